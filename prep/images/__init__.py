@@ -1,0 +1,15 @@
+"""Bytes in, bytes out: any ordinary image file becomes an upright 8-bit sRGB image of the asked size."""
+
+from prep.images.formats import IMAGE_SUFFIXES, looks_like_image
+from prep.images.model import PixelSettings, Prepared, Undecodable
+from prep.images.pipeline import imaging_build, prepare
+
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "PixelSettings",
+    "Prepared",
+    "Undecodable",
+    "imaging_build",
+    "looks_like_image",
+    "prepare",
+]

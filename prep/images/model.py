@@ -1,0 +1,43 @@
+"""What goes into `prepare` and what comes out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Fit = Literal["shorter", "longer", "crop", "pad"]
+Encoding = Literal["jpg", "png", "webp"]
+Window = tuple[float, float] | Literal["auto"] | None
+Size = tuple[int, int]
+"""Width, height."""
+
+
+@dataclass(frozen=True)
+class PixelSettings:
+    """Everything that decides the stored pixels. The flags of the same names are documented in docs/pixels.md."""
+
+    size: int = 256
+    fit: Fit = "shorter"
+    encode: Encoding = "jpg"
+    quality: int = 90
+    background: tuple[int, int, int] = (255, 255, 255)
+    window: Window = None
+    ignore_exif: bool = False
+    max_pixels: int = 500_000_000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """An image ready to store. All sizes are upright."""
+
+    image: bytes
+    mask: bytes | None
+    width: int
+    height: int
+    original_width: int
+    original_height: int
+    lossless: bool
+    """Whether the source's coding was lossless."""
+    warning: str | None
+
+
+class Undecodable(Exception):
+    """A file cannot be used, now or on a retry. The message is the reason, without the file's name."""
