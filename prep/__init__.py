@@ -1,0 +1,1 @@
+"""Resize, deduplicate, split and shard an image dataset, once."""

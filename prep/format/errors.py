@@ -1,0 +1,7 @@
+"""The error that readers of a dataset raise."""
+
+from prep.errors import PrepError
+
+
+class ShardError(PrepError):
+    """A dataset is missing, damaged, unfinished or of a newer format. The message names the file."""

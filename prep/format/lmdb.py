@@ -1,0 +1,87 @@
+"""Plain single-file LMDB shards, with the members of a tar under the same names."""
+
+import errno
+import mmap
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import lmdb
+import numpy as np
+
+from prep.errors import PrepError
+
+_FIRST_MAP_SIZE = 1 << 26
+_MEMBERS_PER_TRANSACTION = 3000  # a transaction's pages stay in memory until it commits
+# py-lmdb 3 can also write the LMDB 1.0 format, which older releases cannot read.
+_ENGINE = {"lib_version": 0} if int(lmdb.__version__.split(".")[0]) >= 3 else {}
+
+
+def write_lmdb(path: Path, members: Iterable[tuple[bytes, bytes]]) -> list[int]:
+    """Write the named members, and return the offset in the file of each one's data."""
+    names: list[bytes] = []
+    members = iter(members)
+    try:
+        with lmdb.open(
+            str(path), _FIRST_MAP_SIZE, subdir=False, lock=False, sync=False, mode=0o666, **_ENGINE
+        ) as environment:
+            while batch := list(islice(members, _MEMBERS_PER_TRANSACTION)):
+                _store(environment, batch)
+                names += [name for name, _ in batch]
+            return _locate(environment, path, names)
+    except lmdb.Error as error:
+        # LMDB reports a write that a full disk cut short as an I/O error.
+        if isinstance(error, lmdb.DiskError) or shutil.disk_usage(path.parent).free < 1 << 20:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
+        raise PrepError(
+            f"LMDB cannot write in {path.parent} ({error}); write to a local disk and copy the result."
+        ) from error
+
+
+def _store(environment: "lmdb.Environment", batch: list[tuple[bytes, bytes]]) -> None:
+    """Commit a batch, doubling the map until it fits. The final size depends on the members alone."""
+    while True:
+        try:
+            with environment.begin(write=True) as transaction:
+                _, added = transaction.cursor().putmulti(batch, overwrite=False)
+        except lmdb.MapFullError:
+            environment.set_mapsize(2 * environment.info()["map_size"])
+            continue
+        if added != len(batch):
+            raise ValueError("Two members of a shard have the same name.")
+        return
+
+
+def _locate(environment: "lmdb.Environment", path: Path, names: list[bytes]) -> list[int]:
+    """Find each value in the file.
+
+    LMDB hands out values as views of its map of the file, so their addresses differ from their offsets by
+    one constant. Searching for one value gives that constant, and comparing every value confirms it.
+    """
+    with (
+        environment.begin(buffers=True) as transaction,
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        values = [transaction.get(name) for name in names]
+        addresses = [np.frombuffer(value, np.uint8).__array_interface__["data"][0] for value in values]
+        for anchor in _occurrences(content, bytes(values[0])):
+            # An empty value has no address, and any offset but 0 serves.
+            offsets = [
+                address - addresses[0] + anchor if len(value) else anchor
+                for address, value in zip(addresses, values, strict=True)
+            ]
+            if all(
+                content[offset : offset + len(value)] == bytes(value)
+                for offset, value in zip(offsets, values, strict=True)
+            ):
+                return offsets
+    raise PrepError(f"The values in {path} are not where LMDB {lmdb.__version__} says; use --format wds.")
+
+
+def _occurrences(content: mmap.mmap, value: bytes) -> Iterator[int]:
+    position = -1
+    while (position := content.find(value, position + 1)) >= 0:
+        yield position

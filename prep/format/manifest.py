@@ -1,0 +1,128 @@
+"""`manifest.json`: what a dataset holds. It is written last, so a folder without it is not a dataset."""
+
+import dataclasses
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prep.format.errors import ShardError
+from prep.format.files import fingerprint, write_json
+
+FORMAT = "shardprep"
+VERSION = 1
+MANIFEST = "manifest.json"
+INDEX_FOLDER = "__index__"  # Hugging Face takes any other file with "train" in its name for data
+UNFINISHED_FOLDER = ".unfinished"
+
+_OWN_FILE = re.compile(rf"(?:{INDEX_FOLDER}/)?\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """A file of the dataset: its path below the root, its size and its XXH3-64."""
+
+    name: str
+    size: int
+    checksum: str
+
+
+@dataclass(frozen=True)
+class Shard(StoredFile):
+    samples: int
+
+
+@dataclass(frozen=True)
+class Split:
+    samples: int
+    shards: tuple[Shard, ...]
+    index: StoredFile
+    labels: StoredFile | None
+    """The class ids of a multi-label dataset."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    id: str
+    """A digest of the samples, their order and the settings: equal ids mean equal datasets."""
+    container: str
+    """`wds` or `lmdb`."""
+    members: dict[str, str]
+    """The extension of each indexed member: `image` and `meta`, and `text` and `mask` if there are any."""
+    classes: tuple[str, ...]
+    multi_label: bool
+    folds: int
+    """The number of folds in the train split; 0 if it has none."""
+    splits: dict[str, Split]
+    extras: tuple[StoredFile, ...]
+    """The files that other readers look for."""
+    settings: dict[str, Any]
+
+    def files(self) -> list[StoredFile]:
+        """Every file of the dataset but the manifest."""
+        found = list(self.extras)
+        for split in self.splits.values():
+            found += [*split.shards, split.index, *([split.labels] if split.labels else [])]
+        return found
+
+
+def write_manifest(root: Path, manifest: Manifest) -> None:
+    content = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(manifest)}
+    write_json(root / MANIFEST, {**content, "checksum": fingerprint(content)})
+
+
+def read_manifest(root: Path) -> Manifest:
+    """Read and check the manifest of the dataset in the folder `root`."""
+    path = root / MANIFEST
+    try:
+        content = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise ShardError(_why_no_manifest(root)) from None
+    except ValueError as error:
+        raise ShardError(f"{path} is not valid JSON ({error}); copy or write the dataset again.") from None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise ShardError(f"{path} was not written by shardprep; give the OUT folder of `prep shard`.")
+    if isinstance(version := content.get("version"), int) and version > VERSION:
+        raise ShardError(
+            f"{path} has format version {version}, and this shardprep reads up to {VERSION}; "
+            "upgrade shardprep."
+        )
+    if content.pop("checksum", None) != fingerprint(content):
+        raise ShardError(f"{path} was edited or damaged; copy or write the dataset again.")
+    manifest = _parse(content)
+    # The names are opened, and deleted when the dataset is replaced.
+    if strays := [file.name for file in manifest.files() if not _OWN_FILE.fullmatch(file.name)]:
+        raise ShardError(f"{path} lists {strays[0]!r}, outside the dataset; write the dataset again.")
+    return manifest
+
+
+def _parse(content: dict[str, Any]) -> Manifest:
+    splits = {
+        name: Split(
+            samples=split["samples"],
+            shards=tuple(Shard(**shard) for shard in split["shards"]),
+            index=StoredFile(**split["index"]),
+            labels=StoredFile(**split["labels"]) if split["labels"] else None,
+        )
+        for name, split in content["splits"].items()
+    }
+    return Manifest(
+        id=content["id"],
+        container=content["container"],
+        members=content["members"],
+        classes=tuple(content["classes"]),
+        multi_label=content["multi_label"],
+        folds=content["folds"],
+        splits=splits,
+        extras=tuple(StoredFile(**extra) for extra in content["extras"]),
+        settings=content["settings"],
+    )
+
+
+def _why_no_manifest(root: Path) -> str:
+    if not root.is_dir():
+        return f"{root} is not a folder; give the OUT folder of `prep shard` or `prep run`."
+    if (root / UNFINISHED_FOLDER).exists():
+        return f"{root} is unfinished, with no {MANIFEST} yet; let `prep shard` finish, or run it again."
+    return f"{root} has no {MANIFEST}, so it is not a dataset; make one with `prep run SRC OUT`."

@@ -1,0 +1,119 @@
+"""Random access to the samples of one split, in either container."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from prep.format.errors import ShardError
+from prep.format.index import Records, check_content, check_size, map_array
+from prep.format.manifest import read_manifest
+
+# Well under the usual limit of 1,024 open files, which a process shares between its datasets.
+_MOST_KEPT_OPEN = 128
+
+
+class SplitReader:
+    """Reads members by byte range and checks each against its checksum.
+
+    Opening checks the manifest, the index and the size of every shard. A reader writes nothing, takes no
+    file locks, and may be shared by threads, forked or pickled; a pickle holds no index.
+
+    Attributes:
+        index: The split's records, memory-mapped; `prep.format.index.record_type` lists their fields.
+        label_ids: The class ids that the records of a multi-label dataset slice; otherwise None.
+    """
+
+    def __init__(self, root: str | os.PathLike[str], split: str) -> None:
+        self.root = Path(root).absolute()
+        self.manifest = read_manifest(self.root)
+        if split not in self.manifest.splits:
+            raise ShardError(f"{self.root} has no split {split!r}; it has {', '.join(self.manifest.splits)}.")
+        self.name = split
+        self.split = self.manifest.splits[split]
+        for array in filter(None, (self.split.index, self.split.labels)):
+            check_content(self.root, array)
+        for shard in self.split.shards:
+            check_size(self.root, shard)
+        self._attach()
+
+    def __len__(self) -> int:
+        return self.split.samples
+
+    def key(self, sample: int) -> str:
+        return str(self.index["key"][sample].decode())
+
+    def has(self, sample: int, member: str) -> bool:
+        return member in self._members and bool(self._members[member][0][sample])
+
+    def read(self, sample: int, member: str = "image") -> bytes:
+        """The bytes of a sample's `image`, `meta`, `text` or `mask`, or `ShardError`."""
+        if not self.has(sample, member):
+            raise ShardError(f"Sample {self.key(sample)} of {self.shard_path(sample)} has no {member}.")
+        offsets, lengths, checksums = self._members[member]
+        try:
+            data = self._read_range(self._shards.item(sample), offsets.item(sample), lengths.item(sample))
+        except OSError as error:
+            raise ShardError(
+                f"Cannot read sample {self.key(sample)} from {self.shard_path(sample)}: {error.strerror}."
+            ) from error
+        if xxh3_64_intdigest(data) != checksums.item(sample):
+            raise ShardError(
+                f"Sample {self.key(sample)} in {self.shard_path(sample)} does not match its checksum: "
+                "the shard is damaged, or was replaced while in use; run `prep verify`."
+            )
+        return data
+
+    def shard_path(self, sample: int) -> Path:
+        return self.root / self.split.shards[self._shards.item(sample)].name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("root", "manifest", "name", "split")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._attach()
+        # Asked after mapping: an update removes the manifest before it touches the index.
+        if read_manifest(self.root).id != self.manifest.id:
+            raise ShardError(f"{self.root} was replaced while in use; open the dataset again.")
+
+    def _attach(self) -> None:
+        self._files = _OpenFiles()
+        self.index: Records = map_array(self.root, self.split.index)
+        labels = self.split.labels
+        self.label_ids: NDArray[np.int32] | None = map_array(self.root, labels) if labels else None
+        self._shards = self.index["shard"]
+        self._members = {
+            member: [self.index[f"{member}_{field}"] for field in ("offset", "length", "checksum")]
+            for member in self.manifest.members
+        }
+
+    def _read_range(self, shard: int, offset: int, length: int) -> bytes:
+        if (descriptor := self._files.descriptors.get(shard)) is not None:
+            return os.pread(descriptor, length, offset)
+        descriptor = os.open(self.root / self.split.shards[shard].name, os.O_RDONLY)
+        try:
+            return os.pread(descriptor, length, offset)
+        finally:
+            self._files.keep_or_close(shard, descriptor)
+
+
+class _OpenFiles:
+    """The first shards to be read stay open. None is ever evicted, so threads need no lock."""
+
+    def __init__(self) -> None:
+        self.descriptors: dict[int, int] = {}
+
+    def keep_or_close(self, shard: int, descriptor: int) -> None:
+        if (
+            len(self.descriptors) >= _MOST_KEPT_OPEN
+            or self.descriptors.setdefault(shard, descriptor) != descriptor
+        ):
+            os.close(descriptor)
+
+    def __del__(self, close: Any = os.close) -> None:
+        for descriptor in self.descriptors.values():
+            close(descriptor)

@@ -1,0 +1,79 @@
+"""The options of `prep resize`."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Literal
+
+from prep.errors import UsageError
+from prep.options.base import AnyPath, Flag, Options, Workers
+from prep.options.values import (
+    CommitOnly,
+    TaskFlag,
+    read_background,
+    read_reject_limit,
+    read_task,
+    read_window,
+)
+
+
+@dataclass(frozen=True)
+class ResizeOptions(Options):
+    """Decode, resize and pack the images of SRC into the workspace WORK.
+
+    SRC is a folder, a zip or a tar, and is never written to. Every image comes out upright, in RGB and
+    without metadata. Running it again decodes only new and changed files.
+
+    Examples:
+      prep resize photos/ work/
+      prep resize photos.zip work/ --size 384 --quality 95
+      prep resize scans/ work/ --labels train.csv --label-col target --window auto
+    """
+
+    source: Annotated[AnyPath, Flag(metavar="SRC")]
+    work: Annotated[AnyPath, Flag(metavar="WORK")]
+    _: KW_ONLY
+    val: Annotated[AnyPath | None, Flag("A val split that lies elsewhere.", "SRC")] = None
+    test: Annotated[AnyPath | None, Flag("A test split that lies elsewhere.", "SRC")] = None
+    include: Annotated[Sequence[str], Flag("Take only the images that match.", "GLOB")] = ()
+    exclude: Annotated[Sequence[str], Flag("Leave out the images that match.", "GLOB")] = ()
+    labels: Annotated[Sequence[AnyPath], Flag("A label table: CSV, xlsx, JSON, Parquet...", "FILE")] = ()
+    path_col: Annotated[str | None, Flag("The column that names the files.", "COLUMN")] = None
+    label_col: Annotated[Sequence[str], Flag("The label column, or each 0/1 column.", "COLUMN")] = ()
+    keep_cols: Annotated[
+        Sequence[str], Flag("The other columns to put in KEY.json: a,b or none.  [default: all]", "COLUMNS")
+    ] = ()
+    masks: Annotated[AnyPath | None, Flag("Segmentation masks, paired with images by stem.", "DIR")] = None
+    size: Annotated[int, Flag("Target size in pixels; 0 keeps the size.", "N", least=0, most=16383)] = 256
+    fit: Annotated[
+        Literal["shorter", "longer", "crop", "pad"],
+        Flag("Which side --size sets, or how to make a square of it."),
+    ] = "shorter"
+    encode: Annotated[Literal["jpg", "png", "webp"], Flag("Format of the stored images.")] = "jpg"
+    quality: Annotated[int, Flag("JPEG or WebP quality.", "N", least=1, most=100)] = 90
+    background: Annotated[
+        str | tuple[int, int, int], Flag("Colour behind transparency and padding.", "COLOUR")
+    ] = "white"
+    window: Annotated[
+        str | tuple[float, float] | None,
+        Flag("The values of 16-bit or float images that become black and white.", "LO:HI|auto"),
+    ] = None
+    ignore_exif: Annotated[bool, Flag("Do not turn images upright by their EXIF orientation.")] = False
+    min_size: Annotated[int, Flag("Leave out images with a shorter side under this.", "N", least=0)] = 0
+    max_pixels: Annotated[int, Flag("Reject images with more pixels.", "N", least=1)] = 500_000_000
+    max_rejects: Annotated[
+        int | str | None, Flag("Stop at more rejected files.  [default: 1%, but at least 10]", "N|P%")
+    ] = None
+    workers: Workers = None
+    task: TaskFlag = None
+    commit_only: CommitOnly = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        read_background(self.background)
+        read_window(self.window)
+        read_reject_limit(self.max_rejects, 0)
+        read_task(self.task, self.commit_only)
+        if self.size == 0 and self.fit in ("crop", "pad"):
+            raise UsageError(f"--fit {self.fit} makes squares of --size, so --size cannot be 0.")
+        if (self.path_col or self.label_col) and not self.labels:
+            raise UsageError("--path-col and --label-col name columns of a table: add --labels FILE.")

@@ -1,0 +1,44 @@
+"""What a workspace has promised: where samples were placed, which id each class has, what it published."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from prep.format.files import write_json
+from prep.workspace.store import Workspace, read_json
+
+_HISTORY = "history.json"
+
+
+def placements(workspace: Workspace, columns: Sequence[str] | None = None) -> pa.Table | None:
+    """The ledger that split commits as its table `placements`. It has a `key` column, among others."""
+    record = workspace.last("split")
+    return workspace.table(record, columns, "placements") if record else None
+
+
+def class_order(workspace: Workspace, present: Sequence[str]) -> list[str]:
+    """Class names by id: those already published, gone or not, then the new ones in the order given."""
+    return list(dict.fromkeys([*_read(workspace)["classes"], *present]))
+
+
+def forget_class_ids(workspace: Workspace) -> None:
+    write_json(workspace.root / _HISTORY, {**_read(workspace), "classes": []})
+
+
+def has_published(workspace: Workspace, dataset_id: str) -> bool:
+    return dataset_id in _read(workspace)["datasets"]
+
+
+def remember_dataset(workspace: Workspace, dataset_id: str, classes: Sequence[str]) -> None:
+    old = _read(workspace)
+    new = {"classes": list(classes), "datasets": list(dict.fromkeys([*old["datasets"], dataset_id]))}
+    if new != old:
+        write_json(workspace.root / _HISTORY, new)
+
+
+def _read(workspace: Workspace) -> dict[str, list[str]]:
+    try:
+        history: dict[str, list[str]] = read_json(workspace.root / _HISTORY)
+    except FileNotFoundError:
+        return {"classes": [], "datasets": []}
+    return history

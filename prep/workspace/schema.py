@@ -1,0 +1,75 @@
+"""The columns of each stage's table.
+
+Resize's table has one row per input image, sorted by path. The tables of dedupe and split have the same
+rows in the same order, so a row's number is all that joins them. Each has its own `status` and `reason`,
+null wherever the stage leaves the earlier verdict alone.
+"""
+
+import pyarrow as pa
+
+KEPT = "kept"
+DUPLICATE = "duplicate"
+LEAK = "leak"
+REJECTED = "rejected"
+FILTERED = "filtered"
+STATUSES = (KEPT, DUPLICATE, LEAK, REJECTED, FILTERED)
+
+COLUMN_PREFIX = "column:"
+"""Resize's table also has each other column of the label tables and sidecars, as text, under this prefix."""
+
+LISTED = pa.schema(
+    [
+        ("path", pa.string()),
+        ("key", pa.string()),
+        ("status", pa.string()),  # kept, rejected or filtered
+        ("reason", pa.string()),  # why it is not kept; a warning, if any, when it is
+        ("labels", pa.list_(pa.string())),  # null when unlabelled; one name unless the dataset is multi-label
+        ("given_split", pa.string()),  # train, val or test if the source says so, else null
+        ("folder", pa.string()),  # the image's folder less any split folder: what `--group-by folder` means
+        ("text", pa.large_string()),  # caption or YOLO boxes; null if there is none
+        ("has_mask", pa.bool_()),
+    ]
+)
+"""What is known of an image before it is decoded."""
+
+STORED = pa.schema(
+    [
+        ("digest", pa.binary(16)),  # XXH3-128 of the original file
+        ("original_bytes", pa.int64()),
+        ("original_width", pa.int32()),  # upright
+        ("original_height", pa.int32()),
+        ("lossless", pa.bool_()),  # of the original's coding
+        ("width", pa.int32()),
+        ("height", pa.int32()),
+        ("part", pa.string()),  # the part may also hold images that no row names any longer
+        ("offset", pa.int64()),
+        ("length", pa.int64()),
+        ("checksum", pa.uint64()),  # XXH3-64 of the stored bytes
+        ("mask_offset", pa.int64()),
+        ("mask_length", pa.int64()),
+        ("mask_checksum", pa.uint64()),
+    ]
+)
+"""What decoding adds. Null for an image that was not stored."""
+
+RESIZE = pa.schema([*LISTED, *STORED])
+
+DEDUPE = pa.schema(
+    [
+        ("status", pa.string()),  # duplicate, leak or filtered; null if the image stays
+        ("reason", pa.string()),  # may be a warning on an image that stays
+        ("cluster", pa.string()),  # shared by copies and variants: the key of one of them; null if alone
+        ("picture", pa.string()),  # shared by proven copies only, named in the same way
+        ("duplicate_of", pa.string()),  # path
+    ]
+)
+
+SPLIT = pa.schema(
+    [
+        ("status", pa.string()),  # leak; null if the image stays
+        ("reason", pa.string()),
+        ("group", pa.string()),
+        ("split", pa.string()),  # null unless the image is kept
+        ("fold", pa.int32()),
+    ]
+)
