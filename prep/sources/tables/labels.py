@@ -1,0 +1,175 @@
+"""Turns label columns into a list of class names for each row.
+
+One column holds a name, names joined by `|`, or a list. Several columns hold 0 or 1, and each is a
+class. A blank is unlabelled (null), which differs from a row known to show no class (empty list).
+"""
+
+import ast
+import json
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from prep.errors import PrepError
+from prep.sources.tables.arrays import encode, some
+from prep.sources.tables.cells import cell_text
+from prep.sources.tables.table import BLANKS, TextTable
+from prep.sources.tables.vocabulary import fold
+
+log = logging.getLogger(__name__)
+
+LABEL_LISTS = pa.list_(pa.string())
+_WHOLE = re.compile(r"(-?\d+)(?:[.,]0{1,2}|\.0+)?")
+_MISSING = {"na", "n/a", "nan", "null", "none", "<na>", "-", "?"}
+_SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)|#{3,}")
+_FLAGS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
+    **dict.fromkeys(("0", "false", "no", "n"), 0),
+    "-1": -1,
+}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The labels of a table's rows."""
+
+    values: pa.Array
+    """list<string>, sorted within a row; null when unlabelled."""
+    multi_label: bool
+    classes: tuple[str, ...]
+    """Every class name, sorted."""
+
+
+def read_labels(table: TextTable, label_cols: Sequence[str]) -> Labels:
+    """Each row's labels from the columns named. With none, every row is unlabelled."""
+    names = list(dict.fromkeys(table.name(spelling) for spelling in label_cols))
+    if not names:
+        return Labels(pa.nulls(len(table), LABEL_LISTS), multi_label=False, classes=())
+    return _from_names(table, names[0]) if len(names) == 1 else _from_flags(table, names)
+
+
+def flag(cell: str) -> int | None:
+    """1, 0 or -1 for a cell that says yes or no, else None."""
+    whole = _WHOLE.fullmatch(cell)
+    return _FLAGS.get(whole[1] if whole else cell.lower())
+
+
+def lookalikes(classes: Iterable[str]) -> tuple[str, str] | None:
+    """Two class names that differ only in case or spacing. Single letters may: `A` is not `a`."""
+    seen: dict[str, str] = {}
+    for name in classes:
+        if len(name) > 1 and (first := seen.setdefault(fold(name), name)) != name:
+            return first, name
+    return None
+
+
+def parse_list(cell: str) -> list[str] | None:
+    """The items of a JSON list, or of a Python or numpy one as pandas saves it; else None."""
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return None
+    try:
+        items = json.loads(cell)
+    except (ValueError, RecursionError):
+        try:
+            # numpy prints no commas, and Python would run its strings together.
+            items = ast.literal_eval(re.sub(r"""(?<=['"\d.])\s+(?=['"\d])""", _comma(cell), cell))
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            return None
+    return [cell_text(item) for item in items]
+
+
+def _comma(cell: str) -> str:
+    return " " if "," in cell else ","
+
+
+def _from_names(table: TextTable, column: str) -> Labels:
+    codes, cells = encode(table.column(column))
+    lists = [parse_list(cell) for cell in cells]
+    multi_label = any(items is not None for items in lists) or any(
+        "|" in cell and cell != "|" for cell in cells
+    )
+    parts = [
+        items if items is not None else cell.split("|") if multi_label else [cell]
+        for cell, items in zip(cells, lists, strict=True)
+    ]
+    parts = [[unicodedata.normalize("NFC", p.strip(BLANKS)) for p in items] for items in parts]
+    spelling = _respell(table, {name for items in parts for name in items if name})
+    parts = [sorted({spelling[name] for name in items if name}) for items in parts]
+    classes = sorted(set(spelling.values()))
+
+    def where(name: str) -> str:
+        code = next(i for i, items in enumerate(parts) if name in items)
+        return table.where(int(np.argmax(codes == code)))
+
+    if broken := next(filter(_SHEET_ERROR.fullmatch, classes), None):
+        raise PrepError(
+            f"{where(broken)} has the spreadsheet error {broken} as its label; mend the formula or "
+            "empty the cell."
+        )
+    if pair := lookalikes(classes):
+        raise PrepError(
+            f"{where(pair[0])} has the label '{pair[0]}' and {where(pair[1])} has '{pair[1]}', "
+            "which differ only in case or spacing; spell them alike, or rename one."
+        )
+    distinct = [items if cell else None for cell, items in zip(cells, parts, strict=True)]
+    return Labels(pa.array(distinct, LABEL_LISTS).take(codes), multi_label, tuple(classes))
+
+
+def _respell(table: TextTable, names: set[str]) -> dict[str, str]:
+    """Undo what re-saving does to a whole column: 1 to 1.0, and true to TRUE."""
+    markers = {name for name in names if name.lower() in _MISSING}
+    rest = names - markers
+    spelling = {name: name for name in names}
+    if all(name.lower() in ("true", "false") for name in rest):
+        spelling |= {name: name.lower() for name in rest}
+    elif all(map(_WHOLE.fullmatch, rest)):
+        spelling |= {name: _WHOLE.sub(r"\1", name) for name in rest}
+    else:
+        return spelling
+    if markers and rest:
+        log.warning(
+            "%s: %s is read as a class; if it means unlabelled, empty those cells",
+            *(table.path, some(sorted(markers))),
+        )
+    return spelling
+
+
+def _from_flags(table: TextTable, columns: list[str]) -> Labels:
+    classes = sorted(columns)
+    known = np.zeros(len(table), np.bool_)
+    members = []
+    first_seen: dict[int, tuple[str, int]] = {}
+    for name in classes:
+        codes, cells = encode(table.column(name))
+        flags = [flag(cell) for cell in cells]
+        for code, (cell, value) in enumerate(zip(cells, flags, strict=True)):
+            row = int(np.argmax(codes == code))
+            if value is not None:
+                first_seen.setdefault(value, (name, row))
+            elif cell:
+                raise PrepError(
+                    f"{table.where(row)} has '{cell}' in '{name}', but several label columns must "
+                    "each hold 0 or 1; mend the cell, or name one label column."
+                )
+        known |= np.array([bool(cell) for cell in cells], np.bool_)[codes]
+        members.append(np.flatnonzero(np.array([value == 1 for value in flags], np.bool_)[codes]))
+    if -1 in first_seen and 0 in first_seen:  # Beside 1 alone, -1 is plainly "no".
+        name, row = first_seen[-1]
+        raise PrepError(
+            f"{table.where(row)} has -1 in '{name}' while other cells hold 0, so it may mean "
+            "uncertain; replace each -1 with 0 or 1."
+        )
+    rows = np.concatenate(members)
+    ids = np.repeat(np.arange(len(classes)), [len(member) for member in members])
+    offsets = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=len(table)))])
+    values = pa.ListArray.from_arrays(
+        pa.array(offsets, pa.int32()),
+        pa.array(classes).take(ids[np.argsort(rows, kind="stable")]),
+        mask=pa.array(~known),
+    )
+    return Labels(values, multi_label=True, classes=tuple(classes))
