@@ -42,9 +42,7 @@ def read_delimited(path: Path, data: bytes, expected: Sequence[str]) -> Grid:
         separator = _guess_separator(path, data[:_SAMPLE_BYTES].decode(errors="ignore"), expected)
     if separator is None:
         return grid_of_rows(path, _listed(data.decode()), "line")
-    return _regular(data, separator) or grid_of_rows(
-        path, _records(path, data.decode(), separator), "line"
-    )
+    return _regular(data, separator) or grid_of_rows(path, _records(path, data.decode(), separator), "line")
 
 
 def _guess_separator(path: Path, sample: str, expected: Sequence[str]) -> str | None:

@@ -64,9 +64,7 @@ def grid_of_rows(path: Path, rows: Iterable[tuple[int, list[str]]], unit: str) -
         batches.append([pa.array(column, pa.string()) for column in columns])
     whole = [
         trim(
-            pa.chunked_array(
-                [part[i] if i < len(part) else pa.repeat("", len(part[0])) for part in batches]
-            )
+            pa.chunked_array([part[i] if i < len(part) else pa.repeat("", len(part[0])) for part in batches])
         )
         for i in range(max(widths, default=0))
     ]

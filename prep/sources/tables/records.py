@@ -68,15 +68,14 @@ def read_json(path: Path, text: str, expected: Sequence[str], *, headed: bool) -
             if key not in columns:
                 if len(columns) == _MAX_FIELDS:
                     raise PrepError(
-                        f"{path} has over {_MAX_FIELDS:,} different fields; give every row the "
-                        "same ones."
+                        f"{path} has over {_MAX_FIELDS:,} different fields; give every row the same ones."
                     )
                 # `Label` in one record and `label` in the next are one column.
                 name = names.setdefault(fold(key), key)
                 if name == key or name in record:
                     columns[key] = [""] * len(values)
                 else:
-                    key = name  # noqa: PLW2901
+                    key = name
             columns[key][row] = cell_text(value)
     cells = {name.strip(): trim(pa.array(column, pa.string())) for name, column in columns.items()}
     return TextTable(path, pa.table(cells), np.array(lines, np.int64), unit)
@@ -150,9 +149,7 @@ def _rows_in(path: Path, document: Any) -> list[Any]:
                 raise PrepError(f"{path} has columns of different lengths; make them equal.")
             return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
         return [document]
-    if not keyed_by_file and any(
-        isinstance(value, str) and ENDS_AS_IMAGE.search(value) for value in values
-    ):
+    if not keyed_by_file and any(isinstance(value, str) and ENDS_AS_IMAGE.search(value) for value in values):
         return [document]
     return [
         {"key" if "path" in value else "path": key, **value}

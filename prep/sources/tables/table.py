@@ -52,9 +52,7 @@ class TextTable:
         """As `find`, but a miss is an error that lists the real columns."""
         found = self.find(spelling)
         if found is None:
-            raise PrepError(
-                f"{self.path} has no column '{spelling}'; choose from {some(self.names, 60)}."
-            )
+            raise PrepError(f"{self.path} has no column '{spelling}'; choose from {some(self.names, 60)}.")
         return found
 
     def column(self, spelling: str) -> pa.Array:

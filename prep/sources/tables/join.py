@@ -1,0 +1,242 @@
+"""Joins label tables to the input images, before any of them is decoded.
+
+Each table is paired with the files by itself. Then every field is merged over all the rows that name
+a file, so one table may hold the labels and another the patients, or one each split.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.sources.splits import split_name
+from prep.sources.tables.arrays import Ints, Mask, encode, mask, some
+from prep.sources.tables.guessing import choose_label_columns, guess_path_column
+from prep.sources.tables.labels import lookalikes, parse_list, read_labels
+from prep.sources.tables.matching import essence, folders, tidy
+from prep.sources.tables.merging import Claims, agreed, joined
+from prep.sources.tables.pairing import SPLITS, Images, images_of, pair, split_hint
+from prep.sources.tables.reader import read_table
+from prep.sources.tables.table import TextTable
+from prep.sources.tables.vocabulary import CAPTION_NAMES, KNOWN_NAMES, bare, fold
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LabelJoin:
+    """What the tables say about the images. Every array has one entry for each image."""
+
+    matched: Mask
+    """It has a row."""
+    covered: Mask
+    """It lies in a split (or outside all splits) in which some image has a row."""
+    labelled: Mask
+    """It has a row in a table with labels, so `labels`, even null, replaces its folder's label."""
+    labels: pa.Array
+    """list<string>; null when unlabelled."""
+    splits: pa.Array
+    """`train`, `val` or `test` where a table says so, else null."""
+    texts: pa.Array
+    """Its captions, one a line, or null."""
+    columns: dict[str, pa.Array]
+    """The tables' other columns; "" where missing."""
+    multi_label: bool
+    classes: tuple[str, ...]
+    """Every class in the tables, sorted, those of rows without a file included."""
+    rows_without_file: int
+
+
+@dataclass(frozen=True)
+class _Paired:
+    table: TextTable
+    path_column: str
+    split_column: str | None
+    caption_column: str | None
+    files: Ints
+    splits: Ints
+
+    @property
+    def spare(self) -> list[str]:
+        used = (self.path_column, self.split_column, self.caption_column)
+        return [name for name in self.table.names if name not in used]
+
+    def claims(self, values: pa.Array) -> Claims:
+        return Claims(self.table, self.files, values)
+
+
+def join_labels(
+    paths: Sequence[str],
+    splits: Sequence[str | None],
+    files: Sequence[Path],
+    *,
+    path_col: str | None,
+    label_cols: Sequence[str],
+) -> LabelJoin:
+    """Join the tables in `files` to the images at the relative `paths`, and log how that went.
+
+    `splits` is the split that each image's folder gives. There must be an image and a table.
+    """
+    images = images_of(paths, splits)
+    tables = [read_table(file, expected=[*filter(None, [path_col]), *label_cols]) for file in files]
+    if path_col is not None and all(table.find(path_col) is None for table in tables):
+        tables[0].name(path_col)  # Raises, listing the real columns.
+    paired = [_pair(table, images, path_col, label_cols) for table in tables]
+    matched = _reached(paired, len(paths))
+    covered = np.isin(images.splits, np.unique(images.splits[matched]))
+
+    places = len(pc.unique(folders(images.paths.filter(matched))))
+    label_columns = choose_label_columns(
+        [one.table for one in paired],
+        [one.spare for one in paired],
+        label_cols,
+        has_class_folders=places > len(np.unique(images.zones[matched])),
+    )
+    labels = [read_labels(one.table, names) for one, names in zip(paired, label_columns, strict=True)]
+    classes = tuple(sorted({name for own in labels for name in own.classes}))
+    if alike := lookalikes(classes):
+        raise PrepError(
+            f"The tables {some(files, 10)} have the labels '{alike[0]}' and '{alike[1]}', which differ "
+            "only in case or spacing; spell them alike, or rename one."
+        )
+    join = LabelJoin(
+        matched=matched,
+        covered=covered,
+        labelled=_reached([p for p, names in zip(paired, label_columns, strict=True) if names], len(paths)),
+        labels=agreed(
+            [one.claims(own.values) for one, own in zip(paired, labels, strict=True)],
+            images.paths,
+            "labels",
+            "keep one row, or write both in one cell as a|b",
+        ),
+        splits=_splits(paired, images),
+        texts=_captions(paired, len(paths)),
+        columns=_other_columns(paired, label_columns, images),
+        multi_label=any(own.multi_label for own in labels),
+        classes=classes,
+        rows_without_file=sum(int((one.files < 0).sum()) for one in paired),
+    )
+    _report(paired, images, join)
+    return join
+
+
+def _pair(table: TextTable, images: Images, path_col: str | None, label_cols: Sequence[str]) -> _Paired:
+    column = table.find(path_col) if path_col is not None else None
+    if column is None:
+        column = guess_path_column(table, images.paths, label_cols)
+        # Only the images can show that a first line such as `a17,cat` is a row and not a header.
+        name = essence(tidy(pa.array([column])))
+        if bare(column) not in KNOWN_NAMES and mask(pc.is_in(essence(images.paths), name)).any():
+            table = read_table(table.path, headed=False)
+            column = guess_path_column(table, images.paths, label_cols)
+        log.info("%s: guessed that '%s' names the files (--path-col)", table.path, column)
+    taken = {column, *map(table.find, label_cols)}
+    free = [name for name in table.names if name not in taken]
+    split = next((name for name in free if bare(name) == "split"), None)
+    caption = min((name for name in free if bare(name) in CAPTION_NAMES), key=bare, default=None)
+    splits = _read_splits(table, split) if split else np.zeros(len(table), np.int64)
+    return _Paired(table, column, split, caption, pair(table, column, splits, images), splits)
+
+
+def _read_splits(table: TextTable, column: str) -> Ints:
+    codes, cells = encode(table.column(column))
+    for code, cell in enumerate(cells):
+        if cell and split_name(cell) is None:
+            raise PrepError(
+                f"{table.where(int(np.argmax(codes == code)))} has the split '{cell}'; write train, val "
+                f"or test, or rename the column '{column}' if it means something else."
+            )
+    return np.array([SPLITS.index(split_name(cell)) for cell in cells], np.int64)[codes]
+
+
+def _reached(paired: Sequence[_Paired], count: int) -> Mask:
+    reached = np.zeros(count, np.bool_)
+    for one in paired:
+        reached[one.files[one.files >= 0]] = True
+    return reached
+
+
+def _splits(paired: Sequence[_Paired], images: Images) -> pa.Array:
+    hints = [split_hint(one.table.path.name) for one in paired]
+    by_name = not images.splits.any() and len(set(hints) - {0}) > 1
+    claims = []
+    for one, hint in zip(paired, hints, strict=True):
+        own, given = one.splits, images.splits[one.files]
+        if by_name and hint:
+            log.info("%s: its name puts its images in %s", one.table.path, SPLITS[hint])
+            own = np.where(own > 0, own, hint)
+        if len(wrong := np.flatnonzero((one.files >= 0) & (own > 0) & (given > 0) & (own != given))):
+            row = wrong[0]
+            raise PrepError(
+                f"{one.table.where(row)} puts '{images.paths[one.files[row]]}' in {SPLITS[own[row]]}, but "
+                f"its folder puts it in {SPLITS[given[row]]} ({len(wrong):,} row(s) disagree); mend the "
+                "rows, give the split's own folder as the source, or rename the column."
+            )
+        claims.append(one.claims(pa.array(SPLITS).take(own)))
+    return agreed(claims, images.paths, "splits", "list each image in one split")
+
+
+def _captions(paired: Sequence[_Paired], count: int) -> pa.Array:
+    claims = []
+    for one in paired:
+        if one.caption_column:
+            log.info("%s: '%s' holds captions", one.table.path, one.caption_column)
+            cells = one.table.column(one.caption_column).to_pylist()
+            claims.append(one.claims(pa.array(map(_caption, cells), pa.string())))
+    return joined(claims, count, "\n")[0] if claims else pa.nulls(count, pa.string())
+
+
+def _caption(cell: str) -> str | None:
+    several = parse_list(cell) if cell.startswith(('["', "['", "[]")) else None
+    return (cell if several is None else "\n".join(filter(None, map(str.strip, several)))) or None
+
+
+def _other_columns(
+    paired: Sequence[_Paired], label_columns: Sequence[list[str]], images: Images
+) -> dict[str, pa.Array]:
+    claims: dict[str, list[Claims]] = {}
+    for one, labels in zip(paired, label_columns, strict=True):
+        earlier = {fold(name): name for name in claims}
+        for name in one.spare:
+            if name not in labels:
+                cells = one.table.column(name)
+                values = pc.if_else(pc.equal(cells, ""), None, cells)
+                key = name if name in claims else earlier.get(fold(name), name)
+                claims.setdefault(key, []).append(one.claims(values))
+    columns = {}
+    for name, own in claims.items():
+        values, several = joined(own, len(images.paths), "|")
+        if len(several):
+            log.warning(
+                "%d image(s) have rows that differ in '%s', so their values are joined: '%s' has %s; do "
+                "not group by this column",
+                *(len(several), name, images.paths[several[0]], some([values[several[0]]])),
+            )
+        columns[name] = pc.fill_null(values, "")
+    return columns
+
+
+def _report(paired: Sequence[_Paired], images: Images, join: LabelJoin) -> None:
+    for one in paired:
+        lost = np.flatnonzero(one.files < 0)
+        count = len(one.table)
+        log.info("%s: %s of %s rows match an image", one.table.path, f"{count - len(lost):,}", f"{count:,}")
+        if len(lost):
+            cells = one.table.column(one.path_column)
+            shown = (f"'{cells[row]}' ({one.table.unit} {one.table.lines[row]})" for row in lost[:3])
+            log.warning(
+                "%s: %s row(s) have no file, such as %s", one.table.path, f"{len(lost):,}", ", ".join(shown)
+            )
+    unlabelled = join.labelled & mask(join.labels.is_null())
+    for level, chosen, what in (
+        (logging.WARNING, join.covered & ~join.matched, "have no row and are filtered"),
+        (logging.INFO, ~join.covered, "lie in splits that no table covers and stay as they are"),
+        (logging.INFO, unlabelled, "have a blank label and are unlabelled"),
+    ):
+        if len(found := np.flatnonzero(chosen)):
+            log.log(level, "%s image(s) %s: %s", f"{len(found):,}", what, some(images.paths.take(found[:4])))
