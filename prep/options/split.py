@@ -1,0 +1,108 @@
+"""The options of `prep split`."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Literal
+
+from prep.errors import UsageError
+from prep.options.base import AnyPath, Flag, Options, Seed
+
+SPLITS = ("train", "val", "test")
+NO_GROUPS = "none"
+
+Ratios = str | tuple[float, ...] | Mapping[str, float]
+GroupBy = Annotated[
+    Sequence[str], Flag("Keep together the images that share this column; or folder, or none.", "COLUMN")
+]
+GroupPattern = Annotated[
+    str | None, Flag("Keep together the images whose paths share this first capture.", "REGEX")
+]
+
+
+@dataclass(frozen=True)
+class SplitOptions(Options):
+    r"""Divide the images of WORK into train, val and test so that no group or picture spans two.
+
+    Splits that the source has are kept and mended. Run again, it places only the new images, by the
+    settings of the first run. With --out it splits the rows of a label table instead.
+
+    Examples:
+      prep split work/ --group-by patient_id
+      prep split work/ --group-pattern '(p\d+)_' --ratios 70/15/15
+      prep split work/ --folds 5 --resplit
+      prep split train.csv --label-col target --group-by patient_id --out split.csv
+    """
+
+    work: Annotated[AnyPath, Flag(metavar="WORK|TABLE")]
+    _: KW_ONLY
+    ratios: Annotated[
+        Ratios | None, Flag("Such as 70/15/15 or train=9,test=1.  [default: 80/10/10]", "RATIOS")
+    ] = None
+    group_by: GroupBy = ()
+    group_pattern: GroupPattern = None
+    folds: Annotated[
+        int | None, Flag("Divide train and val into K folds for cross-validation.", "K", least=2, most=100)
+    ] = None
+    seed: Seed = 0
+    on_leak: Annotated[
+        Literal["withhold", "keep"] | None,
+        Flag("What becomes of images that join two splits.  [default: withhold, up to a quarter of train]"),
+    ] = None
+    resplit: Annotated[bool, Flag("Start over: forget given splits, placements and class ids.")] = False
+    no_dedupe: Annotated[bool, Flag("Split although dedupe has not run.")] = False
+    out: Annotated[AnyPath | None, Flag("With a TABLE: the table to write.", "FILE")] = None
+    label_col: Annotated[
+        Sequence[str], Flag("With a TABLE: the label column, or each 0/1 column.", "COLUMN")
+    ] = ()
+    path_col: Annotated[str | None, Flag("With a TABLE: the column that names the files.", "COLUMN")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ratios is not None:
+            read_ratios(self.ratios)
+        check_group_options(self.group_by, self.group_pattern)
+
+
+def check_group_options(group_by: Sequence[str], group_pattern: str | None) -> None:
+    if NO_GROUPS in group_by and (len(set(group_by)) > 1 or group_pattern is not None):
+        raise UsageError("--group-by none excludes every other grouping; give one or the other.")
+    if group_pattern is None:
+        return
+    try:
+        captures = re.compile(group_pattern).groups
+    except re.error as error:
+        raise UsageError(f"--group-pattern '{group_pattern}' is no regular expression: {error}.") from None
+    if not captures:
+        raise UsageError(
+            f"--group-pattern '{group_pattern}' captures nothing; put the id in parentheses: '(p\\d+)_'."
+        )
+
+
+def read_ratios(value: Ratios) -> tuple[float, float, float]:
+    """The shares of train, val and test, which add up to one. Two bare numbers mean train and val."""
+    try:
+        named = _named_numbers(value)
+        numbers = dict(named)
+        shares = [numbers.pop(name, 0.0) for name in SPLITS]
+        sound = not numbers and len(dict(named)) == len(named) > 0
+    except (ValueError, TypeError):
+        shares, sound = [], False
+    if not sound or not all(0 <= share < math.inf for share in shares) or shares[0] == 0:
+        raise UsageError(
+            "--ratios must be shares of train, val and test with train above 0, such as 80/10/10 or "
+            f"train=9,test=1, not {value!r}."
+        )
+    train, val, test = (round(share / sum(shares), 12) for share in shares)
+    return train, val, test
+
+
+def _named_numbers(value: Ratios) -> list[tuple[str, float]]:
+    if isinstance(value, Mapping):
+        return [(name, float(share)) for name, share in value.items()]
+    items = re.split("[/,:]", value.lower().replace("%", "")) if isinstance(value, str) else list(value)
+    if not any("=" in str(item) for item in items):
+        return list(zip(SPLITS[: max(len(items), 2)], map(float, items), strict=True))
+    pairs = [str(item).partition("=") for item in items]
+    return [(name.strip(), float(share)) for name, _, share in pairs]

@@ -1,0 +1,25 @@
+"""Split: divide the samples so that no group or picture spans two splits, today or after more are added.
+
+ids, links       what samples share, and the groups that follow
+mend             who gives way when a group reaches into two splits
+balance, search  dealing the free groups so that sizes and classes follow the ratios
+place            those three in order: one pure function from samples and earlier places to places
+ledger           the earlier places
+stage, table     `place` for a workspace, and for a label table
+crossval         `balance` as a scikit-learn splitter; the only module that imports scikit-learn
+"""
+
+from prep.options.base import takes
+from prep.options.split import SplitOptions
+from prep.stages.split.ids import check_grouping
+from prep.stages.split.stage import split_workspace
+from prep.stages.split.summary import SplitSummary
+from prep.stages.split.table import is_table, split_table
+
+__all__ = ["SplitSummary", "check_grouping", "split"]
+
+
+@takes(SplitOptions)
+def split(options: SplitOptions) -> SplitSummary:
+    """Split a workspace's images, or with `out`, a label table's rows. `SplitOptions` has the arguments."""
+    return split_table(options) if is_table(options) else split_workspace(options)

@@ -1,0 +1,62 @@
+"""The array types of the split stage, and the steps from Arrow columns to them. -1 means "none"."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+Mask = NDArray[np.bool_]
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def as_mask(column: pa.Array | pa.ChunkedArray) -> Mask:
+    return np.array(pc.fill_null(column, False), np.bool_)
+
+
+def as_ints(column: pa.Array | pa.ChunkedArray) -> Ints:
+    return np.array(pc.fill_null(column, -1), np.int32)
+
+
+def numbered(column: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
+    """A number for each cell, and the distinct values that the numbers stand for."""
+    encoded = whole(column).dictionary_encode()
+    return as_ints(encoded.indices), encoded.dictionary
+
+
+def position_in(column: pa.Array | pa.ChunkedArray, values: pa.Array | pa.ChunkedArray) -> Ints:
+    """Where each cell first occurs in `values`."""
+    return as_ints(pc.index_in(column, whole(values), skip_nulls=True))
+
+
+def look_up(values: Ints, positions: Ints) -> Ints:
+    """`values[positions]`, with -1 where the position is -1."""
+    return np.append(values, values.dtype.type(-1))[positions]
+
+
+def highest(keys: Ints, values: Ints, count: int) -> Ints:
+    """For each of `count` keys, the highest of the values that stand beside it."""
+    result = np.full(count + 1, -1, values.dtype)
+    np.maximum.at(result, keys, values)
+    return result[:-1]
+
+
+def class_matrix(labels: pa.Array | pa.ChunkedArray) -> tuple[csr_array, list[str]]:
+    """From lists of class names, a matrix of samples by classes, and the name of each column."""
+    labels = whole(labels)
+    columns, names = numbered(labels.flatten())
+    starts = np.append(0, np.cumsum(np.maximum(as_ints(pc.list_value_length(labels)), 0)))
+    return csr_array((np.ones(len(columns)), columns, starts), (len(labels), len(names))), names.to_pylist()
+
+
+def sum_rows(matrix: csr_array, keys: Ints, count: int) -> csr_array:
+    """For each of `count` keys, the sum of the rows that have it."""
+    rows = np.flatnonzero(keys >= 0)
+    return csr_array((np.ones(len(rows)), (keys[rows], rows)), (count, len(keys))) @ matrix

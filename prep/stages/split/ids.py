@@ -1,0 +1,131 @@
+"""Declared ids: what the user says must stay together, read from columns, folders or paths.
+
+The functions take a table shaped like resize's: `path`, `folder`, and other columns under `COLUMN_PREFIX`.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError, UsageError
+from prep.options.split import NO_GROUPS
+from prep.sources.tables.vocabulary import bare, fold
+from prep.stages.split.arrays import Ints, Mask, as_mask, look_up, numbered
+from prep.wording import counted, some
+from prep.workspace.schema import COLUMN_PREFIX, KEPT
+
+FOLDER = "folder"
+_ID_COLUMN = re.compile(
+    r"(anon|source|src)?(patient|subject|subj|participant|person|lesion|video)"
+    r"(id|uid|uuid|no|nr|num|number|name|code|key|idx|index|identifier|file|filename|path)?"
+    r"|id(patient|subject|video)"
+)
+_SAVED_AS_FLOAT = re.compile(r"^(\d+)\.0+$")
+
+
+class Grouping(Protocol):
+    """The options that declare groups."""
+
+    @property
+    def group_by(self) -> Sequence[str]: ...
+    @property
+    def group_pattern(self) -> str | None: ...
+
+
+@dataclass(frozen=True)
+class Ids:
+    """One kind of declared id."""
+
+    kind: str
+    """The column's name, `folder` or `pattern`."""
+    codes: Ints
+    """For each row, a position in `values`; -1 where the id is blank."""
+    values: pa.Array
+
+
+def check_grouping(table: pa.Table, options: Grouping) -> None:
+    """Raise what split would raise about groups, given resize's table from before any decoding."""
+    wanted = as_mask(pc.equal(table["status"], KEPT))
+    declared_ids(table, options, wanted)
+
+
+def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]:
+    """Each declared kind of id, for the `wanted` rows."""
+    columns = {
+        name.removeprefix(COLUMN_PREFIX): table[name]
+        for name in table.column_names
+        if name.startswith(COLUMN_PREFIX)
+    }
+    if not grouping.group_by and grouping.group_pattern is None:
+        _refuse_undeclared(columns, wanted)
+    found = {}
+    for spelling in grouping.group_by:
+        if spelling != NO_GROUPS:
+            kind = _column_named(spelling, list(columns))
+            found[kind] = _ids(kind, columns[kind] if kind in columns else table[FOLDER], wanted)
+    declared = list(found.values())
+    if grouping.group_pattern is not None:
+        declared.append(_ids("pattern", _captures(table["path"], grouping.group_pattern, wanted), wanted))
+    for ids in declared:
+        if wanted.any() and ids.codes.max() < 0:
+            raise PrepError(
+                f"Every image's {ids.kind} is blank, so it groups nothing; group by something else, "
+                "or give --group-by none."
+            )
+    return declared
+
+
+def _column_named(spelling: str, names: list[str]) -> str:
+    close = [name for name in names if name == spelling] or [n for n in names if fold(n) == fold(spelling)]
+    if len(close) == 1:
+        return close[0]
+    if spelling == FOLDER:
+        return FOLDER
+    raise UsageError(
+        f"--group-by: there is no column '{spelling}'; choose from {some([*names, FOLDER, NO_GROUPS], 60)}."
+    )
+
+
+def _ids(kind: str, cells: pa.Array | pa.ChunkedArray, wanted: Mask) -> Ids:
+    # Taking two ids for one only constrains the split, while taking one for two is a leak. So `P01` is
+    # `p01`, and `12.0`, as pandas saves a column that has gaps, is `12`.
+    codes, spellings = numbered(cells)
+    plain = [_SAVED_AS_FLOAT.sub(r"\1", fold(text)) or None for text in spellings.to_pylist()]
+    merged, values = numbered(pa.array(plain, pa.string()))
+    return Ids(kind, np.where(wanted, look_up(merged, codes), -1), values)
+
+
+def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:
+    search = re.compile(pattern).search
+    captures: list[str | None] = []
+    missed = []
+    for path, needed in zip(paths.to_pylist(), wanted.tolist(), strict=True):
+        match = search(path) if needed else None
+        captures.append(next(filter(None, match.groups()), None) if match else None)
+        if needed and not match:
+            missed.append(path)
+    if missed:
+        raise PrepError(
+            f"--group-pattern '{pattern}' misses {counted(len(missed), 'file')} of {wanted.sum():,} "
+            f"({some(missed)}); widen it, or end it with '|$' to leave such files in no group."
+        )
+    return pa.array(captures, pa.string())
+
+
+def _refuse_undeclared(columns: dict[str, pa.ChunkedArray], wanted: Mask) -> None:
+    for name, cells in columns.items():
+        if _ID_COLUMN.fullmatch(bare(name)):
+            codes = _ids(name, cells, wanted).codes
+            codes = codes[codes >= 0]
+            distinct = len(np.unique(codes))
+            if 1 < distinct < len(codes):
+                flag = f"--group-by {name}" if name.isidentifier() else f"--group-by '{name}'"
+                raise UsageError(
+                    f"The column '{name}' repeats {distinct:,} ids over {len(codes):,} images, which would "
+                    f"leak between the splits; give {flag} to keep each together, or --group-by none."
+                )

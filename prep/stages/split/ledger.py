@@ -1,0 +1,130 @@
+"""The ledger: every placement that a workspace has made, kept after the image is gone.
+
+`placements` has a row for each path and content that was ever placed, oldest first. `ids` has one for each
+declared id, so that a patient keeps a split even while none of their images is there.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
+
+from prep.options.split import SPLITS
+from prep.stages.split.arrays import Ints, Mask, as_ints, highest, look_up, position_in, whole
+from prep.stages.split.model import Earlier, Placement, Samples, Settings
+
+_PLACE = [("split", pa.string()), ("fold", pa.int32())]
+PLACEMENTS = pa.schema(
+    [("key", pa.string()), ("digest", pa.binary(16)), ("given", pa.string()), *_PLACE, ("group", pa.int64())]
+)
+IDS = pa.schema([("kind", pa.string()), ("id", pa.string()), *_PLACE])
+
+
+def split_names(splits: Ints) -> pa.Array:
+    return pa.array(SPLITS).take(pa.array(splits, mask=splits < 0))
+
+
+def split_codes(names: pa.ChunkedArray) -> Ints:
+    return position_in(names, pa.array(SPLITS))
+
+
+def place_columns(places: Ints, settings: Settings) -> dict[str, pa.Array]:
+    folds = settings.fold_of(places)
+    return {"split": split_names(settings.split_of(places)), "fold": pa.array(folds, pa.int32(), folds < 0)}
+
+
+@dataclass(frozen=True)
+class Ledger:
+    placements: pa.Table
+    ids: pa.Table
+    settings: Settings
+
+    @classmethod
+    def empty(cls, settings: Settings) -> "Ledger":
+        return cls(PLACEMENTS.empty_table(), IDS.empty_table(), settings)
+
+    def entries(self, rows: pa.Table, active: Mask) -> Ints:
+        """Each row's entry: the same file, else the same bytes moved here, else the same path changed."""
+        old = self.placements
+        exact = np.where(active, position_in(_identity(rows), _identity(old)), -1)
+        # Bytes that are still where they were have been copied, not moved, and a copy is a newcomer.
+        copied = position_in(rows["digest"], rows["digest"].filter(exact >= 0)) >= 0
+        moved = np.where(copied, -1, _latest(rows["digest"], old["digest"]))
+        changed = _latest(rows["key"], old["key"])
+        return np.select([~active, exact >= 0, moved >= 0], [-1, exact, moved], changed)
+
+    def earlier(self, entries: Ints, samples: Samples) -> Earlier:
+        claims = [np.empty(0, np.int64)]
+        for ids in samples.ids:
+            known = self.ids.filter(pc.equal(self.ids["kind"], ids.kind))
+            claims.append(look_up(self._places(known), position_in(ids.values, known["id"])))
+        return Earlier(look_up(self._places(self.placements), entries), np.concatenate(claims))
+
+    def given(self, entries: Ints) -> Ints:
+        """The split that the source gave each row when it was placed."""
+        return look_up(split_codes(self.placements["given"]), entries)
+
+    def group_names(self, rows: pa.Table, entries: Ints, groups: Ints) -> Ints:
+        """For each row, a number that names its group and tells nothing of the declared id.
+
+        A group takes the name of its oldest member. When one has fallen apart, its oldest part does.
+        """
+        old = len(self.placements)
+        seniority = np.where(entries >= 0, entries, old + np.arange(len(groups)))
+        by_age = np.argsort(seniority, kind="stable")
+        eldest = by_age[np.sort(np.unique(groups[by_age], return_index=True)[1])]
+        inherited = look_up(np.array(self.placements["group"], np.int64), entries[eldest])
+        names = np.full(len(eldest), -1)
+        distinct, first = np.unique(inherited, return_index=True)
+        names[first] = distinct
+        # Seeded by the ledger's length, lest a sample that founds a second group repeat its first name.
+        keys = rows["key"].take(eldest[names < 0]).to_pylist()
+        fresh = np.array([xxh3_64_intdigest(key.encode(), old) >> 1 for key in keys], np.int64)
+        names[names < 0] = fresh
+        return highest(groups[eldest], names, len(groups))[groups]
+
+    def after(self, rows: pa.Table, samples: Samples, placement: Placement, names: Ints) -> "Ledger":
+        """The ledger with this run's placements."""
+        places = placement.places
+        exact = position_in(_identity(rows), _identity(self.placements))
+        # A spare copy of a placeholder has its group's place. Were that remembered, it would join the
+        # groups as soon as too few copies were left to show the picture for what it is.
+        spare = samples.placeholder & (~samples.kept | placement.withheld)
+        recorded = (places >= 0) & (~spare | (exact >= 0))
+        columns = {"key": rows["key"], "digest": rows["digest"], "given": split_names(samples.given)}
+        columns |= {**place_columns(places, self.settings), "group": names}
+        placements = _updated(
+            self.placements, pa.table(columns, PLACEMENTS).filter(recorded), exact[recorded]
+        )
+
+        table = self.ids
+        counted = np.where(samples.for_prediction, -1, places)
+        for ids in samples.ids:
+            held = highest(ids.codes, counted, len(ids.values))
+            values = ids.values.filter(held >= 0)
+            columns = {"kind": pa.repeat(ids.kind, len(values)), "id": values}
+            columns |= place_columns(held[held >= 0], self.settings)
+            known = pc.if_else(pc.equal(table["kind"], ids.kind), table["id"], None)
+            table = _updated(table, pa.table(columns, IDS), position_in(values, known))
+        return Ledger(placements, table, self.settings)
+
+    def _places(self, table: pa.Table) -> Ints:
+        return self.settings.place(split_codes(table["split"]), as_ints(table["fold"]))
+
+
+def _identity(table: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(table["digest"].cast(pa.binary()), table["key"].cast(pa.binary()), b"")
+
+
+def _latest(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> Ints:
+    from_end = position_in(cells, whole(values)[::-1])
+    return np.where(from_end >= 0, len(values) - 1 - from_end, -1)
+
+
+def _updated(old: pa.Table, new: pa.Table, replaces: Ints) -> pa.Table:
+    """`old`, with each row of `new` in the stead of the row that it replaces, or else at the end."""
+    order, added = np.arange(len(old)), len(old) + np.arange(len(new))
+    order[replaces[replaces >= 0]] = added[replaces >= 0]
+    return pa.concat_tables([old, new]).take(np.append(order, added[replaces < 0]))

@@ -1,0 +1,64 @@
+"""Read a workspace's rows as samples, for split and for audit."""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.stages.split.arrays import Ints, Mask, as_mask, class_matrix, numbered
+from prep.stages.split.ids import Grouping, declared_ids
+from prep.stages.split.ledger import split_codes
+from prep.stages.split.links import PLACEHOLDER_GROUPS, Links, placeholders
+from prep.stages.split.model import TEST, Samples
+from prep.wording import counted, some
+from prep.workspace.schema import KEPT
+
+log = logging.getLogger(__name__)
+
+
+def active_rows(rows: pa.Table) -> Mask:
+    """The kept images and their dropped copies."""
+    return as_mask(pc.equal(rows["status"], KEPT)) | as_mask(rows["cluster"].is_valid())
+
+
+def read_samples(rows: pa.Table, grouping: Grouping, *, ignore_given: bool = False) -> Samples:
+    """`rows` is resize's table joined with dedupe's."""
+    active = active_rows(rows)
+    kept = as_mask(pc.equal(rows["status"], KEPT))
+    ids = declared_ids(rows, grouping, active)
+    # Equal bytes are one picture whether or not dedupe has run.
+    digests = np.where(active, numbered(rows["digest"])[0], -1)
+    clusters, pictures = (_or_else(numbered(rows[name])[0], digests) for name in ("cluster", "picture"))
+    links = Links.of(ids, clusters)
+    placeholder = placeholders(links, pictures)
+    if placeholder.any():
+        shown = np.flatnonzero(placeholder)[np.unique(clusters[placeholder], return_index=True)[1]]
+        log.warning(
+            "Found %s under %d groups or more (%s; %s in all). A placeholder does not join its groups.",
+            counted(len(shown), "placeholder picture"),
+            PLACEHOLDER_GROUPS,
+            some(rows["path"].take(shown).to_pylist()),
+            counted(int(placeholder.sum()), "file"),
+        )
+    given = np.where(active & (not ignore_given), split_codes(rows["given_split"]), -1)
+    annotations = [
+        as_mask(column) for column in (rows["labels"].is_valid(), rows["text"].is_valid(), rows["has_mask"])
+    ]
+    prediction = for_prediction(given, active, annotations)
+    return Samples(kept, *class_matrix(rows["labels"]), ids, links, placeholder, given, prediction)
+
+
+def for_prediction(given: Ints, active: Mask, annotations: list[Mask]) -> Mask:
+    """The given test split, if it has no annotations while the rest has, or none of a kind that most have."""
+    test = given == TEST
+    rest = active & ~test
+    annotated = np.any(annotations, axis=0)
+    lacking = (annotated[rest].any() and not annotated[test].any()) or any(
+        2 * has[rest].sum() > rest.sum() and not has[test].any() for has in annotations
+    )
+    return np.asarray(test & lacking)
+
+
+def _or_else(codes: Ints, fallback: Ints) -> Ints:
+    return np.where((codes < 0) & (fallback >= 0), fallback + int(codes.max(initial=-1)) + 1, codes)

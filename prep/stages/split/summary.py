@@ -1,0 +1,220 @@
+"""Measure the balance that a placement reached, and say why wherever it falls short."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from prep.errors import PrepError
+from prep.options.split import SPLITS
+from prep.stages.split.arrays import Floats, Ints, Mask, sum_rows
+from prep.stages.split.links import throughout
+from prep.stages.split.model import TEST, TRAIN, VAL, Earlier, Placement, Samples, Settings
+from prep.stages.split.search import WELL_SPREAD
+from prep.wording import counted, some
+
+log = logging.getLogger(__name__)
+
+_NOTABLE_MISS = 0.02
+
+
+@dataclass(frozen=True)
+class Part:
+    """One split or fold."""
+
+    samples: int
+    groups: int
+    classes: int
+    share: float
+    """Of all the samples, or for a fold, of train."""
+    target: float | None
+    """None for a split that the source gave."""
+
+
+@dataclass(frozen=True)
+class SplitSummary:
+    splits: dict[str, Part]
+    folds: list[Part]
+    classes: int
+    size_error: float
+    """Percentage points between a split's share and its target, at worst."""
+    class_error: float | None
+    """The same for a class, among those in 20 groups or more; None if there is no such class."""
+    new: int
+    """Samples placed by this run for the first time."""
+    leaks: int
+    withheld: int
+
+    def lines(self) -> Iterator[str]:
+        total = sum(part.samples for part in self.splits.values())
+        yield f"Split {counted(total, 'sample')}" + (
+            f", {self.new:,} of them new." if self.new < total else "."
+        )
+        folds = {f"fold {i}": part for i, part in enumerate(self.folds)}
+        for name, part in (self.splits | folds).items():
+            target = "given" if part.target is None else f"target {part.target:.1%}"
+            classes = (
+                f", {part.classes:,} of {counted(self.classes, 'class', 'classes')}" if self.classes else ""
+            )
+            yield (
+                f"  {name:<7} {part.samples:>{len(f'{total:,}')},} {part.share:>6.1%} ({target}), "
+                f"{counted(part.groups, 'group')}{classes}"
+            )
+        if self.class_error is not None:
+            yield (
+                f"Sizes are within {self.size_error:.2f} points of target, and classes in {WELL_SPREAD} "
+                f"groups or more within {self.class_error:.2f}."
+            )
+        if self.leaks:
+            fate = "Withheld" if self.withheld else "Kept"
+            yield f"{fate} {counted(self.leaks, 'sample')} that would join two splits."
+
+
+def refuse_heavy_mending(samples: Samples, placement: Placement, settings: Settings, source: object) -> None:
+    """Stop if more than a quarter of train would be withheld without the user having asked for it."""
+    splits = np.where(samples.given >= 0, samples.given, settings.split_of(placement.places))
+    train = samples.kept & (splits <= (VAL if settings.folds else TRAIN))
+    lost, total = (train & placement.withheld).sum(), train.sum()
+    if settings.on_leak is None and 4 * lost > total:
+        raise PrepError(
+            f"Mending the leaks in {source} would withhold {lost:,} of {total:,} train samples "
+            f"({lost / total:.0%}); give --resplit to split afresh and lose none, or choose with "
+            "--on-leak withhold or --on-leak keep."
+        )
+
+
+def summarise(samples: Samples, earlier: Earlier, placement: Placement, settings: Settings) -> SplitSummary:
+    """Also logs a warning for each way in which the result is not what was asked for."""
+    counts = samples.kept & ~placement.withheld
+    splits = np.where(counts, settings.split_of(placement.places), -1)
+    tally = _Tally(samples, placement.groups, splits, SPLITS)
+    shares = np.array(placement.shares)
+    dealt = np.flatnonzero(shares)
+    is_given = bool((samples.given >= 0).any())
+    targets: list[float | None] = [None] * len(SPLITS)
+    size_error, class_error = 0.0, None
+    bound = counts & (earlier.places >= 0)
+    if len(dealt) > 1 or not is_given:
+        for split in dealt:
+            targets[split] = float(shares[split] * tally.sizes[dealt].sum() / max(counts.sum(), 1))
+        size_error, class_error = tally.errors(shares)
+        tally.explain(shares, bound, "splits")
+    folds = []
+    if settings.folds:
+        names = [f"fold {i}" for i in range(settings.folds)]
+        by_fold = _Tally(
+            samples, placement.groups, np.where(counts, settings.fold_of(placement.places), -1), names
+        )
+        by_fold.explain(np.full(settings.folds, 1 / settings.folds), bound, "folds")
+        folds = [by_fold.part(i, 1 / settings.folds) for i in range(settings.folds)]
+    _warn_of_gaps(samples, tally, settings)
+    return SplitSummary(
+        splits={
+            SPLITS[i]: tally.part(i, targets[i]) for i in range(len(SPLITS)) if tally.sizes[i] or shares[i]
+        },
+        folds=folds,
+        classes=int((tally.classes.sum(axis=0) > 0).sum()),
+        size_error=size_error,
+        class_error=class_error,
+        new=int((counts & ~bound).sum()),
+        leaks=int((samples.kept & placement.leaks).sum()),
+        withheld=int((samples.kept & placement.withheld).sum()),
+    )
+
+
+class _Tally:
+    """The samples, groups and classes in each part."""
+
+    def __init__(self, samples: Samples, groups: Ints, parts: Ints, names: Sequence[str]) -> None:
+        self.samples, self.groups, self.parts, self.names = samples, groups, parts, names
+        self.sizes = np.bincount(parts[parts >= 0], minlength=len(names))
+        self.classes: Floats = sum_rows(samples.classes, parts, len(names)).toarray()
+
+    def part(self, part: int, target: float | None) -> Part:
+        size = int(self.sizes[part])
+        groups = len(np.unique(self.groups[self.parts == part]))
+        return Part(
+            size, groups, int((self.classes[part] > 0).sum()), size / max(int(self.sizes.sum()), 1), target
+        )
+
+    def errors(self, shares: Floats) -> tuple[float, float | None]:
+        """Points off target: of the sizes, and of the worst class that can be divided finely."""
+        dealt = shares > 0
+        classes = self.classes[dealt][:, self._spread(shares) >= WELL_SPREAD]
+        columns = np.column_stack([self.sizes[dealt], classes])
+        off = abs(columns / np.maximum(columns.sum(axis=0), 1) - shares[dealt, None]).max(axis=0) * 100
+        return float(off[0]), float(off[1:].max()) if len(off) > 1 else None
+
+    def explain(self, shares: Floats, bound: Mask, noun: str) -> None:
+        """Warn, with the likeliest cause, if a part is empty or far from its share."""
+        dealt = np.flatnonzero(shares)
+        rows = np.isin(self.parts, dealt)
+        total = int(rows.sum())
+        empty = [self.names[part] for part in dealt if not self.sizes[part]]
+        misses = abs(self.sizes - shares * total)[dealt]
+        if not empty and misses.max() <= max(_NOTABLE_MISS * total, 1):
+            return
+        worst = int(dealt[misses.argmax()])
+        group_sizes = np.unique(self.groups[rows], return_counts=True)[1]
+        everywhere = int((self._spread(shares) >= len(dealt)).sum())
+        if len(group_sizes) < len(dealt):
+            cause = (
+                f"there {'is' if len(group_sizes) == 1 else 'are'} only {counted(len(group_sizes), 'group')}"
+            )
+            cause += f" for {len(dealt)} {noun}"
+        elif group_sizes.max() > shares.max() * total:
+            cause = f"one group holds {group_sizes.max() / total:.0%} of the samples"
+        elif (bound & rows).any():
+            cause = "samples placed earlier do not move without --resplit"
+        elif everywhere * np.median(group_sizes) > shares[dealt].min() * total >= np.median(group_sizes):
+            cause = f"each of the {noun} got a group of each of {everywhere:,} classes"
+        else:
+            cause = (
+                f"the {len(group_sizes):,} groups, of {group_sizes.min():,} to {group_sizes.max():,} samples, "
+                "cannot be divided more finely"
+            )
+        if empty:
+            log.warning("No samples are left for %s, as %s.", " or ".join(empty), cause)
+        else:
+            reached = f"{self.sizes[worst] / total:.1%} of the samples instead of {shares[worst]:.1%}"
+            log.warning("The ratios are not met: %s has %s, as %s.", self.names[worst], reached, cause)
+
+    def _spread(self, shares: Floats) -> Ints:
+        """The number of groups that have each class, in the parts that have a share."""
+        groups = np.where(np.isin(self.parts, np.flatnonzero(shares)), self.groups, -1)
+        by_group: csr_array = sum_rows(self.samples.classes, groups, len(groups))
+        return np.bincount(by_group.indices, minlength=by_group.shape[1])
+
+
+def _warn_of_gaps(samples: Samples, tally: _Tally, settings: Settings) -> None:
+    anywhere = tally.classes.sum(axis=0) > 0
+    for split, name in enumerate(SPLITS):
+        if (
+            not tally.sizes[split]
+            and (samples.kept & (samples.given == split)).any()
+            and not (settings.folds and split == VAL)
+        ):
+            log.warning("The given %s split is withheld whole; --resplit would lose nothing.", name)
+        missing = np.flatnonzero(anywhere & (tally.classes[split] == 0))
+        if len(missing) and tally.classes[split].any():
+            names = some(sorted(samples.class_names[i] for i in missing))
+            log.warning("The %s split lacks %s (%s).", name, counted(len(missing), "class", "classes"), names)
+    if samples.for_prediction.any():
+        groups = samples.links.without_clusters(samples.placeholder).groups()
+        elsewhere = throughout(groups, ((tally.parts >= 0) & (tally.parts != TEST)).astype(np.int8)) > 0
+        if overlap := int((samples.for_prediction & samples.kept & elsewhere).sum()):
+            log.warning(
+                "The test split shares a group or a picture with train or val in %s. It lacks the "
+                "annotations of train, so it is taken to be for prediction and nothing is withheld.",
+                counted(overlap, "sample"),
+            )
+    if (samples.given >= 0).any():
+        if settings.ratios:
+            log.warning(
+                "The source has splits of its own, so --ratios only sizes a val split cut from train; "
+                "give --resplit to divide all the samples by it."
+            )
+        if settings.folds and (samples.given == VAL).any():
+            log.info("The given val split is divided among the folds, along with train.")
