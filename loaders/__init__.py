@@ -1,0 +1,67 @@
+"""Exact, fast PyTorch loading of the datasets that `prep` writes. docs/loader.md is the reference.
+
+A batch comes about like this:
+
+    order, samplers     which sample stands at each position
+    schedule            which positions make this rank's next step, and their seeds
+    dataset, stream     the stored bytes, checked
+    fusion, pipeline    decode and transform
+    fetch, transport    build the batch in a worker and hand it over
+    device              copy it ahead and normalise it there
+    loader              count what was delivered
+
+Names are imported on first use, so `batch_generator` works without torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from loaders.arrays import batch_generator
+from prep.format import ShardError
+
+if TYPE_CHECKING:
+    from loaders.collate import pad_collate
+    from loaders.dataset import ShardDataset
+    from loaders.loader import ShardLoader
+    from loaders.seeding import seed_worker
+    from loaders.stream import ShardStream
+    from loaders.transforms import EvalTransform, TrainTransform
+
+__all__ = [
+    "EvalTransform",
+    "ShardDataset",
+    "ShardError",
+    "ShardLoader",
+    "ShardStream",
+    "TrainTransform",
+    "batch_generator",
+    "pad_collate",
+    "seed_worker",
+]
+
+_NEED_TORCH = {
+    "EvalTransform": "transforms",
+    "ShardDataset": "dataset",
+    "ShardLoader": "loader",
+    "ShardStream": "stream",
+    "TrainTransform": "transforms",
+    "pad_collate": "collate",
+    "seed_worker": "seeding",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _NEED_TORCH:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        return getattr(import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise ModuleNotFoundError(
+            f"{name} needs PyTorch: pip install 'shardprep[torch]'.", name="torch"
+        ) from None
+
+
+def __dir__() -> list[str]:
+    return __all__

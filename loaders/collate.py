@@ -1,0 +1,113 @@
+"""Putting samples together as a batch, and walking the result."""
+
+import copy
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data._utils.collate import collate, default_collate_fn_map
+
+from loaders.pipeline import mask_tensor, to_planes
+
+IGNORE_INDEX = -100  # what torch's losses skip by default
+
+
+def mixed_sizes(first: Sequence[int], other: Sequence[int]) -> ValueError:
+    return ValueError(
+        f"A batch holds the shapes {tuple(first)} and {tuple(other)}: crop or resize to one size in the "
+        "transform, or pass collate_fn=loaders.pad_collate."
+    )
+
+
+def _stack(tensors: Sequence[torch.Tensor], **_: Any) -> torch.Tensor:
+    for tensor in tensors:
+        if tensor.shape != tensors[0].shape:
+            raise mixed_sizes(tensors[0].shape, tensor.shape)
+    return torch.stack(tuple(tensors))
+
+
+def stack_samples(samples: Sequence[Any]) -> Any:
+    """torch's `default_collate`, except that in a worker it takes no room in /dev/shm."""
+    return collate(samples, collate_fn_map={**default_collate_fn_map, torch.Tensor: _stack})
+
+
+def stack_field(name: str, values: Sequence[Any]) -> Any:
+    # Metadata has nulls and lists of any length, which do not stack.
+    return list(values) if name == "meta" else stack_samples(values)
+
+
+def pad_collate(
+    samples: Sequence[Sequence[Any]],
+    *,
+    fill: float = 0,
+    mask_fill: int = IGNORE_INDEX,
+    multiple: int = 1,
+    with_sizes: bool = False,
+) -> list[Any]:
+    """A `collate_fn` that pads images and masks, below and to the right, to the batch's largest.
+
+    Set the options with `functools.partial`.
+
+    Args:
+        fill: The padding of images.
+        mask_fill: The padding of masks, which are the int64 tensors.
+        multiple: Round height and width up to a multiple of this, such as a model's stride.
+        with_sizes: Append an (N, 2) tensor of each image's height and width before padding.
+    """
+    batch: list[Any] = []
+    sizes: list[torch.Size] = []
+    for column in zip(*samples, strict=True):
+        values: Sequence[Any] = column
+        if isinstance(values[0], Image.Image):
+            is_mask = bool(sizes) or values[0].mode != "RGB"
+            values = [mask_tensor(image) if is_mask else to_planes(np.asarray(image)) for image in values]
+        if isinstance(values[0], torch.Tensor) and values[0].ndim >= 2:
+            sizes = sizes or [value.shape[-2:] for value in values]
+            batch.append(_padded(values, mask_fill if values[0].dtype == torch.int64 else fill, multiple))
+        else:
+            batch.append(list(values) if isinstance(values[0], dict) else stack_samples(values))
+    return [*batch, torch.tensor(sizes)] if with_sizes else batch
+
+
+def _padded(tensors: Sequence[torch.Tensor], fill: float, multiple: int) -> torch.Tensor:
+    largest = [max(tensor.shape[axis] for tensor in tensors) for axis in (-2, -1)]
+    shape = (len(tensors), *tensors[0].shape[:-2], *(side + -side % multiple for side in largest))
+    batch = torch.full(shape, fill, dtype=tensors[0].dtype)
+    for row, tensor in zip(batch, tensors, strict=True):
+        row[..., : tensor.shape[-2], : tensor.shape[-1]] = tensor
+    return batch
+
+
+def map_leaves(function: Callable[[Any], Any], data: Any) -> Any:
+    """Apply a function to everything inside nested lists, tuples and dicts."""
+    if isinstance(data, MutableMapping):
+        mapped = copy.copy(data)
+        mapped.update({key: map_leaves(function, value) for key, value in data.items()})
+        return mapped
+    if isinstance(data, list | tuple):
+        return rebuilt(data, [map_leaves(function, item) for item in data])
+    return function(data)
+
+
+def map_tensors(function: Callable[[torch.Tensor], Any], data: Any) -> Any:
+    return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, torch.Tensor) else leaf, data)
+
+
+def rebuilt(like: Any, items: list[Any]) -> Any:
+    """The items in the same kind of list, tuple or named tuple."""
+    return type(like)(*items) if hasattr(like, "_fields") else type(like)(items)
+
+
+def without_rows(batch: Any, *, outermost: bool = True) -> Any:
+    """A batch of one sample, cut to none. Inside it, a list of one holds that sample's value."""
+    if isinstance(batch, torch.Tensor | np.ndarray):
+        return batch[:0] if batch.ndim else batch
+    if isinstance(batch, MutableMapping):
+        return {key: without_rows(value, outermost=False) for key, value in batch.items()}
+    if isinstance(batch, list | tuple):
+        if len(batch) == 1 and not outermost:
+            return batch[:0]
+        return rebuilt(batch, [without_rows(item, outermost=False) for item in batch])
+    return batch

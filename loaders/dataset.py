@@ -1,0 +1,118 @@
+"""`ShardDataset`: one split of a prepared dataset, standing in for torchvision's `ImageFolder`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, SupportsIndex
+
+import numpy as np
+from torch.utils.data import Dataset
+
+from loaders.pipeline import Transform
+from loaders.samples import Assembler, checked_fields
+from loaders.seeding import draw_seed
+from loaders.stored import StoredSplit
+from loaders.stream import ShardStream, is_shard_pattern
+from loaders.transforms import is_built_in
+from prep.format import UNLABELLED
+
+
+class ShardDataset(Dataset[tuple[Any, ...]]):
+    """A map-style dataset. Every read is checked against its checksum, or raises `ShardError`.
+
+    Given a pattern of tar files in place of a folder, it returns a `ShardStream` of them.
+
+    Args:
+        path: The OUT folder of `prep shard` or `prep run`.
+        split: With `fold`, "val" is that fold of the train shards and "train" is the rest.
+        transform: Takes a PIL image; with the `mask` field, takes and returns an image and a mask.
+        fields: What a sample's tuple holds: any of image, label, index, path, text, mask and meta.
+        preload: Decode everything now and keep the pixels in memory, once for all workers.
+    """
+
+    def __new__(cls, path: Any = None, *args: Any, **options: Any) -> "ShardDataset":
+        if cls is ShardDataset and is_shard_pattern(path):
+            return ShardStream(path, *args, **options)  # type: ignore[return-value]
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        split: str = "train",
+        transform: Transform | None = None,
+        target_transform: Transform | None = None,
+        *,
+        fields: Sequence[str] = ("image", "label"),
+        fold: int | None = None,
+        preload: bool = False,
+    ) -> None:
+        if not isinstance(split, str):
+            raise TypeError("The second argument is the split: pass the transform as transform=...")
+        self.split, self.fold, self.fields = split, fold, checked_fields(fields)
+        self.transform, self.target_transform = transform, target_transform
+        self._stored = StoredSplit(path, split, fold)
+        manifest = self._stored.reader.manifest
+        self.root, self.multi_label = self._stored.reader.root, manifest.multi_label
+        self.classes = list(manifest.classes)
+        self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
+        for member in ("text", "mask"):
+            if member in self.fields and member not in manifest.members:
+                raise ValueError(f"{self.root} was prepared without any {member}: leave out that field.")
+        if preload:
+            self._stored.preload()
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def __getitem__(self, index: SupportsIndex) -> tuple[Any, ...]:
+        record, transform = self._stored.record(index), self.transform
+        if is_built_in(transform):
+            assembler = Assembler(self.fields, transform, self.target_transform, transform.pipeline)
+            return assembler.sample(record, transform.next_seed())
+        if "mask" in self.fields and transform is not None:
+            return Assembler.fused(self.fields, transform, self.target_transform).sample(record, draw_seed())
+        # Outside ShardLoader a Compose runs as given, so it draws just what it would with ImageFolder.
+        return Assembler(self.fields, transform, self.target_transform, None).sample(record, 0)
+
+    @cached_property
+    def targets(self) -> Any:
+        """Every sample's class id as a list, or a float32 multi-hot row for each."""
+        if not self.multi_label:
+            return self._stored.column("label").tolist()
+        samples, classes = self._stored.memberships()
+        rows = np.zeros((len(self), len(self.classes)), np.float32)
+        rows[samples, classes] = 1
+        rows[self._stored.unlabelled()] = UNLABELLED
+        return rows
+
+    @property
+    def samples(self) -> Sequence[tuple[str, Any]]:
+        """Each sample's (path in the source, label), read on demand."""
+        return _Samples(self._stored)
+
+    imgs = samples
+
+    def __repr__(self) -> str:
+        fold = "" if self.fold is None else f", fold={self.fold}"
+        return (
+            f"{type(self).__name__}({str(self.root)!r}, {self.split!r}{fold}: "
+            f"{len(self):,} samples, {len(self.classes):,} classes)"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "targets"}
+
+
+@dataclass(frozen=True)
+class _Samples(Sequence[tuple[str, Any]]):
+    stored: StoredSplit
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        record = self.stored.record(index)
+        return record.field("path"), record.field("label")

@@ -1,0 +1,49 @@
+"""Stored bytes to RGB pixels, doing no more work than the crop needs."""
+
+import io
+from contextlib import suppress
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from PIL import Image
+
+Pixels = NDArray[np.uint8]
+"""Height by width by RGB."""
+
+_JPEG_START = b"\xff\xd8"
+_BASELINE_FRAME, _SCAN = 0xC0, 0xDA
+_CHROMA_MARGIN = 4  # colour is interpolated from the rows below, so they must be decoded too
+
+
+def decode(data: bytes, rows: int | None = None) -> Pixels:
+    """Decode an image, of which only the top `rows` need be there. Check the bytes beforehand.
+
+    Stopping early leaves data unread, which the decoder must be told to overlook. It would then
+    overlook damage as well.
+    """
+    if data.startswith(_JPEG_START):
+        with suppress(ValueError):  # TurboJPEG refuses rare chroma layouts that Pillow reads
+            wanted = data if rows is None else _shortened(data, rows + _CHROMA_MARGIN)
+            pixels: Pixels = simplejpeg.decode_jpeg(wanted, strict=False)
+            return pixels
+    with Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "WEBP")) as image:
+        return np.array(image.convert("RGB"))
+
+
+def _shortened(data: bytes, rows: int) -> bytes:
+    """The JPEG with a smaller height in its header, if it is stored top to bottom in one scan."""
+    at, height_at = len(_JPEG_START), None
+    while at + 10 <= len(data) and data[at] == 0xFF:
+        marker = data[at + 1]
+        if marker == _BASELINE_FRAME:
+            height_at = at + 5
+        elif marker == _SCAN:
+            if height_at is None or data[at + 4] != data[height_at + 4]:
+                break  # progressive, or a scan for each component
+            if rows >= int.from_bytes(data[height_at : height_at + 2]):
+                break
+            view = memoryview(data)
+            return b"".join((view[:height_at], rows.to_bytes(2), view[height_at + 2 :]))
+        at += 1 if marker == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4])
+    return data

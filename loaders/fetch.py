@@ -1,0 +1,152 @@
+"""Building a step's batch. This is what runs in the workers.
+
+Everything random is seeded from the step, so it does not matter which worker builds a batch, or what
+that worker built before.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import cv2
+import numpy as np
+import torch
+from torch.utils.data import Dataset, get_worker_info
+
+from loaders.collate import map_leaves, mixed_sizes, stack_field, stack_samples
+from loaders.hashing import Keys, Purpose, derive
+from loaders.pipeline import Finish, Unfinished, to_planes, write_planes
+from loaders.samples import Assembler
+from loaders.schedule import Step
+from loaders.seeding import preserved_globals, seed_globals, seed_worker
+from loaders.transport import Bytes, Slabs
+
+Collate = Callable[[list[Any]], Any]
+
+
+@dataclass(frozen=True)
+class Batch:
+    data: Any
+    end: int
+    """The offset in the epoch that delivering it reaches."""
+    seed: int
+    """For what is random about the batch as a whole."""
+    pending: Finish | None = None
+    """What the images still need on the device."""
+    placeholder: bool = False
+    """The rank has no sample in this step. The data is one sample, there to give the shapes."""
+
+    def pin_memory(self) -> "Batch":
+        """Called by the DataLoader's pinning thread."""
+        pinned = map_leaves(lambda x: x.pin_memory() if hasattr(x, "pin_memory") else x, self.data)
+        return replace(self, data=pinned)
+
+
+class Source(Protocol):
+    """What a worker reads from."""
+
+    def read(self, step: Step) -> tuple[Sequence[Any], Keys] | None:
+        """A step's items and their seeds, or None once a stream has ended."""
+
+
+class Fetcher(Dataset[Any]):
+    """The dataset that the inner DataLoader sees: it is indexed by steps and returns whole batches.
+
+    Args:
+        assembler: Turns the source's items, which are records, into samples. Without one, the items
+            are functions that return a sample.
+        finish_on_device: Leave fused images as uint8.
+        slab_limit: How many of each worker's batches can be in use before they are copied.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        assembler: Assembler | None,
+        collate_fn: Collate | None,
+        *,
+        finish_on_device: bool,
+        slab_limit: int,
+    ) -> None:
+        self._source, self._assembler, self._collate_fn = source, assembler, collate_fn
+        self._finish_on_device = finish_on_device
+        self._slabs = Slabs(slab_limit)
+        self._seeds_globals = assembler is None or assembler.runs_user_code or collate_fn is not None
+
+    def __getitem__(self, step: Step) -> Any:
+        in_worker = get_worker_info() is not None
+        with preserved_globals() if self._seeds_globals else nullcontext():
+            batch = self._batch(step, self._slabs.reserve if in_worker else _allocate)
+        return self._slabs.send(batch) if in_worker else batch
+
+    def _batch(self, step: Step, allocate: Callable[[int], Bytes]) -> Batch | None:
+        if (found := self._source.read(step)) is None:
+            return None
+        items, seeds = found
+        seed = derive(seeds[:1], Purpose.BATCH).item()
+        data, pending = self._fused(items, seeds, allocate) or (self._collated(items, seeds, seed), None)
+        return Batch(data, step.end, seed, pending, placeholder=len(step.indices) == 0)
+
+    def _seeded(self, items: Sequence[Any], seeds: Keys) -> Iterator[tuple[Any, int]]:
+        for item, seed in zip(items, seeds.tolist(), strict=True):
+            if self._seeds_globals:
+                seed_globals(seed)
+            yield item, seed
+
+    def _collated(self, items: Sequence[Any], seeds: Keys, batch_seed: int) -> Any:
+        assembler = self._assembler
+        samples = [
+            item() if assembler is None else assembler.sample(item, seed)
+            for item, seed in self._seeded(items, seeds)
+        ]
+        if self._collate_fn is not None:
+            seed_globals(batch_seed)
+            return self._collate_fn(samples)
+        if assembler is None:
+            return stack_samples(samples)
+        return list(map(stack_field, assembler.fields, zip(*samples, strict=True)))
+
+    def _fused(
+        self, records: Sequence[Any], seeds: Keys, allocate: Callable[[int], Bytes]
+    ) -> tuple[list[Any], Finish | None] | None:
+        """Write each image into the batch while it is still in the CPU's cache, if the pipeline allows."""
+        assembler = self._assembler
+        if assembler is None or self._collate_fn is not None or "image" not in assembler.fields:
+            return None
+        if assembler.pipeline is None or assembler.pipeline.after:
+            return None
+        pending = assembler.pipeline.finish if self._finish_on_device else None
+        finish = Finish() if pending else assembler.pipeline.finish
+        at, rows = assembler.fields.index("image"), []
+        for row, (record, seed) in enumerate(self._seeded(records, seeds)):
+            values = assembler.unfinished(record, seed)
+            image = values.pop(at)
+            if not isinstance(image, Unfinished):
+                return None  # a step of the user's changed the kind of image, as Grayscale does
+            shape = (3, *image.pixels.shape[:2])
+            if row == 0:
+                block = allocate(len(records) * image.pixels.size * finish.dtype.itemsize)
+                images = torch.from_numpy(block).view(finish.dtype).view(len(records), *shape)
+            if shape != images.shape[1:]:
+                raise mixed_sizes(images.shape[1:], shape)
+            if finish.dtype == torch.uint8:
+                write_planes(image.pixels, block.reshape(images.shape)[row])
+            else:
+                finish.write(to_planes(image.pixels), images[row])
+            rows.append(values)
+        names = [name for name in assembler.fields if name != "image"]
+        data = list(map(stack_field, names, zip(*rows, strict=True)))
+        data.insert(at, images)
+        return data, pending
+
+
+def _allocate(size: int) -> Bytes:
+    return np.empty(size, np.uint8)
+
+
+def start_worker(user_init: Callable[[int], object] | None, worker_id: int) -> None:
+    cv2.setNumThreads(0)  # the workers are the parallelism, and a forked thread pool has no threads
+    seed_worker(worker_id)
+    if user_init is not None:
+        user_init(worker_id)

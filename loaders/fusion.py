@@ -1,0 +1,173 @@
+"""Recognising a torchvision `Compose` (v1 or v2) and rewriting it as a `Pipeline`.
+
+Only exact classes with settings that are reproduced faithfully are rewritten. A subclass or an
+unusual option makes a step the user's own, which runs unchanged in its place. Steps are told by
+name, so torchvision is never imported for those who do not use it.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import torch
+
+from loaders.geometry import (
+    CenterCrop,
+    Geometry,
+    RandomCrop,
+    RandomFlip,
+    RandomResizedCrop,
+    Resize,
+    Size,
+)
+from loaders.pipeline import Finish, Pipeline, Transform, UserSteps
+from loaders.transforms import is_built_in
+
+# Steps that move no pixel and keep three channels, so that a mask needs no matching change.
+_COLOUR_ONLY = frozenset(
+    {
+        "ColorJitter",
+        "GaussianBlur",
+        "Normalize",
+        "RandomAdjustSharpness",
+        "RandomAutocontrast",
+        "RandomEqualize",
+        "RandomErasing",
+        "RandomGrayscale",
+        "RandomInvert",
+        "RandomPhotometricDistort",
+        "RandomPosterize",
+        "RandomSolarize",
+    }
+)
+
+
+def torchvision_name(step: object) -> str | None:
+    """The class name of one of torchvision's own transforms."""
+    kind = type(step)
+    return kind.__name__ if kind.__module__.startswith("torchvision.transforms.") else None
+
+
+def is_v2(step: object) -> bool:
+    return any(kind.__module__.startswith("torchvision.transforms.v2") for kind in type(step).mro())
+
+
+def fuse(transform: Transform | None, *, with_mask: bool = False) -> Pipeline | None:
+    """The pipeline that does what `transform` does, or None if it has to run as it is."""
+    if transform is None:
+        return None
+    steps = list(_flatten(transform))
+    if len(steps) == 1 and is_built_in(only := steps[0]):
+        return only.pipeline
+    pipeline = _rewrite(steps)
+    if pipeline is not None and with_mask:
+        own = [stage.steps for stage in pipeline.stages if isinstance(stage, UserSteps)]
+        if not all(_moves_no_pixel(step) for run in (*own, pipeline.after) for step in run):
+            return None
+    return pipeline
+
+
+def _flatten(transform: Any) -> Iterator[Transform]:
+    if torchvision_name(transform) == "Compose":
+        for step in transform.transforms:
+            yield from _flatten(step)
+    else:
+        yield transform
+
+
+def _moves_no_pixel(step: Any) -> bool:
+    if torchvision_name(step) == "RandomApply":
+        return all(map(_moves_no_pixel, step.transforms))
+    return torchvision_name(step) in _COLOUR_ONLY
+
+
+def _rewrite(steps: list[Any]) -> Pipeline | None:
+    stages: list[Geometry | UserSteps] = []
+    fused: list[bool] = []
+    tensor_type: type | None = None  # what torchvision would be holding; None is a PIL image
+    finish: Finish | None = None
+    for at, step in enumerate(steps):
+        name = torchvision_name(step)
+        known = True
+        if finish is not None:
+            if name == "Normalize" and finish == Finish(finish.dtype) and _fits_rgb(step):
+                finish = Finish(finish.dtype, _floats(step.mean), _floats(step.std))
+            elif name != "ToPureTensor":
+                break
+        elif dtype := _scales_to(step, tensor_type):
+            finish = Finish(dtype)
+        elif name == "PILToTensor" and tensor_type is None:
+            tensor_type = torch.Tensor
+        elif name == "ToImage":
+            from torchvision import tv_tensors
+
+            tensor_type = tv_tensors.Image
+        elif geometry := _geometry(step, tensor_type):
+            stages.append(geometry)
+        else:
+            known = False
+            run: tuple[Transform, ...] = (step,)
+            if fused and not fused[-1] and isinstance(previous := stages.pop(), UserSteps):
+                run = (*previous.steps, step)
+            stages.append(UserSteps(run, tensor_type, tuple(steps[at + 1 :])))
+        fused.append(known)
+    if finish is None and tensor_type is None:
+        return None
+    return Pipeline(tuple(stages), finish or Finish(), tuple(steps[len(fused) :]), _summary(steps, fused))
+
+
+def _summary(steps: list[Any], fused: list[bool]) -> str:
+    flags = fused + [False] * (len(steps) - len(fused))
+    return "; ".join(
+        ("fused " if known else "as given ") + ", ".join(name_of(step) for step, _ in run)
+        for known, run in groupby(zip(steps, flags, strict=True), key=lambda pair: pair[1])
+    )
+
+
+def name_of(step: object) -> str:
+    return getattr(step, "__name__", type(step).__name__)
+
+
+def _floats(values: Any) -> tuple[float, ...]:
+    return tuple(torch.as_tensor(values, dtype=torch.float64).flatten().tolist())
+
+
+def _fits_rgb(normalize: Any) -> bool:
+    mean, std = _floats(normalize.mean), _floats(normalize.std)
+    return len(mean) == len(std) and len(mean) in (1, 3) and all(std)
+
+
+def _scales_to(step: Any, tensor_type: type | None) -> torch.dtype | None:
+    """The float type, if this step turns bytes into numbers from 0 to 1."""
+    name = torchvision_name(step)
+    if tensor_type is None:
+        return torch.get_default_dtype() if name == "ToTensor" else None
+    if name == "ConvertImageDtype" or (name == "ToDtype" and step.scale):
+        dtype = step.dtype
+        return dtype if isinstance(dtype, torch.dtype) and dtype.is_floating_point else None
+    return None
+
+
+def _geometry(step: Any, tensor_type: type | None) -> Geometry | None:
+    match torchvision_name(step):
+        case "RandomHorizontalFlip":
+            return RandomFlip(1, step.p)
+        case "RandomVerticalFlip":
+            return RandomFlip(0, step.p)
+        case "CenterCrop":
+            return CenterCrop(Size(*map(int, step.size)))
+        case "RandomCrop" if not step.padding and not step.pad_if_needed:
+            return RandomCrop(Size(*map(int, step.size)))
+        case "RandomResizedCrop" if mode := _interpolation(step, tensor_type):
+            size = Size(*map(int, step.size))
+            return RandomResizedCrop(size, tuple(step.scale), tuple(step.ratio), mode)
+        case "Resize" if step.size is not None and (mode := _interpolation(step, tensor_type)):
+            sides = [step.size] if isinstance(step.size, int) else list(map(int, step.size))
+            return Resize(sides[0] if len(sides) == 1 else Size(*sides), step.max_size, mode)
+    return None
+
+
+def _interpolation(step: Any, tensor_type: type | None) -> str | None:
+    mode = getattr(step.interpolation, "value", step.interpolation)
+    antialiased = tensor_type is None or step.antialias is True  # PIL always antialiases
+    return mode if antialiased and mode in ("bilinear", "bicubic") else None

@@ -1,0 +1,165 @@
+"""Crops, resizes and flips, with torchvision's rules.
+
+A step does not touch pixels. Given a size it draws an `Edit`, which can be applied to an image and to
+its mask alike, and which tells the decoder how many rows it needs.
+"""
+
+import math
+from dataclasses import dataclass
+from random import Random
+from typing import Any, NamedTuple, Protocol
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from loaders.decode import Pixels
+
+
+class Size(NamedTuple):
+    height: int
+    width: int
+
+
+class Edit(NamedTuple):
+    """Cut out a window, which is black where it overhangs; resize it; flip it."""
+
+    top: int
+    left: int
+    window: Size
+    size: Size
+    interpolation: str = "bilinear"
+    flip_axis: int | None = None
+
+    @property
+    def rows(self) -> int:
+        """How many rows of the input, from the top, it reads."""
+        return self.top + self.window.height
+
+    def apply(self, pixels: Pixels) -> Pixels:
+        pixels = self._cut(pixels)
+        if self.size != self.window:
+            pixels = _resample(pixels, self.size, self.interpolation)
+        if self.flip_axis is not None:
+            pixels = np.asarray(cv2.flip(pixels, self.flip_axis))
+        return pixels
+
+    def apply_to_mask(self, mask: NDArray[Any]) -> NDArray[Any]:
+        mask = self._cut(mask)
+        for axis, (old, new) in enumerate(zip(self.window, self.size, strict=True)):
+            if old != new:  # the value under each new pixel's centre
+                mask = mask.take((2 * np.arange(new) + 1) * old // (2 * new), axis)
+        return mask if self.flip_axis is None else np.flip(mask, self.flip_axis)
+
+    def _cut(self, array: NDArray[Any]) -> NDArray[Any]:
+        top, left = max(self.top, 0), max(self.left, 0)
+        part = array[top : self.rows, left : self.left + self.window.width]
+        if part.shape[:2] == self.window:
+            return part
+        padded = np.zeros((*self.window, *array.shape[2:]), array.dtype)
+        padded[top - self.top :, left - self.left :][: part.shape[0], : part.shape[1]] = part
+        return padded
+
+
+def _resample(pixels: Pixels, size: Size, interpolation: str) -> Pixels:
+    height, width = pixels.shape[:2]
+    if interpolation == "bilinear" and size.height >= height and size.width >= width:
+        # Enlarging cannot alias, so OpenCV's faster filter, which does not antialias, is the same.
+        return np.asarray(cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_LINEAR))
+    batch = torch.from_numpy(np.ascontiguousarray(pixels)[None]).permute(0, 3, 1, 2)
+    resized = torch.nn.functional.interpolate(batch, size, mode=interpolation, antialias=True)
+    return resized[0].permute(1, 2, 0).numpy()
+
+
+class Geometry(Protocol):
+    def draw(self, size: Size, rng: Random) -> Edit:
+        """The edit for an input of this size.
+
+        Only `rng.random()` is used: it is the one method whose stream Python keeps across releases.
+        """
+
+
+def _between(low: float, high: float, rng: Random) -> float:
+    return low + (high - low) * rng.random()
+
+
+def _anywhere(window: Size, size: Size, rng: Random) -> tuple[int, int]:
+    top = int(rng.random() * (size.height - window.height + 1))
+    return top, int(rng.random() * (size.width - window.width + 1))
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop:
+    size: Size
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    interpolation: str = "bilinear"
+
+    def draw(self, size: Size, rng: Random) -> Edit:
+        for _ in range(10):
+            area = size.height * size.width * _between(*self.scale, rng)
+            ratio = math.exp(_between(math.log(self.ratio[0]), math.log(self.ratio[1]), rng))
+            window = Size(round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio)))
+            if 0 < window.height <= size.height and 0 < window.width <= size.width:
+                return Edit(*_anywhere(window, size, rng), window, self.size, self.interpolation)
+        # No draw fitted: take the largest central window of an allowed shape.
+        window = Size(
+            max(1, min(size.height, round(size.width / min(self.ratio)))),
+            max(1, min(size.width, round(size.height * max(self.ratio)))),
+        )
+        top, left = (size.height - window.height) // 2, (size.width - window.width) // 2
+        return Edit(top, left, window, self.size, self.interpolation)
+
+
+@dataclass(frozen=True)
+class Resize:
+    """To an exact size, or to a shorter side with the longer one at most `max_size`."""
+
+    size: Size | int
+    max_size: int | None = None
+    interpolation: str = "bilinear"
+
+    def draw(self, size: Size, rng: Random) -> Edit:
+        if isinstance(self.size, Size):
+            return Edit(0, 0, size, self.size, self.interpolation)
+        short, long = self.size, int(self.size * max(size) / min(size))
+        if self.max_size is not None and long > self.max_size:
+            short, long = max(1, int(self.max_size * short / long)), self.max_size
+        target = Size(long, short) if size.width <= size.height else Size(short, long)
+        return Edit(0, 0, size, target, self.interpolation)
+
+
+@dataclass(frozen=True)
+class CenterCrop:
+    size: Size
+
+    def draw(self, size: Size, rng: Random) -> Edit:
+        top, left = (
+            round((have - want) / 2) if have >= want else -((want - have) // 2)
+            for have, want in zip(size, self.size, strict=True)
+        )
+        return Edit(top, left, self.size, self.size)
+
+
+@dataclass(frozen=True)
+class RandomCrop:
+    size: Size
+
+    def draw(self, size: Size, rng: Random) -> Edit:
+        if size.height < self.size.height or size.width < self.size.width:
+            raise ValueError(
+                f"RandomCrop{tuple(self.size)} is larger than an image of {tuple(size)}: "
+                "resize first, or pass pad_if_needed=True."
+            )
+        return Edit(*_anywhere(self.size, size, rng), self.size, self.size)
+
+
+@dataclass(frozen=True)
+class RandomFlip:
+    axis: int
+    probability: float = 0.5
+
+    def draw(self, size: Size, rng: Random) -> Edit:
+        flipped = rng.random() < self.probability
+        return Edit(0, 0, size, size, flip_axis=self.axis if flipped else None)

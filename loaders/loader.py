@@ -1,0 +1,317 @@
+"""`ShardLoader`: a DataLoader that is exact on any workers and ranks, and can be resumed.
+
+It is a plain iterable, not a DataLoader subclass, so Lightning and Accelerate do not rebuild it and
+split its data a second time.
+"""
+
+import logging
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+from torch.utils.data import IterableDataset
+
+from loaders import state
+from loaders.collate import map_tensors, without_rows
+from loaders.device import DeviceStage
+from loaders.facades import BatchesFacade, SamplerFacade
+from loaders.fetch import Collate, Fetcher
+from loaders.fusion import name_of
+from loaders.hashing import Purpose, root_key
+from loaders.pipeline import Finish, Pipeline
+from loaders.planning import choose_schedule, is_leftover, is_shuffled, warn_of_data, warn_of_ranks
+from loaders.progress import Progress
+from loaders.ranks import Ranks, default_workers, find_ranks
+from loaders.samplers import own_ranks
+from loaders.samples import Assembler
+from loaders.schedule import Batching, OrderSchedule, Step
+from loaders.stream import ShardStream, StreamSchedule, StreamSource
+from loaders.views import View
+from loaders.workers import WorkerOptions, Workers
+
+log = logging.getLogger(__name__)
+
+_STARTS_BEFORE_WARNING = 4  # a peek, a sanity check and the real start are all normal
+
+
+class ShardLoader:
+    """Batches whose order and pixels depend on (seed, epoch, position) alone.
+
+    Arguments that are not listed mean what they do for a DataLoader.
+
+    Args:
+        dataset: A `ShardDataset`, a `Subset` of one, a `ShardStream` or any map-style dataset.
+        batch_size: Samples a step on each rank.
+        shuffle: None shuffles a train split and nothing else.
+        num_workers: None takes this rank's share of the CPUs, up to 8.
+        seed: Must be the same on all ranks. `generator`, if given, supplies it.
+        device: Deliver batches there. Fused images cross as uint8 and are normalised on it.
+        sampling: "balanced", "stratified", or one weight for each sample.
+        sampler: Shared out among the ranks, unless it has a rank of its own.
+        rank, world_size: By default from `torch.distributed`, else from `RANK` and `WORLD_SIZE`.
+        steps_per_epoch: Full steps an epoch. Each epoch goes on where the last one stopped.
+        dtype, channels_last: The float type and the memory format of the images on the device.
+        device_transform: Runs on each batch of images on the device, and takes the masks too if any.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        shuffle: bool | None = None,
+        *,
+        num_workers: int | None = None,
+        drop_last: bool = False,
+        seed: int = 0,
+        device: torch.device | str | int | None = None,
+        sampling: str | ArrayLike | None = None,
+        sampler: Iterable[int] | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        steps_per_epoch: int | None = None,
+        dtype: torch.dtype | None = None,
+        channels_last: bool = False,
+        device_transform: Callable[..., Any] | None = None,
+        batch_sampler: Iterable[list[int]] | None = None,
+        collate_fn: Collate | None = None,
+        pin_memory: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+    ) -> None:
+        if isinstance(dataset, IterableDataset) and not isinstance(dataset, ShardStream):
+            raise TypeError(f"{type(dataset).__name__} has no index to order it by: use a DataLoader.")
+        if generator is not None and seed:
+            raise ValueError("seed and generator both give the seed: pass one of them.")
+        self.dataset, self.collate_fn = dataset, collate_fn
+        self._seed = _whole("seed", seed if generator is None else generator.initial_seed(), 0)
+        self._batching = Batching(
+            _whole("batch_size", batch_size, 1),
+            drop_last,
+            None if steps_per_epoch is None else _whole("steps_per_epoch", steps_per_epoch, 1),
+        )
+        self._source: Any = dataset if isinstance(dataset, ShardStream) else View.of(dataset)
+        assembler = self._assembler()
+        fields = assembler.fields if assembler else ("image",)
+        self._image_at, mask_at = (
+            fields.index(name) if name in fields else None for name in ("image", "mask")
+        )
+        self._stage = None
+        if device is not None or dtype or channels_last or device_transform is not None:
+            target = torch.device("cpu" if device is None else device)
+            self._stage = DeviceStage(target, dtype, channels_last, device_transform, self._image_at, mask_at)
+        self._options = WorkerOptions(
+            default_workers() if num_workers is None else num_workers,
+            2 if prefetch_factor is None else prefetch_factor,
+            persistent_workers,
+            pin_memory or (self._stage is not None and self._stage.device.type == "cuda"),
+            timeout,
+            worker_init_fn,
+            multiprocessing_context,
+        )
+        self._schedule = choose_schedule(
+            self._source,
+            self._batching,
+            self._seed,
+            self.num_workers,
+            shuffle=shuffle,
+            sampling=sampling,
+            sampler=sampler,
+            batch_sampler=batch_sampler,
+        )
+        self._sampler, self._given_ranks = sampler, (rank, world_size)
+        self._own_ranks = own_ranks(batch_sampler if sampler is None else sampler)
+        self._progress = Progress(batch_sampler if sampler is None else sampler)
+        if None not in self._given_ranks:
+            self._ranks()  # refuses a wrong pair now
+        self._announced = False
+        self._idle: Workers | None = None
+        if isinstance(self._source, View):
+            warn_of_data(self._source, assembler.pipeline if assembler else None)
+
+    batch_size = property(lambda self: self._batching.batch_size)
+    drop_last = property(lambda self: self._batching.drop_last)
+    num_workers = property(lambda self: self._options.num_workers)
+    pin_memory = property(lambda self: self._options.pin_memory)
+    seed = property(lambda self: self._seed)
+    rank = property(lambda self: self._ranks().rank)
+    world_size = property(lambda self: self._ranks().world_size)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next batch belongs to."""
+        return self._progress.cursor.epoch
+
+    @property
+    def sampler(self) -> Any:
+        """The sampler that was passed, or else this rank's indices, with `__len__` and `set_epoch`."""
+        return self.batch_sampler.sampler if self._sampler is None else self._sampler
+
+    @property
+    def batch_sampler(self) -> BatchesFacade:
+        return BatchesFacade(SamplerFacade(self._planned_steps, self._share, self.set_epoch), self.__len__)
+
+    def __len__(self) -> int:
+        """The steps in a whole epoch, the same on every rank."""
+        steps = self._schedule.count(0, self._ranks())
+        if steps is None:
+            raise TypeError("Shards without an index have no known length: pass steps_per_epoch.")
+        return steps
+
+    def __iter__(self) -> Iterator[Any]:
+        # A generator, so that nothing starts before the first batch is wanted: Lightning calls iter()
+        # before it restores the state and sets the epoch.
+        ticket = self._progress.begin()
+        ranks, cursor = self._ranks(), self._progress.cursor
+        self._announce(ranks)
+        left = self._schedule.count(cursor.offset, ranks)
+        # Taken, not shared: a second iterator must not reset the workers under this one.
+        workers, self._idle = self._idle or Workers(self._fetcher(), self._options), None
+        seed = root_key(self._seed, Purpose.WORKER, cursor.epoch, ranks.rank).item()
+        starting = self._stage.pinning() if self._stage else nullcontext()
+        batches = workers.run(partial(self._schedule.steps, cursor, ranks), seed, starting)
+        last = []
+        try:
+            for number, batch in enumerate(self._stage.deliver(batches) if self._stage else batches, 1):
+                data = without_rows(batch.data) if batch.placeholder else batch.data
+                if number == left:
+                    last.append(data)
+                    break
+                self._progress.advance(ticket, batch.end)
+                yield data
+        except GeneratorExit:
+            self._park(workers)
+            raise
+        batches.close()
+        self._park(workers)
+        self._progress.complete(ticket)
+        yield from last
+
+    def numpy(self) -> Iterator[Any]:
+        """Iterate an epoch as NumPy arrays, with images as (N, H, W, C), for JAX and Keras."""
+        for batch in self:
+            arrays = map_tensors(lambda tensor: tensor.numpy(force=True), batch)
+            if isinstance(arrays, list) and self._image_at is not None:
+                images = arrays[self._image_at]
+                if getattr(images, "ndim", 0) == 4:
+                    arrays[self._image_at] = images.transpose(0, 2, 3, 1)
+            yield arrays
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of an epoch. Naming the current one keeps the position in it."""
+        if _whole("epoch", epoch, 0) != self.epoch:
+            self._progress.turn_to(operator.index(epoch))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch handed over: a few JSON values, equal on all ranks."""
+        ranks, cursor = self._ranks(), self._progress.cursor
+        return state.save(self._run, cursor, self._schedule.epoch_size(ranks), self._readers(ranks))
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next `iter()` go on from a saved position, on any batch size, workers and ranks.
+
+        Raises `ValueError` for the state of another dataset, seed or order.
+        """
+        ranks = self._ranks()
+        cursor, size = state.restore(state_dict, self._run, self._readers(ranks))
+        if isinstance(self._schedule, OrderSchedule) and self._batching.steps_per_epoch:
+            cursor = state.refit(cursor, size, self._schedule.epoch_size(ranks), len(self))
+        self._progress.resume_at(cursor)
+
+    def __repr__(self) -> str:
+        ranks, assembler = self._ranks(), self._assembler()
+        if assembler is None:
+            transform = "left to the dataset"
+        elif assembler.pipeline is not None:
+            transform = assembler.pipeline.summary
+        else:
+            transform = "none" if assembler.transform is None else f"as given {name_of(assembler.transform)}"
+        device = f", device={self._stage.device}" if self._stage else ""
+        return (
+            f"ShardLoader({self.dataset!r}, batch_size={self.batch_size}, {self._schedule.name}, "
+            f"seed={self._seed}, rank {ranks.rank} of {ranks.world_size}, "
+            f"num_workers={self.num_workers}{device}, transform: {transform})"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_idle": None}
+
+    @cached_property
+    def _run(self) -> state.Run:
+        return state.Run(self._source.identity, self._seed, self._schedule.name)
+
+    def _ranks(self) -> Ranks:
+        """Looked up at each use, since trainers often form their group after the loader is built."""
+        if self._own_ranks is not None:
+            return self._own_ranks
+        ranks = find_ranks(*self._given_ranks)
+        automatic = self._given_ranks == (None, None) and self._schedule.name == "sequential"
+        if automatic and isinstance(self._source, View) and is_leftover(self._source, ranks):
+            return Ranks()
+        return ranks
+
+    def _readers(self, ranks: Ranks) -> list[int] | None:
+        if isinstance(self._schedule, StreamSchedule):
+            return [ranks.world_size, self._schedule.lanes, self.batch_size]
+        return None
+
+    def _assembler(self) -> Assembler | None:
+        """Made afresh for each epoch, since scripts swap a dataset's transform between them."""
+        if isinstance(self._source, View) and not self._source.has_records:
+            return None
+        dataset = self._source.base if isinstance(self._source, View) else self._source
+        assembler = Assembler.fused(dataset.fields, dataset.transform, dataset.target_transform)
+        if dataset.transform is None and self.collate_fn is None:  # PIL images do not stack
+            return replace(assembler, pipeline=Pipeline((), Finish(), summary="none, to uint8"))
+        return assembler
+
+    def _fetcher(self) -> Fetcher:
+        schedule, source = self._schedule, self._source
+        return Fetcher(
+            StreamSource(self.dataset, schedule) if isinstance(schedule, StreamSchedule) else source,
+            self._assembler(),
+            self.collate_fn,
+            finish_on_device=self._stage is not None,
+            slab_limit=self._options.slab_limit,
+        )
+
+    def _planned_steps(self) -> Iterator[Step]:
+        if isinstance(self._schedule, StreamSchedule):
+            raise TypeError("Shards without an index have no sample indices.")
+        return self._schedule.steps(replace(self._progress.cursor, offset=0), self._ranks())
+
+    def _share(self) -> int:
+        if isinstance(self._schedule, OrderSchedule):
+            return self._batching.share(self._schedule.epoch_size(self._ranks()), self._ranks())
+        return sum(len(step.indices) for step in self._planned_steps())
+
+    def _announce(self, ranks: Ranks) -> None:
+        if not self._announced:
+            self._announced = True
+            log.info("%r", self)
+            warn_of_ranks(self._schedule, self._run, ranks)
+        if self._progress.starts == _STARTS_BEFORE_WARNING and is_shuffled(self._schedule):
+            log.warning(
+                "Epoch %d of %r keeps being restarted, and gives the same batches each time: keep one "
+                "iterator, call set_epoch, or pass steps_per_epoch for short epochs.",
+                self.epoch,
+                self.dataset,
+            )
+
+    def _park(self, workers: Workers) -> None:
+        if self._options.persistent:
+            self._idle = workers
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    if not hasattr(value, "__index__") or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return operator.index(value)

@@ -1,0 +1,134 @@
+"""From a `ShardLoader`'s arguments to its schedule, and the warnings that they deserve."""
+
+import logging
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch.utils.data import SequentialSampler
+
+from loaders.order import Balanced, Order, Sequential, Shuffled, Stratified, Weighted
+from loaders.pipeline import Pipeline
+from loaders.ranks import Ranks, seed_of_other_rank
+from loaders.samplers import BatchSamplerSchedule, SamplerSchedule, own_ranks
+from loaders.schedule import Batching, OrderSchedule, Schedule
+from loaders.state import Run
+from loaders.stream import ShardStream, StreamSchedule
+from loaders.views import View
+
+log = logging.getLogger(__name__)
+
+_SIZE_SAMPLE = 1000  # shards are shuffled, so their first images stand for all
+
+
+def choose_schedule(
+    source: View | ShardStream,
+    batching: Batching,
+    seed: int,
+    workers: int,
+    *,
+    shuffle: bool | None,
+    sampling: str | ArrayLike | None,
+    sampler: Any,
+    batch_sampler: Any,
+) -> Schedule:
+    choices = {"sampling": sampling, "sampler": sampler, "batch_sampler": batch_sampler}
+    given = [name for name, value in choices.items() if value is not None]
+    if len(given) > 1 or (shuffle and given and sampling is None):
+        raise ValueError(
+            f"Only one can choose the order, but {' and '.join([*given, 'shuffle'][:2])} are given."
+        )
+    if isinstance(source, ShardStream):
+        if given:
+            raise ValueError(f"{given[0]} needs an index: pass these shards through `prep run` first.")
+        shuffled = source.split == "train" if shuffle is None else shuffle
+        return StreamSchedule(batching, seed, shuffled, max(1, workers))
+    if len(source) == 0 and (batching.steps_per_epoch or sampling is not None):
+        raise ValueError("The dataset is empty, so there is nothing to draw from.")
+    if sampler is not None:
+        return SamplerSchedule(sampler, batching, seed)
+    if batch_sampler is not None:
+        if batching.batch_size != 1 or batching.drop_last:
+            raise ValueError("A batch_sampler makes the batches: leave out batch_size and drop_last.")
+        return BatchSamplerSchedule(batch_sampler, batching, seed)
+    return OrderSchedule(_order(source, seed, shuffle, sampling), batching, seed)
+
+
+def _order(view: View, seed: int, shuffle: bool | None, sampling: str | ArrayLike | None) -> Order:
+    if sampling is None:
+        if view.is_train if shuffle is None else shuffle:
+            return Shuffled(len(view), seed)
+        if view.is_train and view.indices is None:  # a Subset of train is often for validation
+            log.warning("%r is not shuffled; to train on it, leave out shuffle=False.", view.base)
+        return Sequential(len(view))
+    if not isinstance(sampling, str):
+        return Weighted(len(view), seed, sampling)
+    if sampling == "balanced":
+        return Balanced(len(view), seed, view.strata(overlapping=True))
+    if sampling == "stratified":
+        return Stratified(seed, view.strata(overlapping=False))
+    raise ValueError(f"sampling must be 'balanced', 'stratified' or an array of weights, not {sampling!r}.")
+
+
+def warn_of_data(view: View, pipeline: Pipeline | None) -> None:
+    dataset, stored = view.base, view.stored
+    if stored is None or len(view) == 0:
+        return
+    if view.is_train and "label" in dataset.fields:
+        missing = stored.unlabelled()
+        if count := int((missing if view.indices is None else missing[view.indices]).sum()):
+            log.warning(
+                "%s samples of %r have no label and get -1; give `prep` their labels with --labels.",
+                f"{count:,}",
+                dataset,
+            )
+    if pipeline is not None and (wanted := pipeline.shorter_side):
+        first = slice(_SIZE_SAMPLE)
+        side = int(np.median(np.minimum(stored.column("width", first), stored.column("height", first))))
+        if wanted > side:
+            log.warning(
+                "The transform asks for %d pixels, but the images of %r have a shorter side of about %d; "
+                "if the originals are larger, prepare them with a larger --size.",
+                wanted,
+                dataset,
+                side,
+            )
+
+
+def warn_of_ranks(schedule: Schedule, run: Run, ranks: Ranks) -> None:
+    if ranks.world_size == 1:
+        return
+    if isinstance(schedule, StreamSchedule) and schedule.batching.steps_per_epoch is None:
+        log.warning(
+            "Ranks may get different numbers of batches from shards without an index, which hangs "
+            "distributed training; pass steps_per_epoch."
+        )
+    followed = isinstance(schedule, BatchSamplerSchedule) or own_ranks(getattr(schedule, "sampler", None))
+    if is_shuffled(schedule) and not followed:
+        other = seed_of_other_rank(f"{run.dataset}/{run.order}", run.seed, ranks)
+        if other is not None:
+            log.warning(
+                "Rank %d shuffles with seed %d where another rank has seed %s, so an epoch repeats some "
+                "samples and misses others; give every rank the same seed.",
+                ranks.rank,
+                run.seed,
+                other,
+            )
+
+
+def is_shuffled(schedule: Schedule) -> bool:
+    """As far as can be told of somebody else's sampler."""
+    sampler = getattr(schedule, "sampler", None)
+    in_order = schedule.name.startswith("sequential") or isinstance(sampler, SequentialSampler)
+    return not in_order and bool(getattr(sampler, "shuffle", True))
+
+
+def is_leftover(view: View, ranks: Ranks) -> bool:
+    """Whether this is the end of a dataset that `DistributedSampler(drop_last=True)` leaves out.
+
+    The classic ImageNet script has every rank evaluate that Subset whole, after summing the rest.
+    """
+    if view.indices is None or not 0 < len(view) < ranks.world_size:
+        return False
+    size = len(view.base)
+    return np.array_equal(view.indices, np.arange(size - size % ranks.world_size, size))

@@ -1,0 +1,61 @@
+"""The decoded pixels of a whole dataset, in one block of memory that all workers share."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from loaders.decode import Pixels
+from loaders.hashing import Integers
+from loaders.memory import SharedBytes
+from loaders.ranks import usable_cpus
+
+_CHUNK = 256  # images a task: few enough that an error or Ctrl-C ends the work soon
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@dataclass(frozen=True)
+class Preloaded:
+    block: SharedBytes
+    starts: Integers
+    widths: Integers
+
+    def pixels(self, index: int) -> Pixels:
+        stored = self.block.array()[self.starts[index] : self.starts[index + 1]]
+        return stored.reshape(-1, self.widths[index], 3)
+
+
+def preload(name: str, heights: Integers, widths: Integers, read: Callable[[int], Pixels]) -> Preloaded:
+    """Decode every image, on threads since the decoders release the GIL."""
+    starts = np.concatenate([[0], np.cumsum(heights * widths * 3)])
+    needed, available = int(starts[-1]), available_memory()
+    if available is not None and needed > available:
+        raise MemoryError(
+            f"preload=True needs {needed / 1e9:.1f} GB for {name}, and {available / 1e9:.1f} GB of "
+            "memory is available: leave preload off, or store smaller images."
+        )
+    loaded = Preloaded(SharedBytes.allocate(needed), starts, widths)
+
+    def fill(first: int) -> None:
+        for index in range(first, min(first + _CHUNK, len(widths))):
+            loaded.pixels(index)[:] = read(index)
+
+    with ThreadPoolExecutor(usable_cpus()) as threads:
+        list(threads.map(fill, range(0, len(widths), _CHUNK)))
+    return loaded
+
+
+def available_memory() -> int | None:
+    """The smaller of the machine's free memory and the container's limit; None off Linux."""
+    limits = []
+    with suppress(OSError):
+        if found := re.search(r"MemAvailable:\s*(\d+) kB", Path("/proc/meminfo").read_text()):
+            limits.append(int(found[1]) * 1024)
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # "max" means no limit
+            limits.append(int(Path(path).read_text()))
+    return min(limits, default=None)

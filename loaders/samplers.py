@@ -1,0 +1,136 @@
+"""Schedules that take their order from a torch sampler.
+
+A sampler that already knows its rank is followed as it is. Any other is run under the same seed on
+every rank, which gives all of them one order to share out.
+"""
+
+import copy
+from collections.abc import Iterable, Iterator, Sized
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaders.hashing import Integers, Purpose, root_key
+from loaders.ranks import Ranks
+from loaders.schedule import Batching, Cursor, Step, sample_seeds
+from loaders.seeding import preserved_globals, seed_globals
+
+
+def own_ranks(sampler: object) -> Ranks | None:
+    """The rank that a sampler splits for by itself, as `DistributedSampler` and its kin do."""
+    rank = getattr(sampler, "rank", None)
+    world_size = getattr(sampler, "num_replicas", getattr(sampler, "world_size", None))
+    if isinstance(rank, int) and isinstance(world_size, int):
+        return Ranks(rank, world_size)
+    inner = getattr(sampler, "sampler", None)
+    return None if inner is None else own_ranks(inner)
+
+
+@dataclass(frozen=True)
+class SamplerSchedule:
+    """Batches the indices that a sampler yields."""
+
+    sampler: Iterable[int]
+    batching: Batching
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return type(self.sampler).__name__
+
+    def epoch_size(self, ranks: Ranks) -> int:
+        if self.batching.steps_per_epoch:
+            return self.batching.epoch_size(0, ranks.world_size)
+        return _length(self.sampler) * self._stride(ranks)
+
+    def count(self, offset: int, ranks: Ranks) -> int:
+        offset -= offset % self._stride(ranks)
+        return self.batching.count(self.epoch_size(ranks) - offset, ranks.world_size)
+
+    def steps(self, cursor: Cursor, ranks: Ranks) -> Iterator[Step]:
+        stride = self._stride(ranks)
+        # A rank-aware sampler holds every `stride`-th position of the epoch, from its rank on.
+        first, sharers = (ranks.rank, Ranks()) if stride > 1 else (0, ranks)
+        size = self.epoch_size(ranks) // stride
+        with preserved_globals():
+            drawn = _draw(self.sampler, self.seed, cursor.epoch, first, size, self.batching)
+            indices: Integers = np.fromiter(drawn, np.int64)
+        for start, stop, end in self.batching.spans(cursor.offset // stride, size, sharers):
+            seeds = sample_seeds(self.seed, cursor.epoch, np.arange(start, stop) * stride + first)
+            yield Step(indices[start:stop], seeds, end * stride)
+
+    def _stride(self, ranks: Ranks) -> int:
+        return ranks.world_size if own_ranks(self.sampler) else 1
+
+
+@dataclass(frozen=True)
+class BatchSamplerSchedule:
+    """Follows a batch sampler on every rank, as a DataLoader does. Progress counts batches."""
+
+    sampler: Iterable[list[int]]
+    batching: Batching
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"batches of {type(self.sampler).__name__}"
+
+    def epoch_size(self, ranks: Ranks) -> int:
+        return (self.batching.steps_per_epoch or _length(self.sampler)) * ranks.world_size
+
+    def count(self, offset: int, ranks: Ranks) -> int:
+        return max(0, self.epoch_size(ranks) // ranks.world_size - offset // ranks.world_size)
+
+    def steps(self, cursor: Cursor, ranks: Ranks) -> Iterator[Step]:
+        size, world = self.count(0, ranks), ranks.world_size
+        with preserved_globals():
+            drawn = _draw(self.sampler, self.seed, cursor.epoch, ranks.rank, size, self.batching)
+            batches = [np.array(batch, np.int64) for batch in drawn]
+        start = 0
+        for number, batch in enumerate(batches):
+            if number >= cursor.offset // world:
+                positions = np.arange(start, start + len(batch)) * world + ranks.rank
+                seeds = sample_seeds(self.seed, cursor.epoch, positions)
+                yield Step(batch, seeds, (number + 1) * world)
+            start += len(batch)
+
+
+def _length(sampler: object) -> int:
+    if not isinstance(sampler, Sized):
+        raise TypeError(f"{type(sampler).__name__} has no length: pass steps_per_epoch with it.")
+    return len(sampler)
+
+
+def _draw(
+    sampler: Iterable[Any], seed: int, epoch: int, rank: int, count: int, batching: Batching
+) -> Iterator[Any]:
+    """An epoch's `count` items, drawn with the generators seeded for that epoch."""
+    key = root_key(seed, Purpose.SAMPLER, epoch, rank).item()
+    seed_globals(key)
+    sampler = _with_fresh_generator(sampler, key)
+    left = count
+    while left:
+        before = left
+        for item in islice(sampler, left):
+            left -= 1
+            yield item
+        if left and (left == before or not batching.steps_per_epoch):
+            raise ValueError(
+                f"{type(sampler).__name__} ended after {count - left} of {count} items: "
+                "its __len__ must match what it yields."
+            )
+
+
+def _with_fresh_generator(sampler: Any, key: int) -> Any:
+    """A sampler's own generator remembers earlier epochs, which a resumed run has not drawn."""
+    generator, inner = getattr(sampler, "generator", None), getattr(sampler, "sampler", None)
+    if isinstance(generator, torch.Generator):
+        sampler = copy.copy(sampler)
+        sampler.generator = torch.Generator().manual_seed(key)
+    elif inner is not None and (fresh := _with_fresh_generator(inner, key)) is not inner:
+        sampler = copy.copy(sampler)
+        sampler.sampler = fresh
+    return sampler

@@ -1,0 +1,93 @@
+"""From a stored record to the tuple that the user asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from PIL import Image
+
+from loaders.decode import Pixels
+from loaders.fusion import fuse, is_v2, name_of, torchvision_name
+from loaders.geometry import Size
+from loaders.pipeline import Pipeline, Transform, mask_tensor
+
+FIELDS = ("image", "label", "index", "path", "text", "mask", "meta")
+
+
+class Record(Protocol):
+    """One stored sample, wherever it lies. Nothing is read until it is asked for."""
+
+    @property
+    def size(self) -> Size: ...
+
+    def pixels(self, rows: int | None = None) -> Pixels:
+        """The image, or at least its top `rows`. The caller must not write to it."""
+
+    def field(self, name: str) -> Any:
+        """Any field but the image."""
+
+
+def checked_fields(fields: Sequence[str], allowed: Sequence[str] = FIELDS) -> tuple[str, ...]:
+    if isinstance(fields, str) or not fields or not set(fields) <= set(allowed):
+        raise ValueError(f"fields must be a tuple of names from {', '.join(allowed)}, not {fields!r}.")
+    if len(set(fields)) < len(fields):
+        raise ValueError(f"fields must name each field once, not {fields!r}.")
+    return tuple(fields)
+
+
+@dataclass(frozen=True)
+class Assembler:
+    fields: tuple[str, ...]
+    transform: Transform | None
+    target_transform: Transform | None
+    pipeline: Pipeline | None
+    """What runs in place of the transform, if it could be fused."""
+
+    @classmethod
+    def fused(
+        cls, fields: tuple[str, ...], transform: Transform | None, target_transform: Transform | None
+    ) -> "Assembler":
+        pipeline = fuse(transform, with_mask="mask" in fields)
+        if pipeline is None and "mask" in fields and torchvision_name(transform) and not is_v2(transform):
+            raise ValueError(
+                f"This {name_of(transform)} from torchvision.transforms may move an image's pixels and "
+                "not its mask's: use torchvision.transforms.v2, or a function of (image, mask)."
+            )
+        return cls(fields, transform, target_transform, pipeline)
+
+    @property
+    def runs_user_code(self) -> bool:
+        if self.target_transform is not None:
+            return True
+        return self.transform is not None if self.pipeline is None else self.pipeline.runs_user_code
+
+    def unfinished(self, record: Record, seed: int) -> list[Any]:
+        """The fields in order. The image may be `Unfinished`."""
+        values = {name: record.field(name) for name in self.fields if name != "image"}
+        if "image" in self.fields or "mask" in self.fields:
+            values["image"], values["mask"] = self._transformed(record, values.get("mask"), seed)
+        if self.target_transform is not None and "label" in values:
+            values["label"] = self.target_transform(values["label"])
+        return [values[name] for name in self.fields]
+
+    def sample(self, record: Record, seed: int) -> tuple[Any, ...]:
+        values = self.unfinished(record, seed)
+        return tuple(values if self.pipeline is None else map(self.pipeline.finished, values))
+
+    def _transformed(self, record: Record, mask: Image.Image | None, seed: int) -> tuple[Any, Any]:
+        if self.pipeline is not None:
+            return self.pipeline.run(record.size, record.pixels, mask, seed)
+        image = Image.fromarray(record.pixels())
+        if self.transform is None:
+            return image, mask
+        if mask is None:
+            return self.transform(image), None
+        if is_v2(self.transform):
+            from torchvision import tv_tensors  # loaded already, by the transform
+
+            pair = self.transform(image, tv_tensors.Mask(mask_tensor(mask)))
+        else:
+            pair = self.transform(image, mask)
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(f"With masks, {name_of(self.transform)} must return (image, mask).")
+        return pair[0], pair[1]

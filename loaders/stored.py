@@ -1,0 +1,154 @@
+"""The stored side of a `ShardDataset`: its rows of the index, and reading one of them."""
+
+import io
+import json
+import operator
+import os
+from dataclasses import dataclass
+from multiprocessing.context import get_spawning_popen
+from pathlib import Path
+from typing import Any, SupportsIndex
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+
+from loaders.decode import Pixels, decode
+from loaders.geometry import Size
+from loaders.hashing import Integers
+from loaders.preload import Preloaded, preload
+from prep.format import UNLABELLED, ShardError, SplitReader, read_manifest
+
+
+class StoredSplit:
+    """A split, or one side of a fold. Read-only once loaded, so copies of a dataset share it."""
+
+    def __init__(self, path: str | os.PathLike[str], split: str, fold: int | None) -> None:
+        self.split, self.fold = split, fold
+        self.reader, self._rows = _open(path, split, fold)
+        self._preloaded: Preloaded | None = None
+
+    def __len__(self) -> int:
+        return len(self.reader if self._rows is None else self._rows)
+
+    @property
+    def identity(self) -> str:
+        """Equal for the same samples in the same order, wherever they are stored."""
+        fold = "" if self._rows is None else f" fold {self.fold}"
+        return f"{self.reader.manifest.id} {self.split}{fold}"
+
+    def column(self, name: str, indices: Integers | slice = slice(None)) -> Integers:
+        """A column of the index, such as `width` or `height`."""
+        rows = indices if self._rows is None else self._rows[indices]
+        values: Integers = self.reader.index[name][rows].astype(np.int64)
+        return values
+
+    def unlabelled(self) -> NDArray[np.bool_]:
+        return np.equal(
+            self.column("label_count" if self.reader.manifest.multi_label else "label"), UNLABELLED
+        )
+
+    def memberships(self) -> tuple[Integers, Integers]:
+        """Every (sample, class) pair, as two arrays, by sample."""
+        if self.reader.label_ids is None:
+            labels = self.column("label")
+            samples = np.flatnonzero(labels != UNLABELLED)
+            return samples, labels[samples]
+        counts = self.column("label_count").clip(0)
+        shifts = self.column("label_start") - (np.cumsum(counts) - counts)
+        classes = self.reader.label_ids[np.repeat(shifts, counts) + np.arange(counts.sum())]
+        return np.repeat(np.arange(len(self)), counts), classes.astype(np.int64)
+
+    def record(self, index: SupportsIndex) -> "StoredRecord":
+        number, count = operator.index(index), len(self)
+        if not -count <= number < count:
+            raise IndexError(
+                f"Index {number} is outside the {count} samples of {self.reader.root} ({self.split})."
+            )
+        number %= count
+        row = number if self._rows is None else self._rows.item(number)
+        return StoredRecord(self.reader, row, number, self._preloaded)
+
+    def preload(self) -> None:
+        name, heights, widths = (
+            f"{self.reader.root} ({self.split})",
+            self.column("height"),
+            self.column("width"),
+        )
+        self._preloaded = preload(name, heights, widths, lambda index: self.record(index).pixels())
+
+    def __deepcopy__(self, memo: object) -> "StoredSplit":
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Shared memory can pass only to a process that is starting. Any other copy decodes as it goes.
+        return vars(self) if get_spawning_popen() else {**vars(self), "_preloaded": None}
+
+
+def _open(path: str | os.PathLike[str], split: str, fold: int | None) -> tuple[SplitReader, Integers | None]:
+    """The reader of a split, and its rows that belong to the dataset unless all do."""
+    if "://" in os.fspath(path):
+        raise ShardError(f"{path} is a URL: copy the dataset to a folder, or mount it.")
+    root = Path(path).expanduser()
+    if root.name in ("train", "val", "test") and not root.exists() and root.parent.is_dir():
+        raise ShardError(f"{root} does not exist: use ShardDataset({str(root.parent)!r}, {root.name!r}).")
+    manifest = read_manifest(root)
+    if fold is None:
+        if split == "val" and manifest.folds and split not in manifest.splits:
+            raise ValueError(f"{root} has folds in place of val: pass fold=0 to {manifest.folds - 1}.")
+    elif not 0 <= operator.index(fold) < manifest.folds:
+        remedy = f"pass 0 to {manifest.folds - 1}" if manifest.folds else "run `prep split --folds K`"
+        raise ValueError(f"{root} has no fold {fold}: {remedy}.")
+    elif split in ("train", "val"):
+        reader = SplitReader(root, "train")
+        return reader, np.flatnonzero((reader.index["fold"] == fold) == (split == "val"))
+    return SplitReader(root, split), None
+
+
+@dataclass(slots=True)
+class StoredRecord:
+    reader: SplitReader
+    row: int
+    index: int
+    preloaded: Preloaded | None
+
+    @property
+    def size(self) -> Size:
+        index = self.reader.index
+        return Size(index["height"].item(self.row), index["width"].item(self.row))
+
+    def pixels(self, rows: int | None = None) -> Pixels:
+        if self.preloaded is not None:
+            return self.preloaded.pixels(self.index)
+        data = self.reader.read(self.row)
+        try:
+            return decode(data, rows)
+        except OSError as error:
+            raise ShardError(
+                f"Sample {self.reader.key(self.row)} in {self.reader.shard_path(self.row)} matches its "
+                f"checksum but cannot be decoded ({error}): prepare the dataset again."
+            ) from error
+
+    def field(self, name: str) -> Any:
+        reader, row = self.reader, self.row
+        match name:
+            case "label":
+                return self._label()
+            case "index":
+                return self.index
+            case "text":
+                return reader.read(row, name).decode() if reader.has(row, name) else ""
+            case "mask":
+                return Image.open(io.BytesIO(reader.read(row, name)), formats=("PNG",))
+        meta = json.loads(reader.read(row, "meta"))
+        return meta["path"] if name == "path" else meta
+
+    def _label(self) -> Any:
+        index, ids = self.reader.index, self.reader.label_ids
+        if ids is None:
+            return index["label"].item(self.row)
+        start, count = index["label_start"].item(self.row), index["label_count"].item(self.row)
+        target = np.full(len(self.reader.manifest.classes), min(count, 0), np.float32)
+        target[ids[start : start + max(count, 0)]] = 1
+        return torch.from_numpy(target)

@@ -1,0 +1,166 @@
+"""Getting a batch from a worker to the training process without copying its images.
+
+Each worker keeps a few slabs of shared memory, because writing to fresh pages costs many times more
+than writing to used ones. A slab's first byte says whether it is lent out:
+
+    worker: takes a free slab, sets the byte, fills it, sends it
+    caller: gets tensors that are views of the slab
+    caller's process: clears the byte when the last of those views is gone
+
+So a batch that is kept is never overwritten. Once a caller keeps more batches than a worker has
+slabs for, the further ones are copied out on arrival, which bounds the slabs and open files.
+Nothing goes through /dev/shm.
+"""
+
+import io
+import mmap
+import os
+import pickle
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from loaders.memory import SharedBytes
+
+Bytes = NDArray[np.uint8]
+
+_ALIGNMENT = 64
+_HEADER = mmap.PAGESIZE
+_SMALL = 64 * 1024  # buffers below this travel in the message, so that kept labels hold no slab
+
+
+@dataclass(frozen=True)
+class _Loan:
+    slab: SharedBytes
+    copy_out: bool
+    ranges: list[tuple[int, int, int]]
+    """Each buffer's number in the pickle, start and size."""
+
+
+class Slabs:
+    """One worker's slabs. The caller may hold `limit` of them."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._slabs: list[SharedBytes] = []
+        self._reserved: SharedBytes | None = None
+
+    def reserve(self, size: int) -> Bytes:
+        """Memory for the images of the batch in hand, which `send` then need not copy."""
+        self._release_reserved()
+        self._reserved = self._take(size)
+        return self._reserved.array()[_HEADER : _HEADER + size]
+
+    def send(self, batch: object) -> "Parcel":
+        buffers: list[Bytes] = []
+
+        def in_band(buffer: pickle.PickleBuffer) -> bool:
+            data = np.frombuffer(buffer.raw(), np.uint8)
+            if len(data) >= _SMALL:
+                buffers.append(data)
+            return len(data) < _SMALL
+
+        message = io.BytesIO()
+        _TensorPickler(message, protocol=5, buffer_callback=in_band).dump(batch)
+        loose, loans = dict(enumerate(buffers)), []
+        if self._reserved is not None:
+            block = self._reserved.array()
+            ranges = [
+                (number, data.ctypes.data - block.ctypes.data, len(loose.pop(number)))
+                for number, data in enumerate(buffers)
+                if np.may_share_memory(data, block)
+            ]
+            if ranges:
+                loans.append(self._lend(self._reserved, ranges))
+                self._reserved = None
+            self._release_reserved()
+        if loose:
+            loans.append(self._copy_in(loose))
+        return Parcel(message.getvalue(), loans)
+
+    def _copy_in(self, buffers: dict[int, Bytes]) -> _Loan:
+        ranges, start = [], _HEADER
+        for number, data in buffers.items():
+            ranges.append((number, start, len(data)))
+            start += len(data) + -len(data) % _ALIGNMENT
+        slab = self._take(start - _HEADER)
+        block = slab.array()
+        for number, start, size in ranges:
+            block[start : start + size] = buffers[number]
+        return self._lend(slab, ranges)
+
+    def _take(self, size: int) -> SharedBytes:
+        free = [slab for slab in self._slabs if not slab.map[0]]
+        slab = next((slab for slab in free if len(slab.map) >= _HEADER + size), None)
+        if slab is None:
+            slab = SharedBytes.allocate(_HEADER + size)
+            if free:  # replacing one that is too small keeps batches of growing size from adding up
+                self._slabs[self._slabs.index(free[0])] = slab
+            else:
+                self._slabs.append(slab)
+        slab.map[0] = 1
+        return slab
+
+    def _lend(self, slab: SharedBytes, ranges: list[tuple[int, int, int]]) -> _Loan:
+        return _Loan(slab, self._slabs.index(slab) >= self._limit, ranges)
+
+    def _release_reserved(self) -> None:
+        if self._reserved is not None:
+            self._reserved.map[0] = 0
+            self._reserved = None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A batch on its way. It unpickles as the batch itself, so one dropped unseen frees its slabs."""
+
+    message: bytes
+    loans: list[_Loan]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _receive, (self.message, self.loans)
+
+
+def _receive(message: bytes, loans: list[_Loan]) -> Any:
+    buffers = {}
+    for loan in loans:
+        # Every view keeps the map alive, so the map's end is the end of the last view.
+        give_back = weakref.finalize(loan.slab.map, _clear_flag, os.dup(loan.slab.descriptor), os.getpid())
+        give_back.atexit = False
+        block = loan.slab.array()
+        for number, start, size in loan.ranges:
+            data = block[start : start + size]
+            buffers[number] = data.copy() if loan.copy_out else data
+    return pickle.loads(message, buffers=[buffers[number].data for number in sorted(buffers)])
+
+
+def _clear_flag(descriptor: int, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child that drops its copy of a batch has no say
+        os.pwrite(descriptor, b"\0", 0)
+    os.close(descriptor)
+
+
+class _TensorPickler(pickle.Pickler):
+    """Pickles tensors as NumPy arrays, whose memory can travel apart from the message."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if (
+            type(obj) is not torch.Tensor
+            or not obj.is_cpu
+            or obj.layout != torch.strided
+            or obj.requires_grad
+            or obj.is_quantized
+            or obj.is_nested
+            or not obj.numel()
+        ):
+            return NotImplemented
+        flat = obj.resolve_conj().contiguous().as_strided((obj.numel(),), (1,))
+        return _tensor, (flat.view(torch.uint8).numpy(), obj.dtype, obj.shape)
+
+
+def _tensor(data: Bytes, dtype: torch.dtype, shape: torch.Size) -> torch.Tensor:
+    return torch.from_numpy(data).view(dtype).view(shape)

@@ -1,0 +1,108 @@
+"""Looking through what the user passed as a dataset: `Subset`s, subclasses and other people's classes."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from torch.utils.data import ConcatDataset, Subset
+
+from loaders.dataset import ShardDataset
+from loaders.hashing import Integers, Keys
+from loaders.order import Strata
+from loaders.schedule import Step
+from loaders.stored import StoredSplit
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A map-style dataset, as the innermost one and the indices of it that are in use."""
+
+    base: Any
+    indices: Integers | None
+
+    @classmethod
+    def of(cls, dataset: Any) -> "View":
+        indices = None
+        while type(dataset) is Subset:
+            chosen = np.asarray(dataset.indices, np.int64)
+            indices = chosen if indices is None else chosen[indices]
+            dataset = dataset.dataset
+        return cls(dataset, indices)
+
+    def __len__(self) -> int:
+        return len(self.base if self.indices is None else self.indices)
+
+    @property
+    def stored(self) -> StoredSplit | None:
+        return self.base._stored if isinstance(self.base, ShardDataset) else None
+
+    @property
+    def has_records(self) -> bool:
+        """Whether samples may be built from records, bypassing `__getitem__`."""
+        return type(self.base).__getitem__ is ShardDataset.__getitem__
+
+    @property
+    def is_train(self) -> bool:
+        if isinstance(self.base, ConcatDataset):
+            return all(View.of(part).is_train for part in self.base.datasets)
+        return self.stored is not None and self.stored.split == "train"
+
+    @property
+    def identity(self) -> str:
+        if self.stored is not None:
+            name = self.stored.identity
+        elif isinstance(self.base, ConcatDataset):
+            name = " + ".join(View.of(part).identity for part in self.base.datasets)
+        else:
+            name = f"{type(self.base).__name__} of {len(self.base)}"
+        if self.indices is None:
+            return name
+        return f"{name} subset {hashlib.sha256(self.indices.astype('<i8').tobytes()).hexdigest()[:12]}"
+
+    def read(self, step: Step) -> tuple[Sequence[Any], Keys]:
+        indices, seeds = step.indices, step.seeds
+        if len(indices) == 0:
+            indices, seeds = np.zeros(1, np.int64), np.zeros(1, np.uint64)
+        chosen = (indices if self.indices is None else self.indices[indices]).tolist()
+        if self.has_records:
+            return [self.base._stored.record(index) for index in chosen], seeds
+        return [partial(self.base.__getitem__, index) for index in chosen], seeds
+
+    def strata(self, *, overlapping: bool) -> Strata:
+        """The samples by class. Those without any class form one more stratum.
+
+        A multi-label sample is in all of its classes if `overlapping`, or else in the rarest.
+        """
+        samples, classes = self._memberships()
+        if not len(samples):
+            raise ValueError(f"Sampling by class needs labels, and {self.base!r} has none.")
+        if not overlapping and (samples[1:] == samples[:-1]).any():
+            rarest_first = np.lexsort((np.bincount(classes)[classes], samples))
+            samples, firsts = np.unique(samples[rarest_first], return_index=True)
+            classes = classes[rarest_first[firsts]]
+        rest = np.flatnonzero(np.bincount(samples, minlength=len(self)) == 0)
+        return Strata.of(np.append(samples, rest), np.append(classes, np.full(len(rest), -1)))
+
+    def _memberships(self) -> tuple[Integers, Integers]:
+        if self.stored is not None:
+            samples, classes = self.stored.memberships()
+        elif isinstance(self.base, ConcatDataset):
+            parts = [View.of(part)._memberships() for part in self.base.datasets]
+            starts = [0, *self.base.cumulative_sizes]
+            samples = np.concatenate([part[0] + start for part, start in zip(parts, starts, strict=False)])
+            classes = np.concatenate([part[1] for part in parts])
+        else:
+            classes = np.asarray(getattr(self.base, "targets", ()), np.int64)
+            if classes.shape != (len(self.base),):
+                raise ValueError(f"Sampling by class needs {type(self.base).__name__}.targets, an id each.")
+            samples = np.arange(len(classes))
+        if self.indices is None:
+            return samples, classes
+        chosen = self.indices % len(self.base)
+        firsts = np.searchsorted(samples, chosen)
+        counts = np.searchsorted(samples, chosen, side="right") - firsts
+        pairs = np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        return np.repeat(np.arange(len(chosen)), counts), classes[pairs]
