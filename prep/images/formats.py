@@ -1,7 +1,7 @@
 """Tell what a file is from its first bytes.
 
-Content decides the format, never the name. Kinds that we recognise but do not decode are listed too, so that such a
-file ends as a rejected row that says what it is, and is not passed over as "not an image".
+Content decides the format, never the name. Kinds that we recognise but do not decode are listed too, so that
+such a file ends as a rejected row that says what it is, and is not passed over as "not an image".
 """
 
 import re
@@ -46,17 +46,24 @@ _KINDS = (
     _Kind("JPEG XR", rb"II\xbc\x01", "jxr wdp"),
     _Kind("Photoshop", rb"8BPS\0[\x01\x02]", "psd psb"),
     _Kind("OpenEXR", rb"v/1\x01", "exr"),
-    _Kind("Radiance HDR", rb"#\?(?:RADIANCE|RGBE)", ""),  # .hdr is also the text header of ENVI and Analyze data
+    _Kind(
+        "Radiance HDR", rb"#\?(?:RADIANCE|RGBE)", ""
+    ),  # .hdr is also the text header of ENVI and Analyze data
     _Kind("colour PFM", rb"PF\s+\d+\s+\d", ""),
     _Kind("PAM", rb"P7\n(?:#|WIDTH|HEIGHT)", "pam"),
     _Kind("QOI", rb"qoif", "qoi"),
     _Kind("DirectDraw", rb"DDS \x7c\0\0\0", "dds"),
-    _Kind("icon", rb"\0\0\x01\0[\x01-\x20]\0...\0[\0\x01]\0", ""),  # .ico files are folder litter more than data
+    _Kind(
+        "icon", rb"\0\0\x01\0[\x01-\x20]\0...\0[\0\x01]\0", ""
+    ),  # .ico files are folder litter more than data
     _Kind("SVG", rb"\s*<svg[\s>]", "svg"),
 )
 _SIGNATURES = [(re.compile(kind.signature, re.DOTALL), kind) for kind in _KINDS]
 
-IMAGE_SUFFIXES = frozenset(f".{suffix}" for kind in _KINDS for suffix in kind.suffixes.split()) | {".tga", ".pcx"}
+IMAGE_SUFFIXES = frozenset(f".{suffix}" for kind in _KINDS for suffix in kind.suffixes.split()) | {
+    ".tga",
+    ".pcx",
+}
 
 _IMPOSTORS = (
     (rb"version https://git-lfs", "a Git LFS pointer, not the image; run `git lfs pull`"),

@@ -12,7 +12,7 @@ Size = tuple[int, int]
 
 @dataclass(frozen=True)
 class PixelSettings:
-    """Everything that decides the stored pixels. The flags of the same names are documented in docs/pixels.md."""
+    """Everything that decides the stored pixels. docs/pixels.md describes the flags of the same names."""
 
     size: int = 256
     fit: Fit = "shorter"

@@ -1,41 +1,115 @@
-"""The steps from an original file to stored bytes."""
+"""The steps from an original file to stored bytes, ordered so that the costly ones see the fewest pixels.
 
-import io
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+header -> plan -> decode, reduced -> bytes, in bands -> resample -> sRGB -> upright -> pad -> encode
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import PIL
-from PIL import Image, ImageOps
+import simplejpeg
+from PIL import features
 
-from prep.images.formats import identify
+from prep.images.colour import conversion_for, to_srgb
+from prep.images.decode import open_source
+from prep.images.decode.source import Notes, Source
+from prep.images.encode import check_encodable, encode
+from prep.images.geometry import Plan, centre, make_plan, set_upright, turned
+from prep.images.masks import mask_orientation, prepare_mask
 from prep.images.model import PixelSettings, Prepared, Undecodable
+from prep.images.resample import PILLOW_IS_SIMD, resample, resampler_name
+from prep.images.samples import form_of, read_samples
+
+HUGE_PIXELS = 64_000_000
+_OVERSAMPLING = 2
+"""A JPEG is decoded at no less than twice the stored size. At one times, fine detail aliases visibly."""
+
+Exclusive = Callable[[], AbstractContextManager[object]]
 
 
 def imaging_build() -> str:
-    """The libraries that decide the stored bytes."""
-    return f"Pillow {PIL.__version__}"
+    """The libraries that decide the stored bytes, with their versions."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        heif = f"HEIF by pillow-heif {version('pillow-heif')}"
+    except PackageNotFoundError:
+        heif = "no HEIF"
+    pillow = f"{'pillow-simd' if PILLOW_IS_SIMD else 'Pillow'} {PIL.__version__}"
+    colour = (
+        f"littlecms {features.version('littlecms2')}"
+        if features.check_module("littlecms2")
+        else "no littlecms"
+    )
+    jpeg = f"JPEG by simplejpeg {simplejpeg.__version__}"
+    return f"{pillow}, resampling by {resampler_name()}, {jpeg}, {colour}, {heif}"
 
 
 def prepare(
-    data: bytes,
-    settings: PixelSettings,
-    *,
-    mask: bytes | None = None,
-    exclusive: Callable[[], AbstractContextManager[object]] = nullcontext,
+    data: bytes, settings: PixelSettings, *, mask: bytes | None = None, exclusive: Exclusive = nullcontext
 ) -> Prepared:
-    """Decode, turn upright, resize and encode one image, and its mask with the same geometry."""
-    kind = identify(data)
-    try:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
-    except (OSError, SyntaxError, ValueError) as error:
-        raise Undecodable(f"damaged {kind} file: {error}") from error
-    scale = min(1, settings.size / min(image.size)) if settings.size else 1
-    size = (round(image.width * scale), round(image.height * scale))
-    small, out = image.resize(size, Image.Resampling.LANCZOS), io.BytesIO()
-    small.info.clear()
-    small.save(out, settings.encode.replace("jpg", "jpeg"), quality=settings.quality)
+    """Make an image upright 8-bit sRGB of the asked size, and give its mask the same geometry.
+
+    `exclusive()` is entered while a huge image or mask is decoded, so a lock shared by all workers keeps
+    those to one at a time. Raises `Undecodable` if the image or the mask cannot be used. `MemoryError` says
+    nothing about the file, and passes through.
+    """
+    notes: Notes = []
+    source = open_source(data, notes, settings.max_pixels)
+    orientation = _orientation(source, settings)
+    plan = make_plan(turned(source.size, orientation), settings.size, settings.fit)
+    check_encodable(plan.canvas, settings.encode)
+
+    stored_mask = None
     if mask is not None:
-        mask_out = io.BytesIO()
-        Image.open(io.BytesIO(mask)).resize(size, Image.Resampling.NEAREST).save(mask_out, "PNG")
-        mask = mask_out.getvalue()
-    return Prepared(out.getvalue(), mask, *size, *image.size, kind in ("PNG", "BMP", "PNM"), None)
+        with _about_the_mask(notes) as mask_notes:
+            ids = open_source(mask, mask_notes, settings.max_pixels)
+            turn = mask_orientation(ids, _orientation(ids, settings), orientation, plan, mask_notes)
+            with _alone_if_huge(ids, 1, exclusive):
+                stored_mask = prepare_mask(ids, turn, plan, mask_notes)
+
+    reduction = 1
+    while reduction < source.max_reduction and 2 * reduction * _OVERSAMPLING <= plan.shrinkage:
+        reduction *= 2
+    with _alone_if_huge(source, reduction, exclusive):
+        image = _render(source, orientation, plan, reduction, settings, notes)
+    warning = "; ".join(dict.fromkeys(notes)) or None
+    return Prepared(image, stored_mask, *plan.canvas, *plan.original, source.lossless, warning)
+
+
+def _orientation(source: Source, settings: PixelSettings) -> int:
+    return 1 if settings.ignore_exif and source.orientation_is_exif else source.orientation
+
+
+def _alone_if_huge(source: Source, reduction: int, exclusive: Exclusive) -> AbstractContextManager[object]:
+    held = source.size[0] * source.size[1] // (reduction**2 if source.reduces_memory else 1)
+    return exclusive() if held > HUGE_PIXELS else nullcontext()
+
+
+@contextmanager
+def _about_the_mask(notes: Notes) -> Iterator[Notes]:
+    """Reasons and warnings end up in the image's row, so they must say that they concern its mask."""
+    mask_notes: Notes = []
+    try:
+        yield mask_notes
+    except Undecodable as error:
+        raise Undecodable(f"mask: {error}") from error
+    notes.extend(f"mask: {note}" for note in mask_notes)
+
+
+def _render(
+    source: Source, orientation: int, plan: Plan, reduction: int, settings: PixelSettings, notes: Notes
+) -> bytes:
+    form = form_of(source)
+    conversion = conversion_for(source.profile, form, notes)
+    untouched = settings.encode == "jpg" and plan.changes_nothing and orientation == 1 and conversion is None
+    if untouched and source.verbatim and (kept := source.verbatim()):
+        return kept
+
+    stored = plan.as_stored(orientation)
+    left, top, right, bottom = (edge / reduction for edge in stored.box)
+    bands = read_samples(source, reduction, settings.window, notes)
+    pixels = resample(bands, -(-source.size[1] // reduction), (left, top, right, bottom), stored.scaled)
+    pixels = to_srgb(pixels, form, conversion, settings.background, notes)
+    pixels = set_upright(pixels, orientation)
+    return encode(centre(pixels, plan.canvas, (*settings.background, 255)), settings.encode, settings.quality)

@@ -1,0 +1,111 @@
+"""Turn resampled pixels into opaque sRGB. Colour management is slow, so it comes after shrinking."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image, features
+
+from prep.images.decode.source import Band, Notes, spans
+from prep.images.samples import Form
+
+_SAME_LEVELS = 2
+"""sRGB profiles come in dozens of editions, which disagree by about this much."""
+_MODES = {"RGB ": "RGB", "GRAY": "L", "CMYK": "CMYK", "Lab ": "LAB"}
+
+_Transform = Callable[[Image.Image], Image.Image]
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """From pixels of one Pillow mode to sRGB."""
+
+    mode: str
+    apply: _Transform
+
+
+def conversion_for(profile: bytes | None, form: Form, notes: Notes) -> Conversion | None:
+    """What the profile calls for; None if it is sRGB, absent or unusable."""
+    if form == "LAB":  # Lab means the same everywhere.
+        profile = None
+    elif profile is None:
+        return None
+    conversion, note = _build(profile, form)
+    if note:
+        notes.append(note)
+    return conversion
+
+
+@lru_cache(maxsize=64)
+def _build(profile: bytes | None, form: Form) -> tuple[Conversion | None, str | None]:
+    if not features.check_module("littlecms2"):
+        return None, "this build of Pillow lacks littlecms, so the colours were not converted to sRGB"
+    from PIL import ImageCms
+
+    try:
+        origin = ImageCms.ImageCmsProfile(io.BytesIO(profile) if profile else ImageCms.createProfile("LAB"))
+        mode = _MODES.get(origin.profile.xcolor_space, "")
+        if mode not in (("CMYK",) if form == "CMYK" else ("LAB",) if profile is None else ("RGB", "L")):
+            return None, "the ICC profile is for another colour model and was ignored"
+        transform = ImageCms.buildTransform(origin, ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (OSError, ValueError, ImageCms.PyCMSError):
+        return None, "the ICC profile is damaged and was ignored"
+    if mode in ("RGB", "L"):
+        probe = _probe().convert(mode)
+        change = np.asarray(transform.apply(probe), np.int16) - np.asarray(probe.convert("RGB"))
+        if np.abs(change).max() <= _SAME_LEVELS:
+            return None, None
+    return Conversion(mode, transform.apply), None
+
+
+def _probe() -> Image.Image:
+    """Every grey, and a lattice of colours."""
+    levels = np.arange(0, 256, 51)
+    lattice = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
+    greys = np.arange(256).repeat(3).reshape(-1, 3)
+    return Image.fromarray(np.concatenate([lattice, greys]).astype(np.uint8)[None])
+
+
+def to_srgb(
+    pixels: Band, form: Form, conversion: Conversion | None, background: tuple[int, int, int], notes: Notes
+) -> Band:
+    """Convert, then composite on the background. The result has an unused fourth channel."""
+    if form == "RGB" and conversion is None:
+        return pixels
+    height, width = pixels.shape[:2]
+    if conversion and conversion.mode == "L" and form != "L" and (pixels[..., 0] != pixels[..., 1]).any():
+        notes.append("the ICC profile is for another colour model and was ignored")
+        conversion = None
+    result = np.empty((height, width, 4), np.uint8)
+    for top, bottom in spans((width, height)):
+        image = _convert(pixels[top:bottom], form, conversion, background)
+        result[top:bottom] = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8).reshape(-1, width, 4)
+    if (
+        form == "RGBa"
+        and pixels[..., 3].min() < 255
+        and all((result[..., c] == background[c]).all() for c in range(3))
+    ):
+        notes.append("nothing shows once the image is laid on the background; try another --background")
+    return result
+
+
+def _convert(
+    band: Band, form: Form, conversion: Conversion | None, background: tuple[int, int, int]
+) -> Image.Image:
+    size = band.shape[1], band.shape[0]
+    if form == "LAB":
+        image = Image.merge("LAB", [Image.fromarray(band[..., channel]) for channel in range(3)])
+    else:
+        image = Image.frombytes(form, size, band.tobytes(), "raw", "RGBX" if form == "RGB" else form)
+    alpha = None
+    if form == "RGBa":
+        image = image.convert("RGBA")
+        alpha = image.getchannel("A")
+    if conversion:
+        image = conversion.apply(image.convert(conversion.mode))
+    elif form == "LAB":
+        image = image.getchannel("L")
+    image = image.convert("RGB")
+    return image if alpha is None else Image.composite(image, Image.new("RGB", size, background), alpha)

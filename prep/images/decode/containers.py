@@ -1,0 +1,162 @@
+"""WebP, AVIF and HEIF: video codecs in containers that declare their length. Each is decoded whole.
+
+Their libraries refuse a file that is shorter than it says, even if all that is missing is metadata. So we
+fill the gap in two different ways and decode both: whatever comes out the same did not depend on the missing
+bytes.
+"""
+
+import io
+import re
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+from PIL import Image, ImageFile, features
+
+from prep.images.decode.pillow import bands_of, decoding, mode_of, overridden
+from prep.images.decode.source import (
+    LACKS_END,
+    Band,
+    Notes,
+    Source,
+    cut_short,
+    note_colour_codes,
+    spare_pixels,
+)
+from prep.images.decode.tags import exif_orientation
+from prep.images.model import Undecodable
+
+_WEBP_PICTURES = (b"VP8 ", b"VP8L", b"ANMF")
+_GAP_LIMIT = 1 << 16
+
+
+@dataclass(frozen=True)
+class _Codec:
+    kind: str
+    open: Callable[[io.BytesIO], ImageFile.ImageFile]
+    one_thread: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Every core already has a worker."""
+
+
+def open_webp(data: bytes, notes: Notes, max_pixels: int) -> Source:
+    """Read the header of a WebP file."""
+    from PIL import WebPImagePlugin
+
+    _require("WebP")
+    declared = 8 + int.from_bytes(data[4:8], "little")
+    position, picture, gap = 12, None, 0
+    while position + 8 <= min(declared, len(data)):
+        name, length = struct.unpack_from("<4sI", data, position)
+        end = position + 8 + length + length % 2
+        if end > len(data) and picture is not None:
+            break
+        if picture is None and name in _WEBP_PICTURES:
+            picture, gap = position, max(0, end - len(data))
+        position = end
+    if picture is None:
+        raise cut_short("WebP")
+    lossless = b"VP8L" in (
+        data[picture : picture + 4],
+        data[picture + 24 : picture + 28],
+    )  # Or inside a frame.
+    if declared > len(data):
+        notes.append(LACKS_END)
+        data = b"RIFF" + struct.pack("<I", min(position, 2**32 - 1) - 8) + data[8:position]
+    return _open(
+        _Codec("WebP", WebPImagePlugin.WebPImageFile), data, gap, notes, max_pixels, lossless=lossless
+    )
+
+
+def open_avif(data: bytes, notes: Notes, max_pixels: int) -> Source:
+    """Read the header of an AVIF file."""
+    _require("AVIF")
+    from PIL import AvifImagePlugin
+
+    codec = _Codec(
+        "AVIF", AvifImagePlugin.AvifImageFile, lambda: overridden(AvifImagePlugin, "DEFAULT_MAX_THREADS", 1)
+    )
+    return _open(codec, data, _gap_in_boxes(data), notes, max_pixels, lossless=False)
+
+
+def open_heif(data: bytes, notes: Notes, max_pixels: int) -> Source:
+    """Read the header of a HEIC or HEIF file, without registering a plugin in the host's Pillow."""
+    try:
+        import pillow_heif
+    except ImportError as error:
+        raise Undecodable("HEIC files need the heif extra: pip install 'shardprep[heif]'") from error
+    codec = _Codec(
+        "HEIF", pillow_heif.HeifImageFile, lambda: overridden(pillow_heif.options, "DECODE_THREADS", 1)
+    )
+    return _open(codec, data, _gap_in_boxes(data), notes, max_pixels, lossless=False)
+
+
+def _require(kind: str) -> None:
+    if kind.lower() not in features.get_supported_modules():
+        raise Undecodable(
+            f"this build of Pillow cannot read {kind}; install one that can, such as the wheel on PyPI"
+        )
+
+
+def _gap_in_boxes(data: bytes) -> int:
+    """How many bytes the media box of an ISO media file lacks."""
+    position = 0
+    while position + 16 <= len(data):
+        length, name, long_length = struct.unpack_from(">I4sQ", data, position)
+        length = long_length if length == 1 else length
+        if length < 8:
+            break
+        position += length
+        if position > len(data) and name == b"mdat":
+            return int(position) - len(data)
+    return 0
+
+
+def _open(codec: _Codec, data: bytes, gap: int, notes: Notes, max_pixels: int, *, lossless: bool) -> Source:
+    if gap > max(_GAP_LIMIT, len(data) * 16):
+        raise cut_short(codec.kind)
+
+    def opened(filler: bytes, *, load: bool) -> Image.Image:
+        try:
+            with decoding(codec.kind, max_pixels), codec.one_thread():
+                image = codec.open(io.BytesIO(data + filler * gap))
+                if load:
+                    image.load()
+        except Undecodable as error:
+            if gap:
+                raise cut_short(codec.kind) from error
+            raise
+        return image
+
+    def read(_: int) -> Iterator[Band]:
+        image = opened(b"\0", load=True)
+        if gap:
+            pairs = zip(bands_of(image), bands_of(opened(b"\x55", load=True)), strict=True)
+            if sum(int((one != other).any(axis=2).sum()) for one, other in pairs) > spare_pixels(image.size):
+                raise cut_short(codec.kind)
+            notes.append(LACKS_END)
+        if (image.size, image.mode) != (header.size, header.mode):
+            raise Undecodable(
+                f"the {codec.kind} file's picture does not match its header; convert it to PNG or JPEG"
+            )
+        return bands_of(image)
+
+    header = opened(b"\0", load=False)
+    profile = header.info.get("icc_profile") or None
+    if (
+        codec.kind != "WebP"
+        and not profile
+        and (codes := re.search(rb"colrnclx\0(.)\0(.)", data[:_GAP_LIMIT], re.DOTALL))
+    ):
+        note_colour_codes(codes[1] + codes[2], notes)
+    return Source(
+        header.size,
+        mode_of(header),
+        read,
+        lossless=lossless,
+        # libheif has turned the picture already. Pillow reports an AVIF container's turn as EXIF.
+        orientation=1 if codec.kind == "HEIF" else exif_orientation(header.info.get("exif"), notes),
+        orientation_is_exif=codec.kind == "WebP",
+        profile=profile,
+        full_scale=65535 if header.mode == "I;16" else 255,
+    )

@@ -1,0 +1,154 @@
+"""The structure of a JPEG file.
+
+A JPEG is a run of segments, each led by a marker. Application segments and comments hold the metadata; the
+others hold tables, the frame header and scans. A scan is a short header followed by coded data of no declared
+length, which ends at the next marker. A sequential file usually has one scan, and a progressive one about
+ten.
+"""
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from prep.images.decode.source import cut_short, damaged
+from prep.images.model import Size, Undecodable
+
+START, END = b"\xff\xd8", b"\xff\xd9"
+JFIF = b"\xff\xe0\0\x10JFIF\0\x01\x01\0\0\x01\0\x01\0\0"
+HUFFMAN_TABLE, SCAN, _EOI = 0xC4, 0xDA, 0xD9
+_APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
+_FRAMES = frozenset(range(0xC0, 0xD0)) - {HUFFMAN_TABLE, 0xC8, 0xCC}
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # Restart markers belong to the coded data around them.
+
+
+class Segment(NamedTuple):
+    """Where a segment lies. For a scan, the coded data follows `end`."""
+
+    marker: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a JPEG says before its first scan."""
+
+    size: Size
+    frame: int
+    """The frame's marker, which tells the coding process."""
+    components: bytes
+    """Their ids."""
+    block: Size
+    """The pixels in a unit of coded data."""
+    single_scan: bool
+    exif: bytes | None
+    profile: bytes | None
+    colour_hint: bytes
+    """Segments, free of other metadata, from which a decoder tells YCbCr from RGB and YCCK from CMYK."""
+
+    @property
+    def progressive(self) -> bool:
+        """Whether scans refine the whole picture in turn."""
+        return self.frame & 3 == 2
+
+    @property
+    def lossless(self) -> bool:
+        """Whether this is the predictive process, which cannot decode at a reduced scale."""
+        return self.frame & 3 == 3
+
+    @property
+    def huffman_coded(self) -> bool:
+        """Whether this is one of the three processes that all decoders implement."""
+        return self.frame <= 0xC2
+
+
+def segments(data: bytes) -> Iterator[Segment]:
+    """Each whole segment up to and including the end marker, passing over stray bytes as decoders do."""
+    position = len(START)
+    while found := _MARKER.search(data, position):
+        start = found.start()
+        marker = data[start + 1]
+        if marker == _EOI:
+            yield Segment(marker, start, start + 2)
+            return
+        position = start + 2 + max(2, int.from_bytes(data[start + 2 : start + 4]))
+        if position > len(data):
+            return
+        yield Segment(marker, start, position)
+
+
+def read_header(data: bytes) -> Header:
+    """Read as far as the first scan."""
+    frame, exif, jfif, adobe = None, None, b"", b""
+    profile_parts = []
+    for marker, start, end in segments(data):
+        if marker == SCAN:
+            break
+        body = start + 4
+        if marker in _FRAMES:
+            frame = marker, data[body:end]
+        elif marker == _APP1 and exif is None and data.startswith(b"Exif\0", body):
+            exif = data[body:end]
+        elif marker == _APP2 and data.startswith(b"ICC_PROFILE\0", body):
+            profile_parts.append(data[body + 12 : end])
+        elif marker == _APP0 and data.startswith(b"JFIF\0", body):
+            jfif = JFIF
+        elif (
+            marker == _APP14 and data.startswith(b"Adobe", body) and end - body >= 12 and data[body + 11] <= 2
+        ):
+            adobe = b"\xff\xee\0\x0e" + data[body : body + 12]
+    else:
+        raise cut_short("JPEG")
+    if frame is None or len(frame[1]) < 9 or len(frame[1]) != 6 + 3 * frame[1][5]:
+        raise damaged("JPEG", "it has no valid frame header")
+    process, fields = frame
+    bits, height, width, count = struct.unpack_from(">BHHB", fields)
+    if bits != 8 or count not in (1, 3, 4):
+        raise Undecodable(
+            f"JPEG files with {count} channels of {bits} bits are not read; convert it to PNG or TIFF"
+        )
+    sampling = fields[7::3] if count > 1 else b"\x11"
+    block = 8 * max(1, *(both >> 4 for both in sampling)), 8 * max(1, *(both & 15 for both in sampling))
+    single_scan = process & 3 != 2 and data[start + 4 : start + 5] == bytes([count])
+    profile = b"".join(part[2:] for part in sorted(profile_parts)) or None  # Each part leads with its number.
+    return Header((width, height), process, fields[6::3], block, single_scan, exif, profile, jfif + adobe)
+
+
+@dataclass(frozen=True)
+class Body:
+    """The segments that decide the pixels, in order. Each scan is joined to its coded data."""
+
+    parts: list[bytes]
+    ended: bool
+    """Whether the file has its end marker."""
+
+    def has_every_scan(self, header: Header) -> bool:
+        """Whether a scan was at least begun for the last bit of every coefficient of every component."""
+        lacking = {(component, term) for component in header.components for term in range(64)}
+        for part in self.parts:
+            if part[1] == SCAN and len(part) > 4 and len(part) >= (length := 8 + 2 * part[4]):
+                first, last, bits = part[length - 3 : length] if header.progressive else (0, 63, 0)
+                if bits & 15 == 0:
+                    lacking -= {
+                        (c, term) for c in part[5 : length - 3 : 2] for term in range(first, last + 1)
+                    }
+        return not lacking
+
+
+def read_body(data: bytes, header: Header) -> Body:
+    """Leave out the metadata, stray bytes between segments, and whatever follows the end marker."""
+    found = list(segments(data))
+    parts = []
+    for (marker, start, end), following in zip(
+        found, [*(each.start for each in found[1:]), len(data)], strict=True
+    ):
+        if marker == SCAN:
+            scan = data[start:end]
+            if not header.progressive and not header.lossless:
+                scan = scan[:-3] + b"\0\x3f\0"  # These have one legal value, yet some phones write zeros.
+            parts.append(scan + data[end:following].rstrip(b"\xff"))
+        elif marker < _APP0 and marker != _EOI:
+            parts.append(data[start:end])
+    return Body(parts, found[-1].marker == _EOI)

@@ -1,0 +1,108 @@
+"""The one shape in which every decoder hands over a picture.
+
+Opening a file reads only its header and gives a `Source`. Its pixels come later, top to bottom in bands of
+whole rows, with the values and the orientation that the file holds. Whoever consumes them never needs the
+whole picture.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prep.images.model import Size, Undecodable
+
+Band = NDArray[Any]
+"""Rows x columns x channels. RGB may carry a fourth channel that means nothing."""
+
+Mode = Literal["L", "LA", "P", "RGB", "RGBA", "RGBa", "CMYK", "LAB"]
+"""As in Pillow: `P` indexes a palette, and `RGBa` is already multiplied by its alpha."""
+
+Notes = list[str]
+"""Warnings about one file, gathered along the way."""
+
+BAND_PIXELS = 1 << 20
+STREAMED_PIXELS = 1 << 24
+"""Above this, a format that can be decoded piece by piece is, though that is a little slower."""
+
+LACKS_END = "the file lacks its last bytes"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A picture whose header has been read."""
+
+    size: Size
+    """As stored, before `orientation` is applied."""
+    mode: Mode
+    read: Callable[[int], Iterator[Band]]
+    """Decodes afresh, with the sides divided (rounding up) by a power of two up to `max_reduction`."""
+    lossless: bool
+    orientation: int = 1
+    """1 to 8, as in EXIF."""
+    orientation_is_exif: bool = True
+    profile: bytes | None = None
+    full_scale: float = 255
+    """The sample value that stands for white."""
+    white_is_zero: bool = False
+    palette: NDArray[np.uint8] | None = None
+    """RGBA entries."""
+    transparent: tuple[int, ...] | None = None
+    """The one colour, if any, that stands for transparency."""
+    max_reduction: int = 1
+    reduces_memory: bool = False
+    """Whether a reduced read needs no more memory than the pixels that it gives."""
+    verbatim: Callable[[], bytes | None] | None = None
+    """Gives the file less its metadata, if it is a sound JPEG that every decoder reads alike."""
+
+
+def band_height(width: int) -> int:
+    """The rows in a band."""
+    return max(1, BAND_PIXELS // width)
+
+
+def spans(size: Size) -> Iterator[tuple[int, int]]:
+    """The top and bottom of each band."""
+    width, height = size
+    step = band_height(width)
+    return ((top, min(top + step, height)) for top in range(0, height, step))
+
+
+def grey_palette(levels: int) -> NDArray[np.uint8]:
+    """Equal steps from black to white."""
+    palette = np.full((levels, 4), 255, np.uint8)
+    palette[:, :3] = np.linspace(0, 255, levels).round()[:, None]
+    return palette
+
+
+def spare_rows(height: int) -> int:
+    """How many rows a cut may touch and go unseen: the row in which it falls, or one in 200."""
+    return max(1, height // 200) if height >= 8 else 0
+
+
+def spare_pixels(size: Size) -> int:
+    """The same for formats that code blocks: four of 16 x 16 pixels or 1%, but never over a quarter."""
+    pixels = size[0] * size[1]
+    return min(max(4 * 16 * 16, pixels // 100), pixels // 4)
+
+
+def cut_short(kind: str) -> Undecodable:
+    """The error for a file that lacks part of its picture."""
+    return Undecodable(
+        f"the {kind} file is truncated and part of the picture is lost; copy or download it again"
+    )
+
+
+def damaged(kind: str, cause: object) -> Undecodable:
+    """The error for a file that contradicts its format."""
+    return Undecodable(f"the {kind} file is damaged ({cause}); replace it with a sound copy")
+
+
+def note_colour_codes(codes: bytes, notes: Notes) -> None:
+    """Warn if the primaries or the curve that a file names by number (ITU-T H.273) are far from sRGB's."""
+    if len(codes) >= 2 and (codes[0] not in (0, 1, 2, 5, 6, 7) or codes[1] in (8, 16, 18)):
+        notes.append(
+            "the image is HDR or wide-gamut and has no ICC profile, so its colours were not converted"
+        )

@@ -1,0 +1,81 @@
+"""Give a segmentation mask its image's geometry, and change nothing else.
+
+A mask's samples are ids, so they are only ever picked (nearest neighbour), never averaged, scaled or
+colour-managed.
+"""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from prep.images.decode.source import Band, Notes, Source
+from prep.images.geometry import Plan, centre, set_upright, turned
+from prep.images.model import Undecodable
+
+_PADDING_ID = 0
+
+
+def mask_orientation(mask: Source, own: int, images: int, plan: Plan, notes: Notes) -> int:
+    """How the mask must be turned, given its own orientation and its image's.
+
+    Some annotation tools draw on the picture as stored, and some on the upright one. Only the shape can tell
+    which.
+    """
+    candidates = [own] if own != 1 or images == 1 else [images, 1]
+    fitting = [orientation for orientation in candidates if turned(mask.size, orientation) == plan.original]
+    if not fitting:
+        (width, height), wanted = turned(mask.size, own), plan.original
+        raise Undecodable(
+            f"it is {width}x{height}, but its image is {wanted[0]}x{wanted[1]}; save both at one size"
+        )
+    if len(fitting) > 1:
+        notes.append(
+            f"its image has EXIF orientation {images} and the mask's shape fits either way, so it was turned"
+            " with the image; if it was drawn on the upright image, save that image upright"
+        )
+    return fitting[0]
+
+
+def prepare_mask(mask: Source, orientation: int, plan: Plan, notes: Notes) -> bytes:
+    """The mask as a PNG of the plan's size."""
+    if mask.mode not in ("L", "LA", "P", "RGB", "RGBA"):
+        raise Undecodable(f"{mask.mode} pixels are not class ids; save it as a grey, palette or RGB PNG")
+    if not mask.lossless:
+        notes.append("its format is lossy, so it may hold ids that nobody drew")
+    columns, rows = plan.nearest(orientation)
+    picked, top = [], 0
+    for band in mask.read(1):
+        first, last = np.searchsorted(rows, (top, top + len(band)))
+        picked.append(band.take(rows[first:last] - top, axis=0).take(columns, axis=1)[..., : len(mask.mode)])
+        top += len(band)
+    ids = _as_ids(np.concatenate(picked), mask)
+    return _encode(centre(set_upright(ids, orientation), plan.canvas, _PADDING_ID), mask)
+
+
+def _as_ids(samples: Band, mask: Source) -> Band:
+    if samples.dtype == np.uint8:
+        return samples
+    if mask.mode != "L":
+        raise Undecodable("a mask with several channels may have only 8 bits in each; save it as 16-bit grey")
+    with np.errstate(invalid="ignore"):
+        ids = samples.astype(np.uint16)
+    if not np.array_equal(ids, samples):
+        raise Undecodable("its values are not all whole numbers from 0 to 65535, which is what PNG holds")
+    return ids
+
+
+def _encode(ids: Band, mask: Source) -> bytes:
+    image = Image.fromarray(ids[..., 0] if ids.shape[2] == 1 else ids)
+    options: dict[str, object] = {}
+    if mask.palette is not None:
+        # Pillow stores only as many bits as the palette needs, which would cut the ids that lie beyond it.
+        palette = np.pad(mask.palette[:, :3], ((0, max(0, int(ids.max()) + 1 - len(mask.palette))), (0, 0)))
+        image.putpalette(palette.tobytes())
+        if mask.palette[:, 3].min() < 255:
+            options["transparency"] = mask.palette[:, 3].tobytes()
+    if mask.transparent is not None:
+        options["transparency"] = mask.transparent if mask.mode == "RGB" else mask.transparent[0]
+    out = io.BytesIO()
+    image.save(out, "PNG", **options)
+    return out.getvalue()
