@@ -67,6 +67,11 @@ class Manifest:
         return found
 
 
+def is_own_name(name: str) -> bool:
+    """Whether a name read from disk stays inside the dataset, and so is safe to open or delete."""
+    return _OWN_FILE.fullmatch(name) is not None
+
+
 def write_manifest(root: Path, manifest: Manifest) -> None:
     content = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(manifest)}
     write_json(root / MANIFEST, {**content, "checksum": fingerprint(content)})
@@ -91,8 +96,7 @@ def read_manifest(root: Path) -> Manifest:
     if content.pop("checksum", None) != fingerprint(content):
         raise ShardError(f"{path} was edited or damaged; copy or write the dataset again.")
     manifest = _parse(content)
-    # The names are opened, and deleted when the dataset is replaced.
-    if strays := [file.name for file in manifest.files() if not _OWN_FILE.fullmatch(file.name)]:
+    if strays := [file.name for file in manifest.files() if not is_own_name(file.name)]:
         raise ShardError(f"{path} lists {strays[0]!r}, outside the dataset; write the dataset again.")
     return manifest
 

@@ -68,7 +68,7 @@ class SplitReader:
         return data
 
     def shard_path(self, sample: int) -> Path:
-        return self.root / self.split.shards[self._shards.item(sample)].name
+        return self.root / self.split.shards[int(self._shards[sample])].name
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("root", "manifest", "name", "split")}

@@ -1,7 +1,7 @@
 """The workspace: stage records, tables and parts. Start reading at `prep.workspace.store`.
 
-Resize's record has these `details`: `classes` (names in id order), `multi_label`, `text_kind` (`caption`,
-`boxes` or None) and `kept_columns`. Its `settings` hold the fields of `PixelSettings`.
+The `details` of resize's record are the fields of `prep.sources.scan.Facts`. Its `settings`
+hold the fields of `PixelSettings`.
 """
 
 from prep.workspace.parts import PartReader

@@ -17,8 +17,12 @@ def placements(workspace: Workspace, columns: Sequence[str] | None = None) -> pa
 
 
 def class_order(workspace: Workspace, present: Sequence[str]) -> list[str]:
-    """Class names by id: those already published, gone or not, then the new ones in the order given."""
-    return list(dict.fromkeys([*_read(workspace)["classes"], *present]))
+    """Class names by id: those already published, gone or not, then the new ones in the order given.
+
+    If not one published class is left, the labels are of another kind altogether and start afresh.
+    """
+    published = _read(workspace)["classes"]
+    return list(present if set(published).isdisjoint(present) else dict.fromkeys([*published, *present]))
 
 
 def forget_class_ids(workspace: Workspace) -> None:

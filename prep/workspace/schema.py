@@ -41,7 +41,7 @@ STORED = pa.schema(
         ("lossless", pa.bool_()),  # of the original's coding
         ("width", pa.int32()),
         ("height", pa.int32()),
-        ("part", pa.string()),  # the part may also hold images that no row names any longer
+        ("part", pa.string()),  # identical files may share one stored image, and a part may hold unused ones
         ("offset", pa.int64()),
         ("length", pa.int64()),
         ("checksum", pa.uint64()),  # XXH3-64 of the stored bytes

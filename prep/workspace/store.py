@@ -34,8 +34,8 @@ from prep.format.files import (
     replacing,
     write_json,
 )
+from prep.locks import file_lock
 from prep.wording import some
-from prep.workspace.locks import file_lock
 
 FORMAT = "shardprep-workspace"
 VERSION = 1
@@ -186,6 +186,12 @@ class Workspace:
                 path.unlink()
         remove_temporaries(folder)
         return record
+
+    def forget(self, stage: Stage) -> None:
+        """Leave the workspace as if the stage had never run."""
+        with self.locked():
+            (self.root / f"{stage}.json").unlink(missing_ok=True)
+            self._unfinished_marker(stage).unlink(missing_ok=True)
 
     def _inputs(self, stage: Stage) -> dict[str, str | None]:
         records = {earlier: self.last(earlier) for earlier in STAGES[: STAGES.index(stage)]}

@@ -1,0 +1,47 @@
+"""Click parameters from an options class."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from prep.options.base import Declared, Options
+
+JSON_FLAG = click.Option(["--json", "as_json"], is_flag=True, help="Print the summary as one JSON object.")
+
+
+def parameters(fields: Iterable[Declared]) -> list[click.Parameter]:
+    return [_argument(field) if field.positional else _option(field) for field in fields]
+
+
+def help_texts(options: type[Options]) -> dict[str, Any]:
+    """A command's `help` and `epilog`. The examples go last, and are not rewrapped."""
+    text, _, examples = inspect.cleandoc(options.__doc__ or "").partition("Examples:")
+    return {"help": text, "epilog": f"\b\nExamples:{examples}"}
+
+
+def given(context: click.Context, values: dict[str, Any]) -> dict[str, Any]:
+    """The values that the user typed. The rest are left to the options class, or to a recipe."""
+    default = click.core.ParameterSource.DEFAULT
+    return {name: value for name, value in values.items() if context.get_parameter_source(name) != default}
+
+
+def _argument(field: Declared) -> click.Argument:
+    return click.Argument([field.name], metavar=field.flag.metavar)
+
+
+def _option(field: Declared) -> click.Option:
+    names = [field.spelling, field.name]
+    if field.kind is bool:
+        return click.Option(names, is_flag=True, help=field.flag.help)
+    has_default = field.default not in (None, ())
+    return click.Option(
+        names,
+        type=click.Choice(field.choices) if field.choices else field.kind,
+        multiple=field.repeatable,
+        default=field.default if has_default else None,
+        show_default=has_default,
+        metavar=field.flag.metavar,
+        help=field.flag.help + ("  [repeatable]" if field.repeatable else ""),
+    )

@@ -1,0 +1,55 @@
+"""What the commands print. File names and labels are other people's text, and must stay text."""
+
+import csv
+import dataclasses
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from prep.options.base import Summary
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_FORMULA = re.compile(r"[=+\-@\t\r]")
+_NEGATIVE_NUMBER = re.compile(r"-\d+(?:\.\d+)?")
+
+
+class NoticeHandler(logging.Handler):
+    """Prints notices on stderr, clear of any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(harmless(prefix + record.getMessage()), file=sys.stderr)
+
+
+def harmless(text: str) -> str:
+    """Text with whatever could drive a terminal spelled out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_summary(summary: Summary, as_json: bool) -> None:
+    assert dataclasses.is_dataclass(summary)
+    print(json.dumps(dataclasses.asdict(summary)) if as_json else harmless("\n".join(summary.lines())))
+
+
+def print_jsonl(rows: Iterable[dict[str, Any]]) -> None:
+    sys.stdout.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def print_csv(fields: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(fields)
+    writer.writerows([_cell(row[field]) for field in fields] for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list):
+        value = "|".join(value)
+    if not isinstance(value, str):
+        return value
+    is_formula = _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value)
+    return harmless("'" + value if is_formula else value)

@@ -1,0 +1,39 @@
+"""The options of the commands that only look: `prep list` and `prep verify`."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Literal
+
+from prep.options.base import AnyPath, Flag, Options, Workers
+
+
+@dataclass(frozen=True)
+class ListOptions(Options):
+    """Print one row per input image of WORK: its status, and the reason if it is not kept.
+
+    In CSV, text that a spreadsheet would take for a formula begins with an apostrophe, and several labels
+    are joined by |. JSON Lines has every value exactly.
+
+    Examples:
+      prep list work/ > rows.csv
+      prep list work/ --format jsonl | jq 'select(.status == "rejected")'
+    """
+
+    work: Annotated[AnyPath, Flag(metavar="WORK")]
+    _: KW_ONLY
+    format: Annotated[Literal["csv", "jsonl"], Flag("How to print the rows.")] = "csv"
+
+
+@dataclass(frozen=True)
+class VerifyOptions(Options):
+    """Check every byte of the dataset OUT against its manifest, and that no group spans splits.
+
+    The exit status is 1 if anything is wrong.
+
+    Examples:
+      prep verify data/
+      prep verify data/ --json
+    """
+
+    out: Annotated[AnyPath, Flag(metavar="OUT")]
+    _: KW_ONLY
+    workers: Workers = None

@@ -1,0 +1,123 @@
+"""What the folders of a source mean: wrapping, splits and classes.
+
+Folders are read from the top:
+
+    pets/            one folder that holds everything only wraps it
+      train/         split folders, if there are any
+        images/      a lone folder with such a name only wraps its split
+          cat/       the class
+            indoor/  anything deeper is just a place
+
+The rules look at distinct folders, never at files, so they cost nothing on a large source.
+"""
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from prep.sources.splits import split_name
+from prep.wording import some
+
+Names = tuple[str, ...]
+
+IMAGE_FOLDERS = frozenset({"data", "image", "images", "img", "imgs", "jpegimages"})
+
+log = logging.getLogger(__name__)
+
+
+class Meaning(NamedTuple):
+    split: str | None
+    label: str | None
+    folder: str
+    """The folder's path less its wrapping and split folders."""
+
+
+def split_in(name: str) -> str | None:
+    """The split that a longer name mentions once, as `train_images` and `val-000012` do."""
+    found = {split for word in re.findall(r"[A-Za-z]+", name) if (split := split_name(word))}
+    return found.pop() if len(found) == 1 else None
+
+
+def read_layout(
+    folders: Mapping[str, Names], *, split: str | None = None, classes: Collection[str] = ()
+) -> dict[str, Meaning]:
+    """The meaning of each folder that holds images, given the names on the way to it.
+
+    A source that is one `split` as a whole has no split folders, and `classes` are known not to be wrapping.
+    """
+    rests = dict(folders)
+    while (wrapper := _lone_folder(rests.values())) and wrapper not in classes:
+        if split is None and split_name(wrapper) and not _split_folders(r[1:] for r in rests.values()):
+            break
+        rests = {folder: rest[1:] for folder, rest in rests.items()}
+    if split is not None:
+        return {folder: _meaning(split, rest) for folder, rest in rests.items()}
+
+    if _classes_hold_splits(rests.values()):
+        rests = {folder: (rest[1], rest[0], *rest[2:]) for folder, rest in rests.items()}
+    splits = _split_folders(rests.values())
+    tops = sorted({rest[0] for rest in rests.values() if rest})
+    if not splits:
+        if {"train"} < {split_in(top) for top in tops} - {None}:
+            log.warning(
+                "The folders %s are taken for classes; if they are splits, give the train folder as SRC and "
+                "the others as --val and --test.",
+                some(top for top in tops if split_in(top)),
+            )
+        return {folder: _meaning(None, rest) for folder, rest in rests.items()}
+
+    if strays := [top for top in tops if top not in splits]:
+        log.warning(
+            "Beside the split folders, %s belongs to no split; --exclude leaves it out.", some(strays)
+        )
+    below: dict[str, dict[str, Names]] = {}
+    for folder, rest in rests.items():
+        below.setdefault(rest[0] if rest else "", {})[folder] = rest[1:]
+    meanings: dict[str, Meaning] = {}
+    for top, inner in below.items():
+        while (wrapper := _lone_folder(inner.values())) and _wraps_split(wrapper, top, splits, below):
+            inner = {folder: rest[1:] for folder, rest in inner.items()}
+        meanings |= {folder: _meaning(splits.get(top), rest) for folder, rest in inner.items()}
+    return meanings
+
+
+def _meaning(split: str | None, rest: Names) -> Meaning:
+    return Meaning(split, rest[0] if rest else None, "/".join(rest))
+
+
+def _lone_folder(rests: Collection[Names]) -> str | None:
+    """The one folder at this level, unless both it and the level hold images, as a lone class would."""
+    tops = {rest[0] for rest in rests if rest}
+    if len(tops) != 1:
+        return None
+    top = tops.pop()
+    return None if () in rests and (top,) in rests else top
+
+
+def _split_folders(rests: Iterable[Names]) -> dict[str, str]:
+    """The folders at this level that are splits. One `train` among other folders is a class of vehicles."""
+    tops = {rest[0] for rest in rests if rest}
+    exact = {top: split for top in tops if (split := split_name(top))}
+    loose = {top: split for top in tops if (split := split_in(top))}
+    if len(loose) == len(tops) and len(set(loose.values())) > 1:
+        return loose
+    return exact if len(exact) == len(tops) or len(set(exact.values())) > 1 else {}
+
+
+def _classes_hold_splits(rests: Collection[Names]) -> bool:
+    """Whether the tree is `cat/train/`, `cat/test/`, `dog/train/`..."""
+    seconds = {split_name(rest[1]) if len(rest) > 1 else None for rest in rests}
+    return None not in seconds and len(seconds) > 1 and not _split_folders(rests)
+
+
+def _wraps_split(
+    name: str, top: str, splits: Mapping[str, str], below: Mapping[str, Mapping[str, Names]]
+) -> bool:
+    """Whether a split's lone folder is `train/images` or `train/train`, rather than its only class."""
+    is_class_elsewhere = any(
+        len(names := {rest[0] for rest in inner.values() if rest}) > 1 and name in names
+        for inner in below.values()
+    )
+    repeats = name == top or (top in splits and split_in(name) == splits[top])
+    return (name.lower() in IMAGE_FOLDERS or repeats) and not is_class_elsewhere

@@ -1,0 +1,134 @@
+"""The small files that describe one image each: captions, JSON, WebDataset classes and YOLO boxes."""
+
+import codecs
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from prep.errors import PrepError
+from prep.sources.entries import DANGLING, DamagedMember, Entry, read_entry
+from prep.sources.listing import Listing
+
+MOST_BYTES = 64 << 20
+MOST_COLUMNS = 500
+MOST_CLASS_ID = 1_000_000
+
+_SUFFIXES = (".txt", ".json", ".cls")
+_NUMBER = r"-?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_BOX_LINE = re.compile(rf"\s*\d+(?:\.0*)?(?:\s+{_NUMBER}){{4,}}\s*")
+_IMAGES_FOLDER = re.compile(r"(.*(?:^|/))images(/.*)", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass
+class Sidecars:
+    """What the sidecars say, by the image's path."""
+
+    texts: dict[str, str] = field(default_factory=dict)
+    class_ids: dict[str, int] = field(default_factory=dict)
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By column, then by path."""
+    warnings: dict[str, str] = field(default_factory=dict)
+    used: set[str] = field(default_factory=set)
+    """The paths of the sidecars themselves."""
+    from_labels_tree: bool = False
+    """Whether the texts came from a `labels` tree beside the `images` tree."""
+
+
+def read_sidecars(listing: Listing, images: Sequence[Entry], tables: frozenset[str]) -> Sidecars:
+    """Read the sidecars of these images. The files named in `tables` are label tables, and no sidecars."""
+    available = {
+        (posixpath.splitext(path)[0], entry.suffix): entry
+        for path, (entry, _) in listing.others.items()
+        if entry.suffix in _SUFFIXES and entry.file not in tables and entry.kind != DANGLING
+    }
+    found = Sidecars()
+    for image in images if available else ():
+        stems = list(_stems(image.path, in_shard=listing.shard_of(image.path) is not None))
+        for suffix in _SUFFIXES:
+            entry = next((available[stem, suffix] for stem in stems if (stem, suffix) in available), None)
+            if suffix == ".txt" and (in_tree := available.get((_in_labels_tree(stems[0]), suffix))):
+                entry, found.from_labels_tree = in_tree, True
+            if entry is not None:
+                found.used.add(entry.path)
+                _absorb(found, image.path, entry)
+    return found
+
+
+def are_boxes(texts: Sequence[str]) -> bool:
+    """Whether most of these texts are YOLO rows: a class number and at least four more numbers."""
+    firsts = [text.strip().partition("\n")[0] for text in texts]
+    return 2 * sum(_BOX_LINE.fullmatch(line) is not None for line in firsts) > sum(map(bool, firsts))
+
+
+def holds_pixel_values(text: str) -> bool:
+    """Whether annotation rows have numbers that cannot be shares of the image's sides."""
+    fields = (field for line in text.splitlines() for field in line.split()[1:])
+    return any(re.fullmatch(_NUMBER, field) and abs(float(field)) > 2 for field in fields)
+
+
+def _stems(path: str, *, in_shard: bool) -> Iterator[str]:
+    yield posixpath.splitext(path)[0]
+    yield path  # photo.jpg.json
+    if in_shard:  # a WebDataset key ends at the first dot
+        folder, name = posixpath.split(path)
+        yield posixpath.join(folder, name.partition(".")[0])
+
+
+def _in_labels_tree(stem: str) -> str:
+    match = _IMAGES_FOLDER.fullmatch(stem)
+    return f"{match[1]}labels{match[2]}" if match else ""
+
+
+def _absorb(found: Sidecars, path: str, sidecar: Entry) -> None:
+    text = _read_text(sidecar)
+    if sidecar.suffix == ".txt":
+        found.texts[path] = text
+    elif sidecar.suffix == ".cls":
+        if not re.fullmatch(r"-1|[0-9]{1,7}", text.strip()) or int(text) > MOST_CLASS_ID:
+            raise PrepError(
+                f"{sidecar.path} holds {text[:40]!r} where a class number up to {MOST_CLASS_ID:,} belongs; "
+                "mend it, or leave its image out with --exclude."
+            )
+        found.class_ids[path] = int(text)
+    else:
+        try:
+            content = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            found.warnings[path] = (
+                f"{posixpath.basename(sidecar.path)} is not valid JSON, and is ignored ({error})"
+            )
+            return
+        for name, value in (content if isinstance(content, dict) else {"json": content}).items():
+            if name != "imageData" and value is not None:  # LabelMe embeds the whole original there
+                found.columns.setdefault(_valid(name), {})[path] = _valid(
+                    value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+                )
+        if len(found.columns) > MOST_COLUMNS:
+            raise PrepError(
+                f"With {sidecar.path}, the JSON sidecars have over {MOST_COLUMNS} different top-level keys, "
+                "and each becomes a column; nest them under one key."
+            )
+
+
+def _read_text(sidecar: Entry) -> str:
+    if sidecar.size > MOST_BYTES:
+        raise PrepError(
+            f"{sidecar.path} is too large for a sidecar (over {MOST_BYTES >> 20} MiB); rename it."
+        )
+    try:
+        data = read_entry(sidecar)
+    except DamagedMember as error:
+        raise PrepError(f"{sidecar.path} is {error}; get {sidecar.file} again.") from None
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    return text.replace("\r\n", "\n")
+
+
+def _valid(text: str) -> str:
+    """JSON may spell half a surrogate pair, which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()

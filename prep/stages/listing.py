@@ -1,0 +1,46 @@
+"""`prep list`: where each input image stands."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.options.base import AnyPath
+from prep.workspace import Workspace, joined_rows
+from prep.workspace.schema import KEPT
+from prep.workspace.store import STAGES, Stage
+
+FIELDS = (
+    *("path", "status", "reason", "label", "cluster", "duplicate_of"),
+    *("group", "split", "fold", "key", "width", "height"),
+)
+
+log = logging.getLogger(__name__)
+
+
+def list_rows(work: AnyPath) -> Iterator[dict[str, Any]]:
+    """One dictionary per input image of the workspace `work`, sorted by path, as `prep list` prints them.
+
+    A stale stage is left out, with a warning.
+    """
+    workspace = Workspace.open(work)
+    multi_label = workspace.resized().details["multi_label"]
+    through: Stage = "resize"
+    for stage in STAGES[1:]:
+        if problem := workspace.problem(stage):
+            log.warning("%s Its verdicts are not shown.", problem)
+            break
+        through = stage
+    rows = joined_rows(workspace, through, ["path", "labels", "given_split", "key", "width", "height"])
+    has_split = through == "split" and workspace.last("split") is not None
+    columns = {
+        **{name: rows[name] for name in rows.column_names},
+        "label": rows["labels"] if multi_label else pc.binary_join(rows["labels"], ""),
+        "split": pc.if_else(
+            pc.equal(rows["status"], KEPT), rows["split" if has_split else "given_split"], None
+        ),
+    }
+    table = pa.table({name: columns[name] for name in FIELDS})
+    return (row for batch in table.to_batches(8192) for row in batch.to_pylist())

@@ -1,0 +1,1 @@
+"""`prep resize`. Workers import `part` alone, so this file imports nothing."""

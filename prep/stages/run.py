@@ -1,0 +1,53 @@
+"""`prep run`: the four stages, one after another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from prep.options.base import AnyPath, Summary
+from prep.options.run import RunOptions, stage_options
+from prep.stages.dedupe import dedupe
+from prep.stages.resize.stage import check_outside_sources, run_resize
+from prep.stages.shard.stage import shard, usable_destination
+from prep.stages.split import check_grouping, split
+from prep.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    work: str
+    resize: Summary
+    dedupe: Summary | None
+    """None with `no_dedupe`."""
+    split: Summary
+    shard: Summary
+
+    def lines(self) -> Iterator[str]:
+        for stage in filter(None, (self.resize, self.dedupe, self.split, self.shard)):
+            yield from stage.lines()
+        yield f"Keep the workspace {self.work}: it remembers the splits, and `prep list` reads it."
+
+
+def run(
+    source: AnyPath,
+    out: AnyPath,
+    *,
+    work: AnyPath | None = None,
+    config: AnyPath | None = None,
+    **options: Any,
+) -> RunSummary:
+    """Make the dataset `out` from the images in `source`, as `prep run` does.
+
+    `options` are the keyword arguments of `resize`, `dedupe`, `split` and `shard`, and override `config`.
+    """
+    stages = stage_options(RunOptions(source, out, work=work, config=config), options)
+    work = stages.resize.work
+    check_outside_sources(out, stages.resize)
+    usable_destination(Path(work), Path(out))
+    resized = run_resize(stages.resize, partial(check_grouping, options=stages.split))
+    if stages.split.no_dedupe:
+        Workspace.open(work).forget("dedupe")
+    deduped = None if stages.split.no_dedupe else dedupe(**vars(stages.dedupe))
+    return RunSummary(str(work), resized, deduped, split(**vars(stages.split)), shard(**vars(stages.shard)))

@@ -1,0 +1,1 @@
+"""`prep shard`: plan the shards, claim OUT, copy the bytes, publish."""

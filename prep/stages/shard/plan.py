@@ -1,0 +1,199 @@
+"""The plan of a dataset: which sample goes where, and everything about it but its pixels."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from json.encoder import encode_basestring_ascii as quoted
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+from numpy.typing import NDArray
+
+from prep.errors import PrepError
+from prep.format import NO_FOLD, Layout
+from prep.format.files import fingerprint
+from prep.format.tar import BLOCK
+from prep.options.shard import ShardOptions
+from prep.options.values import read_bytes
+from prep.wording import counted, some
+from prep.workspace import Workspace, joined_rows
+from prep.workspace.history import class_order
+from prep.workspace.schema import COLUMN_PREFIX, KEPT
+from prep.workspace.store import STAGES
+
+# Streaming readers give each worker whole shards, so a small split is cut finer than the default.
+DEFAULT_SHARD_BYTES = 256_000_000
+_SHARDS_WANTED = 64
+_LEAST_SHARD_BYTES = 2_000_000
+
+_CONTENT = ["key", "checksum", "mask_checksum", "text", "meta", "ids", "fold"]
+_PLACE = ["part", "offset", "length", "mask_offset", "mask_length", "width", "height"]
+_ROWS_AT_ONCE = 65536
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PlannedShard:
+    split: str
+    number: int
+    rows: pa.Table
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: str
+    layout: Layout
+    settings: dict[str, Any]
+    shards: list[PlannedShard]
+
+    def shard_name(self, number: int) -> str:
+        return self.layout.shard_name(self.shards[number].split, self.shards[number].number)
+
+    def file_names(self) -> list[str]:
+        return self.layout.file_names({shard.split: shard.number + 1 for shard in self.shards})
+
+
+def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
+    rows = joined_rows(workspace, "split")
+    rows = rows.filter(pc.equal(rows["status"], KEPT))
+    if len(rows) == 0:
+        raise PrepError(f"No image in {workspace.root} is kept; `prep list` shows why.")
+    records = {stage: record for stage in STAGES if (record := workspace.last(stage))}
+    details = records["resize"].details
+    members = {"image": records["resize"].settings["encode"], "meta": "json"}
+    if details["text_kind"]:
+        members["text"] = "txt"
+    if rows["mask_checksum"].null_count < len(rows):
+        members["mask"] = "mask.png"
+    classes = _classes(workspace, details["classes"])
+    last_fold = pc.max(rows["fold"]).as_py()
+    layout = Layout(
+        options.format,
+        members,
+        tuple(classes),
+        details["multi_label"],
+        0 if last_fold is None else last_fold + 1,
+    )
+
+    splits = pc.coalesce(rows["split"], rows["given_split"], "train")
+    samples = _samples(rows, layout, details)
+    limit = None if options.shard_size is None else read_bytes(options.shard_size, "--shard-size")
+    shards = []
+    for split in sorted(
+        pc.unique(splits).to_pylist(), key=lambda name: (name != "train", name != "val", name)
+    ):
+        chosen = _shuffled(samples.filter(pc.equal(splits, split)), options.seed)
+        cuts = cut(_tar_sizes(chosen, layout), limit)
+        shards += [
+            PlannedShard(split, number, chosen[start:stop]) for number, (start, stop) in enumerate(cuts)
+        ]
+
+    settings: dict[str, Any] = {stage: record.settings for stage, record in records.items()}
+    settings["shard"] = {"format": options.format, "shard_size": limit, "seed": options.seed}
+    contents = [(shard.split, _digest(shard.rows)) for shard in shards]
+    return Plan(fingerprint([dataclasses.asdict(layout), settings, contents]), layout, settings, shards)
+
+
+def cut(sizes: NDArray[np.int64], limit: int | None) -> list[tuple[int, int]]:
+    """Cut samples into runs of nearly equal bytes, each within the limit unless it is a single sample."""
+    ends = np.cumsum(sizes)
+    total = int(ends[-1])
+    if limit is None:
+        limit = min(DEFAULT_SHARD_BYTES, max(_LEAST_SHARD_BYTES, total // _SHARDS_WANTED))
+    room = max(1, limit - 2 * BLOCK)
+    runs, start = [], 0
+    while start < len(sizes):
+        done = int(ends[start - 1]) if start else 0
+        even_share = math.ceil((total - done) / math.ceil((total - done) / room))
+        stop = min(np.searchsorted(ends, done + even_share) + 1, np.searchsorted(ends, done + room, "right"))
+        runs.append((start, max(int(stop), start + 1)))
+        start = runs[-1][1]
+    return runs
+
+
+def _classes(workspace: Workspace, present: Sequence[str]) -> list[str]:
+    classes = class_order(workspace, present)
+    if gone := sorted(set(classes) - set(present)):
+        log.warning(
+            "%s (%s) no longer in the source kept their ids, so that the others keep theirs; "
+            "`prep split --resplit` starts over.",
+            counted(len(gone), "class", "classes"),
+            some(gone),
+        )
+    return classes
+
+
+def _samples(rows: pa.Table, layout: Layout, details: Mapping[str, Any]) -> pa.Table:
+    labels = rows["labels"].combine_chunks()
+    names = pa.array(layout.classes, pa.string())
+    ids = pa.ListArray.from_arrays(labels.offsets, pc.index_in(labels.values, names), mask=labels.is_null())
+    starts = range(0, len(rows), _ROWS_AT_ONCE)
+    columns = {
+        **{name: rows[name] for name in rows.column_names},
+        "ids": ids,
+        "fold": rows["fold"].fill_null(NO_FOLD),
+        "text": rows["text"].fill_null(""),
+        "meta": pa.chunked_array(
+            [_meta(rows[start : start + _ROWS_AT_ONCE], layout, details) for start in starts]
+        ),
+    }
+    return pa.table({name: columns[name] for name in [*_CONTENT, *_PLACE]})
+
+
+def _meta(rows: pa.Table, layout: Layout, details: Mapping[str, Any]) -> pa.Array:
+    """Each sample's `KEY.json`. No value is null, as Hugging Face fixes types from the first samples."""
+    labels = rows["labels"].to_pylist()
+    fields: dict[str, list[str]] = {
+        "path": list(map(quoted, rows["path"].to_pylist())),
+        "label": [f"[{', '.join(map(quoted, names or ()))}]" for names in labels]
+        if layout.multi_label
+        else [quoted(names[0] if names else "") for names in labels],
+        "group": list(map(quoted, pc.coalesce(rows["group"], rows["key"]).to_pylist())),
+    }
+    numbers = ["fold"] * bool(layout.folds) + ["original_width", "original_height"] * bool(
+        details["pixel_annotations"]
+    )
+    fields |= {name: list(map(str, rows[name].fill_null(NO_FOLD).to_pylist())) for name in numbers}
+    for column in details["kept_columns"]:
+        name = column
+        while name in fields or (name != column and name in details["kept_columns"]):
+            name = f"source_{name}"
+        fields[name] = list(map(quoted, rows[COLUMN_PREFIX + column].to_pylist()))
+    template = "{" + ", ".join(quoted(name).replace("%", "%%") + ": %s" for name in fields) + "}"
+    return pa.array([template % values for values in zip(*fields.values(), strict=True)], pa.large_binary())
+
+
+def _shuffled(samples: pa.Table, seed: int) -> pa.Table:
+    """Ordered by a hash of seed and key, so that samples added later are spread through the whole split."""
+    salt = b"%d:" % seed
+    keys = samples["key"].cast(pa.binary()).to_pylist()
+    order = np.argsort(
+        np.array([xxhash.xxh3_64_intdigest(salt + key) for key in keys], np.uint64), kind="stable"
+    )
+    # Hugging Face cannot tell the type of `label` from empty lists, so a sample with labels leads.
+    has_labels = pc.list_value_length(samples["ids"]).fill_null(0).to_numpy() > 0
+    first = int(has_labels[order].argmax())
+    order[[0, first]] = order[[first, 0]]
+    return samples.take(order)
+
+
+def _tar_sizes(samples: pa.Table, layout: Layout) -> NDArray[np.int64]:
+    """The bytes that each sample takes in a tar. LMDB is cut alike, so that both hold the same shards."""
+    lengths = [samples["length"], pc.binary_length(samples["meta"]), samples["mask_length"].fill_null(0)]
+    lengths.append(pc.binary_length(samples["text"]))
+    blocks = np.sum([-(-length.to_numpy() // BLOCK) for length in lengths], axis=0) + len(layout.members)
+    sizes: NDArray[np.int64] = BLOCK * (blocks + (0 if layout.multi_label else 2))
+    return sizes
+
+
+def _digest(rows: pa.Table) -> str:
+    digest = xxhash.xxh3_128()
+    for name in _CONTENT:
+        digest.update(ascii(rows[name].to_pylist()).encode())
+    return digest.hexdigest()
