@@ -1,0 +1,55 @@
+"""The options of `prep dedupe`."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Literal
+
+from prep.errors import UsageError
+from prep.options.base import AnyPath, Flag, Options, Workers
+
+
+@dataclass(frozen=True)
+class DedupeOptions(Options):
+    """Find the copies and variants among the images in WORK.
+
+    A copy is the same picture re-encoded or rescaled, and is dropped once its pixels prove that. A variant
+    is the same shot cropped, mirrored, turned, recoloured or watermarked; it stays, tied to one split.
+    No file is deleted, so running it again with other options can bring any image back.
+
+    Examples:
+      prep dedupe work/
+      prep dedupe work/ --drop exact --on-conflict drop
+      prep dedupe work/ --against benchmark/
+      prep dedupe work/ --hash phash --distance 10
+    """
+
+    work: Annotated[AnyPath, Flag(metavar="WORK")]
+    _: KW_ONLY
+    drop: Annotated[
+        Literal["none", "exact", "copies", "variants"],
+        Flag("What to drop; each includes the one before. The rest is only tied."),
+    ] = "copies"
+    on_conflict: Annotated[
+        Literal["keep", "drop"], Flag("Keep or drop all copies whose labels, masks or boxes differ.")
+    ] = "keep"
+    against: Annotated[
+        Sequence[AnyPath], Flag("Withhold whatever matches this folder, archive or workspace.", "DIR")
+    ] = ()
+    overrides: Annotated[
+        AnyPath | None,
+        Flag("Your corrections, which later runs remember: a table of action, path, other.", "FILE"),
+    ] = None
+    hash: Annotated[
+        Literal["phash", "dhash", "whash", "ahash"] | None,
+        Flag("Match by this imagehash function alone, as older pipelines do."),
+    ] = None
+    distance: Annotated[
+        int | None,
+        Flag("The most bits in which --hash values may differ.  [default: 0]", "N", least=0, most=16),
+    ] = None
+    workers: Workers = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.distance is not None and self.hash is None:
+            raise UsageError("--distance counts the bits of a classic hash: add --hash, or leave it out.")

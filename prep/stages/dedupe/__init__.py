@@ -1,0 +1,15 @@
+"""Dedupe: find copies and variants, drop what pixels prove to be a copy, and tie the rest.
+
+pixels, regions, signature   a stored image becomes a thumbnail and the codes of its regions
+search, classic              close codes become proposed pairs
+align, proof                 pixels decide whether a pair is one shot, or one picture
+corpus, cache, confirm       running those over a workspace, in parallel and only once
+match, keepers, clusters     pairs become clusters, and pictures gathered around their best image
+samples, resolve             splits, labels and the user's word decide which rows stay
+stage                        all of that in order
+"""
+
+from prep.stages.dedupe.stage import dedupe
+from prep.stages.dedupe.summary import DedupeSummary
+
+__all__ = ["DedupeSummary", "dedupe"]

@@ -1,0 +1,128 @@
+"""Put questions about pairs of images to the pixels, in parallel, and never the same question twice."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prep.executors import map_parts
+from prep.progress import progress
+from prep.stages.dedupe.align import TIE_SCORE, align
+from prep.stages.dedupe.cache import Signatures, load, read_signature, save
+from prep.stages.dedupe.corpus import Images, Part, reading
+from prep.stages.dedupe.graph import Numbers, Pairs
+from prep.stages.dedupe.pixels import Pixels, decode_colour
+from prep.stages.dedupe.proof import is_copy, is_variant
+
+Question = Literal["score", "copy", "variant"]
+"""How well do the thumbnails agree? Is it a proven copy? Is it a proven variant? Yes is 1 and no is 0."""
+
+LEAST_PROOF_SIDE = 64
+"""Images that resize shrank below this many pixels a side have lost what might tell them apart."""
+
+_ANSWER = np.dtype([("pair", "S16"), ("value", "<f4")])
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Judge:
+    cache: Path
+    signatures: Signatures
+    workers: int
+
+    def ask(self, question: Question, pairs: Pairs) -> NDArray[np.float32]:
+        """The answer for each pair, which is the same in either order."""
+        identities = self.signatures.corpus.identities[pairs]
+        order = np.argsort(identities, axis=1)
+        pairs = np.take_along_axis(pairs, order, axis=1)
+        keys = np.take_along_axis(identities, order, axis=1).view("S16").ravel()
+        known = load(self.cache / question, _ANSWER)
+        if known is None:
+            known = np.empty(0, _ANSWER)
+        new = np.flatnonzero(~np.isin(keys, known["pair"]))
+        if len(new):
+            fresh = np.empty(len(new), _ANSWER)
+            fresh["pair"] = keys[new]
+            work = partial(_answer_batch, question, self.signatures.folder)
+            with progress("compare", len(new), "pairs") as done:
+                for number, values in map_parts(work, self._batches(pairs[new]), self.workers):
+                    fresh["value"][number * _BATCH : (number + 1) * _BATCH] = values
+                    done(len(values))
+            known = np.concatenate([known, fresh])
+            save(self.cache / question, known := known[np.argsort(known["pair"], kind="stable")])
+        answers: NDArray[np.float32] = known["value"][np.searchsorted(known["pair"], keys)]
+        return answers
+
+    def _batches(self, pairs: Pairs) -> Iterator["_Batch"]:
+        corpus = self.signatures.corpus
+        for start in range(0, len(pairs), _BATCH):
+            chosen, numbers = np.unique(pairs[start : start + _BATCH], return_inverse=True)
+            images = corpus.images[chosen]
+            parts = [corpus.parts[part] for part in images["part"]]
+            yield _Batch(numbers.reshape(-1, 2), images, parts, self.signatures.slots[chosen])
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Some pairs with all that a worker needs to know of their images, which are numbered afresh."""
+
+    pairs: Pairs
+    images: Images
+    parts: list[Part]
+    slots: Numbers
+
+
+def is_too_small(images: Images) -> NDArray[np.bool_]:
+    """Which images can prove no more than a tie."""
+    side = np.minimum(images["original_width"], images["original_height"]) * images["scale"]
+    too_small: NDArray[np.bool_] = (images["scale"] < 1) & (side < LEAST_PROOF_SIDE - 0.5)
+    return too_small
+
+
+def _answer_batch(question: Question, folder: Path, batch: _Batch) -> list[float]:
+    with reading() as read:
+
+        @lru_cache(maxsize=4)
+        def pixels(image: int) -> Pixels:
+            return decode_colour(read(batch.parts[image], batch.images[image]))
+
+        def signature(image: int) -> np.void:
+            return read_signature(folder, batch.parts[image], int(batch.slots[image]))
+
+        def answer(a: int, b: int) -> float:
+            if question == "score":
+                return align(signature(a), signature(b)).score
+            if is_too_small(batch.images[[a, b]]).any():
+                return False
+            if question == "variant":
+                return _proves_variant(signature(a), signature(b), partial(pixels, a), partial(pixels, b))
+            enlarged = max(1, batch.images["scale"][[a, b]].max())
+            return _same_shape(*batch.images[[a, b]]) and is_copy(pixels(a), pixels(b), enlarged)
+
+        return [answer(a, b) for a, b in batch.pairs.tolist()]
+
+
+def _same_shape(a: np.void, b: np.void) -> bool:
+    """Whether the originals have one aspect ratio, give or take a rounded pixel. Squares stored hide it."""
+    (width, height), (other_width, other_height) = (
+        (int(image["original_width"]), int(image["original_height"])) for image in (a, b)
+    )
+    return abs(width * other_height - height * other_width) <= max(width + height, other_width + other_height)
+
+
+def _proves_variant(a: np.void, b: np.void, *decoders: Callable[[], Pixels]) -> bool:
+    alignment = align(a, b)
+    if alignment.score < TIE_SCORE:
+        return False
+    first, second = (_inside(decode(), sign["box"]) for decode, sign in zip(decoders, (a, b), strict=True))
+    return is_variant(first, second, alignment.warp)
+
+
+def _inside(image: Pixels, box: Pixels) -> Pixels:
+    height, width = image.shape[:2]
+    left, top, right, bottom = np.rint(box * [width, height, width, height]).astype(int)
+    return image[top:bottom, left:right]

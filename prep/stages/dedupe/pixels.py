@@ -1,0 +1,90 @@
+"""Stored bytes to pixels: the cheap grey thumbnail that finds matches, and the colour that proves them."""
+
+import io
+from typing import Any
+
+import cv2
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from PIL import Image
+
+Pixels = NDArray[Any]
+"""An image as OpenCV takes and returns it: rows, columns, and channels unless it is grey."""
+
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, the last two exclusive."""
+
+_BORDER_LEVELS = 12
+_LEAST_INSIDE = 0.2
+
+
+def decode_grey(data: bytes, least_side: int) -> Pixels:
+    """Decode luminance, skipping detail that is finer than `least_side` pixels a side needs."""
+    if not simplejpeg.is_jpeg(data):
+        return cv2.cvtColor(decode_colour(data), cv2.COLOR_RGB2GRAY)
+    height, width, _, _ = simplejpeg.decode_jpeg_header(data, strict=False)
+    # Only reductions by a power of two have fast transforms in libjpeg-turbo.
+    step = next((s for s in (8, 4, 2) if min(height, width) >= s * least_side), 1)
+    grey: Pixels = simplejpeg.decode_jpeg(
+        data, "GRAY", min_height=-(-height // step), min_width=-(-width // step), strict=False
+    )
+    return grey[:, :, 0]
+
+
+def decode_colour(data: bytes) -> Pixels:
+    """Decode all of a stored image to RGB."""
+    if simplejpeg.is_jpeg(data):
+        rgb: Pixels = simplejpeg.decode_jpeg(data, "RGB", strict=False)
+        return rgb
+    with Image.open(io.BytesIO(data)) as image:
+        return np.asarray(image.convert("RGB"))
+
+
+def rescale(image: Pixels, width: int, height: int) -> Pixels:
+    """Resample without aliasing when shrinking and without blocks when enlarging."""
+    shrinks = width <= image.shape[1] and height <= image.shape[0]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(image, (width, height), interpolation=method)
+
+
+def inside_borders(grey: Pixels) -> Box:
+    """Find the picture inside plain borders, bars and margins."""
+    height, width = grey.shape
+    top, bottom = _inside(grey)
+    left, right = _inside(grey[top:bottom].T)
+    if right - left < width:
+        # Bars at the sides hide plain rows of another colour between them.
+        first, last = _inside(grey[top:bottom, left:right])
+        top, bottom = top + first, top + last
+    if bottom - top < _LEAST_INSIDE * height or right - left < _LEAST_INSIDE * width:
+        return 0, 0, width, height
+    return left, top, right, bottom
+
+
+def _inside(rows: Pixels) -> tuple[int, int]:
+    """The span of `rows` between plain margins, or beside one bar with a straight edge."""
+    before, after = _plain_run(rows), _plain_run(rows[::-1])
+    if before + after >= len(rows):
+        return 0, len(rows)
+    if not (before and after):
+        # A clear sky is plain too, but where it ends is a matter of noise.
+        before *= _ends_sharply(rows, before)
+        after *= _ends_sharply(rows[::-1], after)
+    return before, len(rows) - after
+
+
+def _plain_run(rows: Pixels) -> int:
+    darkest, lightest = int(rows[0].min()), int(rows[0].max())
+    if lightest - darkest > _BORDER_LEVELS:
+        return 0
+    level = (darkest + lightest) // 2
+    differs = (rows.max(1) > level + _BORDER_LEVELS) | (rows.min(1) < level - _BORDER_LEVELS)
+    return int(differs.argmax()) if differs.any() else len(rows)
+
+
+def _ends_sharply(rows: Pixels, run: int) -> bool:
+    if not 0 < run < len(rows) - 1:
+        return False
+    step = np.abs(rows[run + 1].astype(np.int16) - rows[0])
+    return bool(np.mean(step > _BORDER_LEVELS) > 0.75)

@@ -1,0 +1,99 @@
+"""What decides between the rows that show one picture: their splits, annotations and quality."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.stages.dedupe.graph import Mask, Numbers
+from prep.stages.split.arrays import as_mask, numbered
+from prep.stages.split.ledger import split_codes
+from prep.stages.split.model import TEST, VAL
+from prep.stages.split.rows import for_prediction
+from prep.workspace import Workspace
+from prep.workspace.history import placements
+
+COLUMNS = [
+    *("path", "key", "labels", "given_split", "text", "has_mask", "mask_checksum"),
+    *("original_width", "original_height", "original_bytes", "lossless"),
+]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The rows of resize's table."""
+
+    table: pa.Table
+    image: Numbers
+    """-1 where resize kept none."""
+    rank: Numbers
+    """The lower, the better a keeper. No two are equal."""
+    given_val: Mask
+    given_test: Mask
+    for_prediction: Mask
+    has_boxes: bool
+    """Whether the `text` column holds boxes, which copies must agree on, and not captions."""
+
+    def annotations(self, rows: Numbers) -> dict[str, Numbers]:
+        """For each kind of annotation, numbers that are equal where these rows agree, or -1 for none."""
+        table = self.table.select(["labels", "text", "mask_checksum"]).take(rows)
+        labels = [None if names is None else repr(sorted(names)) for names in table["labels"].to_pylist()]
+        kinds = {"labels": pa.array(labels, pa.string()), "masks": table["mask_checksum"]}
+        if self.has_boxes:
+            kinds["boxes"] = pa.array(map(_plain_boxes, table["text"].to_pylist()), pa.large_string())
+        return {kind: numbered(values)[0] for kind, values in kinds.items()}
+
+
+def read_samples(workspace: Workspace, table: pa.Table, image: Numbers, unwanted: Mask) -> Samples:
+    """`table` has the COLUMNS of resize's. The `unwanted` rows rank last."""
+    given = np.where(image >= 0, split_codes(table["given_split"]), -1)
+    annotated = [
+        as_mask(has) for has in (table["labels"].is_valid(), table["text"].is_valid(), table["has_mask"])
+    ]
+    prediction = for_prediction(given, image >= 0, annotated)
+    width, height, size, lossless = (
+        table[name].cast(pa.int64()).fill_null(0).to_numpy()
+        for name in ("original_width", "original_height", "original_bytes", "lossless")
+    )
+    merits = [
+        ~unwanted,
+        ~prediction,
+        np.maximum(given, 0),
+        _placed_in(workspace, table["key"]),
+        np.sum(annotated, axis=0),
+        width * height,
+        lossless,
+        size,
+    ]
+    # The sort is stable and the rows are in path order, so the path breaks the last tie.
+    order = np.lexsort([-merit.astype(np.int64) for merit in reversed(merits)])
+    has_boxes = workspace.resized().details["text_kind"] == "boxes"
+    return Samples(table, image, np.argsort(order), given == VAL, given == TEST, prediction, has_boxes)
+
+
+def _placed_in(workspace: Workspace, keys: pa.ChunkedArray) -> Numbers:
+    """The split that each row already serves in, or -1. Split also remembers the copies that were dropped."""
+    placed, last = placements(workspace, ["key", "split"]), workspace.last("dedupe")
+    if placed is None:
+        return np.full(len(keys), -1)
+    if last is not None:
+        before = workspace.table(last, ["key", "status"])
+        dropped = before["key"].filter(before["status"].is_valid()).combine_chunks()
+        placed = placed.filter(pc.invert(pc.is_in(placed["key"], dropped)))
+    splits = placed["split"].take(pc.index_in(keys, placed["key"].combine_chunks()))
+    return split_codes(splits)
+
+
+def _plain_boxes(text: str | None) -> str | None:
+    """Boxes in a form that ignores their order, and digits finer than a pixel."""
+
+    def plain(word: str) -> str:
+        try:
+            return f"{float(word):.3f}"
+        except ValueError:
+            return word
+
+    if text is None:
+        return None
+    return "\n".join(sorted(" ".join(map(plain, line.split())) for line in text.splitlines() if line.strip()))

@@ -1,0 +1,95 @@
+"""Dedupe a workspace: match its images, decide which rows stay, and commit the tables."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from prep.executors import usable_cpus
+from prep.options.base import takes
+from prep.options.dedupe import DedupeOptions
+from prep.stages.dedupe.against import references
+from prep.stages.dedupe.cache import cache_folder
+from prep.stages.dedupe.clusters import find_clusters
+from prep.stages.dedupe.confirm import LEAST_PROOF_SIDE, is_too_small
+from prep.stages.dedupe.corpus import Corpus, read_corpus
+from prep.stages.dedupe.match import match_hashes, match_pixels
+from prep.stages.dedupe.overrides import read_overrides
+from prep.stages.dedupe.resolve import image_ranks, resolve
+from prep.stages.dedupe.samples import COLUMNS, read_samples
+from prep.stages.dedupe.summary import DedupeSummary, summarise
+from prep.stages.dedupe.tables import pairs_table, rows_table
+from prep.wording import counted
+from prep.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+@takes(DedupeOptions)
+def dedupe(options: DedupeOptions) -> DedupeSummary:
+    """Find the copies and variants in the workspace `work`, as `prep dedupe` does."""
+    workspace, workers = Workspace.open(options.work), options.workers or usable_cpus()
+    with workspace.locked(), references(workspace, options.against, workers) as others:
+        return _dedupe(workspace, others, options, workers)
+
+
+def _dedupe(
+    workspace: Workspace, others: Sequence[Workspace], options: DedupeOptions, workers: int
+) -> DedupeSummary:
+    corpus = read_corpus([workspace, *others])
+    image_of, own = corpus.image_of[0], int(corpus.image_of[0].max()) + 1
+    paths = workspace.table(workspace.resized(), ["path"])["path"].combine_chunks()
+    overrides = read_overrides(workspace, options.overrides, paths, image_of)
+    _give_notices(workspace, corpus, own, options)
+    workspace.begin("dedupe")
+
+    cache, distance = cache_folder(workspace), options.distance or 0
+    if options.hash:
+        matches = match_hashes(cache, corpus, options.hash, distance, workers)
+    else:
+        matches = match_pixels(cache, corpus, workers)
+
+    samples = read_samples(workspace, workspace.table(workspace.resized(), COLUMNS), image_of, overrides.drop)
+    clusters = find_clusters(matches, image_ranks(samples, len(corpus.images)), own, overrides.apart)
+    foreign_paths = _foreign_paths(corpus, others)
+    foreign = np.flatnonzero(foreign_paths.is_valid())
+    verdicts = resolve(samples, clusters, matches, overrides, options, foreign)
+    settings = {
+        "drop": options.drop,
+        "on_conflict": options.on_conflict,
+        "hash": options.hash,
+        "distance": distance if options.hash else None,
+        "against_images": len(foreign),
+        "overrides": len(overrides.table),
+    }
+    tables = {
+        "rows": rows_table(samples, clusters, verdicts, foreign_paths),
+        "pairs": pairs_table(samples, clusters, verdicts, foreign_paths),
+        "overrides": overrides.table,
+    }
+    workspace.commit("dedupe", settings, tables)
+    return summarise(samples, clusters, verdicts)
+
+
+def _give_notices(workspace: Workspace, corpus: Corpus, own: int, options: DedupeOptions) -> None:
+    last = workspace.last("dedupe")
+    if last and last.settings["against_images"] and not options.against:
+        log.warning("The last run had --against and this one has not, so what it withheld comes back.")
+    small = int(is_too_small(corpus.images[:own]).sum())
+    if small and options.drop in ("copies", "variants"):
+        log.info(
+            "Resize shrank %s below %d pixels a side, too few to prove a copy; of those only identical files "
+            "are dropped, and other matches are tied.",
+            counted(small, "image"),
+            LEAST_PROOF_SIDE,
+        )
+
+
+def _foreign_paths(corpus: Corpus, others: Sequence[Workspace]) -> pa.Array:
+    """For each image, its first path in the other datasets, or null if they do not have it."""
+    tables = [other.table(other.resized(), ["path"])["path"].combine_chunks() for other in others]
+    images, rows = np.unique(np.concatenate([[-1], *corpus.image_of[1:]]), return_index=True)
+    first_row = np.zeros(len(corpus.images), np.int64)
+    first_row[images[1:]] = rows[1:]
+    return pa.concat_arrays([pa.nulls(1, pa.string()), *tables]).take(first_row)
