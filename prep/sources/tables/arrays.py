@@ -1,7 +1,5 @@
 """The few moves between Arrow text and numpy masks that every module here needs."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,14 +40,3 @@ def encode(column: pa.Array | pa.ChunkedArray) -> tuple[Ints, list[str]]:
 def gather(values: pa.Array, rows: Ints) -> pa.Array:
     """The values at `rows`, with null where the row is -1."""
     return values.take(pa.array(rows, mask=rows < 0))
-
-
-def some(values: Iterable[object], limit: int = 3) -> str:
-    """The first few values, quoted for a message."""
-    shown: list[str] = []
-    for value in values:
-        if len(shown) == limit:
-            return ", ".join([*shown, "..."])
-        text = str(value)
-        shown.append(f"'{text}'" if len(text) <= 120 else f"'{text[:60]}...{text[-50:]}'")
-    return ", ".join(shown)

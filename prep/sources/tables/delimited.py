@@ -17,16 +17,19 @@ import pyarrow as pa
 import pyarrow.csv
 
 from prep.errors import PrepError
-from prep.sources.tables.arrays import matches, some
-from prep.sources.tables.grid import HEAD_ROWS, Grid, grid_of_rows, names_in
-from prep.sources.tables.table import BLANKS, trim
-from prep.sources.tables.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX
+from prep.sources.tables.arrays import flat, matches
+from prep.sources.tables.grid import HEAD_ROWS, Grid, grid_of_rows
+from prep.sources.tables.table import BLANKS, MAX_COLUMNS
+from prep.sources.tables.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, names_in
 
 _SEPARATORS = "\t;,|"  # On a tie, the one that is rarer inside cells.
 _SAMPLE_BYTES = 1 << 18
 _DECLARATION = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
 _LISTED = re.compile(rf"([^\t;,|]*?{IMAGE_SUFFIX}) +([^\t;,| ].*)", re.IGNORECASE)
 _PATH_FIRST = re.compile(rf'"?(.*?{IMAGE_SUFFIX})"?(?:\s+(.*))?', re.IGNORECASE)
+# `="007"`, bare or quoted, is how exports keep Excel from dropping leading zeros.
+_FORCED_TEXT = re.compile(rb'(?<![^\n\t;,|])(?:="([\w.+-]+)"|"=""([\w.+-]+)""")(?![^\n\t;,|])')
+_WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 _NUMBERS = re.compile(r"[-\d.\s]+")
 
 Records = Iterator[tuple[int, list[str]]]
@@ -42,6 +45,8 @@ def read_delimited(path: Path, data: bytes, expected: Sequence[str]) -> Grid:
         separator = _guess_separator(path, data[:_SAMPLE_BYTES].decode(errors="ignore"), expected)
     if separator is None:
         return grid_of_rows(path, _listed(data.decode()), "line")
+    if b'="' in data:
+        data = _FORCED_TEXT.sub(lambda cell: cell[1] or cell[2], data)
     return _regular(data, separator) or grid_of_rows(path, _records(path, data.decode(), separator), "line")
 
 
@@ -78,6 +83,8 @@ def _regular(data: bytes, separator: str) -> Grid | None:
             return None
     end = data.find(b"\n")
     most = data.count(separator.encode(), 0, end if end >= 0 else None) + 1
+    if most > MAX_COLUMNS:
+        return None
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
@@ -87,15 +94,17 @@ def _regular(data: bytes, separator: str) -> Grid | None:
         )
     except pa.ArrowInvalid:
         return None
-    return Grid([trim(column) for column in table.columns], np.arange(1, len(table) + 1), "line")
+    return Grid([flat(column) for column in table.columns], np.arange(1, len(table) + 1), "line")
 
 
 def _records(path: Path, text: str, separator: str) -> Records:
     mark = re.escape(separator)
     padding = "" if separator == " " else "[ \xa0\ufeff]*+"
-    quoted = re.compile(rf'{padding}"((?:[^"]++|"")*+)"{padding}(?={mark}|\n|\Z)')
+    enclosed = re.compile(rf'{padding}"((?:[^"]++|"")*+)"{padding}(?={mark}|\n|\Z)')
     # A cell such as `"Hi" she said` or `5" nail` was never quoted, so its quotes are text.
     plain = re.compile(rf'{padding}(?:"[^"\n{mark}]*+"|(?!"))[^\n{mark}]*+')
+    # Two stray quotes can make a well-formed cell of all the rows between them.
+    swallowed_row = re.compile(rf"{IMAGE_SUFFIX}(?:{mark}|\n)", re.IGNORECASE)
     position, number = 0, 1
     while position < len(text):
         start = position
@@ -106,16 +115,18 @@ def _records(path: Path, text: str, separator: str) -> Records:
         if '"' not in line or line.startswith("# "):
             yield number, line.split(separator)
         else:
-            cells, position = [], start - 1
+            cells: list[str] = []
+            position = start - 1
             while not cells or text[position : position + 1] == separator:
-                if found := quoted.match(text, position + 1):
+                found = enclosed.match(text, position + 1)
+                if found and not ("\n" in found[1] and swallowed_row.search(found[1])):
                     cells.append(found[1].replace('""', '"'))
                 elif found := plain.match(text, position + 1):
                     cells.append(found[0])
                 else:
                     raise PrepError(
                         f"{path} line {number} opens a quote that is not closed at the end of a "
-                        f'cell ({some([line])}); close it, and write a quote inside a cell as "".'
+                        f'cell ({quoted([line])}); close it, and write a quote inside a cell as "".'
                     )
                 position = found.end()
             yield number, cells
@@ -139,6 +150,15 @@ def _listed(text: str) -> Records:
             yield number, [line]
         elif found := _PATH_FIRST.fullmatch(line):
             rest = found[2] or ""
-            yield number, [found[1], *(rest.split() if has_columns else [rest])]
+            yield number, [found[1], *(_words(rest) if has_columns or rest.startswith('"') else [rest])]
         else:
-            yield number, line.split() or [""]
+            words = _words(line)
+            # CelebA and R name every column but the first.
+            lacks_first = has_columns and rests and 2 < len(words) == len(rests[0].split())
+            yield number, ["path", *words] if lacks_first else words or [""]
+
+
+def _words(text: str) -> list[str]:
+    if '"' not in text:
+        return text.split()
+    return [enclosed or plain for enclosed, plain in _WORD.findall(text)]

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from prep.errors import PrepError
-from prep.sources.tables.arrays import some
+from prep.sources.tables.table import quoted
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +16,8 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
+_PADDING = re.compile(rb'(?<![\0\n])\0++(?=[,;|\t"\r\n])')  # As fixed-width exports leave after a cell.
 # Almost any bytes decode as Windows-1252. These are the signs that the result would be nonsense.
 _NOT_WESTERN = re.compile(
     rb"[\x81\x8d\x8f\x90\x9d]"  # Not assigned.
@@ -33,7 +35,7 @@ def to_utf8(path: Path, data: bytes) -> bytes:
             raise PrepError(
                 f"{path} is damaged {wide.upper()} text ({error.reason}); save it again as UTF-8."
             ) from error
-    if b"\0" in data:
+    if b"\0" in data and (_CONTROL.search(data) or b"\0" in (data := _PADDING.sub(b"", data))):
         raise PrepError(
             f"{path} holds binary data, not a table; give CSV, TSV, a spreadsheet, JSON or Parquet."
         )
@@ -64,11 +66,11 @@ def _from_windows(path: Path, data: bytes, position: int) -> bytes:
     sign = _NOT_WESTERN.search(data)
     number = data.count(b"\n", 0, position) + 1
     line = data[data.rfind(b"\n", 0, position) + 1 : position + 60].partition(b"\n")[0]
-    shown = some([line.decode("cp1252", "replace")])
+    shown = quoted([line.decode("cp1252", "replace")])
     if sign:
         raise PrepError(
             f"{path} line {number} is not UTF-8 ({shown}), and the file's encoding cannot be told "
             "for sure; save it as UTF-8 ('CSV UTF-8' in Excel)."
         )
-    log.warning("%s is not UTF-8; read as Windows-1252, line %d is %s", path, number, shown)
+    log.warning("%s is not UTF-8; read as Windows-1252, line %d is %s.", path, number, shown)
     return data.decode("cp1252").encode()

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
-from prep.sources.tables.arrays import mask, matches, some
+from prep.sources.tables.arrays import mask, matches
 from prep.sources.tables.labels import flag
 from prep.sources.tables.matching import essence, tidy
-from prep.sources.tables.table import TextTable
+from prep.sources.tables.table import TextTable, quoted
 from prep.sources.tables.vocabulary import GROUP_WORDS, IMAGE_SUFFIX, LABEL_NAMES, PATH_NAMES, bare
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def guess_path_column(table: TextTable, paths: pa.Array, label_cols: Sequence[st
         first, *others = (essence(tidy(table.column(name))) for name in names)
         if not all(first.equals(other) for other in others):
             raise PrepError(
-                f"{table.path} has several columns that name images ({some(names, 10)}); choose one "
+                f"{table.path} has several columns that name images ({quoted(names, 10)}); choose one "
                 "with --path-col."
             )
         # They agree, so take the one that says most about folders.
@@ -67,12 +67,12 @@ def choose_label_columns(
             chosen = shaped
     for table, names, own in zip(tables, chosen, spare, strict=True):
         if names:
-            log.info("%s: guessed that the labels are in %s (--label-col)", table.path, some(names, 20))
-        elif own and not any(chosen):
+            log.info("%s: guessed that the labels are in %s (--label-col).", table.path, quoted(names, 20))
+        elif not any(chosen) and not all(GROUP_WORDS.search(bare(name)) for name in own):
             log.warning(
                 "%s: no column is plainly the label, so it gives none; if one of %s is, name it with "
-                "--label-col",
-                *(table.path, some(own, 20)),
+                "--label-col.",
+                *(table.path, quoted(own, 20)),
             )
     return chosen
 
@@ -85,7 +85,7 @@ def _find(tables: Sequence[TextTable], asked: Sequence[str]) -> list[list[str]]:
         tables[0].name(asked[0])  # Raises, listing the real columns.
     for table, own in zip(tables, has, strict=True):
         if not own:
-            log.warning("%s has no column %s, so it gives no labels", table.path, some(asked))
+            log.warning("%s has no column %s, so it gives no labels.", table.path, quoted(asked))
     return [[table.name(s) for s in asked] if own else [] for table, own in zip(tables, has, strict=True)]
 
 
@@ -93,7 +93,7 @@ def _by_name(table: TextTable, spare: list[str]) -> list[str]:
     names = [name for name in spare if bare(name) in LABEL_NAMES]
     if len(names) > 1:
         raise PrepError(
-            f"{table.path} has several columns that could be the label ({some(names, 10)}); choose one "
+            f"{table.path} has several columns that could be the label ({quoted(names, 10)}); choose one "
             "with --label-col."
         )
     return names
@@ -111,5 +111,7 @@ def _by_shape(table: TextTable, spare: list[str], has_class_folders: bool) -> li
 
 
 def _holds_flags(column: pa.Array) -> bool:
-    values = [value for value in pc.unique(column)[:20].to_pylist() if value]
-    return 0 < len(values) < 10 and all(flag(value) is not None for value in values)
+    """Most cells are 0 or 1: a few stray ones are for `read_labels` to point at."""
+    values = [value for value in column[:1000].to_pylist() if value]
+    odd = sum(flag(value) is None for value in values)
+    return odd < len(values) and odd <= max(1, len(values) // 100)

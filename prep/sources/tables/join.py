@@ -15,15 +15,16 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.sources.splits import split_name
-from prep.sources.tables.arrays import Ints, Mask, encode, mask, some
+from prep.sources.tables.arrays import Ints, Mask, encode, mask
 from prep.sources.tables.guessing import choose_label_columns, guess_path_column
 from prep.sources.tables.labels import lookalikes, parse_list, read_labels
 from prep.sources.tables.matching import essence, folders, tidy
 from prep.sources.tables.merging import Claims, agreed, joined
 from prep.sources.tables.pairing import SPLITS, Images, images_of, pair, split_hint
 from prep.sources.tables.reader import read_table
-from prep.sources.tables.table import TextTable
+from prep.sources.tables.table import TextTable, quoted
 from prep.sources.tables.vocabulary import CAPTION_NAMES, KNOWN_NAMES, bare, fold
+from prep.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -101,8 +102,8 @@ def join_labels(
     classes = tuple(sorted({name for own in labels for name in own.classes}))
     if alike := lookalikes(classes):
         raise PrepError(
-            f"The tables {some(files, 10)} have the labels '{alike[0]}' and '{alike[1]}', which differ "
-            "only in case or spacing; spell them alike, or rename one."
+            f"The tables {quoted(files, 10)} have the labels '{alike[0]}' and '{alike[1]}', which look "
+            "like one class spelt two ways; spell them alike, or rename one."
         )
     join = LabelJoin(
         matched=matched,
@@ -134,7 +135,7 @@ def _pair(table: TextTable, images: Images, path_col: str | None, label_cols: Se
         if bare(column) not in KNOWN_NAMES and mask(pc.is_in(essence(images.paths), name)).any():
             table = read_table(table.path, headed=False)
             column = guess_path_column(table, images.paths, label_cols)
-        log.info("%s: guessed that '%s' names the files (--path-col)", table.path, column)
+        log.info("%s: guessed that '%s' names the files (--path-col).", table.path, column)
     taken = {column, *map(table.find, label_cols)}
     free = [name for name in table.names if name not in taken]
     split = next((name for name in free if bare(name) == "split"), None)
@@ -168,7 +169,7 @@ def _splits(paired: Sequence[_Paired], images: Images) -> pa.Array:
     for one, hint in zip(paired, hints, strict=True):
         own, given = one.splits, images.splits[one.files]
         if by_name and hint:
-            log.info("%s: its name puts its images in %s", one.table.path, SPLITS[hint])
+            log.info("%s: its name puts its images in %s.", one.table.path, SPLITS[hint])
             own = np.where(own > 0, own, hint)
         if len(wrong := np.flatnonzero((one.files >= 0) & (own > 0) & (given > 0) & (own != given))):
             row = wrong[0]
@@ -185,7 +186,7 @@ def _captions(paired: Sequence[_Paired], count: int) -> pa.Array:
     claims = []
     for one in paired:
         if one.caption_column:
-            log.info("%s: '%s' holds captions", one.table.path, one.caption_column)
+            log.info("%s: '%s' holds captions.", one.table.path, one.caption_column)
             cells = one.table.column(one.caption_column).to_pylist()
             claims.append(one.claims(pa.array(map(_caption, cells), pa.string())))
     return joined(claims, count, "\n")[0] if claims else pa.nulls(count, pa.string())
@@ -213,9 +214,9 @@ def _other_columns(
         values, several = joined(own, len(images.paths), "|")
         if len(several):
             log.warning(
-                "%d image(s) have rows that differ in '%s', so their values are joined: '%s' has %s; do "
-                "not group by this column",
-                *(len(several), name, images.paths[several[0]], some([values[several[0]]])),
+                f"The rows of {counted(len(several), 'image')} differ in '{name}', so it holds all their "
+                f"values ('{images.paths[several[0]]}' has {quoted(values.take(several[:1]))}); do not "
+                "group by it."
             )
         columns[name] = pc.fill_null(values, "")
     return columns
@@ -223,20 +224,21 @@ def _other_columns(
 
 def _report(paired: Sequence[_Paired], images: Images, join: LabelJoin) -> None:
     for one in paired:
-        lost = np.flatnonzero(one.files < 0)
-        count = len(one.table)
-        log.info("%s: %s of %s rows match an image", one.table.path, f"{count - len(lost):,}", f"{count:,}")
+        table, lost = one.table, np.flatnonzero(one.files < 0)
+        log.info(
+            f"{table.path}: found the image of {len(table) - len(lost):,} of {counted(len(table), 'row')}."
+        )
         if len(lost):
-            cells = one.table.column(one.path_column)
-            shown = (f"'{cells[row]}' ({one.table.unit} {one.table.lines[row]})" for row in lost[:3])
+            cells = table.column(one.path_column)
+            shown = (f"{quoted([cells[row].as_py()])} ({table.unit} {table.lines[row]})" for row in lost[:3])
             log.warning(
-                "%s: %s row(s) have no file, such as %s", one.table.path, f"{len(lost):,}", ", ".join(shown)
+                f"{table.path}: {counted(len(lost), 'row')} without a file, such as {', '.join(shown)}."
             )
-    unlabelled = join.labelled & mask(join.labels.is_null())
     for level, chosen, what in (
-        (logging.WARNING, join.covered & ~join.matched, "have no row and are filtered"),
-        (logging.INFO, ~join.covered, "lie in splits that no table covers and stay as they are"),
-        (logging.INFO, unlabelled, "have a blank label and are unlabelled"),
+        (logging.WARNING, join.covered & ~join.matched, "without a row, to be filtered"),
+        (logging.INFO, ~join.covered, "in splits that no table covers, left as they are"),
+        (logging.INFO, join.labelled & mask(join.labels.is_null()), "with a blank label, so unlabelled"),
     ):
         if len(found := np.flatnonzero(chosen)):
-            log.log(level, "%s image(s) %s: %s", f"{len(found):,}", what, some(images.paths.take(found[:4])))
+            shown_paths = quoted(images.paths.take(found[:4]).to_pylist())
+            log.log(level, f"{counted(len(found), 'image')} {what}: {shown_paths}.")

@@ -4,7 +4,6 @@ One column holds a name, names joined by `|`, or a list. Several columns hold 0 
 class. A blank is unlabelled (null), which differs from a row known to show no class (empty list).
 """
 
-import ast
 import json
 import logging
 import re
@@ -16,17 +15,19 @@ import numpy as np
 import pyarrow as pa
 
 from prep.errors import PrepError
-from prep.sources.tables.arrays import encode, some
+from prep.sources.tables.arrays import encode
 from prep.sources.tables.cells import cell_text
-from prep.sources.tables.table import BLANKS, TextTable
+from prep.sources.tables.table import BLANKS, TextTable, quoted
 from prep.sources.tables.vocabulary import fold
 
 log = logging.getLogger(__name__)
 
 LABEL_LISTS = pa.list_(pa.string())
 _WHOLE = re.compile(r"(-?\d+)(?:[.,]0{1,2}|\.0+)?")
+_EXPONENT = re.compile(r"-?\d(?:\.\d+)?[Ee]\+0\d")  # As numpy.savetxt writes every number.
+_ITEM = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,'"]++)""")
 _MISSING = {"na", "n/a", "nan", "null", "none", "<na>", "-", "?"}
-_SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)|#{3,}")
+_SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!|UNCALCULATED!)|#{3,}")
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
     **dict.fromkeys(("0", "false", "no", "n"), 0),
@@ -55,15 +56,23 @@ def read_labels(table: TextTable, label_cols: Sequence[str]) -> Labels:
 
 def flag(cell: str) -> int | None:
     """1, 0 or -1 for a cell that says yes or no, else None."""
-    whole = _WHOLE.fullmatch(cell)
-    return _FLAGS.get(whole[1] if whole else cell.lower())
+    return _FLAGS.get(_whole(cell) or cell.lower())
+
+
+def _whole(cell: str) -> str | None:
+    """The plain digits of a whole number, however a spreadsheet or pandas wrote it."""
+    cell = unicodedata.normalize("NFKC", cell)
+    if _EXPONENT.fullmatch(cell) and float(cell).is_integer():
+        return str(int(float(cell)))
+    return found[1] if (found := _WHOLE.fullmatch(cell)) else None
 
 
 def lookalikes(classes: Iterable[str]) -> tuple[str, str] | None:
-    """Two class names that differ only in case or spacing. Single letters may: `A` is not `a`."""
+    """Two class names that are one word or number spelt two ways. Single letters are not: `A`, `a`."""
     seen: dict[str, str] = {}
     for name in classes:
-        if len(name) > 1 and (first := seen.setdefault(fold(name), name)) != name:
+        key = _whole(name) or (fold(name).replace("\u2019", "'") if len(name) > 1 else name)
+        if (first := seen.setdefault(key, name)) != name:
             return first, name
     return None
 
@@ -73,18 +82,12 @@ def parse_list(cell: str) -> list[str] | None:
     if not (cell.startswith("[") and cell.endswith("]")):
         return None
     try:
-        items = json.loads(cell)
+        return [cell_text(item) for item in json.loads(cell)]
     except (ValueError, RecursionError):
-        try:
-            # numpy prints no commas, and Python would run its strings together.
-            items = ast.literal_eval(re.sub(r"""(?<=['"\d.])\s+(?=['"\d])""", _comma(cell), cell))
-        except (ValueError, SyntaxError, TypeError, RecursionError):
-            return None
-    return [cell_text(item) for item in items]
-
-
-def _comma(cell: str) -> str:
-    return " " if "," in cell else ","
+        items = _ITEM.findall(cell[1:-1])
+    if all(not plain or _whole(plain.rstrip(".")) for *_, plain in items):
+        return [re.sub(r"\\(['\"\\])", r"\1", one or two) or plain.rstrip(".") for one, two, plain in items]
+    return cell[1:-1].split(",") if "," in cell else None
 
 
 def _from_names(table: TextTable, column: str) -> Labels:
@@ -108,16 +111,28 @@ def _from_names(table: TextTable, column: str) -> Labels:
 
     if broken := next(filter(_SHEET_ERROR.fullmatch, classes), None):
         raise PrepError(
-            f"{where(broken)} has the spreadsheet error {broken} as its label; mend the formula or "
-            "empty the cell."
+            f"{where(broken)} has the spreadsheet error {broken} as its label; recalculate and save the "
+            "sheet, mend the formula, or empty the cell."
         )
     if pair := lookalikes(classes):
         raise PrepError(
             f"{where(pair[0])} has the label '{pair[0]}' and {where(pair[1])} has '{pair[1]}', "
-            "which differ only in case or spacing; spell them alike, or rename one."
+            "which look like one class spelt two ways; spell them alike, or rename one."
+        )
+    if lists_in_disguise := _joined_otherwise(classes):
+        log.warning(
+            f"{where(lists_in_disguise[0])} has {quoted(lists_in_disguise[:1])}, which is read as one "
+            "class; if it is several, join them with |."
         )
     distinct = [items if cell else None for cell, items in zip(cells, parts, strict=True)]
     return Labels(pa.array(distinct, LABEL_LISTS).take(codes), multi_label, tuple(classes))
+
+
+def _joined_otherwise(classes: list[str]) -> list[str]:
+    """Names such as `cat;dog`, made of other classes' names."""
+    known = set(classes)
+    pieces = {name: re.split(r"\s*[,;]\s*|\s+", name) for name in classes}
+    return [name for name, own in pieces.items() if len(own) > 1 and known.issuperset(own)]
 
 
 def _respell(table: TextTable, names: set[str]) -> dict[str, str]:
@@ -127,14 +142,14 @@ def _respell(table: TextTable, names: set[str]) -> dict[str, str]:
     spelling = {name: name for name in names}
     if all(name.lower() in ("true", "false") for name in rest):
         spelling |= {name: name.lower() for name in rest}
-    elif all(map(_WHOLE.fullmatch, rest)):
-        spelling |= {name: _WHOLE.sub(r"\1", name) for name in rest}
+    elif all(map(_whole, rest)):
+        spelling |= {name: _whole(name) or name for name in rest}
     else:
         return spelling
     if markers and rest:
         log.warning(
-            "%s: %s is read as a class; if it means unlabelled, empty those cells",
-            *(table.path, some(sorted(markers))),
+            "%s: %s is read as a class; if it means unlabelled, empty those cells.",
+            *(table.path, quoted(sorted(markers))),
         )
     return spelling
 

@@ -29,7 +29,7 @@ class Match:
 
 def tidy(names: pa.Array) -> pa.Array:
     """Paths in one Unicode form, with single forward slashes and no `./`."""
-    names = pc.replace_substring(pc.utf8_normalize(names, "NFC"), "\\", "/")
+    names = pc.replace_substring(_normalized(names, "NFC"), "\\", "/")
     if matches(names, r"^\.?/|/\.?/").any():
         names = pc.replace_substring_regex(names, r"/(\.?/)+", "/")
         names = pc.replace_substring_regex(names, r"^\.?/", "")
@@ -59,9 +59,18 @@ def _stem(names: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(names, r"\.[A-Za-z][A-Za-z0-9]{1,4}$", "")
 
 
+def _lower(names: pa.Array) -> pa.Array:
+    """Without letter case, and with plain forms of characters such as the no-break space."""
+    return pc.utf8_lower(_normalized(names, "NFKC"))
+
+
+def _normalized(names: pa.Array, form: str) -> pa.Array:
+    return names if pc.all(pc.string_is_ascii(names)).as_py() else pc.utf8_normalize(names, form)
+
+
 def _lower_stem(names: pa.Array) -> pa.Array:
     """Only a known extension is taken off, since an id such as `a.bc` may look as if it had one."""
-    return pc.replace_substring_regex(pc.utf8_lower(names), IMAGE_SUFFIX + "$", "")
+    return pc.replace_substring_regex(_lower(names), IMAGE_SUFFIX + "$", "")
 
 
 def _number(names: pa.Array) -> pa.Array:
@@ -74,7 +83,7 @@ Spelling = Callable[[pa.Array], pa.Array]
 _ROUNDS: tuple[tuple[Spelling, Spelling, bool], ...] = (
     (_same, _same, True),
     (_same, _stem, True),
-    (pc.utf8_lower, pc.utf8_lower, False),
+    (_lower, _lower, False),
     (_lower_stem, _lower_stem, False),
     (_number, _number, False),
 )
@@ -122,7 +131,9 @@ def _longest_tails(keys: pa.Array, paths: pa.Array, row_zone: Ints, file_zone: I
     stands; those that have no one of the other kind beside them drop out.
     """
     count = len(keys)
-    parts = pc.split_pattern(pa.concat_arrays([keys, paths]), "/")
+    parts = pc.split_pattern(
+        pa.concat_arrays([keys.cast(pa.large_string()), paths.cast(pa.large_string())]), "/"
+    )
     component, offsets = _codes(parts.values), ints(parts.offsets)
     ends, lengths = offsets[1:], np.diff(offsets)
     file, rival = np.full(count, -1), np.full(count, -1)

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
-from prep.sources.tables.arrays import Ints, gather, mask, some
-from prep.sources.tables.table import TextTable
+from prep.sources.tables.arrays import Ints, gather, mask
+from prep.sources.tables.table import TextTable, quoted
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def agreed(claims: Sequence[Claims], paths: pa.Array, what: str, remedy: str) ->
     text = pc.binary_join(values, "|") if pa.types.is_list(values.type) else values
     if len(rows := _dissenters(files, text, first)):
         places = [first[files[rows[0]]], rows[0]]
-        one, other = (f"{some([text[row]])} in {_where(claims, row)}" for row in places)
+        one, other = (f"{quoted([text[row].as_py()])} in {_where(claims, row)}" for row in places)
         raise PrepError(
             f"'{paths[files[rows[0]]]}' is given two {what}: {one} and {other} "
             f"({len(np.unique(files[rows])):,} file(s) are); {remedy}."

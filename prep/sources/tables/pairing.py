@@ -17,9 +17,10 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.sources.splits import split_name
-from prep.sources.tables.arrays import Ints, encode, filled, ints, matches, some
+from prep.sources.tables.arrays import Ints, encode, filled, ints, matches
 from prep.sources.tables.matching import Match, folders, match, tidy
-from prep.sources.tables.table import TextTable
+from prep.sources.tables.table import TextTable, quoted
+from prep.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -72,8 +73,9 @@ def pair(table: TextTable, column: str, row_splits: Ints, images: Images) -> Int
     cells = table.column(column)
     keys = tidy(cells)
     found = match(keys, images.paths)
-    hints = _folder_hints(keys) if not found.firm.all() or (found.rival >= 0).any() else row_splits * 0
-    if (found.rival >= 0).any() and images.zones.any():
+    hints = _folder_hints(keys)
+    # One folder called `train` may be a class, as beside `car`.
+    if images.splits.any() or len(np.unique(images.zones[images.zones > 0])) > 1:
         found = _within_splits(table.path, keys, found, np.where(hints > 0, hints, row_splits), images)
     # `test/1.jpg` is not `train/1.jpg`, even if that is the only file of the name.
     zones = images.zones[found.file]
@@ -90,28 +92,35 @@ def pair(table: TextTable, column: str, row_splits: Ints, images: Images) -> Int
     if not (file >= 0).any():
         raise PrepError(
             f"No row of {table.path} matches an image: its column '{column}' has "
-            f"{some(cells[:4].to_pylist())} and the images are {some(images.paths[:4].to_pylist())}; "
+            f"{quoted(cells[:4].to_pylist())} and the images are {quoted(images.paths[:4].to_pylist())}; "
             "name the column of file names with --path-col, or check the source."
         )
     _check_one_folder_each(table, cells, keys, file, images)
     return file
 
 
-def _within_splits(path: Path, keys: pa.Array, found: Match, wanted: Ints, images: Images) -> Match:
-    """Match again with rows held to one split each, where that split is plain."""
-    if (wanted[found.rival >= 0] == 0).any():
-        home = split_hint(path.name) or split_hint(path.absolute().parent.name)
-        if not home or home not in images.zones:
-            home = 0 if home else _only_fit(keys, found, images)
-        if not home:
-            return found
-        log.info("%s: file names recur across splits; taking its rows as %s's", path, SPLITS[home])
-        again = (wanted == 0) | (found.rival >= 0)
-        wanted = np.where(wanted > 0, wanted, home)
-    else:
-        again = found.rival >= 0
+def _within_splits(path: Path, keys: pa.Array, found: Match, own: Ints, images: Images) -> Match:
+    """Match again with rows held to one split each: their `own`, or else the table's if that is plain."""
+    tied = found.rival >= 0
+    home = split_hint(path.name) or SPLITS.index(split_name(path.absolute().parent.name))
+    if not home and (tied & (own == 0)).any():
+        home = _only_fit(keys, found, images)
+    wanted = np.where(own > 0, own, home)
+    can_hold = (wanted > 0) & np.isin(wanted, images.zones)
+    strayed = (found.file >= 0) & (images.zones[found.file] != wanted)
+    if not (can_hold & (tied | strayed)).any():
+        return found
     held = match(keys, images.paths, (wanted, images.zones))
-    again &= np.isin(wanted, images.zones)
+    again = can_hold & (tied | strayed) & (held.file >= 0)
+    if (again & (own == 0)).any():
+        # Names say nothing across splits here, so a row whose file is missing must not take another's.
+        log.info("%s: file names recur across splits, so its rows are taken as %s's.", path, SPLITS[home])
+        again |= own == 0
+    elif len(rows := np.flatnonzero(can_hold & strayed & (own == 0))):
+        log.warning(
+            f"{path} is named for {SPLITS[home]}, yet also names {counted(len(rows), 'image')} elsewhere: "
+            f"{quoted(images.paths.take(found.file[rows[:4]]).to_pylist())}."
+        )
     return Match(
         np.where(again, held.file, found.file),
         np.where(again, held.rival, found.rival),

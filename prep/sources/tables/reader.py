@@ -9,13 +9,16 @@ from pathlib import Path
 from prep.errors import PrepError
 from prep.sources.tables.delimited import read_delimited
 from prep.sources.tables.encoding import to_utf8
-from prep.sources.tables.grid import table_in
+from prep.sources.tables.layout import table_in
 from prep.sources.tables.records import read_json, read_parquet
 from prep.sources.tables.sheets import read_sheet
-from prep.sources.tables.table import TextTable
+from prep.sources.tables.table import MAX_BYTES, TextTable
 
+_BLOCK = 1 << 24
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(rb"\s*(\{\s*[\"'}/]|\[\s*[\[{\"\]/])")
+_LEADING_COMMENTS = re.compile(rb"(?:\s*+(?://|#)[^\n]*+\n)*+")
+_FENCE = re.compile(rb"\s*```\w*(?=\n)")
 
 
 def read_table(path: Path, *, expected: Sequence[str] = (), headed: bool = True) -> TextTable:
@@ -30,21 +33,46 @@ def read_table(path: Path, *, expected: Sequence[str] = (), headed: bool = True)
         table = read_parquet(path, data)
     elif data.startswith(_WORKBOOK_MARKS):
         table = table_in(path, read_sheet(path, data, expected), expected, headed=headed)
-    elif _JSON_START.match(data := to_utf8(path, data)):
-        table = read_json(path, data.decode(), expected, headed=headed)
     else:
-        table = table_in(path, read_delimited(path, data, expected), expected, headed=headed)
+        data = _unfenced(to_utf8(path, data))
+        table = _read_text(path, data, expected, headed=headed)
     if not len(table) or not table.names:
         raise PrepError(f"{path} has no rows; give a table with one row for each image.")
     return table
 
 
+def _read_text(path: Path, data: bytes, expected: Sequence[str], *, headed: bool) -> TextTable:
+    start = comments.end() if (comments := _LEADING_COMMENTS.match(data)) else 0
+    if not _JSON_START.match(data, start):
+        return table_in(path, read_delimited(path, data, expected), expected, headed=headed)
+    text = "\n" * data.count(b"\n", 0, start) + data[start:].decode()
+    try:
+        return read_json(path, text, expected, headed=headed)
+    except UnicodeEncodeError as error:
+        raise PrepError(
+            f"{path} holds {error.object[:80]!a}, in which a \\u escape is half a character; mend that text."
+        ) from error
+
+
+def _unfenced(data: bytes) -> bytes:
+    """Text without the Markdown fence that it was copied in, its lines keeping their numbers."""
+    fence = _FENCE.match(data)
+    return fence[0].partition(b"`")[0] + data[fence.end() :].rstrip().removesuffix(b"```") if fence else data
+
+
 def _load(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            blocks: list[bytes] = []
+            size = path.stat().st_size
+            while size <= MAX_BYTES and (block := stream.read(_BLOCK)):
+                blocks.append(block)
+                size = max(size, sum(map(len, blocks)))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise PrepError(f"{path} is a damaged gzip file ({error}); fetch it again.") from error
     except OSError as error:
         raise PrepError(f"{path} cannot be read ({error.strerror}); check the path.") from error
-    try:
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    except (OSError, EOFError, zlib.error) as error:
-        raise PrepError(f"{path} is a damaged gzip file ({error}); fetch it again.") from error
+    if size > MAX_BYTES:
+        raise PrepError(f"{path} holds over {MAX_BYTES / 1e9:g} GB, the limit; cut it into several tables.")
+    return b"".join(blocks)

@@ -2,24 +2,26 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from prep.errors import PrepError
-from prep.sources.tables.arrays import some
+from prep.sources.splits import split_name
 from prep.sources.tables.cells import cell_text
-from prep.sources.tables.grid import grid_of_rows, table_in
-from prep.sources.tables.table import TextTable, trim
+from prep.sources.tables.grid import grid_of_rows
+from prep.sources.tables.layout import table_in
+from prep.sources.tables.table import MAX_BYTES, MAX_COLUMNS, TextTable, quoted
 from prep.sources.tables.vocabulary import ENDS_AS_IMAGE, KNOWN_NAMES, bare, fold
 
 _SPACE = re.compile(r"\s*")
-_MAX_FIELDS = 20_000
+_GEOMETRY = {"bbox", "segmentation", "keypoints", "segments_info"}
 
 
 def read_parquet(path: Path, data: bytes) -> TextTable:
@@ -28,14 +30,23 @@ def read_parquet(path: Path, data: bytes) -> TextTable:
     except (pa.ArrowException, OSError) as error:
         raise PrepError(f"{path} is damaged Parquet ({error}); export it again.") from error
     columns = {
-        name.strip(): trim(_as_text(column))
+        name.strip(): pc.fill_null(_as_text(column), "")
         for name, column in zip(table.column_names, table.columns, strict=True)
     }
+    if len(columns) < table.num_columns:
+        raise PrepError(f"{path} has two columns of one name ({quoted(table.column_names, 60)}); rename one.")
+    if any(column.nbytes > MAX_BYTES for column in columns.values()):
+        raise PrepError(f"{path} has a column of over {MAX_BYTES / 1e9:g} GB; cut it into several tables.")
     return TextTable(path, pa.table(columns), np.arange(1, len(table) + 1), "row")
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    if not (pa.types.is_floating(column.type) or pa.types.is_temporal(column.type)):
+    if pa.types.is_floating(column.type):  # As `cell_text` does, a column at a time.
+        wide = column.cast(pa.float64())
+        whole = pc.and_(pc.equal(pc.floor(wide), wide), pc.less(pc.abs(wide), 1e15))
+        digits = pc.if_else(whole, wide, None).cast(pa.int64()).cast(pa.string())
+        return pc.if_else(pc.is_nan(wide), "", pc.coalesce(digits, column.cast(pa.string())))
+    if not pa.types.is_timestamp(column.type):
         try:
             return column.cast(pa.string())
         except pa.ArrowNotImplementedError:  # Lists.
@@ -61,23 +72,24 @@ def read_json(path: Path, text: str, expected: Sequence[str], *, headed: bool) -
     for row, record in enumerate(values):
         if not isinstance(record, dict):
             raise PrepError(
-                f"{path} {unit} {lines[row]} is {some([cell_text(record)])}, not an object; write "
+                f"{path} {unit} {lines[row]} is {quoted([cell_text(record)])}, not an object; write "
                 'each row like {"path": "a.jpg", "label": "cat"}.'
             )
         for key, value in record.items():
+            name = key
             if key not in columns:
-                if len(columns) == _MAX_FIELDS:
-                    raise PrepError(
-                        f"{path} has over {_MAX_FIELDS:,} different fields; give every row the same ones."
-                    )
                 # `Label` in one record and `label` in the next are one column.
-                name = names.setdefault(fold(key), key)
-                if name == key or name in record:
-                    columns[key] = [""] * len(values)
-                else:
-                    key = name
-            columns[key][row] = cell_text(value)
-    cells = {name.strip(): trim(pa.array(column, pa.string())) for name, column in columns.items()}
+                known = names.setdefault(fold(key), key)
+                name = key if known in record else known
+            if name not in columns:
+                if len(columns) == MAX_COLUMNS or len(columns) * len(values) > 20 * len(text) + 1_000_000:
+                    raise PrepError(
+                        f"{path} {unit} {lines[row]} has yet another new field, '{key}', after "
+                        f"{len(columns):,}; give every row the same fields."
+                    )
+                columns[name] = [""] * len(values)
+            columns[name][row] = cell_text(value)
+    cells = {name.strip(): pa.array(column, pa.string()) for name, column in columns.items()}
     return TextTable(path, pa.table(cells), np.array(lines, np.int64), unit)
 
 
@@ -91,7 +103,7 @@ def _parse(path: Path, text: str) -> tuple[list[Any], list[int]]:
                 if record[key] != value:
                     raise PrepError(
                         f"{path} gives '{key}' two values in one object, "
-                        f"{some([value, record[key]])}; keep one."
+                        f"{quoted([value, record[key]])}; keep one."
                     )
         return record
 
@@ -107,7 +119,7 @@ def _parse(path: Path, text: str) -> tuple[list[Any], list[int]]:
         except json.JSONDecodeError as error:
             raise PrepError(
                 f"{path} line {error.lineno} is not valid JSON ({error.msg}, at "
-                f"{some(text[error.pos : error.pos + 30].splitlines()[:1]) or 'the end'}); JSON "
+                f"{quoted(text[error.pos : error.pos + 30].splitlines()[:1]) or 'the end'}); JSON "
                 "needs double quotes and closed brackets, and allows no comments or trailing commas."
             ) from error
         except (RecursionError, ValueError) as error:
@@ -136,16 +148,19 @@ def _rows_in(path: Path, document: Any) -> list[Any]:
     if nested and not keyed_by_file:
         if len(nested) > 1:
             raise PrepError(
-                f"{path} holds several lists of rows ({some(nested)}); save each one you need as "
+                f"{path} holds several lists of rows ({quoted(nested)}); save each one you need as "
                 "its own file."
             )
         return list(document[nested[0]])
+    if not has_names and not keyed_by_file and all(map(_lists_files, values)):  # {"cat": ["a.jpg"]}
+        field = "split" if all(map(split_name, document)) else "label"
+        return [{"path": file, field: name} for name, files in document.items() for file in files]
     if has_names and not keyed_by_file:
         if all(isinstance(value, dict) for value in values):  # pandas, orient="columns"
             index = dict.fromkeys(key for column in values for key in column)
             return [{name: column.get(key) for name, column in document.items()} for key in index]
         if all(isinstance(value, list) for value in values):
-            if len(Counter(map(len, values))) > 1:
+            if len(set(map(len, values))) > 1:
                 raise PrepError(f"{path} has columns of different lengths; make them equal.")
             return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
         return [document]
@@ -159,28 +174,44 @@ def _rows_in(path: Path, document: Any) -> list[Any]:
     ]
 
 
+def _lists_files(value: object) -> bool:
+    return isinstance(value, list) and all(ENDS_AS_IMAGE.search(str(item)) for item in value)
+
+
 def _coco(path: Path, document: dict[str, Any]) -> list[dict[str, Any]]:
-    """One row an image. Sizes and the like are left behind, since resizing makes them wrong."""
+    """One row an image, with its captions or classes. Its size stays behind: resizing makes it wrong."""
     captions: dict[str, list[str]] = defaultdict(list)
+    classes: dict[str, list[str]] = defaultdict(list)
     try:
+        names = {cell_text(kind["id"]): cell_text(kind["name"]) for kind in document.get("categories", ())}
         for note in document["annotations"]:
-            if "caption" not in note:
+            image_id = cell_text(note["image_id"])
+            if "caption" in note:
+                captions[image_id] += filter(None, [" ".join(cell_text(note["caption"]).split())])
+            elif _GEOMETRY.isdisjoint(note):
+                classes[image_id].append(names[cell_text(note["category_id"])])
+            else:
                 raise PrepError(
-                    f"{path} holds COCO annotations other than captions, and resizing would make "
-                    "boxes, outlines and keypoints wrong; give a captions file, or masks with "
-                    "--masks."
+                    f"{path} holds COCO boxes, outlines or keypoints, which resizing would make wrong; give "
+                    "a captions file, or masks with --masks."
                 )
-            captions[cell_text(note["image_id"])].append(" ".join(note["caption"].split()))
-        return [
-            {
-                "file_name": image["file_name"],
-                "image_id": image["id"],
-                "caption": "\n".join(filter(None, captions[cell_text(image["id"])])),
-            }
+        rows = [
+            {"file_name": image["file_name"], "image_id": cell_text(image["id"])}
             for image in document["images"]
         ]
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError) as error:
         raise PrepError(
-            f"{path} is not a whole COCO captions file ({error!r}); each image needs 'id' and "
-            "'file_name', and each annotation 'image_id' and a 'caption' text."
+            f"{path} is not a whole COCO file ({error!r}); each image needs 'id' and 'file_name', and each "
+            "annotation 'image_id' and a 'caption' or a listed 'category_id'."
         ) from error
+    owners: dict[str, object] = {}
+    for row in rows:
+        if (owner := owners.setdefault(row["image_id"], row["file_name"])) != row["file_name"]:
+            raise PrepError(
+                f"{path} gives the id {row['image_id']} to both '{owner}' and '{row['file_name']}'; give "
+                "each image its own."
+            )
+        for field, values, separator in (("caption", captions, "\n"), ("label", classes, "|")):
+            if values:
+                row[field] = separator.join(values[row["image_id"]])
+    return rows

@@ -9,9 +9,11 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from prep.errors import PrepError
-from prep.sources.tables.arrays import some
 from prep.sources.tables.cells import cell_text
-from prep.sources.tables.grid import HEAD_ROWS, Grid, grid_of_rows, names_in
+from prep.sources.tables.formulas import broken_cells
+from prep.sources.tables.grid import HEAD_ROWS, Grid, grid_of_rows
+from prep.sources.tables.table import quoted
+from prep.sources.tables.vocabulary import names_in
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +29,14 @@ def read_sheet(path: Path, data: bytes, expected: Sequence[str]) -> Grid:
         ]
     except CalamineError as error:
         raise PrepError(
-            f"{path} cannot be read as a workbook ({error}); save it again as xlsx or CSV, "
-            "without a password."
+            f"{path} cannot be read as a workbook ({error}); unpack it if it is a zip, or save it "
+            "again as xlsx or CSV without a password."
         ) from error
     sheets = [sheet for sheet in sheets if sheet.height]
     if not sheets:
         raise PrepError(f"{path} is empty; give a table with one row for each image.")
     sheet = sheets[0] if len(sheets) == 1 else _choose(path, sheets, expected)
-    grid = grid_of_rows(path, enumerate(_rows(sheet), 1), "row")
+    grid = grid_of_rows(path, enumerate(_rows(sheet, data), 1), "row")
     return replace(grid, widths=None)
 
 
@@ -51,18 +53,22 @@ def _choose(path: Path, sheets: list[CalamineSheet], expected: Sequence[str]) ->
     if len(best) > 1:
         raise PrepError(
             f"{path} has several sheets that could be the table "
-            f"({some((sheet.name for sheet in best), 10)}); save each one you need as its own file."
+            f"({quoted((sheet.name for sheet in best), 10)}); save each one you need as its own file."
         )
-    others = some(sheet.name for sheet in sheets if sheet is not best[0])
-    log.info("%s: reading the sheet '%s', not %s", path, best[0].name, others)
+    others = quoted(sheet.name for sheet in sheets if sheet is not best[0])
+    log.info("%s: reading the sheet '%s', not %s.", path, best[0].name, others)
     return best[0]
 
 
-def _rows(sheet: CalamineSheet) -> list[list[str]]:
+def _rows(sheet: CalamineSheet, data: bytes) -> list[list[str]]:
     rows = [[cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    for top, left, text in broken_cells(data, sheet.name):
+        if top < len(rows):
+            rows[top] += [""] * (left + 1 - len(rows[top]))
+            rows[top][left] = text
     # A cell merged down over several rows shows its value for each, but stores it in the first.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         if top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
-                row[left] = rows[top][left]
+                row[left : left + 1] = [rows[top][left]]
     return rows

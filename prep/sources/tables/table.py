@@ -4,18 +4,24 @@ No cell is ever given a type, so `007`, `1e3` and `NA` stay what they are. Each 
 it stood in the file, so that a message can point at it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
-from prep.sources.tables.arrays import Ints, flat, some
+from prep.sources.tables.arrays import Ints, flat
 from prep.sources.tables.vocabulary import fold
+from prep.wording import some
 
+MAX_BYTES = 2_000_000_000  # Arrow's string columns count their bytes in 32 bits.
+MAX_COLUMNS = 20_000
 # Spaces of every width, and the invisible marks that come along when text is pasted.
-BLANKS = " \t\r\n\v\f\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u202f\u2060\u3000\ufeff"
+BLANKS = "\0 \t\r\n\v\f\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u202f\u2060\u3000\ufeff"
 
 
 @dataclass(frozen=True)
@@ -23,8 +29,8 @@ class TextTable:
     """The rows of one file."""
 
     path: Path
-    cells: pa.Table
-    """String columns with distinct names. Cells are trimmed, and "" when blank, never null."""
+    verbatim: pa.Table
+    """String columns with distinct names, as the file has them: "" when blank, never null."""
     lines: Ints
     """For each row, its line, sheet row or record number, from 1."""
     unit: str = "line"
@@ -33,9 +39,14 @@ class TextTable:
     def __len__(self) -> int:
         return len(self.lines)
 
-    @property
+    @cached_property
+    def cells(self) -> pa.Table:
+        """The same without the spaces around cells."""
+        return pa.table([trim(column) for column in self.verbatim.columns], self.names)
+
+    @cached_property
     def names(self) -> list[str]:
-        return list(self.cells.column_names)
+        return list(self.verbatim.column_names)
 
     def find(self, spelling: str) -> str | None:
         """The real name of the column that a user spelt so, whatever the case and stray spaces."""
@@ -44,7 +55,7 @@ class TextTable:
         found = [name for name in self.names if fold(name) == fold(spelling)]
         if len(found) > 1:
             raise PrepError(
-                f"{self.path}: '{spelling}' could mean the columns {some(found)}; spell it exactly."
+                f"{self.path}: '{spelling}' could mean the columns {quoted(found)}; spell it exactly."
             )
         return found[0] if found else None
 
@@ -52,16 +63,24 @@ class TextTable:
         """As `find`, but a miss is an error that lists the real columns."""
         found = self.find(spelling)
         if found is None:
-            raise PrepError(f"{self.path} has no column '{spelling}'; choose from {some(self.names, 60)}.")
+            raise PrepError(f"{self.path} has no column '{spelling}'; choose from {quoted(self.names, 60)}.")
         return found
 
     def column(self, spelling: str) -> pa.Array:
         return flat(self.cells[self.name(spelling)])
 
-    def where(self, row: int) -> str:
+    def where(self, row: int | np.integer) -> str:
         """Such as `train.csv line 12`."""
         return f"{self.path} {self.unit} {self.lines[row]}"
 
 
 def trim(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return flat(pc.utf8_trim(pc.fill_null(column, ""), BLANKS))
+    whole = flat(column)
+    trimmed = pc.utf8_trim(whole, BLANKS)
+    return whole if trimmed.equals(whole) else trimmed  # A clean column is held once.
+
+
+def quoted(cells: Iterable[object], most: int = 3) -> str:
+    """The first few cells for a message, in quotes since they may hold commas, and cut if long."""
+    texts = map(str, cells)
+    return some((f"'{t}'" if len(t) <= 120 else f"'{t[:60]}...{t[-50:]}'" for t in texts), most)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 IMAGE_SUFFIX = r"\.(?:jpe?g|jpe|jfif|mpo|a?png|webp|avifs?|tiff?|bmp|gif|p[bgpn]m|hei[cf]|dcm)"
 ENDS_AS_IMAGE = re.compile(IMAGE_SUFFIX + "$", re.IGNORECASE)
@@ -33,3 +34,11 @@ def fold(name: str) -> str:
 def bare(name: str) -> str:
     """A name's letters and digits alone: `Image ID`, `image_id` and `imageId` are one."""
     return re.sub(r"[\W_]", "", fold(name))
+
+
+def names_in(row: Sequence[str], expected: Sequence[str]) -> tuple[int, int]:
+    """How many of the columns asked for, and of the usual column names, a row holds."""
+    return (
+        len({fold(cell) for cell in row} & {fold(name) for name in expected}),
+        len({bare(cell) for cell in row} & KNOWN_NAMES),
+    )
