@@ -19,7 +19,7 @@ import pyarrow.csv
 from prep.errors import PrepError
 from prep.sources.tables.arrays import flat, matches
 from prep.sources.tables.grid import HEAD_ROWS, Grid, grid_of_rows
-from prep.sources.tables.table import BLANKS, MAX_COLUMNS
+from prep.sources.tables.table import BLANKS, MAX_COLUMNS, quoted
 from prep.sources.tables.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, names_in
 
 _SEPARATORS = "\t;,|"  # On a tie, the one that is rarer inside cells.

@@ -15,7 +15,7 @@ from prep.sources.tables.table import MAX_COLUMNS, trim
 
 HEAD_ROWS = 100
 """How far down the header is looked for, not counting empty rows."""
-_BATCH_ROWS = 50_000
+_BATCH_ROWS = 500  # Few enough to be gone before the garbage collector walks them.
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,14 @@ def grid_of_rows(path: Path, rows: Iterable[tuple[int, list[str]]], unit: str) -
     batches: list[list[pa.Array]] = []
     lines: list[int] = []
     widths: list[int] = []
+    widest = total = 0
     while batch := list(islice(rows, _BATCH_ROWS)):
         lines += [line for line, _ in batch]
         widths += [len(cells) for _, cells in batch]
         columns = zip_longest(*(cells for _, cells in batch), fillvalue="")
         # Filling up to one runaway line would take rows times its cells, however small the file.
-        widest = max(widths)
-        if widest > MAX_COLUMNS or widest * len(widths) > 20 * sum(widths) + 1_000_000:
+        widest, total = max(widest, *widths[-len(batch) :]), total + sum(widths[-len(batch) :])
+        if widest > MAX_COLUMNS or widest * len(widths) > 20 * total + 1_000_000:
             raise PrepError(
                 f"{path} {unit} {lines[widths.index(widest)]} has {widest:,} cells, far more than the other "
                 f"rows or the limit of {MAX_COLUMNS:,}; give a table with one row for each image."
@@ -62,5 +63,5 @@ def grid_of_rows(path: Path, rows: Iterable[tuple[int, list[str]]], unit: str) -
         parts = [part[i] if i < len(part) else pa.repeat("", len(part[0])) for part in batches]
         return flat(pa.chunked_array(parts))
 
-    verbatim = [whole(i) for i in range(max(widths, default=0))]
+    verbatim = [whole(i) for i in range(widest)]
     return Grid(verbatim, np.array(lines, np.int64), unit, np.array(widths, np.int64))
