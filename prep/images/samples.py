@@ -110,15 +110,11 @@ def _limits(source: Source, colours: int, window: Window, notes: Notes) -> tuple
     """The values that become 0 and 255. Finding them from the data takes a pass of its own."""
     if isinstance(window, tuple):
         return window
+    if window is None and not source.unbounded:
+        return 0, source.full_scale
     step = 1 + source.size[0] * source.size[1] * colours // BAND_PIXELS
     low, high, picked = np.inf, -np.inf, []
     for band in source.read(1):
-        if (
-            window is None
-            and band.dtype.kind == "u"
-            and np.iinfo(band.dtype).max <= max(255, source.full_scale)
-        ):
-            return 0, source.full_scale
         values = band[..., :colours].ravel()
         values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
         if len(values):

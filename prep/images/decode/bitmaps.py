@@ -61,7 +61,13 @@ def open_pnm(data: bytes, notes: Notes) -> Source:
         return _read_whole("PNM", PpmImagePlugin.PpmImageFile, data)
 
     return Source(
-        image.size, mode_of(image), read, lossless=True, palette=palette_of(image), full_scale=full_scale
+        image.size,
+        mode_of(image),
+        read,
+        lossless=True,
+        palette=palette_of(image),
+        full_scale=full_scale,
+        unbounded=image.mode == "F",
     )
 
 

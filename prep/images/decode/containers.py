@@ -9,8 +9,9 @@ import io
 import re
 import struct
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from PIL import Image, ImageFile, features
 
@@ -29,6 +30,9 @@ from prep.images.model import Undecodable
 
 _WEBP_PICTURES = (b"VP8 ", b"VP8L", b"ANMF")
 _GAP_LIMIT = 1 << 16
+_FILLERS = (0x00, 0x55, 0x80, 0xAA, 0xFF, 0x01)
+_WEBP_SLACK = 1024
+"""Filler may take more bytes to finish the picture than the lost data did."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,14 @@ def open_webp(data: bytes, notes: Notes, max_pixels: int) -> Source:
     )  # Or inside a frame.
     if declared > len(data):
         notes.append(LACKS_END)
-        data = b"RIFF" + struct.pack("<I", min(position, 2**32 - 1) - 8) + data[8:position]
+        if gap > _GAP_LIMIT:
+            raise cut_short("WebP")
+        mended = bytearray(data[:position])
+        if gap and not data.startswith(b"ANMF", picture):
+            gap += _WEBP_SLACK
+            struct.pack_into("<I", mended, picture + 4, len(mended) + gap - picture - 8)
+        struct.pack_into("<I", mended, 4, len(mended) + gap - 8)
+        data = bytes(mended)
     return _open(
         _Codec("WebP", WebPImagePlugin.WebPImageFile), data, gap, notes, max_pixels, lossless=lossless
     )
@@ -76,7 +87,7 @@ def open_avif(data: bytes, notes: Notes, max_pixels: int) -> Source:
     codec = _Codec(
         "AVIF", AvifImagePlugin.AvifImageFile, lambda: overridden(AvifImagePlugin, "DEFAULT_MAX_THREADS", 1)
     )
-    return _open(codec, data, _gap_in_boxes(data), notes, max_pixels, lossless=False)
+    return _open(codec, data, _gap_in_boxes("AVIF", data), notes, max_pixels, lossless=False)
 
 
 def open_heif(data: bytes, notes: Notes, max_pixels: int) -> Source:
@@ -88,7 +99,7 @@ def open_heif(data: bytes, notes: Notes, max_pixels: int) -> Source:
     codec = _Codec(
         "HEIF", pillow_heif.HeifImageFile, lambda: overridden(pillow_heif.options, "DECODE_THREADS", 1)
     )
-    return _open(codec, data, _gap_in_boxes(data), notes, max_pixels, lossless=False)
+    return _open(codec, data, _gap_in_boxes("HEIF", data), notes, max_pixels, lossless=False)
 
 
 def _require(kind: str) -> None:
@@ -98,7 +109,7 @@ def _require(kind: str) -> None:
         )
 
 
-def _gap_in_boxes(data: bytes) -> int:
+def _gap_in_boxes(kind: str, data: bytes) -> int:
     """How many bytes the media box of an ISO media file lacks."""
     position = 0
     while position + 16 <= len(data):
@@ -107,6 +118,8 @@ def _gap_in_boxes(data: bytes) -> int:
         if length < 8:
             break
         position += length
+        if position > len(data) and name in (b"meta", b"moov"):
+            raise cut_short(kind)
         if position > len(data) and name == b"mdat":
             return int(position) - len(data)
     return 0
@@ -116,32 +129,32 @@ def _open(codec: _Codec, data: bytes, gap: int, notes: Notes, max_pixels: int, *
     if gap > max(_GAP_LIMIT, len(data) * 16):
         raise cut_short(codec.kind)
 
-    def opened(filler: bytes, *, load: bool) -> Image.Image:
-        try:
-            with decoding(codec.kind, max_pixels), codec.one_thread():
-                image = codec.open(io.BytesIO(data + filler * gap))
-                if load:
-                    image.load()
-        except Undecodable as error:
-            if gap:
-                raise cut_short(codec.kind) from error
-            raise
+    def opened(filler: int, *, load: bool) -> Image.Image:
+        with decoding(codec.kind, max_pixels), codec.one_thread():
+            image = codec.open(io.BytesIO(data + bytes([filler]) * gap))
+            if load:
+                image.load()
         return image
 
+    def completions() -> Iterator[Image.Image]:
+        for filler in _FILLERS:
+            with suppress(Undecodable):  # A codec may notice that the filler is no valid data.
+                yield opened(filler, load=True)
+
     def read(_: int) -> Iterator[Band]:
-        image = opened(b"\0", load=True)
         if gap:
-            pairs = zip(bands_of(image), bands_of(opened(b"\x55", load=True)), strict=True)
-            if sum(int((one != other).any(axis=2).sum()) for one, other in pairs) > spare_pixels(image.size):
+            images = list(islice(completions(), 2))
+            if len(images) < 2 or _differing_pixels(*images) > spare_pixels(header.size):
                 raise cut_short(codec.kind)
             notes.append(LACKS_END)
+        image = images[0] if gap else opened(0, load=True)
         if (image.size, image.mode) != (header.size, header.mode):
             raise Undecodable(
                 f"the {codec.kind} file's picture does not match its header; convert it to PNG or JPEG"
             )
         return bands_of(image)
 
-    header = opened(b"\0", load=False)
+    header = opened(0, load=False)
     profile = header.info.get("icc_profile") or None
     if (
         codec.kind != "WebP"
@@ -160,3 +173,8 @@ def _open(codec: _Codec, data: bytes, gap: int, notes: Notes, max_pixels: int, *
         profile=profile,
         full_scale=65535 if header.mode == "I;16" else 255,
     )
+
+
+def _differing_pixels(one: Image.Image, other: Image.Image) -> int:
+    pairs = zip(bands_of(one), bands_of(other), strict=True)
+    return sum(int((first != second).any(axis=2).sum()) for first, second in pairs)

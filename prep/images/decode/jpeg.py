@@ -5,6 +5,7 @@ strict mode raises those warnings, at no cost to a sound file. Only a file that 
 further, to tell a harmless quirk or a few missing bytes from a spoilt picture.
 """
 
+import io
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -23,13 +24,15 @@ from prep.images.decode.jpeg_markers import (
     read_body,
     read_header,
 )
-from prep.images.decode.pillow import raise_if_out_of_memory
+from prep.images.decode.pillow import as_band, decoding, raise_if_out_of_memory
 from prep.images.decode.source import LACKS_END, Band, Mode, Notes, Source, cut_short, damaged, spare_pixels
 from prep.images.decode.tags import exif_orientation
 
 _MODES: dict[int, Mode] = {1: "L", 3: "RGB", 4: "CMYK"}
 _COLOUR_SPACES = {1: "GRAY", 3: "RGBX", 4: "CMYK"}
 _COMMON_BLOCKS = ((8, 8), (16, 8), (8, 16), (16, 16))
+_RAN_OUT = "premature end of data segment"
+_HOLE = "part of its data is overwritten with zeros"
 _ZEROED = bytes(256)
 
 
@@ -72,11 +75,36 @@ def _decode(data: bytes, header: Header, reduction: int, *, strict: bool = True)
         )
     except ValueError as error:
         raise_if_out_of_memory(error)
+        if "Could not determine subsampling" in str(error):
+            return _decode_rare_layout(data, header, reduction, strict=strict)
         raise _Complaint(str(error).rpartition("(): ")[2]) from error
     return pixels
 
 
+def _decode_rare_layout(data: bytes, header: Header, reduction: int, *, strict: bool) -> Band:
+    """simplejpeg knows only the usual chroma layouts. Pillow knows all, but has no strict mode."""
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    body = read_body(data, header)
+
+    def decode(padding: bytes) -> Band:
+        with decoding("JPEG"):
+            image = JpegImageFile(
+                io.BytesIO(b"".join([START, header.colour_hint, *body.parts, padding, END]))
+            )
+            image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
+            image.load()
+        return ~as_band(image) if image.mode == "CMYK" else as_band(image)  # As the file holds it.
+
+    pixels = decode(b"")
+    # Bytes after a whole scan change nothing.
+    if strict and not (body.ended and np.array_equal(pixels, decode(b"\x55" * 64))):
+        raise _Complaint(_RAN_OUT)
+    return pixels
+
+
 def _read(data: bytes, header: Header, notes: Notes, reduction: int) -> Iterator[Band]:
+    _refuse_holes(data, header)
     try:
         pixels = _decode(data, header, reduction)
     except _Complaint:
@@ -120,7 +148,7 @@ def _mended(data: bytes, header: Header, notes: Notes) -> bytes:
         return stream
 
     surplus = re.search(r"(\d+) extraneous bytes", complaint)
-    ran_out = "premature end of data segment" in complaint or "marker 0xd9 instead of RST" in complaint
+    ran_out = _RAN_OUT in complaint or "marker 0xd9 instead of RST" in complaint
     if surplus:
         # Many cameras leave a few. Many more mean that the decoder lost its place and finished early.
         if int(surplus[1]) > max(64, len(stream) // 100):
@@ -128,12 +156,22 @@ def _mended(data: bytes, header: Header, notes: Notes) -> bytes:
     elif not ran_out:
         raise damaged("JPEG", complaint)
     if body.ended and _has_hole(body):
-        raise damaged("JPEG", "part of its data is overwritten with zeros")
+        raise damaged("JPEG", _HOLE)
+    # A file that has its end yet runs out has probably lost data further up, shifting all that follows.
+    spare = min(16 * 16, spare_pixels(header.size)) if body.ended else spare_pixels(header.size)
     # libjpeg reports only its first complaint, so a surplus may hide a cut further on.
-    if _loses_picture(stream, header) or (ran_out and not _ends_in_last_scan(body, header)):
+    if _loses_picture(stream, header, spare) or (ran_out and not _ends_in_last_scan(body, header)):
         raise cut_short("JPEG")
     notes.append(f"the JPEG may be damaged ({complaint})" if body.ended else LACKS_END)
     return stream
+
+
+def _refuse_holes(data: bytes, header: Header) -> None:
+    """Disks and downloads fail by leaving zeros, which may decode to just enough blocks to draw no complaint."""
+    if header.single_scan and not header.lossless and data.find(_ZEROED, header.scan_start) >= 0:
+        body = read_body(data, header)
+        if _has_hole(body) and not body.zeros_can_be_picture():
+            raise damaged("JPEG", _HOLE)
 
 
 def _has_hole(body: Body) -> bool:
@@ -147,7 +185,7 @@ def _ends_in_last_scan(body: Body, header: Header) -> bool:
     return header.progressive and _complaint(b"".join([START, *body.parts[:-1], END]), header) is None
 
 
-def _loses_picture(stream: bytes, header: Header) -> bool:
+def _loses_picture(stream: bytes, header: Header, spare: int) -> bool:
     """Whether much of the last row of blocks is the mid-grey that libjpeg paints when data runs out."""
     reduction = _max_reduction(header)
     pixels = _decode(stream, header, reduction, strict=False)
@@ -157,7 +195,7 @@ def _loses_picture(stream: bytes, header: Header) -> bool:
     if grey.all():
         return True
     lost_blocks = -(-int(grey[::-1].argmin()) // width)
-    return lost_blocks * header.block[0] * header.block[1] > spare_pixels(header.size)
+    return lost_blocks * header.block[0] * header.block[1] > spare
 
 
 def _verbatim(data: bytes, header: Header) -> bytes | None:
@@ -166,6 +204,7 @@ def _verbatim(data: bytes, header: Header) -> bytes | None:
     # Decoders disagree on files that may be coded in RGB, and on video frames that omit their tables.
     if header.components == b"RGB" or (b"Adobe" in header.colour_hint and header.colour_hint[-1] != 1):
         return None
+    _refuse_holes(data, header)
     body = read_body(data, header)
     if not body.ended or not any(part[1] == HUFFMAN_TABLE for part in body.parts):
         return None

@@ -43,6 +43,7 @@ class Header:
     block: Size
     """The pixels in a unit of coded data."""
     single_scan: bool
+    scan_start: int
     exif: bytes | None
     profile: bytes | None
     colour_hint: bytes
@@ -113,7 +114,9 @@ def read_header(data: bytes) -> Header:
     block = 8 * max(1, *(both >> 4 for both in sampling)), 8 * max(1, *(both & 15 for both in sampling))
     single_scan = process & 3 != 2 and data[start + 4 : start + 5] == bytes([count])
     profile = b"".join(part[2:] for part in sorted(profile_parts)) or None  # Each part leads with its number.
-    return Header((width, height), process, fields[6::3], block, single_scan, exif, profile, jfif + adobe)
+    return Header(
+        (width, height), process, fields[6::3], block, single_scan, start, exif, profile, jfif + adobe
+    )
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,20 @@ class Body:
                         (c, term) for c in part[5 : length - 3 : 2] for term in range(first, last + 1)
                     }
         return not lacking
+
+    def zeros_can_be_picture(self) -> bool:
+        """Whether a run of zero bits can stand for flat blocks, as it does under tables fitted to a flat picture.
+
+        The code of all zeros belongs to a table's first symbol. Unless that symbol ends a block, a run of
+        them spells out the same 63 terms in block after block, which no encoder does.
+        """
+        first_symbols = []
+        for tables in (part[4:] for part in self.parts if part[1] == HUFFMAN_TABLE):
+            while len(tables) > 17:
+                if tables[0] >> 4:  # For AC terms.
+                    first_symbols.append(tables[17])
+                tables = tables[17 + sum(tables[1:17]) :]
+        return not any(first_symbols)
 
 
 def read_body(data: bytes, header: Header) -> Body:

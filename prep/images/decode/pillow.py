@@ -19,8 +19,10 @@ from PIL import Image, ImageFile
 from prep.images.decode.source import Band, Mode, cut_short, damaged, grey_palette, spans
 from prep.images.model import Undecodable
 
-_GLOBALS = threading.RLock()
-_OUT_OF_MEMORY = re.compile(r"out of memory|insufficient memory|memory allocation(?!.*limit)", re.IGNORECASE)
+GLOBALS_LOCK = threading.RLock()
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|insufficient memory|no space for|memory allocation(?!.*limit)", re.IGNORECASE
+)
 _MODES: dict[str, Mode] = {
     **{mode: mode for mode in ("L", "LA", "P", "RGB", "RGBA", "RGBa", "CMYK", "LAB")},
     **dict.fromkeys(("I", "F", "I;16", "I;16B"), "L"),
@@ -32,7 +34,7 @@ _MODES: dict[str, Mode] = {
 @contextmanager
 def overridden(module: ModuleType, name: str, value: object) -> Iterator[None]:
     """Set a library's global for a while."""
-    with _GLOBALS:
+    with GLOBALS_LOCK:
         before = getattr(module, name)
         setattr(module, name, value)
         try:
@@ -62,7 +64,7 @@ def decoding(kind: str, max_pixels: int | None = None) -> Iterator[None]:
             raise Undecodable(f"the image has more pixels than --max-pixels {max_pixels} allows") from error
         except Exception as error:  # Plugins raise anything from SyntaxError to struct.error.
             raise_if_out_of_memory(error)
-            if re.search(r"truncated|not enough|end of file", str(error), re.IGNORECASE):
+            if re.search(r"truncated|not enough|end of file|no more images", str(error), re.IGNORECASE):
                 raise cut_short(kind) from error
             raise damaged(kind, " ".join(str(error).split()) or type(error).__name__) from error
 

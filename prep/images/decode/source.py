@@ -46,6 +46,8 @@ class Source:
     profile: bytes | None = None
     full_scale: float = 255
     """The sample value that stands for white."""
+    unbounded: bool = False
+    """Whether samples can lie outside 0 to `full_scale`."""
     white_is_zero: bool = False
     palette: NDArray[np.uint8] | None = None
     """RGBA entries."""

@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image, TiffImagePlugin
 
 from prep.images.decode import tiff_layout as tiff
-from prep.images.decode.pillow import bands_of, decoding, mode_of, palette_of
+from prep.images.decode.pillow import GLOBALS_LOCK, bands_of, decoding, mode_of, palette_of
 from prep.images.decode.source import Band, Mode, Notes, Source, cut_short, damaged, spare_rows
 from prep.images.decode.tags import ORIENTATION, Directory, orientation_in, read_directory
 from prep.images.decode.tiff_layout import Layout
@@ -26,7 +26,7 @@ from prep.images.model import Undecodable
 _SUBFILE_TYPE, _SUB_DIRECTORIES, _PROFILE, _DNG_VERSION = 254, 330, 34675, 50706
 _WANTED = tiff.LAYOUT_TAGS | {ORIENTATION, _SUBFILE_TYPE, _SUB_DIRECTORIES, _PROFILE, _DNG_VERSION}
 _OLD_JPEG, _LOSSY = 6, (6, 7, 50001)
-_SENSOR_MOSAIC = 32803
+_SENSOR_MOSAIC, _STRAIGHT_ALPHA = 32803, 2
 _DEEP_MODES: dict[int, Mode] = {0: "L", 1: "L", 2: "RGB", 5: "CMYK"}
 _WITH_ALPHA: dict[tuple[Mode, int], Mode] = {
     ("L", 1): "LA",
@@ -55,9 +55,11 @@ def open_tiff(data: bytes, notes: Notes) -> Source:
         layout = tiff.read_layout(data, directory, notes)
         sample = _SAMPLE_TYPES.get((directory.number(tiff.SAMPLE_FORMAT, 1), layout.bits[0]))
         if sample and directory.number(tiff.PHOTOMETRIC, 1) in _DEEP_MODES:
-            source = _open_deep(layout, np.dtype(directory.order + sample), notes)
+            source = _open_deep(layout, np.dtype(directory.order + sample))
         else:
             source = _open_shallow(layout)
+        if len(layout.bits) > (read := len(source.mode)):
+            notes.append(f"only the first {read} of the TIFF's {len(layout.bits)} channels were read")
     profile = directory.entries.get(_PROFILE)
     return replace(
         source,
@@ -95,7 +97,7 @@ def _load(file: bytes) -> Image.Image:
 def _libtiff_errors() -> Iterator[None]:
     """libtiff prints its errors to the process's stderr, and after some it carries on. Raise them instead."""
     reader, writer = os.pipe()
-    with decoding("TIFF"), open(reader, "rb", buffering=0) as pipe:
+    with GLOBALS_LOCK, open(reader, "rb", buffering=0) as pipe, open(writer, "wb"):
         os.set_blocking(reader, False)
         os.set_blocking(writer, False)
         saved = os.dup(2)
@@ -105,9 +107,9 @@ def _libtiff_errors() -> Iterator[None]:
         finally:
             os.dup2(saved, 2)
             os.close(saved)
-            os.close(writer)
             if error := re.search(rb"^[\w.]+: (.+)\.$", pipe.read(4096) or b"", re.MULTILINE):
-                raise ValueError(error[1].decode(errors="replace"))
+                with decoding("TIFF"):
+                    raise ValueError(error[1].decode(errors="replace"))
 
 
 def _open_old_jpeg(data: bytes, directory: Directory) -> Source:
@@ -140,20 +142,20 @@ def _open_shallow(layout: Layout) -> Source:
     )
 
 
-def _open_deep(layout: Layout, sample: np.dtype[np.generic], notes: Notes) -> Source:
+def _open_deep(layout: Layout, sample: np.dtype[np.generic]) -> Source:
     photometric = layout.directory.number(tiff.PHOTOMETRIC, 1)
     mode = _DEEP_MODES[photometric]
-    mode = _WITH_ALPHA.get((mode, layout.directory.number(tiff.EXTRA_SAMPLES, 0)), mode)
+    if len(layout.bits) > len(mode):  # OpenCV does not say that a fourth channel is alpha.
+        mode = _WITH_ALPHA.get((mode, layout.directory.number(tiff.EXTRA_SAMPLES, _STRAIGHT_ALPHA)), mode)
     if len(layout.bits) < len(mode) or len(set(layout.bits)) > 1:
         raise damaged("TIFF", "its channels do not fit its colour model")
-    if len(layout.bits) > len(mode):
-        notes.append(f"only the first {len(mode)} of the TIFF's {len(layout.bits)} channels were read")
     return Source(
         layout.size,
         mode,
         lambda _: _read(layout, partial(_decode_deep, layout, sample, len(mode))),
         lossless=True,
         full_scale=1 if sample.kind == "f" else 127 if sample.itemsize == 1 else 65535,
+        unbounded=(sample.kind, sample.itemsize) != ("u", 2),
         white_is_zero=photometric == 0,
     )
 

@@ -6,7 +6,7 @@ Pillow or libtiff, and no orientation for Pillow to apply unasked.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from prep.images.decode.source import LACKS_END, Notes, band_height, cut_short, damaged
@@ -74,7 +74,11 @@ class Layout:
         """A TIFF file of these rows and planes, with some tags changed (or dropped, if given no value)."""
         rows, per_plane = self.piece[1], len(self.pieces) // self.planes
         first, last = top // rows * self.across, -(-bottom // rows) * self.across
-        pieces = [piece for plane in planes for piece in self.pieces[plane * per_plane :][first:last]]
+        pieces = [
+            piece
+            for plane in planes
+            for piece in self.pieces[plane * per_plane + first : plane * per_plane + last]
+        ]
         if self.stride and last - first == 1:
             pieces = [piece[top % rows * self.stride :][: (bottom - top) * self.stride] for piece in pieces]
         lengths = [len(piece) for piece in pieces]
@@ -113,6 +117,10 @@ def read_layout(data: bytes, directory: Directory, notes: Notes) -> Layout:
         piece = directory.number(TILE_WIDTH, 0), directory.number(_TILE_HEIGHT, 0)
     offsets = list(directory.numbers(_TILE_OFFSETS) or directory.numbers(_STRIP_OFFSETS))
     lengths = list(directory.numbers(_TILE_LENGTHS) or directory.numbers(_STRIP_LENGTHS))
+    if not offsets and not directory.whole and directory.number(COMPRESSION, 1) != 1:
+        offsets = [
+            16 if b"+" in data[2:4] else 8
+        ]  # Just after the header. Decompression fails if it is not so.
     invalid = damaged("TIFF", "its directory is not valid") if directory.whole else cut_short("TIFF")
     if min(*size, *piece) < 1 or max(*size, *piece) >= 1 << 24 or not 1 <= samples <= 256 or not offsets:
         raise invalid
@@ -128,6 +136,11 @@ def read_layout(data: bytes, directory: Directory, notes: Notes) -> Layout:
         a + n == b for a, n, b in zip(offsets, lengths, offsets[1:], strict=False)
     ):
         offsets += list(accumulate(lengths[:-1], initial=offsets[0]))[len(offsets) :]
+    layout = Layout(directory, size, bits, planes, tiled, piece, pieces=(), cut=False)
+    if layout.stride and len(offsets) >= count:  # Writers often get these wrong, as no reader needs them.
+        lengths = [
+            layout.stride * min(piece[1], size[1] - top) for top in range(0, size[1], piece[1])
+        ] * planes
     if len(offsets) < count or min(offsets + lengths) < 0 or min(bits) < 1:
         raise invalid
     ends = [offset + length for offset, length in zip(offsets, lengths, strict=False)]
@@ -141,4 +154,4 @@ def read_layout(data: bytes, directory: Directory, notes: Notes) -> Layout:
     pieces = [view[offset:end] for offset, end in zip(offsets, ends, strict=False)]
     if sum(map(len, pieces)) > max(len(data), 1 << 28):  # Pieces may share bytes, but excerpts would not.
         raise invalid
-    return Layout(directory, size, bits, planes, tiled, piece, pieces, lacking > 0)
+    return replace(layout, pieces=pieces, cut=lacking > 0)
