@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from prep.errors import PrepError, UsageError
 from prep.options.split import NO_GROUPS
 from prep.sources.tables.vocabulary import bare, fold
-from prep.stages.split.arrays import Ints, Mask, as_mask, look_up, numbered
+from prep.stages.split.arrays import Ints, Mask, as_mask, look_up, numbered, position_in
 from prep.wording import counted, some
 from prep.workspace.schema import COLUMN_PREFIX, KEPT
 
@@ -25,7 +25,6 @@ _ID_COLUMN = re.compile(
     r"(id|uid|uuid|no|nr|num|number|name|code|key|idx|index|identifier|file|filename|path)?"
     r"|id(patient|subject|video)"
 )
-_SAVED_AS_FLOAT = re.compile(r"^(\d+)\.0+$")
 
 
 class Grouping(Protocol):
@@ -46,6 +45,9 @@ class Ids:
     codes: Ints
     """For each row, a position in `values`; -1 where the id is blank."""
     values: pa.Array
+    """The distinct ids, in the form in which they are compared."""
+    spellings: pa.Array
+    """The same, as the user first spelt each."""
 
 
 def check_grouping(table: pa.Table, options: Grouping) -> None:
@@ -95,9 +97,11 @@ def _ids(kind: str, cells: pa.Array | pa.ChunkedArray, wanted: Mask) -> Ids:
     # Taking two ids for one only constrains the split, while taking one for two is a leak. So `P01` is
     # `p01`, and `12.0`, as pandas saves a column that has gaps, is `12`.
     codes, spellings = numbered(cells)
-    plain = [_SAVED_AS_FLOAT.sub(r"\1", fold(text)) or None for text in spellings.to_pylist()]
-    merged, values = numbered(pa.array(plain, pa.string()))
-    return Ids(kind, np.where(wanted, look_up(merged, codes), -1), values)
+    plain = pa.array([fold(text) or None for text in spellings.to_pylist()], pa.string())
+    plain = pc.replace_substring_regex(plain, r"^(\d+)\.0+$", r"\1")
+    merged, values = numbered(plain)
+    first = position_in(values, plain)
+    return Ids(kind, np.where(wanted, look_up(merged, codes), -1), values, spellings.take(first))
 
 
 def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:

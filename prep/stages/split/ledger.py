@@ -2,6 +2,7 @@
 
 `placements` has a row for each path and content that was ever placed, oldest first. `ids` has one for each
 declared id, so that a patient keeps a split even while none of their images is there.
+`unplaced` has the files that were seen and turned away, so that none is later taken for a placed file moved.
 """
 
 from dataclasses import dataclass
@@ -14,11 +15,12 @@ from xxhash import xxh3_64_intdigest
 from prep.options.split import SPLITS
 from prep.stages.split.arrays import Ints, Mask, as_ints, highest, look_up, position_in, whole
 from prep.stages.split.model import Earlier, Placement, Samples, Settings
+from prep.workspace import Record, Workspace
 
+_TABLES = ("placements", "ids", "unplaced")
 _PLACE = [("split", pa.string()), ("fold", pa.int32())]
-PLACEMENTS = pa.schema(
-    [("key", pa.string()), ("digest", pa.binary(16)), ("given", pa.string()), *_PLACE, ("group", pa.int64())]
-)
+UNPLACED = pa.schema([("key", pa.string()), ("digest", pa.binary(16))])
+PLACEMENTS = pa.schema([*UNPLACED, ("given", pa.string()), *_PLACE, ("group", pa.int64())])
 IDS = pa.schema([("kind", pa.string()), ("id", pa.string()), *_PLACE])
 
 
@@ -39,21 +41,30 @@ def place_columns(places: Ints, settings: Settings) -> dict[str, pa.Array]:
 class Ledger:
     placements: pa.Table
     ids: pa.Table
+    unplaced: pa.Table
     settings: Settings
 
     @classmethod
     def empty(cls, settings: Settings) -> "Ledger":
-        return cls(PLACEMENTS.empty_table(), IDS.empty_table(), settings)
+        return cls(PLACEMENTS.empty_table(), IDS.empty_table(), UNPLACED.empty_table(), settings)
 
-    def entries(self, rows: pa.Table, active: Mask) -> Ints:
+    @classmethod
+    def read(cls, workspace: Workspace, record: Record, settings: Settings) -> "Ledger":
+        return cls(**{name: workspace.table(record, name=name) for name in _TABLES}, settings=settings)
+
+    def tables(self) -> dict[str, pa.Table]:
+        return {name: getattr(self, name) for name in _TABLES}
+
+    def entries(self, rows: pa.Table, samples: Samples) -> Ints:
         """Each row's entry: the same file, else the same bytes moved here, else the same path changed."""
         old = self.placements
-        exact = np.where(active, position_in(_identity(rows), _identity(old)), -1)
+        exact = np.where(samples.active, position_in(_identity(rows), _identity(old)), -1)
         # Bytes that are still where they were have been copied, not moved, and a copy is a newcomer.
         copied = position_in(rows["digest"], rows["digest"].filter(exact >= 0)) >= 0
-        moved = np.where(copied, -1, _latest(rows["digest"], old["digest"]))
+        unmoved = copied | samples.placeholder | self._turned_away(rows)
+        moved = np.where(unmoved, -1, _latest(rows["digest"], old["digest"]))
         changed = _latest(rows["key"], old["key"])
-        return np.select([~active, exact >= 0, moved >= 0], [-1, exact, moved], changed)
+        return np.select([~samples.active, exact >= 0, moved >= 0], [-1, exact, moved], changed)
 
     def earlier(self, entries: Ints, samples: Samples) -> Earlier:
         claims = [np.empty(0, np.int64)]
@@ -92,12 +103,15 @@ class Ledger:
         # A spare copy of a placeholder has its group's place. Were that remembered, it would join the
         # groups as soon as too few copies were left to show the picture for what it is.
         spare = samples.placeholder & (~samples.kept | placement.withheld)
-        recorded = (places >= 0) & (~spare | (exact >= 0))
+        recorded = (places >= 0) & (~spare | (position_in(rows["key"], self.placements["key"]) >= 0))
         columns = {"key": rows["key"], "digest": rows["digest"], "given": split_names(samples.given)}
         columns |= {**place_columns(places, self.settings), "group": names}
         placements = _updated(
             self.placements, pa.table(columns, PLACEMENTS).filter(recorded), exact[recorded]
         )
+
+        turned_away = samples.active & ~recorded & ~self._turned_away(rows)
+        unplaced = pa.concat_tables([self.unplaced, rows.select(UNPLACED.names).filter(turned_away)])
 
         table = self.ids
         counted = np.where(samples.for_prediction, -1, places)
@@ -108,7 +122,10 @@ class Ledger:
             columns |= place_columns(held[held >= 0], self.settings)
             known = pc.if_else(pc.equal(table["kind"], ids.kind), table["id"], None)
             table = _updated(table, pa.table(columns, IDS), position_in(values, known))
-        return Ledger(placements, table, self.settings)
+        return Ledger(placements, table, unplaced, self.settings)
+
+    def _turned_away(self, rows: pa.Table) -> Mask:
+        return position_in(_identity(rows), _identity(self.unplaced)) >= 0
 
     def _places(self, table: pa.Table) -> Ints:
         return self.settings.place(split_codes(table["split"]), as_ints(table["fold"]))

@@ -79,7 +79,9 @@ class Settings:
 @dataclass(frozen=True)
 class Samples:
     kept: Mask
-    """The rows to be split. Dropped copies are not among them, but keep their links."""
+    """The rows to be split."""
+    active: Mask
+    """Those and their dropped copies, which still link groups."""
     classes: csr_array
     class_names: list[str]
     ids: list[Ids]

@@ -17,15 +17,10 @@ from prep.workspace.schema import KEPT
 log = logging.getLogger(__name__)
 
 
-def active_rows(rows: pa.Table) -> Mask:
-    """The kept images and their dropped copies."""
-    return as_mask(pc.equal(rows["status"], KEPT)) | as_mask(rows["cluster"].is_valid())
-
-
 def read_samples(rows: pa.Table, grouping: Grouping, *, ignore_given: bool = False) -> Samples:
     """`rows` is resize's table joined with dedupe's."""
-    active = active_rows(rows)
     kept = as_mask(pc.equal(rows["status"], KEPT))
+    active = kept | as_mask(rows["cluster"].is_valid())
     ids = declared_ids(rows, grouping, active)
     # Equal bytes are one picture whether or not dedupe has run.
     digests = np.where(active, numbered(rows["digest"])[0], -1)
@@ -46,7 +41,7 @@ def read_samples(rows: pa.Table, grouping: Grouping, *, ignore_given: bool = Fal
         as_mask(column) for column in (rows["labels"].is_valid(), rows["text"].is_valid(), rows["has_mask"])
     ]
     prediction = for_prediction(given, active, annotations)
-    return Samples(kept, *class_matrix(rows["labels"]), ids, links, placeholder, given, prediction)
+    return Samples(kept, active, *class_matrix(rows["labels"]), ids, links, placeholder, given, prediction)
 
 
 def for_prediction(given: Ints, active: Mask, annotations: list[Mask]) -> Mask:

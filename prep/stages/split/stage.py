@@ -14,7 +14,7 @@ from prep.stages.split.ledger import Ledger, place_columns
 from prep.stages.split.links import nearest_rivals
 from prep.stages.split.model import TRAIN, VAL, Earlier, Placement, Samples, Settings
 from prep.stages.split.place import place
-from prep.stages.split.rows import active_rows, read_samples
+from prep.stages.split.rows import read_samples
 from prep.stages.split.summary import SplitSummary, refuse_heavy_mending, summarise
 from prep.wording import counted
 from prep.workspace import Workspace, joined_rows
@@ -43,7 +43,7 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
         samples = read_samples(rows, settings, ignore_given=settings.ignore_given)
         workspace.begin("split")
 
-        entries = ledger.entries(rows, active_rows(rows))
+        entries = ledger.entries(rows, samples)
         earlier = ledger.earlier(entries, samples)
         _refuse_moves(rows, samples, earlier, ledger.given(entries), settings)
         placement = place(samples, earlier, settings)
@@ -54,8 +54,7 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
         verdicts = _verdicts(rows, samples, placement, names, settings)
         if options.resplit:
             forget_class_ids(workspace)
-        tables = {"rows": verdicts, "placements": ledger.placements, "ids": ledger.ids}
-        workspace.commit("split", settings.to_json(), tables)
+        workspace.commit("split", settings.to_json(), {"rows": verdicts, **ledger.tables()})
     return summarise(samples, earlier, placement, settings)
 
 
@@ -70,8 +69,7 @@ def _ledger(workspace: Workspace, options: SplitOptions) -> Ledger:
                 "--resplit also forgets %s; give it again to keep those groups whole.", _grouping(before)
             )
         return Ledger.empty(asked)
-    settings = _continued(before, asked, options.work)
-    return Ledger(workspace.table(record, name="placements"), workspace.table(record, name="ids"), settings)
+    return Ledger.read(workspace, record, _continued(before, asked, options.work))
 
 
 def _continued(before: Settings, asked: Settings, work: object) -> Settings:
@@ -150,7 +148,7 @@ def _verdicts(
     columns = {
         "status": pa.array([None, LEAK]).take((samples.kept & ~stays).astype(np.int8)),
         "reason": pa.array(reasons, pa.string()),
-        "group": pa.array([f"{name:016x}" for name in names.tolist()], pa.string(), ~active_rows(rows)),
+        "group": pa.array([f"{name:016x}" for name in names.tolist()], pa.string(), ~samples.active),
         **place_columns(np.where(stays, placement.places, -1), settings),
     }
     return pa.table(columns, SPLIT)

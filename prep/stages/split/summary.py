@@ -149,14 +149,14 @@ class _Tally:
 
     def explain(self, shares: Floats, bound: Mask, noun: str) -> None:
         """Warn, with the likeliest cause, if a part is empty or far from its share."""
-        dealt = np.flatnonzero(shares)
+        dealt: list[int] = np.flatnonzero(shares).tolist()
         rows = np.isin(self.parts, dealt)
         total = int(rows.sum())
         empty = [self.names[part] for part in dealt if not self.sizes[part]]
         misses = abs(self.sizes - shares * total)[dealt]
         if not empty and misses.max() <= max(_NOTABLE_MISS * total, 1):
             return
-        worst = int(dealt[misses.argmax()])
+        worst = dealt[misses.argmax()]
         group_sizes = np.unique(self.groups[rows], return_counts=True)[1]
         everywhere = int((self._spread(shares) >= len(dealt)).sum())
         if len(group_sizes) < len(dealt):
@@ -172,8 +172,8 @@ class _Tally:
             cause = f"each of the {noun} got a group of each of {everywhere:,} classes"
         else:
             cause = (
-                f"the {len(group_sizes):,} groups, of {group_sizes.min():,} to {group_sizes.max():,} samples, "
-                "cannot be divided more finely"
+                f"the {len(group_sizes):,} groups, of {group_sizes.min():,} to {group_sizes.max():,} "
+                "samples, cannot be divided more finely"
             )
         if empty:
             log.warning("No samples are left for %s, as %s.", " or ".join(empty), cause)

@@ -73,7 +73,7 @@ def split_table(options: SplitOptions) -> SplitSummary:
         if settings.folds and ((given >= 0) & (given < TEST) & (folds < 0)).any():
             raise UsageError(f"{source} was split without folds; leave out --folds, or give --resplit.")
         earlier, given = settings.place(given, folds), np.full(len(table), -1)
-    samples = Samples(kept, *class_matrix(labels), ids, links, np.zeros_like(kept), given, prediction)
+    samples = Samples(kept, kept, *class_matrix(labels), ids, links, np.zeros_like(kept), given, prediction)
     before = Earlier(earlier, np.empty(0, np.int64))
 
     placement = place(samples, before, settings)
@@ -81,7 +81,7 @@ def split_table(options: SplitOptions) -> SplitSummary:
     stays = kept & ~placement.withheld
     columns = place_columns(np.where(stays, placement.places, -1), settings)
     columns["split"] = pc.fill_null(columns["split"], LEAK)
-    result = dict(zip(table.names, table.cells.columns, strict=True))
+    result = dict(zip(table.names, table.verbatim.columns, strict=True))
     for name in ("split", "fold") if settings.folds else ("split",):
         result[table.find(name) or name] = columns[name]
     _write(pa.table(result), out)

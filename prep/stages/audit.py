@@ -1,0 +1,196 @@
+"""`prep audit`: measure the leaks between the splits that a source already has.
+
+A val sample is contaminated when its group reaches into train, and a test sample when its group reaches
+into train or val. Groups are the ones that split would form, so an audit is clean exactly when split would
+have nothing to mend.
+"""
+
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import UsageError
+from prep.options.audit import AuditOptions
+from prep.options.base import AnyPath, takes
+from prep.options.resize import ResizeOptions
+from prep.options.split import SPLITS
+from prep.stages.dedupe import dedupe
+from prep.stages.resize.stage import check_outside_sources, run_resize
+from prep.stages.split.arrays import Ints, Mask, highest, look_up, numbered
+from prep.stages.split.ids import Grouping, Ids, check_grouping
+from prep.stages.split.model import TEST, TRAIN, VAL, Samples
+from prep.stages.split.rows import read_samples
+from prep.wording import counted
+from prep.workspace import Workspace, joined_rows
+from prep.workspace.schema import KEPT
+
+_EXAMPLES = 3
+_MOST_IDS = 10
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One way in which a split is contaminated. A sample may be so in several."""
+
+    cause: str
+    """`copy`, `variant`, `shared NAME` for a declared id, or `chain` if only several links together do it."""
+    samples: int
+    examples: list[tuple[str, str]]
+    """Paths: a contaminated sample, and one that contaminates it."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The findings for val or test."""
+
+    samples: int
+    contaminated: int
+    share: float
+    causes: list[Cause]
+    repeats: int
+    """Samples that are copies of another in the same split. They are no leak."""
+    for_prediction: bool
+    """A test split without the annotations of train, whose overlaps are no leak."""
+
+
+@dataclass(frozen=True)
+class SpanningIds:
+    """The declared ids of one kind that are found in several splits."""
+
+    kind: str
+    ids: int
+    spanning: int
+    largest: dict[str, dict[str, int]]
+    """The largest of them, with their samples in each split."""
+
+
+@dataclass(frozen=True)
+class AuditSummary:
+    leaking: bool
+    train: int
+    held_out: dict[str, HeldOut]
+    groups: list[SpanningIds]
+
+    @property
+    def failed(self) -> bool:
+        """Makes the command exit with 1."""
+        return self.leaking
+
+    def lines(self) -> Iterator[str]:
+        yield f"train: {counted(self.train, 'image')}"
+        for name, split in self.held_out.items():
+            total = counted(split.samples, "image")
+            yield f"{name}: {split.contaminated:,} of {total} contaminated ({split.share:.1%})"
+            for cause in split.causes:
+                ours, theirs = cause.examples[0]
+                share = cause.samples / split.samples
+                yield f"  {cause.cause}: {cause.samples:,} ({share:.1%}), such as {ours} and {theirs}"
+            if split.repeats:
+                yield f"  copies within {name}, which are no leak: {split.repeats:,}"
+            if split.for_prediction and split.contaminated:
+                yield "  It lacks the annotations of train, so it is for prediction and these are no leak."
+        for kind in self.groups:
+            yield f"{kind.kind}: {kind.spanning:,} of {counted(kind.ids, 'id')} in more than one split"
+            for name, counts in kind.largest.items():
+                yield f"  {name}: " + ", ".join(f"{count:,} {split}" for split, count in counts.items())
+        yield (
+            "The splits leak; `prep run` mends them, or with --resplit replaces them."
+            if self.leaking
+            else "No leaks found."
+        )
+
+
+@takes(AuditOptions)
+def audit(options: AuditOptions) -> AuditSummary:
+    """Find the leaks between the given splits of `source`, as `prep audit` does."""
+
+    def check(listed: pa.Table) -> None:
+        _require_splits(listed, options.source)
+        check_grouping(listed, options)
+
+    scratch = nullcontext(options.work) if options.work else tempfile.TemporaryDirectory(prefix="prep-audit-")
+    with scratch as work:
+        shared = {field.name for field in dataclasses.fields(ResizeOptions)} - {"work"}
+        reading = ResizeOptions(work=work, **{k: v for k, v in vars(options).items() if k in shared})
+        check_outside_sources(work, reading)
+        workspace = Workspace.create(work)
+        if workspace.last("split"):
+            raise UsageError(
+                f"{work} holds a split dataset, which an audit would disturb; give another --work."
+            )
+        run_resize(reading, check)
+        dedupe(work, drop="none", workers=options.workers)
+        rows = joined_rows(workspace, "dedupe")
+        _require_splits(rows, options.source)
+        return examine(rows, options)
+
+
+def _require_splits(rows: pa.Table, source: AnyPath) -> None:
+    given = pc.unique(rows["given_split"].filter(pc.equal(rows["status"], KEPT)).fill_null(SPLITS[TRAIN]))
+    if len(given) < 2:
+        raise UsageError(
+            f"{source} does not have two splits to compare; give train, val or test folders, a label table "
+            "with a split column, or --val or --test."
+        )
+
+
+def examine(rows: pa.Table, grouping: Grouping) -> AuditSummary:
+    """Audit resize's table joined with dedupe's."""
+    samples = read_samples(rows, grouping)
+    splits = np.where(samples.kept, np.maximum(samples.given, TRAIN), -1)
+    held_out = {SPLITS[i]: _held_out(rows, samples, splits, i) for i in (VAL, TEST) if (splits == i).any()}
+    return AuditSummary(
+        leaking=any(split.contaminated and not split.for_prediction for split in held_out.values()),
+        train=int((splits == TRAIN).sum()),
+        held_out=held_out,
+        groups=[_spanning(ids, splits) for ids in samples.ids],
+    )
+
+
+def _held_out(rows: pa.Table, samples: Samples, splits: Ints, split: int) -> HeldOut:
+    inside, below = splits == split, (splits >= 0) & (splits < split)
+
+    def sources(codes: Ints) -> Ints:
+        """For each sample of the split, a sample of a lower one that has the same code."""
+        lower = highest(codes, np.where(below, np.arange(len(codes)), -1), int(codes.max()) + 1)
+        return np.where(inside, look_up(lower, codes), -1)
+
+    pictures = numbered(rows["picture"])[0]
+    copies = sources(pictures)
+    found = {"copy": copies, "variant": np.where(copies < 0, sources(samples.links.codes[-1]), -1)}
+    found |= {f"shared {ids.kind}": sources(ids.codes) for ids in samples.ids}
+    direct: Mask = np.any([source >= 0 for source in found.values()], axis=0)
+    links = samples.links.without_clusters(samples.placeholder).among(inside | below)
+    found["chain"] = np.where(direct, -1, sources(links.groups()))
+
+    causes = []
+    for cause, source in found.items():
+        if len(hit := np.flatnonzero(source >= 0)):
+            ours, theirs = (rows["path"].take(at[:_EXAMPLES]).to_pylist() for at in (hit, source[hit]))
+            causes.append(Cause(cause, len(hit), list(zip(ours, theirs, strict=True))))
+    total, contaminated = int(inside.sum()), int((direct | (found["chain"] >= 0)).sum())
+    copied = pictures[inside & (pictures >= 0)]
+    repeats = len(copied) - len(np.unique(copied))
+    return HeldOut(
+        total, contaminated, contaminated / total, causes, repeats, bool(samples.for_prediction[inside].any())
+    )
+
+
+def _spanning(ids: Ids, splits: Ints) -> SpanningIds:
+    codes, values = ids.codes, ids.spellings
+    counts = np.zeros((len(values), len(SPLITS)), np.int64)
+    known = (codes >= 0) & (splits >= 0)
+    np.add.at(counts, (codes[known], splits[known]), 1)
+    spanning = np.flatnonzero((counts > 0).sum(axis=1) > 1)
+    largest = spanning[np.argsort(-counts[spanning].sum(axis=1), kind="stable")][:_MOST_IDS]
+    shown = {
+        values[i].as_py(): {name: int(count) for name, count in zip(SPLITS, counts[i], strict=True) if count}
+        for i in largest
+    }
+    return SpanningIds(ids.kind, int(counts.any(axis=1).sum()), len(spanning), shown)

@@ -1,0 +1,227 @@
+"""A split workspace whose source changes."""
+
+import random
+import tempfile
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from prep.errors import PrepError, UsageError
+from prep.stages.split import split
+from prep.workspace import Workspace
+from prep.workspace.history import class_order, remember_dataset
+from tests.split.worlds import File, first_in, leaks, load, patients, places, result, run, spanning
+
+PATIENT, SITE = "column:patient", "column:site"
+
+
+@st.composite
+def histories(draw):
+    """Successive states of a source. A path keeps its bytes and split, but may go, return or change ids."""
+    rng = random.Random(draw(st.integers(0, 2**32)))
+    splits = draw(
+        st.sampled_from([[None], [None], ["train"] * 4 + ["test"], ["train"] * 4 + ["val", "test"]])
+    )
+    density = draw(st.sampled_from([0.1, 0.3, 0.6]))
+
+    def maybe(prefix, count, chance):
+        return f"{prefix}{rng.randrange(count)}" if rng.random() < chance else ""
+
+    def ids(file):
+        return replace(file, patient=maybe("p", 25, 0.85), site=maybe("s", 12, density / 2))
+
+    def make(i):
+        content = "no image" if rng.random() < density / 3 else maybe("c", 15, density) or None
+        scene = maybe("v", 10, density) or None
+        return ids(
+            File(
+                f"{i:02}.jpg", label=rng.choice("abc"), given=rng.choice(splits), content=content, scene=scene
+            )
+        )
+
+    files = [make(i) for i in range(45)]
+    anchor = File("z.jpg", "p99", "s99", given=splits[0])
+    states = []
+    for _ in range(4):
+        files = [ids(file) if rng.random() < 0.05 else file for file in files]
+        states.append([anchor, *(file for file in files if rng.random() < 0.6)])
+    return states
+
+
+@settings(max_examples=25)
+@given(histories(), st.sampled_from([None, None, 3]), st.booleans())
+def test_no_history_puts_a_group_or_cluster_in_two_places_or_moves_a_sample(history, folds, drop):
+    options = {"group_by": ["patient", "site"], "folds": folds, "on_leak": "withhold", "drop": drop}
+    ever = {}
+    with tempfile.TemporaryDirectory() as work:
+        for files in history:
+            try:
+                rows = run(work, files, **options)
+            except PrepError as error:  # a removed picture has come back in another given split
+                assume("but the source now gives it to" not in str(error))
+                raise
+            for column in (PATIENT, SITE, "cluster", "group"):
+                assert not spanning(rows, column)
+            for path, place in places(rows).items():
+                assert place[0] is not None
+                assert ever.setdefault(path, place) == place
+            for row in rows.values():
+                assert row["status"] != "leak" or (row["reason"] and row["given_split"] != "test")
+            again = run(work, files, **options)
+            assert (places(again), leaks(again)) == (places(rows), leaks(rows))
+            assert all(again[path]["group"] == rows[path]["group"] for path in places(rows))
+
+
+def test_a_returning_patient_inherits_and_new_groups_restore_the_ratios(tmp_path):
+    files = patients(50)
+    old = run(tmp_path, files)
+    tested = {row[PATIENT] for row in old.values() if row["split"] == "test"}
+    returning = [File(f"{patient}_{i}.jpg", patient) for patient in tested for i in (2, 3)]
+    new = run(tmp_path, files + returning + patients(45, first=50))
+    assert places(old).items() <= places(new).items()
+    assert {new[file.path]["split"] for file in returning} == {"test"}
+    assert Counter(row["split"] for row in new.values()) == {"train": 160, "val": 20, "test": 20}
+    assert all(new[path]["group"] == row["group"] for path, row in old.items())
+
+
+@pytest.mark.parametrize("folds", [None, 4])
+@pytest.mark.parametrize("change", ["same", "moved", "edited", "same patient"])
+def test_the_ledger_outlives_removal(tmp_path, change, folds):
+    files = patients(40, 1)
+    options = {"folds": folds, "group_by": "patient" if change == "same patient" else "none"}
+    old = run(tmp_path, files, **options)
+    others = patients(30, 1, first=100)
+    run(tmp_path, others, **options)
+    back = {
+        "same": lambda file: file,
+        "moved": lambda file: replace(file, path=f"b/{file.path}", content=file.path, label="b"),
+        "edited": lambda file: replace(file, content=f"new {file.path}"),
+        "same patient": lambda file: replace(file, path=f"later_{file.path}"),
+    }[change]
+    new = places(run(tmp_path, others + [back(file) for file in files], **options))
+    assert [new[back(file).path] for file in files] == [places(old)[file.path] for file in files]
+
+
+def test_renumbered_files_keep_the_split_of_their_picture(tmp_path):
+    old = run(tmp_path, [File(f"{i}.jpg", content=f"c{i}") for i in range(40)], group_by="none")
+    new = run(tmp_path, [File(f"{i + 1}.jpg", content=f"c{i}") for i in range(40)], group_by="none")
+    assert {r["picture"]: r["split"] for r in new.values()} == {
+        r["picture"]: r["split"] for r in old.values()
+    }
+
+
+def test_only_the_newcomer_that_would_join_two_splits_is_withheld(tmp_path):
+    files = patients(20)
+    old = run(tmp_path, files)
+    trained, tested = first_in(old, "train"), first_in(old, "test")
+    bridge = File("x_bridge.jpg", trained[PATIENT], scene=tested["cluster"])
+    innocent = File("x_innocent.jpg", trained[PATIENT])
+    new = run(tmp_path, [*files, bridge, innocent])
+    assert leaks(new) == {bridge.path}
+    assert tested["path"] in new[bridge.path]["reason"]
+    assert places(new) == {**places(old), innocent.path: ("train", None)}
+
+
+def test_a_chain_of_newcomers_between_two_splits_is_cut_once(tmp_path):
+    files = patients(20)
+    old = run(tmp_path, files)
+    ends = [File(f"x_{name}.jpg", first_in(old, name)[PATIENT], scene="v") for name in ("train", "test")]
+    more = [File(f"y_{i}.jpg", ends[0].patient) for i in range(5)]
+    assert leaks(run(tmp_path, files + ends + more)) == {"x_train.jpg"}
+
+
+def test_a_dropped_copy_that_would_join_two_splits_costs_no_old_sample(tmp_path):
+    files = patients(20)
+    old = run(tmp_path, files)
+    copy = File("x.jpg", first_in(old, "train")[PATIENT], content=first_in(old, "test")["picture"])
+    for _ in range(2):
+        assert places(run(tmp_path, [*files, copy])) == places(old)
+
+
+def test_when_old_samples_are_joined_the_train_side_is_withheld_until_they_part(tmp_path):
+    files = patients(20)
+    old = run(tmp_path, files)
+    trained, tested = first_in(old, "train"), first_in(old, "test")
+    joined = [replace(f, scene="v") if f.path in (trained["path"], tested["path"]) else f for f in files]
+    visit = File("x.jpg", trained[PATIENT])
+    withheld = {f.path for f in files if f.patient == trained[PATIENT]} | {visit.path}
+    assert leaks(run(tmp_path, [*joined, visit])) == withheld
+    assert places(run(tmp_path, [*files, visit])) == {**places(old), visit.path: ("train", None)}
+
+
+def test_a_placeholder_that_dwindles_does_not_come_to_join_its_groups(tmp_path):
+    files = patients(20)
+    blanks = [File(f"x{i:02}.jpg", f"p{i:03}", content="no image") for i in range(20)]
+    old = run(tmp_path, files + blanks)
+    few = [
+        b
+        for b in blanks
+        if b.patient in ("p000", first_in(old, "test")[PATIENT], first_in(old, "val")[PATIENT])
+    ]
+    assert places(run(tmp_path, files + few)) == places(old)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"ratios": "60/20/20"}, {"seed": 1}, {"folds": 3}, {"group_by": "none"}, {"group_pattern": "(p..)"}],
+)
+def test_changed_settings_are_refused_until_resplit(tmp_path, change):
+    files = patients(20)
+    old = run(tmp_path, files)
+    with pytest.raises(UsageError, match="--resplit"):
+        run(tmp_path, files, **change)
+    assert result(Workspace.open(tmp_path)) == old
+    assert run(tmp_path, files, resplit=True, **change) == run(tmp_path / "fresh" / "work", files, **change)
+
+
+def test_settings_left_out_are_those_of_the_earlier_run(tmp_path):
+    run(tmp_path, patients(10), ratios="train=1,test=1", folds=2)
+    workspace = load(tmp_path, patients(40))
+    summary = split(tmp_path)
+    assert not spanning(result(workspace), PATIENT)
+    assert (summary.splits["test"].samples, len(summary.folds), summary.new) == (40, 2, 60)
+
+
+def test_the_same_ratios_spelt_otherwise_are_no_change(tmp_path):
+    assert run(tmp_path, patients(10)) == run(tmp_path, patients(10), ratios="train=8,val=1,test=1")
+
+
+def test_a_new_grouping_mends_the_old_splits_when_asked(tmp_path):
+    old = run(tmp_path, patients(30), group_by="none")
+    new = run(tmp_path, patients(30), on_leak="withhold")
+    assert spanning(old, PATIENT)
+    assert not spanning(new, PATIENT)
+    assert places(new).items() < places(old).items()
+
+
+def test_resplit_forgets_class_ids_and_says_when_it_forgets_groups(tmp_path, caplog):
+    run(tmp_path, [replace(file, patient="") for file in patients(10)], group_pattern=r"(p\d+)_")
+    workspace = Workspace.open(tmp_path)
+    remember_dataset(workspace, "id", ["z", "a"])
+    split(tmp_path)
+    assert class_order(workspace, ["a", "b"]) == ["z", "a", "b"]
+    split(tmp_path, resplit=True)
+    assert class_order(workspace, ["a", "b"]) == ["a", "b"]
+    assert "forgets --group-pattern" in caplog.text
+
+
+def test_a_source_that_moves_a_placed_sample_is_refused(tmp_path):
+    files = patients(5, given="train") + patients(2, first=5, given="val")
+    run(tmp_path, files)
+    moved = replace(files[0], path="val/0.jpg", content=files[0].path, given="val")
+    with pytest.raises(PrepError, match=r"val/0\.jpg was placed in train"):
+        run(tmp_path, [moved, *files[1:]])
+    with pytest.raises(PrepError, match="unfinished"):
+        Workspace.open(tmp_path).current("split")
+
+
+def test_a_placeholder_does_not_carry_the_split_of_a_removed_copy(tmp_path):
+    files = patients(20)
+    old = run(tmp_path, files)
+    run(tmp_path, [*files, File("gone.jpg", first_in(old, "test")[PATIENT], content="no image")])
+    trained = sorted({row[PATIENT] for row in old.values() if row["split"] == "train"})
+    blanks = [File(f"x_{patient}.jpg", patient, content="no image") for patient in trained]
+    assert not leaks(run(tmp_path, files + blanks))
