@@ -23,9 +23,11 @@ if TYPE_CHECKING:
     from prep.stages.run import run
     from prep.stages.shard.stage import shard
     from prep.stages.split import split
+    from prep.stages.split.crossval import BalancedGroupKFold
     from prep.stages.verify import verify
 
 __all__ = [
+    "BalancedGroupKFold",
     "PrepError",
     "UsageError",
     "audit",
@@ -39,6 +41,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "BalancedGroupKFold": "prep.stages.split.crossval",
     "audit": "prep.stages.audit",
     "dedupe": "prep.stages.dedupe",
     "list_rows": "prep.stages.listing",

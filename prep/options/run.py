@@ -19,7 +19,7 @@ from prep.options.split import SplitOptions
 _NOT_IN_A_RUN: dict[type[Options], tuple[str, ...]] = {
     ResizeOptions: ("task", "commit_only"),
     DedupeOptions: (),
-    SplitOptions: ("out", "label_col", "path_col"),
+    SplitOptions: ("out", "label_col", "path_col", "no_dedupe"),
     ShardOptions: ("task", "commit_only"),
 }
 

@@ -106,17 +106,19 @@ def _add_listing(gathered: Gathered, listing: Listing, split: str | None, option
     for image in images:
         if options.include and not include(image.entry.path):
             image.left_out = "not matched by --include"
-        elif exclude(image.entry.path):
+        elif options.exclude and exclude(image.entry.path):
             image.left_out = "matched by --exclude"
     wanted = [
         (entry, image) for entry, image in zip(listing.images, images, strict=True) if not image.left_out
     ]
 
-    # Left-out images show where the wrapping ends, or `--include 'cat/*'` would make `cat` no class. But
-    # where they alone hide the layout, as a stray `previews` folder would, they are what --exclude is for.
     classes = {image.label for image in gathered.images if image.label}
-    meanings = _meanings(listing, [entry for entry, _ in wanted], split, classes)
-    if len(wanted) < len(images) and not any(meaning.label for meaning in meanings.values()):
+    shaping = [
+        entry for entry in listing.images if not (options.exclude and exclude(_below(split, entry).path))
+    ]
+    meanings = _meanings(listing, shaping, split, classes)
+    # --exclude can clear away a stray folder that hides the layout, but leaves a last class its name.
+    if len(shaping) < len(images) and len({meaning.label for meaning in meanings.values()} - {None}) < 2:
         meanings = _meanings(listing, listing.images, split, classes)
 
     tables = frozenset(map(os.path.abspath, options.labels))

@@ -58,8 +58,8 @@ class Facts:
 @dataclass(frozen=True)
 class Scan:
     rows: pa.Table
-    """The columns of `prep.workspace.schema.LISTED`, with `left_out` and `warning` for the verdict; the
-    entries `source` and `mask`; and `version`, which changes whenever either may have."""
+    """The columns of the workspace's `LISTED`, with `left_out` and `warning` for the verdict;
+    the entries `source` and `mask`; and `version`, which changes whenever either may have."""
     columns: dict[str, pa.Array]
     facts: Facts
     skipped: dict[str, int]

@@ -12,20 +12,18 @@ from prep.stages.dedupe import dedupe
 from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.shard.stage import shard, usable_destination
 from prep.stages.split import check_grouping, split
-from prep.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class RunSummary:
     work: str
     resize: Summary
-    dedupe: Summary | None
-    """None with `no_dedupe`."""
+    dedupe: Summary
     split: Summary
     shard: Summary
 
     def lines(self) -> Iterator[str]:
-        for stage in filter(None, (self.resize, self.dedupe, self.split, self.shard)):
+        for stage in (self.resize, self.dedupe, self.split, self.shard):
             yield from stage.lines()
         yield f"Keep the workspace {self.work}: it remembers the splits, and `prep list` reads it."
 
@@ -47,7 +45,5 @@ def run(
     check_outside_sources(out, stages.resize)
     usable_destination(Path(work), Path(out))
     resized = run_resize(stages.resize, partial(check_grouping, options=stages.split))
-    if stages.split.no_dedupe:
-        Workspace.open(work).forget("dedupe")
-    deduped = None if stages.split.no_dedupe else dedupe(**vars(stages.dedupe))
+    deduped = dedupe(**vars(stages.dedupe))
     return RunSummary(str(work), resized, deduped, split(**vars(stages.split)), shard(**vars(stages.shard)))

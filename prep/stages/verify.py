@@ -33,10 +33,6 @@ class VerifySummary:
     bytes: int
     problems: list[str]
 
-    @property
-    def failed(self) -> bool:
-        return bool(self.problems)
-
     def lines(self) -> Iterator[str]:
         if self.problems:
             yield f"verify: {counted(len(self.problems), 'problem')} in {self.out}"

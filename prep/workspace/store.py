@@ -187,12 +187,6 @@ class Workspace:
         remove_temporaries(folder)
         return record
 
-    def forget(self, stage: Stage) -> None:
-        """Leave the workspace as if the stage had never run."""
-        with self.locked():
-            (self.root / f"{stage}.json").unlink(missing_ok=True)
-            self._unfinished_marker(stage).unlink(missing_ok=True)
-
     def _inputs(self, stage: Stage) -> dict[str, str | None]:
         records = {earlier: self.last(earlier) for earlier in STAGES[: STAGES.index(stage)]}
         return {earlier: record.id if record else None for earlier, record in records.items()}

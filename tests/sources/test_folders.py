@@ -1,0 +1,114 @@
+import errno
+import os
+
+import pytest
+
+import prep
+from prep.sources import entries
+from tests.helpers import encoded, put, put_pictures, texture
+
+
+def labels(rows):
+    return {path: row["label"] for path, row in rows.items()}
+
+
+def test_content_finds_images_and_everything_else_is_counted(src, listed, caplog):
+    put_pictures(src, ["a/1.jpg", "b/1.jpg", "a/.hidden.jpg", ".cache/2.jpg", "__MACOSX/a/1.jpg"])
+    put(src / "a/no-suffix", encoded(texture(9)))
+    put(src / "b/odd.download", encoded(texture(10), "PNG"))
+    for name in ("Thumbs.db", "README", "clip.mp4", "scan.dcm", "old.zip"):
+        put(src / name, b"not a picture")
+    put(src / "IM0001", bytes(128) + b"DICM")
+    os.mkfifo(src / "pipe.jpg")
+    assert labels(listed(src)) == {"a/1.jpg": "a", "a/no-suffix": "a", "b/1.jpg": "b", "b/odd.download": "b"}
+    assert listed.summary.skipped == {
+        "hidden or system": 5,
+        "other": 1,
+        "video": 1,
+        "DICOM": 2,
+        "unopened archive": 1,
+    }
+    assert "2 DICOM files" in caplog.text
+    assert "1 video file" in caplog.text
+
+
+def test_links_are_followed_but_never_round_a_loop(tmp_path, src, listed):
+    put_pictures(tmp_path, ["src/a/1.jpg", "elsewhere/2.jpg"])
+    (src / "b").symlink_to(tmp_path / "elsewhere")
+    (src / "a/file.jpg").symlink_to(tmp_path / "elsewhere/2.jpg")
+    (src / "a/up").symlink_to(src)
+    (src / "a/far-up").symlink_to(tmp_path)
+    (src / "a/self.jpg").symlink_to(src / "a/self.jpg")
+    (tmp_path / "elsewhere/back").symlink_to(src)
+    statuses = {path: row["status"] for path, row in listed(src).items()}
+    assert statuses == {"a/1.jpg": "kept", "a/file.jpg": "kept", "b/2.jpg": "kept", "a/self.jpg": "filtered"}
+
+
+def test_many_dangling_links_stop_the_run(src, listed):
+    put_pictures(src, ["0.jpg"])
+    for i in range(1, 13):
+        (src / f"{i}.jpg").symlink_to("/nowhere/at/all.jpg")
+    with pytest.raises(prep.PrepError, match="target is missing"):
+        listed(src)
+    assert len(listed(src, exclude=["1*.jpg"])) == 13
+
+
+def test_any_name_reaches_the_shards(src, sharded):
+    names = ["猫/é.jpg", "猫/line\nbreak.jpg", os.fsdecode(b"caf\xe9/\xff.jpg")]
+    put_pictures(src, names)
+    assert sorted(sharded(src)) == ["caf\\xe9/\\xff.jpg", "猫/line\nbreak.jpg", "猫/é.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({"include": "cat/*"}, {"cat/1.jpg": "cat", "cat/old/2.png": "cat"}),
+        ({"include": "**/*.png"}, {"cat/old/2.png": "cat"}),
+        ({"exclude": "old"}, {"cat/1.jpg": "cat", "dog/1.jpg": "dog"}),
+        ({"include": "*.jpg", "exclude": "./dog/"}, {"cat/1.jpg": "cat"}),
+    ],
+)
+def test_globs_filter_rows_and_keep_labels(src, listed, options, kept):
+    rows = listed(put_pictures(src, ["cat/1.jpg", "cat/old/2.png", "dog/1.jpg"]), **options)
+    assert {path: row["label"] for path, row in rows.items() if row["status"] == "kept"} == kept
+    assert len(rows) == 3
+    assert all("clude" in row["reason"] for row in rows.values() if row["status"] != "kept")
+
+
+def test_splits_that_lie_elsewhere(tmp_path, src, listed):
+    put_pictures(tmp_path, ["src/a/1.jpg", "src/b/1.jpg", "held/b/1.jpg", "src/final/1.jpg"])
+    rows = listed(src, val=tmp_path / "held", test=src / "final")
+    assert {path: (row["split"], row["label"]) for path, row in rows.items()} == {
+        "a/1.jpg": ("train", "a"),
+        "b/1.jpg": ("train", "b"),
+        "val/b/1.jpg": ("val", "b"),
+        "test/1.jpg": ("test", None),
+    }
+
+
+def test_a_second_val_split_is_refused(tmp_path, src, listed):
+    put_pictures(tmp_path, ["src/train/1.jpg", "src/valid/1.jpg", "held/1.jpg"])
+    with pytest.raises(prep.PrepError, match="val split already"):
+        listed(src, val=tmp_path / "held")
+
+
+@pytest.mark.parametrize(
+    ("failures", "code", "fails"), [(2, errno.EIO, False), (9, errno.EIO, True), (1, errno.EACCES, True)]
+)
+def test_an_io_error_is_retried_or_fails_but_is_no_reject(src, listed, monkeypatch, failures, code, fails):
+    put_pictures(src, ["1.jpg"])
+    real, left = entries._read, [failures]
+
+    def flaky(*args):
+        left[0] -= 1
+        if left[0] >= 0:
+            raise OSError(code, os.strerror(code))
+        return real(*args)
+
+    monkeypatch.setattr(entries, "_read", flaky)
+    monkeypatch.setattr(entries, "_PAUSES", (0.001,) * 3)
+    if fails:
+        with pytest.raises(prep.PrepError, match=r"Cannot read .*1\.jpg"):
+            listed(src)
+        left[0] = 0
+    assert listed(src)["1.jpg"]["status"] == "kept"

@@ -1,0 +1,73 @@
+"""How label tables combine with folders. tests/tables has the reading and the join themselves."""
+
+import json
+
+import pytest
+
+import prep
+from prep.format import read_manifest
+from tests.helpers import put, put_pictures
+
+
+def table(tmp_path, *lines):
+    return put(tmp_path / "labels.csv", "\n".join(lines) + "\n")
+
+
+def verdicts(rows):
+    return {path: (row["status"], row["label"]) for path, row in rows.items()}
+
+
+def test_a_competitions_test_folder_stays_whole_and_unlabelled(tmp_path, src, listed):
+    put_pictures(
+        src, ["train/p1/a.jpg", "train/p2/b.jpg", "train/p2/c.jpg", "test/p3/d.jpg", "test/p4/e.jpg"]
+    )
+    assert verdicts(listed(src, labels=table(tmp_path, "id,label", "a,sick", "b,"))) == {
+        "train/p1/a.jpg": ("kept", "sick"),
+        "train/p2/b.jpg": ("kept", None),
+        "train/p2/c.jpg": ("filtered", None),
+        "test/p3/d.jpg": ("kept", None),
+        "test/p4/e.jpg": ("kept", None),
+    }
+    assert listed.summary.classes == ["sick"]
+
+
+def test_val_labels_leave_the_train_folders_alone(tmp_path, src, listed):
+    put_pictures(src, ["train/n1/a.jpg", "train/n2/b.jpg", "val/v.jpg"])
+    rows = listed(src, labels=table(tmp_path, "id,label", "v,n2"))
+    assert [row["label"] for row in rows.values()] == ["n1", "n2", "n2"]
+
+
+def test_a_new_label_table_decodes_nothing(tmp_path, src, listed):
+    put_pictures(src, ["a.jpg", "b.jpg"])
+    listed(src, labels=table(tmp_path, "id,label", "a,x", "b,y"))
+    rows = listed(src, labels=table(tmp_path, "id,label", "a,z", "b,x"))
+    assert [row["label"] for row in rows.values()] == ["z", "x"]
+    assert listed.summary.decoded == 0
+
+
+def test_labels_from_zero_keep_their_values_even_without_files(tmp_path, src, sharded):
+    put_pictures(src, ["2.jpg", "10.jpg"])
+    samples = sharded(src, labels=table(tmp_path, "file,label", *(f"{i}.jpg,{i}" for i in range(12))))
+    assert {path: sample["cls"] for path, sample in samples.items()} == {"2.jpg": b"2", "10.jpg": b"10"}
+
+
+def test_numbered_folders_sort_as_in_image_folder(tmp_path, src, sharded):
+    sharded(put_pictures(src, [f"{i}/a.jpg" for i in range(11)]))
+    assert read_manifest(tmp_path / "out").classes[:3] == ("0", "1", "10")
+
+
+@pytest.mark.parametrize(
+    ("keep", "expected"),
+    [((), {"Age": "007", "source_group": "g"}), ("age", {"Age": "007"}), ("none", {})],
+)
+def test_other_columns_travel_unless_narrowed(tmp_path, src, sharded, keep, expected):
+    put_pictures(src, ["a.jpg"])
+    samples = sharded(src, labels=table(tmp_path, "file,label,Age,group", "a.jpg,x,007,g"), keep_cols=keep)
+    meta = json.loads(samples["a.jpg"]["json"])
+    assert meta == {"path": "a.jpg", "label": "x", "group": meta["group"], **expected}
+
+
+def test_a_misspelt_kept_column_is_named_beside_the_real_ones(tmp_path, src, listed):
+    put_pictures(src, ["a.jpg"])
+    with pytest.raises(prep.PrepError, match=r"'agee'.*age"):
+        listed(src, labels=table(tmp_path, "file,label,age", "a.jpg,x,7"), keep_cols="agee")

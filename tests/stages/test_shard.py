@@ -1,0 +1,192 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import prep
+from prep.format import ShardError, SplitReader, read_manifest
+from prep.stages.shard import stage
+from prep.stages.shard.plan import cut
+from tests.helpers import digests, put, put_pictures, tar_samples
+
+NAMES = [f"{'mn'[i // 20]}/{i}.jpg" for i in range(40)]
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    put_pictures(tmp_path / "src", NAMES)
+    prep.resize("src", "work", workers=1)
+
+
+def shard(out="out", work="work", **options):
+    return prep.shard(work, out, **{"shard_size": "50KB", **options})
+
+
+@given(st.lists(st.integers(1, 9000), min_size=1), st.integers(1, 40_000))
+def test_cuts_cover_every_sample_within_the_limit(sizes, limit):
+    runs = cut(np.array(sizes), limit)
+    assert [i for start, stop in runs for i in range(start, stop)] == list(range(len(sizes)))
+    assert all(stop - start == 1 or sum(sizes[start:stop]) + 1024 <= limit for start, stop in runs)
+
+
+def test_shards_are_even_within_their_size_and_mix_the_classes(tmp_path):
+    shard()
+    sizes = [path.stat().st_size for path in (tmp_path / "out").glob("*.tar")]
+    assert len(sizes) > 3
+    assert 30_000 < min(sizes) <= max(sizes) <= 50_000
+    assert {path[0] for path in list(tar_samples("out"))[:10]} == {"m", "n"}
+
+
+def test_the_seed_changes_the_order_alone():
+    shard("a")
+    shard("b", seed=1)
+    assert tar_samples("a") == tar_samples("b")
+    assert list(tar_samples("a")) != list(tar_samples("b"))
+
+
+@pytest.mark.parametrize("container", ["wds", "lmdb"])
+def test_workers_and_task_slices_change_no_byte(container, monkeypatch):
+    shard("whole", format=container)
+    monkeypatch.setattr(stage, "_BYTES_WORTH_WORKERS", 0)
+    shard("parallel", format=container, workers=2)
+    shard("sliced", format=container, task="1/2", workers=1)
+    with pytest.raises(ShardError, match="unfinished"):
+        SplitReader("sliced", "train")
+    with pytest.raises(prep.PrepError, match=r"lacks .*\(0, 2"):
+        shard("sliced", format=container, commit_only=True)
+    shard("sliced", format=container, task="0/2", workers=1)
+    assert shard("sliced", format=container, commit_only=True).written == 0
+    assert shard("sliced", format=container, task="0/2").written == 0
+    assert digests("whole") == digests("parallel") == digests("sliced")
+
+
+def test_the_manifest_holds_no_path_of_the_machine(tmp_path):
+    prep.run(tmp_path / "src", tmp_path / "out", workers=1)
+    assert tmp_path.name not in (tmp_path / "out/manifest.json").read_text()
+
+
+def test_an_update_replaces_our_files_and_no_others(tmp_path):
+    shard()
+    put(tmp_path / "out/NOTES.md", "mine")
+    shard(format="lmdb", shard_size=None)
+    assert sorted(digests("out")) == ["NOTES.md", "__index__/train.npy", "manifest.json", "train-000000.lmdb"]
+    put(tmp_path / "out/train-000000.tar", "mine too")
+    before = digests("out")
+    with pytest.raises(prep.PrepError, match="not part of the dataset"):
+        shard()
+    assert digests("out") == before
+
+
+def test_another_workspaces_dataset_needs_overwrite_unless_it_is_the_same():
+    shard()
+    before = digests("out")
+    prep.resize("src", "other", workers=1)
+    with pytest.raises(prep.PrepError, match="--overwrite"):
+        shard(work="other", seed=1)
+    assert digests("out") == before
+    assert shard(work="other").written == 0
+    prep.resize("src", "third", workers=1, size=16)
+    assert shard(work="third", overwrite=True).written > 0
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "manifest.json", "train-000000.tar"])
+def test_a_strangers_folder_is_refused_even_with_overwrite(tmp_path, name):
+    put(tmp_path / "out" / name, "{}")
+    with pytest.raises(prep.PrepError, match="new or empty"):
+        shard(overwrite=True)
+    assert os.listdir("out") == [name]
+
+
+def test_a_crash_at_any_step_of_an_update_is_never_a_broken_dataset(monkeypatch):
+    shard("expected", seed=1, shard_size="100KB")
+    shard("old")
+
+    class Crash(BaseException):
+        pass
+
+    for step in range(1000):
+        shutil.rmtree("out", ignore_errors=True)
+        shutil.copytree("old", "out")
+        countdown = iter(range(step))
+        with monkeypatch.context() as patch:
+            for name, method in (("replace", Path.replace), ("unlink", Path.unlink)):
+
+                def crashing(path, *args, real=method, left=countdown, **kwargs):
+                    if next(left, None) is None:
+                        raise Crash
+                    return real(path, *args, **kwargs)
+
+                patch.setattr(Path, name, crashing)
+            try:
+                shard(seed=1, shard_size="100KB")
+                break
+            except Crash:
+                pass
+        assert not os.path.exists("out/manifest.json") or not prep.verify("out").problems
+        shard(seed=1, shard_size="100KB")
+        assert digests("out") == digests("expected")
+    assert 20 < step < 999
+
+
+def test_running_again_mends_damage(tmp_path):
+    shard()
+    before = digests("out")
+    with open("out/train-000001.tar", "r+b") as file:
+        file.write(b"X")
+    assert ["train-000001.tar" in problem for problem in prep.verify("out").problems] == [True]
+    shard()
+    assert digests("out") == before
+
+
+def test_classes_keep_their_ids_as_others_come_and_go(tmp_path):
+    shard()
+    shutil.rmtree("src/m")
+    put_pictures(tmp_path / "src", ["a/1.jpg"], 99)
+    prep.resize("src", "work", workers=1)
+    shard()
+    assert read_manifest(tmp_path / "out").classes == ("m", "n", "a")
+    assert {path[0]: sample["cls"] for path, sample in tar_samples("out").items()} == {"n": b"1", "a": b"2"}
+
+
+def test_labels_of_another_kind_start_afresh(tmp_path):
+    shard()
+    table = put(
+        tmp_path / "t.csv", "file,label\n" + "".join(f"{name},{i % 2}\n" for i, name in enumerate(NAMES))
+    )
+    prep.resize("src", "work", labels=table)
+    shard()
+    assert read_manifest(tmp_path / "out").classes == ("0", "1")
+
+
+def test_verify_reports_every_fault_at_once(tmp_path):
+    shard()
+    assert prep.verify("out").problems == []
+    os.remove("out/train-000000.tar")
+    os.truncate("out/train-000002.tar", 1024)
+    put(tmp_path / "out/sizes.json", "{}")
+    put(tmp_path / "out/val-000000.tar", "left over")
+    named = [os.path.basename(problem.split()[0]) for problem in prep.verify("out").problems]
+    assert named == ["sizes.json", "train-000000.tar", "train-000002.tar", "val-000000.tar"]
+
+
+def test_verify_finds_a_group_in_two_splits(tmp_path):
+    from prep.format import Layout, Sample, publish, write_shard
+
+    layout = Layout("wds", {"image": "jpg", "meta": "json"}, ())
+    (tmp_path / "leaky").mkdir()
+    written = {}
+    for split, groups in (("train", "ab"), ("val", "cb"), ("test", "d")):
+        metas = [json.dumps({"path": f"{split}/{group}", "group": group}).encode() for group in groups]
+        samples = [
+            Sample(f"{split}{i}", {"image": b"x", "meta": meta}, None, 1, 1) for i, meta in enumerate(metas)
+        ]
+        written[split] = [write_shard(tmp_path / "leaky", layout, split, 0, samples)]
+    publish(tmp_path / "leaky", "id", layout, written, {})
+    (problem,) = prep.verify("leaky").problems
+    assert "train/b and val/b" in problem
