@@ -10,9 +10,11 @@ from itertools import groupby
 from typing import Any
 
 import torch
+from PIL import Image
 
 from loaders.geometry import (
     CenterCrop,
+    Filter,
     Geometry,
     RandomCrop,
     RandomFlip,
@@ -167,7 +169,12 @@ def _geometry(step: Any, tensor_type: type | None) -> Geometry | None:
     return None
 
 
-def _interpolation(step: Any, tensor_type: type | None) -> str | None:
-    mode = getattr(step.interpolation, "value", step.interpolation)
-    antialiased = tensor_type is None or step.antialias is True  # PIL always antialiases
-    return mode if antialiased and mode in ("bilinear", "bicubic") else None
+def _interpolation(step: Any, tensor_type: type | None) -> Filter | None:
+    mode: str = getattr(step.interpolation, "value", step.interpolation)
+    if tensor_type is not None:
+        return mode if step.antialias is True and mode in ("bilinear", "bicubic") else None
+    if mode in ("bicubic", "lanczos"):
+        # These overshoot, and are clipped between the two passes. Pillow picks the order of its passes,
+        # so no other library stays close to it on hard edges.
+        return Image.Resampling[mode.upper()]
+    return mode if mode == "bilinear" else None

@@ -13,8 +13,12 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from loaders.decode import Pixels
+
+Filter = str | Image.Resampling
+"""One of torch's antialiased modes, or one of Pillow's filters."""
 
 
 class Size(NamedTuple):
@@ -29,7 +33,7 @@ class Edit(NamedTuple):
     left: int
     window: Size
     size: Size
-    interpolation: str = "bilinear"
+    interpolation: Filter = "bilinear"
     flip_axis: int | None = None
 
     @property
@@ -62,7 +66,9 @@ class Edit(NamedTuple):
         return padded
 
 
-def _resample(pixels: Pixels, size: Size, interpolation: str) -> Pixels:
+def _resample(pixels: Pixels, size: Size, interpolation: Filter) -> Pixels:
+    if isinstance(interpolation, Image.Resampling):
+        return np.array(Image.fromarray(pixels).resize(size[::-1], interpolation))
     height, width = pixels.shape[:2]
     if interpolation == "bilinear" and size.height >= height and size.width >= width:
         # Enlarging cannot alias, so OpenCV's faster filter, which does not antialias, is the same.
@@ -94,7 +100,7 @@ class RandomResizedCrop:
     size: Size
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
-    interpolation: str = "bilinear"
+    interpolation: Filter = "bilinear"
 
     def draw(self, size: Size, rng: Random) -> Edit:
         for _ in range(10):
@@ -118,7 +124,7 @@ class Resize:
 
     size: Size | int
     max_size: int | None = None
-    interpolation: str = "bilinear"
+    interpolation: Filter = "bilinear"
 
     def draw(self, size: Size, rng: Random) -> Edit:
         if isinstance(self.size, Size):

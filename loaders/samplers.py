@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaders.hashing import Integers, Purpose, root_key
+from loaders.hashing import Purpose, root_key
 from loaders.ranks import Ranks
 from loaders.schedule import Batching, Cursor, Step, sample_seeds
 from loaders.seeding import preserved_globals, seed_globals
@@ -57,7 +57,8 @@ class SamplerSchedule:
         size = self.epoch_size(ranks) // stride
         with preserved_globals():
             drawn = _draw(self.sampler, self.seed, cursor.epoch, first, size, self.batching)
-            indices: Integers = np.fromiter(drawn, np.int64)
+        indices = np.fromiter(drawn, np.int64)
+        del drawn  # Python integers, several times the size
         for start, stop, end in self.batching.spans(cursor.offset // stride, size, sharers):
             seeds = sample_seeds(self.seed, cursor.epoch, np.arange(start, stop) * stride + first)
             yield Step(indices[start:stop], seeds, end * stride)
@@ -106,22 +107,23 @@ def _length(sampler: object) -> int:
 
 def _draw(
     sampler: Iterable[Any], seed: int, epoch: int, rank: int, count: int, batching: Batching
-) -> Iterator[Any]:
+) -> list[Any]:
     """An epoch's `count` items, drawn with the generators seeded for that epoch."""
     key = root_key(seed, Purpose.SAMPLER, epoch, rank).item()
     seed_globals(key)
     sampler = _with_fresh_generator(sampler, key)
-    left = count
-    while left:
-        before = left
-        for item in islice(sampler, left):
-            left -= 1
-            yield item
-        if left and (left == before or not batching.steps_per_epoch):
-            raise ValueError(
-                f"{type(sampler).__name__} ended after {count - left} of {count} items: "
-                "its __len__ must match what it yields."
-            )
+    if batching.steps_per_epoch is None:
+        items = list(islice(sampler, count + 1))
+    else:
+        items = []
+        while len(items) < count and (more := list(islice(sampler, count - len(items)))):
+            items += more
+    if len(items) != count:
+        raise ValueError(
+            f"{type(sampler).__name__} yields {'more' if len(items) > count else 'fewer'} than the {count} "
+            "items of an epoch: its __len__ must match what it yields."
+        )
+    return items
 
 
 def _with_fresh_generator(sampler: Any, key: int) -> Any:

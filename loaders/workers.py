@@ -80,9 +80,16 @@ class Workers:
         with starting:
             batches = iter(self._loader)
         dry = 0
-        for batch in batches:
-            dry = dry + 1 if batch is None else 0
-            if batch is not None:
-                yield batch
-            elif dry == self._lanes:  # every worker has come to the end of its stream
-                return
+        try:
+            for batch in batches:
+                dry = dry + 1 if batch is None else 0
+                if batch is not None:
+                    yield batch
+                elif dry == self._lanes:  # every worker has come to the end of its stream
+                    return
+        except (Exception, KeyboardInterrupt):
+            # The traceback keeps the iterator alive, and with it the workers. torch has no public way to
+            # stop them, and left to the garbage collector each takes five seconds to go.
+            if stop := getattr(batches, "_shutdown_workers", None):
+                stop()
+            raise

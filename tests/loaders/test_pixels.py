@@ -1,0 +1,251 @@
+"""The fused path against Pillow and torchvision."""
+
+import io
+from random import Random
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.stats import ks_2samp
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+from loaders import EvalTransform, ShardDataset, TrainTransform
+from loaders.decode import decode
+from loaders.geometry import Edit, RandomResizedCrop, Size
+from loaders.transforms import IMAGENET_MEAN, IMAGENET_STD
+from tests.helpers import encoded
+from tests.loaders.support import loader, sample, write
+
+NORMALIZE = (IMAGENET_MEAN, IMAGENET_STD)
+BICUBIC, NEAREST = v1.InterpolationMode.BICUBIC, v1.InterpolationMode.NEAREST
+sizes = st.builds(Size, st.integers(1, 70), st.integers(1, 70))
+
+
+def noise(height, width):
+    """The hardest picture to resample or decode alike."""
+    return np.random.default_rng(height * 1000 + width).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def levels_apart(ours, theirs):
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    per_level = 1 if ours.dtype == torch.uint8 else 1 / 255
+    return (ours.double() - theirs.double()).abs().max().item() / per_level
+
+
+@pytest.fixture(scope="module")
+def noisy(tmp_path_factory):
+    shapes = [(48, 64), (65, 47), (33, 90), (20, 21)]
+    samples = [sample(n, image=Image.fromarray(noise(*shape))) for n, shape in enumerate(shapes)]
+    return write(tmp_path_factory.mktemp("noisy"), samples)
+
+
+@settings(max_examples=150)
+@given(sizes, st.integers(1, 70), st.sampled_from([0, 1, 2]), st.booleans(), st.sampled_from([0, 1, 3]))
+def test_stopping_early_decodes_the_same_rows(size, rows, subsampling, progressive, restarts):
+    options = {"subsampling": subsampling, "progressive": progressive, "restart_marker_blocks": restarts}
+    data = encoded(Image.fromarray(noise(*size)), **options)
+    whole, top = decode(data), decode(data, rows)
+    assert np.array_equal(top[:rows], whole[:rows])
+    assert np.abs(whole - np.asarray(Image.open(io.BytesIO(data)), int)).max() <= 1
+    if not progressive and rows + 16 < size.height:
+        assert len(top) < size.height
+
+
+@pytest.mark.parametrize(
+    "factor", [cv2.IMWRITE_JPEG_SAMPLING_FACTOR_411, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_440]
+)
+def test_rare_chroma_layouts_decode_as_in_pillow(factor):
+    data = cv2.imencode(".jpg", noise(60, 50), [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, factor])[1].tobytes()
+    expected = np.asarray(Image.open(io.BytesIO(data)), int)
+    for rows in range(1, 61):
+        assert np.abs(decode(data, rows)[:rows] - expected[:rows]).max() <= 1
+
+
+def test_a_thumbnail_inside_the_header_is_not_taken_for_the_frame():
+    data = encoded(Image.fromarray(noise(64, 64)), comment=encoded(Image.fromarray(noise(40, 8))))
+    assert np.array_equal(decode(data, 9)[:9], decode(data)[:9])
+
+
+@pytest.mark.parametrize("format", ["PNG", "WEBP"])
+def test_lossless_formats_decode_exactly(format):
+    data = encoded(Image.fromarray(noise(9, 7)), format, lossless=True)
+    assert np.array_equal(decode(data, 3), noise(9, 7))
+
+
+@settings(max_examples=300)
+@given(sizes, sizes, st.sampled_from([None, 0, 1]))
+def test_any_crop_and_resize_is_within_two_levels_of_pillow(window, size, flip):
+    pixels, edit = noise(80, 80), Edit(3, 5, window, size, flip_axis=flip)
+    box = (5, 3, 5 + window.width, 3 + window.height)
+    resized = Image.fromarray(pixels).crop(box).resize(size[::-1], Image.Resampling.BILINEAR)
+    expected = np.asarray(resized, int) if flip is None else np.flip(np.asarray(resized, int), flip)
+    assert np.abs(edit.apply(pixels) - expected).max() <= 2
+
+
+@pytest.mark.parametrize("first", [[], [v2.ToImage()]], ids=["PIL", "tensor"])
+def test_bicubic_matches_on_hard_edges(tmp_path, first):
+    image = Image.fromarray(noise(90, 30) // 128 * 255)
+    write(tmp_path, [sample(0, image=image, format="PNG")], extension="png")
+    compose = v2.Compose([*first, v2.Resize((40, 50), BICUBIC), v2.ToImage()])
+    fused = loader(ShardDataset(tmp_path, transform=compose))
+    assert "as given" not in repr(fused)
+    assert levels_apart(next(iter(fused))[0][0], compose(image)) <= 1
+
+
+@pytest.mark.parametrize("size", [Size(256, 341), Size(20, 300), Size(300, 20)])
+def test_random_crops_are_distributed_as_torchvisions(size):
+    torch.manual_seed(0)
+    crop, image = RandomResizedCrop(Size(8, 8)), Image.new("L", size[::-1])
+    edits = [crop.draw(size, Random(seed)) for seed in range(1000)]
+    ours = np.array([(edit.top, edit.left, *edit.window) for edit in edits])
+    theirs = np.array([v1.RandomResizedCrop.get_params(image, crop.scale, crop.ratio) for _ in range(1000)])
+    assert ks_2samp(ours, theirs, method="asymp").pvalue.min() > 0.001
+
+
+class Brighter(v1.CenterCrop):
+    def forward(self, image):
+        return super().forward(image).point(lambda value: value + 40)
+
+
+def whole_frame(module, **options):
+    """A random crop that can only come out one way."""
+    return module.RandomResizedCrop(24, scale=(2, 2), **options)
+
+
+def as_float():
+    return v2.ToDtype(torch.float32, scale=True)
+
+
+HALVE = ([0.5], [1.0])
+PIPELINES = {
+    "fused Resize, CenterCrop, ToTensor, Normalize": [
+        v1.Resize(32),
+        v1.CenterCrop(27),
+        v1.ToTensor(),
+        v1.Normalize([0.1, 0.2, 0.3], [1, 2, 3]),
+    ],
+    "fused RandomResizedCrop, RandomHorizontalFlip, PILToTensor": [
+        whole_frame(v1),
+        v1.RandomHorizontalFlip(1),
+        v1.PILToTensor(),
+    ],
+    "fused Resize, RandomVerticalFlip, ToTensor": [
+        v1.Resize((20, 31), BICUBIC),
+        v1.RandomVerticalFlip(1),
+        v1.ToTensor(),
+    ],
+    "fused Resize, CenterCrop, ToTensor": [
+        v1.Compose([v1.Resize(30, max_size=41), v1.CenterCrop((35, 38))]),
+        v1.ToTensor(),
+    ],
+    "fused Resize, RandomCrop, PILToTensor, ConvertImageDtype": [
+        v1.Resize((9, 9)),
+        v1.RandomCrop(9),
+        v1.PILToTensor(),
+        v1.ConvertImageDtype(torch.float64),
+    ],
+    "fused ToImage, RandomResizedCrop, ToDtype, Normalize, ToPureTensor": [
+        v2.ToImage(),
+        whole_frame(v2),
+        as_float(),
+        v2.Normalize(*HALVE),
+        v2.ToPureTensor(),
+    ],
+    "fused Resize, CenterCrop, ToImage, ToDtype": [
+        v2.Resize(32),
+        v2.CenterCrop(27),
+        v2.ToImage(),
+        as_float(),
+    ],
+    "fused CenterCrop; as given RandomInvert, RandomPosterize; fused RandomHorizontalFlip, ToTensor": [
+        v1.CenterCrop(20),
+        v1.RandomInvert(1),
+        v1.RandomPosterize(4, 1),
+        v1.RandomHorizontalFlip(1),
+        v1.ToTensor(),
+    ],
+    "fused ToImage, CenterCrop; as given RandomInvert; fused ToDtype": [
+        v2.ToImage(),
+        v2.CenterCrop(20),
+        v2.RandomInvert(1),
+        as_float(),
+    ],
+    "as given Pad; fused CenterCrop, ToTensor": [v1.Pad(9), v1.CenterCrop(36), v1.ToTensor()],
+    "fused CenterCrop; as given Grayscale; fused ToTensor, Normalize": [
+        v1.CenterCrop(20),
+        v1.Grayscale(),
+        v1.ToTensor(),
+        v1.Normalize(*HALVE),
+    ],
+    "fused CenterCrop, ToTensor, Normalize; as given Normalize, Lambda": [
+        v1.CenterCrop(20),
+        v1.ToTensor(),
+        v1.Normalize(*HALVE),
+        v1.Normalize(*HALVE),
+        v1.Lambda(torch.neg),
+    ],
+    "fused ToTensor; as given Resize": [v1.ToTensor(), v1.Resize((8, 8))],
+    "as given Resize; fused ToTensor": [v1.Resize((20, 20), NEAREST), v1.ToTensor()],
+    "fused ToImage; as given Resize": [v2.ToImage(), v2.Resize((9, 9), antialias=False)],
+    "fused CenterCrop, ToImage; as given ToDtype": [
+        v2.CenterCrop(20),
+        v2.ToImage(),
+        v2.ToDtype(torch.float32),
+    ],
+    "as given Brighter; fused ToTensor": [Brighter(20), v1.ToTensor()],
+    "as given Compose": [v1.CenterCrop(20), v1.Lambda(v1.functional.to_tensor)],
+}
+
+
+@pytest.mark.parametrize("summary", PIPELINES)
+@pytest.mark.parametrize("options", [{}, {"device": "cpu"}, {"collate_fn": torch.utils.data.default_collate}])
+def test_a_compose_gives_torchvisions_result_and_says_what_was_fused(noisy, summary, options):
+    compose = (v2 if "ToImage" in summary else v1).Compose(PIPELINES[summary])
+    fused = loader(ShardDataset(noisy, transform=compose), shuffle=False, **options)
+    assert repr(fused).endswith(f"transform: {summary})")
+    ((images, _),) = fused
+    assert images.is_contiguous()
+    assert levels_apart(images, torch.stack([compose(image) for image, _ in ShardDataset(noisy)])) <= 2.01
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.uint8])
+def test_eval_transform_is_the_standard_recipe_however_it_is_called(noisy, dtype):
+    transform, plain = EvalTransform(28, dtype), ShardDataset(noisy)
+    dataset = ShardDataset(noisy, transform=transform)
+    ((images, _),) = loader(dataset, shuffle=False)
+    assert images.dtype == dtype
+    assert images.equal(torch.stack([image for image, _ in dataset]))
+    assert images.equal(torch.stack([transform(image) for image, _ in plain]))
+    recipe = v1.Compose([v1.Resize(32), v1.CenterCrop(28), v1.PILToTensor()])
+    expected = torch.stack([recipe(image) for image, _ in plain])
+    if dtype != torch.uint8:
+        images, expected = images.float() * 0.224, v1.Normalize(*NORMALIZE)(expected / 255) * 0.224
+    assert levels_apart(images, expected) <= 2
+
+
+def test_train_transform_called_directly_follows_torchs_seed():
+    image = Image.fromarray(noise(40, 40)).convert("L")
+    torch.manual_seed(1)
+    first, second = TrainTransform(8)(image), TrainTransform(8)(image)
+    torch.manual_seed(1)
+    assert first.equal(TrainTransform(8)(image))
+    assert not first.equal(second)
+
+
+def test_a_subclass_of_a_built_in_transform_is_not_bypassed(noisy):
+    class Blank(EvalTransform):
+        def __call__(self, image):
+            return super().__call__(image) * 0
+
+    assert not next(iter(loader(ShardDataset(noisy, transform=Blank(8)))))[0].any()
+
+
+@pytest.mark.parametrize("arguments", [(0,), ((8, 8),), (8, torch.int32), (8, "float32")])
+def test_wrong_transform_arguments_are_refused(arguments):
+    with pytest.raises(ValueError, match="must be"):
+        TrainTransform(*arguments)

@@ -1,0 +1,113 @@
+"""WebDataset shards that somebody else wrote."""
+
+import os
+from collections import Counter
+from itertools import islice
+
+import pytest
+import webdataset
+from torch.utils.data import DataLoader
+
+from loaders import ShardDataset, ShardError, ShardStream, TrainTransform
+from tests.helpers import encoded, texture
+from tests.loaders.support import indices, loader, ranks, seen
+
+EVERYTHING = list(range(50))
+
+
+def write_foreign(folder):
+    """Five shards of unequal length and mixed formats, in which a sample's label is its number."""
+    numbers = iter(EVERYTHING)
+    for shard, length in enumerate((14, 3, 11, 12, 10)):
+        with webdataset.TarWriter(str(folder / f"part-{shard:02}.tar")) as tar:
+            for number in islice(numbers, length):
+                image = (
+                    {"jpeg": encoded(texture(number))}
+                    if number % 4
+                    else {"png": texture(number).convert("L")}
+                )
+                tar.write(
+                    {"__key__": f"s/{number}", "cls": number, "txt": "hi", "json": {"n": number}, **image}
+                )
+    return f"{folder}/part-{{00..04}}.tar"
+
+
+@pytest.fixture(scope="module")
+def pattern(tmp_path_factory):
+    return write_foreign(tmp_path_factory.mktemp("foreign"))
+
+
+@pytest.fixture
+def stream(pattern):
+    return ShardDataset(pattern, transform=TrainTransform(8))
+
+
+def test_a_pattern_gives_a_stream_that_stock_code_can_read(pattern, stream):
+    assert isinstance(stream, ShardStream)
+    assert sorted(indices(DataLoader(stream, 4, num_workers=2))) == EVERYTHING
+    image, *rest = next(iter(ShardDataset(pattern, fields=("image", "path", "text", "meta"))))
+    assert (image.mode, rest) == ("RGB", ["s/0", "hi", {"n": 0}])
+
+
+@pytest.mark.parametrize(("world", "workers"), [(1, 0), (3, 0), (2, 2), (4, 2), (12, 0)])
+def test_ranks_and_workers_share_out_every_sample_once(stream, world, workers):
+    shares = [indices(rank) for rank in ranks(stream, 4, world, num_workers=workers)]
+    assert sorted(index for share in shares for index in share) == EVERYTHING
+    assert all(shares)
+
+
+def test_the_shuffle_depends_on_seed_and_epoch(pattern, stream):
+    one, same = loader(stream, num_workers=2), loader(stream, num_workers=2, persistent_workers=True)
+    first, second = seen(one), seen(one)
+    assert [seen(same), seen(same)] == [first, second]
+    orders = [
+        [index for index, _ in epoch]
+        for epoch in (first, second, seen(loader(stream, seed=1, num_workers=2)))
+    ]
+    assert len({tuple(order) for order in [*orders, EVERYTHING]}) == 4
+    assert indices(loader(ShardDataset(pattern, "val"))) == EVERYTHING
+
+
+def test_steps_per_epoch_gives_equal_full_steps(stream, caplog):
+    for rank in ranks(stream, 4, 3, steps_per_epoch=9):
+        assert [len(labels) for _, labels in rank] == [4] * len(rank) == [4] * 9
+    assert set(Counter(indices(loader(stream, 10, steps_per_epoch=10))).values()) == {2}
+    assert not caplog.text
+    list(ranks(stream, 4, 3)[0])
+    assert "steps_per_epoch" in caplog.text
+    with pytest.raises(TypeError, match="steps_per_epoch"):
+        len(loader(stream))
+    with pytest.raises(ValueError, match="too few samples"):
+        list(loader(stream, rank=99, world_size=100, steps_per_epoch=1))
+
+
+@pytest.mark.parametrize("stop", [3, 10])
+def test_it_resumes_only_with_the_same_readers(stream, stop):
+    whole, stopped, resumed = (loader(stream, 4, num_workers=2) for _ in range(3))
+    head = list(islice(stopped, stop))
+    resumed.load_state_dict(stopped.state_dict())
+    assert seen([*head, *resumed]) == seen(whole)
+    with pytest.raises(ValueError, match="readers"):
+        loader(stream, 4).load_state_dict(stopped.state_dict())
+    loader(stream, 4).load_state_dict(whole.state_dict())
+
+
+def test_damage_names_the_shard(tmp_path):
+    pattern, shard = write_foreign(tmp_path), tmp_path / "part-02.tar"
+    content = shard.read_bytes()
+    shard.write_bytes(content.replace(b"\xff\xd8\xff", b"???", 1))
+    with pytest.raises(ShardError, match=r"s/17 in .*part-02\.tar"):
+        list(loader(ShardDataset(pattern)))
+    os.truncate(shard, content.index(b"\xff\xd8\xff") + 100)
+    with pytest.raises(ShardError, match=r"part-02\.tar"):
+        list(loader(ShardDataset(pattern)))
+    shard.unlink()
+    with pytest.raises(ShardError, match=r"part-02\.tar is missing"):
+        ShardDataset(pattern)
+
+
+def test_what_needs_an_index_is_refused(pattern, stream):
+    with pytest.raises(ValueError, match="prep run"):
+        loader(stream, sampling="balanced")
+    with pytest.raises(ValueError, match="fields"):
+        ShardDataset(pattern, fields=("image", "index"))
