@@ -87,6 +87,10 @@ def test_any_crop_and_resize_is_within_two_levels_of_pillow(window, size, flip):
     assert np.abs(edit.apply(pixels) - expected).max() <= 2
 
 
+def test_shrinking_keeps_the_pixel_layout_that_later_steps_are_fast_on():
+    assert Edit(1, 1, Size(30, 30), Size(9, 9)).apply(noise(40, 40)).flags.c_contiguous
+
+
 @pytest.mark.parametrize("first", [[], [v2.ToImage()]], ids=["PIL", "tensor"])
 def test_bicubic_matches_on_hard_edges(tmp_path, first):
     image = Image.fromarray(noise(90, 30) // 128 * 255)
