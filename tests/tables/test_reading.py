@@ -266,6 +266,7 @@ REFUSED = {
     "cannot be read as a workbook": SAVED["xlsx"][:-90],
     "several sheets .*'train', 'test'": as_xlsx(train=[HEADER, *ROWS], test=[HEADER, *ROWS]),
     "binary data": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
+    "is HTML or XML": "<html><table><tr><td>a.jpg</td></tr></table></html>",
     "is empty": " \n,\n",
     "has no rows": "image,label\n",
     "line 2 is not valid JSON": '{"image": "a"}\n{"image": "b",}\n',
@@ -297,3 +298,7 @@ def test_the_size_limit_counts_unpacked_bytes(read, monkeypatch):
     monkeypatch.setattr(reader, "MAX_BYTES", 1000)
     with pytest.raises(PrepError, match="the limit"):
         read(gzip.compress(b"a,b\n" * 1000))
+
+
+def test_a_quoted_cell_may_mention_a_file_and_go_on_below(read):
+    assert rows_of(read('image,note\na.jpg,"as b.jpg\nbut darker"\n')) == [["a.jpg", "as b.jpg\nbut darker"]]

@@ -104,7 +104,7 @@ def _records(path: Path, text: str, separator: str) -> Records:
     # A cell such as `"Hi" she said` or `5" nail` was never quoted, so its quotes are text.
     plain = re.compile(rf'{padding}(?:"[^"\n{mark}]*+"|(?!"))[^\n{mark}]*+')
     # Two stray quotes can make a well-formed cell of all the rows between them.
-    swallowed_row = re.compile(rf"{IMAGE_SUFFIX}(?:{mark}|\n)", re.IGNORECASE)
+    swallowed_row = re.compile(rf"\n.*{IMAGE_SUFFIX}(?:{mark}|\n)", re.IGNORECASE)
     position, number = 0, 1
     while position < len(text):
         start = position
@@ -119,7 +119,7 @@ def _records(path: Path, text: str, separator: str) -> Records:
             position = start - 1
             while not cells or text[position : position + 1] == separator:
                 found = enclosed.match(text, position + 1)
-                if found and not ("\n" in found[1] and swallowed_row.search(found[1])):
+                if found and not swallowed_row.search(found[1]):
                     cells.append(found[1].replace('""', '"'))
                 elif found := plain.match(text, position + 1):
                     cells.append(found[0])

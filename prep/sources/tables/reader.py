@@ -18,6 +18,7 @@ _BLOCK = 1 << 24
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(rb"\s*(\{\s*[\"'}/]|\[\s*[\[{\"\]/])")
 _LEADING_COMMENTS = re.compile(rb"(?:\s*+(?://|#)[^\n]*+\n)*+")
+_MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
 _FENCE = re.compile(rb"\s*```\w*(?=\n)")
 
 
@@ -42,6 +43,10 @@ def read_table(path: Path, *, expected: Sequence[str] = (), headed: bool = True)
 
 
 def _read_text(path: Path, data: bytes, expected: Sequence[str], *, headed: bool) -> TextTable:
+    if _MARKUP.match(data):  # Web tools often call such a file .xls.
+        raise PrepError(
+            f"{path} is HTML or XML, which is not read; open it in a spreadsheet and save it as CSV."
+        )
     start = comments.end() if (comments := _LEADING_COMMENTS.match(data)) else 0
     if not _JSON_START.match(data, start):
         return table_in(path, read_delimited(path, data, expected), expected, headed=headed)
