@@ -31,7 +31,7 @@ def form_of(source: Source) -> Form:
             return (
                 "RGBa" if table[:, 3].min() < 255 else "L" if (table[:, :3] == table[:, :1]).all() else "RGB"
             )
-        case "LA" | "RGBA":
+        case "LA" | "La" | "RGBA":
             return "RGBa"
         case mode:
             return mode
@@ -40,7 +40,7 @@ def form_of(source: Source) -> Form:
 def read_samples(source: Source, reduction: int, window: Window, notes: Notes) -> Iterator[Band]:
     """Decode the source into bands of its `form_of`."""
     form = form_of(source)
-    colours = {"L": 1, "LA": 1, "P": 1, "CMYK": 4}.get(source.mode, 3)
+    colours = {"L": 1, "LA": 1, "La": 1, "P": 1, "CMYK": 4}.get(source.mode, 3)
     if source.full_scale == 255:
         for stored in source.read(reduction):
             yield _arrange(stored, _alpha(stored, source, colours), source, form)
@@ -70,7 +70,7 @@ def _arrange(band: Band, alpha: Band | None, source: Source, form: Form) -> Band
             wide[..., channel] = band[..., channel if band.shape[2] > 2 else 0]
         wide[..., 3] = 255 if alpha is None else alpha
         band = wide
-    return _multiplied(band) if form == "RGBa" and source.mode != "RGBa" else band
+    return _multiplied(band) if form == "RGBa" and source.mode not in ("La", "RGBa") else band
 
 
 def _table(source: Source) -> Band:
@@ -87,9 +87,9 @@ def _alpha(stored: Band, source: Source, colours: int) -> Band | None:
     if source.transparent is not None:
         opaque = (stored[..., :colours] != source.transparent).any(axis=2)
         return np.where(opaque, np.uint8(255), np.uint8(0))
-    if source.mode in ("LA", "RGBA", "RGBa") and source.full_scale != 255:
+    if source.mode in ("LA", "La", "RGBA", "RGBa") and source.full_scale != 255:
         return _to_bytes(stored[..., -1], 0, source.full_scale)
-    return stored[..., 1] if source.mode == "LA" else None
+    return stored[..., 1] if source.mode in ("LA", "La") else None
 
 
 def _multiplied(band: Band) -> Band:

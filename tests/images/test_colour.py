@@ -100,11 +100,15 @@ def test_a_transparent_colour_is_matched_exactly(depth, channels):
 
 
 @pytest.mark.parametrize("associated", [False, True])
-def test_deep_alpha_is_applied_once(associated):
-    out, red = io.BytesIO(), 32768 if associated else 65535
-    samples = np.full((4, 4, 4), (red, 0, 0, 32768), np.uint16)
-    tifffile.imwrite(out, samples, photometric="rgb", extrasamples=[1 if associated else 2])
-    assert difference(pixels(out.getvalue())[0, 0], (255, 127, 127)).max() <= 1
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize(("model", "colours"), [("minisblack", 1), ("rgb", 3)])
+def test_tiff_alpha_is_applied_once(associated, dtype, model, colours):
+    out, white = io.BytesIO(), np.iinfo(dtype).max
+    samples = np.full(
+        (8, 8, colours + 1), [white // 2 if associated else white] * colours + [white // 2], dtype
+    )
+    tifffile.imwrite(out, samples, photometric=model, extrasamples=[1 if associated else 2])
+    assert difference(pixels(out.getvalue(), background=(0, 0, 255))[0, 0], (127, 127, 255)).max() <= 1
 
 
 def test_hidden_colour_does_not_bleed():

@@ -99,10 +99,17 @@ def test_wrong_strip_lengths_do_not_matter_in_an_uncompressed_tiff():
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
-def test_channels_that_are_left_out_earn_a_warning(dtype):
+@pytest.mark.parametrize("channels", [4, 12])
+def test_channels_that_are_left_out_earn_a_warning(dtype, channels):
     out = io.BytesIO()
-    tifffile.imwrite(out, np.ones((8, 8, 4), dtype), photometric="rgb", extrasamples=[0])
-    assert "first 3 of the TIFF's 4 channels" in run(out.getvalue()).warning
+    tifffile.imwrite(
+        out,
+        np.ones((8, 8, channels), dtype),
+        photometric="rgb",
+        planarconfig="contig",
+        extrasamples=[0] * (channels - 3),
+    )
+    assert f"first 3 of the TIFF's {channels} channels" in run(out.getvalue()).warning
 
 
 @pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "AVIF", "TIFF", "MPO"])
@@ -180,6 +187,30 @@ def test_pnm_is_scaled_by_its_own_maximum(top, magic, channels):
         f"{magic}\n# made up\n7 5\n{top}\n".encode() + samples.astype(">u2" if top > 255 else "u1").tobytes()
     )
     assert difference(pixels(data)[..., :channels], samples * 255 / top).max() <= 0.5001
+
+
+@pytest.mark.parametrize(
+    ("bits", "runs"),
+    [
+        (4, b"\0\5\x12\x34\x50\0\0\0" + b"\3\x67\0\2\1\0\1\x20\0\1"),
+        (8, b"\0\5\1\2\3\4\5\0\0\0" + b"\1\6\1\7\1\6\0\2\1\0\1\2\0\1"),
+    ],
+)
+def test_run_length_coded_bmp_is_exact(bits, runs):
+    palette = b"".join(bytes([0, 0, 10 * index, 0]) for index in range(8))
+    header = struct.pack("<I4xIIiiHHII8xII", 0, 86, 40, 5, 2, 1, bits, 1 if bits == 8 else 2, len(runs), 8, 0)
+    data = b"BM" + header + palette + runs
+    assert (
+        pixels(data)[..., 0].tolist()
+        == pixels(data[:-2])[..., 0].tolist()
+        == [[60, 70, 60, 0, 20], [10, 20, 30, 40, 50]]
+    )
+    assert "truncated" in reason(data[:-10])
+
+
+def test_plain_text_pnm_is_read():
+    assert pixels(b"P2 2 1 10 0 10\n", window="auto")[0, :, 0].tolist() == [0, 255]
+    assert pixels(b"P2 2 1 1000 0 1000\n", window="auto")[0, :, 0].tolist() == [0, 255]
 
 
 def test_a_gif_frame_smaller_than_its_screen_is_placed():

@@ -27,13 +27,13 @@ def open_source(data: bytes, notes: Notes, max_pixels: int) -> Source:
 
 def _open_other(kind: str, data: bytes, notes: Notes, max_pixels: int) -> Source:
     # Imported late, since most datasets are all JPEG and every worker pays for imports.
-    from prep.images.decode import bitmaps, containers, png, tiff
+    from prep.images.decode import bitmaps, containers, gif, png, tiff
 
     plain = {"PNG": png.open_png, "TIFF": tiff.open_tiff, "BMP": bitmaps.open_bmp, "PNM": bitmaps.open_pnm}
     if kind in plain:
         return plain[kind](data, notes)
     allocating = {
-        "GIF": bitmaps.open_gif,
+        "GIF": gif.open_gif,
         "WebP": containers.open_webp,
         "AVIF": containers.open_avif,
         "HEIF": containers.open_heif,

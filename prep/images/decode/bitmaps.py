@@ -1,17 +1,15 @@
-"""BMP, PNM and GIF. Pillow reads their headers; uncompressed rows are then unpacked a band at a time."""
+"""BMP and PNM. Pillow reads their headers; uncompressed rows are then unpacked a band at a time."""
 
 import io
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
-from PIL import BmpImagePlugin, GifImagePlugin, Image, ImageFile, PpmImagePlugin
+from PIL import BmpImagePlugin, Image, PpmImagePlugin
 
 from prep.images.decode.pillow import as_band, bands_of, decoding, mode_of, palette_of
-from prep.images.decode.source import LACKS_END, Band, Mode, Notes, Source, cut_short, spans, spare_rows
-from prep.images.model import Size, Undecodable
+from prep.images.decode.source import LACKS_END, Band, Notes, Source, cut_short, spans, spare_rows
+from prep.images.model import Size
 
-_Opener = Callable[[io.BytesIO], ImageFile.ImageFile]
 _PNM_BITS = {"1": 1, "L": 8, "I": 16, "RGB": 24, "F": 32}
 
 
@@ -24,13 +22,49 @@ def open_bmp(data: bytes, notes: Notes) -> Source:
 
     def read(_: int) -> Iterator[Band]:
         if codec != "raw" or not isinstance(packing, tuple):
-            return _read_whole("BMP", BmpImagePlugin.BmpImageFile, data)
+            return _read_runs(data, offset, image.size, notes)
         rows = _rows("BMP", memoryview(data)[offset:], image.size, packing[1], notes, upwards=packing[2] < 0)
         return (_unpack("BMP", image, block, count, packing) for block, count in rows)
 
     return Source(
         image.size, mode_of(image), read, lossless=True, palette=palette, profile=_bmp_profile(data)
     )
+
+
+def _read_runs(data: bytes, position: int, size: Size, notes: Notes) -> Iterator[Band]:
+    """Undo BMP's run-length coding, which Pillow before version 13 gets wrong for 4-bit pixels."""
+    width, height = size
+    nibbles, pixels = data[28] == 4, np.zeros((height, width, 1), np.uint8)
+
+    def unpack(packed: bytes) -> bytes:
+        return bytes(half for byte in packed for half in divmod(byte, 16)) if nibbles else packed
+
+    x = y = 0
+    while y < height and position + 2 <= len(data):
+        count, code = data[position : position + 2]
+        position += 2
+        if count == 0 and code <= 2:  # The end of a row, the end of the picture, or a jump.
+            right, down = (
+                data[position : position + 2].ljust(2, b"\0") if code == 2 else (-x, (1, height)[code])
+            )
+            x, y, position = x + right, y + down, position + (2 if code == 2 else 0)
+            continue
+        if count:
+            run = (unpack(bytes([code])) * count)[:count]
+        else:
+            length = (code + 1) // 2 if nibbles else code
+            run = unpack(data[position : position + length])[:code]
+            position += length + length % 2
+        pixels[y, x : x + len(run), 0] = list(run[: max(0, width - x)])
+        x += len(run)
+    if y < height:
+        whole = y + (x >= width)
+        if height - whole > spare_rows(height):
+            raise cut_short("BMP")
+        pixels[whole:] = pixels[whole - 1]
+        notes.append(LACKS_END)
+    top_down = data[25] & 0x80  # The sign of the height.
+    return ((pixels if top_down else pixels[::-1])[top:bottom] for top, bottom in spans(size))
 
 
 def _bmp_profile(data: bytes) -> bytes | None:
@@ -58,7 +92,9 @@ def open_pnm(data: bytes, notes: Notes) -> Source:
             stride = -(-image.width * _PNM_BITS[image.mode] // 8)
             rows = _rows("PNM", body, image.size, stride, notes, upwards=image.mode == "F")
             return (_unpack("PNM", image, block, count, packing) for block, count in rows)
-        return _read_whole("PNM", PpmImagePlugin.PpmImageFile, data)
+        with decoding("PNM"):
+            image.load()
+        return bands_of(image)
 
     return Source(
         image.size,
@@ -93,81 +129,3 @@ def _rows(
 def _unpack(kind: str, image: Image.Image, block: bytes, rows: int, packing: tuple[object, ...]) -> Band:
     with decoding(kind):
         return as_band(Image.frombytes(image.mode, (image.width, rows), block, "raw", *packing))
-
-
-def _read_whole(kind: str, opener: _Opener, data: bytes) -> Iterator[Band]:
-    with decoding(kind):
-        image = opener(io.BytesIO(data))
-        image.load()
-    return bands_of(image)
-
-
-def open_gif(data: bytes, notes: Notes, max_pixels: int) -> Source:
-    """Read a GIF file as far as its first frame."""
-    with decoding("GIF", max_pixels):  # Pillow may allocate a frame while it opens the file.
-        image = GifImagePlugin.GifImageFile(io.BytesIO(data))
-        palette = palette_of(image)
-        _, box, offset, coding = image.tile[0]
-    if box is None or not isinstance(coding, tuple) or box[0] == box[2] or box[1] == box[3]:
-        raise Undecodable("the GIF file's first frame is empty")
-    clear = image.info.get("transparency")
-    read = partial(_read_gif, memoryview(data)[offset:], image.size, box, coding[:2], clear or 0, notes)
-    mode: Mode = "L" if palette is None else "P"
-    return Source(
-        image.size,
-        mode,
-        read,
-        lossless=True,
-        palette=palette,
-        transparent=None if clear is None else (clear,),
-    )
-
-
-def _read_gif(
-    body: memoryview,
-    size: Size,
-    box: tuple[int, int, int, int],
-    coding: tuple[int, ...],
-    blank: int,
-    notes: Notes,
-    _: int,
-) -> Iterator[Band]:
-    position = last = 0
-    while position < len(body) and body[position]:
-        last, position = position, position + 1 + body[position]
-    stream = bytes(body[:position])
-    if position > len(body):  # The decoder waits for whole blocks, so shorten the one that was cut.
-        stream = stream[:last] + bytes([len(body) - last - 1]) + stream[last + 1 :]
-    if b";" not in bytes(body[position:][-256:]):
-        notes.append(LACKS_END)
-
-    def decode(fill: int) -> tuple[Image.Image, bool]:
-        frame = Image.new("L", (box[2] - box[0], box[3] - box[1]), fill)
-        try:
-            frame.frombytes(stream, "gif", *coding, -1)
-        except ValueError as error:
-            if "not enough" not in str(error):
-                raise
-            return frame, False
-        return frame, True
-
-    with decoding("GIF"):
-        frame, complete = decode(0)
-        if not complete:
-            _mend_rows(frame, decode(1)[0])
-            notes.append(LACKS_END)
-        if frame.size != size:
-            canvas = Image.new("L", size, blank)
-            canvas.paste(frame, box)
-            frame = canvas
-    return bands_of(frame)
-
-
-def _mend_rows(frame: Image.Image, other: Image.Image) -> None:
-    """Two decodings onto different backgrounds differ in just the rows that the data did not complete."""
-    edge = (frame.width - 1, 0, frame.width, frame.height)
-    lost = np.flatnonzero(np.asarray(frame.crop(edge)) != np.asarray(other.crop(edge))).tolist()
-    if len(lost) > spare_rows(frame.height):
-        raise cut_short("GIF")
-    for row in lost:
-        frame.paste(frame.crop((0, row - 1, frame.width, row)), (0, row))

@@ -13,9 +13,9 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from PIL import Image, ImageFile, features
+from PIL import Image, ImageFile
 
-from prep.images.decode.pillow import bands_of, decoding, mode_of, overridden
+from prep.images.decode.pillow import bands_of, decoding, diverted_stderr, mode_of, overridden, require
 from prep.images.decode.source import (
     LACKS_END,
     Band,
@@ -47,7 +47,7 @@ def open_webp(data: bytes, notes: Notes, max_pixels: int) -> Source:
     """Read the header of a WebP file."""
     from PIL import WebPImagePlugin
 
-    _require("WebP")
+    require("webp", "WebP")
     declared = 8 + int.from_bytes(data[4:8], "little")
     position, picture, gap = 12, None, 0
     while position + 8 <= min(declared, len(data)):
@@ -81,7 +81,7 @@ def open_webp(data: bytes, notes: Notes, max_pixels: int) -> Source:
 
 def open_avif(data: bytes, notes: Notes, max_pixels: int) -> Source:
     """Read the header of an AVIF file."""
-    _require("AVIF")
+    require("avif", "AVIF")
     from PIL import AvifImagePlugin
 
     codec = _Codec(
@@ -100,13 +100,6 @@ def open_heif(data: bytes, notes: Notes, max_pixels: int) -> Source:
         "HEIF", pillow_heif.HeifImageFile, lambda: overridden(pillow_heif.options, "DECODE_THREADS", 1)
     )
     return _open(codec, data, _gap_in_boxes("HEIF", data), notes, max_pixels, lossless=False)
-
-
-def _require(kind: str) -> None:
-    if kind.lower() not in features.get_supported_modules():
-        raise Undecodable(
-            f"this build of Pillow cannot read {kind}; install one that can, such as the wheel on PyPI"
-        )
 
 
 def _gap_in_boxes(kind: str, data: bytes) -> int:
@@ -130,7 +123,7 @@ def _open(codec: _Codec, data: bytes, gap: int, notes: Notes, max_pixels: int, *
         raise cut_short(codec.kind)
 
     def opened(filler: int, *, load: bool) -> Image.Image:
-        with decoding(codec.kind, max_pixels), codec.one_thread():
+        with diverted_stderr(), decoding(codec.kind, max_pixels), codec.one_thread():
             image = codec.open(io.BytesIO(data + bytes([filler]) * gap))
             if load:
                 image.load()

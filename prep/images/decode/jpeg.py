@@ -155,7 +155,7 @@ def _mended(data: bytes, header: Header, notes: Notes) -> bytes:
             raise damaged("JPEG", complaint)
     elif not ran_out:
         raise damaged("JPEG", complaint)
-    if body.ended and _has_hole(body):
+    if body.ended and (surplus or header.progressive) and _has_hole(body):
         raise damaged("JPEG", _HOLE)
     # A file that has its end yet runs out has probably lost data further up, shifting all that follows.
     spare = min(16 * 16, spare_pixels(header.size)) if body.ended else spare_pixels(header.size)
@@ -167,8 +167,9 @@ def _mended(data: bytes, header: Header, notes: Notes) -> bytes:
 
 
 def _refuse_holes(data: bytes, header: Header) -> None:
-    """Disks and downloads fail by leaving zeros, which may decode to just enough blocks to draw no complaint."""
-    if header.single_scan and not header.lossless and data.find(_ZEROED, header.scan_start) >= 0:
+    """Disks and downloads fail by leaving zeros, which can decode without a complaint."""
+    suspect = bytes(4) in data[header.scan_start :: len(_ZEROED) // 4]  # Far quicker than a full search.
+    if suspect and header.single_scan and not header.lossless:
         body = read_body(data, header)
         if _has_hole(body) and not body.zeros_can_be_picture():
             raise damaged("JPEG", _HOLE)

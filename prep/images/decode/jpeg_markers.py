@@ -140,7 +140,7 @@ class Body:
         return not lacking
 
     def zeros_can_be_picture(self) -> bool:
-        """Whether a run of zero bits can stand for flat blocks, as it does under tables fitted to a flat picture.
+        """Whether a run of zero bits can stand for flat blocks, as under tables fitted to a flat picture.
 
         The code of all zeros belongs to a table's first symbol. Unless that symbol ends a block, a run of
         them spells out the same 63 terms in block after block, which no encoder does.

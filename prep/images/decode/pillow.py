@@ -5,21 +5,22 @@ would turn a lost half of a picture into silence). `decoding` sets ours for the 
 the host's back.
 """
 
+import os
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, features
 
 from prep.images.decode.source import Band, Mode, cut_short, damaged, grey_palette, spans
 from prep.images.model import Undecodable
 
-GLOBALS_LOCK = threading.RLock()
+_GLOBALS = threading.RLock()
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|insufficient memory|no space for|memory allocation(?!.*limit)", re.IGNORECASE
 )
@@ -34,13 +35,35 @@ _MODES: dict[str, Mode] = {
 @contextmanager
 def overridden(module: ModuleType, name: str, value: object) -> Iterator[None]:
     """Set a library's global for a while."""
-    with GLOBALS_LOCK:
+    with _GLOBALS:
         before = getattr(module, name)
         setattr(module, name, value)
         try:
             yield
         finally:
             setattr(module, name, before)
+
+
+@contextmanager
+def diverted_stderr() -> Iterator[Callable[[], str]]:
+    """Catch what C libraries print to the process's stderr. Gives a function that returns the start of it."""
+    reader, writer = os.pipe()
+    with _GLOBALS, open(reader, "rb", buffering=0) as pipe, open(writer, "wb"):
+        os.set_blocking(reader, False)
+        os.set_blocking(writer, False)  # What does not fit in the pipe is dropped.
+        saved = os.dup(2)
+        os.dup2(writer, 2)
+        try:
+            yield lambda: (pipe.read(4096) or b"").decode(errors="replace")
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+
+
+def require(feature: str, kind: str) -> None:
+    """A Pillow built from source, as pillow-simd is, has only the codecs whose headers were installed."""
+    if not features.check(feature):
+        raise Undecodable(f"this build of Pillow cannot read {kind}; install one with {feature} support")
 
 
 def raise_if_out_of_memory(error: Exception) -> None:

@@ -17,8 +17,8 @@ from prep.images.model import Size, Undecodable
 Band = NDArray[Any]
 """Rows x columns x channels. RGB may carry a fourth channel that means nothing."""
 
-Mode = Literal["L", "LA", "P", "RGB", "RGBA", "RGBa", "CMYK", "LAB"]
-"""As in Pillow: `P` indexes a palette, and `RGBa` is already multiplied by its alpha."""
+Mode = Literal["L", "LA", "La", "P", "RGB", "RGBA", "RGBa", "CMYK", "LAB"]
+"""As in Pillow: `P` indexes a palette, and a small `a` is an alpha that the colour is multiplied by."""
 
 Notes = list[str]
 """Warnings about one file, gathered along the way."""

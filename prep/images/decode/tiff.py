@@ -6,10 +6,9 @@ read them with numpy.
 """
 
 import io
-import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +16,7 @@ import numpy as np
 from PIL import Image, TiffImagePlugin
 
 from prep.images.decode import tiff_layout as tiff
-from prep.images.decode.pillow import GLOBALS_LOCK, bands_of, decoding, mode_of, palette_of
+from prep.images.decode.pillow import bands_of, decoding, diverted_stderr, mode_of, palette_of, require
 from prep.images.decode.source import Band, Mode, Notes, Source, cut_short, damaged, spare_rows
 from prep.images.decode.tags import ORIENTATION, Directory, orientation_in, read_directory
 from prep.images.decode.tiff_layout import Layout
@@ -29,7 +28,7 @@ _OLD_JPEG, _LOSSY = 6, (6, 7, 50001)
 _SENSOR_MOSAIC, _STRAIGHT_ALPHA = 32803, 2
 _DEEP_MODES: dict[int, Mode] = {0: "L", 1: "L", 2: "RGB", 5: "CMYK"}
 _WITH_ALPHA: dict[tuple[Mode, int], Mode] = {
-    ("L", 1): "LA",
+    ("L", 1): "La",
     ("L", 2): "LA",
     ("RGB", 1): "RGBa",
     ("RGB", 2): "RGBA",
@@ -53,8 +52,7 @@ def open_tiff(data: bytes, notes: Notes) -> Source:
         source = _open_old_jpeg(data, directory)
     else:
         layout = tiff.read_layout(data, directory, notes)
-        sample = _SAMPLE_TYPES.get((directory.number(tiff.SAMPLE_FORMAT, 1), layout.bits[0]))
-        if sample and directory.number(tiff.PHOTOMETRIC, 1) in _DEEP_MODES:
+        if sample := _own_sample_type(layout):
             source = _open_deep(layout, np.dtype(directory.order + sample))
         else:
             source = _open_shallow(layout)
@@ -76,6 +74,17 @@ def _is_camera_raw(directory: Directory) -> bool:
     return bool(thumbnail_first) or mosaic or _DNG_VERSION in directory.entries
 
 
+def _own_sample_type(layout: Layout) -> str | None:
+    """The numpy type of the samples, if they are ones that we read ourselves."""
+    number = layout.directory.number
+    photometric, kind = number(tiff.PHOTOMETRIC, 1), (number(tiff.SAMPLE_FORMAT, 1), layout.bits[0])
+    if photometric not in _DEEP_MODES or number(tiff.COMPRESSION, 1) in _LOSSY:
+        return None
+    if kind == (1, 8):  # Pillow refuses most files with extra channels, such as multispectral ones.
+        return "u1" if photometric and len(layout.bits) > len(_DEEP_MODES[photometric]) else None
+    return _SAMPLE_TYPES.get(kind)
+
+
 def _open(file: bytes) -> TiffImagePlugin.TiffImageFile:
     with decoding("TIFF"):
         try:
@@ -88,28 +97,15 @@ def _open(file: bytes) -> TiffImagePlugin.TiffImageFile:
 
 def _load(file: bytes) -> Image.Image:
     image = _open(file)
-    with _libtiff_errors(), decoding("TIFF"):
-        image.load()
-    return image
-
-
-@contextmanager
-def _libtiff_errors() -> Iterator[None]:
-    """libtiff prints its errors to the process's stderr, and after some it carries on. Raise them instead."""
-    reader, writer = os.pipe()
-    with GLOBALS_LOCK, open(reader, "rb", buffering=0) as pipe, open(writer, "wb"):
-        os.set_blocking(reader, False)
-        os.set_blocking(writer, False)
-        saved = os.dup(2)
-        os.dup2(writer, 2)
+    if image.use_load_libtiff:
+        require("libtiff", "compressed TIFF")
+    with diverted_stderr() as printed, decoding("TIFF"):
         try:
-            yield
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)
-            if error := re.search(rb"^[\w.]+: (.+)\.$", pipe.read(4096) or b"", re.MULTILINE):
-                with decoding("TIFF"):
-                    raise ValueError(error[1].decode(errors="replace"))
+            image.load()
+        finally:  # libtiff's errors say more than Pillow's, and after some of them it carries on.
+            if error := re.search(r"^[\w.]+: (.+)\.$", printed(), re.MULTILINE):
+                raise ValueError(error[1])
+    return image
 
 
 def _open_old_jpeg(data: bytes, directory: Directory) -> Source:
@@ -131,6 +127,10 @@ def _open_shallow(layout: Layout) -> Source:
     def decode(top: int, bottom: int) -> Iterator[Band]:
         return bands_of(_load(excerpt(top, bottom)))
 
+    if len(layout.bits) > 4:
+        raise Undecodable(
+            f"this kind of TIFF is not read with {len(layout.bits)} channels; convert it to PNG"
+        )
     probe = _open(excerpt(0, 1))
     return Source(
         layout.size,
@@ -154,8 +154,8 @@ def _open_deep(layout: Layout, sample: np.dtype[np.generic]) -> Source:
         mode,
         lambda _: _read(layout, partial(_decode_deep, layout, sample, len(mode))),
         lossless=True,
-        full_scale=1 if sample.kind == "f" else 127 if sample.itemsize == 1 else 65535,
-        unbounded=(sample.kind, sample.itemsize) != ("u", 2),
+        full_scale=1 if sample.kind == "f" else {"|u1": 255, "|i1": 127}.get(sample.str, 65535),
+        unbounded=sample.kind != "u" or sample.itemsize > 2,
         white_is_zero=photometric == 0,
     )
 
