@@ -1,8 +1,7 @@
 """`prep audit`: measure the leaks between the splits that a source already has.
 
 A val sample is contaminated when its group reaches into train, and a test sample when its group reaches
-into train or val. Groups are the ones that split would form, so an audit is clean exactly when split would
-have nothing to mend.
+into train or val. Groups are the ones that split would form.
 """
 
 import dataclasses

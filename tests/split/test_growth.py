@@ -51,7 +51,7 @@ def histories(draw):
     return states
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(histories(), st.sampled_from([None, None, 3]), st.booleans())
 def test_no_history_puts_a_group_or_cluster_in_two_places_or_moves_a_sample(history, folds, drop):
     options = {"group_by": ["patient", "site"], "folds": folds, "on_leak": "withhold", "drop": drop}

@@ -97,8 +97,9 @@ def _ids(kind: str, cells: pa.Array | pa.ChunkedArray, wanted: Mask) -> Ids:
     # Taking two ids for one only constrains the split, while taking one for two is a leak. So `P01` is
     # `p01`, and `12.0`, as pandas saves a column that has gaps, is `12`.
     codes, spellings = numbered(cells)
-    plain = pa.array([fold(text) or None for text in spellings.to_pylist()], pa.string())
+    plain = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(spellings, "NFKD")))
     plain = pc.replace_substring_regex(plain, r"^(\d+)\.0+$", r"\1")
+    plain = pc.if_else(pc.equal(plain, ""), None, plain)
     merged, values = numbered(plain)
     first = position_in(values, plain)
     return Ids(kind, np.where(wanted, look_up(merged, codes), -1), values, spellings.take(first))

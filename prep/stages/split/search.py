@@ -7,8 +7,9 @@ A part is a split or a fold. The cost has four terms, each far heavier than the 
 3. a part's size, where it is more than `SIZE_TOLERANCE` from its share;
 4. the squared distance of each class from the shares.
 
-The last term is quadratic, so two sparse products price the move of every group at once, and one more
-prices every swap among the most promising. No step goes through BLAS, whose rounding varies with threads.
+The last term is quadratic, so one sparse product prices the move of every group at once, a second every swap
+among the most promising, and a third how the chosen swaps change each other's price. No step goes through
+BLAS, whose rounding varies with threads.
 """
 
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ _SCARCE_CLASS = 0.3
 _SIZE_WEIGHTS = (1.0, 1e2, 1e5)
 _SHORTLIST = 192
 _MAX_ROUNDS = 30
+_NOISE = 1e-15
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Search:
                 if count > 3:
                     pairs.append((self.surplus[:, -1].argmax(), self.surplus[:, -1].argmin()))
                 gain = sum(self._exchange(int(a), int(b)) for a, b in pairs if a != b)
-                if gain <= 0.01 * self._class_cost():
+                if gain <= 0.02 * self._class_cost():
                     break
         sizes = sum(self._size_cost(part, self.surplus[part, -1]) for part in range(count))
         return float(self._class_cost() + sizes + self.problem.absence[self.holders == 0].sum())
@@ -100,89 +102,113 @@ class Search:
         return float((self.surplus**2 * self.problem.weights / self.problem.shares[:, None]).sum())
 
     def _size_cost(self, part: int, surplus: Any) -> Any:
-        excess = np.maximum(abs(surplus) / self.problem.total - SIZE_TOLERANCE, 0)
-        return excess**2 * (self.size_weight / self.problem.shares[part])
-
-    def _size_change(self, a: int, b: int, flow: Any) -> Any:
-        """What the size term gains or loses when `flow` samples go from part a to part b."""
-        in_a, in_b = self.surplus[a, -1], self.surplus[b, -1]
-        after = self._size_cost(a, in_a - flow) + self._size_cost(b, in_b + flow)
-        return after - (self._size_cost(a, in_a) + self._size_cost(b, in_b))
-
-    def _shortlist(self, a: int, b: int) -> tuple[Ints, Floats]:
-        """Groups of part a worth trying in part b, and what each move alone costs, sizes aside."""
-        p = self.problem
-        slope = 2 * p.weights * (self.surplus[b] / p.shares[b] - self.surplus[a] / p.shares[a])
-        absence = p.absence[a] * (self.holders[a] == 1) - p.absence[b] * (self.holders[b] == 0)
-        groups = np.flatnonzero(self.parts == a)
-        costs = (p.counts @ slope)[groups] + p.squares[groups] * (1 / p.shares[a] + 1 / p.shares[b])
-        if absence.any():
-            costs += (p.present @ absence)[groups]
-        if len(groups) <= _SHORTLIST:
-            return groups, costs
-        # The best movers are alike; random ones bring the sizes and classes that a swap needs in return.
-        half = _SHORTLIST // 2
-        best = np.flatnonzero(costs <= np.partition(costs, half)[half])
-        chosen = np.union1d(self.rng.permutation(best)[:half], self.rng.choice(len(groups), half))
-        return groups[chosen], costs[chosen]
-
-    def _overlap(self, a: int, b: int, ours: Ints, theirs: Ints) -> Floats:
-        """How much less each swap costs than its two moves, because the groups share classes."""
-        p = self.problem
-        left, right = p.counts[ours], p.counts[theirs]
-        curvature = 2 * p.weights * (1 / p.shares[a] + 1 / p.shares[b])
-        left.data *= curvature[left.indices]
-        overlap = (left @ right.T).toarray()
-        # A part that gives up its only group of a class loses nothing if the other group has the class too.
-        spared = p.absence[a] * (self.holders[a] == 1) + p.absence[b] * (self.holders[b] == 1)
-        if spared.any():
-            left.data, right.data = spared[left.indices], np.ones(right.nnz)
-            overlap += (left @ right.T).toarray()
-        return np.asarray(overlap)
+        """For one surplus or an array of them."""
+        excess = abs(surplus) / self.problem.total - SIZE_TOLERANCE
+        return (excess > 0) * excess**2 * (self.size_weight / self.problem.shares[part])
 
     def _exchange(self, a: int, b: int) -> float:
-        """Make the moves and swaps between two parts that pay, best first, and return the gain."""
-        (ours, our_costs), (theirs, their_costs) = self._shortlist(a, b), self._shortlist(b, a)
-        # A last row and column stand for no group at all, which makes a move a kind of swap.
-        costs = np.add.outer(np.append(our_costs, 0), np.append(their_costs, 0))
-        costs[:-1, :-1] -= self._overlap(a, b, ours, theirs)
-        sizes = self.problem.sizes
-        costs += self._size_change(
-            a, b, np.subtract.outer(np.append(sizes[ours], 0), np.append(sizes[theirs], 0))
-        )
-        gain = 0.0
-        for i in np.argsort(costs.min(axis=1), kind="stable"):
-            j = costs[i].argmin()
-            if costs[i, j] < 0 and (won := self._try(a, b, ours[i : i + 1], theirs[j : j + 1])):
-                gain += won
-                if j < len(theirs):
-                    costs[:, j] = np.inf
+        """Make the moves and swaps between two parts that pay, and return the gain."""
+        p = self.problem
+        slope = 2 * p.weights * (self.surplus[b] / p.shares[b] - self.surplus[a] / p.shares[a])
+        curvature = 2 * p.weights * (1 / p.shares[a] + 1 / p.shares[b])
+        going, coming = self._propose(a, b, slope, curvature)
+        if not len(going):
+            return 0.0
+        flows, changes = (_rows(matrix, going) - _rows(matrix, coming) for matrix in (p.counts, p.present))
+        coupling = _products(flows, curvature, flows)
+        costs = flows @ slope + coupling.diagonal() / 2
+        # Summed apart from the rest, which its heavy prices would swallow even where they cancel.
+        absences = (changes > 0) @ self._absence_change(a, b) + (changes < 0) @ self._absence_change(b, a)
+        # Those prices hold only while no other swap touches a class that is close to running out.
+        touches = np.bincount(changes.indices, minlength=len(slope))
+        scarce = np.minimum(self.holders[a], self.holders[b]) <= touches
+        sizes = (self._sizes(going) - self._sizes(coming)).tolist()
+
+        in_a, in_b = float(self.surplus[a, -1]), float(self.surplus[b, -1])
+        size_cost = self._size_cost(a, in_a) + self._size_cost(b, in_b)
+        taken, spent, gain = np.zeros(len(going), np.bool_), np.zeros(len(slope), np.bool_), 0.0
+        for i, size in enumerate(sizes):
+            new_size_cost = self._size_cost(a, in_a - size) + self._size_cost(b, in_b + size)
+            change = costs[i] + (new_size_cost - size_cost) + absences[i]
+            columns = changes.indices[changes.indptr[i] : changes.indptr[i + 1]]
+            if change < -_NOISE and not spent[columns].any():
+                taken[i], spent[columns] = True, scarce[columns]
+                in_a, in_b, size_cost, gain = in_a - size, in_b + size, new_size_cost, gain - change
+                costs += coupling[i]
+
+        for totals, moved in ((self.surplus, taken @ flows), (self.holders, taken @ changes)):
+            totals[a] -= moved
+            totals[b] += moved
+        self.parts[going[taken & (going >= 0)]] = b
+        self.parts[coming[taken & (coming >= 0)]] = a
         return gain
 
-    def _try(self, a: int, b: int, going: Ints, coming: Ints) -> float:
-        """Swap the groups if it still pays after the swaps before it, and return the gain."""
+    def _sizes(self, groups: Ints) -> Floats:
+        return np.where(groups >= 0, self.problem.sizes[groups], 0)
+
+    def _absence_change(self, a: int, b: int) -> Floats:
+        """For each column, what it costs that a group which has it goes from part a to part b."""
+        absence = self.problem.absence
+        return np.asarray(absence[a] * (self.holders[a] == 1) - absence[b] * (self.holders[b] == 0))
+
+    def _propose(self, a: int, b: int, slope: Floats, curvature: Floats) -> tuple[Ints, Ints]:
+        """Swaps that each pay alone, best first: the group that leaves a, and the one that leaves b.
+
+        Either may be -1, no group at all, which makes a move a kind of swap.
+        """
         p = self.problem
-        signs = [1] * len(going) + [-1] * len(coming)
-        spans = [slice(*p.counts.indptr[group : group + 2]) for group in (*going, *coming)]
-        columns = np.unique(np.concatenate([p.counts.indices[span] for span in spans]))
-        flow, groups = np.zeros((2, len(columns)))
-        for sign, span in zip(signs, spans, strict=True):
-            at = columns.searchsorted(p.counts.indices[span])
-            flow[at] += sign * p.counts.data[span]
-            groups[at] += sign
-        change = self._size_change(a, b, flow[-1])
-        for part, sign in ((a, -1), (b, 1)):
-            squares = flow * (2 * sign * self.surplus[part, columns] + flow)
-            change += (squares * p.weights[columns]).sum() / p.shares[part]
-        absence = 0.0  # summed apart: its heavy prices would swallow the other terms even when they cancel
-        for part, sign in ((a, -1), (b, 1)):
-            held = self.holders[part, columns]
-            absence += p.absence[part, columns[held + sign * groups == 0]].sum()
-            absence -= p.absence[part, columns[held == 0]].sum()
-        if change + absence >= -1e-15:
-            return 0.0
-        for part, sign in ((a, -1), (b, 1)):
-            self.surplus[part, columns] += sign * flow
-            self.holders[part, columns] += sign * groups
-        self.parts[going], self.parts[coming] = b, a
-        return -float(change + absence)
+        pull = p.counts @ slope
+        (ours, our_costs), (theirs, their_costs) = self._shortlist(a, b, pull), self._shortlist(b, a, -pull)
+        # A swap costs less than its two moves where the groups share classes.
+        costs = np.add.outer(our_costs, their_costs)
+        costs -= _products(_rows(p.counts, ours), curvature, _rows(p.counts, theirs))
+        spared = p.absence[a] * (self.holders[a] == 1) + p.absence[b] * (self.holders[b] == 1)
+        if spared.any():
+            costs -= _products(_rows(p.present, ours), spared, _rows(p.present, theirs))
+        flows = np.subtract.outer(self._sizes(ours), self._sizes(theirs))
+        sizes = self._size_cost(a, self.surplus[a, -1] - flows) + self._size_cost(
+            b, self.surplus[b, -1] + flows
+        )
+        costs += sizes - sizes[-1, -1]
+
+        pairs = []
+        for i in np.argsort(costs.min(axis=1), kind="stable"):
+            j = costs[i].argmin()
+            if costs[i, j] < -_NOISE:
+                pairs.append((ours[i], theirs[j]))
+                if theirs[j] >= 0:
+                    costs[:, j] = np.inf
+        going, coming = np.array(pairs, np.int64).reshape(-1, 2).T
+        return going, coming
+
+    def _shortlist(self, a: int, b: int, pull: Floats) -> tuple[Ints, Floats]:
+        """Groups of part a worth trying in part b, then -1, and what each move costs, sizes aside."""
+        p = self.problem
+        groups = np.flatnonzero(self.parts == a)
+        costs = pull[groups] + p.squares[groups] * (1 / p.shares[a] + 1 / p.shares[b])
+        if (absence := self._absence_change(a, b)).any():
+            costs += (p.present @ absence)[groups]
+        if len(groups) > _SHORTLIST:
+            # The best movers are alike; random ones bring the sizes and classes that a swap needs in return.
+            half = _SHORTLIST // 2
+            best = np.flatnonzero(costs <= np.partition(costs, half)[half])
+            chosen = np.union1d(
+                self.rng.choice(best, half, replace=False), self.rng.choice(len(groups), half)
+            )
+            groups, costs = groups[chosen], costs[chosen]
+        return np.append(groups, -1), np.append(costs, 0)
+
+
+def _rows(matrix: csr_array, rows: Ints) -> csr_array:
+    """These rows of a matrix, with an empty one for each -1."""
+    starts = matrix.indptr[rows]
+    lengths = np.where(rows >= 0, matrix.indptr[rows + 1] - starts, 0)
+    bounds = np.append(0, np.cumsum(lengths))
+    cells = np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
+    return csr_array((matrix.data[cells], matrix.indices[cells], bounds), (len(rows), matrix.shape[1]))
+
+
+def _products(left: csr_array, weights: Floats, right: csr_array) -> Floats:
+    """The weighted inner product of each row on the left with each on the right."""
+    weighted = csr_array((left.data * weights[left.indices], left.indices, left.indptr), left.shape)
+    return np.asarray((weighted @ right.T).toarray())

@@ -11,6 +11,7 @@ import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -180,7 +181,15 @@ def _write(table: pa.Table, out: Path) -> None:
         # No name or time in the header, so that the same table gives the same bytes.
         stream = gzip.GzipFile("", "wb", 6, file, mtime=0) if name.endswith(".gz") else file
         with io.TextIOWrapper(stream, "utf-8", newline="") as text:
-            writer = csv.writer(text, delimiter="\t" if ".tsv" in name[-7:] else ",", lineterminator="\n")
+            separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+            writer = csv.writer(text, delimiter=separator, lineterminator="\n", quoting=_quoting(table))
             writer.writerow(table.column_names)
             for batch in table.to_batches(50_000):
                 writer.writerows(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+
+
+def _quoting(table: pa.Table) -> Literal[0, 1]:
+    """The csv module leaves a carriage return unquoted unless it is part of the line end."""
+    texts = [column for column in table.columns if pa.types.is_string(column.type)]
+    has_return = any(as_mask(pc.match_substring(column, "\r")).any() for column in texts)
+    return csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL

@@ -1,0 +1,159 @@
+"""`prep split TABLE --out FILE`."""
+
+import csv
+import gzip
+import json
+from collections import Counter
+
+import pyarrow.parquet as pq
+import pytest
+
+import prep
+from tests.helpers import command, put
+
+HEADER = ["image", "label", "patient", "note"]
+NOTES = ["007", " padded ", "1e3", "NA", 'a "quote", a comma', "two\nlines", "=1+1", "", "crème", "1.50"]
+
+
+def records(count, first=0):
+    return [
+        [f"d{i // 4}/{i}.jpg", "ab"[i % 2], f"p{i // 2}", NOTES[i % 10]] for i in range(first, first + count)
+    ]
+
+
+def write(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def read(path):
+    opener = gzip.open if path.suffix == ".gz" else open
+    with opener(path, "rt", encoding="utf-8", newline="") as file:
+        return list(csv.reader(file, delimiter="\t" if ".tsv" in path.name else ","))
+
+
+def split(tmp_path, rows, **options):
+    prep.split(
+        write(tmp_path / "in.csv", rows), out=tmp_path / "out.csv", **{"group_by": "patient", **options}
+    )
+    return read(tmp_path / "out.csv")
+
+
+def test_the_command_adds_a_split_column_and_leaves_the_input_alone(tmp_path):
+    table = write(tmp_path / "in.csv", [HEADER, *records(100)])
+    before = table.read_bytes()
+    done = command(
+        "split",
+        table,
+        "--label-col",
+        "label",
+        "--group-by",
+        "patient",
+        "--out",
+        "o.csv",
+        "--json",
+        cwd=tmp_path,
+    )
+    header, *rows = read(tmp_path / "o.csv")
+    assert header == [*HEADER, "split"]
+    assert Counter(row[-1] for row in rows) == {"train": 80, "val": 10, "test": 10}
+    assert len({(row[2], row[-1]) for row in rows}) == 50
+    assert json.loads(done.stdout)["splits"]["test"]["samples"] == 10
+    assert table.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.tsv", "new/o.csv.gz", "o.parquet"])
+def test_rows_and_cells_come_out_as_they_went_in_and_the_bytes_repeat(tmp_path, name):
+    table, out = write(tmp_path / "in.csv", [HEADER, *records(40)]), tmp_path / name
+    prep.split(table, group_by="patient", out=out)
+    first = out.read_bytes()
+    prep.split(table, group_by="patient", out=out)
+    assert out.read_bytes() == first
+    rows = (
+        [list(row.values()) for row in pq.read_table(out).to_pylist()] if "parquet" in name else read(out)[1:]
+    )
+    assert [row[:-1] for row in rows] == records(40)
+
+
+def test_a_carriage_return_in_a_cell_does_not_end_the_row(tmp_path):
+    table = put(tmp_path / "in.json", json.dumps([{"id": "1", "note": "a\rb"}]))
+    prep.split(table, out=tmp_path / "o.csv")
+    assert read(tmp_path / "o.csv") == [["id", "note", "split"], ["1", "a\rb", "train"]]
+
+
+def test_the_input_is_never_the_output(tmp_path):
+    table = write(tmp_path / "in.csv", [HEADER, *records(10)])
+    (tmp_path / "link.csv").symlink_to(table)
+    for out in (table, tmp_path / "link.csv"):
+        with pytest.raises(prep.UsageError, match="never written to"):
+            prep.split(table, group_by="patient", out=out)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"out": None}, "--out FILE"),
+        ({"out": "o.xlsx"}, "--out must name"),
+        ({"label_col": "lable"}, "no column 'lable'"),
+        ({"group_by": ()}, "--group-by patient"),
+    ],
+)
+def test_wrong_options_write_nothing(tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    table = write(tmp_path / "in.csv", [HEADER, *records(10)])
+    with pytest.raises(prep.PrepError, match=message):
+        prep.split(table, **{"out": "o.csv", "group_by": "patient", **options})
+    assert list(tmp_path.iterdir()) == [table]
+
+
+@pytest.mark.parametrize("options", [{"group_by": "folder"}, {"group_by": (), "group_pattern": r"d(\d+)/"}])
+def test_groups_come_from_the_path_column(tmp_path, options):
+    rows = split(tmp_path, [HEADER, *records(80)], **options)[1:]
+    assert len({(row[0].split("/")[0], row[-1]) for row in rows}) == 20
+
+
+def test_rows_about_one_file_stay_together(tmp_path):
+    rows = split(tmp_path, [HEADER, *records(30) * 3], group_by="none")[1:]
+    assert len({(row[0], row[-1]) for row in rows}) == 30
+
+
+@pytest.mark.parametrize("folds", [None, 3])
+def test_rows_added_to_a_result_are_placed_beside_the_old(tmp_path, folds):
+    old = split(tmp_path, [HEADER, *records(60)], folds=folds)
+    assert split(tmp_path, old, folds=folds) == old
+    returning = ["again.jpg", "a", next(row[2] for row in old if row[4] == "test"), ""]
+    blanks = [""] * (len(old[0]) - len(HEADER))
+    new = split(tmp_path, old + [row + blanks for row in [returning, *records(39, 60)]], folds=folds)
+    assert new[: len(old)] == old
+    assert new[len(old)][4] == "test"
+    assert Counter(row[4] for row in new)["test"] == 10
+    assert len({(row[2], *row[4:]) for row in new[1:]}) == 50
+
+
+def test_given_splits_are_mended_and_a_withheld_row_stays_so(tmp_path):
+    given = ["Valid"] * 5 + ["train"] * 15
+    mended = split(
+        tmp_path, [[*HEADER, "Split"], *([*r, s] for r, s in zip(records(20), given, strict=True))]
+    )
+    assert [row[-1] for row in mended] == ["Split", *["val"] * 5, "leak", *["train"] * 14]
+    assert split(tmp_path, mended) == mended
+    assert Counter(row[-1] for row in split(tmp_path, mended, resplit=True)[1:]) == {
+        "train": 16,
+        "val": 2,
+        "test": 2,
+    }
+
+
+def test_columns_that_split_did_not_write_are_not_replaced_unasked(tmp_path):
+    with pytest.raises(prep.PrepError, match="line 2 has the split 'dev'"):
+        split(tmp_path, [[*HEADER, "split"], *([*row, "dev"] for row in records(4))])
+    with pytest.raises(prep.UsageError, match="fold column"):
+        split(tmp_path, [[*HEADER, "fold"], *([*row, "1"] for row in records(4))], folds=2)
+
+
+def test_a_result_with_folds_cannot_go_on_with_other_folds(tmp_path):
+    old = split(tmp_path, [HEADER, *records(60)], folds=3)
+    for folds in (None, 2, 4):
+        with pytest.raises(prep.PrepError, match="--resplit"):
+            split(tmp_path, old, folds=folds)
