@@ -76,33 +76,25 @@ class AuditSummary:
     held_out: dict[str, HeldOut]
     groups: list[SpanningIds]
 
-    @property
-    def failed(self) -> bool:
-        """Makes the command exit with 1."""
-        return self.leaking
-
     def lines(self) -> Iterator[str]:
-        yield f"train: {counted(self.train, 'image')}"
+        total = counted(self.train + sum(split.samples for split in self.held_out.values()), "image")
+        yield f"audit: {total}, {'the splits leak' if self.leaking else 'no leaks'}"
         for name, split in self.held_out.items():
-            total = counted(split.samples, "image")
-            yield f"{name}: {split.contaminated:,} of {total} contaminated ({split.share:.1%})"
+            yield f"  {name}: {split.contaminated:,} of {split.samples:,} contaminated ({split.share:.1%})"
             for cause in split.causes:
                 ours, theirs = cause.examples[0]
                 share = cause.samples / split.samples
-                yield f"  {cause.cause}: {cause.samples:,} ({share:.1%}), such as {ours} and {theirs}"
+                yield f"    {cause.cause}: {cause.samples:,} ({share:.1%}), such as {ours} and {theirs}"
             if split.repeats:
-                yield f"  copies within {name}, which are no leak: {split.repeats:,}"
+                yield f"    copies within {name}, which are no leak: {split.repeats:,}"
             if split.for_prediction and split.contaminated:
-                yield "  It lacks the annotations of train, so it is for prediction and these are no leak."
+                yield "    it lacks the annotations of train, so it is for prediction and these are no leak"
         for kind in self.groups:
-            yield f"{kind.kind}: {kind.spanning:,} of {counted(kind.ids, 'id')} in more than one split"
+            yield f"  {kind.kind}: {kind.spanning:,} of {counted(kind.ids, 'id')} in more than one split"
             for name, counts in kind.largest.items():
-                yield f"  {name}: " + ", ".join(f"{count:,} {split}" for split, count in counts.items())
-        yield (
-            "The splits leak; `prep run` mends them, or with --resplit replaces them."
-            if self.leaking
-            else "No leaks found."
-        )
+                yield f"    {name}: " + ", ".join(f"{count:,} {split}" for split, count in counts.items())
+        if self.leaking:
+            yield "`prep run` mends the splits, or with --resplit replaces them."
 
 
 @takes(AuditOptions)

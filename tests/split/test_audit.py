@@ -73,7 +73,7 @@ def test_each_cause_is_counted_against_the_lower_splits(tmp_path):
     assert found == {"val": {"copy": 1, "shared patient": 1, "chain": 1}, "test": {"shared patient": 1}}
     assert [(split.contaminated, split.repeats) for split in summary.held_out.values()] == [(2, 1), (1, 0)]
     assert summary.groups[0].largest == {"p000": {"train": 2, "val": 1}, "p7": {"val": 1, "test": 1}}
-    assert "patient: 2 of 4 ids in more than one split" in list(summary.lines())
+    assert "  patient: 2 of 4 ids in more than one split" in list(summary.lines())
 
 
 def test_overlap_with_a_test_split_for_prediction_is_shown_and_is_no_leak(tmp_path):

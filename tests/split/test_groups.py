@@ -193,3 +193,17 @@ def test_the_result_depends_on_the_seed_and_not_on_the_folder_or_a_rerun(tmp_pat
     run(tmp_path / "b", patients(30))
     assert digests(tmp_path / "a") == digests(tmp_path / "b")
     assert places(results["a"]) != places(results["c"])
+
+
+def test_ratios_that_leave_folds_no_test_split_are_pointed_out(tmp_path, caplog):
+    run(tmp_path, patients(10), folds=2, ratios="80/20")
+    assert "nothing is held out" in caplog.text
+
+
+def test_a_rerun_blames_earlier_placements_only_when_they_are_the_cause(tmp_path, caplog):
+    for _ in range(2):
+        run(tmp_path / "coarse", patients(4, 25))
+    assert "placed earlier" not in caplog.text
+    rows = run(tmp_path / "shrunk", patients(50))
+    run(tmp_path / "shrunk", [file for file in patients(50) if rows[file.path]["split"] != "val"])
+    assert "No samples are left for val, as samples placed earlier" in caplog.text

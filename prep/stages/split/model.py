@@ -55,7 +55,7 @@ class Settings:
         """How the samples that are in no given val or test split are to be divided."""
         train, val, test = self.ratios or _DEFAULT_RATIOS
         if (given < 0).all():
-            return (train + val, 0.0, test) if self.folds else (train, val, test)
+            return (1 - test, 0.0, test) if self.folds else (train, val, test)
         if self.folds or (given == VAL).any():
             return 1.0, 0.0, 0.0
         return (train / (train + val), val / (train + val), 0.0) if self.ratios else _DEFAULT_CARVE

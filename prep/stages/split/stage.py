@@ -92,7 +92,7 @@ def _continued(before: Settings, asked: Settings, work: object) -> Settings:
         if _grouping(asked) != _grouping(before) and asked.on_leak is None:
             raise refuse(_grouping(before), _grouping(asked), ", --on-leak withhold to mend the splits by it")
         before = replace(before, group_by=asked.group_by, group_pattern=asked.group_pattern)
-    return replace(before, on_leak=asked.on_leak or before.on_leak)
+    return replace(before, ratios=asked.ratios or before.ratios, on_leak=asked.on_leak or before.on_leak)
 
 
 def _ratios(settings: Settings) -> str:

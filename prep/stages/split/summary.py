@@ -49,9 +49,9 @@ class SplitSummary:
 
     def lines(self) -> Iterator[str]:
         total = sum(part.samples for part in self.splits.values())
-        yield f"Split {counted(total, 'sample')}" + (
-            f", {self.new:,} of them new." if self.new < total else "."
-        )
+        groups = counted(sum(part.groups for part in self.splits.values()), "group")
+        new = f", {self.new:,} newly placed" if self.new < total else ""
+        yield f"split: {counted(total, 'sample')} in {groups}{new}"
         folds = {f"fold {i}": part for i, part in enumerate(self.folds)}
         for name, part in (self.splits | folds).items():
             target = "given" if part.target is None else f"target {part.target:.1%}"
@@ -64,12 +64,12 @@ class SplitSummary:
             )
         if self.class_error is not None:
             yield (
-                f"Sizes are within {self.size_error:.2f} points of target, and classes in {WELL_SPREAD} "
-                f"groups or more within {self.class_error:.2f}."
+                f"  sizes within {self.size_error:.2f} points of target, and classes in {WELL_SPREAD} "
+                f"groups or more within {self.class_error:.2f}"
             )
         if self.leaks:
-            fate = "Withheld" if self.withheld else "Kept"
-            yield f"{fate} {counted(self.leaks, 'sample')} that would join two splits."
+            fate = "withheld" if self.withheld else "kept"
+            yield f"  {fate} {counted(self.leaks, 'sample')} that would join two splits"
 
 
 def refuse_heavy_mending(samples: Samples, placement: Placement, settings: Settings, source: object) -> None:
@@ -110,6 +110,7 @@ def summarise(samples: Samples, earlier: Earlier, placement: Placement, settings
         by_fold.explain(np.full(settings.folds, 1 / settings.folds), bound, "folds")
         folds = [by_fold.part(i, 1 / settings.folds) for i in range(settings.folds)]
     _warn_of_gaps(samples, tally, settings)
+    _warn_of_reinterpretation(samples, settings)
     return SplitSummary(
         splits={
             SPLITS[i]: tally.part(i, targets[i]) for i in range(len(SPLITS)) if tally.sizes[i] or shares[i]
@@ -166,10 +167,10 @@ class _Tally:
             cause += f" for {len(dealt)} {noun}"
         elif group_sizes.max() > shares.max() * total:
             cause = f"one group holds {group_sizes.max() / total:.0%} of the samples"
-        elif (bound & rows).any():
-            cause = "samples placed earlier do not move without --resplit"
         elif everywhere * np.median(group_sizes) > shares[dealt].min() * total >= np.median(group_sizes):
             cause = f"each of the {noun} got a group of each of {everywhere:,} classes"
+        elif (bound & rows).any() and (empty or misses.max() > group_sizes.max()):
+            cause = "samples placed earlier do not move without --resplit"
         else:
             cause = (
                 f"the {len(group_sizes):,} groups, of {group_sizes.min():,} to {group_sizes.max():,} "
@@ -210,6 +211,9 @@ def _warn_of_gaps(samples: Samples, tally: _Tally, settings: Settings) -> None:
                 "annotations of train, so it is taken to be for prediction and nothing is withheld.",
                 counted(overlap, "sample"),
             )
+
+
+def _warn_of_reinterpretation(samples: Samples, settings: Settings) -> None:
     if (samples.given >= 0).any():
         if settings.ratios:
             log.warning(
@@ -218,3 +222,5 @@ def _warn_of_gaps(samples: Samples, tally: _Tally, settings: Settings) -> None:
             )
         if settings.folds and (samples.given == VAL).any():
             log.info("The given val split is divided among the folds, along with train.")
+    elif settings.folds and settings.ratios and settings.ratios[VAL] and not settings.ratios[TEST]:
+        log.warning("The folds take val's share, so nothing is held out; --ratios train=8,test=2 would.")
