@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test
+.PHONY: demo test test-cluster
 
 # Exported rather than pasted into the command, so that any folder name stays text.
 demo: export DEMO_SOURCE := $(value SRC)
@@ -13,7 +13,11 @@ test: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	tests/offline $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Needs Debian and root: it installs buildah, Slurm and Ray, and runs them in a network namespace.
+test-cluster: $(VENV)/installed-dev
+	VENV=$(VENV) bash tests/cluster/run.sh
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --editable '.[$*]'

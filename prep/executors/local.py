@@ -5,11 +5,12 @@ The workers are loky's. They start clean, so they inherit no threads or locks, a
 consecutive stages.
 """
 
+import faulthandler
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import chain, islice
 from typing import TypeVar
@@ -21,6 +22,7 @@ from prep.errors import PrepError
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
 
+_MOST_DEATHS_IN_A_ROW = 8
 # The processes are the parallelism; a thread pool in each would only fight over the same cores.
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
@@ -34,47 +36,65 @@ def usable_cpus() -> int:
     return max(1, min(allowed, int(slurm))) if slurm.isdecimal() else allowed
 
 
-def map_parts(
-    work: Callable[[_Part], _Result], parts: Iterable[_Part], workers: int | None
+def map_locally(
+    work: Callable[[_Part], _Result], parts: Iterable[_Part], workers: int | None, *, risky: bool
 ) -> Generator[tuple[int, _Result], None, None]:
-    """Yield each part's number and result as it finishes, in no particular order.
-
-    `work` and the parts must pickle. Parts are drawn only as workers need them, so a lazy iterable keeps
-    memory bounded. One worker, or a single part, runs in this process. If a part fails or the generator is
-    closed early, the workers are stopped before control returns.
-    """
+    """See `prep.executors.map_parts`."""
     workers = workers or usable_cpus()
     numbered = enumerate(parts)
     first = list(islice(numbered, 2))
     waiting = chain(first, numbered)
-    if workers == 1 or len(first) < 2:
+    if not first or (not risky and (workers == 1 or len(first) == 1)):
         for number, part in waiting:
             yield number, work(part)
         return
 
+    in_hand: dict[int, _Part] = {}
+    deaths_in_a_row = 0
+    while deaths_in_a_row < _MOST_DEATHS_IN_A_ROW:
+        try:
+            for finished in _run_pool(work, waiting, in_hand, workers):
+                deaths_in_a_row = 0
+                yield finished
+            return
+        except loky.BrokenProcessPool:  # one death stops the whole pool
+            deaths_in_a_row += 1
+    raise PrepError(
+        "Worker processes keep dying, most likely for want of memory; finished parts are kept, "
+        "so run the command again with fewer --workers."
+    )
+
+
+def _run_pool(
+    work: Callable[[_Part], _Result],
+    waiting: Iterator[tuple[int, _Part]],
+    in_hand: dict[int, _Part],
+    workers: int,
+) -> Iterator[tuple[int, _Result]]:
+    """Do the parts `in_hand`, then those `waiting`. On failure, `in_hand` has those drawn but not done."""
     pool = loky.get_reusable_executor(workers, env=_ONE_THREAD, initializer=_follow, initargs=(os.getpid(),))
     running: dict[Future[_Result], int] = {}
     try:
+        running = {pool.submit(work, part): number for number, part in in_hand.items()}
         while True:
             for number, part in islice(waiting, 2 * workers - len(running)):
+                in_hand[number] = part
                 running[pool.submit(work, part)] = number
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future.result()
-    except loky.BrokenProcessPool as error:
-        raise PrepError(
-            "A worker process died, most likely for want of memory; finished parts are kept, "
-            "so run the command again with fewer --workers."
-        ) from error
+                number, result = running.pop(future), future.result()
+                del in_hand[number]
+                yield number, result
     finally:
-        if running:
+        if in_hand:
             pool.shutdown(kill_workers=True)
 
 
 def _follow(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed outright."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    faulthandler.disable()  # loky turns it on, but a crash is handled and needs no stack dump
 
     def watch() -> None:
         while os.getppid() == parent:

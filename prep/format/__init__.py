@@ -1,13 +1,14 @@
 """The one home of a dataset on disk: manifest, index and containers. docs/formats.md describes them.
 
-This is all that `loaders` imports from `prep`, so it needs only NumPy and xxhash.
+This is all that `loaders` imports from `prep`, so it needs only NumPy and xxhash, and fsspec for URLs.
 """
 
 from prep.format.errors import ShardError
 from prep.format.index import NO_FOLD, UNLABELLED, sample_key
 from prep.format.manifest import Manifest, read_manifest
 from prep.format.reader import SplitReader
-from prep.format.writer import Layout, Sample, WrittenShard, publish, write_shard
+from prep.format.samples import Layout, Sample
+from prep.format.writer import WrittenShard, publish, write_shard
 
 __all__ = [
     "NO_FOLD",

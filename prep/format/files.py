@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import xxhash
 
@@ -54,10 +55,14 @@ def remove_temporaries(folder: Path) -> None:
 
 def file_checksum(path: Path) -> str:
     """The file's XXH3-64 in hexadecimal, as `xxhsum -H3` prints it."""
-    state = xxhash.xxh3_64()
     with path.open("rb", buffering=0) as file:
-        while chunk := file.read(_CHUNK):
-            state.update(chunk)
+        return stream_checksum(file)
+
+
+def stream_checksum(file: IO[bytes]) -> str:
+    state = xxhash.xxh3_64()
+    while chunk := file.read(_CHUNK):
+        state.update(chunk)
     return state.hexdigest()
 
 

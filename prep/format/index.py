@@ -5,16 +5,15 @@ readers fetch it with a single positioned read and never parse the container.
 """
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from prep.format.errors import ShardError
-from prep.format.files import file_checksum, replacing
+from prep.format.files import file_checksum
 from prep.format.manifest import StoredFile
+from prep.format.storage import Store
 
 KEY_LENGTH = 20
 UNLABELLED = -1
@@ -47,41 +46,10 @@ def record_type(members: Iterable[str], multi_label: bool) -> np.dtype[Any]:
     return np.dtype(fields)
 
 
-def save_array(root: Path, name: str, array: NDArray[Any]) -> StoredFile:
-    with replacing(root / name) as temporary, temporary.open("wb") as file:
-        # np.save would hand the file to C, which reports a full disk without its error number.
-        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
-        file.write(np.ascontiguousarray(array).view(np.uint8).data)
-    return describe(root, name)
-
-
-def map_array(root: Path, stored: StoredFile) -> NDArray[Any]:
-    """Map an index file read-only. Its size is checked first, since a short mapping is a bus error."""
-    check_size(root, stored)
-    return np.asarray(np.load(root / stored.name, mmap_mode="r", allow_pickle=False))
-
-
-def describe(root: Path, name: str) -> StoredFile:
-    return StoredFile(name, (root / name).stat().st_size, file_checksum(root / name))
-
-
-def check_size(root: Path, stored: StoredFile) -> None:
-    path = root / stored.name
-    try:
-        size = path.stat().st_size
-    except FileNotFoundError:
-        raise ShardError(f"{path} is missing; copy or write the dataset again.") from None
-    if size != stored.size:
-        raise ShardError(
-            f"{path} has {size:,} bytes where the manifest says {stored.size:,}; "
-            "copy or write the dataset again."
-        )
-
-
-def check_content(root: Path, stored: StoredFile) -> None:
-    check_size(root, stored)
-    if file_checksum(root / stored.name) != stored.checksum:
-        raise ShardError(
-            f"{root / stored.name} does not match its checksum in the manifest; "
-            "copy or write the dataset again."
-        )
+def save_array(store: Store, name: str, array: NDArray[Any]) -> StoredFile:
+    with store.writing(name) as path:
+        with path.open("wb") as file:
+            # np.save would hand the file to C, which reports a full disk without its error number.
+            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+            file.write(np.ascontiguousarray(array).view(np.uint8).data)
+        return StoredFile(name, path.stat().st_size, file_checksum(path))

@@ -12,25 +12,30 @@ import lmdb
 import numpy as np
 
 from prep.errors import PrepError
+from prep.format.samples import Layout, Offsets, Sample
 
 _FIRST_MAP_SIZE = 1 << 26
-_MEMBERS_PER_TRANSACTION = 3000  # a transaction's pages stay in memory until it commits
+_SAMPLES_PER_TRANSACTION = 1000  # a transaction's pages stay in memory until it commits
 # py-lmdb 3 can also write the LMDB 1.0 format, which older releases cannot read.
 _ENGINE = {"lib_version": 0} if int(lmdb.__version__.split(".")[0]) >= 3 else {}
 
 
-def write_lmdb(path: Path, members: Iterable[tuple[bytes, bytes]]) -> list[int]:
-    """Write the named members, and return the offset in the file of each one's data."""
+def write_lmdb(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Offsets]:
+    members: list[list[str]] = []
     names: list[bytes] = []
-    members = iter(members)
+    samples = iter(samples)
     try:
         with lmdb.open(
             str(path), _FIRST_MAP_SIZE, subdir=False, lock=False, sync=False, mode=0o666, **_ENGINE
         ) as environment:
-            while batch := list(islice(members, _MEMBERS_PER_TRANSACTION)):
-                _store(environment, batch)
-                names += [name for name, _ in batch]
-            return _locate(environment, path, names)
+            while batch := [
+                list(sample.files(layout)) for sample in islice(samples, _SAMPLES_PER_TRANSACTION)
+            ]:
+                _store(environment, [(name, data) for files in batch for _, name, data in files])
+                members += [[member for member, _, _ in files] for files in batch]
+                names += [name for files in batch for _, name, _ in files]
+            offsets = iter(_locate(environment, path, names))
+            return [{member: next(offsets) for member in of_sample} for of_sample in members]
     except lmdb.Error as error:
         # LMDB reports a write that a full disk cut short as an I/O error.
         if isinstance(error, lmdb.DiskError) or shutil.disk_usage(path.parent).free < 1 << 20:

@@ -4,11 +4,11 @@ import dataclasses
 import json
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from prep.format.errors import ShardError
-from prep.format.files import fingerprint, write_json
+from prep.format.files import fingerprint
+from prep.format.storage import Location, Store, open_store
 
 FORMAT = "shardprep"
 VERSION = 1
@@ -47,7 +47,7 @@ class Manifest:
     id: str
     """A digest of the samples, their order and the settings: equal ids mean equal datasets."""
     container: str
-    """`wds` or `lmdb`."""
+    """`wds` or `lmdb`, or one of the exports, `tfrecord` and `folder`."""
     members: dict[str, str]
     """The extension of each indexed member: `image` and `meta`, and `text` and `mask` if there are any."""
     classes: tuple[str, ...]
@@ -72,18 +72,23 @@ def is_own_name(name: str) -> bool:
     return _OWN_FILE.fullmatch(name) is not None
 
 
-def write_manifest(root: Path, manifest: Manifest) -> None:
+def write_manifest(store: Store, manifest: Manifest) -> None:
     content = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(manifest)}
-    write_json(root / MANIFEST, {**content, "checksum": fingerprint(content)})
+    store.write_json(MANIFEST, {**content, "checksum": fingerprint(content)})
 
 
-def read_manifest(root: Path) -> Manifest:
-    """Read and check the manifest of the dataset in the folder `root`."""
-    path = root / MANIFEST
+def read_manifest(root: Location) -> Manifest:
+    """Read and check the manifest of the dataset in the folder, or at the URL, `root`."""
+    store = open_store(root)
+    path = store.path(MANIFEST)
     try:
-        content = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        raise ShardError(_why_no_manifest(root)) from None
+        content = json.loads(store.read(MANIFEST))
+    except NotADirectoryError:
+        raise ShardError(f"{store} is a file; give the OUT folder of `prep shard` or `prep run`.") from None
+    except FileNotFoundError:
+        raise ShardError(_why_no_manifest(store)) from None
+    except OSError as error:
+        raise ShardError(f"Cannot read {path} ({error.strerror}); mend that and try again.") from error
     except ValueError as error:
         raise ShardError(f"{path} is not valid JSON ({error}); copy or write the dataset again.") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
@@ -124,9 +129,10 @@ def _parse(content: dict[str, Any]) -> Manifest:
     )
 
 
-def _why_no_manifest(root: Path) -> str:
-    if not root.is_dir():
-        return f"{root} is not a folder; give the OUT folder of `prep shard` or `prep run`."
-    if (root / UNFINISHED_FOLDER).exists():
-        return f"{root} is unfinished, with no {MANIFEST} yet; let `prep shard` finish, or run it again."
-    return f"{root} has no {MANIFEST}, so it is not a dataset; make one with `prep run SRC OUT`."
+def _why_no_manifest(store: Store) -> str:
+    names = store.children()
+    if not names:
+        return f"{store} is missing or empty; give the OUT folder of `prep shard` or `prep run`."
+    if UNFINISHED_FOLDER in names:
+        return f"{store} is unfinished, with no {MANIFEST} yet; let `prep shard` finish, or run it again."
+    return f"{store} has no {MANIFEST}, so it is not a dataset; make one with `prep run SRC OUT`."

@@ -1,16 +1,18 @@
 """Random access to the samples of one split, in either container."""
 
+import io
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
+from prep.format.checks import check_content, check_sizes, damaged
 from prep.format.errors import ShardError
-from prep.format.index import Records, check_content, check_size, map_array
-from prep.format.manifest import read_manifest
+from prep.format.index import Records
+from prep.format.manifest import StoredFile, read_manifest
+from prep.format.storage import LocalStore, Location, Store, open_store
 
 # Well under the usual limit of 1,024 open files, which a process shares between its datasets.
 _MOST_KEPT_OPEN = 128
@@ -27,18 +29,18 @@ class SplitReader:
         label_ids: The class ids that the records of a multi-label dataset slice; otherwise None.
     """
 
-    def __init__(self, root: str | os.PathLike[str], split: str) -> None:
-        self.root = Path(root).absolute()
-        self.manifest = read_manifest(self.root)
+    def __init__(self, root: Location, split: str) -> None:
+        self.store = open_store(root)
+        self.root = self.store.root
+        self.manifest = read_manifest(self.store)
+        if self.manifest.container == "folder":
+            raise ShardError(f"{self.root} is a folder export; read it with torchvision's ImageFolder.")
         if split not in self.manifest.splits:
             raise ShardError(f"{self.root} has no split {split!r}; it has {', '.join(self.manifest.splits)}.")
         self.name = split
         self.split = self.manifest.splits[split]
-        for array in filter(None, (self.split.index, self.split.labels)):
-            check_content(self.root, array)
-        for shard in self.split.shards:
-            check_size(self.root, shard)
-        self._attach()
+        check_sizes(self.store, self.split.shards)
+        self._attach(check=True)
 
     def __len__(self) -> int:
         return self.split.samples
@@ -67,24 +69,26 @@ class SplitReader:
             )
         return data
 
-    def shard_path(self, sample: int) -> Path:
-        return self.root / self.split.shards[int(self._shards[sample])].name
+    def shard_path(self, sample: int) -> str:
+        return self.store.path(self.split.shards[int(self._shards[sample])].name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("root", "manifest", "name", "split")}
+        return {name: getattr(self, name) for name in ("store", "root", "manifest", "name", "split")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._attach()
+        self._attach(check=False)
         # Asked after mapping: an update removes the manifest before it touches the index.
-        if read_manifest(self.root).id != self.manifest.id:
+        if read_manifest(self.store).id != self.manifest.id:
             raise ShardError(f"{self.root} was replaced while in use; open the dataset again.")
 
-    def _attach(self) -> None:
+    def _attach(self, *, check: bool) -> None:
         self._files = _OpenFiles()
-        self.index: Records = map_array(self.root, self.split.index)
+        self.index: Records = load_array(self.store, self.split.index, check=check)
         labels = self.split.labels
-        self.label_ids: NDArray[np.int32] | None = map_array(self.root, labels) if labels else None
+        self.label_ids: NDArray[np.int32] | None = (
+            load_array(self.store, labels, check=check) if labels else None
+        )
         self._shards = self.index["shard"]
         self._members = {
             member: [self.index[f"{member}_{field}"] for field in ("offset", "length", "checksum")]
@@ -94,11 +98,27 @@ class SplitReader:
     def _read_range(self, shard: int, offset: int, length: int) -> bytes:
         if (descriptor := self._files.descriptors.get(shard)) is not None:
             return os.pread(descriptor, length, offset)
-        descriptor = os.open(self.root / self.split.shards[shard].name, os.O_RDONLY)
+        name = self.split.shards[shard].name
+        if not isinstance(self.store, LocalStore):
+            return self.store.read_range(name, offset, length)
+        descriptor = os.open(self.store.path(name), os.O_RDONLY)
         try:
             return os.pread(descriptor, length, offset)
         finally:
             self._files.keep_or_close(shard, descriptor)
+
+
+def load_array(store: Store, file: StoredFile, *, check: bool = True) -> NDArray[Any]:
+    """An index file: mapped read-only if it is local, and otherwise fetched."""
+    check_sizes(store, [file])  # always, since a mapping that is too short is a bus error
+    if isinstance(store, LocalStore):
+        if check:
+            check_content(store, file)
+        return np.asarray(np.load(store.path(file.name), mmap_mode="r", allow_pickle=False))
+    content = store.read_range(file.name, 0, file.size)
+    if xxh3_64_hexdigest(content) != file.checksum:
+        raise damaged(store, file, "does not match its checksum in the manifest")
+    return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
 
 
 class _OpenFiles:

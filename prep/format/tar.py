@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
+from prep.format.samples import Layout, Offsets, Sample
+
 BLOCK = 512
 _NAME_FIELD = 100
 # Mode 0444, owned by root, dated 1970. Only the name, the size and the checksum vary, which makes this
@@ -44,10 +46,11 @@ def header(name: bytes, size: int) -> bytes:
     )
 
 
-def write_tar(path: Path, members: Iterable[tuple[bytes, bytes]]) -> list[int]:
-    """Write the named members in order, and return the offset of each one's data."""
+def write_wds(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Offsets]:
     with path.open("wb", buffering=1 << 20) as file:
         tar = TarWriter(file)
-        offsets = [tar.add(name, data) for name, data in members]
+        offsets = [
+            {member: tar.add(name, data) for member, name, data in sample.files(layout)} for sample in samples
+        ]
         tar.finish()
     return offsets

@@ -9,117 +9,88 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from prep.format.files import replacing, write_json
-from prep.format.index import NO_FOLD, UNLABELLED, Records, describe, record_type, save_array
+from prep.format.files import file_checksum
+from prep.format.folder import TOP_FOLDERS, write_folder
+from prep.format.index import UNLABELLED, Records, record_type, save_array
 from prep.format.manifest import INDEX_FOLDER, Manifest, Shard, Split, StoredFile, write_manifest
-from prep.format.tar import write_tar
+from prep.format.samples import Layout, Offsets, Sample
+from prep.format.storage import Location, Store, open_store
+from prep.format.tar import write_wds
 
-_SUFFIXES = {"wds": "tar", "lmdb": "lmdb"}
+_SHARD_NAMES = {
+    "wds": "{}.tar",
+    "lmdb": "{}.lmdb",
+    "tfrecord": "{}.tfrecord",
+    "folder": INDEX_FOLDER + "/{}.jsonl",
+}
 _TIMM_INFO = "_info.json"
 _OPEN_CLIP_SIZES = "sizes.json"
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What all shards of a dataset have in common; `Manifest` explains the fields."""
-
-    container: str
-    members: dict[str, str]
-    classes: tuple[str, ...]
-    multi_label: bool = False
-    folds: int = 0
-
-    def shard_name(self, split: str, number: int) -> str:
-        return f"{split}-{number:06}.{_SUFFIXES[self.container]}"
-
-    def file_names(self, shard_counts: Mapping[str, int]) -> list[str]:
-        """Every file but the manifest of a dataset with so many shards in each split."""
-        names = [_TIMM_INFO, _OPEN_CLIP_SIZES] if self.container == "wds" else []
-        for split, count in shard_counts.items():
-            names += [self.shard_name(split, number) for number in range(count)]
-            names += [_index_name(split), *([_labels_name(split)] if self.multi_label else [])]
-        return names
-
-
-@dataclass(frozen=True)
-class Sample:
-    key: str
-    members: Mapping[str, bytes]
-    """By the names in `Layout.members`."""
-    labels: Sequence[int] | None
-    """Class ids: exactly one unless the dataset is multi-label; None when unlabelled."""
-    width: int
-    height: int
-    fold: int = NO_FOLD
-
-
-@dataclass(frozen=True)
 class WrittenShard:
-    """A shard on disk, with its share of the index."""
+    """A stored shard, with its share of the index."""
 
     shard: Shard
     records: Records
     label_ids: NDArray[np.int32]
 
 
+def shard_name(layout: Layout, split: str, number: int) -> str:
+    return _SHARD_NAMES[layout.container].format(f"{split}-{number:06}")
+
+
+def top_names(layout: Layout, shard_counts: Mapping[str, int]) -> list[str]:
+    """The names that a dataset of so many shards a split takes, less the manifest and sample files."""
+    names = {"wds": [_TIMM_INFO, _OPEN_CLIP_SIZES], "folder": list(TOP_FOLDERS)}.get(layout.container, [])
+    for split, count in shard_counts.items():
+        names += [shard_name(layout, split, number) for number in range(count)]
+        names += [_index_name(split), *([_labels_name(split)] if layout.multi_label else [])]
+    return names
+
+
 def write_shard(
-    root: Path, layout: Layout, split: str, number: int, samples: Iterable[Sample]
+    root: Location, layout: Layout, split: str, number: int, samples: Iterable[Sample]
 ) -> WrittenShard:
     """Write at least one sample as shard `number` of a split. Samples are drawn as they are written."""
+    store, name = open_store(root), shard_name(layout, split, number)
     rows: list[list[Any]] = []
     label_ids: list[int] = []
-    awaiting_offset: list[tuple[list[Any], int] | None] = []
 
-    def members() -> Iterator[tuple[bytes, bytes]]:
+    def noted() -> Iterator[Sample]:
         for sample in samples:
             row: list[Any] = [sample.key, number, sample.width, sample.height, sample.fold]
             if layout.multi_label:
                 row += [len(label_ids), UNLABELLED if sample.labels is None else len(sample.labels)]
                 label_ids.extend(sample.labels or ())
             else:
-                row.append(sample.labels[0] if sample.labels else UNLABELLED)
-            label = row[-1]
-            for member, extension in layout.members.items():
-                if (data := sample.members.get(member)) is None:
-                    row += [0, 0, 0]
-                    continue
-                awaiting_offset.append((row, len(row)))
-                row += [0, len(data), xxh3_64_intdigest(data)]
-                yield f"{sample.key}.{extension}".encode(), data
-            if not layout.multi_label:  # readers take `.cls` for a single integer
-                awaiting_offset.append(None)
-                yield f"{sample.key}.cls".encode(), b"%d" % label
+                row.append(sample.class_id)
+            for member in layout.members:
+                data = sample.members.get(member)
+                row += (0, 0, 0) if data is None else (1, len(data), xxh3_64_intdigest(data))
             rows.append(row)
+            yield sample
 
-    name = layout.shard_name(split, number)
-    with replacing(root / name) as temporary:
-        if layout.container == "lmdb":
-            from prep.format.lmdb import write_lmdb  # readers and tar writers never load the library
-
-            offsets = write_lmdb(temporary, members())
-        else:
-            offsets = write_tar(temporary, members())
-    for place, offset in zip(awaiting_offset, offsets, strict=True):
-        if place:
-            place[0][place[1]] = offset
-    stored = describe(root, name)
-    return WrittenShard(
-        Shard(name, stored.size, stored.checksum, len(rows)),
-        np.array([tuple(row) for row in rows], record_type(layout.members, layout.multi_label)),
-        np.array(label_ids, "<i4"),
-    )
+    with store.writing(name) as path:
+        offsets = _write_container(path, store, layout, split, noted())
+        shard = Shard(name, path.stat().st_size, file_checksum(path), len(rows))
+    records = np.array([tuple(row) for row in rows], record_type(layout.members, layout.multi_label))
+    for member in layout.members:
+        # So far 1 for a member that is present, and 0 for one that is not.
+        records[f"{member}_offset"] *= np.array([found.get(member, 0) for found in offsets], np.uint64)
+    return WrittenShard(shard, records, np.array(label_ids, "<i4"))
 
 
 def publish(
-    root: Path,
+    root: Location,
     dataset_id: str,
     layout: Layout,
     written: Mapping[str, Sequence[WrittenShard]],
     settings: dict[str, Any],
 ) -> Manifest:
     """Write the index of each split's shards and, last, the manifest."""
-    (root / INDEX_FOLDER).mkdir(exist_ok=True)
-    splits = {name: _write_index(root, layout, name, shards) for name, shards in written.items()}
+    store = open_store(root)
+    splits = {name: _write_index(store, layout, name, shards) for name, shards in written.items()}
     manifest = Manifest(
         id=dataset_id,
         container=layout.container,
@@ -128,11 +99,30 @@ def publish(
         multi_label=layout.multi_label,
         folds=layout.folds,
         splits=splits,
-        extras=_write_extras(root, splits) if layout.container == "wds" else (),
+        extras=_write_extras(store, splits) if layout.container == "wds" else (),
         settings=settings,
     )
-    write_manifest(root, manifest)
+    write_manifest(store, manifest)
     return manifest
+
+
+def _write_container(
+    path: Path, store: Store, layout: Layout, split: str, samples: Iterable[Sample]
+) -> list[Offsets]:
+    # Imported here, so that readers and the other writers never load these containers' libraries.
+    match layout.container:
+        case "lmdb":
+            from prep.format.lmdb import write_lmdb
+
+            return write_lmdb(path, layout, samples)
+        case "tfrecord":
+            from prep.format.tfrecord import write_tfrecord
+
+            return write_tfrecord(path, layout, samples)
+        case "folder":
+            return write_folder(path, store, layout, split, samples)
+        case _:
+            return write_wds(path, layout, samples)
 
 
 def _index_name(split: str) -> str:
@@ -143,18 +133,18 @@ def _labels_name(split: str) -> str:
     return f"{INDEX_FOLDER}/{split}.labels.npy"
 
 
-def _write_index(root: Path, layout: Layout, split: str, shards: Sequence[WrittenShard]) -> Split:
+def _write_index(store: Store, layout: Layout, split: str, shards: Sequence[WrittenShard]) -> Split:
     records = np.concatenate([shard.records for shard in shards])
     labels = None
     if layout.multi_label:
         sizes = np.array([len(shard.label_ids) for shard in shards], np.uint64)
         records["label_start"] += (sizes.cumsum() - sizes)[records["shard"]]
-        labels = save_array(root, _labels_name(split), np.concatenate([shard.label_ids for shard in shards]))
-    index = save_array(root, _index_name(split), records)
+        labels = save_array(store, _labels_name(split), np.concatenate([shard.label_ids for shard in shards]))
+    index = save_array(store, _index_name(split), records)
     return Split(len(records), tuple(shard.shard for shard in shards), index, labels)
 
 
-def _write_extras(root: Path, splits: Mapping[str, Split]) -> tuple[StoredFile, ...]:
+def _write_extras(store: Store, splits: Mapping[str, Split]) -> tuple[StoredFile, ...]:
     info = {
         name: {
             "name": name,
@@ -164,7 +154,8 @@ def _write_extras(root: Path, splits: Mapping[str, Split]) -> tuple[StoredFile, 
         }
         for name, split in splits.items()
     }
-    write_json(root / _TIMM_INFO, {"splits": info})
     sizes = {shard.name: shard.samples for split in splits.values() for shard in split.shards}
-    write_json(root / _OPEN_CLIP_SIZES, sizes)
-    return describe(root, _TIMM_INFO), describe(root, _OPEN_CLIP_SIZES)
+    extras = {_TIMM_INFO: {"splits": info}, _OPEN_CLIP_SIZES: sizes}
+    for name, content in extras.items():
+        store.write_json(name, content)
+    return tuple(StoredFile(name, store.size(name), store.checksum(name)) for name in extras)

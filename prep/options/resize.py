@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
-from prep.options.base import AnyPath, Flag, Options, Workers
+from prep.options.base import AnyPath, Executor, Flag, Options, Workers
 from prep.options.values import (
     CommitOnly,
     TaskFlag,
@@ -20,8 +20,8 @@ from prep.options.values import (
 class ResizeOptions(Options):
     """Decode, resize and pack the images of SRC into the workspace WORK.
 
-    SRC is a folder, a zip or a tar, and is never written to. Every image comes out upright, in RGB and
-    without metadata. Running it again decodes only new and changed files.
+    SRC is a folder, a zip, a tar or the URL of one, and is never written to. Every image comes out upright,
+    in RGB and without metadata. Running it again decodes only new and changed files.
 
     Examples:
       prep resize photos/ work/
@@ -38,7 +38,7 @@ class ResizeOptions(Options):
     exclude: Annotated[Sequence[str], Flag("Leave out the images that match.", "GLOB")] = ()
     labels: Annotated[Sequence[AnyPath], Flag("A label table: CSV, xlsx, JSON, Parquet...", "FILE")] = ()
     path_col: Annotated[str | None, Flag("The column that names the files.", "COLUMN")] = None
-    label_col: Annotated[Sequence[str], Flag("The label column, or each 0/1 column.", "COLUMN")] = ()
+    label_col: Annotated[Sequence[str], Flag("The label column, each 0/1 column, or none.", "COLUMN")] = ()
     keep_cols: Annotated[
         Sequence[str], Flag("The other columns to put in KEY.json: a,b or none.  [default: all]", "COLUMNS")
     ] = ()
@@ -63,7 +63,11 @@ class ResizeOptions(Options):
     max_rejects: Annotated[
         int | str | None, Flag("Stop at more rejected files.  [default: 1%, but at least 10]", "N|P%")
     ] = None
+    decode_timeout: Annotated[int, Flag("Reject a file that takes longer to decode.", "SECONDS", least=1)] = (
+        600
+    )
     workers: Workers = None
+    executor: Executor = "local"
     task: TaskFlag = None
     commit_only: CommitOnly = False
 

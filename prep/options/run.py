@@ -66,6 +66,8 @@ def stage_options(run: RunOptions, given: Mapping[str, Any]) -> Stages:
     """Each stage's options, all checked before any stage starts."""
     _check_known(given, "`prep.run`")
     values = {**(_read_recipe(Path(run.config)) if run.config else {}), **given}
+    if run.work is None and "://" in os.fspath(run.out):
+        raise UsageError("OUT is a URL, and the workspace must be a folder: name one with --work.")
     work = run.work or os.path.abspath(run.out) + ".work"
 
     def of(stage: type[Options]) -> dict[str, Any]:

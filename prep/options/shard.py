@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
-from prep.options.base import AnyPath, Flag, Options, Seed, Workers
+from prep.options.base import AnyPath, Executor, Flag, Options, Seed, Workers
 from prep.options.values import CommitOnly, TaskFlag, read_bytes, read_task
 
 
@@ -11,8 +11,8 @@ from prep.options.values import CommitOnly, TaskFlag, read_bytes, read_task
 class ShardOptions(Options):
     """Write the kept images of WORK to OUT as shuffled shards.
 
-    OUT is complete in itself, with a manifest, an index and checksums. The same workspace and options
-    give the same bytes.
+    OUT is a folder or a URL, complete in itself with a manifest, an index and checksums. The same
+    workspace and options give the same bytes.
 
     Examples:
       prep shard work/ data/
@@ -22,13 +22,17 @@ class ShardOptions(Options):
     work: Annotated[AnyPath, Flag(metavar="WORK")]
     out: Annotated[AnyPath, Flag(metavar="OUT")]
     _: KW_ONLY
-    format: Annotated[Literal["wds", "lmdb"], Flag("WebDataset tars or LMDB files.")] = "wds"
+    format: Annotated[
+        Literal["wds", "lmdb", "tfrecord", "folder"],
+        Flag("WebDataset tars or LMDB files, which `loaders` reads; or an export."),
+    ] = "wds"
     shard_size: Annotated[
         int | str | None, Flag("Bytes in a shard.  [default: 256MB, less for a small split]", "SIZE")
     ] = None
     seed: Seed = 0
     overwrite: Annotated[bool, Flag("Replace a dataset in OUT that this workspace did not write.")] = False
     workers: Workers = None
+    executor: Executor = "local"
     task: TaskFlag = None
     commit_only: CommitOnly = False
 

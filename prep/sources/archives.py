@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from prep.errors import PrepError
 from prep.format.files import fingerprint, replacing
-from prep.sources.entries import DANGLING, IN_TAR, IN_ZIP, Entry, printable, read_entry
+from prep.sources.entries import DANGLING, IN_TAR, IN_ZIP, Entry, open_file, printable, read_entry
 from prep.sources.folders import HIDDEN, is_hidden
 
 ARCHIVE_SUFFIX = re.compile(r"\.(?:zip|tar|tgz|tbz2|txz|tar\.(?:gz|bz2|xz))$", re.IGNORECASE)
@@ -63,7 +63,7 @@ def list_archive(archive: Entry, spool: Path, skipped: Counter[str]) -> list[Ent
 
 def _zip_members(archive: Entry) -> Iterator[Entry]:
     try:
-        with zipfile.ZipFile(archive.file) as opened:
+        with open_file(archive.file) as file, zipfile.ZipFile(file) as opened:
             members = opened.infolist()
     except (zipfile.BadZipFile, UnicodeDecodeError, NotImplementedError) as error:
         raise _damaged(archive, error) from None
@@ -81,7 +81,7 @@ def _zip_members(archive: Entry) -> Iterator[Entry]:
                 name = name.encode("cp437").decode("utf-8")
         name = name.replace("\\", "/")
         if not name.endswith("/"):
-            yield Entry(name, IN_ZIP, archive.file, number, member.file_size, member.CRC)
+            yield Entry(name, IN_ZIP, archive.file, number, member.file_size, member.CRC, archive.stamp)
 
 
 def _tar_members(archive: Entry, file: str, start: int) -> Iterator[Entry]:
@@ -105,7 +105,7 @@ def _tar_members(archive: Entry, file: str, start: int) -> Iterator[Entry]:
 
 
 def _tar_headers(archive: Entry, file: str, start: int) -> Iterator[tarfile.TarInfo]:
-    with open(file, "rb") as opened:
+    with open_file(file) as opened:
         opened.seek(start)
         try:
             with tarfile.TarFile(fileobj=opened, encoding="utf-8") as tar:
@@ -126,7 +126,7 @@ def _spooled(archive: Entry, decompress: Callable[[IO[bytes]], Any], spool: Path
         log.info("Decompressing %s into the workspace, until resize is done.", archive.file)
         spool.mkdir(parents=True, exist_ok=True)
         with (
-            open(archive.file, "rb") as packed,
+            open_file(archive.file) as packed,
             replacing(plain) as temporary,
             temporary.open("wb") as target,
         ):

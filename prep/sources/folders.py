@@ -1,10 +1,11 @@
-"""List a folder tree."""
+"""List a folder tree, on a file system or in object storage."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator
 
 from prep.errors import PrepError
+from prep.format import remote
 from prep.sources.entries import DANGLING, LOOSE, Entry, printable
 
 HIDDEN = "hidden or system"
@@ -65,6 +66,17 @@ def walk(root: str, skipped: Counter[str], avoid: frozenset[str] = frozenset()) 
                 f"Cannot list {error.filename or folder} ({error.strerror}); mend that, or move it out of "
                 "the source."
             ) from error
+
+
+def walk_url(root: str, skipped: Counter[str], avoid: frozenset[str]) -> Iterator[Entry]:
+    """Every object below `root` but not below a URL in `avoid`. If `root` is an object, its path is ""."""
+    apart = tuple(f"{url}/" for url in avoid if url.startswith(f"{root}/"))
+    for name, size, stamp in remote.find(root):
+        url = f"{root}/{name}" if name else root
+        if any(map(is_hidden, name.split("/"))):
+            skipped[HIDDEN] += 1
+        elif not url.startswith(apart):
+            yield Entry(printable(name), LOOSE, url, 0, size, stamp)
 
 
 def _real_path(item: os.DirEntry[str], real_parent: str) -> str:

@@ -12,6 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from prep.errors import PrepError
+from prep.format import remote
 from prep.options.resize import ResizeOptions
 from prep.sources.entries import DANGLING, Entry
 from prep.sources.layout import Meaning, Names, read_layout, split_in
@@ -59,7 +60,10 @@ def gather(options: ResizeOptions, spool: Path) -> Gathered:
     """List SRC, `--val`, `--test` and `--masks`. The paths of the extra splits begin `val/` and `test/`."""
     extra = {name: source for name, source in (("val", options.val), ("test", options.test)) if source}
     masks_folder = [options.masks] if options.masks else []
-    apart = frozenset(map(os.path.realpath, [*extra.values(), *masks_folder]))
+    apart = frozenset(
+        remote.absolute(source) if remote.is_url(source) else os.path.realpath(source)
+        for source in [*extra.values(), *masks_folder]
+    )
     gathered = Gathered()
     masks = list_source(options.masks, spool, gathered.skipped).images if options.masks else []
     if options.masks and not masks:
@@ -121,7 +125,7 @@ def _add_listing(gathered: Gathered, listing: Listing, split: str | None, option
     if len(shaping) < len(images) and len({meaning.label for meaning in meanings.values()} - {None}) < 2:
         meanings = _meanings(listing, listing.images, split, classes)
 
-    tables = frozenset(map(os.path.abspath, options.labels))
+    tables = frozenset(map(remote.absolute, options.labels))
     sidecars = read_sidecars(listing, [entry for entry, _ in wanted], tables)
     boxes = sidecars.from_labels_tree or are_boxes(list(sidecars.texts.values()))
     gathered.has_boxes |= boxes

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from prep.errors import PrepError
+from prep.format import remote
 from prep.images import IMAGE_SUFFIXES, looks_like_image
 from prep.sources.archives import ARCHIVE_SUFFIX, list_archive
 from prep.sources.entries import DANGLING, IN_TAR, LOOSE, DamagedMember, Entry, read_entry
-from prep.sources.folders import loose_entry, walk
+from prep.sources.folders import loose_entry, walk, walk_url
 from prep.wording import counted, some
 
 DICOM, VIDEO, ARCHIVE, XML, OTHER = "DICOM", "video", "unopened archive", "XML", "other"
@@ -53,7 +54,7 @@ class Listing:
 
 
 def check_exists(source: str | os.PathLike[str]) -> None:
-    if not os.path.exists(source):
+    if not (remote.exists(os.fspath(source)) if remote.is_url(source) else os.path.exists(source)):
         raise PrepError(f"{os.fspath(source)} does not exist; give a folder of images, a zip or a tar.")
 
 
@@ -62,12 +63,16 @@ def list_source(
 ) -> Listing:
     """List a source, counting what is passed over in `skipped`. `avoid` is as in `walk`."""
     check_exists(source)
-    root = os.path.abspath(source)
-    listing = Listing()
-    if os.path.isdir(root):
+    root = remote.absolute(source)
+    if remote.is_url(root):
+        entries = list(walk_url(root, skipped, avoid))
+    elif os.path.isdir(root):
         entries = list(walk(root, skipped, avoid))
     else:
-        entries = list_archive(loose_entry("", root, os.stat(root)), spool, skipped)
+        entries = [loose_entry("", root, os.stat(root))]
+    listing = Listing()
+    if [entry.path for entry in entries[:2]] == [""]:
+        entries = list_archive(entries[0], spool, skipped)
         if any(entry.suffix == ".cls" for entry in entries):
             listing.shards.add("")
 

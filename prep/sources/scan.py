@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import xxhash
 
 from prep.errors import PrepError
-from prep.format import sample_key
+from prep.format import remote, sample_key
+from prep.format.files import fingerprint
 from prep.options.resize import ResizeOptions
 from prep.sources.entries import Entry
 from prep.sources.gather import Gathered, Image, gather
@@ -29,6 +30,7 @@ _ENTRY = pa.struct(
         ("position", pa.int64()),
         ("size", pa.int64()),
         ("stamp", pa.int64()),
+        ("archive_stamp", pa.int64()),
     ]
 )
 _COORDINATE_NAME = re.compile(
@@ -58,8 +60,8 @@ class Facts:
 @dataclass(frozen=True)
 class Scan:
     rows: pa.Table
-    """The columns of the workspace's `LISTED`, with `left_out` and `warning` for the verdict;
-    the entries `source` and `mask`; and `version`, which changes whenever either may have."""
+    """The workspace's `LISTED` columns, with `left_out` and `warning` in place of a verdict; the entries
+    `source` and `mask`; and `version`, which changes whenever either of those may have."""
     columns: dict[str, pa.Array]
     facts: Facts
     skipped: dict[str, int]
@@ -70,8 +72,8 @@ def scan(options: ResizeOptions, spool: Path) -> Scan:
     images = gathered.images
     if gathered.has_boxes and options.fit in ("crop", "pad"):
         raise PrepError(
-            f"--fit {options.fit} would put the YOLO boxes of {os.fspath(options.source)} in the wrong place; "
-            "use --fit shorter or longer."
+            f"--fit {options.fit} would put the YOLO boxes of {os.fspath(options.source)} in the wrong "
+            "place; use --fit shorter or longer."
         )
     columns = {
         name: pa.array([values.get(image.entry.path, "") for image in images], pa.large_string())
@@ -79,7 +81,7 @@ def scan(options: ResizeOptions, spool: Path) -> Scan:
     }
     join, table_labels = None, pa.nulls(len(images), pa.list_(pa.string()))
     if options.labels:
-        join, places = _join(gathered, options)
+        join, places = _join(gathered, options, spool)
         table_labels = pc.if_else(join.labelled, join.labels, None).take(places)
         columns |= {name: values.take(places).fill_null("") for name, values in join.columns.items()}
 
@@ -110,13 +112,13 @@ def entries(column: pa.ChunkedArray) -> list[Entry | None]:
     return [row and Entry(**{**row, "file": os.fsdecode(row["file"])}) for row in column.to_pylist()]
 
 
-def _join(gathered: Gathered, options: ResizeOptions) -> tuple[LabelJoin, pa.Array]:
+def _join(gathered: Gathered, options: ResizeOptions, spool: Path) -> tuple[LabelJoin, pa.Array]:
     """Apply the label tables to the images; also return each image's place in the join, null if left out."""
     images = gathered.included()
     join = join_labels(
         [image.entry.path for image in images],
         [image.split for image in images],
-        [Path(file) for file in options.labels],
+        [_local_copy(os.fspath(file), spool) for file in options.labels],
         path_col=options.path_col,
         label_cols=options.label_col,
     )
@@ -135,6 +137,15 @@ def _join(gathered: Gathered, options: ResizeOptions) -> tuple[LabelJoin, pa.Arr
     if join.classes:
         _check_folder_labels(images, join.classes)
     return join, places
+
+
+def _local_copy(table: str, spool: Path) -> Path:
+    if not remote.is_url(table):
+        return Path(table)
+    copy = spool / fingerprint(table) / table.rpartition("/")[2]
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    copy.write_bytes(remote.read(table))
+    return copy
 
 
 def _check_folder_labels(images: Sequence[Image], table_classes: Collection[str]) -> None:

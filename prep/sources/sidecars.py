@@ -5,10 +5,11 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from prep.errors import PrepError
-from prep.sources.entries import DANGLING, DamagedMember, Entry, read_entry
+from prep.sources.entries import DANGLING, DamagedMember, Entry, ReadAhead
 from prep.sources.listing import Listing
 
 MOST_BYTES = 64 << 20
@@ -44,6 +45,7 @@ def read_sidecars(listing: Listing, images: Sequence[Entry], tables: frozenset[s
         if entry.suffix in _SUFFIXES and entry.file not in tables and entry.kind != DANGLING
     }
     found = Sidecars()
+    pairs = []
     for image in images if available else ():
         stems = list(_stems(image.path, in_shard=listing.shard_of(image.path) is not None))
         for suffix in _SUFFIXES:
@@ -51,8 +53,11 @@ def read_sidecars(listing: Listing, images: Sequence[Entry], tables: frozenset[s
             if suffix == ".txt" and (in_tree := available.get((_in_labels_tree(stems[0]), suffix))):
                 entry, found.from_labels_tree = in_tree, True
             if entry is not None:
-                found.used.add(entry.path)
-                _absorb(found, image.path, entry)
+                pairs.append((image.path, entry))
+    with closing(ReadAhead(entry for _, entry in pairs)) as reader:
+        for path, entry in pairs:
+            found.used.add(entry.path)
+            _absorb(found, path, entry, _read_text(entry, reader))
     return found
 
 
@@ -81,8 +86,7 @@ def _in_labels_tree(stem: str) -> str:
     return f"{match[1]}labels{match[2]}" if match else ""
 
 
-def _absorb(found: Sidecars, path: str, sidecar: Entry) -> None:
-    text = _read_text(sidecar)
+def _absorb(found: Sidecars, path: str, sidecar: Entry, text: str) -> None:
     if sidecar.suffix == ".txt":
         found.texts[path] = text
     elif sidecar.suffix == ".cls":
@@ -112,13 +116,13 @@ def _absorb(found: Sidecars, path: str, sidecar: Entry) -> None:
             )
 
 
-def _read_text(sidecar: Entry) -> str:
+def _read_text(sidecar: Entry, reader: ReadAhead) -> str:
     if sidecar.size > MOST_BYTES:
         raise PrepError(
             f"{sidecar.path} is too large for a sidecar (over {MOST_BYTES >> 20} MiB); rename it."
         )
     try:
-        data = read_entry(sidecar)
+        data = reader.read(sidecar)
     except DamagedMember as error:
         raise PrepError(f"{sidecar.path} is {error}; get {sidecar.file} again.") from None
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from prep.options.base import AnyPath, Summary
@@ -43,7 +42,7 @@ def run(
     stages = stage_options(RunOptions(source, out, work=work, config=config), options)
     work = stages.resize.work
     check_outside_sources(out, stages.resize)
-    usable_destination(Path(work), Path(out))
+    usable_destination(work, out)
     resized = run_resize(stages.resize, partial(check_grouping, options=stages.split))
     deduped = dedupe(**vars(stages.dedupe))
     return RunSummary(str(work), resized, deduped, split(**vars(stages.split)), shard(**vars(stages.shard)))

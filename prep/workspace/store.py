@@ -25,7 +25,7 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from prep.errors import PrepError
+from prep.errors import PrepError, UsageError
 from prep.format.files import (
     file_checksum,
     fingerprint,
@@ -34,6 +34,8 @@ from prep.format.files import (
     replacing,
     write_json,
 )
+from prep.format.remote import is_url
+from prep.format.storage import Store, open_store
 from prep.locks import file_lock
 from prep.wording import some
 
@@ -88,23 +90,18 @@ class Workspace:
     @classmethod
     def create(cls, path: str | os.PathLike[str]) -> "Workspace":
         """Open a workspace, making it if the folder is missing or empty."""
+        if is_url(path):
+            raise UsageError(f"The workspace must be a folder on a local or cluster file system, not {path}.")
         root = Path(path).absolute()
-        cls.check_usable(root)
-        if not (root / MARKER).exists():
+        names = foreign_names(open_store(root))
+        if not names:
             root.mkdir(parents=True, exist_ok=True)
             write_json(root / MARKER, {"format": FORMAT, "version": VERSION})
-        return cls.open(root)
-
-    @classmethod
-    def check_usable(cls, root: Path) -> None:
-        """Refuse a folder that is neither a workspace nor free to become one."""
-        names = foreign_names(root)
-        if MARKER in names:
-            cls.open(root)
-        elif names:
+        elif not (root / MARKER).exists():
             raise PrepError(
                 f"{root} holds files that are not a workspace ({some(names)}); give a new or empty folder."
             )
+        return cls.open(root)
 
     @contextmanager
     def locked(self, *, shared: bool = False) -> Iterator[None]:
@@ -195,13 +192,9 @@ class Workspace:
         return self.root / f"{stage}.unfinished"
 
 
-def foreign_names(folder: Path) -> list[str]:
+def foreign_names(store: Store) -> list[str]:
     """What stands in the way of writing to a folder: its names, less litter and our own temporaries."""
-    if not folder.exists():
-        return []
-    if not folder.is_dir():
-        raise PrepError(f"{folder} is a file; give a new or empty folder.")
-    return sorted(name for name in os.listdir(folder) if name not in _LITTER and not is_temporary(name))
+    return sorted(name for name in store.children() if name not in _LITTER and not is_temporary(name))
 
 
 def read_json(path: Path) -> Any:

@@ -121,7 +121,7 @@ def test_lmdb_values_are_found_after_many_transactions(tmp_path):
     assert [reader.read(i, "meta") for i in range(4000)] == [members["meta"] for members, _ in samples]
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("container", [*CONTAINERS, "tfrecord"])
 def test_a_flipped_bit_names_the_shard_and_the_key(tmp_path, container):
     shard = tmp_path / small(tmp_path, container).splits["train"].shards[1].name
     reader = SplitReader(tmp_path, "train")

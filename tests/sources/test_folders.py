@@ -5,6 +5,7 @@ import pytest
 
 import prep
 from prep.sources import entries
+from prep.sources.folders import loose_entry
 from tests.helpers import encoded, put, put_pictures, texture
 
 
@@ -95,7 +96,7 @@ def test_a_second_val_split_is_refused(tmp_path, src, listed):
 @pytest.mark.parametrize(
     ("failures", "code", "fails"), [(2, errno.EIO, False), (9, errno.EIO, True), (1, errno.EACCES, True)]
 )
-def test_an_io_error_is_retried_or_fails_but_is_no_reject(src, listed, monkeypatch, failures, code, fails):
+def test_an_io_error_is_retried_if_it_may_pass(src, monkeypatch, failures, code, fails):
     put_pictures(src, ["1.jpg"])
     real, left = entries._read, [failures]
 
@@ -107,8 +108,18 @@ def test_an_io_error_is_retried_or_fails_but_is_no_reject(src, listed, monkeypat
 
     monkeypatch.setattr(entries, "_read", flaky)
     monkeypatch.setattr(entries, "_PAUSES", (0.001,) * 3)
+    entry = loose_entry("1.jpg", str(src / "1.jpg"), os.stat(src / "1.jpg"))
     if fails:
         with pytest.raises(prep.PrepError, match=r"Cannot read .*1\.jpg"):
-            listed(src)
-        left[0] = 0
-    assert listed(src)["1.jpg"]["status"] == "kept"
+            entries.read_entry(entry)
+    else:
+        assert entries.read_entry(entry) == (src / "1.jpg").read_bytes()
+
+
+def test_an_unreadable_file_fails_the_run_and_is_never_a_reject(src, listed):
+    put_pictures(src, ["1.jpg"])
+    (src / "2.jpg").symlink_to("/proc/self/mem")  # opens, and gives an I/O error
+    if not (src / "2.jpg").exists():
+        pytest.skip("needs Linux")
+    with pytest.raises(prep.PrepError, match=r"Cannot read .*2\.jpg"):
+        listed(src)

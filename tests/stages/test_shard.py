@@ -50,7 +50,7 @@ def test_the_seed_changes_the_order_alone():
     assert list(tar_samples("a")) != list(tar_samples("b"))
 
 
-@pytest.mark.parametrize("container", ["wds", "lmdb"])
+@pytest.mark.parametrize("container", ["wds", "lmdb", "tfrecord", "folder"])
 def test_workers_and_task_slices_change_no_byte(container, monkeypatch):
     shard("whole", format=container)
     monkeypatch.setattr(stage, "_BYTES_WORTH_WORKERS", 0)

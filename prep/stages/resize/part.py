@@ -1,8 +1,8 @@
 """What a worker does: read some originals, and pack the resized images into one part."""
 
-from contextlib import AbstractContextManager, nullcontext
+import socket
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,12 +11,14 @@ from xxhash import xxh3_64_intdigest, xxh3_128_digest
 from prep.errors import PrepError
 from prep.format.files import replacing
 from prep.format.tar import TarWriter
-from prep.images import PixelSettings, Undecodable, prepare
+from prep.images import PixelSettings, Undecodable
 from prep.locks import file_lock
-from prep.sources.entries import DamagedMember, Entry, read_entry
+from prep.sources.entries import DamagedMember, Entry, ReadAhead
+from prep.stages.resize.guard import Decode, Job, Quarantine, TimedOut, decode_here
 
 MOST_FILE_BYTES = 4 << 30
 _HUGE_FILE_BYTES = 256 << 20
+_HUGE_LOCK = f"huge-image-{socket.gethostname()}.lock"  # a machine holds one huge image at a time
 
 Outcome = dict[str, Any]
 """A row of a receipt; see `prep.stages.resize.receipts`."""
@@ -34,17 +36,25 @@ class Part:
     path: Path
     originals: list[Original]
     settings: PixelSettings
-    huge_lock: Path
-    """Taken for a huge image, so that a machine holds one at a time."""
+    timeout: int
+    lock_folder: Path
 
 
 def resize_part(part: Part) -> list[Outcome]:
-    with replacing(part.path) as temporary, temporary.open("wb", buffering=1 << 20) as file:
-        tar = TarWriter(file)
+    started = part.path.with_suffix(".started")
+    files = (entry for original in part.originals for entry in original[:2] if entry)
+    with ExitStack() as stack:
+        # An attempt that left its mark died, perhaps of one of these files.
+        decode = stack.enter_context(closing(Quarantine())).decode if started.exists() else decode_here
+        started.touch()
+        stack.callback(started.unlink, missing_ok=True)
+        reader = stack.enter_context(closing(ReadAhead(files)))
+        temporary = stack.enter_context(replacing(part.path))
+        tar = TarWriter(stack.enter_context(temporary.open("wb", buffering=1 << 20)))
         outcomes = []
         for number, original in enumerate(part.originals):
             try:
-                outcomes.append(_resize(original, part, tar, b"%06d" % number))
+                outcomes.append(_resize(original, part, reader, decode, tar, b"%06d" % number))
             except MemoryError:
                 raise PrepError(
                     f"Memory ran out while decoding {original.image.path}; free some, or reject such images "
@@ -54,16 +64,17 @@ def resize_part(part: Part) -> list[Outcome]:
     return outcomes
 
 
-def _resize(original: Original, part: Part, tar: TarWriter, name: bytes) -> Outcome:
-    if original.image.size > MOST_FILE_BYTES:
+def _resize(
+    original: Original, part: Part, reader: ReadAhead, decode: Decode, tar: TarWriter, name: bytes
+) -> Outcome:
+    if any(entry and entry.size > MOST_FILE_BYTES for entry in original[:2]):
         return _unread(original, f"the file is over {MOST_FILE_BYTES >> 30} GiB")
-    lock = partial(file_lock, part.huge_lock)
+    lock = part.lock_folder / _HUGE_LOCK
     huge = original.image.size > _HUGE_FILE_BYTES
-    whole_time: AbstractContextManager[object] = lock() if huge else nullcontext()
-    with whole_time:
+    with file_lock(lock) if huge else nullcontext():
         try:
-            data = read_entry(original.image)
-            mask = read_entry(original.mask) if original.mask else None
+            data = reader.read(original.image)
+            mask = reader.read(original.mask) if original.mask else None
         except DamagedMember as error:
             return _unread(original, str(error))
         digest = xxh3_128_digest(data)
@@ -71,9 +82,10 @@ def _resize(original: Original, part: Part, tar: TarWriter, name: bytes) -> Outc
         if content == original.known_content:
             return {"content": content}
         try:
-            prepared = prepare(data, part.settings, mask=mask, exclusive=nullcontext if huge else lock)
+            prepared = decode(Job(data, mask, part.settings, part.timeout, None if huge else lock))
         except Undecodable as error:
-            return {"content": content, "decoded": False, "reason": str(error)}
+            timeout = part.timeout if isinstance(error, TimedOut) else None
+            return {"content": content, "decoded": False, "reason": str(error), "timeout": timeout}
 
     outcome = {
         "content": content,

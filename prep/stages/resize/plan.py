@@ -19,6 +19,7 @@ import xxhash
 
 from prep.errors import PrepError
 from prep.format.files import fingerprint, write_json
+from prep.format.remote import absolute
 from prep.images import PixelSettings, imaging_build
 from prep.locks import file_lock
 from prep.options.resize import ResizeOptions
@@ -34,7 +35,7 @@ _COST_OF_A_FILE = 20_000
 _PARTS_WANTED = 256
 _LEAST_COST, _MOST_COST = 4_000_000, 256_000_000
 
-_SAME_PLAN = ("workers", "task", "commit_only", "max_rejects", "work")
+_SAME_PLAN = ("workers", "executor", "task", "commit_only", "max_rejects", "work")
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,7 @@ def discard_frozen(workspace: Workspace) -> None:
 
 
 def spool_folder(workspace: Workspace) -> Path:
-    return workspace.root / "cache" / "decompressed"
+    return workspace.root / "cache" / "spool"
 
 
 def _make_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSettings) -> Plan:
@@ -106,7 +107,7 @@ def _make_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSett
         rows = rows.append_column(COLUMN_PREFIX + name, values.cast(pa.string()))
     rows = rows.combine_chunks()
 
-    receipts = Receipts.load(workspace, settings)
+    receipts = Receipts.load(workspace, settings, options.decode_timeout)
     new = pc.and_not(pc.is_null(rows["left_out"]), pc.is_in(rows["version"], receipts.files["version"]))
     numbers = np.flatnonzero(new.to_numpy())
     waiting = rows.select(["path", "source", "version"]).take(numbers)
@@ -117,7 +118,7 @@ def _make_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSett
     starts = np.unique(costs // budget, return_index=True)[1].tolist()
     parts = []
     for start, stop in zip(starts, [*starts[1:], len(todo)], strict=False):
-        digest = xxhash.xxh3_128(imaging_build().encode())
+        digest = xxhash.xxh3_128(f"{imaging_build()} {options.decode_timeout}".encode())
         for column in (waiting["version"], todo["known_content"]):
             digest.update(b"".join(value or b"-" for value in column[start:stop].to_pylist()))
         parts.append((part_prefix(settings) + digest.hexdigest()[:24], start, stop))
@@ -127,9 +128,9 @@ def _make_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSett
 def _identity(options: ResizeOptions) -> str:
     values = {name: value for name, value in vars(options).items() if name not in _SAME_PLAN}
     for name in ("source", "val", "test", "masks"):
-        values[name] = values[name] and os.path.abspath(values[name])
+        values[name] = values[name] and absolute(values[name])
     values["labels"] = [
-        (os.path.abspath(file), os.path.exists(file) and os.stat(file).st_mtime_ns) for file in options.labels
+        (absolute(file), os.path.exists(file) and os.stat(file).st_mtime_ns) for file in options.labels
     ]
     return fingerprint([values, imaging_build()])
 

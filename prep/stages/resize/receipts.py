@@ -25,6 +25,7 @@ _OUTCOME = pa.schema(
         ("content", pa.binary(16)),
         ("decoded", pa.bool_()),  # null if another row has the outcome
         ("reason", pa.string()),
+        ("timeout", pa.int64()),  # the seconds that were too few, if that is the reason
         *STORED,
     ]
 )
@@ -67,16 +68,17 @@ class Receipts:
     outcomes: pa.Table
 
     @classmethod
-    def load(cls, workspace: Workspace, settings: PixelSettings) -> "Receipts":
+    def load(cls, workspace: Workspace, settings: PixelSettings, timeout: int) -> "Receipts":
         folder = workspace.folder("parts")
         paths = sorted(folder.glob(f"{part_prefix(settings)}*.parquet"))
         rows = pa.concat_tables([_RECEIPT.empty_table(), *map(read_table, paths)]).combine_chunks()
         parts = pa.array([path.stem for path in folder.glob("*.tar")], pa.string())
-        # A reject holds only for the build that gave it: installing a decoder gives the file another try.
-        holds = pc.if_else(
-            rows["decoded"], pc.is_in(rows["part"], parts), pc.equal(rows["build"], imaging_build())
+        # Another build, with another decoder perhaps, or a longer timeout gives a reject another try.
+        no_better = pc.and_(
+            pc.equal(rows["build"], imaging_build()),
+            pc.greater_equal(rows["timeout"], timeout).fill_null(True),
         )
-        outcomes = rows.filter(holds)
+        outcomes = rows.filter(pc.if_else(rows["decoded"], pc.is_in(rows["part"], parts), no_better))
         files = rows.select(["version", "content", "path", "size", "receipt"])
         return cls(files.filter(pc.is_in(files["content"], outcomes["content"])), outcomes)
 
@@ -112,5 +114,5 @@ def remove_unused(workspace: Workspace, outcomes: pa.Table) -> None:
     folder = workspace.folder("parts")
     remove_temporaries(folder)
     for path in folder.iterdir():
-        if path.suffix in (".tar", ".parquet") and path.name not in used:
+        if path.suffix in (".tar", ".parquet", ".started") and path.name not in used:
             path.unlink()

@@ -4,17 +4,16 @@ import dataclasses
 import logging
 import os
 import shutil
-import socket
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.executors import map_parts
+from prep.format.storage import lies_in
 from prep.images import PixelSettings
 from prep.options.base import AnyPath, takes
 from prep.options.resize import ResizeOptions
@@ -63,10 +62,10 @@ def run_resize(
 
         limit = read_reject_limit(options.max_rejects, len(plan.rows) - plan.versions().null_count)
         try:
-            decoded = _decode(workspace, plan, missing, settings, options.workers, limit)
+            decoded = _decode(workspace, plan, missing, settings, options, limit)
             if options.task is not None:
                 return TaskSummary("resize", options.task, len(mine), len(missing))
-            return _commit(workspace, plan, settings, options.min_size, limit, decoded)
+            return _commit(workspace, plan, settings, options, limit, decoded)
         except PrepError:
             if task is None:  # the remedy is to change the source, which a frozen listing would not see
                 discard_frozen(workspace)
@@ -77,7 +76,7 @@ def check_outside_sources(target: AnyPath, options: ResizeOptions) -> None:
     """Refuse a missing source, and a folder to write that lies in one."""
     for source in filter(None, (options.source, options.val, options.test, options.masks)):
         check_exists(source)
-        if Path(target).resolve().is_relative_to(Path(source).resolve()):
+        if lies_in(target, source):
             raise PrepError(
                 f"{os.fspath(target)} lies inside the source {os.fspath(source)}, which is never written to; "
                 "choose a folder outside it."
@@ -106,13 +105,13 @@ def _decode(
     plan: Plan,
     numbers: Sequence[int],
     settings: PixelSettings,
-    workers: int | None,
+    options: ResizeOptions,
     limit: int,
 ) -> int:
     """Do these parts of the plan, and return how many files were decoded."""
     parts = [plan.parts[number] for number in numbers]
     sources = plan.rows.select(["path", "version", "source", "mask"])
-    huge_lock = workspace.folder("cache") / f"huge-image-{socket.gethostname()}.lock"
+    locks = workspace.folder("cache")
 
     def job(name: str, start: int, stop: int) -> Part:
         todo = plan.todo[start:stop]
@@ -120,13 +119,20 @@ def _decode(
         columns = zip(
             entries(rows["source"]), entries(rows["mask"]), todo["known_content"].to_pylist(), strict=True
         )
-        return Part(part_path(workspace.root, name), list(map(Original._make, columns)), settings, huge_lock)
+        return Part(
+            part_path(workspace.root, name),
+            list(map(Original._make, columns)),
+            settings,
+            options.decode_timeout,
+            locks,
+        )
 
+    jobs = (job(*part) for part in parts)
     decoded = 0
     rejects: list[tuple[str, str]] = []
     with (
         progress("resize", sum(stop - start for _, start, stop in parts)) as advance,
-        closing(map_parts(resize_part, (job(*part) for part in parts), workers)) as results,
+        closing(map_parts(resize_part, jobs, options.workers, options.executor, risky=True)) as results,
     ):
         for number, outcomes in results:
             name, start, stop = parts[number]
@@ -159,12 +165,17 @@ def _examples(rows: Sequence[tuple[str, str]]) -> str:
 
 
 def _commit(
-    workspace: Workspace, plan: Plan, settings: PixelSettings, min_size: int, limit: int, decoded: int
+    workspace: Workspace,
+    plan: Plan,
+    settings: PixelSettings,
+    options: ResizeOptions,
+    limit: int,
+    decoded: int,
 ) -> ResizeSummary:
-    outcomes = Receipts.load(workspace, settings).look_up(plan.versions())
+    outcomes = Receipts.load(workspace, settings, options.decode_timeout).look_up(plan.versions())
     if outcomes["decoded"].null_count != plan.versions().null_count:
         raise PrepError(f"Parts have vanished from {workspace.root}; run the same command again.")
-    table = _verdicts(plan.listed(), outcomes, min_size)
+    table = _verdicts(plan.listed(), outcomes, options.min_size)
 
     def reasons(chosen: pa.ChunkedArray) -> list[tuple[str, str]]:
         rows = table.select(["path", "reason"]).filter(chosen)
@@ -190,7 +201,7 @@ def _commit(
     ).as_py()
     facts = plan.facts if resized else dataclasses.replace(plan.facts, pixel_annotations=[])
     builds = sorted(pc.unique(outcomes["build"].filter(is_kept)).to_pylist())
-    recorded = {**dataclasses.asdict(settings), "min_size": min_size, "imaging": builds}
+    recorded = {**dataclasses.asdict(settings), "min_size": options.min_size, "imaging": builds}
     workspace.commit("resize", recorded, {"rows": table}, dataclasses.asdict(facts))
     discard_frozen(workspace)
     remove_unused(workspace, outcomes)

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from prep.format import Layout, Sample, WrittenShard, write_shard
+from prep.format.storage import Store
 from prep.workspace.parts import PartReader
 
 
 @dataclass(frozen=True)
 class ShardJob:
     work: Path
-    out: Path
+    out: Store
     layout: Layout
     split: str
     number: int

@@ -1,40 +1,43 @@
 """OUT while it is being written.
 
-A run first *claims* the folder: it notes in `.unfinished/claim.json` which dataset it writes and which files
+A run first *claims* the folder: it notes in `.unfinished/claim.json` which dataset it writes and which names
 are its own, then removes the old manifest, then the old files. Each finished shard leaves a receipt beside
 the claim. Publishing writes the manifest and removes the claim. So whenever a run dies, the folder either
 is a whole dataset or has no manifest, and the next run knows every file that it may delete.
 """
 
+import io
 import json
-import os
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from prep.errors import PrepError
 from prep.format import Manifest, ShardError, WrittenShard, read_manifest
-from prep.format.files import remove_temporaries, replacing, write_json
-from prep.format.index import check_content, check_size
+from prep.format.checks import check_sizes, check_whole
+from prep.format.files import is_temporary
+from prep.format.folder import TOP_FOLDERS, sample_files
 from prep.format.manifest import INDEX_FOLDER, MANIFEST, UNFINISHED_FOLDER, Shard, is_own_name
+from prep.format.storage import Store
 from prep.wording import some
 from prep.workspace.store import foreign_names
+
+_CLAIM = f"{UNFINISHED_FOLDER}/claim.json"
 
 
 @dataclass(frozen=True)
 class Destination:
-    root: Path
+    store: Store
 
     def check_usable(self) -> None:
         """Refuse a folder that holds something other than a dataset, finished or not."""
-        names = [name for name in foreign_names(self.root) if name != UNFINISHED_FOLDER]
+        names = [name for name in foreign_names(self.store) if name != UNFINISHED_FOLDER]
         if names and self._claim() is None and self._manifest() is None:
             raise PrepError(
-                f"{self.root} holds files that are not a dataset ({some(names)}); give a new or empty folder."
+                f"{self.store} holds files that are not a dataset ({some(names)}); "
+                "give a new or empty folder."
             )
 
     def holds(self, dataset_id: str, *, thorough: bool) -> Manifest | None:
@@ -43,8 +46,9 @@ class Destination:
         if manifest is None or manifest.id != dataset_id:
             return None
         try:
-            for file in manifest.files():
-                (check_content if thorough else check_size)(self.root, file)
+            check_sizes(self.store, manifest.files())
+            for file in manifest.files() if thorough else ():
+                check_whole(self.store, manifest.container, file)
         except ShardError:
             return None
         return manifest
@@ -54,84 +58,87 @@ class Destination:
         ids, own = self._contents()
         if not all(map(may_replace, ids)):
             raise PrepError(
-                f"{self.root} holds a different dataset, which this workspace did not write and whose splits "
-                "may differ; choose another folder, or replace it with --overwrite."
+                f"{self.store} holds a different dataset, which this workspace did not write and whose "
+                "splits may differ; choose another folder, or replace it with --overwrite."
             )
-        if taken := [name for name in names if name not in own and os.path.lexists(self.root / name)]:
-            raise PrepError(f"{self.root / taken[0]} is not part of the dataset there; move it away.")
+        if taken := sorted(self._names("", INDEX_FOLDER).keys() & set(names) - own):
+            raise PrepError(f"{self.store.path(taken[0])} is not part of the dataset there; move it away.")
 
     def claim(self, dataset_id: str, names: Sequence[str]) -> None:
-        """Make way for the dataset with these files. What an earlier run wrote of the same dataset stays."""
-        wanted = {"id": dataset_id, "files": list(names), "cleared": True}
+        """Make way for the dataset with these names. What an earlier run wrote of the same dataset stays."""
+        wanted = {"id": dataset_id, "names": list(names), "cleared": True}
         if self._claim() == wanted and self._manifest() is None:
             return
         _, own = self._contents()
-        self._unfinished.mkdir(parents=True, exist_ok=True)
-        write_json(self._claim_path, {"id": dataset_id, "files": sorted({*own, *names}), "cleared": False})
-        for path in [
-            self.root / MANIFEST,
-            *self._unfinished.glob("*.npz"),
-            *(self.root / name for name in own),
-        ]:
-            path.unlink(missing_ok=True)
-        write_json(self._claim_path, wanted)
+        self.store.write_json(_CLAIM, {"id": dataset_id, "names": sorted({*own, *names}), "cleared": False})
+        self.store.remove([MANIFEST])
+        receipts = self._names(UNFINISHED_FOLDER).keys() - {_CLAIM}
+        trees = own & set(TOP_FOLDERS)
+        self.store.remove([*receipts, *(own - trees), *sample_files(self.store, trees)])
+        self.store.write_json(_CLAIM, wanted)
 
     def record(self, dataset_id: str, written: WrittenShard) -> None:
         shard = written.shard
-        with replacing(self._receipt(dataset_id, shard.name)) as temporary, temporary.open("wb") as file:
+        with self.store.writing(_receipt(dataset_id, shard.name)) as path, path.open("wb") as file:
             np.savez(
                 file, size=shard.size, checksum=shard.checksum, records=written.records, ids=written.label_ids
             )
 
-    def recorded(self, dataset_id: str, name: str) -> WrittenShard | None:
-        """The shard of this name, if a run has finished it for this dataset."""
-        try:
-            with np.load(self._receipt(dataset_id, name), allow_pickle=False) as receipt:
-                records = receipt["records"]
-                shard = Shard(name, int(receipt["size"]), str(receipt["checksum"]), len(records))
-                check_size(self.root, shard)
-                return WrittenShard(shard, records, receipt["ids"])
-        except (FileNotFoundError, ShardError):
-            return None
+    def finished(self, dataset_id: str, names: Sequence[str]) -> dict[str, WrittenShard]:
+        """Those of the named shards that a run has finished for this dataset."""
+        sizes = self._names("", INDEX_FOLDER, UNFINISHED_FOLDER)
+        found = {}
+        for name in names:
+            if (receipt := _receipt(dataset_id, name)) in sizes:
+                with np.load(io.BytesIO(self.store.read(receipt)), allow_pickle=False) as arrays:
+                    records = arrays["records"]
+                    shard = Shard(name, int(arrays["size"]), str(arrays["checksum"]), len(records))
+                    if sizes.get(name) == shard.size:
+                        found[name] = WrittenShard(shard, records, arrays["ids"])
+        return found
 
     def release(self) -> None:
         """Remove every trace of the writing, once the manifest is in place."""
-        remove_temporaries(self.root)
-        remove_temporaries(self.root / INDEX_FOLDER)
-        shutil.rmtree(self._unfinished, ignore_errors=True)
+        temporaries = [
+            name for name in self._names("", INDEX_FOLDER) if is_temporary(name.rpartition("/")[2])
+        ]
+        self.store.remove([*temporaries, *self._names(UNFINISHED_FOLDER)])
 
-    @property
-    def _unfinished(self) -> Path:
-        return self.root / UNFINISHED_FOLDER
-
-    @property
-    def _claim_path(self) -> Path:
-        return self._unfinished / "claim.json"
-
-    def _receipt(self, dataset_id: str, name: str) -> Path:
-        return self._unfinished / f"{dataset_id}-{name}.npz"
+    def _names(self, *folders: str) -> dict[str, int | None]:
+        return {
+            f"{folder}/{name}".removeprefix("/"): size
+            for folder in folders
+            for name, size in self.store.children(folder).items()
+        }
 
     def _claim(self) -> dict[str, Any] | None:
         try:
-            claim: dict[str, Any] = json.loads(self._claim_path.read_bytes())
+            claim: dict[str, Any] = json.loads(self.store.read(_CLAIM))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         return claim
 
     def _manifest(self) -> Manifest | None:
+        if MANIFEST not in self.store.children():
+            return None
         try:
-            return read_manifest(self.root) if (self.root / MANIFEST).exists() else None
+            return read_manifest(self.store)
         except ShardError as error:
             cause = str(error).rpartition("; ")[0]
             raise PrepError(f"{cause}, so the folder is left alone; give a new or empty one.") from None
 
     def _contents(self) -> tuple[set[str], set[str]]:
-        """The ids of the datasets here, whole or in part, and the names of their files."""
+        """The ids of the datasets here, whole or in part, and the names that are theirs."""
         ids, names = set(), set()
         if manifest := self._manifest():
             ids.add(manifest.id)
             names |= {file.name for file in manifest.files()}
+            names |= set(TOP_FOLDERS if manifest.container == "folder" else ())
         if claim := self._claim():
             ids.add(claim["id"])
-            names |= set(filter(is_own_name, claim["files"]))
+            names |= set(filter(is_own_name, claim["names"]))
         return ids, names
+
+
+def _receipt(dataset_id: str, shard: str) -> str:
+    return f"{UNFINISHED_FOLDER}/{dataset_id}-{shard.rpartition('/')[2]}.npz"

@@ -18,6 +18,7 @@ from prep.errors import PrepError
 from prep.format import NO_FOLD, Layout
 from prep.format.files import fingerprint
 from prep.format.tar import BLOCK
+from prep.format.writer import shard_name, top_names
 from prep.options.shard import ShardOptions
 from prep.options.values import read_bytes
 from prep.wording import counted, some
@@ -53,10 +54,10 @@ class Plan:
     shards: list[PlannedShard]
 
     def shard_name(self, number: int) -> str:
-        return self.layout.shard_name(self.shards[number].split, self.shards[number].number)
+        return shard_name(self.layout, self.shards[number].split, self.shards[number].number)
 
-    def file_names(self) -> list[str]:
-        return self.layout.file_names({shard.split: shard.number + 1 for shard in self.shards})
+    def top_names(self) -> list[str]:
+        return top_names(self.layout, {shard.split: shard.number + 1 for shard in self.shards})
 
 
 def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
@@ -71,6 +72,8 @@ def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
         members["text"] = "txt"
     if rows["mask_checksum"].null_count < len(rows):
         members["mask"] = "mask.png"
+    if options.format == "folder" and details["multi_label"]:
+        raise PrepError("An image with several labels has no one class folder; choose another --format.")
     classes = _classes(workspace, details["classes"])
     last_fold = pc.max(rows["fold"]).as_py()
     layout = Layout(
@@ -184,7 +187,7 @@ def _shuffled(samples: pa.Table, seed: int) -> pa.Table:
 
 
 def _tar_sizes(samples: pa.Table, layout: Layout) -> NDArray[np.int64]:
-    """The bytes that each sample takes in a tar. LMDB is cut alike, so that both hold the same shards."""
+    """The bytes that each sample takes in a tar. Other containers are cut alike, into the same shards."""
     lengths = [samples["length"], pc.binary_length(samples["meta"]), samples["mask_length"].fill_null(0)]
     lengths.append(pc.binary_length(samples["text"]))
     blocks = np.sum([-(-length.to_numpy() // BLOCK) for length in lengths], axis=0) + len(layout.members)

@@ -4,13 +4,16 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
+
+import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.executors import map_parts
 from prep.format import Manifest, WrittenShard, publish
+from prep.format.folder import class_folders
+from prep.format.storage import LocalStore, lies_in, open_store
 from prep.locks import file_lock
-from prep.options.base import takes
+from prep.options.base import AnyPath, takes
 from prep.options.shard import ShardOptions
 from prep.options.values import read_task
 from prep.progress import progress
@@ -52,46 +55,48 @@ class ShardSummary:
 def shard(options: ShardOptions) -> ShardSummary | TaskSummary:
     """Write the kept images of the workspace `work` to `out` as shuffled shards, as `prep shard` does."""
     workspace = Workspace.open(options.work)
-    out = usable_destination(workspace.root, Path(options.out))
+    out = usable_destination(workspace.root, options.out)
     task = read_task(options.task, options.commit_only)
     with workspace.locked(shared=task is not None):
         plan = make_plan(workspace, options)
         _note_skipped_stages(plan)
+        if options.format == "folder":
+            _note_image_folder_traps(plan)
         with file_lock(workspace.root / "plan.lock"):
             manifest = out.holds(plan.id, thorough=task is None)
             if manifest is None:
                 out.check_replaceable(
-                    plan.file_names(),
+                    plan.top_names(),
                     lambda old: options.overwrite or old == plan.id or has_published(workspace, old),
                 )
             remember_dataset(workspace, plan.id, plan.layout.classes)
             if manifest is None and not options.commit_only:
-                out.claim(plan.id, plan.file_names())
+                out.claim(plan.id, plan.top_names())
 
         mine = [number for number in range(len(plan.shards)) if task is None or task.owns(number)]
-        done = {} if manifest else {number: out.recorded(plan.id, plan.shard_name(number)) for number in mine}
-        missing = [number for number, written in done.items() if written is None]
+        names = {} if manifest else {number: plan.shard_name(number) for number in mine}
+        done = out.finished(plan.id, list(names.values()))
+        missing = [number for number, name in names.items() if name not in done]
         if options.commit_only:
             check_none_missing("shard", missing, len(plan.shards))
-        for number, written in _copy(workspace, out, plan, missing, options.workers):
-            done[number] = written
+        done |= {written.shard.name: written for written in _copy(workspace, out, plan, missing, options)}
         if options.task is not None:
             return TaskSummary("shard", options.task, len(mine), len(missing))
         if manifest is None:
             by_split: dict[str, list[WrittenShard]] = {}
-            for planned, finished in zip(plan.shards, filter(None, done.values()), strict=True):
-                by_split.setdefault(planned.split, []).append(finished)
-            manifest = publish(out.root, plan.id, plan.layout, by_split, plan.settings)
+            for number, planned in enumerate(plan.shards):
+                by_split.setdefault(planned.split, []).append(done[names[number]])
+            manifest = publish(out.store, plan.id, plan.layout, by_split, plan.settings)
         out.release()
     return _summary(str(options.out), manifest, len(missing))
 
 
-def usable_destination(work: Path, out: Path) -> Destination:
-    if out.resolve().is_relative_to(work.resolve()) or work.resolve().is_relative_to(out.resolve()):
+def usable_destination(work: AnyPath, out: AnyPath) -> Destination:
+    if lies_in(out, work) or lies_in(work, out):
         raise PrepError(
             f"Of the workspace {work} and the dataset {out}, one lies in the other; keep them apart."
         )
-    destination = Destination(out.absolute())
+    destination = Destination(open_store(out))
     destination.check_usable()
     return destination
 
@@ -105,24 +110,41 @@ def _note_skipped_stages(plan: Plan) -> None:
         )
 
 
+def _note_image_folder_traps(plan: Plan) -> None:
+    """ImageFolder numbers the folders that it finds in one split, and passes over images outside them."""
+    present: dict[str, set[int]] = {}
+    for planned in plan.shards:
+        present.setdefault(planned.split, set()).update(pc.list_flatten(planned.rows["ids"]).to_pylist())
+    folders = class_folders(plan.layout.classes)
+    if folders != sorted(folders) or any(0 < len(ids) < len(folders) for ids in present.values()):
+        log.warning(
+            "A split lacks a class, or the classes are not in sorted order, so ImageFolder's ids will differ "
+            "between splits or from manifest.json; map them through its `classes`."
+        )
+    if unlabelled := sum(planned.rows["ids"].null_count for planned in plan.shards):
+        log.warning(
+            "ImageFolder will not see %s, in no class folder.", counted(unlabelled, "unlabelled image")
+        )
+
+
 def _copy(
-    workspace: Workspace, out: Destination, plan: Plan, numbers: Sequence[int], workers: int | None
-) -> Iterator[tuple[int, WrittenShard]]:
+    workspace: Workspace, out: Destination, plan: Plan, numbers: Sequence[int], options: ShardOptions
+) -> Iterator[WrittenShard]:
     shards = [plan.shards[number] for number in numbers]
-    if sum(shard.rows["length"].to_numpy().sum() for shard in shards) < _BYTES_WORTH_WORKERS:
-        workers = 1
+    size = sum(shard.rows["length"].to_numpy().sum() for shard in shards)
+    quick = size < _BYTES_WORTH_WORKERS and isinstance(out.store, LocalStore) and options.executor == "local"
     jobs = (
-        ShardJob(workspace.root, out.root, plan.layout, shard.split, shard.number, shard.rows.to_pydict())
+        ShardJob(workspace.root, out.store, plan.layout, shard.split, shard.number, shard.rows.to_pydict())
         for shard in shards
     )
     with (
         progress("shard", sum(len(shard.rows) for shard in shards)) as advance,
-        closing(map_parts(copy_shard, jobs, workers)) as results,
+        closing(map_parts(copy_shard, jobs, 1 if quick else options.workers, options.executor)) as results,
     ):
-        for place, written in results:
+        for _, written in results:
             out.record(plan.id, written)
             advance(written.shard.samples)
-            yield numbers[place], written
+            yield written
 
 
 def _summary(out: str, manifest: Manifest, written: int) -> ShardSummary:

@@ -1,0 +1,176 @@
+"""The folder that a dataset lies in: on a file system, or in object storage."""
+
+import json
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from prep.errors import PrepError
+from prep.format import remote
+from prep.format.files import replacing, stream_checksum
+
+_CHUNK = 16 << 20
+_CONCURRENT_REQUESTS = 16
+
+
+@dataclass(frozen=True)
+class Store(ABC):
+    """Files by their names below `root`, with `/`. Failures are `OSError`s."""
+
+    root: str
+
+    def __str__(self) -> str:
+        return self.root
+
+    def path(self, name: str) -> str:
+        return f"{self.root}/{name}" if name else self.root
+
+    def checksum(self, name: str) -> str:
+        with self.open(name) as file:
+            return stream_checksum(file)
+
+    def write_json(self, name: str, value: object) -> None:
+        with self.writing(name) as temporary:
+            temporary.write_text(json.dumps(value, indent=1) + "\n", encoding="ascii")
+
+    @abstractmethod
+    def children(self, folder: str = "") -> dict[str, int | None]:
+        """The size of each file in a folder, and None for each folder in it. Empty if it does not exist."""
+
+    @abstractmethod
+    def size(self, name: str) -> int: ...
+
+    @abstractmethod
+    def read(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def read_range(self, name: str, offset: int, length: int) -> bytes: ...
+
+    @abstractmethod
+    def open(self, name: str) -> IO[bytes]:
+        """A seekable file, for reading mostly forwards."""
+
+    @abstractmethod
+    def writing(self, name: str) -> AbstractContextManager[Path]:
+        """Yield a local path to write to. The file appears under its name, whole, if the block succeeds."""
+
+    @abstractmethod
+    def write_many(self, files: Iterable[tuple[str, bytes]]) -> None:
+        """Write small files quickly. All are durable on return, but a kill may leave half of one."""
+
+    @abstractmethod
+    def remove(self, names: Iterable[str]) -> None:
+        """Remove these files, if they exist, and the folders that this leaves empty."""
+
+
+Location = str | os.PathLike[str] | Store
+
+
+def open_store(location: Location) -> Store:
+    if isinstance(location, Store):
+        return location
+    root = remote.absolute(location)
+    return RemoteStore(root) if remote.is_url(root) else LocalStore(root)
+
+
+def lies_in(inner: str | os.PathLike[str], outer: str | os.PathLike[str]) -> bool:
+    """Whether one path or URL is another, or below it."""
+    places = (os.fspath(place).removeprefix("file://") for place in (inner, outer))
+    one, other = (place if remote.is_url(place) else os.path.realpath(place) for place in places)
+    return (one.rstrip("/") + "/").startswith(other.rstrip("/") + "/")
+
+
+class LocalStore(Store):
+    def children(self, folder: str = "") -> dict[str, int | None]:
+        found: dict[str, int | None] = {}
+        try:
+            with os.scandir(self.path(folder)) as items:
+                for item in items:
+                    with suppress(FileNotFoundError):  # another task's temporary file, or a dangling link
+                        found[item.name] = None if item.is_dir() else item.stat().st_size
+        except NotADirectoryError:
+            raise PrepError(f"{self.path(folder)} is a file; give a folder.") from None
+        except FileNotFoundError:
+            pass
+        return found
+
+    def size(self, name: str) -> int:
+        return os.stat(self.path(name)).st_size
+
+    def read(self, name: str) -> bytes:
+        return Path(self.path(name)).read_bytes()
+
+    def read_range(self, name: str, offset: int, length: int) -> bytes:
+        with self.open(name) as file:
+            file.seek(offset)
+            return file.read(length)
+
+    def open(self, name: str) -> IO[bytes]:
+        return open(self.path(name), "rb")
+
+    def writing(self, name: str) -> AbstractContextManager[Path]:
+        return replacing(self._with_parent(name))
+
+    def write_many(self, files: Iterable[tuple[str, bytes]]) -> None:
+        for name, data in files:
+            try:
+                self._with_parent(name).write_bytes(data)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, self.path(name)) from error
+        os.sync()  # once, as syncing each file would take a hundred times as long
+
+    def remove(self, names: Iterable[str]) -> None:
+        folders: set[Path] = set()
+        for name in names:
+            Path(self.path(name)).unlink(missing_ok=True)
+            folders.update(Path(name).parents[:-1])
+        for folder in sorted(folders, reverse=True):
+            with suppress(OSError):
+                os.rmdir(self.root / folder)
+
+    def _with_parent(self, name: str) -> Path:
+        path = Path(self.path(name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+
+class RemoteStore(Store):
+    def children(self, folder: str = "") -> dict[str, int | None]:
+        return remote.children(self.path(folder))
+
+    def size(self, name: str) -> int:
+        return remote.size(self.path(name))
+
+    def read(self, name: str) -> bytes:
+        return remote.read(self.path(name))
+
+    def read_range(self, name: str, offset: int, length: int) -> bytes:
+        return remote.read_range(self.path(name), offset, length)
+
+    def open(self, name: str) -> IO[bytes]:
+        return remote.open_object(self.path(name), _CHUNK)
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="shardprep-") as folder:
+            path = Path(folder, "upload")
+            yield path
+            remote.upload(path, self.path(name))
+
+    def write_many(self, files: Iterable[tuple[str, bytes]]) -> None:
+        def write(name: str, data: bytes) -> None:
+            with self.writing(name) as temporary:
+                temporary.write_bytes(data)
+
+        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+            list(pool.map(lambda file: write(*file), files))
+
+    def remove(self, names: Iterable[str]) -> None:
+        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+            list(pool.map(remote.remove, map(self.path, names)))

@@ -1,0 +1,68 @@
+"""TFRecord shards of `tf.train.Example`, written without TensorFlow.
+
+An example has a bytes feature for `key` and for each member (`image`, `meta`, `text`, `mask`), and int64
+features for `label`, `fold`, `width` and `height`. Only length-delimited fields occur, so the protocol
+buffer encoding takes a few lines.
+"""
+
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+
+import google_crc32c
+
+from prep.format.samples import Layout, Offsets, Sample
+
+_BYTES_LIST, _INT64_LIST = 1, 3
+_RECORD_HEADER = 12
+
+
+def write_tfrecord(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Offsets]:
+    found = []
+    with path.open("wb", buffering=1 << 20) as file:
+        for sample in samples:
+            example, offsets = _example(sample, layout)
+            start = file.tell() + _RECORD_HEADER
+            length = struct.pack("<Q", len(example))
+            file.writelines((length, _masked_crc(length), example, _masked_crc(example)))
+            found.append({member: start + offset for member, offset in offsets.items()})
+    return found
+
+
+def _example(sample: Sample, layout: Layout) -> tuple[bytes, Offsets]:
+    labels = (sample.labels or ()) if layout.multi_label else [sample.class_id]
+    numbers = {"label": labels, "fold": [sample.fold], "width": [sample.width], "height": [sample.height]}
+    features = _feature("key", _BYTES_LIST, sample.key.encode())
+    for name, values in numbers.items():
+        features += _feature(name, _INT64_LIST, b"".join(map(_varint, values)))
+    offsets = {}
+    for member in layout.members:
+        data = sample.members.get(member, b"")  # every example has every feature, as parsers expect
+        features += _feature(member, _BYTES_LIST, data)
+        offsets[member] = len(features) - len(data)
+    example = _field(1, features)
+    return example, {member: offset + len(example) - len(features) for member, offset in offsets.items()}
+
+
+def _feature(name: str, kind: int, value: bytes) -> bytes:
+    """An entry of the map `Features.feature`. It ends with `value`."""
+    return _field(1, _field(1, name.encode()) + _field(2, _field(kind, _field(1, value))))
+
+
+def _field(number: int, content: bytes) -> bytes:
+    return bytes([number << 3 | 2]) + _varint(len(content)) + content
+
+
+def _varint(number: int) -> bytes:
+    number &= (1 << 64) - 1
+    groups = bytearray()
+    while number > 0x7F:
+        groups.append(number & 0x7F | 0x80)
+        number >>= 7
+    groups.append(number)
+    return bytes(groups)
+
+
+def _masked_crc(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
