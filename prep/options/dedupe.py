@@ -37,7 +37,7 @@ class DedupeOptions(Options):
     ] = ()
     overrides: Annotated[
         AnyPath | None,
-        Flag("Your corrections, which later runs remember: a table of action, path, other.", "FILE"),
+        Flag("A table of corrections (action, path, other), remembered until replaced.", "FILE|none"),
     ] = None
     hash: Annotated[
         Literal["phash", "dhash", "whash", "ahash"] | None,

@@ -59,9 +59,9 @@ def align(a: np.void, b: np.void) -> Alignment:
     for start in _starts(a, b):
         # Compare at the coarser of the two resolutions: that of the picture that shows more.
         if _zoom(start) >= 1:
-            score, warp = _fit(first, second, start)
+            score, warp = refine(first, second, start)
         else:
-            score, warp = _fit(second, first, np.linalg.inv(start))
+            score, warp = refine(second, first, np.linalg.inv(start))
             warp = np.linalg.inv(warp)
         if score > best.score:
             best = Alignment(score, warp)
@@ -92,7 +92,7 @@ def overlap(wide: Pixels, close: Pixels, warp: Affine) -> Overlap | None:
     return Overlap(wide[box], moved, mask[box], corner)
 
 
-def agreement(a: Pixels, b: Pixels, mask: Pixels) -> float:
+def _agreement(a: Pixels, b: Pixels, mask: Pixels) -> float:
     """The score of two grey pictures that are already lined up."""
     inner = cv2.erode(mask, np.ones((7, 7), np.uint8), borderValue=0) > 0
     scores = []
@@ -120,8 +120,8 @@ def _starts(a: np.void, b: np.void) -> list[Affine]:
     ]
 
 
-def _fit(wide: Pixels, close: Pixels, warp: Affine) -> tuple[float, Affine]:
-    """Refine `warp`, which leads from `wide` to `close`, and score it."""
+def refine(wide: Pixels, close: Pixels, warp: Affine) -> tuple[float, Affine]:
+    """Improve `warp`, which leads from one square grey picture to another. Returns its score, and it."""
     shared = overlap(wide, close, warp)
     if shared is None:
         return 0.0, warp
@@ -140,7 +140,7 @@ def _fit(wide: Pixels, close: Pixels, warp: Affine) -> tuple[float, Affine]:
     to_wide = shared.corner @ np.diag([step, step, 1])
     warp = warp @ to_wide @ _square(nudge) @ np.linalg.inv(to_wide)
     shared = overlap(wide, close, warp)
-    return (0.0 if shared is None else agreement(shared.fixed, shared.moved, shared.mask)), warp
+    return (0.0 if shared is None else _agreement(shared.fixed, shared.moved, shared.mask)), warp
 
 
 def _guide(grey: Pixels, step: int) -> Pixels:

@@ -11,12 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
+import PIL
+import simplejpeg
 from numpy.typing import DTypeLike, NDArray
 from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
 from prep.executors import map_parts
-from prep.format.files import replacing
+from prep.format.files import fingerprint, replacing
 from prep.progress import progress
 from prep.stages.dedupe.classic import classic_hash
 from prep.stages.dedupe.corpus import Corpus, Images, Part, reading
@@ -31,7 +34,9 @@ _TRAILER = 8
 
 
 def cache_folder(workspace: Workspace) -> Path:
-    folder = workspace.folder("cache", "dedupe", VERSION)
+    # Another release of a library may round differently.
+    libraries = [np.__version__, cv2.__version__, simplejpeg.__version__, PIL.__version__]
+    folder = workspace.folder("cache", "dedupe", f"{VERSION}-{fingerprint(libraries)[:8]}")
     for other in folder.parent.iterdir():
         if other != folder:
             shutil.rmtree(other, ignore_errors=True)

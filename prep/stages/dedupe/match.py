@@ -109,13 +109,12 @@ def _find_ties(signed: Signatures, judge: Judge) -> Pairs:
             )
             proposed = chosen[found.pairs]
             confirmed = proposed[judge.ask("score", proposed) >= TIE_SCORE]
-            if not len(confirmed):
-                tried = distinct(tried, proposed)
-                break
             ties, tried = distinct(ties, confirmed), distinct(tried, proposed)
             clusters = components(count, ties)
             # A match that was passed over was passed over by both of its ends.
             chosen = chosen[found.crowded & (group_sizes(clusters)[chosen] > 1)]
+            if not (len(confirmed) and len(chosen)):
+                break
     return ties
 
 

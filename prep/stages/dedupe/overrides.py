@@ -1,6 +1,7 @@
 """The user's corrections: a table with the columns `action`, `path` and, for `not-a-match`, `other`.
 
 They are committed with the stage's result, and a run without `--overrides` takes them from there.
+`--overrides none` forgets them.
 """
 
 import logging
@@ -39,7 +40,9 @@ def read_overrides(
     workspace: Workspace, file: AnyPath | None, paths: pa.Array, image_of: Numbers
 ) -> Overrides:
     """Those in `file`, or else those of the last run, for the rows with these `paths`."""
-    if file is not None:
+    if file == "none":
+        table = _SCHEMA.empty_table()
+    elif file is not None:
         table = _read_file(Path(file))
     else:
         record = workspace.last("dedupe")
@@ -51,7 +54,7 @@ def read_overrides(
         table["path"].filter(first < 0).to_pylist() + table["other"].filter(apart & (second < 0)).to_pylist()
     )
     if lost and file is not None and len(lost) == len(table) + apart.sum():
-        raise PrepError(f"{file} names no image of WORK ({some(lost)}); give paths as `prep list` does.")
+        raise PrepError(f"{file} names no known image ({some(lost)}); use the paths of `prep list`.")
     if lost:
         log.warning(
             "The overrides name %s that the source lacks: %s.", counted(len(lost), "path"), some(lost)

@@ -57,9 +57,14 @@ def inside_borders(grey: Pixels) -> Box:
         # Bars at the sides hide plain rows of another colour between them.
         first, last = _inside(grey[top:bottom, left:right])
         top, bottom = top + first, top + last
-    if bottom - top < _LEAST_INSIDE * height or right - left < _LEAST_INSIDE * width:
-        return 0, 0, width, height
-    return left, top, right, bottom
+    if (left, top, right, bottom) == (0, 0, width, height):
+        return left, top, right, bottom
+    # When little is left, or nothing but another plain area, the margins are part of the picture.
+    inside = grey[top + 1 : bottom - 1, left + 1 : right - 1]
+    is_little = inside.shape[0] <= _LEAST_INSIDE * height or inside.shape[1] <= _LEAST_INSIDE * width
+    return (
+        (0, 0, width, height) if is_little or np.ptp(inside) <= _BORDER_LEVELS else (left, top, right, bottom)
+    )
 
 
 def _inside(rows: Pixels) -> tuple[int, int]:

@@ -27,9 +27,9 @@ SIDE = 64
 """Thumbnails are this many pixels each way, whatever the shape of the picture."""
 
 VIEWS = 24
-SPOTS = 24
+SPOTS = 32
 
-BLURS = 1.1 * 2 ** (np.arange(7) / 3)
+BLURS = 1.1 * 2 ** (np.arange(8) / 3)
 """The Gaussian scale space, in thumbnail pixels as they would be if they were square."""
 
 _SPOT_RADIUS = 7.0  # in units of the blob's scale
@@ -104,8 +104,9 @@ def find_spots(levels: Pixels, shape: int) -> tuple[Frames, NDArray[np.intp]]:
     twist = (curve[3] - curve[4]) / 4
     determinant = np.maximum(curve[0] * curve[1] - twist**2, 1e-12)
     level, y, x = np.unravel_index(peaks, response.shape)
-    # The determinant is small along an edge, where a peak could slide.
-    strength = determinant * BLURS[level] ** 6
+    # The determinant is small along an edge, where a peak could slide. A fourth power would treat all
+    # scales alike; the fifth favours large blobs, which still show when a picture is scaled down.
+    strength = determinant * BLURS[level] ** 5
     best = np.argsort(-strength, kind="stable")[:SPOTS]
 
     slope = (ahead - behind) / 2

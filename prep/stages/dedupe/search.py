@@ -21,7 +21,7 @@ from prep.stages.dedupe.graph import NO_PAIRS, Mask, Numbers, Pairs, distinct, p
 from prep.stages.dedupe.signature import Codes, distances
 
 MATCHES_EACH = 2
-MOST_THREADS = 8  # each holds a sorted copy of one word of every code
+MOST_THREADS = 4  # each holds a sorted copy of one word of every code
 
 _NEIGHBOURS = 4
 _BLOCK = 1 << 16

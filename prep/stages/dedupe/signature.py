@@ -47,28 +47,27 @@ _SLOPES = np.stack([_X * _DISC, _Y * _DISC], axis=1)
 _HANDEDNESS = _X * _Y * _DISC
 
 
-def _basis(window: Pixels, skip: int) -> Pixels:
-    """The 256 lowest cosines after the first `skip`, windowed, as columns blind to brightness."""
-    pairs = sorted(np.ndindex(_PATCH, _PATCH), key=lambda uv: (uv[0] ** 2 + uv[1] ** 2, uv))
-    u, v = np.array(pairs[skip : skip + 64 * WORDS]).T * np.pi / 2
-    waves = np.cos(np.outer(_X + 1, u)) * np.cos(np.outer(_Y + 1, v))
-    waves -= window @ waves / window.sum()
-    basis: Pixels = (waves * window[:, None]).astype(np.float32)
-    return basis
+def _lowest_terms(skip: int) -> NDArray[np.intp]:
+    """Where the 256 lowest frequencies after the first `skip` lie in a patch's transform."""
+    u, v = np.divmod(np.arange(_PATCH**2), _PATCH)
+    return np.argsort(u**2 + v**2, kind="stable")[skip : skip + 64 * WORDS]
 
 
 def _smoothing(sigma: float) -> Pixels:
     steps = np.arange(_PATCH)
-    weights = np.exp(-0.5 * ((steps[:, None] - steps) / sigma) ** 2)
+    # Rounded, because the far weights would be denormal numbers, on which some CPUs crawl.
+    weights = np.exp(-0.5 * ((steps[:, None] - steps) / sigma) ** 2).round(6)
     smoothing: Pixels = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
     return smoothing
 
 
 # Windows fade the rim, which a slight zoom or turn moves most. A spot's also fades the centre, where
 # every spot has the same blob, and its coarsest terms are skipped because turning it upright fixed them.
-_FADE = np.sqrt(np.maximum(1 - (_RADIUS / 1.3) ** 2, 0))
-_VIEW_BASIS = _basis(_FADE, skip=1)
-_SPOT_BASIS = _basis(_FADE * np.minimum(_RADIUS / 0.35, 1) ** 2, skip=8)
+_VIEW_WINDOW = np.sqrt(np.maximum(1 - (_RADIUS / 1.3) ** 2, 0))
+_SPOT_WINDOW = _VIEW_WINDOW * np.minimum(_RADIUS / 0.35, 1) ** 2
+_VIEW_TERMS, _SPOT_TERMS = _lowest_terms(1), _lowest_terms(8)
+_COSINES = np.cos(np.outer(np.arange(_PATCH), _AXIS + 1) * np.pi / 2).astype(np.float32)
+_REDUCE = rescale(np.eye(SIDE, dtype=np.float32), SIDE, _PATCH)
 _NEAR, _AROUND = _smoothing(1.3), _smoothing(2.0)
 
 
@@ -90,12 +89,12 @@ def signature(data: bytes) -> NDArray[np.void]:
     record["outline"] = _outline_code(rescale(grey, SIDE, SIDE) if is_trimmed else thumbnail)
     levels = regions.scale_space(thumbnail, shape)
     views = cv2.remap(levels[1], *_view_maps(shape), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    record["views"] = _codes(views, _VIEW_BASIS)
+    record["views"] = _signs(_levelled(views) * _VIEW_WINDOW, _VIEW_TERMS, 0.2)
     frames, found_at = regions.find_spots(levels, shape)
     if len(frames):
         frames, patches = _upright_spots(levels, frames, np.maximum(found_at - 2, 0))
         record["spot_frames"][: len(frames)] = frames
-        record["spots"][: len(frames)] = _codes(patches, _SPOT_BASIS)
+        record["spots"][: len(frames)] = _signs(_levelled(patches) * _SPOT_WINDOW, _SPOT_TERMS, 0.2)
     return record
 
 
@@ -141,27 +140,29 @@ def _upright_spots(levels: Pixels, frames: Frames, level: NDArray[np.intp]) -> t
     return frames, patches
 
 
-def _codes(patches: Pixels, basis: Pixels) -> Codes:
-    detail = patches - _smoothed(patches, _NEAR)
-    detail /= _smoothed(np.abs(detail), _AROUND) + _NOISE_LEVELS
-    return _signs(detail @ basis, 0.2)
+def _levelled(patches: Pixels) -> Pixels:
+    detail: Pixels = patches - _both_ways(_NEAR, patches)
+    detail /= _both_ways(_AROUND, np.abs(detail)) + _NOISE_LEVELS
+    return detail
 
 
-def _smoothed(patches: Pixels, smoothing: Pixels) -> Pixels:
-    across = (patches.reshape(-1, _PATCH) @ smoothing.T).reshape(-1, _PATCH, _PATCH)
-    both: Pixels = (smoothing @ across).reshape(patches.shape)
+def _both_ways(matrix: Pixels, patches: Pixels) -> Pixels:
+    """Apply a linear map to the rows and to the columns of each patch."""
+    across = (patches.reshape(-1, _PATCH) @ matrix.T).reshape(-1, _PATCH, _PATCH)
+    both: Pixels = (matrix @ across).reshape(patches.shape)
     return both
 
 
-def _signs(terms: Pixels, dead_zone: float) -> Codes:
+def _signs(patches: Pixels, terms: NDArray[np.intp], dead_zone: float) -> Codes:
     """In a symmetric picture most terms are zero but for noise, which the dead zone keeps from the bits."""
-    return np.packbits(terms > dead_zone, axis=-1, bitorder="little").view("<u8")
+    positive = (_both_ways(_COSINES, patches) > dead_zone).take(terms, axis=-1)
+    return np.packbits(positive, axis=-1, bitorder="little").view("<u8")
 
 
 def _outline_code(thumbnail: Pixels) -> Codes:
     """Not levelled, so that compression noise in the smooth parts of a copy changes little."""
-    terms = cv2.resize(thumbnail.astype(np.float32), (_PATCH, _PATCH), interpolation=cv2.INTER_AREA)
-    code = _signs(terms.ravel() @ _VIEW_BASIS, 6.0)
+    patch = (_REDUCE @ thumbnail.astype(np.float32) @ _REDUCE.T).ravel()
+    code = _signs((patch - patch.mean()) * _VIEW_WINDOW, _VIEW_TERMS, 6.0)
     code[0] |= np.uint64(code[0] == 0)
     return code
 

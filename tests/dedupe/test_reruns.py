@@ -1,0 +1,109 @@
+"""The cache and the workers change how long a run takes, and never its result."""
+
+import json
+import shutil
+from collections import Counter
+
+import imagehash
+import pytest
+from PIL import Image, ImageOps
+
+import prep
+from prep.stages.dedupe import cache, confirm, match
+from tests.dedupe.support import deduped, keepers, resized, scene, smaller, tied
+from tests.helpers import command, digests, put
+
+ORIGINALS = {f"{seed}.jpg": scene(seed) for seed in range(8)}
+EDITS = {f"{seed}-small.jpg": smaller(scene(seed)) for seed in range(4)}
+EDITS |= {f"{seed}-mirror.jpg": ImageOps.mirror(scene(seed)) for seed in range(2, 6)}
+
+
+def result(work):
+    return {name: digest for name, digest in digests(work / "tables").items() if name.startswith("dedupe")}
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts the real work done in this process."""
+    counts = Counter()
+
+    def count(module, name):
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *a, **k: counts.update([name]) or function(*a, **k))
+
+    for place in ((cache, "signature"), (match, "nearest"), (confirm, "align"), (confirm, "is_copy")):
+        count(*place)
+    return counts
+
+
+def test_the_result_is_the_same_whatever_the_workers_parts_and_history(tmp_path):
+    at_once = resized(tmp_path / "at-once", ORIGINALS | EDITS)
+    deduped(at_once)
+    deduped(resized(tmp_path / "grown", EDITS), drop="variants")
+    grown = resized(tmp_path / "grown", ORIGINALS)
+    deduped(grown)
+    assert result(grown) == result(at_once)
+    shutil.rmtree(grown / "cache")
+    assert json.loads(command("dedupe", grown, "--workers", 2, "--json").stdout)["copies"] == 4
+    assert result(grown) == result(at_once)
+
+
+def test_reruns_do_only_the_new_work(tmp_path, calls):
+    deduped(work := resized(tmp_path, ORIGINALS | EDITS))
+    assert calls["signature"] == 16
+    calls.clear()
+    for drop in ("none", "exact", "copies"):
+        deduped(work, drop=drop)
+    assert not calls
+    deduped(resized(tmp_path, {"7-small.jpg": smaller(scene(7))}))
+    assert (calls["signature"], calls["align"], calls["is_copy"]) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: b"", lambda data: bytes(9) + data[9:]]
+)
+def test_a_damaged_cache_is_rebuilt(tmp_path, damage):
+    deduped(work := resized(tmp_path, ORIGINALS | EDITS))
+    before, cached = result(work), digests(work / "cache" / "dedupe")
+    for name in cached:
+        path = work / "cache" / "dedupe" / name
+        path.write_bytes(damage(path.read_bytes()))
+    deduped(work)
+    assert result(work) == before
+    assert digests(work / "cache" / "dedupe") == cached
+
+
+def test_a_damaged_part_is_an_error_that_names_it(tmp_path):
+    work = resized(tmp_path, ORIGINALS)
+    part = next((work / "parts").glob("*.tar"))
+    part.write_bytes(bytes(part.stat().st_size))
+    with pytest.raises(prep.PrepError, match=part.name):
+        prep.dedupe(work, workers=1)
+
+
+def test_no_thumbnail_outlives_its_image(tmp_path):
+    deduped(work := resized(tmp_path, {"private.jpg": scene(0)}))
+    deduped(resized(tmp_path, {"public.jpg": scene(1)}))
+    (tmp_path / "src" / "private.jpg").unlink()
+    deduped(resized(tmp_path, {}))
+    stored = next((work / "cache" / "dedupe").glob("*/signatures"))
+    assert len(list(stored.iterdir())) == 1
+
+
+@pytest.mark.parametrize("name", ["phash", "dhash", "whash", "ahash"])
+def test_a_classic_hash_matches_exactly_as_imagehash_does(tmp_path, name):
+    first = put(tmp_path / "src" / "a.png", scene(0))
+    second = put(tmp_path / "src" / "b.png", scene(0).crop((14, 10, 320, 240)))
+    function = getattr(imagehash, name.replace("ahash", "average_hash"))
+    distance = int(function(Image.open(first)) - function(Image.open(second)))
+    work = resized(tmp_path, {}, size=0, encode="png")
+    assert not tied(deduped(work, hash=name, distance=distance - 1), "a.png", "b.png")
+    found = deduped(work, hash=name, distance=distance)
+    assert tied(found, "a.png", "b.png")
+    assert not keepers(found)
+    assert keepers(deduped(work, hash=name, distance=distance, drop="variants")) == {"b.png": "a.png"}
+
+
+def test_a_distance_needs_a_hash(tmp_path):
+    with pytest.raises(prep.UsageError, match="--hash"):
+        prep.dedupe(tmp_path, distance=4)

@@ -1,0 +1,187 @@
+"""Which of the matching rows stay: keepers, given splits, conflicts, other datasets and the user's word."""
+
+import shutil
+
+import pytest
+from PIL import Image, ImageOps
+
+import prep
+from prep.workspace import Workspace
+from tests.dedupe.support import deduped, keepers, resized, scene, smaller, tied, with_status
+from tests.helpers import encoded, put, rows
+
+PICTURE = scene(0)
+MIRROR = ImageOps.mirror(PICTURE)
+FAMILY = {
+    "best.jpg": PICTURE,
+    "same.jpg": PICTURE,
+    "small.jpg": smaller(PICTURE),
+    "mirror.jpg": smaller(MIRROR, 0.9),
+}
+
+
+def test_each_level_of_drop_adds_to_the_one_before(tmp_path):
+    work = resized(tmp_path, FAMILY | {"broken.jpg": b"no image", "other.jpg": scene(1)})
+    order = ["same.jpg", "small.jpg", "mirror.jpg"]
+    for count, drop in enumerate(["none", "exact", "copies", "variants"]):
+        found = deduped(work, drop=drop)
+        assert keepers(found) == dict.fromkeys(order[:count], "best.jpg")
+        assert tied(found, *FAMILY)
+        assert found["other.jpg"]["cluster"] is None
+        assert found["broken.jpg"]["status"] == "rejected"
+
+
+def test_the_summary_and_the_pairs_tell_the_kinds_apart(tmp_path):
+    summary = prep.dedupe(work := resized(tmp_path, FAMILY), workers=1)
+    assert (summary.images, summary.kept, summary.exact, summary.copies, summary.tied) == (4, 2, 1, 1, 2)
+    workspace = Workspace.open(work)
+    record = workspace.current("dedupe")
+    pairs = {(p["path"], p["other"]): p["kind"] for p in workspace.table(record, name="pairs").to_pylist()}
+    assert pairs["best.jpg", "same.jpg"] == "exact"
+    assert pairs["best.jpg", "small.jpg"] == "copy"
+    assert {kind for pair, kind in pairs.items() if "mirror.jpg" in pair} == {"variant"}
+    best, mirror, same, small = workspace.table(record)["picture"].to_pylist()
+    assert best == same == small != mirror
+
+
+@pytest.mark.parametrize(
+    ("worse", "better"),
+    [
+        (encoded(smaller(PICTURE, 0.9), "PNG"), encoded(PICTURE, quality=60)),
+        (encoded(PICTURE, quality=70), encoded(PICTURE, quality=90)),
+        (encoded(PICTURE, quality=95) + bytes(300_000), encoded(PICTURE, "PNG")),
+    ],
+    ids=["more pixels", "more bytes", "lossless"],
+)
+def test_the_better_copy_is_kept_whatever_its_path(tmp_path, worse, better):
+    assert keepers(deduped(resized(tmp_path, {"a.jpg": worse, "z.jpg": better}))) == {"a.jpg": "z.jpg"}
+
+
+def test_given_val_and_test_outrank_train_and_are_not_cut(tmp_path, caplog):
+    files = {"train/c/a.jpg": PICTURE, "val/c/a.jpg": smaller(PICTURE), "val/c/b.jpg": smaller(PICTURE, 0.5)}
+    files |= {"train/c/b.jpg": scene(1), "test/c/a.jpg": smaller(scene(1)), "test/c/b.jpg": smaller(scene(1))}
+    found = deduped(resized(tmp_path, files), drop="variants")
+    assert keepers(found) == {"train/c/a.jpg": "val/c/a.jpg", "train/c/b.jpg": "test/c/a.jpg"}
+    assert "given val split repeats" in caplog.text
+
+
+def test_a_test_split_for_prediction_takes_nothing_from_train(tmp_path):
+    files = {"train/c/a.jpg": smaller(PICTURE), "train/c/b.jpg": smaller(PICTURE, 0.5), "test/a.jpg": PICTURE}
+    found = deduped(resized(tmp_path, files))
+    assert keepers(found) == {"train/c/b.jpg": "train/c/a.jpg"}
+    assert tied(found, *files)
+
+
+def test_a_placed_sample_outlasts_a_better_newcomer(tmp_path):
+    work = resized(tmp_path, {f"{seed}.jpg": smaller(scene(seed)) for seed in range(10)})
+    prep.dedupe(work, workers=1)
+    prep.split(work)
+    resized(tmp_path, {"new.jpg": PICTURE})
+    for _ in range(2):  # by the second time, split has recorded the newcomer too
+        assert keepers(deduped(work)) == {"new.jpg": "0.jpg"}
+        prep.split(work)
+
+
+def test_copies_with_different_labels_stay_or_all_go(tmp_path, caplog):
+    files = {"cat/a.jpg": PICTURE, "dog/a.jpg": smaller(PICTURE), "dog/b.jpg": smaller(PICTURE, 0.5)}
+    work = resized(tmp_path, files | {"dog/mirror.jpg": MIRROR})
+    for drop in ("copies", "variants"):
+        found = deduped(work, drop=drop)
+        assert keepers(found) == {"dog/b.jpg": "dog/a.jpg"}
+        assert tied(found, *found)
+    assert "labels differ" in found["cat/a.jpg"]["reason"]
+    assert "--on-conflict" in caplog.text
+    assert with_status(deduped(work, on_conflict="drop"), "filtered") == set(files)
+
+
+def test_an_unlabelled_copy_gives_way_to_a_labelled_one(tmp_path):
+    table = put(tmp_path / "labels.csv", "path,label\nbig.jpg,\nsmall.jpg,cat\n")
+    work = resized(tmp_path, {"big.jpg": PICTURE, "small.jpg": smaller(PICTURE)}, labels=table)
+    assert keepers(deduped(work)) == {"big.jpg": "small.jpg"}
+
+
+def test_boxes_conflict_by_their_values_and_not_their_order(tmp_path):
+    one, two = "0 0.5 0.5 0.2 0.2\n", "1 0.25 0.25 0.1 0.1\n"
+    boxes = {"a": one + two, "b": two + one.replace("0.5 ", "0.50 "), "c": one}
+    files = {f"images/{name}.jpg": PICTURE for name in boxes}
+    found = deduped(resized(tmp_path, files | {f"labels/{name}.txt": text for name, text in boxes.items()}))
+    assert keepers(found) == {"images/b.jpg": "images/a.jpg"}
+    assert "boxes differ" in found["images/c.jpg"]["reason"]
+
+
+def test_copies_with_different_masks_conflict(tmp_path):
+    for name, value in {"a": 1, "b": 1, "c": 2}.items():
+        put(tmp_path / "masks" / f"{name}.png", Image.new("L", PICTURE.size, value))
+    found = deduped(resized(tmp_path, {f"{name}.jpg": PICTURE for name in "abc"}, masks=tmp_path / "masks"))
+    assert keepers(found) == {"b.jpg": "a.jpg"}
+    assert "masks differ" in found["c.jpg"]["reason"]
+
+
+@pytest.mark.parametrize("form", ["folder", "archive", "workspace"])
+def test_whatever_matches_another_dataset_is_withheld(tmp_path, form, caplog):
+    other = resized(tmp_path / "other", {f"{seed}.jpg": scene(seed) for seed in range(4)}, size=128)
+    if form != "workspace":
+        other = tmp_path / "other" / "src"
+    if form == "archive":
+        other = shutil.make_archive(tmp_path / "other", "zip", other)
+    leaks = {"train/mirror.jpg": MIRROR, "train/same.jpg": scene(1), "val/small.jpg": smaller(scene(2))}
+    work = resized(tmp_path, leaks | {"train/clean.jpg": scene(9), "test/same.jpg": scene(3)})
+    found = deduped(work, against=other)
+    assert with_status(found, "leak") == set(leaks)
+    assert [found[path]["reason"][-5:] for path in [*leaks, "test/same.jpg"]] == [
+        f"{n}.jpg" for n in range(4)
+    ]
+    assert not with_status(deduped(work), "leak")
+    assert "comes back" in caplog.text
+
+
+def test_a_bad_against_leaves_the_last_result_usable(tmp_path):
+    before = deduped(work := resized(tmp_path, FAMILY))
+    with pytest.raises(prep.UsageError, match="itself"):
+        prep.dedupe(work, against=work)
+    with pytest.raises(prep.PrepError, match="nowhere"):
+        prep.dedupe(work, against=tmp_path / "nowhere")
+    assert rows(work) == before
+
+
+def test_overrides_are_obeyed_and_remembered_until_replaced(tmp_path):
+    work = resized(tmp_path, FAMILY)
+    file = put(tmp_path / "fixes.csv", "action,path\ndrop,best.jpg\nkeep,small.jpg\n")
+    found = deduped(work, overrides=file)
+    assert with_status(found, "kept") == {"same.jpg", "small.jpg", "mirror.jpg"}
+    file.unlink()
+    shutil.rmtree(work / "cache")
+    assert deduped(work) == found
+    cleared = deduped(work, overrides="none")
+    assert with_status(cleared, "kept") == {"best.jpg", "mirror.jpg"}
+
+
+@pytest.mark.parametrize("other", ["mirror.jpg", "small.jpg"])
+def test_no_chain_joins_images_that_are_not_a_match(tmp_path, other):
+    file = put(tmp_path / "fixes.csv", f"action,path,other\nnot-a-match,best.jpg,{other}\n")
+    found = deduped(resized(tmp_path, FAMILY), overrides=file, drop="variants")
+    assert not tied(found, "best.jpg", other)
+    assert all(tied(found, path, keeper) for path, keeper in keepers(found).items())
+
+
+@pytest.mark.parametrize(
+    ("lines", "complaint"),
+    [
+        ("delete,best.jpg,", "line 2: 'delete' is no action"),
+        ("not-a-match,best.jpg,", "line 2: not-a-match takes"),
+        ("keep,best.jpg,\ndrop,best.jpg,", "line 3: best.jpg is both kept and dropped"),
+        ("keep,src/best.jpg,", "names no known image"),
+        ("not-a-match,best.jpg,same.jpg", "their bytes are equal"),
+    ],
+)
+def test_faulty_overrides_are_refused(tmp_path, lines, complaint):
+    file = put(tmp_path / "fixes.csv", f"action,path,other\n{lines}\n")
+    with pytest.raises(prep.PrepError, match=complaint):
+        prep.dedupe(resized(tmp_path, FAMILY), overrides=file)
+
+
+def test_a_cluster_that_swallows_the_data_is_warned_of(tmp_path, caplog):
+    data = encoded(PICTURE)
+    found = deduped(resized(tmp_path, {f"{n}.jpg": data for n in range(60)}))
+    assert with_status(found, "kept") == {"0.jpg"}
+    assert "One cluster holds 100% of the data" in caplog.text
