@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
-from prep.options.base import AnyPath, Flag, Options, Workers
+from prep.options.base import AnyPath, Executor, Flag, Options, Workers
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class DedupeOptions(Options):
         Flag("The most bits in which --hash values may differ.  [default: 0]", "N", least=0, most=16),
     ] = None
     workers: Workers = None
+    executor: Executor = "local"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 import prep
 from prep.stages.dedupe import cache, confirm, match
-from tests.dedupe.support import deduped, keepers, resized, scene, smaller, tied
+from tests.dedupe.support import deduped, keepers, page, resized, scene, smaller, tied
 from tests.helpers import command, digests, put
 
 ORIGINALS = {f"{seed}.jpg": scene(seed) for seed in range(8)}
@@ -102,6 +102,14 @@ def test_a_classic_hash_matches_exactly_as_imagehash_does(tmp_path, name):
     assert tied(found, "a.png", "b.png")
     assert not keepers(found)
     assert keepers(deduped(work, hash=name, distance=distance, drop="variants")) == {"b.png": "a.png"}
+
+
+def test_lookalikes_under_a_classic_hash_cost_few_proofs_and_all_stay(tmp_path, calls):
+    files = {f"{seed}.jpg": page(seed) for seed in range(24)} | {"copy.jpg": smaller(page(0), 0.9)}
+    found = deduped(resized(tmp_path, files, size=128), hash="phash", distance=16)
+    assert sum(row["cluster"] is not None for row in found.values()) > 20
+    assert keepers(found) == {"copy.jpg": "0.jpg"}
+    assert calls["is_copy"] <= 4 * len(files)
 
 
 def test_a_distance_needs_a_hash(tmp_path):

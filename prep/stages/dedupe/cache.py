@@ -18,13 +18,13 @@ import simplejpeg
 from numpy.typing import DTypeLike, NDArray
 from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
-from prep.executors import map_parts
 from prep.format.files import fingerprint, replacing
 from prep.progress import progress
 from prep.stages.dedupe.classic import classic_hash
 from prep.stages.dedupe.corpus import Corpus, Images, Part, reading
 from prep.stages.dedupe.graph import Numbers, run_starts
 from prep.stages.dedupe.signature import SIGNATURE, signature
+from prep.stages.dedupe.workers import Workers
 from prep.workspace import Workspace
 
 VERSION = "1"
@@ -100,14 +100,14 @@ def read_signature(folder: Path, part: Part, slot: int) -> np.void:
     return record
 
 
-def signatures(cache: Path, corpus: Corpus, classic: str | None, workers: int) -> Signatures:
+def signatures(cache: Path, corpus: Corpus, classic: str | None, workers: Workers) -> Signatures:
     """Compute the signatures that the cache lacks: the default kind, or the `classic` hash named."""
     folder = cache / (classic or "signatures")
     groups = _by_part(corpus.images["part"])
     tasks = ((corpus.parts[part], corpus.images[members]) for part, members in groups)
     slots = np.empty(len(corpus.images), np.int64)
     with progress("hash", len(slots)) as done:
-        for number, found in map_parts(partial(_sign_part, folder, classic), tasks, workers):
+        for number, found in workers.map(partial(_sign_part, folder, classic), tasks):
             slots[groups[number][1]] = found
             done(len(found))
     _keep_only(folder, {part.name for part in corpus.parts})

@@ -17,11 +17,11 @@ from prep.errors import PrepError
 from prep.progress import progress
 from prep.stages.dedupe.graph import NO_PAIRS, Pairs, distinct, paired
 from prep.stages.dedupe.pixels import decode_colour
-from prep.stages.dedupe.search import MOST_THREADS, collisions
+from prep.stages.dedupe.search import collisions
 
 Hashes = NDArray[np.uint64]
 
-MOST_PAIRS = 20_000_000
+MOST_PAIRS = 10_000_000
 
 _FUNCTIONS = {"phash": "phash", "dhash": "dhash", "whash": "whash", "ahash": "average_hash"}
 
@@ -53,11 +53,11 @@ def pairs_within(hashes: Hashes, distance: int, threads: int) -> Pairs:
 
     pairs, pending = NO_PAIRS, list[Pairs]()
     with (
-        ThreadPoolExecutor(min(threads, MOST_THREADS)) as pool,
+        ThreadPoolExecutor(threads) as pool,
         progress("search", len(masks), "probes") as done,
     ):
-        for start in range(0, len(masks), MOST_THREADS):
-            batch = masks[start : start + MOST_THREADS]
+        for start in range(0, len(masks), threads):
+            batch = masks[start : start + threads]
             pending += pool.map(probe, batch)
             if sum(map(len, pending)) > len(pairs):
                 pairs, pending = distinct(pairs, *pending), []

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from prep.executors import map_parts
 from prep.progress import progress
 from prep.stages.dedupe.align import TIE_SCORE, align
 from prep.stages.dedupe.cache import Signatures, load, read_signature, save
@@ -17,6 +16,7 @@ from prep.stages.dedupe.corpus import Images, Part, reading
 from prep.stages.dedupe.graph import Numbers, Pairs
 from prep.stages.dedupe.pixels import Pixels, decode_colour
 from prep.stages.dedupe.proof import is_copy, is_variant
+from prep.stages.dedupe.workers import Workers
 
 Question = Literal["score", "copy", "variant"]
 """How well do the thumbnails agree? Is it a proven copy? Is it a proven variant? Yes is 1 and no is 0."""
@@ -32,7 +32,7 @@ _BATCH = 256
 class Judge:
     cache: Path
     signatures: Signatures
-    workers: int
+    workers: Workers
 
     def ask(self, question: Question, pairs: Pairs) -> NDArray[np.float32]:
         """The answer for each pair, which is the same in either order."""
@@ -49,7 +49,7 @@ class Judge:
             fresh["pair"] = keys[new]
             work = partial(_answer_batch, question, self.signatures.folder)
             with progress("compare", len(new), "pairs") as done:
-                for number, values in map_parts(work, self._batches(pairs[new]), self.workers):
+                for number, values in self.workers.map(work, self._batches(pairs[new])):
                     fresh["value"][number * _BATCH : (number + 1) * _BATCH] = values
                     done(len(values))
             known = np.concatenate([known, fresh])

@@ -19,9 +19,10 @@ from prep.stages.dedupe.cache import Signatures, remembered, signatures
 from prep.stages.dedupe.classic import pairs_within
 from prep.stages.dedupe.confirm import Judge
 from prep.stages.dedupe.corpus import Corpus
-from prep.stages.dedupe.graph import NO_PAIRS, Mask, Pairs, components, distinct, group_sizes
+from prep.stages.dedupe.graph import NO_PAIRS, Mask, Pairs, components, distinct, group_sizes, leaders
 from prep.stages.dedupe.search import nearest
 from prep.stages.dedupe.signature import distances
+from prep.stages.dedupe.workers import Workers
 
 Proof = Callable[[Pairs], Mask]
 
@@ -40,7 +41,7 @@ class Matches:
     """How alike each pair is, from 0 to 1."""
 
 
-def match_pixels(cache: Path, corpus: Corpus, workers: int) -> Matches:
+def match_pixels(cache: Path, corpus: Corpus, workers: Workers) -> Matches:
     signed = signatures(cache, corpus, None, workers)
     judge = Judge(cache, signed, workers)
     ties = remembered(cache / "ties", corpus, partial(_find_ties, signed, judge))
@@ -52,7 +53,7 @@ def match_pixels(cache: Path, corpus: Corpus, workers: int) -> Matches:
     def find_suspects() -> Pairs:
         # Copies have a search of their own, so that finding them rests on no trimming or alignment.
         alone = np.arange(len(outlines))
-        found = nearest(outlines, alone, limit=_COPY_BITS, probes=16, threads=workers)
+        found = nearest(outlines, alone, limit=_COPY_BITS, probes=16, threads=workers.threads)
         return distinct(found.pairs, ties[alike(ties)])
 
     def is_copy(pairs: Pairs) -> Mask:
@@ -69,11 +70,13 @@ def match_pixels(cache: Path, corpus: Corpus, workers: int) -> Matches:
     return Matches(ties, suspects, is_copy, is_variant, partial(judge.ask, "score"))
 
 
-def match_hashes(cache: Path, corpus: Corpus, name: str, distance: int, workers: int) -> Matches:
+def match_hashes(cache: Path, corpus: Corpus, name: str, distance: int, workers: Workers) -> Matches:
     """Match as a classic pipeline does, by the hash alone. Only a copy still needs the pixels."""
     signed = signatures(cache, corpus, name, workers)
     judge, hashes = Judge(cache, signed, workers), signed.column("hash")
-    ties = remembered(cache / f"{name}-{distance}", corpus, partial(pairs_within, hashes, distance, workers))
+    ties = remembered(
+        cache / f"{name}-{distance}", corpus, partial(pairs_within, hashes, distance, workers.threads)
+    )
 
     def apart(pairs: Pairs) -> NDArray[np.uint16]:
         return distances(hashes[pairs[:, :1]], hashes[pairs[:, 1:]])
@@ -83,7 +86,13 @@ def match_hashes(cache: Path, corpus: Corpus, name: str, distance: int, workers:
         proven[proven] = judge.ask("copy", pairs[proven]) > 0
         return proven
 
-    return Matches(ties, ties, is_copy, lambda pairs: apart(pairs) <= distance, lambda p: 1 - apart(p) / 64)
+    # Look-alikes can match in their millions, and a proof is dear: each image offers only its closest match.
+    ends = ties.T.ravel()
+    closest = leaders(ends, np.tile(apart(ties), 2))
+    suspects = distinct(np.tile(ties, (2, 1))[np.unique(closest)])
+    return Matches(
+        ties, suspects, is_copy, lambda pairs: apart(pairs) <= distance, lambda pairs: 1 - apart(pairs) / 64
+    )
 
 
 def _find_ties(signed: Signatures, judge: Judge) -> Pairs:
@@ -104,7 +113,7 @@ def _find_ties(signed: Signatures, judge: Judge) -> Pairs:
                 clusters[chosen],
                 limit=_limit(field, count),
                 probes=probes,
-                threads=judge.workers,
+                threads=judge.workers.threads,
                 skip=among,
             )
             proposed = chosen[found.pairs]

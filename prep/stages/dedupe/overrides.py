@@ -62,10 +62,12 @@ def read_overrides(
 
     rows = paired(first, second)[apart & (first >= 0) & (second >= 0)]
     rows = rows[(image_of[rows] >= 0).all(axis=1)]
-    for twins in rows[image_of[rows[:, 0]] == image_of[rows[:, 1]]]:
+    twins = rows[image_of[rows[:, 0]] == image_of[rows[:, 1]]]
+    if len(twins):
+        one, another = paths.take(twins[0]).to_pylist()
         raise PrepError(
-            f"{file or 'The last --overrides'} says that {' and '.join(paths.take(twins).to_pylist())} do not "
-            "match, but their bytes are equal; give --overrides with `keep` for both instead."
+            f"{file or 'The last --overrides'} says that {one} and {another} do not match, but their bytes "
+            "are equal; give --overrides with `keep` for both instead."
         )
     every_row = np.arange(len(paths))
     return Overrides(

@@ -21,7 +21,6 @@ from prep.stages.dedupe.graph import NO_PAIRS, Mask, Numbers, Pairs, distinct, p
 from prep.stages.dedupe.signature import Codes, distances
 
 MATCHES_EACH = 2
-MOST_THREADS = 4  # each holds a sorted copy of one word of every code
 
 _NEIGHBOURS = 4
 _BLOCK = 1 << 16
@@ -68,7 +67,7 @@ def nearest(
 
     best = np.empty((3, 0), np.int64)
     full = np.zeros(len(worst), bool)
-    with ThreadPoolExecutor(min(threads, MOST_THREADS)) as pool, progress("search", probes, "probes") as done:
+    with ThreadPoolExecutor(threads) as pool, progress("search", probes, "probes") as done:
         for matches in pool.map(probe, _masks(count * each, probes)):
             best = _closest(np.concatenate([best, matches], axis=1), groups)
             owners = groups[best[0]]

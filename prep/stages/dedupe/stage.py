@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from prep.executors import usable_cpus
 from prep.options.base import takes
 from prep.options.dedupe import DedupeOptions
 from prep.stages.dedupe.against import references
@@ -20,6 +19,7 @@ from prep.stages.dedupe.resolve import image_ranks, resolve
 from prep.stages.dedupe.samples import COLUMNS, read_samples
 from prep.stages.dedupe.summary import DedupeSummary, summarise
 from prep.stages.dedupe.tables import pairs_table, rows_table
+from prep.stages.dedupe.workers import Workers
 from prep.wording import counted
 from prep.workspace import Workspace
 
@@ -29,13 +29,13 @@ log = logging.getLogger(__name__)
 @takes(DedupeOptions)
 def dedupe(options: DedupeOptions) -> DedupeSummary:
     """Find the copies and variants in the workspace `work`, as `prep dedupe` does."""
-    workspace, workers = Workspace.open(options.work), options.workers or usable_cpus()
+    workspace, workers = Workspace.open(options.work), Workers(options.workers, options.executor)
     with workspace.locked(), references(workspace, options.against, workers) as others:
         return _dedupe(workspace, others, options, workers)
 
 
 def _dedupe(
-    workspace: Workspace, others: Sequence[Workspace], options: DedupeOptions, workers: int
+    workspace: Workspace, others: Sequence[Workspace], options: DedupeOptions, workers: Workers
 ) -> DedupeSummary:
     corpus = read_corpus([workspace, *others])
     image_of, own = corpus.image_of[0], int(corpus.image_of[0].max()) + 1

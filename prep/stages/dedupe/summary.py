@@ -41,24 +41,24 @@ class DedupeSummary:
     largest_cluster: int
 
     def lines(self) -> Iterator[str]:
-        yield f"Dedupe kept {self.kept:,} of {counted(self.images, 'image')}."
-        dropped = [
-            counted(count, one, many)
-            for count, one, many in (
+        counts = {
+            "duplicate": self.exact + self.copies + self.variants,
+            "leak": self.withheld,
+            "filtered": self.filtered,
+        }
+        others = "".join(f", {count:,} {status}" for status, count in counts.items() if count)
+        yield f"dedupe: {counted(self.images, 'image')}: {self.kept:,} kept{others}"
+        if counts["duplicate"]:
+            kinds = (
                 (self.exact, "identical file", None),
                 (self.copies, "copy", "copies"),
                 (self.variants, "variant", None),
-                (self.withheld, "match of --against", "matches of --against"),
-                (self.filtered, "image by override or conflict", "images by override or conflict"),
             )
-            if count
-        ]
-        if dropped:
-            yield f"  Left out {', '.join(dropped)}."
+            yield "  dropped " + ", ".join(counted(*kind) for kind in kinds if kind[0])
         if self.tied:
-            yield f"  {self.tied:,} of those kept are tied to a match, and will share its split."
+            yield f"  {self.tied:,} of those kept are tied to a match, and will share its split"
         if self.conflicts:
-            yield f"  {self.conflicts:,} are copies whose annotations conflict."
+            yield f"  {self.conflicts:,} are copies whose annotations conflict"
 
 
 def summarise(samples: Samples, clusters: Clusters, verdicts: Verdicts) -> DedupeSummary:
