@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -15,17 +16,21 @@ from loaders.seeding import draw_seed
 from loaders.stored import StoredSplit
 from loaders.stream import ShardStream, is_shard_pattern
 from loaders.transforms import is_built_in
-from prep.format import UNLABELLED
+from prep.format import UNLABELLED, ShardError
+
+_SPLIT_FOLDERS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
 class ShardDataset(Dataset[tuple[Any, ...]]):
     """A map-style dataset. Every read is checked against its checksum, or raises `ShardError`.
 
+    ImageFolder's spellings work too: `ShardDataset("data/val", transform)`, and `root=` for the path.
     Given a pattern of tar files in place of a folder, it returns a `ShardStream` of them.
 
     Args:
         path: The OUT folder of `prep shard` or `prep run`.
-        split: With `fold`, "val" is that fold of the train shards and "train" is the rest.
+        split: "train" unless the path ends in another. With `fold`, "val" is that fold of the train
+            shards and "train" is the rest.
         transform: Takes a PIL image; with the `mask` field, takes and returns an image and a mask.
         fields: What a sample's tuple holds: any of image, label, index, path, text, mask and meta.
         preload: Decode everything now and keep the pixels in memory, once for all workers.
@@ -38,17 +43,24 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
-        split: str = "train",
+        path: str | os.PathLike[str] | None = None,
+        split: str | Transform | None = None,
         transform: Transform | None = None,
         target_transform: Transform | None = None,
         *,
         fields: Sequence[str] = ("image", "label"),
         fold: int | None = None,
         preload: bool = False,
+        root: str | os.PathLike[str] | None = None,
     ) -> None:
-        if not isinstance(split, str):
-            raise TypeError("The second argument is the split: pass the transform as transform=...")
+        location = root if path is None else path
+        if location is None or (path is not None and root is not None):
+            raise TypeError("ShardDataset needs one path: the output folder of `prep run`.")
+        if callable(split):
+            if target_transform is not None and transform is not None:
+                raise TypeError("ShardDataset got three transforms: the second argument is the split.")
+            split, transform, target_transform = None, split, transform or target_transform
+        path, split = _locate(location, split)
         self.split, self.fold, self.fields = split, fold, checked_fields(fields)
         self.transform, self.target_transform = transform, target_transform
         self._stored = StoredSplit(path, split, fold)
@@ -102,6 +114,19 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "targets"}
+
+
+def _locate(path: str | os.PathLike[str], split: str | None) -> tuple[Path, str]:
+    """The dataset's folder and the split, which may be given as if it were a folder inside."""
+    if "://" in os.fspath(path):
+        raise ShardError(f"{path} is a URL: copy the dataset to a folder, or mount it.")
+    folder = Path(path).expanduser()
+    named = _SPLIT_FOLDERS.get(folder.name)
+    if named is None or folder.exists():
+        return folder, "train" if split is None else split
+    if split not in (None, named):
+        raise ValueError(f"{folder} names the split {named!r}, and the split argument {split!r}: give one.")
+    return folder.parent, named
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class ShardLoader:
             raise TypeError(f"{type(dataset).__name__} has no index to order it by: use a DataLoader.")
         if generator is not None and seed:
             raise ValueError("seed and generator both give the seed: pass one of them.")
-        self.dataset, self.collate_fn = dataset, collate_fn
+        self._dataset, self.collate_fn = dataset, collate_fn
         self._seed = _whole("seed", seed if generator is None else generator.initial_seed(), 0)
         self._batching = Batching(
             _whole("batch_size", batch_size, 1),
@@ -137,13 +137,33 @@ class ShardLoader:
         if isinstance(self._source, View):
             warn_of_data(self._source, assembler.pipeline if assembler else None)
 
-    batch_size = property(lambda self: self._batching.batch_size)
-    drop_last = property(lambda self: self._batching.drop_last)
-    num_workers = property(lambda self: self._options.num_workers)
-    pin_memory = property(lambda self: self._options.pin_memory)
-    seed = property(lambda self: self._seed)
-    rank = property(lambda self: self._ranks().rank)
-    world_size = property(lambda self: self._ranks().world_size)
+    @property
+    def dataset(self) -> Any:
+        return self._dataset
+
+    @property
+    def batch_size(self) -> int:
+        return self._batching.batch_size
+
+    @property
+    def drop_last(self) -> bool:
+        return self._batching.drop_last
+
+    @property
+    def num_workers(self) -> int:
+        return self._options.num_workers
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def rank(self) -> int:
+        return self._ranks().rank
+
+    @property
+    def world_size(self) -> int:
+        return self._ranks().world_size
 
     @property
     def epoch(self) -> int:

@@ -30,7 +30,16 @@ class SharedBytes:
         else:
             with tempfile.TemporaryFile() as file:
                 descriptor = os.dup(file.fileno())
-        os.ftruncate(descriptor, max(size, 1))
+        try:
+            os.ftruncate(descriptor, max(size, 1))
+            if hasattr(os, "posix_fallocate"):  # a lack of room is then an error here, not a bus error later
+                os.posix_fallocate(descriptor, 0, max(size, 1))
+        except OSError as error:
+            os.close(descriptor)
+            raise MemoryError(
+                f"Cannot set aside {size / 1e6:,.0f} MB of shared memory ({error.strerror}): lower "
+                "num_workers, prefetch_factor or batch_size, or leave preload off."
+            ) from error
         return cls(descriptor)
 
     def array(self) -> NDArray[np.uint8]:

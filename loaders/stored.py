@@ -3,7 +3,6 @@
 import io
 import json
 import operator
-import os
 from dataclasses import dataclass
 from multiprocessing.context import get_spawning_popen
 from pathlib import Path
@@ -24,9 +23,9 @@ from prep.format import UNLABELLED, ShardError, SplitReader, read_manifest
 class StoredSplit:
     """A split, or one side of a fold. Read-only once loaded, so copies of a dataset share it."""
 
-    def __init__(self, path: str | os.PathLike[str], split: str, fold: int | None) -> None:
+    def __init__(self, root: Path, split: str, fold: int | None) -> None:
         self.split, self.fold = split, fold
-        self.reader, self._rows = _open(path, split, fold)
+        self.reader, self._rows = _open(root, split, fold)
         self._preloaded: Preloaded | None = None
 
     def __len__(self) -> int:
@@ -86,13 +85,8 @@ class StoredSplit:
         return vars(self) if get_spawning_popen() else {**vars(self), "_preloaded": None}
 
 
-def _open(path: str | os.PathLike[str], split: str, fold: int | None) -> tuple[SplitReader, Integers | None]:
+def _open(root: Path, split: str, fold: int | None) -> tuple[SplitReader, Integers | None]:
     """The reader of a split, and its rows that belong to the dataset unless all do."""
-    if "://" in os.fspath(path):
-        raise ShardError(f"{path} is a URL: copy the dataset to a folder, or mount it.")
-    root = Path(path).expanduser()
-    if root.name in ("train", "val", "test") and not root.exists() and root.parent.is_dir():
-        raise ShardError(f"{root} does not exist: use ShardDataset({str(root.parent)!r}, {root.name!r}).")
     manifest = read_manifest(root)
     if fold is None:
         if split == "val" and manifest.folds and split not in manifest.splits:

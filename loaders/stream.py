@@ -67,6 +67,8 @@ class ShardStream(IterableDataset[tuple[Any, ...]]):
     ) -> None:
         from webdataset.shardlists import expand_urls  # slow to import, and needed nowhere else
 
+        if not isinstance(split, str):
+            raise TypeError("The second argument is the split: pass the transform as transform=...")
         patterns = [path] if isinstance(path, str | os.PathLike) else path
         self.urls: list[str] = [url for pattern in patterns for url in expand_urls(os.fspath(pattern))]
         if not self.urls or buffer_size < 1:

@@ -3,7 +3,7 @@
     torchrun --nproc-per-node 4 recipes/train_ddp.py data/ --checkpoint run.pt
 
 Run the same command again to go on. `--batch-size` is the total over all ranks, so a resumed run sees
-the same batches whatever their number.
+the same batches on any number of ranks that divides it.
 """
 
 import argparse

@@ -5,6 +5,7 @@ import dataclasses
 import os
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, Subset
 from torchvision import transforms
 
-from loaders import EvalTransform, ShardDataset, ShardError, TrainTransform, preload
+from loaders import EvalTransform, ShardDataset, ShardError, preload
 from prep.format import SplitReader
 from tests.helpers import digests
 from tests.loaders.support import INDEXED, class_of, indices, loader, sample, seen, write
@@ -29,6 +30,17 @@ def test_it_stands_in_for_image_folder(root):
         image, label = dataset[index]
         assert (type(image), image.mode, image.size, label) == (Image.Image, "RGB", (64, 48), 12)
     assert len(list(dataset)) == 61
+
+
+def test_image_folders_spellings_name_the_same_dataset(root):
+    for dataset in (
+        ShardDataset(root, "val", repr, str),
+        ShardDataset(root / "val", repr, str),
+        ShardDataset(f"{root}/valid/", repr, target_transform=str),
+        ShardDataset(root=root / "val", transform=repr, target_transform=str),
+    ):
+        assert (dataset.split, len(dataset), dataset.root) == ("val", 11, str(root))
+        assert (dataset.transform, dataset.target_transform) == (repr, str)
 
 
 def test_a_stock_loader_and_a_compose_behave_as_with_image_folder(root):
@@ -81,10 +93,11 @@ def test_folds_divide_train_between_train_and_val(tmp_path):
 
 def test_wrong_arguments_name_the_remedy(root):
     for arguments, options, error, message in [
-        ((root / "train",), {}, ShardError, r"use ShardDataset\(.*, 'train'\)"),
+        ((root / "val", "train"), {}, ValueError, "give one"),
+        ((root / "test",), {}, ShardError, "train, val"),
         ((root, "valid"), {}, ShardError, "train, val"),
         (("s3://bucket/data",), {}, ShardError, "URL"),
-        ((root, TrainTransform()), {}, TypeError, "transform="),
+        ((root,), {"root": root}, TypeError, "one path"),
         ((root,), {"fields": ("picture",)}, ValueError, "image, label"),
         ((root,), {"fields": "image"}, ValueError, "tuple"),
         ((root,), {"fields": ("image", "mask")}, ValueError, "without any mask"),
@@ -136,7 +149,7 @@ def test_a_flipped_bit_below_the_crop_is_still_an_error_naming_shard_and_key(
 ):
     damaged = shutil.copytree(roots[container], tmp_path / "damaged")
     reader = SplitReader(damaged, "train")
-    shard, record = reader.shard_path(20), reader.index[20]
+    shard, record = Path(reader.shard_path(20)), reader.index[20]
     content = bytearray(shard.read_bytes())
     content[int(record["image_offset"]) + int(record["image_length"]) - 5] ^= 1
     shard.write_bytes(content)

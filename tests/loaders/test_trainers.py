@@ -61,9 +61,12 @@ def two_epochs(root):
 
 
 def test_two_ranks_train_stop_and_resume_on_three(root, tmp_path, two_epochs):
-    arguments = (root, "--checkpoint", tmp_path / "run.pt", "--batch-size", 12, "--epochs", 2)
-    _, before = run_recipe("train_ddp.py", 2, tmp_path / "two", *arguments, "--max-steps", 4)
-    printed, after = run_recipe("train_ddp.py", 3, tmp_path / "three", *arguments)
+    arguments = (root, "--checkpoint", tmp_path / "run.pt", "--epochs", 2)
+    _, before = run_recipe(
+        "train_ddp.py", 2, tmp_path / "two", *arguments, "--batch-size", 12, "--max-steps", 4
+    )
+    # One sample a rank, so that each epoch ends with zero rows on two of them.
+    printed, after = run_recipe("train_ddp.py", 3, tmp_path / "three", *arguments, "--batch-size", 3)
     assert len(before) == 48
     assert before + after == two_epochs
     assert printed.count("of 11 right") == 2

@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import pickle
+import resource
 import subprocess
 import sys
 from multiprocessing.reduction import ForkingPickler
@@ -133,6 +134,15 @@ def test_batches_take_no_room_in_dev_shm(root, transform):
         maps = Path("/proc/self/maps").read_text()
         assert "/dev/shm/torch" not in maps
         assert len(images) == len(labels)
+
+
+@linux_only
+def test_a_lack_of_shared_memory_is_an_error_that_names_the_remedy(large):
+    def allow_only_small_files(_):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    with pytest.raises(MemoryError, match="lower num_workers"):
+        list(loader(large, num_workers=1, worker_init_fn=allow_only_small_files))
 
 
 def test_any_batch_arrives_as_it_was_sent():

@@ -1,6 +1,7 @@
-"""A script of the classic ImageNet shape, in which only the two class names and the paths have changed."""
+"""A script of the classic ImageNet shape, in which only the two class names have changed."""
 
 import json
+import os
 import sys
 
 import torch
@@ -14,9 +15,9 @@ dist.init_process_group("gloo")
 data, world_size = sys.argv[1], dist.get_world_size()
 to_input = [transforms.ToTensor(), transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])]
 train_steps = [transforms.RandomResizedCrop(8), transforms.RandomHorizontalFlip(), *to_input]
-train_set = ShardDataset(data, "train", transforms.Compose(train_steps))
+train_set = ShardDataset(os.path.join(data, "train"), transforms.Compose(train_steps))
 val_set = ShardDataset(
-    data, "val", transforms.Compose([transforms.Resize(9), transforms.CenterCrop(8), *to_input])
+    os.path.join(data, "val"), transforms.Compose([transforms.Resize(9), transforms.CenterCrop(8), *to_input])
 )
 train_sampler = DistributedSampler(train_set)
 val_sampler = DistributedSampler(val_set, shuffle=False, drop_last=True)
