@@ -160,3 +160,9 @@ def test_the_splitter_refuses_too_few_groups(groups, message):
 def test_the_stage_does_not_import_scikit_learn():
     code = "import sys, prep.stages.split; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_tens_of_thousands_of_tiny_classes_are_each_in_every_split():
+    labels = np.arange(120_000) // 4
+    classes = csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
+    assert len(np.unique(labels * 3 + deal(np.arange(len(labels)), classes))) == 30_000 * 3

@@ -77,4 +77,18 @@ def _first_cut(problem: Problem, rng: np.random.Generator) -> Ints:
     parts = np.zeros(len(strata), np.int32)
     for cut in needs[:-1] / needs[-1]:
         parts += angles >= cut[strata]
+    _fill_gaps(problem, strata, parts)
     return parts[np.argsort(order)]
+
+
+def _fill_gaps(problem: Problem, strata: Ints, parts: Ints) -> None:
+    """Hand a spare group to each part that the cut left without a class, sparing the search a step each."""
+    count, columns = problem.fixed_holders.shape
+    for part in range(count):
+        lacking = problem.everywhere & (problem.fixed_holders[part] == 0)
+        lacking[strata[parts == part]] = False
+        spare = np.flatnonzero(lacking[strata])
+        spare = np.delete(
+            spare, np.unique(parts[spare] * np.int64(columns) + strata[spare], return_index=True)[1]
+        )
+        parts[spare[np.unique(strata[spare], return_index=True)[1]]] = part

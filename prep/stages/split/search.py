@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from prep.stages.split.arrays import Floats, Ints, sum_rows
+from prep.stages.split.arrays import Floats, Ints, Mask, sum_rows
 
 SIZE_TOLERANCE = 0.0008
 # A class in fewer groups than this cannot be divided finely, and must not distort the others by trying.
@@ -44,6 +44,7 @@ class Problem:
     weights: Floats  # per column
     fixed_surplus: Floats  # parts x columns: samples placed earlier, less the part's target
     fixed_holders: Floats  # parts x columns: groups placed earlier
+    everywhere: Mask  # per column: whether it has a group for each part
     absence: Floats  # parts x columns: the price of having none
     total: float
 
@@ -54,7 +55,8 @@ class Problem:
         totals, spread = counts.sum(axis=0), present.sum(axis=0)
         weights = np.minimum(spread / WELL_SPREAD, 1) / np.maximum(totals, 1) ** 2
         heaviest = _SIZE_WEIGHTS[-1] * counts.shape[1]
-        absence = np.where(spread >= len(shares), heaviest, _SCARCE_CLASS)
+        everywhere = spread >= len(shares)
+        absence = np.where(everywhere, heaviest, _SCARCE_CLASS)
         absence[-1] = heaviest * 100 / shares.min()
         free = counts[placed < 0]
         return cls(
@@ -66,6 +68,7 @@ class Problem:
             weights=weights,
             fixed_surplus=sum_rows(counts, placed, len(shares)).toarray() - np.outer(shares, totals),
             fixed_holders=sum_rows(present, placed, len(shares)).toarray(),
+            everywhere=everywhere,
             absence=np.outer(1 + shares, absence),  # the largest part is the worst one to be missing from
             total=float(totals[-1]),
         )

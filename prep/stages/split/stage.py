@@ -1,5 +1,6 @@
 """Split the images of a workspace, honouring what its earlier runs decided."""
 
+import binascii
 import logging
 import shlex
 from dataclasses import replace
@@ -19,7 +20,7 @@ from prep.stages.split.summary import SplitSummary, refuse_heavy_mending, summar
 from prep.wording import counted
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.history import forget_class_ids
-from prep.workspace.schema import LEAK, SPLIT
+from prep.workspace.schema import LEAK, SPLIT, STORED
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
             )
         ledger = _ledger(workspace, options)
         settings = ledger.settings
-        rows = joined_rows(workspace, "dedupe")
+        rows = joined_rows(workspace, "dedupe").drop_columns([n for n in STORED.names if n != "digest"])
         samples = read_samples(rows, settings, ignore_given=settings.ignore_given)
         workspace.begin("split")
 
@@ -145,10 +146,11 @@ def _verdicts(
             if (rival := rivals[row]) >= 0:
                 where = f"{rows['path'][rival]} in {places[placement.places[rival]]}"
                 reasons[row] += f": {relations[kinds[row]]} {where}"
+    hexadecimal = np.frombuffer(binascii.hexlify(names.astype(">i8").tobytes()), "S16")
     columns = {
         "status": pa.array([None, LEAK]).take((samples.kept & ~stays).astype(np.int8)),
         "reason": pa.array(reasons, pa.string()),
-        "group": pa.array([f"{name:016x}" for name in names.tolist()], pa.string(), ~samples.active),
+        "group": pa.array(hexadecimal, pa.binary(16), ~samples.active).cast(pa.string()),
         **place_columns(np.where(stays, placement.places, -1), settings),
     }
     return pa.table(columns, SPLIT)

@@ -169,7 +169,7 @@ class _Tally:
             cause = f"one group holds {group_sizes.max() / total:.0%} of the samples"
         elif everywhere * np.median(group_sizes) > shares[dealt].min() * total >= np.median(group_sizes):
             cause = f"each of the {noun} got a group of each of {everywhere:,} classes"
-        elif (bound & rows).any() and (empty or misses.max() > group_sizes.max()):
+        elif (bound & rows).any() and (empty or misses.max() > 2 * group_sizes.max()):
             cause = "samples placed earlier do not move without --resplit"
         else:
             cause = (
