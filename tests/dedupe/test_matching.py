@@ -169,3 +169,16 @@ def test_a_slow_pan_is_one_cluster_but_its_ends_both_stay(tmp_path):
     for path, keeper in keepers(found).items():
         assert found[keeper]["status"] == "kept"
         assert abs(int(path[:3]) - int(keeper[:3])) < 320
+
+
+def test_handwriting_has_too_little_detail_to_tie_by_chance(tmp_path):
+    rng = np.random.default_rng(0)
+    three = np.array([(35, 30), (60, 20), (75, 35), (52, 54), (78, 70), (62, 92), (33, 84)])
+    files = {}
+    for number in range(60):
+        sheet = Image.new("L", (112, 112))
+        stroke = (three + rng.normal(0, 5, three.shape)).ravel().tolist()
+        ImageDraw.Draw(sheet).line(stroke, 255, 11, "curve")
+        files[f"{number}.png"] = sheet.reduce(4)
+    found = deduped(resized(tmp_path, files))
+    assert sum(row["cluster"] is not None for row in found.values()) <= 4

@@ -4,9 +4,11 @@ The best matching pair of regions gives a first alignment, which an affine fit r
 correlation of fine detail over the overlap, with contrast levelled so that every textured place has an equal
 say and one strong outline cannot carry the vote. It is taken in two bands and the lower one counts: a
 difference of Gaussians, and the mixed derivative, which is blind to the rows and columns that pages of one
-layout share.
+layout share. Pictures with few details, such as handwritten digits, agree by chance more easily, so their
+correlation is marked down as its standard error grows.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -27,7 +29,8 @@ _WORST_START = 90  # bits
 _LEAST_FIT = 0.45
 _LEAST_SIDE = 20
 _LEAST_SHARED = 0.4  # of the picture that shows less
-_DOUBT = 60.0  # pixels of imagined disagreement, so that a few textured ones prove nothing
+_DOUBT = 10.0  # pixels of imagined disagreement, which keep a correlation below 1
+_ENOUGH_DETAILS = 850
 _TO_PIXELS = np.array([[SIDE / 2, 0, SIDE / 2 - 0.5], [0, SIDE / 2, SIDE / 2 - 0.5], [0, 0, 1]])
 _TO_FRAME = np.linalg.inv(_TO_PIXELS)
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 3e-3)
@@ -95,11 +98,14 @@ def overlap(wide: Pixels, close: Pixels, warp: Affine) -> Overlap | None:
 def _agreement(a: Pixels, b: Pixels, mask: Pixels) -> float:
     """The score of two grey pictures that are already lined up."""
     inner = cv2.erode(mask, np.ones((7, 7), np.uint8), borderValue=0) > 0
-    scores = []
+    correlation = 1.0
     for band_a, band_b in zip(_bands(a), _bands(b), strict=True):
-        x, y = _levelled(band_a)[inner], _levelled(band_b)[inner]
-        scores.append(float(x @ y) / (float(np.sqrt((x @ x) * (y @ y))) + _DOUBT))
-    return min(scores)
+        x, y = _levelled(band_a) * inner, _levelled(band_b) * inner
+        energy = cv2.norm(x) * cv2.norm(y) + _DOUBT
+        correlation = min(correlation, float(np.vdot(x, y)) / energy)
+    # How quickly the last band varies, across and down, counts the independent details in it.
+    details = cv2.norm(np.diff(x + y, axis=0)) * cv2.norm(np.diff(x + y, axis=1)) / 4
+    return math.tanh(math.atanh(correlation) * min(1, math.sqrt(details / _ENOUGH_DETAILS)))
 
 
 def _starts(a: np.void, b: np.void) -> list[Affine]:
