@@ -1,9 +1,6 @@
 """Plain single-file LMDB shards, with the members of a tar under the same names."""
 
-import errno
 import mmap
-import os
-import shutil
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -37,9 +34,9 @@ def write_lmdb(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Of
             offsets = iter(_locate(environment, path, names))
             return [{member: next(offsets) for member in of_sample} for of_sample in members]
     except lmdb.Error as error:
-        # LMDB reports a write that a full disk cut short as an I/O error.
-        if isinstance(error, lmdb.DiskError) or shutil.disk_usage(path.parent).free < 1 << 20:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
+        # LMDB reports a write that a full disk cut short as an I/O error. One more write gets the truth.
+        with path.open("ab") as file:
+            file.write(bytes(1 << 20))
         raise PrepError(
             f"LMDB cannot write in {path.parent} ({error}); write to a local disk and copy the result."
         ) from error
@@ -72,17 +69,16 @@ def _locate(environment: "lmdb.Environment", path: Path, names: list[bytes]) -> 
     ):
         values = [transaction.get(name) for name in names]
         addresses = [np.frombuffer(value, np.uint8).__array_interface__["data"][0] for value in values]
+        # An empty value has no address, and any offset but 0 serves for it.
+        distances = [
+            at - addresses[0] if len(value) else 0 for at, value in zip(addresses, values, strict=True)
+        ]
         for anchor in _occurrences(content, bytes(values[0])):
-            # An empty value has no address, and any offset but 0 serves.
-            offsets = [
-                address - addresses[0] + anchor if len(value) else anchor
-                for address, value in zip(addresses, values, strict=True)
-            ]
             if all(
-                content[offset : offset + len(value)] == bytes(value)
-                for offset, value in zip(offsets, values, strict=True)
+                content[anchor + distance : anchor + distance + len(value)] == bytes(value)
+                for distance, value in zip(distances, values, strict=True)
             ):
-                return offsets
+                return [anchor + distance for distance in distances]
     raise PrepError(f"The values in {path} are not where LMDB {lmdb.__version__} says; use --format wds.")
 
 

@@ -55,19 +55,39 @@ class SplitReader:
         """The bytes of a sample's `image`, `meta`, `text` or `mask`, or `ShardError`."""
         if not self.has(sample, member):
             raise ShardError(f"Sample {self.key(sample)} of {self.shard_path(sample)} has no {member}.")
-        offsets, lengths, checksums = self._members[member]
         try:
-            data = self._read_range(self._shards.item(sample), offsets.item(sample), lengths.item(sample))
+            data = self.read_range(*self.place(sample, member))
         except OSError as error:
             raise ShardError(
                 f"Cannot read sample {self.key(sample)} from {self.shard_path(sample)}: {error.strerror}."
             ) from error
-        if xxh3_64_intdigest(data) != checksums.item(sample):
+        if not self.matches(sample, member, data):
             raise ShardError(
                 f"Sample {self.key(sample)} in {self.shard_path(sample)} does not match its checksum: "
                 "the shard is damaged, or was replaced while in use; run `prep verify`."
             )
         return data
+
+    def place(self, sample: int, member: str) -> tuple[int, int, int]:
+        """The number of a member's shard, its offset there and its length."""
+        offsets, lengths, _ = self._members[member]
+        return self._shards.item(sample), offsets.item(sample), lengths.item(sample)
+
+    def matches(self, sample: int, member: str, data: bytes) -> bool:
+        return bool(xxh3_64_intdigest(data) == self._members[member][2].item(sample))
+
+    def read_range(self, shard: int, offset: int, length: int) -> bytes:
+        """Unchecked bytes of the shard with this number, or `OSError`."""
+        if (descriptor := self._files.descriptors.get(shard)) is not None:
+            return os.pread(descriptor, length, offset)
+        name = self.split.shards[shard].name
+        if not isinstance(self.store, LocalStore):
+            return self.store.read_range(name, offset, length)
+        descriptor = os.open(self.store.path(name), os.O_RDONLY)
+        try:
+            return os.pread(descriptor, length, offset)
+        finally:
+            self._files.keep_or_close(shard, descriptor)
 
     def shard_path(self, sample: int) -> str:
         return self.store.path(self.split.shards[int(self._shards[sample])].name)
@@ -84,28 +104,17 @@ class SplitReader:
 
     def _attach(self, *, check: bool) -> None:
         self._files = _OpenFiles()
-        self.index: Records = load_array(self.store, self.split.index, check=check)
+        self.index: Records = self._load(self.split.index, check=check)
         labels = self.split.labels
-        self.label_ids: NDArray[np.int32] | None = (
-            load_array(self.store, labels, check=check) if labels else None
-        )
+        self.label_ids: NDArray[np.int32] | None = self._load(labels, check=check) if labels else None
         self._shards = self.index["shard"]
         self._members = {
             member: [self.index[f"{member}_{field}"] for field in ("offset", "length", "checksum")]
             for member in self.manifest.members
         }
 
-    def _read_range(self, shard: int, offset: int, length: int) -> bytes:
-        if (descriptor := self._files.descriptors.get(shard)) is not None:
-            return os.pread(descriptor, length, offset)
-        name = self.split.shards[shard].name
-        if not isinstance(self.store, LocalStore):
-            return self.store.read_range(name, offset, length)
-        descriptor = os.open(self.store.path(name), os.O_RDONLY)
-        try:
-            return os.pread(descriptor, length, offset)
-        finally:
-            self._files.keep_or_close(shard, descriptor)
+    def _load(self, file: StoredFile, *, check: bool) -> NDArray[Any]:
+        return load_array(self.store, file, check=check)
 
 
 def load_array(store: Store, file: StoredFile, *, check: bool = True) -> NDArray[Any]:

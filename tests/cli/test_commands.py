@@ -96,7 +96,7 @@ def test_flags_override_a_recipe_and_unknown_keys_are_errors(tmp_path):
         ("run src theirs/thesis.tex", 1, "is a file"),
         ("run src src/out", 1, "inside the source"),
         ("run src out --work out/work", 1, "keep them apart"),
-        ("run src out --group-by patient", 1, "patient"),
+        ("run src out --group-by patient", 2, "patient"),
         ("run src out --labels nothing.csv", 1, "nothing.csv"),
         ("resize theirs/thesis.tex work", 1, "neither a zip nor a tar"),
         ("dedupe theirs", 1, "not a workspace"),
