@@ -7,6 +7,7 @@ this one. Any other device, the CPU included, runs the same code without the str
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import torch
@@ -59,6 +60,12 @@ class _CudaLane(_Lane):
             generator.set_state(state)
 
 
+@cache
+def _cuda_lane(index: int) -> _CudaLane:
+    """One for each GPU: torch keeps freed memory by stream, so a stream an epoch would pile it up."""
+    return _CudaLane(torch.device("cuda", index))
+
+
 @dataclass(frozen=True)
 class DeviceStage:
     device: torch.device
@@ -98,7 +105,7 @@ class DeviceStage:
         if self.device.type != "cuda":
             return _Lane(self.device)
         index = torch.cuda.current_device() if self.device.index is None else self.device.index
-        return _CudaLane(torch.device("cuda", index))
+        return _cuda_lane(index)
 
     def _send(self, batch: Batch, device: torch.device) -> Batch:
         # Only CUDA's pinned memory is held until an asynchronous copy is done with it.

@@ -111,3 +111,13 @@ def test_the_gpus_random_state_is_left_alone(train):
     before = torch.cuda.get_rng_state()
     list(loader(train, device="cuda", device_transform=torch.rand_like))
     assert torch.cuda.get_rng_state().equal(before)
+
+
+@needs_gpu
+def test_later_epochs_reserve_no_more_gpu_memory(train):
+    batches, reserved = loader(train, device="cuda"), []
+    for _ in range(6):
+        for _ in batches:
+            torch.cuda.synchronize()
+        reserved.append(torch.cuda.memory_reserved())
+    assert reserved[-1] == reserved[1]
