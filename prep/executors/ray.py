@@ -107,8 +107,9 @@ def _join_cluster() -> None:
         return
     address = _find_cluster()
     on_sigterm = signal.getsignal(signal.SIGTERM)
+    # Stdout is the summary's. Ray reports a dead worker there whatever `log_to_driver` says.
+    ray._private.worker._worker_logs_enabled = False
     try:
-        # Workers' output would otherwise land in the summary on stdout.
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise PrepError(
