@@ -4,7 +4,9 @@ A batch comes about like this:
 
     order, samplers     which sample stands at each position
     schedule            which positions make this rank's next step, and their seeds
+    blocks, readahead   both of those for slow storage, and its bytes ahead of need
     dataset, stream     the stored bytes, checked
+    remote, cache       the same from a URL
     fusion, pipeline    decode and transform
     fetch, transport    build the batch in a worker and hand it over
     device              copy it ahead and normalise it there

@@ -10,13 +10,15 @@ from typing import Any, SupportsIndex
 import numpy as np
 from torch.utils.data import Dataset
 
+from loaders.cache import Cache
 from loaders.pipeline import Transform
 from loaders.samples import Assembler, checked_fields
 from loaders.seeding import draw_seed
 from loaders.stored import StoredSplit
 from loaders.stream import ShardStream, is_shard_pattern
 from loaders.transforms import is_built_in
-from prep.format import UNLABELLED, ShardError
+from prep.format import UNLABELLED, remote
+from prep.format.manifest import MANIFEST
 
 _SPLIT_FOLDERS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
@@ -28,12 +30,14 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
     Given a pattern of tar files in place of a folder, it returns a `ShardStream` of them.
 
     Args:
-        path: The OUT folder of `prep shard` or `prep run`.
+        path: The OUT of `prep shard` or `prep run`: a folder, or a URL such as `s3://bucket/data`.
         split: "train" unless the path ends in another. With `fold`, "val" is that fold of the train
             shards and "train" is the rest.
         transform: Takes a PIL image; with the `mask` field, takes and returns an image and a mask.
         fields: What a sample's tuple holds: any of image, label, index, path, text, mask and meta.
         preload: Decode everything now and keep the pixels in memory, once for all workers.
+        cache_dir: A local folder that keeps what is read, for all ranks and for later runs.
+        cache_size: The most bytes that it may hold.
     """
 
     def __new__(cls, path: Any = None, *args: Any, **options: Any) -> "ShardDataset":
@@ -51,6 +55,8 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
         fields: Sequence[str] = ("image", "label"),
         fold: int | None = None,
         preload: bool = False,
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_size: float = 50e9,
         root: str | os.PathLike[str] | None = None,
     ) -> None:
         location = root if path is None else path
@@ -71,6 +77,8 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
         for member in ("text", "mask"):
             if member in self.fields and member not in manifest.members:
                 raise ValueError(f"{self.root} was prepared without any {member}: leave out that field.")
+        if cache_dir is not None:
+            self._stored.reader.cache = Cache(cache_dir, cache_size, manifest)
         if preload:
             self._stored.preload()
 
@@ -116,17 +124,17 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
         return {name: value for name, value in vars(self).items() if name != "targets"}
 
 
-def _locate(path: str | os.PathLike[str], split: str | None) -> tuple[Path, str]:
+def _locate(path: str | os.PathLike[str], split: str | None) -> tuple[str, str]:
     """The dataset's folder and the split, which may be given as if it were a folder inside."""
-    if "://" in os.fspath(path):
-        raise ShardError(f"{path} is a URL: copy the dataset to a folder, or mount it.")
-    folder = Path(path).expanduser()
-    named = _SPLIT_FOLDERS.get(folder.name)
-    if named is None or folder.exists():
+    is_url = remote.is_url(os.fspath(path))
+    folder = remote.absolute(path if is_url else Path(path).expanduser())
+    parent, _, name = folder.rpartition("/")
+    named = _SPLIT_FOLDERS.get(name)
+    if named is None or (remote.exists(f"{folder}/{MANIFEST}") if is_url else os.path.exists(folder)):
         return folder, "train" if split is None else split
     if split not in (None, named):
         raise ValueError(f"{folder} names the split {named!r}, and the split argument {split!r}: give one.")
-    return folder.parent, named
+    return parent or "/", named
 
 
 @dataclass(frozen=True)

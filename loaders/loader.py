@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from numpy.typing import ArrayLike
 from torch.utils.data import IterableDataset
 
 from loaders import state
+from loaders.blocks import BlockSchedule
 from loaders.collate import map_tensors, without_rows
 from loaders.device import DeviceStage
 from loaders.facades import BatchesFacade, SamplerFacade
@@ -24,12 +25,19 @@ from loaders.fetch import Collate, Fetcher
 from loaders.fusion import name_of
 from loaders.hashing import Purpose, root_key
 from loaders.pipeline import Finish, Pipeline
-from loaders.planning import choose_schedule, is_leftover, is_shuffled, warn_of_data, warn_of_ranks
+from loaders.planning import (
+    choose_reading,
+    choose_schedule,
+    is_leftover,
+    is_shuffled,
+    warn_of_data,
+    warn_of_ranks,
+)
 from loaders.progress import Progress
 from loaders.ranks import Ranks, default_workers, find_ranks
 from loaders.samplers import own_ranks
 from loaders.samples import Assembler
-from loaders.schedule import Batching, OrderSchedule, Step
+from loaders.schedule import Batching, Cursor, OrderSchedule, Step
 from loaders.stream import ShardStream, StreamSchedule, StreamSource
 from loaders.views import View
 from loaders.workers import WorkerOptions, Workers
@@ -55,6 +63,8 @@ class ShardLoader:
         sampler: Shared out among the ranks, unless it has a rank of its own.
         rank, world_size: By default from `torch.distributed`, else from `RANK` and `WORLD_SIZE`.
         steps_per_epoch: Full steps an epoch. Each epoch goes on where the last one stopped.
+        read: "blocks" fetches large ranges ahead of need, in an order that also depends on the world
+            size. "random" reads each sample by itself. None takes blocks for a URL where it can.
         dtype, channels_last: The float type and the memory format of the images on the device.
         device_transform: Runs on each batch of images on the device, and takes the masks too if any.
     """
@@ -74,6 +84,7 @@ class ShardLoader:
         rank: int | None = None,
         world_size: int | None = None,
         steps_per_epoch: int | None = None,
+        read: Literal["blocks", "random"] | None = None,
         dtype: torch.dtype | None = None,
         channels_last: bool = False,
         device_transform: Callable[..., Any] | None = None,
@@ -117,7 +128,7 @@ class ShardLoader:
             worker_init_fn,
             multiprocessing_context,
         )
-        self._schedule = choose_schedule(
+        schedule = choose_schedule(
             self._source,
             self._batching,
             self._seed,
@@ -127,6 +138,7 @@ class ShardLoader:
             sampler=sampler,
             batch_sampler=batch_sampler,
         )
+        self._schedule = choose_reading(schedule, self._source, read)
         self._sampler, self._given_ranks = sampler, (rank, world_size)
         self._own_ranks = own_ranks(batch_sampler if sampler is None else sampler)
         self._progress = Progress(batch_sampler if sampler is None else sampler)
@@ -190,14 +202,17 @@ class ShardLoader:
         # A generator, so that nothing starts before the first batch is wanted: Lightning calls iter()
         # before it restores the state and sets the epoch.
         ticket = self._progress.begin()
-        ranks, cursor = self._ranks(), self._progress.cursor
+        ranks, cursor = self._ranks(), self._cursor()
+        self._progress.deal(cursor.deals)
         self._announce(ranks)
         left = self._schedule.count(cursor.offset, ranks)
         # Taken, not shared: a second iterator must not reset the workers under this one.
         workers, self._idle = self._idle or Workers(self._fetcher(), self._options), None
         seed = root_key(self._seed, Purpose.WORKER, cursor.epoch, ranks.rank).item()
         starting = self._stage.pinning() if self._stage else nullcontext()
-        batches = workers.run(partial(self._schedule.steps, cursor, ranks), seed, starting)
+        schedule = self._schedule
+        steps = schedule.fetched_steps if isinstance(schedule, BlockSchedule) else schedule.steps
+        batches = workers.run(partial(steps, cursor, ranks), seed, starting)
         last = []
         try:
             for number, batch in enumerate(self._stage.deliver(batches) if self._stage else batches, 1):
@@ -232,7 +247,7 @@ class ShardLoader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed over: a few JSON values, equal on all ranks."""
-        ranks, cursor = self._ranks(), self._progress.cursor
+        ranks, cursor = self._ranks(), self._cursor()
         return state.save(self._run, cursor, self._schedule.epoch_size(ranks), self._readers(ranks))
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -273,10 +288,14 @@ class ShardLoader:
         if self._own_ranks is not None:
             return self._own_ranks
         ranks = find_ranks(*self._given_ranks)
-        automatic = self._given_ranks == (None, None) and self._schedule.name == "sequential"
+        automatic = self._given_ranks == (None, None) and self._schedule.name.split(" in ")[0] == "sequential"
         if automatic and isinstance(self._source, View) and is_leftover(self._source, ranks):
             return Ranks()
         return ranks
+
+    def _cursor(self) -> Cursor:
+        cursor, schedule = self._progress.cursor, self._schedule
+        return schedule.dealt(cursor, self._ranks()) if isinstance(schedule, BlockSchedule) else cursor
 
     def _readers(self, ranks: Ranks) -> list[int] | None:
         if isinstance(self._schedule, StreamSchedule):

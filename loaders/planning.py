@@ -1,15 +1,18 @@
 """From a `ShardLoader`'s arguments to its schedule, and the warnings that they deserve."""
 
 import logging
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from torch.utils.data import SequentialSampler
 
+from loaders.blocks import BlockSchedule
 from loaders.order import Balanced, Order, Sequential, Shuffled, Stratified, Weighted
 from loaders.pipeline import Pipeline
 from loaders.ranks import Ranks, seed_of_other_rank
+from loaders.remote import network_file_system
 from loaders.samplers import BatchSamplerSchedule, SamplerSchedule, own_ranks
 from loaders.schedule import Batching, OrderSchedule, Schedule
 from loaders.state import Run
@@ -68,6 +71,50 @@ def _order(view: View, seed: int, shuffle: bool | None, sampling: str | ArrayLik
     if sampling == "stratified":
         return Stratified(seed, view.strata(overlapping=False))
     raise ValueError(f"sampling must be 'balanced', 'stratified' or an array of weights, not {sampling!r}.")
+
+
+def choose_reading(schedule: Schedule, source: View | ShardStream, read: str | None) -> Schedule:
+    """The schedule as it is, or turned into one that reads in blocks."""
+    if read not in (None, "blocks", "random"):
+        raise ValueError(f"read must be 'blocks' or 'random', not {read!r}.")
+    parts = source.shard_datasets() if isinstance(source, View) else []
+    readers = [part._stored.reader for part in parts]
+    if read == "blocks" or (read is None and any(reader.is_remote for reader in readers)):
+        blocks = _in_blocks(schedule, source)
+        if isinstance(blocks, BlockSchedule):
+            return blocks
+        if read == "blocks":
+            raise ValueError(f"read='blocks' cannot be used {blocks}: leave it out.")
+        for part in parts:
+            if part._stored.members(part.fields):
+                part._stored.reader.warn_of_single_reads(blocks)
+    elif read is None and len(readers) == 1 and readers[0].cache is None:
+        root = readers[0].root
+        if (kind := network_file_system(root)) and isinstance(_in_blocks(schedule, source), BlockSchedule):
+            _suggest_blocks(root, kind)
+    return schedule
+
+
+def _in_blocks(schedule: Schedule, source: View | ShardStream) -> BlockSchedule | str:
+    """The same epochs in blocks, or else what stands in the way."""
+    if not isinstance(source, View) or (stored := source.stored) is None:
+        return "with anything but one ShardDataset or a Subset of it"
+    if not isinstance(schedule, OrderSchedule) or not isinstance(schedule.order, Sequential | Shuffled):
+        return "when sampling or a sampler chooses the order"
+    rows, members = stored.rows(source.indices), stored.members(source.base.fields)
+    if isinstance(schedule.order, Sequential) and members and (np.diff(rows) < 0).any():
+        return "for an unshuffled Subset whose indices are not sorted"
+    return BlockSchedule(schedule.order, schedule.batching, schedule.seed, stored.reader, rows, members)
+
+
+@cache
+def _suggest_blocks(root: str, kind: str) -> None:
+    log.warning(
+        "%s is on %s, where small reads are slow: try ShardLoader(..., read='blocks'), or pass "
+        "read='random' to go on as now.",
+        root,
+        kind,
+    )
 
 
 def warn_of_data(view: View, pipeline: Pipeline | None) -> None:

@@ -1,7 +1,7 @@
 """The decoded pixels of a whole dataset, in one block of memory that all workers share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,7 +29,9 @@ class Preloaded:
         return stored.reshape(-1, self.widths[index], 3)
 
 
-def preload(name: str, heights: Integers, widths: Integers, read: Callable[[int], Pixels]) -> Preloaded:
+def preload(
+    name: str, heights: Integers, widths: Integers, read: Callable[[range], Iterable[Pixels]]
+) -> Preloaded:
     """Decode every image, on threads since the decoders release the GIL."""
     starts = np.concatenate([[0], np.cumsum(heights * widths * 3)])
     needed, available = int(starts[-1]), available_memory()
@@ -41,8 +43,9 @@ def preload(name: str, heights: Integers, widths: Integers, read: Callable[[int]
     loaded = Preloaded(SharedBytes.allocate(needed), starts, widths)
 
     def fill(first: int) -> None:
-        for index in range(first, min(first + _CHUNK, len(widths))):
-            loaded.pixels(index)[:] = read(index)
+        chunk = range(first, min(first + _CHUNK, len(widths)))
+        for index, pixels in zip(chunk, read(chunk), strict=True):
+            loaded.pixels(index)[:] = pixels
 
     with ThreadPoolExecutor(usable_cpus()) as threads:
         list(threads.map(fill, range(0, len(widths), _CHUNK)))

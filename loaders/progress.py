@@ -44,6 +44,9 @@ class Progress:
         self._ticket += 1
         return self._ticket
 
+    def deal(self, deals: tuple[tuple[int, int], ...]) -> None:
+        self._cursor = replace(self._cursor, deals=deals)
+
     def advance(self, ticket: int, offset: int) -> None:
         if ticket == self._ticket:
             self._cursor = replace(self._cursor, offset=offset)
@@ -53,7 +56,7 @@ class Progress:
             self.turn_to(self._cursor.epoch + 1)
 
     def turn_to(self, epoch: int) -> None:
-        self._cursor = Cursor(epoch, 0, self._cursor.shift)
+        self._cursor = replace(self._cursor, epoch=epoch, offset=0)
         self._resuming, self.starts = False, 0
         self._ticket += 1
         if self._sampler is not None:

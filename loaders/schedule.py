@@ -12,8 +12,8 @@ ranks take the same number of steps and none of them is empty. Thirteen samples,
 Progress is the number of positions consumed, which means the same for any batch or world size.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, Protocol
 
@@ -33,6 +33,8 @@ class Cursor:
     epoch: int = 0
     offset: int = 0
     shift: int = 0
+    deals: tuple[tuple[int, int], ...] = ()
+    """When reading in blocks: each place in this pass from which there was a new number of ranks."""
 
 
 class Span(NamedTuple):
@@ -50,6 +52,8 @@ class Step:
     indices: Integers
     seeds: Keys
     end: int
+    fetched: Mapping[tuple[int, str], bytes] = field(default_factory=dict, kw_only=True)
+    """The samples' bytes, if they were read ahead."""
 
 
 @dataclass(frozen=True)

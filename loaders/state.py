@@ -7,11 +7,12 @@ epoch        the epoch in progress, from 0
 offset       positions of it that all ranks together have delivered
 epoch_size   positions in an epoch
 shift        how far epochs of other sizes have moved this one along the endless order
+deals        only when reading in blocks: [place, world size] for each world size of the current pass
 readers      only within an epoch of a stream: [world size, workers, batch size]
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from loaders.schedule import Cursor
@@ -31,6 +32,8 @@ class Run:
 
 def save(run: Run, cursor: Cursor, epoch_size: int, readers: list[int] | None) -> dict[str, Any]:
     state = {"version": VERSION, **asdict(run), **asdict(cursor), "epoch_size": epoch_size}
+    if deals := state.pop("deals"):
+        state["deals"] = [list(deal) for deal in deals]
     return {**state, "readers": readers} if readers and cursor.offset else state
 
 
@@ -46,6 +49,7 @@ def restore(state: Mapping[str, Any], run: Run, readers: list[int] | None) -> tu
         version is None
         or not all(isinstance(state.get(name), int) for name in _NUMBERS)
         or min(state["epoch"], state["offset"], state["epoch_size"]) < 0
+        or not all(map(_is_deal, state.get("deals", ())))
     ):
         raise ValueError(f"This is not a state from ShardLoader.state_dict(): {state!r:.200}.")
     expected = {**asdict(run), **({"readers": readers} if "readers" in state else {})}
@@ -58,7 +62,15 @@ def restore(state: Mapping[str, Any], run: Run, readers: list[int] | None) -> tu
             f"The loader state was saved with {', and '.join(differences)}: build the loader as it was, "
             "or call set_epoch to go on without the state."
         )
-    return Cursor(state["epoch"], state["offset"], state["shift"]), state["epoch_size"]
+    deals = tuple((place, ranks) for place, ranks in state.get("deals", ()))
+    return Cursor(state["epoch"], state["offset"], state["shift"], deals), state["epoch_size"]
+
+
+def _is_deal(deal: Any) -> bool:
+    match deal:
+        case [int(place), int(ranks)]:
+            return place >= 0 and ranks > 0
+    return False
 
 
 def refit(cursor: Cursor, old_size: int, new_size: int, steps: int) -> Cursor:
@@ -67,4 +79,4 @@ def refit(cursor: Cursor, old_size: int, new_size: int, steps: int) -> Cursor:
         return cursor
     place = cursor.epoch * old_size + cursor.shift + cursor.offset
     offset = cursor.offset * steps // old_size * (new_size // steps)
-    return Cursor(cursor.epoch, offset, place - cursor.epoch * new_size - offset)
+    return replace(cursor, offset=offset, shift=place - cursor.epoch * new_size - offset)

@@ -3,9 +3,9 @@
 import io
 import json
 import operator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from multiprocessing.context import get_spawning_popen
-from pathlib import Path
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -17,16 +17,32 @@ from loaders.decode import Pixels, decode
 from loaders.geometry import Size
 from loaders.hashing import Integers
 from loaders.preload import Preloaded, preload
-from prep.format import UNLABELLED, ShardError, SplitReader, read_manifest
+from loaders.readahead import read_ahead
+from loaders.remote import Fetched, Reader
+from prep.format import UNLABELLED, ShardError, read_manifest
+
+_MEMBERS_OF_FIELD = {
+    "image": ["image"],
+    "mask": ["image", "mask"],
+    "text": ["text"],
+    "path": ["meta"],
+    "meta": ["meta"],
+}
 
 
 class StoredSplit:
-    """A split, or one side of a fold. Read-only once loaded, so copies of a dataset share it."""
+    """A split, or one side of a fold. Read-only once loaded, so copies of a dataset share it.
 
-    def __init__(self, root: Path, split: str, fold: int | None) -> None:
+    Attributes:
+        fetched: The bytes that came with the step in hand. They are kept here so that a subclass's own
+            `__getitem__` finds them too. Whatever is not among them is read, so stale ones do no harm.
+    """
+
+    def __init__(self, root: str, split: str, fold: int | None) -> None:
         self.split, self.fold = split, fold
         self.reader, self._rows = _open(root, split, fold)
         self._preloaded: Preloaded | None = None
+        self.fetched: Fetched = {}
 
     def __len__(self) -> int:
         return len(self.reader if self._rows is None else self._rows)
@@ -42,6 +58,16 @@ class StoredSplit:
         rows = indices if self._rows is None else self._rows[indices]
         values: Integers = self.reader.index[name][rows].astype(np.int64)
         return values
+
+    def rows(self, indices: Integers | None) -> Integers:
+        """Where these samples, or all, stand in the reader's index."""
+        rows = np.arange(len(self)) if self._rows is None else self._rows
+        return rows if indices is None else rows[indices]
+
+    def members(self, fields: Sequence[str]) -> tuple[str, ...]:
+        """What has to be read from the shards to give these fields."""
+        needed = {member for field in fields for member in _MEMBERS_OF_FIELD.get(field, ())}
+        return tuple(sorted(needed if self._preloaded is None else needed - {"image"}))
 
     def unlabelled(self) -> NDArray[np.bool_]:
         return np.equal(
@@ -67,7 +93,7 @@ class StoredSplit:
             )
         number %= count
         row = number if self._rows is None else self._rows.item(number)
-        return StoredRecord(self.reader, row, number, self._preloaded)
+        return StoredRecord(self.reader, row, number, self._preloaded, self.fetched)
 
     def preload(self) -> None:
         name, heights, widths = (
@@ -75,17 +101,24 @@ class StoredSplit:
             self.column("height"),
             self.column("width"),
         )
-        self._preloaded = preload(name, heights, widths, lambda index: self.record(index).pixels())
+        self._preloaded = preload(name, heights, widths, self._pixels)
+
+    def _pixels(self, indices: range) -> Iterator[Pixels]:
+        records = [self.record(index) for index in indices]
+        if self.reader.is_remote:
+            found = read_ahead(self.reader, [np.array([record.row for record in records])], ["image"])
+            records = [replace(record, fetched=one) for record, one in zip(records, found, strict=True)]
+        return (record.pixels() for record in records)
 
     def __deepcopy__(self, memo: object) -> "StoredSplit":
         return self
 
     def __getstate__(self) -> dict[str, Any]:
         # Shared memory can pass only to a process that is starting. Any other copy decodes as it goes.
-        return vars(self) if get_spawning_popen() else {**vars(self), "_preloaded": None}
+        return {**vars(self), "fetched": {}, "_preloaded": self._preloaded if get_spawning_popen() else None}
 
 
-def _open(root: Path, split: str, fold: int | None) -> tuple[SplitReader, Integers | None]:
+def _open(root: str, split: str, fold: int | None) -> tuple[Reader, Integers | None]:
     """The reader of a split, and its rows that belong to the dataset unless all do."""
     manifest = read_manifest(root)
     if fold is None:
@@ -95,17 +128,18 @@ def _open(root: Path, split: str, fold: int | None) -> tuple[SplitReader, Intege
         remedy = f"pass 0 to {manifest.folds - 1}" if manifest.folds else "run `prep split --folds K`"
         raise ValueError(f"{root} has no fold {fold}: {remedy}.")
     elif split in ("train", "val"):
-        reader = SplitReader(root, "train")
+        reader = Reader(root, "train")
         return reader, np.flatnonzero((reader.index["fold"] == fold) == (split == "val"))
-    return SplitReader(root, split), None
+    return Reader(root, split), None
 
 
 @dataclass(slots=True)
 class StoredRecord:
-    reader: SplitReader
+    reader: Reader
     row: int
     index: int
     preloaded: Preloaded | None
+    fetched: Fetched
 
     @property
     def size(self) -> Size:
@@ -115,7 +149,7 @@ class StoredRecord:
     def pixels(self, rows: int | None = None) -> Pixels:
         if self.preloaded is not None:
             return self.preloaded.pixels(self.index)
-        data = self.reader.read(self.row)
+        data = self._read("image")
         try:
             return decode(data, rows)
         except OSError as error:
@@ -125,18 +159,20 @@ class StoredRecord:
             ) from error
 
     def field(self, name: str) -> Any:
-        reader, row = self.reader, self.row
         match name:
             case "label":
                 return self._label()
             case "index":
                 return self.index
             case "text":
-                return reader.read(row, name).decode() if reader.has(row, name) else ""
+                return self._read(name).decode() if self.reader.has(self.row, name) else ""
             case "mask":
-                return Image.open(io.BytesIO(reader.read(row, name)), formats=("PNG",))
-        meta = json.loads(reader.read(row, "meta"))
+                return Image.open(io.BytesIO(self._read(name)), formats=("PNG",))
+        meta = json.loads(self._read("meta"))
         return meta["path"] if name == "path" else meta
+
+    def _read(self, member: str) -> bytes:
+        return self.reader.member(self.row, member, self.fetched)
 
     def _label(self) -> Any:
         index, ids = self.reader.index, self.reader.label_ids

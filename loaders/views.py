@@ -62,11 +62,18 @@ class View:
             return name
         return f"{name} subset {hashlib.sha256(self.indices.astype('<i8').tobytes()).hexdigest()[:12]}"
 
+    def shard_datasets(self) -> list[ShardDataset]:
+        if isinstance(self.base, ConcatDataset):
+            return [dataset for part in self.base.datasets for dataset in View.of(part).shard_datasets()]
+        return [] if self.stored is None else [self.base]
+
     def read(self, step: Step) -> tuple[Sequence[Any], Keys]:
         indices, seeds = step.indices, step.seeds
         if len(indices) == 0:
             indices, seeds = np.zeros(1, np.int64), np.zeros(1, np.uint64)
         chosen = (indices if self.indices is None else self.indices[indices]).tolist()
+        if self.stored is not None:
+            self.stored.fetched = step.fetched
         if self.has_records:
             return [self.base._stored.record(index) for index in chosen], seeds
         return [partial(self.base.__getitem__, index) for index in chosen], seeds

@@ -96,7 +96,7 @@ def test_wrong_arguments_name_the_remedy(root):
         ((root / "val", "train"), {}, ValueError, "give one"),
         ((root / "test",), {}, ShardError, "train, val"),
         ((root, "valid"), {}, ShardError, "train, val"),
-        (("s3://bucket/data",), {}, ShardError, "URL"),
+        (("memory://bucket/data",), {}, ShardError, "missing or empty"),
         ((root,), {"root": root}, TypeError, "one path"),
         ((root,), {"fields": ("picture",)}, ValueError, "image, label"),
         ((root,), {"fields": "image"}, ValueError, "tuple"),
