@@ -61,6 +61,8 @@ def _print_version(context: click.Context, _: click.Parameter, asked: bool) -> N
 
 
 def main() -> None:
+    # Arrow's own allocator holds on to freed memory, which raises the peak of every stage.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -7,6 +7,7 @@ writes its file under a unique name and then renames it, which is why Ray may sa
 No cluster is ever started here: a private one would only be a slower `--executor local`.
 """
 
+import io
 import logging
 import os
 import pickle
@@ -72,7 +73,6 @@ def map_on_ray(
     """
     _join_cluster()
     import ray
-    from ray import cloudpickle
 
     task = ray.remote(num_cpus=1, max_retries=_RETRIES, runtime_env={"env_vars": _ONE_THREAD})(_attempt)
     if not ray.cluster_resources().get("CPU"):
@@ -84,7 +84,7 @@ def map_on_ray(
         while True:
             room = workers or 2 * max(1, int(ray.cluster_resources().get("CPU", 0)))
             for number, part in islice(waiting, max(0, room - len(running))):
-                reference = task.remote(_versions(), cloudpickle.dumps((work, part)))
+                reference = task.remote(_versions(), *_pack((work, part)))
                 running[reference.future()] = number, reference
             if not running:
                 return
@@ -152,6 +152,22 @@ def _find_cluster() -> str:
     return address
 
 
+def _pack(job: object) -> tuple[bytes, list[Path]]:
+    """The pickled job, and the folders that it names, which a worker must find rather than make anew."""
+    from ray import cloudpickle
+
+    paths: set[Path] = set()
+
+    class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> Any:
+            if isinstance(value, Path):
+                paths.add(value)
+            return super().reducer_override(value)
+
+    Pickler(file := io.BytesIO()).dump(job)
+    return file.getvalue(), sorted(filter(os.path.isdir, paths))
+
+
 def _result(future: Future[Any]) -> Any:
     from ray.exceptions import RayError, RayTaskError
 
@@ -176,7 +192,7 @@ def _result(future: Future[Any]) -> Any:
     raise outcome.error
 
 
-def _attempt(versions: dict[str, str], job: bytes) -> bytes | _Failure:
+def _attempt(versions: dict[str, str], job: bytes, folders: list[Path]) -> bytes | _Failure:
     """What a worker runs. Job and result are pickled by us, since Ray would make their arrays read-only."""
     node = socket.gethostname()
     try:
@@ -186,6 +202,8 @@ def _attempt(versions: dict[str, str], job: bytes) -> bytes | _Failure:
                     f"The Ray node {node} has {theirs} where this machine has {versions.get(name)}, so "
                     "their results would differ; install the same packages on every node."
                 )
+        for folder in folders:
+            folder.stat()
         work, part = pickle.loads(job)
         return pickle.dumps(work(part))
     except (PrepError, OSError) as error:

@@ -1,9 +1,9 @@
 """The options of `prep audit`."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
+from prep.options import resize
 from prep.options.base import AnyPath, Flag, Options, Workers
 from prep.options.split import GroupBy, GroupPattern, check_group_options
 
@@ -27,21 +27,16 @@ class AuditOptions(Options):
     group_pattern: GroupPattern = None
     work: Annotated[AnyPath | None, Flag("Keep the findings here, for `prep list`.", "DIR")] = None
     # The rest say how to read the source, and go to resize under the same names.
-    val: Annotated[AnyPath | None, Flag("A val split that lies elsewhere.", "SRC")] = None
-    test: Annotated[AnyPath | None, Flag("A test split that lies elsewhere.", "SRC")] = None
-    include: Annotated[Sequence[str], Flag("Take only the images that match.", "GLOB")] = ()
-    exclude: Annotated[Sequence[str], Flag("Leave out the images that match.", "GLOB")] = ()
-    labels: Annotated[Sequence[AnyPath], Flag("A label table: CSV, xlsx, JSON, Parquet...", "FILE")] = ()
-    path_col: Annotated[str | None, Flag("The column that names the files.", "COLUMN")] = None
-    label_col: Annotated[Sequence[str], Flag("The label column, or each 0/1 column.", "COLUMN")] = ()
-    masks: Annotated[AnyPath | None, Flag("Segmentation masks, paired with images by stem.", "DIR")] = None
-    window: Annotated[
-        str | tuple[float, float] | None,
-        Flag("The values of 16-bit or float images that become black and white.", "LO:HI|auto"),
-    ] = None
-    max_rejects: Annotated[
-        int | str | None, Flag("Stop at more rejected files.  [default: 1%, but at least 10]", "N|P%")
-    ] = None
+    val: resize.ValSource = None
+    test: resize.TestSource = None
+    include: resize.Include = ()
+    exclude: resize.Exclude = ()
+    labels: resize.Tables = ()
+    path_col: resize.PathColumn = None
+    label_col: resize.LabelColumns = ()
+    masks: resize.Masks = None
+    window: resize.Window = None
+    max_rejects: resize.MaxRejects = None
     workers: Workers = None
 
     def __post_init__(self) -> None:

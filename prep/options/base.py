@@ -68,6 +68,8 @@ class Declared:
     choices: tuple[str, ...]
     kind: type
     """`bool`, `int` or `float`; `str` for whatever the command line passes on as text."""
+    types: tuple[type, ...]
+    """What Python callers and recipes may pass."""
 
     @property
     def spelling(self) -> str:
@@ -76,11 +78,16 @@ class Declared:
     def checked(self, value: Any) -> Any:
         """The value as a stage expects it: a tuple if repeatable, else of the right kind and in bounds."""
         if self.repeatable:
-            if isinstance(value, str | os.PathLike):
-                return (value,)
-            return () if value is None else tuple(value)
+            values = (
+                tuple(value) if isinstance(value, list | tuple | set) else () if value is None else (value,)
+            )
+            for item in values:
+                self._check_type(item, (str, os.PathLike))
+            return values
         if value is None and self.default is None:
             return None
+        if self.kind not in (int, float) and not self.choices:
+            self._check_type(value, self.types)
         if self.choices and value not in self.choices:
             raise UsageError(f"{self.spelling} must be one of {', '.join(self.choices)}, not {value!r}.")
         if self.kind in (int, float):
@@ -93,6 +100,13 @@ class Declared:
             if self.flag.most is not None and value > self.flag.most:
                 raise UsageError(f"{self.spelling} must be at most {self.flag.most}, not {value}.")
         return value
+
+    def _check_type(self, value: object, types: tuple[type, ...]) -> None:
+        if not isinstance(value, (*types, list) if tuple in types else types):
+            name = self.flag.metavar if self.positional else self.spelling
+            raise UsageError(
+                f"{name} must be {'true or false' if self.kind is bool else 'text'}, not {value!r}."
+            )
 
 
 @dataclass(frozen=True)
@@ -131,6 +145,7 @@ def declared(options: type[Options]) -> list[Declared]:
                 repeatable=origins[0] is collections.abc.Sequence,
                 choices=typing.get_args(kinds[0]) if origins[0] is Literal else (),
                 kind=kinds[0] if kinds in ([bool], [int], [float]) else str,
+                types=tuple(origin or kind for origin, kind in zip(origins, kinds, strict=True)),
             )
         )
     return found

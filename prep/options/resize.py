@@ -15,6 +15,23 @@ from prep.options.values import (
     read_window,
 )
 
+# `prep audit` reads a source with these too.
+ValSource = Annotated[AnyPath | None, Flag("A val split that lies elsewhere.", "SRC")]
+TestSource = Annotated[AnyPath | None, Flag("A test split that lies elsewhere.", "SRC")]
+Include = Annotated[Sequence[str], Flag("Take only the images that match.", "GLOB")]
+Exclude = Annotated[Sequence[str], Flag("Leave out the images that match.", "GLOB")]
+Tables = Annotated[Sequence[AnyPath], Flag("A label table: CSV, xlsx, JSON, Parquet...", "FILE")]
+PathColumn = Annotated[str | None, Flag("The column that names the files.", "COLUMN")]
+LabelColumns = Annotated[Sequence[str], Flag("The label column, each 0/1 column, or none.", "COLUMN")]
+Masks = Annotated[AnyPath | None, Flag("Segmentation masks, paired with images by stem.", "DIR")]
+Window = Annotated[
+    str | tuple[float, float] | None,
+    Flag("The values of 16-bit or float images that become black and white.", "LO:HI|auto"),
+]
+MaxRejects = Annotated[
+    int | str | None, Flag("Stop at more rejected files.  [default: 1%, but at least 10]", "N|P%")
+]
+
 
 @dataclass(frozen=True)
 class ResizeOptions(Options):
@@ -32,17 +49,17 @@ class ResizeOptions(Options):
     source: Annotated[AnyPath, Flag(metavar="SRC")]
     work: Annotated[AnyPath, Flag(metavar="WORK")]
     _: KW_ONLY
-    val: Annotated[AnyPath | None, Flag("A val split that lies elsewhere.", "SRC")] = None
-    test: Annotated[AnyPath | None, Flag("A test split that lies elsewhere.", "SRC")] = None
-    include: Annotated[Sequence[str], Flag("Take only the images that match.", "GLOB")] = ()
-    exclude: Annotated[Sequence[str], Flag("Leave out the images that match.", "GLOB")] = ()
-    labels: Annotated[Sequence[AnyPath], Flag("A label table: CSV, xlsx, JSON, Parquet...", "FILE")] = ()
-    path_col: Annotated[str | None, Flag("The column that names the files.", "COLUMN")] = None
-    label_col: Annotated[Sequence[str], Flag("The label column, each 0/1 column, or none.", "COLUMN")] = ()
+    val: ValSource = None
+    test: TestSource = None
+    include: Include = ()
+    exclude: Exclude = ()
+    labels: Tables = ()
+    path_col: PathColumn = None
+    label_col: LabelColumns = ()
     keep_cols: Annotated[
         Sequence[str], Flag("The other columns to put in KEY.json: a,b or none.  [default: all]", "COLUMNS")
     ] = ()
-    masks: Annotated[AnyPath | None, Flag("Segmentation masks, paired with images by stem.", "DIR")] = None
+    masks: Masks = None
     size: Annotated[int, Flag("Target size in pixels; 0 keeps the size.", "N", least=0, most=16383)] = 256
     fit: Annotated[
         Literal["shorter", "longer", "crop", "pad"],
@@ -53,16 +70,11 @@ class ResizeOptions(Options):
     background: Annotated[
         str | tuple[int, int, int], Flag("Colour behind transparency and padding.", "COLOUR")
     ] = "white"
-    window: Annotated[
-        str | tuple[float, float] | None,
-        Flag("The values of 16-bit or float images that become black and white.", "LO:HI|auto"),
-    ] = None
+    window: Window = None
     ignore_exif: Annotated[bool, Flag("Do not turn images upright by their EXIF orientation.")] = False
     min_size: Annotated[int, Flag("Leave out images with a shorter side under this.", "N", least=0)] = 0
     max_pixels: Annotated[int, Flag("Reject images with more pixels.", "N", least=1)] = 500_000_000
-    max_rejects: Annotated[
-        int | str | None, Flag("Stop at more rejected files.  [default: 1%, but at least 10]", "N|P%")
-    ] = None
+    max_rejects: MaxRejects = None
     decode_timeout: Annotated[int, Flag("Reject a file that takes longer to decode.", "SECONDS", least=1)] = (
         600
     )
@@ -70,6 +82,11 @@ class ResizeOptions(Options):
     executor: Executor = "local"
     task: TaskFlag = None
     commit_only: CommitOnly = False
+
+    @property
+    def sources(self) -> list[AnyPath]:
+        """Everything that images are read from."""
+        return [source for source in (self.source, self.val, self.test, self.masks) if source is not None]
 
     def __post_init__(self) -> None:
         super().__post_init__()

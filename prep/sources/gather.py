@@ -1,26 +1,28 @@
 """Gather the input images of all sources, with what their folders and sidecars say about them."""
 
-import fnmatch
 import logging
 import os
 import posixpath
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 from prep.errors import PrepError
 from prep.format import remote
+from prep.options.base import AnyPath
 from prep.options.resize import ResizeOptions
 from prep.sources.entries import DANGLING, Entry
-from prep.sources.layout import Meaning, Names, read_layout, split_in
-from prep.sources.listing import Listing, list_source, report_unread
+from prep.sources.globs import Globs
+from prep.sources.layout import IMAGE_FOLDERS, Meaning, Names, read_layout, split_in
+from prep.sources.listing import OTHER, Listing, list_source, report_unread
 from prep.sources.masks import masks_among, pair_masks
-from prep.sources.sidecars import are_boxes, read_sidecars
+from prep.sources.sidecars import Sidecars, read_sidecars
 from prep.sources.splits import split_name
 from prep.wording import counted, some
+
+DANGLING_LINK = "a link whose target is missing"
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,8 @@ class Gathered:
     skipped: Counter[str] = field(default_factory=Counter)
     """The files that are not input images, by kind."""
     has_boxes: bool = False
+    has_pixel_texts: bool = False
+    """Whether the texts seem to be annotations in pixels of the originals."""
     has_class_ids: bool = False
     """Whether the labels are the numbers in WebDataset's `.cls` members."""
 
@@ -59,44 +63,55 @@ class Gathered:
 def gather(options: ResizeOptions, spool: Path) -> Gathered:
     """List SRC, `--val`, `--test` and `--masks`. The paths of the extra splits begin `val/` and `test/`."""
     extra = {name: source for name, source in (("val", options.val), ("test", options.test)) if source}
-    masks_folder = [options.masks] if options.masks else []
-    apart = frozenset(
-        remote.absolute(source) if remote.is_url(source) else os.path.realpath(source)
-        for source in [*extra.values(), *masks_folder]
-    )
-    gathered = Gathered()
-    masks = list_source(options.masks, spool, gathered.skipped).images if options.masks else []
-    if options.masks and not masks:
-        raise PrepError(f"{os.fspath(options.masks)} holds no images; give --masks the folder of the masks.")
+    apart = frozenset(map(_real, filter(None, [*extra.values(), options.masks])))
+    include, exclude = Globs(options.include), Globs(options.exclude)
+    gathered, masks = Gathered(), []
+    masks_apart = options.masks and _real(options.masks) != _real(options.source)
+    if options.masks and masks_apart:
+        masks = list_source(options.masks, spool, gathered.skipped).images
 
     for split, source in [(None, options.source), *extra.items()]:
-        listing = list_source(source, spool, gathered.skipped, apart)
-        if not options.masks and (beside := masks_among(listing.images)):
-            log.info(
-                "Taking %s (%s) as masks.", counted(len(beside), "image"), some((m.path for m in beside), 1)
-            )
-            taken = set(beside)
-            listing.images = [entry for entry in listing.images if entry not in taken]
-            masks += [_below(split, mask) for mask in beside]
         if split and any(image.split == split for image in gathered.images):
             raise PrepError(f"{os.fspath(options.source)} has a {split} split already; drop --{split}.")
-        _add_listing(gathered, listing, split, options)
-        if not listing.images:
+        prefix = f"{split}/" if split else ""
+        listing = list_source(source, spool, gathered.skipped, apart, exclude, prefix)
+        if not masks_apart:
+            candidates = [entry for entry in listing.images if not exclude.match(prefix + entry.path)]
+            beside = set(masks_among(candidates, expected=bool(options.masks)))
+            listing.images = [entry for entry in listing.images if entry not in beside]
+            masks += [_below(split, mask) for mask in sorted(beside)]
+        images = [Image(_below(split, entry)) for entry in listing.images]
+        _apply_globs(images, include, exclude)
+        _describe(gathered, images, listing, split, options)
+        if not images:
             held = ", ".join(f"{count:,} {kind}" for kind, count in gathered.skipped.items())
             raise PrepError(
                 f"{os.fspath(source)} holds no images{f' (only: {held})' if held else ''}; "
                 "give a folder of images, a zip or a tar."
             )
         if split is None and extra:
-            for image in gathered.images:
+            for image in images:
                 image.split = image.split or "train"
+        gathered.images += images
+        _warn_of_labels_above(source)
 
     gathered.images.sort(key=lambda image: image.entry.path)
     _check_paths_differ(gathered.images)
+    if unmatched := [*include.unmatched, *exclude.unmatched]:
+        log.warning(
+            "No file matches %s; globs match paths below SRC, such as %s.",
+            some(unmatched),
+            gathered.images[0].entry.path,
+        )
     if not gathered.included():
         raise PrepError(
-            f"No image is left: {gathered.images[0].entry.path} is {gathered.images[0].left_out}, and so on; "
-            "check the globs, which match paths relative to SRC."
+            f"No image is left, see {gathered.images[0].entry.path} ({gathered.images[0].left_out}); "
+            "mend that and run again."
+        )
+    if options.masks and not masks:
+        raise PrepError(
+            f"{os.fspath(options.masks)} holds no masks; give --masks their own folder, or name each like "
+            "a_mask.png for a.jpg."
         )
     if masks:
         gathered.skipped["mask"] = len(masks)
@@ -104,61 +119,108 @@ def gather(options: ResizeOptions, spool: Path) -> Gathered:
     return gathered
 
 
-def _add_listing(gathered: Gathered, listing: Listing, split: str | None, options: ResizeOptions) -> None:
-    include, exclude = _matcher(options.include), _matcher(options.exclude)
-    images = [Image(_below(split, entry)) for entry in listing.images]
-    for image in images:
-        if options.include and not include(image.entry.path):
+def _real(source: AnyPath) -> str:
+    return remote.absolute(source) if remote.is_url(source) else os.path.realpath(source)
+
+
+def _apply_globs(images: Sequence[Image], include: Globs, exclude: Globs) -> None:
+    for image in images if include or exclude else ():
+        if include and not include.match(image.entry.path):
             image.left_out = "not matched by --include"
-        elif options.exclude and exclude(image.entry.path):
+        if exclude.match(image.entry.path):
             image.left_out = "matched by --exclude"
-    wanted = [
-        (entry, image) for entry, image in zip(listing.images, images, strict=True) if not image.left_out
-    ]
 
-    classes = {image.label for image in gathered.images if image.label}
-    shaping = [
-        entry for entry in listing.images if not (options.exclude and exclude(_below(split, entry).path))
-    ]
-    meanings = _meanings(listing, shaping, split, classes)
-    # --exclude can clear away a stray folder that hides the layout, but leaves a last class its name.
-    if len(shaping) < len(images) and len({meaning.label for meaning in meanings.values()} - {None}) < 2:
-        meanings = _meanings(listing, listing.images, split, classes)
 
+def _describe(
+    gathered: Gathered, images: Sequence[Image], listing: Listing, split: str | None, options: ResizeOptions
+) -> None:
+    """Fill in what folders and sidecars say of a listing's images, and count its other files."""
+    extras = listing.extra_members()
+    for entry, image in zip(listing.images, images, strict=True):
+        if entry.path in extras:
+            image.left_out = image.left_out or "a further image of its WebDataset sample"
+    if extras:
+        log.warning(
+            "Filtered %s beside a sample's own: %s.", counted(len(extras), "image"), some(sorted(extras))
+        )
+    wanted = [entry for entry, image in zip(listing.images, images, strict=True) if not image.left_out]
+    meanings = _meanings(listing, wanted, split, {image.label for image in gathered.images if image.label})
     tables = frozenset(map(remote.absolute, options.labels))
-    sidecars = read_sidecars(listing, [entry for entry, _ in wanted], tables)
-    boxes = sidecars.from_labels_tree or are_boxes(list(sidecars.texts.values()))
-    gathered.has_boxes |= boxes
-    gathered.has_class_ids |= bool(sidecars.class_ids)
-    for entry, image in wanted:
+    sidecars = read_sidecars(listing, wanted, tables)
+    for entry, image in zip(listing.images, images, strict=True):
+        if image.left_out:
+            continue
         image.split, image.label, image.folder = meanings[posixpath.dirname(entry.path)]
         image.text = sidecars.texts.get(entry.path)
         image.warning = sidecars.warnings.get(entry.path)
         if (class_id := sidecars.class_ids.get(entry.path)) is not None:
             image.label = str(class_id) if class_id >= 0 else None
-        elif sidecars.from_labels_tree:
+        elif sidecars.from_labels_tree and (sidecars.are_boxes or sidecars.are_in_pixels):
             image.label = None
         if entry.kind == DANGLING:
-            image.left_out = "a link whose target is missing"
+            image.left_out = DANGLING_LINK
+
+    gathered.has_boxes |= sidecars.are_boxes
+    gathered.has_pixel_texts |= sidecars.are_in_pixels
+    gathered.has_class_ids |= bool(sidecars.class_ids)
     prefix = f"{split}/" if split else ""
     for name, values in sidecars.columns.items():
         gathered.columns.setdefault(name, {}).update({prefix + path: value for path, value in values.items()})
-    gathered.images += images
+    gathered.skipped.update(_other_files(listing, sidecars, tables, all_wanted=len(wanted) == len(images)))
 
-    unread = defaultdict(list)
+
+def _other_files(
+    listing: Listing, sidecars: Sidecars, tables: frozenset[str], *, all_wanted: bool
+) -> dict[str, int]:
+    by_kind = defaultdict(list)
     for path, (entry, kind) in listing.others.items():
-        unread[
+        by_kind[
             "sidecar" if path in sidecars.used else "label table" if entry.file in tables else kind
         ].append(path)
-    gathered.skipped.update({kind: len(paths) for kind, paths in unread.items()})
-    report_unread(unread)
+    report_unread(by_kind)
+    unused = [path for path in by_kind.get(OTHER, ()) if path.lower().endswith((".txt", ".json"))]
+    if all_wanted and len(unused) > max(3, len(listing.images) // 4):
+        log.warning(
+            "Not read: %s (%s); a sidecar lies beside its image, or in a labels tree beside the images tree.",
+            counted(len(unused), "text or JSON file"),
+            some(sorted(unused)),
+        )
+    return {kind: len(paths) for kind, paths in by_kind.items()}
+
+
+def _warn_of_labels_above(source: AnyPath) -> None:
+    """A YOLO data.yaml names `images/train`, whose boxes lie outside it."""
+    path = Path(source).absolute()
+    for folder in (path, path.parent):
+        if folder.name.lower() in IMAGE_FOLDERS and any(islice(folder.glob("../labels/**/*.txt"), 1)):
+            log.warning(
+                "The boxes in %s are not read; to keep them, give %s as SRC.",
+                folder.parent / "labels",
+                folder.parent,
+            )
 
 
 def _meanings(
-    listing: Listing, images: Sequence[Entry], split: str | None, classes: set[str]
+    listing: Listing, wanted: Sequence[Entry], split: str | None, classes: set[str]
 ) -> dict[str, Meaning]:
-    folders = {posixpath.dirname(entry.path) for entry in images}
-    return read_layout({folder: _names(listing, folder) for folder in folders}, split=split, classes=classes)
+    """The meaning of the folders of the wanted images."""
+
+    def read(images: Sequence[Entry]) -> dict[str, Meaning]:
+        folders = {posixpath.dirname(entry.path) for entry in images}
+        return read_layout(
+            {folder: _names(listing, folder) for folder in folders}, split=split, classes=classes
+        )
+
+    meanings = read(wanted)
+    # Globs can clear away a folder that hides the layout, but they leave a last class its name.
+    if (
+        len(wanted) < len(listing.images)
+        and len({meaning.label for meaning in meanings.values()} - {None}) < 2
+    ):
+        whole = read(listing.images)
+        if not any((whole[folder].label or "").lower() in IMAGE_FOLDERS for folder in meanings):
+            return whole
+    return meanings
 
 
 def _names(listing: Listing, folder: str) -> Names:
@@ -173,14 +235,6 @@ def _names(listing: Listing, folder: str) -> Names:
 
 def _below(split: str | None, entry: Entry) -> Entry:
     return entry._replace(path=f"{split}/{entry.path}") if split else entry
-
-
-def _matcher(globs: Sequence[str]) -> Callable[[str], bool]:
-    """A glob matches a path, its last components, or a folder on the way to it. `*` also matches `/`."""
-    patterns = [glob.removeprefix("./").strip("/").replace("**/", "*") for glob in globs]
-    spellings = [form.format(glob) for glob in patterns for form in ("{}", "*/{}", "{}/*", "*/{}/*")]
-    pattern = re.compile("|".join(map(fnmatch.translate, spellings)) or "(?!)")
-    return lambda path: pattern.match(path) is not None
 
 
 def _check_paths_differ(images: Sequence[Image]) -> None:
@@ -199,7 +253,10 @@ def _attach_masks(images: Sequence[Image], masks: Sequence[Entry]) -> None:
     masked_splits = {image.split for image in images if image.mask}
     bare = [image for image in images if not image.mask and image.split in masked_splits]
     for image in bare:
-        image.left_out = "no mask"
+        image.left_out, image.label = "no mask", None
+    if {(image.label or "").lower() for image in images if image.mask} <= IMAGE_FOLDERS:
+        for image in images:
+            image.label = None
     if bare:
         log.warning(
             "Filtered %s without a mask: %s.", counted(len(bare), "image"), some(i.entry.path for i in bare)

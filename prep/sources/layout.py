@@ -33,9 +33,14 @@ class Meaning(NamedTuple):
     """The folder's path less its wrapping and split folders."""
 
 
+def words(name: str) -> list[str]:
+    """The words of `train_set` or `TrainSet`, in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
 def split_in(name: str) -> str | None:
     """The split that a longer name mentions once, as `train_images` and `val-000012` do."""
-    found = {split for word in re.findall(r"[A-Za-z]+", name) if (split := split_name(word))}
+    found = {split for word in words(name) if (split := split_name(word))}
     return found.pop() if len(found) == 1 else None
 
 
@@ -59,11 +64,12 @@ def read_layout(
     splits = _split_folders(rests.values())
     tops = sorted({rest[0] for rest in rests.values() if rest})
     if not splits:
-        if {"train"} < {split_in(top) for top in tops} - {None}:
+        holds_folders = any(len(rest) > 1 and split_in(rest[0]) == "train" for rest in rests.values())
+        if holds_folders or {"train"} < {split_in(top) for top in tops} - {None}:
             log.warning(
                 "The folders %s are taken for classes; if they are splits, give the train folder as SRC and "
                 "the others as --val and --test.",
-                some(top for top in tops if split_in(top)),
+                some(sorted(tops, key=lambda top: not split_in(top))),
             )
         return {folder: _meaning(None, rest) for folder, rest in rests.items()}
 
@@ -74,9 +80,11 @@ def read_layout(
     below: dict[str, dict[str, Names]] = {}
     for folder, rest in rests.items():
         below.setdefault(rest[0] if rest else "", {})[folder] = rest[1:]
+    siblings = [{rest[0] for rest in inner.values() if rest} for inner in below.values()]
+    known_classes = set().union(*(names for names in siblings if len(names) > 1))
     meanings: dict[str, Meaning] = {}
     for top, inner in below.items():
-        while (wrapper := _lone_folder(inner.values())) and _wraps_split(wrapper, top, splits, below):
+        while (lone := _lone_folder(inner.values())) and lone not in known_classes and _wraps(lone, top):
             inner = {folder: rest[1:] for folder, rest in inner.items()}
         meanings |= {folder: _meaning(splits.get(top), rest) for folder, rest in inner.items()}
     return meanings
@@ -100,7 +108,9 @@ def _split_folders(rests: Iterable[Names]) -> dict[str, str]:
     tops = {rest[0] for rest in rests if rest}
     exact = {top: split for top in tops if (split := split_name(top))}
     loose = {top: split for top in tops if (split := split_in(top))}
-    if len(loose) == len(tops) and len(set(loose.values())) > 1:
+    # `seg_train` and `seg_test` are splits even beside `seg_pred`; `train_station` and `test_tube` are not.
+    alike = len({tuple(word for word in words(top) if not split_name(word)) for top in loose}) == 1
+    if (alike or len(loose) == len(tops)) and len(set(loose.values())) > 1:
         return loose
     return exact if len(exact) == len(tops) or len(set(exact.values())) > 1 else {}
 
@@ -111,13 +121,6 @@ def _classes_hold_splits(rests: Collection[Names]) -> bool:
     return None not in seconds and len(seconds) > 1 and not _split_folders(rests)
 
 
-def _wraps_split(
-    name: str, top: str, splits: Mapping[str, str], below: Mapping[str, Mapping[str, Names]]
-) -> bool:
+def _wraps(name: str, top: str) -> bool:
     """Whether a split's lone folder is `train/images` or `train/train`, rather than its only class."""
-    is_class_elsewhere = any(
-        len(names := {rest[0] for rest in inner.values() if rest}) > 1 and name in names
-        for inner in below.values()
-    )
-    repeats = name == top or (top in splits and split_in(name) == splits[top])
-    return (name.lower() in IMAGE_FOLDERS or repeats) and not is_class_elsewhere
+    return name.lower() in IMAGE_FOLDERS or name == top or split_in(name) == (split_in(top) or "")

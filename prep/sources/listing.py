@@ -2,17 +2,21 @@
 
 import logging
 import os
+import posixpath
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from prep.errors import PrepError
 from prep.format import remote
+from prep.format.storage import lies_in
 from prep.images import IMAGE_SUFFIXES, looks_like_image
 from prep.sources.archives import ARCHIVE_SUFFIX, list_archive
 from prep.sources.entries import DANGLING, IN_TAR, LOOSE, DamagedMember, Entry, read_entry
 from prep.sources.folders import loose_entry, walk, walk_url
+from prep.sources.globs import Globs
 from prep.wording import counted, some
 
 DICOM, VIDEO, ARCHIVE, XML, OTHER = "DICOM", "video", "unopened archive", "XML", "other"
@@ -38,11 +42,16 @@ class Listing:
     shards: set[str] = field(default_factory=set)
     """The folders that stand for WebDataset shards; "" if the source itself is one."""
 
-    def add(self, entry: Entry) -> None:
-        if kind := _kind_if_no_image(entry):
-            self.others[entry.path] = entry, kind
-        else:
-            self.images.append(entry)
+    def extra_members(self) -> set[str]:
+        """Images such as `k.depth.png` in a shard whose sample `k` has its own `k.jpg`."""
+        if not self.shards:
+            return set()
+        stems = {posixpath.splitext(image.path)[0]: image.path for image in self.images}
+        return {
+            path
+            for stem, path in stems.items()
+            if (key := sample_stem(path)) != stem and key in stems and self.shard_of(path) is not None
+        }
 
     def shard_of(self, path: str) -> str | None:
         """The shard that holds this file or folder."""
@@ -53,15 +62,39 @@ class Listing:
         return path if self.shards else None
 
 
+def sample_stem(path: str) -> str:
+    """A shard's member without its extension, which WebDataset takes to begin at the name's first dot."""
+    folder, name = posixpath.split(path)
+    return posixpath.join(folder, name.partition(".")[0])
+
+
 def check_exists(source: str | os.PathLike[str]) -> None:
     if not (remote.exists(os.fspath(source)) if remote.is_url(source) else os.path.exists(source)):
         raise PrepError(f"{os.fspath(source)} does not exist; give a folder of images, a zip or a tar.")
 
 
+def check_apart(target: str | os.PathLike[str], sources: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse a folder to write that lies in a source, or holds one."""
+    for source in sources:
+        if (inside := lies_in(target, source)) or lies_in(source, target):
+            raise PrepError(
+                f"{os.fspath(target)} {'lies inside' if inside else 'holds'} the source {os.fspath(source)}, "
+                "which is never written to; choose a folder apart from it."
+            )
+
+
 def list_source(
-    source: str | os.PathLike[str], spool: Path, skipped: Counter[str], avoid: frozenset[str] = frozenset()
+    source: str | os.PathLike[str],
+    spool: Path,
+    skipped: Counter[str],
+    avoid: frozenset[str] = frozenset(),
+    exclude: Globs | None = None,
+    prefix: str = "",
 ) -> Listing:
-    """List a source, counting what is passed over in `skipped`. `avoid` is as in `walk`."""
+    """List a source, counting what is passed over in `skipped`. `avoid` is as in `walk`.
+
+    A file that `exclude` matches, with `prefix` before its path, is never opened.
+    """
     check_exists(source)
     root = remote.absolute(source)
     if remote.is_url(root):
@@ -76,16 +109,24 @@ def list_source(
         if any(entry.suffix == ".cls" for entry in entries):
             listing.shards.add("")
 
-    archives = []
-    for entry in entries:
-        if _can_open(entry):
-            archives.append(entry)
-        else:
-            listing.add(entry)
+    archives: list[Entry] = []
 
+    def sort_out(entry: Entry) -> None:
+        if exclude and entry.suffix not in IMAGE_SUFFIXES and exclude.match(prefix + entry.path):
+            skipped["excluded"] += 1
+        elif _can_open(entry):
+            archives.append(entry)
+        elif kind := _kind_if_no_image(entry):
+            listing.others[entry.path] = entry, kind
+        else:
+            listing.images.append(entry)
+
+    for entry in entries:
+        sort_out(entry)
     # An archive among loose images is most often the download that they were unpacked from.
     has_loose_images = bool(listing.images)
-    for archive in sorted(archives):
+    while archives:
+        archive = archives.pop()
         folder = ARCHIVE_SUFFIX.sub("", archive.path)
         name = folder.rpartition("/")[2]
         named_as_shard = archive.suffix != ".zip" and _SHARD_NAME.fullmatch(name)
@@ -98,7 +139,7 @@ def list_source(
         if named_as_shard or numbered or ".cls" in suffixes:
             listing.shards.add(folder)
         for member in members:
-            listing.add(member._replace(path=f"{folder}/{member.path}"))
+            sort_out(member._replace(path=f"{folder}/{member.path}"))
     listing.images.sort()
     return listing
 
@@ -131,7 +172,7 @@ def _kind_if_no_image(entry: Entry) -> str | None:
     if suffix in IMAGE_SUFFIXES:
         return None
     if entry.kind == DANGLING:
-        return "dangling link"
+        return "dangling link" if suffix else None  # it may have led to a whole class
     if ARCHIVE_SUFFIX.search(entry.path):
         return ARCHIVE
     try:

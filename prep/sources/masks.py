@@ -12,32 +12,72 @@ from prep.sources.splits import split_name
 from prep.wording import counted, some
 
 _MASK_FOLDERS = frozenset({"annotations", "labels", "mask", "masks", "segmentationclass", "segmentations"})
-_MASK_ENDING = re.compile(r"[-_.](?:gt|label|mask|seg|segmentation)$", re.IGNORECASE)
+_MASK_ENDING = re.compile(r"[-_.](?:gt|l|label|mask|seg|segmentation)$", re.IGNORECASE)
+_PLAIN_MASK_ENDING = re.compile(r"[-_.](?:mask|segmentation)$", re.IGNORECASE)
+_SPLIT_AND_KIND = re.compile(r"([a-z]+)[-_]([a-z]+)")
 
 log = logging.getLogger(__name__)
 
 
-def masks_among(images: Sequence[Entry]) -> list[Entry]:
-    """The images that are plainly masks: in a `masks` folder beside an `images` one, or a shard's own."""
-    folders = {tuple(posixpath.dirname(image.path).split("/")) for image in images}
-    places = {(names[:i], name.lower()) for names in folders for i, name in enumerate(names)}
-    beside_images = {parent for parent, name in places if name in IMAGE_FOLDERS}
-    mask_folders = {
-        "/".join(names)
-        for names in folders
-        if any(name.lower() in _MASK_FOLDERS and names[:i] in beside_images for i, name in enumerate(names))
-    }
-    masks = [
-        image
+def masks_among(images: Sequence[Entry], *, expected: bool) -> list[Entry]:
+    """The images that are plainly masks, by their folder or by being `a_mask.png` beside `a.jpg`.
+
+    If masks are `expected` here, any usual ending marks one, and so does a JPEG's.
+    """
+    folders = _mask_folders({posixpath.dirname(image.path) for image in images})
+    ending = _MASK_ENDING if expected else _PLAIN_MASK_ENDING
+    named = {
+        image: ending.sub("", stem)
         for image in images
-        if posixpath.dirname(image.path) in mask_folders or image.path.endswith(".mask.png")
+        if ending.search(stem := posixpath.splitext(image.path)[0])
+        and (expected or image.suffix not in (".jpg", ".jpeg"))
+    }
+    stems = {posixpath.splitext(image.path)[0] for image in images} if named else set()
+    masks = [
+        image for image in images if posixpath.dirname(image.path) in folders or named.get(image) in stems
     ]
     if not masks:
         return []
-    stems = {_MASK_ENDING.sub("", _place(mask.path)[-1]) for mask in masks}
-    mask_paths = {mask.path for mask in masks}
-    paired = any(_place(image.path)[-1] in stems for image in images if image.path not in mask_paths)
-    return masks if paired else []
+    taken = set(masks)
+    owners = {name for mask in masks for name in (_stem(mask), _MASK_ENDING.sub("", _stem(mask)))}
+    if not any(_stem(image) in owners for image in images if image not in taken):
+        log.warning(
+            "Images such as %s look like masks, but none has the stem of an image, so they count as images; "
+            "rename them, or leave them out with --exclude.",
+            masks[0].path,
+        )
+        return []
+    log.info("Taking %s (%s) as masks.", counted(len(masks), "image"), some((m.path for m in masks), 1))
+    return masks
+
+
+def _mask_folders(folders: set[str]) -> set[str]:
+    """Those at or below a `masks` beside an `images`, or a `train_masks` beside a `train`."""
+    trees = [tuple(folder.split("/")) for folder in folders]
+    steps = {(names[:i], *_split_and_kind(name)) for names in trees for i, name in enumerate(names)}
+    of_images = {
+        (parent, split) for parent, split, kind in steps if kind in IMAGE_FOLDERS or (split and not kind)
+    }
+
+    def is_mask_step(parent: Names, name: str) -> bool:
+        split, kind = _split_and_kind(name)
+        return kind in _MASK_FOLDERS and (parent, split) in of_images
+
+    return {
+        "/".join(names) for names in trees if any(is_mask_step(names[:i], n) for i, n in enumerate(names))
+    }
+
+
+def _split_and_kind(name: str) -> tuple[str | None, str]:
+    """`train_masks` is ("train", "masks"), `valid` is ("val", ""), and `masks` is (None, "masks")."""
+    if split := split_name(name):
+        return split, ""
+    match = _SPLIT_AND_KIND.fullmatch(name.lower())
+    return (split, match[2]) if match and (split := split_name(match[1])) else (None, name.lower())
+
+
+def _stem(image: Entry) -> str:
+    return posixpath.splitext(posixpath.basename(image.path))[0]
 
 
 def pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | None]:
@@ -53,13 +93,14 @@ def pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | Non
                 f"The masks {by_place[place].path} and {mask.path} belong to the same image; remove one."
             )
 
-    owners: dict[Names, Names] = {}  # the place of a mask's image
+    owners = {place: place for place in places if place in by_place}  # the place of each mask's image
+    exact = set(owners)
     for place in places:
         ending = next((ending for ending in _endings(place) if ending in by_place), None)
-        if ending and owners.setdefault(ending, place) != place:
+        if ending and ending not in exact and owners.setdefault(ending, place) != place:
             raise PrepError(
                 f"The mask {by_place[ending].path} fits both {'/'.join(owners[ending])} and "
-                f"{'/'.join(place)}; arrange the masks in the same folders as the images."
+                f"{'/'.join(place)}; arrange the masks in the same folders as the images, or use --exclude."
             )
     found = {place: by_place[ending] for ending, place in owners.items()}
     unpaired = set(places) - found.keys()
@@ -85,10 +126,14 @@ def pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | Non
 def _place(path: str) -> Names:
     """A file's folders and stem, without what differs between an image's tree and its mask's."""
     *folders, stem = posixpath.splitext(path)[0].split("/")
-    telling = (
-        name for name in folders if name.lower() not in IMAGE_FOLDERS and name.lower() not in _MASK_FOLDERS
-    )
-    return (*(split_name(name) or name for name in telling), stem)
+    telling = []
+    for name in folders:
+        split, kind = _split_and_kind(name)
+        if kind and kind not in IMAGE_FOLDERS and kind not in _MASK_FOLDERS:
+            telling.append(name)
+        elif split:
+            telling.append(split)
+    return (*telling, stem)
 
 
 def _endings(place: Names) -> Iterable[Names]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from prep.format.files import fingerprint
 from prep.options.resize import ResizeOptions
 from prep.sources.entries import Entry
 from prep.sources.gather import Gathered, Image, gather
-from prep.sources.sidecars import holds_pixel_values
+from prep.sources.layout import words
 from prep.sources.tables import LabelJoin, join_labels
 from prep.wording import counted, some
 
@@ -33,10 +32,28 @@ _ENTRY = pa.struct(
         ("archive_stamp", pa.int64()),
     ]
 )
-_COORDINATE_NAME = re.compile(
-    r"(?:^|[\W_])(?:b?box(?:es)?|bndbox|[xy][\W_]?(?:min|max|\d|cent(?:er|re))|[xy]|keypoints?|landmarks?|points|"
-    r"polygons?|segmentation|shapes|rle|encodedpixels|annotations|objects)(?:$|[\W_])",
-    re.IGNORECASE,
+_COORDINATES = frozenset(
+    {
+        *(
+            "x",
+            "y",
+            "xmin",
+            "xmax",
+            "ymin",
+            "ymax",
+            "xcenter",
+            "ycenter",
+            "cx",
+            "cy",
+            "xywh",
+            "xyxy",
+            "left",
+            "top",
+        ),
+        *("bbox", "bboxes", "bndbox", "box", "boxes", "rect", "roi", "coordinates", "coords", "vertices"),
+        *("points", "keypoint", "keypoints", "landmarks", "joints", "polygon", "polygons", "shapes"),
+        *("segmentation", "rle", "pixels", "annotations", "objects", "regions"),
+    }
 )
 _ROWS_AT_ONCE = 16384
 
@@ -93,14 +110,14 @@ def scan(options: ResizeOptions, spool: Path) -> Scan:
         raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
 
     kept_columns = _kept_columns(options.keep_cols, columns)
-    texts = [image.text for image in images if image.text is not None]
-    pixel_annotations = [name for name in kept_columns if _COORDINATE_NAME.search(name)]
-    if gathered.has_boxes and any(map(holds_pixel_values, texts)):
+    has_texts = any(image.text is not None for image in images)
+    pixel_annotations = [name for name in kept_columns if _COORDINATES.intersection(words(name))]
+    if gathered.has_pixel_texts:
         pixel_annotations.append("KEY.txt")
     facts = Facts(
         classes=_classes(set(pc.unique(pc.list_flatten(labels)).to_pylist()), gathered.has_class_ids, join),
         multi_label=join is not None and join.multi_label,
-        text_kind=None if not texts else "boxes" if gathered.has_boxes else "caption",
+        text_kind=None if not has_texts else "boxes" if gathered.has_boxes else "caption",
         kept_columns=kept_columns,
         pixel_annotations=pixel_annotations,
     )

@@ -4,13 +4,14 @@ import codecs
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from prep.errors import PrepError
 from prep.sources.entries import DANGLING, DamagedMember, Entry, ReadAhead
-from prep.sources.listing import Listing
+from prep.sources.layout import IMAGE_FOLDERS
+from prep.sources.listing import Listing, sample_stem
 
 MOST_BYTES = 64 << 20
 MOST_COLUMNS = 500
@@ -19,7 +20,9 @@ MOST_CLASS_ID = 1_000_000
 _SUFFIXES = (".txt", ".json", ".cls")
 _NUMBER = r"-?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _BOX_LINE = re.compile(rf"\s*\d+(?:\.0*)?(?:\s+{_NUMBER}){{4,}}\s*")
-_IMAGES_FOLDER = re.compile(r"(.*(?:^|/))images(/.*)", re.IGNORECASE | re.DOTALL)
+_IMAGES_FOLDER = re.compile(
+    rf"(.*(?:^|/))(?:{'|'.join(sorted(IMAGE_FOLDERS))})(/.*)", re.IGNORECASE | re.DOTALL
+)
 
 
 @dataclass
@@ -35,6 +38,9 @@ class Sidecars:
     """The paths of the sidecars themselves."""
     from_labels_tree: bool = False
     """Whether the texts came from a `labels` tree beside the `images` tree."""
+    are_boxes: bool = False
+    """Whether the texts are YOLO rows: a class number and at least four more numbers."""
+    are_in_pixels: bool = False
 
 
 def read_sidecars(listing: Listing, images: Sequence[Entry], tables: frozenset[str]) -> Sidecars:
@@ -49,41 +55,42 @@ def read_sidecars(listing: Listing, images: Sequence[Entry], tables: frozenset[s
     for image in images if available else ():
         stems = list(_stems(image.path, in_shard=listing.shard_of(image.path) is not None))
         for suffix in _SUFFIXES:
-            entry = next((available[stem, suffix] for stem in stems if (stem, suffix) in available), None)
-            if suffix == ".txt" and (in_tree := available.get((_in_labels_tree(stems[0]), suffix))):
-                entry, found.from_labels_tree = in_tree, True
-            if entry is not None:
-                pairs.append((image.path, entry))
+            in_tree = list(_in_labels_tree(stems[0])) if suffix == ".txt" else []
+            stem = next((stem for stem in (*in_tree, *stems) if (stem, suffix) in available), None)
+            found.from_labels_tree |= stem in in_tree
+            if stem is not None:
+                pairs.append((image.path, available[stem, suffix]))
     with closing(ReadAhead(entry for _, entry in pairs)) as reader:
         for path, entry in pairs:
             found.used.add(entry.path)
             _absorb(found, path, entry, _read_text(entry, reader))
+    rows = [text.strip().partition("\n")[0] for text in found.texts.values() if text.strip()]
+    found.are_in_pixels = _most(rows, _holds_pixels)
+    found.are_boxes = _most(rows, _BOX_LINE.fullmatch) or (found.from_labels_tree and not rows)
     return found
 
 
-def are_boxes(texts: Sequence[str]) -> bool:
-    """Whether most of these texts are YOLO rows: a class number and at least four more numbers."""
-    firsts = [text.strip().partition("\n")[0] for text in texts]
-    return 2 * sum(_BOX_LINE.fullmatch(line) is not None for line in firsts) > sum(map(bool, firsts))
+def _most(rows: Sequence[str], holds: Callable[[str], object]) -> bool:
+    return 2 * sum(bool(holds(row)) for row in rows) > len(rows)
 
 
-def holds_pixel_values(text: str) -> bool:
-    """Whether annotation rows have numbers that cannot be shares of the image's sides."""
-    fields = (field for line in text.splitlines() for field in line.split()[1:])
-    return any(re.fullmatch(_NUMBER, field) and abs(float(field)) > 2 for field in fields)
+def _holds_pixels(row: str) -> bool:
+    """Whether a row is mostly numbers, and after any class some are too large for shares of a side."""
+    fields = re.split(r"[\s,;]+", row)
+    numbers = [float(field) for field in fields[1:] if re.fullmatch(_NUMBER, field)]
+    return len(numbers) >= max(3, len(fields) / 2) and max(map(abs, numbers)) > 2
 
 
 def _stems(path: str, *, in_shard: bool) -> Iterator[str]:
     yield posixpath.splitext(path)[0]
     yield path  # photo.jpg.json
-    if in_shard:  # a WebDataset key ends at the first dot
-        folder, name = posixpath.split(path)
-        yield posixpath.join(folder, name.partition(".")[0])
+    if in_shard:
+        yield sample_stem(path)
 
 
-def _in_labels_tree(stem: str) -> str:
-    match = _IMAGES_FOLDER.fullmatch(stem)
-    return f"{match[1]}labels{match[2]}" if match else ""
+def _in_labels_tree(stem: str) -> Iterator[str]:
+    if match := _IMAGES_FOLDER.fullmatch(stem):
+        yield from (f"{match[1]}{name}{match[2]}" for name in ("labels", "Labels", "LABELS"))
 
 
 def _absorb(found: Sidecars, path: str, sidecar: Entry, text: str) -> None:

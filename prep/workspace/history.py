@@ -26,7 +26,7 @@ def class_order(workspace: Workspace, present: Sequence[str]) -> list[str]:
 
 
 def forget_class_ids(workspace: Workspace) -> None:
-    write_json(workspace.root / _HISTORY, {**_read(workspace), "classes": []})
+    _update(workspace, classes=[])
 
 
 def has_published(workspace: Workspace, dataset_id: str) -> bool:
@@ -34,15 +34,30 @@ def has_published(workspace: Workspace, dataset_id: str) -> bool:
 
 
 def remember_dataset(workspace: Workspace, dataset_id: str, classes: Sequence[str]) -> None:
+    datasets = list(dict.fromkeys([*_read(workspace)["datasets"], dataset_id]))
+    _update(workspace, classes=list(classes), datasets=datasets)
+
+
+def disown_datasets(workspace: Workspace) -> None:
+    """From now on, what the workspace has published needs `--overwrite` like anyone else's."""
+    _update(workspace, classes=[], datasets=[])
+
+
+def sources(workspace: Workspace) -> list[str]:
+    """Where the images were last read from, which must never be written to."""
+    return _read(workspace)["sources"]
+
+
+def remember_sources(workspace: Workspace, locations: Sequence[str]) -> None:
+    _update(workspace, sources=list(locations))
+
+
+def _update(workspace: Workspace, **changes: list[str]) -> None:
     old = _read(workspace)
-    new = {"classes": list(classes), "datasets": list(dict.fromkeys([*old["datasets"], dataset_id]))}
-    if new != old:
+    if (new := {**old, **changes}) != old:
         write_json(workspace.root / _HISTORY, new)
 
 
 def _read(workspace: Workspace) -> dict[str, list[str]]:
-    try:
-        history: dict[str, list[str]] = read_json(workspace.root / _HISTORY)
-    except FileNotFoundError:
-        return {"classes": [], "datasets": []}
-    return history
+    path = workspace.root / _HISTORY
+    return {"classes": [], "datasets": [], "sources": [], **(read_json(path) if path.exists() else {})}

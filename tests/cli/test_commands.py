@@ -189,6 +189,14 @@ def test_a_terminal_gets_a_progress_bar():
 
 
 def test_python_callers_get_the_same_checks():
-    for options in ({"fit": "fill"}, {"size": "big"}, {"window": (5, 1)}, {"background": "1,2,300"}):
-        with pytest.raises(prep.UsageError, match=f"--{next(iter(options))}"):
+    for options in (
+        {"fit": "fill"},
+        {"size": "big"},
+        {"window": (5, 1)},
+        {"background": "1,2,300"},
+        {"window": 4095},
+        {"labels": 3},
+        {"commit_only": "false"},
+    ):
+        with pytest.raises(prep.UsageError, match=next(iter(options)).replace("_", "-")):
             prep.resize("src", "work", **options)

@@ -131,3 +131,28 @@ def test_a_member_replaced_by_one_of_the_same_size_and_date_is_noticed(tmp_path,
     put(archive, tar_of({"0.bmp": images[0], "1.bmp": images[2]}))
     listed(archive)
     assert listed.summary.decoded == 1
+
+
+def test_imagenets_download_folder(src, listed):
+    put(
+        src / "ILSVRC2012_img_train.tar",
+        tar_of({f"n0{i}.tar": tar_of({"1.JPEG": picture(i)}) for i in range(2)}),
+    )
+    put(src / "ILSVRC2012_img_val.tar", tar_of({"v.JPEG": picture(2)}))
+    assert [(row["split"], row["label"]) for row in listed(src).values()] == [
+        ("train", "n00"),
+        ("train", "n01"),
+        ("val", None),
+    ]
+
+
+def test_a_samples_further_images_are_no_samples(src, sharded):
+    members = {"k.jpg": picture(0), "k.depth.png": encoded(texture(1), "PNG"), "k.cls": b"0"}
+    put(src / "00000.tar", tar_of(members))
+    assert list(sharded(src)) == ["00000/k.jpg"]
+
+
+def test_an_excluded_archive_is_never_opened(src, listed):
+    put(src / "a.tar", tar_of({"1.jpg": picture(0)}))
+    put(src / "old.tar", b"cut")
+    assert list(listed(src, exclude="old.tar")) == ["a/1.jpg"]

@@ -123,3 +123,16 @@ def test_an_unreadable_file_fails_the_run_and_is_never_a_reject(src, listed):
         pytest.skip("needs Linux")
     with pytest.raises(prep.PrepError, match=r"Cannot read .*2\.jpg"):
         listed(src)
+
+
+def test_a_dangling_link_to_a_class_is_named(src, listed):
+    (put_pictures(src, ["cat/1.jpg", "dog/1.jpg"]) / "bird").symlink_to("/not/mounted")
+    with pytest.raises(prep.PrepError, match="bird"):
+        listed(src, max_rejects=0)
+
+
+def test_globs_can_choose_among_trees_and_say_when_they_miss(src, listed, caplog):
+    put_pictures(src, [f"{tree}/{label}/1.jpg" for tree in ("colour", "grey") for label in "ab"])
+    listed(src, include="colour", exclude="src/thumbs")
+    assert listed.summary.classes == ["a", "b"]
+    assert "No file matches src/thumbs;" in caplog.text

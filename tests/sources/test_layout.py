@@ -27,6 +27,13 @@ LAYOUTS = {
     },
     "doubled splits": {"train/train/a": ("train", "a"), "test/test": ("test", None)},
     "longer names": {"train_images": ("train", None), "test_images": ("test", None)},
+    "camel case": {"TrainSet/a": ("train", "a"), "TestSet/a": ("test", "a")},
+    "alike names": {"seg_train/a": ("train", "a"), "seg_test/a": ("test", "a"), "seg_pred": (None, None)},
+    "unlike names": {
+        "train_station": (None, "train_station"),
+        "test_tube": (None, "test_tube"),
+        "x": (None, "x"),
+    },
     "years": {"train2017": ("train", None), "val2017": ("val", None)},
     "images below splits": {"train/images": ("train", None), "valid/images": ("val", None)},
     "splits below images": {"images/train": ("train", None), "images/val": ("val", None)},
@@ -55,5 +62,5 @@ def test_the_only_class_of_a_separate_split_is_no_wrapper():
 
 
 def test_classes_that_look_like_splits_earn_a_warning(caplog):
-    assert meanings(["seg_train/a", "seg_test/a", "seg_pred"])["seg_train/a"] == (None, "seg_train")
+    assert meanings(["train/a", "eval/a"])["train/a"] == (None, "train")
     assert "--val and --test" in caplog.text

@@ -130,3 +130,75 @@ def test_a_changed_mask_is_stored_again(src, sharded):
 def test_a_class_called_masks_stays_a_class(src, listed):
     rows = listed(put_pictures(src, ["masks/1.jpg", "no_masks/1.jpg"]))
     assert [row["label"] for row in rows.values()] == ["masks", "no_masks"]
+
+
+@pytest.mark.parametrize(
+    ("image", "its_mask", "options"),
+    [
+        ("train/{}.jpg", "train_masks/{}_mask.png", {}),
+        ("train_images/{}.jpg", "train_labels/{}_L.png", {}),
+        ("{}.jpg", "{}_mask.png", {}),
+        ("{}.jpg", "{}_gt.png", {"masks": "."}),
+        ("JPEGImages/{}.jpg", "SegmentationClass/{}.png", {}),
+    ],
+)
+def test_masks_are_not_taken_for_images(src, sharded, monkeypatch, image, its_mask, options):
+    monkeypatch.chdir(put_pictures(src, map(image.format, "ab")))
+    for value, stem in enumerate("ab", 1):
+        put(src / its_mask.format(stem), mask(value))
+        if "JPEG" in image:
+            put(src / f"SegmentationObject/{stem}.png", mask(9))
+    samples = sharded(src, **options)
+    assert mask_values(samples) == {image.format("a"): 1, image.format("b"): 2}
+    assert {sample["cls"] for sample in samples.values()} == {b"-1"}
+
+
+def test_excluded_masks_are_not_used(src, sharded):
+    put_pictures(src, ["images/a.jpg", "images/b.jpg"])
+    put(src / "masks/a.png", mask(1))
+    samples = sharded(src, exclude="masks")
+    assert mask_values(samples) == {"images/a.jpg": None, "images/b.jpg": None}
+    assert {sample["cls"] for sample in samples.values()} == {b"-1"}
+
+
+def test_masks_that_pair_with_nothing_earn_a_warning(src, listed, caplog):
+    listed(put_pictures(src, ["images/img_1.jpg", "masks/mask_1.png"]))
+    assert "look like masks" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "warned"),
+    [
+        ("a.txt", "Car 0.00 0 -1.58 10 12 50 40", True),
+        ("a.txt", "10,12,50,12,50,40,10,40,TOTAL", True),
+        ("a.json", '{"boundingBox": [1, 2, 3, 4]}', True),
+        ("a.txt", "3 dogs, 2 cats and 12 birds in 1999 on route 66", False),
+        ("a.txt", "17 0.5 0.5 0.2 0.2", False),
+    ],
+)
+def test_coordinates_are_told_from_captions_and_shares(src, listed, caplog, name, content, warned):
+    put(put_pictures(src, ["a.jpg"]) / name, content)
+    listed(src, size=24)
+    assert ("pixel coordinates" in caplog.text) == warned
+
+
+@pytest.mark.parametrize(("images", "labels"), [("Images", "Labels"), ("JPEGImages", "labels")])
+def test_other_spellings_of_a_yolo_tree(src, sharded, images, labels):
+    put(put_pictures(src, [f"{images}/a.jpg"]) / labels / "a.txt", BOX)
+    assert sharded(src)[f"{images}/a.jpg"]["txt"].decode() == BOX
+
+
+def test_boxes_that_are_not_read_earn_a_warning(src, listed, caplog):
+    put_pictures(src, [f"images/train/{i}.jpg" for i in range(5)])
+    for i in range(5):
+        put(src / f"labels/train/{i}.txt", BOX)
+    listed(src / "images/train")
+    assert "are not read; to keep them" in caplog.text
+    (src / "labels").rename(src / "boxes")
+    listed(src)
+    assert "Not read: 5 text or JSON files" in caplog.text
+
+
+def test_captions_in_a_labels_tree_leave_the_classes(src, listed):
+    put(put_pictures(src, ["images/cat/0.jpg", "images/dog/0.jpg"]) / "labels/cat/0.txt", "a cat")
+    assert [row["label"] for row in listed(src).values()] == ["cat", "dog"]

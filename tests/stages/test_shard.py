@@ -190,3 +190,36 @@ def test_verify_finds_a_group_in_two_splits(tmp_path):
     publish(tmp_path / "leaky", "id", layout, written, {})
     (problem,) = prep.verify("leaky").problems
     assert "train/b and val/b" in problem
+
+
+def test_a_source_inside_out_is_never_replaced():
+    shard(format="folder")
+    before = digests("out")
+    with pytest.raises(prep.PrepError, match="holds the source"):
+        prep.run("out/train", "out", work="work", format="folder")
+    prep.resize("out", "other", size=16, workers=1)
+    with pytest.raises(prep.PrepError, match="the source"):
+        shard(work="other", overwrite=True)
+    assert digests("out") == before
+
+
+def test_another_source_in_the_same_workspace_needs_overwrite(tmp_path):
+    shard()
+    prep.resize(put_pictures(tmp_path / "cars", ["x/1.jpg", "y/1.jpg"], 100), "work", workers=1)
+    with pytest.raises(prep.PrepError, match="--overwrite"):
+        shard()
+    assert len(tar_samples("out")) == len(NAMES)
+
+
+def test_a_source_that_has_shrunk_earns_a_warning(caplog):
+    shutil.rmtree("src/m")
+    prep.resize("src", "work", workers=1)
+    assert "20 of the 40 images of the last run are gone" in caplog.text
+
+
+def test_numbers_that_cannot_keep_their_values_earn_a_warning(tmp_path, caplog):
+    for labels in ("02", "012"):
+        lines = [f"{name},{labels[i % len(labels)]}\n" for i, name in enumerate(NAMES)]
+        prep.resize("src", "work", labels=put(tmp_path / "t.csv", "file,label\n" + "".join(lines)))
+        shard()
+    assert "2 is 1, 1 is 2" in caplog.text

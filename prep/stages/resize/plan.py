@@ -104,7 +104,7 @@ def _make_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSett
     found = scan(options, spool_folder(workspace))
     rows = found.rows
     for name, values in found.columns.items():
-        rows = rows.append_column(COLUMN_PREFIX + name, values.cast(pa.string()))
+        rows = rows.append_column(COLUMN_PREFIX + name, values.cast(pa.large_string()))
     rows = rows.combine_chunks()
 
     receipts = Receipts.load(workspace, settings, options.decode_timeout)

@@ -1,36 +1,28 @@
 """Resize: plan the parts, decode them in parallel, and commit one row per input image."""
 
-import dataclasses
 import logging
-import os
-import shutil
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.executors import map_parts
-from prep.format.storage import lies_in
 from prep.images import PixelSettings
 from prep.options.base import AnyPath, takes
 from prep.options.resize import ResizeOptions
 from prep.options.values import read_background, read_reject_limit, read_task, read_window
 from prep.progress import progress
-from prep.sources.entries import DANGLING
-from prep.sources.listing import check_exists
+from prep.sources.listing import check_apart, check_exists
 from prep.sources.scan import entries
+from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.part import Original, Part, resize_part
-from prep.stages.resize.plan import Plan, discard_frozen, obtain_plan, spool_folder
-from prep.stages.resize.receipts import Receipts, remove_unused, write_receipt
+from prep.stages.resize.plan import Plan, discard_frozen, obtain_plan
+from prep.stages.resize.receipts import write_receipt
 from prep.stages.resize.summary import ResizeSummary
 from prep.stages.tasks import TaskSummary, check_none_missing
-from prep.wording import counted, some
 from prep.workspace import Workspace
 from prep.workspace.parts import part_path, receipt_path
-from prep.workspace.schema import FILTERED, KEPT, REJECTED, STORED
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +57,7 @@ def run_resize(
             decoded = _decode(workspace, plan, missing, settings, options, limit)
             if options.task is not None:
                 return TaskSummary("resize", options.task, len(mine), len(missing))
-            return _commit(workspace, plan, settings, options, limit, decoded)
+            return commit(workspace, plan, settings, options, limit, decoded)
         except PrepError:
             if task is None:  # the remedy is to change the source, which a frozen listing would not see
                 discard_frozen(workspace)
@@ -73,14 +65,10 @@ def run_resize(
 
 
 def check_outside_sources(target: AnyPath, options: ResizeOptions) -> None:
-    """Refuse a missing source, and a folder to write that lies in one."""
-    for source in filter(None, (options.source, options.val, options.test, options.masks)):
+    """Refuse a missing source, and a folder to write that overlaps one."""
+    for source in options.sources:
         check_exists(source)
-        if lies_in(target, source):
-            raise PrepError(
-                f"{os.fspath(target)} lies inside the source {os.fspath(source)}, which is never written to; "
-                "choose a folder outside it."
-            )
+    check_apart(target, options.sources)
 
 
 def _pixel_settings(options: ResizeOptions) -> PixelSettings:
@@ -144,116 +132,6 @@ def _decode(
                 for i, outcome in enumerate(outcomes)
                 if outcome.get("decoded") is False
             ]
-            _check_rejects(rejects, limit)
+            check_rejects(rejects, limit)
             advance(len(outcomes))
     return decoded
-
-
-def _check_rejects(rejects: Sequence[tuple[str, str]], limit: int) -> None:
-    if len(rejects) > limit:
-        raise PrepError(
-            f"More than {counted(limit, 'file')} cannot be used, among them {_examples(rejects)}; mend them, "
-            "or raise --max-rejects to go on without them (finished work is kept)."
-        )
-
-
-def _examples(rows: Sequence[tuple[str, str]]) -> str:
-    """A file for each of the commonest reasons."""
-    first = {reason: path for path, reason in sorted(rows, reverse=True)}
-    commonest = [reason for reason, _ in Counter(reason for _, reason in sorted(rows)).most_common(3)]
-    return ", ".join(f"{first[reason]} ({reason})" for reason in commonest)
-
-
-def _commit(
-    workspace: Workspace,
-    plan: Plan,
-    settings: PixelSettings,
-    options: ResizeOptions,
-    limit: int,
-    decoded: int,
-) -> ResizeSummary:
-    outcomes = Receipts.load(workspace, settings, options.decode_timeout).look_up(plan.versions())
-    if outcomes["decoded"].null_count != plan.versions().null_count:
-        raise PrepError(f"Parts have vanished from {workspace.root}; run the same command again.")
-    table = _verdicts(plan.listed(), outcomes, options.min_size)
-
-    def reasons(chosen: pa.ChunkedArray) -> list[tuple[str, str]]:
-        rows = table.select(["path", "reason"]).filter(chosen)
-        return list(zip(rows["path"].to_pylist(), rows["reason"].to_pylist(), strict=True))
-
-    is_kept = pc.equal(table["status"], KEPT)
-    rejects = reasons(pc.equal(table["status"], REJECTED))
-    # Many dangling links mean a disk that is not mounted, so they count against the limit too.
-    dangling = reasons(pc.equal(pc.struct_field(plan.rows["source"], "kind"), DANGLING))
-    dangling = [(path, reason) for path, reason in dangling if "link" in reason]
-    _check_rejects([*rejects, *dangling], limit)
-    if not pc.any(is_kept).as_py():
-        raise PrepError(
-            f"No image is left, see {_examples(reasons(pc.invert(is_kept)))}; mend that and run again."
-        )
-
-    kept = table.filter(is_kept)
-    resized = pc.any(
-        pc.or_(
-            pc.not_equal(kept["width"], kept["original_width"]),
-            pc.not_equal(kept["height"], kept["original_height"]),
-        )
-    ).as_py()
-    facts = plan.facts if resized else dataclasses.replace(plan.facts, pixel_annotations=[])
-    builds = sorted(pc.unique(outcomes["build"].filter(is_kept)).to_pylist())
-    recorded = {**dataclasses.asdict(settings), "min_size": options.min_size, "imaging": builds}
-    workspace.commit("resize", recorded, {"rows": table}, dataclasses.asdict(facts))
-    discard_frozen(workspace)
-    remove_unused(workspace, outcomes)
-    shutil.rmtree(spool_folder(workspace), ignore_errors=True)
-
-    warnings = reasons(pc.and_(is_kept, pc.is_valid(table["reason"])))
-    for what, rows in (
-        ("Rejected %s", rejects),
-        ("Filtered %s", dangling),
-        ("Kept %s with a warning", warnings),
-    ):
-        if rows:
-            log.warning(
-                what + ", such as %s; `prep list` shows all.", counted(len(rows), "file"), _examples(rows)
-            )
-    if facts.pixel_annotations:
-        log.warning(
-            "Any pixel coordinates in %s refer to the originals, not the resized images; rescale them with "
-            "original_width and original_height in KEY.json, or use --size 0.",
-            some(facts.pixel_annotations, 8),
-        )
-    given = Counter(
-        {row["values"]: row["counts"] for row in pc.value_counts(kept["given_split"]).to_pylist()}
-    )
-    return ResizeSummary(
-        images=len(table),
-        kept=len(kept),
-        rejected=len(rejects),
-        filtered=len(table) - len(kept) - len(rejects),
-        decoded=decoded,
-        warnings=len(warnings),
-        unlabelled=kept["labels"].null_count,
-        classes=facts.classes,
-        given_splits={name: given[name] for name in ("train", "val", "test") if given[name]},
-        columns=facts.kept_columns,
-        skipped=plan.skipped,
-        original_bytes=pc.sum(kept["original_bytes"]).as_py(),
-        stored_bytes=pc.sum(kept["length"]).as_py(),
-    )
-
-
-def _verdicts(listed: pa.Table, outcomes: pa.Table, min_size: int) -> pa.Table:
-    """Resize's table: the listed rows with what decoding found."""
-    rejected = pc.invert(outcomes["decoded"]).fill_null(False)
-    shorter = pc.min_element_wise(outcomes["original_width"], outcomes["original_height"])
-    small = pc.less(shorter, min_size).fill_null(False)
-    both = pc.binary_join_element_wise(outcomes["reason"], listed["reason"], "; ")
-    reason = pc.coalesce(both, outcomes["reason"], listed["reason"])
-    columns = {
-        **{name: listed[name] for name in listed.column_names},
-        "status": pc.if_else(rejected, REJECTED, pc.if_else(small, FILTERED, listed["status"])),
-        "reason": pc.if_else(small, f"smaller than --min-size {min_size}", reason),
-        **{name: outcomes[name] for name in STORED.names},
-    }
-    return pa.table(columns)

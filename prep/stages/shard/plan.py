@@ -129,6 +129,13 @@ def _classes(workspace: Workspace, present: Sequence[str]) -> list[str]:
             counted(len(gone), "class", "classes"),
             some(gone),
         )
+    if list(present) == list(map(str, range(len(present)))) != classes[: len(present)]:
+        log.warning(
+            "The labels are now 0 to %d, but the classes keep the ids that they were published with (%s); "
+            "`prep split --resplit` starts over.",
+            len(present) - 1,
+            some(f"{name} is {number}" for number, name in enumerate(classes) if name != str(number)),
+        )
     return classes
 
 

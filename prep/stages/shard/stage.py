@@ -17,13 +17,14 @@ from prep.options.base import AnyPath, takes
 from prep.options.shard import ShardOptions
 from prep.options.values import read_task
 from prep.progress import progress
+from prep.sources.listing import check_apart
 from prep.stages.shard.copy import ShardJob, copy_shard
 from prep.stages.shard.destination import Destination
 from prep.stages.shard.plan import Plan, make_plan
 from prep.stages.tasks import TaskSummary, check_none_missing
 from prep.wording import byte_size, counted
 from prep.workspace import Workspace
-from prep.workspace.history import has_published, remember_dataset
+from prep.workspace.history import has_published, remember_dataset, sources
 
 # Below this, starting processes takes longer than the copying.
 _BYTES_WORTH_WORKERS = 500_000_000
@@ -55,6 +56,7 @@ class ShardSummary:
 def shard(options: ShardOptions) -> ShardSummary | TaskSummary:
     """Write the kept images of the workspace `work` to `out` as shuffled shards, as `prep shard` does."""
     workspace = Workspace.open(options.work)
+    check_apart(options.out, sources(workspace))
     out = usable_destination(workspace.root, options.out)
     task = read_task(options.task, options.commit_only)
     with workspace.locked(shared=task is not None):

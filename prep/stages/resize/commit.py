@@ -1,0 +1,166 @@
+"""The end of a resize: a verdict on every input image, the record, and what the user should know."""
+
+import dataclasses
+import logging
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.format.remote import absolute
+from prep.images import PixelSettings
+from prep.options.resize import ResizeOptions
+from prep.sources.gather import DANGLING_LINK
+from prep.sources.scan import Facts
+from prep.stages.resize.plan import Plan, discard_frozen, spool_folder
+from prep.stages.resize.receipts import Receipts, remove_unused
+from prep.stages.resize.summary import ResizeSummary
+from prep.wording import counted, some
+from prep.workspace import Workspace
+from prep.workspace.history import disown_datasets, remember_sources
+from prep.workspace.schema import FILTERED, KEPT, REJECTED, STORED
+
+Reasons = Sequence[tuple[str, str]]
+"""Paths, each with a reason."""
+
+_NOTABLE_LOSS = 0.1
+
+log = logging.getLogger(__name__)
+
+
+def commit(
+    workspace: Workspace,
+    plan: Plan,
+    settings: PixelSettings,
+    options: ResizeOptions,
+    limit: int,
+    decoded: int,
+) -> ResizeSummary:
+    outcomes = Receipts.load(workspace, settings, options.decode_timeout).look_up(plan.versions())
+    if outcomes["decoded"].null_count != plan.versions().null_count:
+        raise PrepError(f"Parts have vanished from {workspace.root}; run the same command again.")
+    table = _verdicts(plan.listed(), outcomes, options.min_size)
+    is_kept = pc.equal(table["status"], KEPT)
+    rejects = _reasons(table, pc.equal(table["status"], REJECTED))
+    dangling = _reasons(table, pc.equal(table["reason"], DANGLING_LINK))
+    check_rejects([*rejects, *dangling], limit)  # many dangling links mean a disk that is not mounted
+    if not pc.any(is_kept).as_py():
+        examples = _examples(_reasons(table, pc.invert(is_kept)))
+        raise PrepError(f"No image is left, see {examples}; mend that and run again.")
+
+    def kept(column: str) -> pa.ChunkedArray:
+        return table[column].filter(is_kept)
+
+    same_size = all(kept(side).equals(kept(f"original_{side}")) for side in ("width", "height"))
+    facts = dataclasses.replace(plan.facts, pixel_annotations=[]) if same_size else plan.facts
+    builds = sorted(pc.unique(outcomes["build"].filter(is_kept)).to_pylist())
+    recorded = {**dataclasses.asdict(settings), "min_size": options.min_size, "imaging": builds}
+    _compare_with_last(workspace, table)
+    remember_sources(workspace, [absolute(source) for source in options.sources])
+    workspace.commit("resize", recorded, {"rows": table}, dataclasses.asdict(facts))
+    discard_frozen(workspace)
+    remove_unused(workspace, outcomes)
+    shutil.rmtree(spool_folder(workspace), ignore_errors=True)
+
+    warnings = _reasons(table, pc.and_(is_kept, pc.is_valid(table["reason"])))
+    for what, rows in (
+        ("Rejected %s", rejects),
+        ("Filtered %s", dangling),
+        ("Kept %s with a warning", warnings),
+    ):
+        if rows:
+            log.warning(
+                what + ", such as %s; `prep list` shows all.", counted(len(rows), "file"), _examples(rows)
+            )
+    _warn_of_coordinates(facts, settings)
+    given = {row["values"]: row["counts"] for row in pc.value_counts(kept("given_split")).to_pylist()}
+    count = pc.sum(is_kept).as_py()
+    return ResizeSummary(
+        images=len(table),
+        kept=count,
+        rejected=len(rejects),
+        filtered=len(table) - count - len(rejects),
+        decoded=decoded,
+        warnings=len(warnings),
+        unlabelled=kept("labels").null_count,
+        classes=facts.classes,
+        given_splits={name: given[name] for name in ("train", "val", "test") if name in given},
+        columns=facts.kept_columns,
+        skipped=plan.skipped,
+        original_bytes=pc.sum(kept("original_bytes")).as_py(),
+        stored_bytes=pc.sum(kept("length")).as_py(),
+    )
+
+
+def check_rejects(rejects: Reasons, limit: int) -> None:
+    if len(rejects) > limit:
+        raise PrepError(
+            f"More than {counted(limit, 'file')} cannot be used, among them {_examples(rejects)}; mend them, "
+            "or go on with a higher --max-rejects, after which `prep list` names them all."
+        )
+
+
+def _verdicts(listed: pa.Table, outcomes: pa.Table, min_size: int) -> pa.Table:
+    """Resize's table: the listed rows with what decoding found."""
+    rejected = pc.invert(outcomes["decoded"]).fill_null(False)
+    shorter = pc.min_element_wise(outcomes["original_width"], outcomes["original_height"])
+    small = pc.less(shorter, min_size).fill_null(False)
+    both = pc.binary_join_element_wise(outcomes["reason"], listed["reason"], "; ")
+    reason = pc.coalesce(both, outcomes["reason"], listed["reason"])
+    columns = {
+        **{name: listed[name] for name in listed.column_names},
+        "status": pc.if_else(rejected, REJECTED, pc.if_else(small, FILTERED, listed["status"])),
+        "reason": pc.if_else(small, f"smaller than --min-size {min_size}", reason),
+        **{name: outcomes[name] for name in STORED.names},
+    }
+    return pa.table(columns)
+
+
+def _compare_with_last(workspace: Workspace, table: pa.Table) -> None:
+    """A mistyped source, or a disk half mounted, must not quietly become the dataset."""
+    if (record := workspace.last("resize")) is None:
+        return
+    last = workspace.table(record, ["path", "digest"])
+    same_bytes = pc.is_in(last["digest"], table["digest"], skip_nulls=True)
+    gone = last["path"].filter(pc.invert(pc.or_(same_bytes, pc.is_in(last["path"], table["path"]))))
+    if len(gone) == len(last):
+        disown_datasets(workspace)
+        log.warning(
+            "The source shares no image with the last one, so replacing that dataset needs --overwrite."
+        )
+    elif len(gone) > _NOTABLE_LOSS * len(last):
+        log.warning(
+            "%s of the %s of the last run are gone from the source (%s).",
+            f"{len(gone):,}",
+            counted(len(last), "image"),
+            some(gone[:4].to_pylist()),
+        )
+
+
+def _warn_of_coordinates(facts: Facts, settings: PixelSettings) -> None:
+    if facts.pixel_annotations:
+        remedy = (
+            f"--fit {settings.fit} also shifts them, so use --fit shorter or longer"
+            if settings.fit in ("crop", "pad")
+            else "rescale them with original_width and original_height in KEY.json"
+        )
+        log.warning(
+            "Any pixel coordinates in %s refer to the originals, not the resized images; %s, or --size 0.",
+            some(facts.pixel_annotations, 8),
+            remedy,
+        )
+
+
+def _reasons(table: pa.Table, chosen: pa.ChunkedArray) -> Reasons:
+    rows = table.select(["path", "reason"]).filter(chosen)
+    return list(zip(rows["path"].to_pylist(), rows["reason"].to_pylist(), strict=True))
+
+
+def _examples(rows: Reasons) -> str:
+    """A file for each of the commonest reasons."""
+    first = {reason: path for path, reason in sorted(rows, reverse=True)}
+    commonest = [reason for reason, _ in Counter(reason for _, reason in sorted(rows)).most_common(3)]
+    return ", ".join(f"{first[reason]} ({reason})" for reason in commonest)
