@@ -148,9 +148,11 @@ def _held_out(rows: pa.Table, samples: Samples, splits: Ints, split: int) -> Hel
     inside, below = splits == split, (splits >= 0) & (splits < split)
 
     def sources(codes: Ints) -> Ints:
-        """For each sample of the split, a sample of a lower one that has the same code."""
-        lower = highest(codes, np.where(below, np.arange(len(codes)), -1), int(codes.max()) + 1)
-        return np.where(inside, look_up(lower, codes), -1)
+        """For each sample of the split, a sample of a lower one that has one of its codes."""
+        slots = np.atleast_2d(codes)
+        candidates = np.tile(np.where(below, np.arange(len(below)), -1), len(slots))
+        lower = highest(slots.ravel(), candidates, int(slots.max()) + 1)
+        return np.where(inside, look_up(lower, slots).max(axis=0), -1)
 
     pictures = numbered(rows["picture"])[0]
     copies = sources(pictures)
@@ -177,7 +179,7 @@ def _spanning(ids: Ids, splits: Ints) -> SpanningIds:
     codes, values = ids.codes, ids.spellings
     counts = np.zeros((len(values), len(SPLITS)), np.int64)
     known = (codes >= 0) & (splits >= 0)
-    np.add.at(counts, (codes[known], splits[known]), 1)
+    np.add.at(counts, (codes[known], splits[np.nonzero(known)[1]]), 1)
     spanning = np.flatnonzero((counts > 0).sum(axis=1) > 1)
     largest = spanning[np.argsort(-counts[spanning].sum(axis=1), kind="stable")][:_MOST_IDS]
     shown = {

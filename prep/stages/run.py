@@ -10,7 +10,7 @@ from prep.options.run import RunOptions, stage_options
 from prep.stages.dedupe import dedupe
 from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.shard.stage import shard, usable_destination
-from prep.stages.split import check_grouping, split
+from prep.stages.split import check_grouping, check_settings, split
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ def run(
     work = stages.resize.work
     check_outside_sources(out, stages.resize)
     usable_destination(work, out)
-    resized = run_resize(stages.resize, partial(check_grouping, options=stages.split))
+    split_settings = check_settings(stages.split)
+    resized = run_resize(stages.resize, partial(check_grouping, options=split_settings))
     deduped = dedupe(**vars(stages.dedupe))
     return RunSummary(str(work), resized, deduped, split(**vars(stages.split)), shard(**vars(stages.shard)))

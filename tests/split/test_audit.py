@@ -79,3 +79,16 @@ def test_each_cause_is_counted_against_the_lower_splits(tmp_path):
 def test_overlap_with_a_test_split_for_prediction_is_shown_and_is_no_leak(tmp_path):
     summary = examined(tmp_path, [*patients(3, given="train"), File("t", "p000", "s", None, "test")])
     assert (summary.held_out["test"].contaminated, summary.leaking) == (1, False)
+
+
+def test_any_of_an_images_ids_contaminates_it(tmp_path):
+    files = [
+        File("a", "p1|p2", "s", given="train"),
+        File("b", "p3|p2", given="val"),
+        File("c", "p4", given="val"),
+    ]
+    summary = examined(tmp_path, files)
+    assert [(c.cause, c.examples) for c in summary.held_out["val"].causes] == [
+        ("shared patient", [("b", "a")])
+    ]
+    assert summary.groups[0].largest == {"p2": {"train": 1, "val": 1}}

@@ -207,3 +207,26 @@ def test_a_rerun_blames_earlier_placements_only_when_they_are_the_cause(tmp_path
     rows = run(tmp_path / "shrunk", patients(50))
     run(tmp_path / "shrunk", [file for file in patients(50) if rows[file.path]["split"] != "val"])
     assert "No samples are left for val, as samples placed earlier" in caplog.text
+
+
+def test_a_cell_with_several_ids_joins_through_each(tmp_path):
+    ids = ["p1", "P1 | p2|p1", "p2", "p3|", "p4|", "|", "|", "12.0|p5", "12"]
+    rows = run(tmp_path, [File(str(i), patient) for i, patient in enumerate(ids)])
+    assert groups(rows) == [["0", "1", "2"], ["3"], ["4"], ["5"], ["6"], ["7", "8"]]
+
+
+def test_ids_that_repeat_only_inside_cells_must_be_declared():
+    with pytest.raises(UsageError, match="repeats 5 ids over 4 images"):
+        check_grouping(listed(patient=["a|b", "b|c", "d", "e"]), SplitOptions("work"))
+
+
+@pytest.mark.parametrize(("cell", "error"), [("|".join(map(str, range(33))), "33 ids"), ("|", "blank")])
+def test_cells_of_too_many_ids_or_none_are_refused(cell, error):
+    with pytest.raises(PrepError, match=error):
+        check_grouping(listed(patient=[cell, "", "", ""]), SplitOptions("work", group_by="patient"))
+
+
+def test_resplit_says_when_it_deals_out_a_test_split_for_prediction(tmp_path, caplog):
+    files = patients(10, given="train") + patients(2, first=10, given="test", label=None)
+    run(tmp_path, files, resplit=True)
+    assert "deals its 4 images" in caplog.text

@@ -9,10 +9,14 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+import prep
 from prep.errors import PrepError, UsageError
-from prep.stages.split import split
+from prep.options.split import SplitOptions
+from prep.stages.split import check_settings, split
 from prep.workspace import Workspace
 from prep.workspace.history import class_order, remember_dataset
+from tests.helpers import digests, put, put_pictures
+from tests.helpers import rows as listed
 from tests.split.worlds import File, first_in, leaks, load, patients, places, result, run, spanning
 
 PATIENT, SITE = "column:patient", "column:site"
@@ -31,7 +35,8 @@ def histories(draw):
         return f"{prefix}{rng.randrange(count)}" if rng.random() < chance else ""
 
     def ids(file):
-        return replace(file, patient=maybe("p", 25, 0.85), site=maybe("s", 12, density / 2))
+        patient = maybe("p", 25, 0.85) + maybe("|p", 25, density / 4)
+        return replace(file, patient=patient, site=maybe("s", 12, density / 2))
 
     def make(i):
         content = "no image" if rng.random() < density / 3 else maybe("c", 15, density) or None
@@ -225,3 +230,46 @@ def test_a_placeholder_does_not_carry_the_split_of_a_removed_copy(tmp_path):
     trained = sorted({row[PATIENT] for row in old.values() if row["split"] == "train"})
     blanks = [File(f"x_{patient}.jpg", patient, content="no image") for patient in trained]
     assert not leaks(run(tmp_path, files + blanks))
+
+
+def test_a_newcomer_with_ids_in_two_splits_is_withheld_alone(tmp_path):
+    files = patients(20)
+    old = run(tmp_path, files)
+    trained, tested = (first_in(old, name)[PATIENT] for name in ("train", "test"))
+    more = [File("x.jpg", f"{trained}|{tested}"), File("y.jpg", f"p900|{tested}")]
+    new = run(tmp_path, files + more)
+    assert places(new) == {**places(old), "y.jpg": ("test", None)}
+    assert "shares its patient id" in new["x.jpg"]["reason"]
+    assert run(tmp_path, [*files, File("z.jpg", "p900")])["z.jpg"]["split"] == "test"
+
+
+def test_resplit_says_how_many_placed_samples_it_moved(tmp_path, caplog):
+    run(tmp_path, patients(20), resplit=True)
+    old = places(run(tmp_path, patients(20), resplit=True))
+    assert "moved" not in caplog.text
+    new = places(run(tmp_path, patients(40), resplit=True))
+    assert f"moved {sum(new[path] != place for path, place in old.items())} placed samples" in caplog.text
+
+
+def test_checking_settings_makes_no_workspace(tmp_path):
+    assert check_settings(SplitOptions(tmp_path / "work", seed=3)).seed == 3
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_rerun_goes_by_the_earlier_settings_and_refuses_others_before_decoding(tmp_path):
+    source, work = tmp_path / "src", tmp_path / "out.work"
+
+    def grow(count, **options):
+        names = [f"p{i // 2}_{i}.jpg" for i in range(count)]
+        lines = [f"{name},{'ab'[i % 2]},p{i // 2}" for i, name in enumerate(names)]
+        table = put(tmp_path / "labels.csv", "\n".join(["image,label,patient_id", *lines]))
+        prep.run(put_pictures(source, names), tmp_path / "out", labels=table, workers=1, **options)
+
+    grow(8, group_by="patient_id")
+    parts = digests(work / "parts")
+    with pytest.raises(UsageError, match="--resplit"):
+        grow(12, ratios="60/20/20")
+    assert digests(work / "parts") == parts
+    assert len(listed(work)) == 8
+    grow(12)
+    assert len({(row["group"], row["split"]) for row in listed(work).values()}) == 6

@@ -157,3 +157,20 @@ def test_a_result_with_folds_cannot_go_on_with_other_folds(tmp_path):
     for folds in (None, 2, 4):
         with pytest.raises(prep.PrepError, match="--resplit"):
             split(tmp_path, old, folds=folds)
+
+
+@pytest.mark.parametrize(("column", "suffix"), [("image_id", ""), ("scan", ".jpg")])
+def test_repeated_images_in_a_doubtful_column_must_be_declared_or_waived(tmp_path, column, suffix):
+    rows = [
+        [column, "mask", "label"],
+        *([f"i{i // 4}{suffix}", f"{i}{suffix}", "ab"[i % 2]] for i in range(40)),
+    ]
+    with pytest.raises(prep.UsageError, match=f"--path-col {column}"):
+        split(tmp_path, rows, group_by=())
+    assert len({(row[0], row[-1]) for row in split(tmp_path, rows, group_by=(), path_col=column)[1:]}) == 10
+    assert len(split(tmp_path, rows, group_by="none")) == 41
+
+
+def test_resplit_says_when_it_leaves_old_folds_behind(tmp_path, caplog):
+    split(tmp_path, split(tmp_path, [HEADER, *records(40)], folds=2), resplit=True)
+    assert "fold column does not follow" in caplog.text

@@ -64,7 +64,7 @@ def load(work, files, drop=True):
     table = pa.Table.from_pylist(resized, RESIZE)
     for column in ("patient", "site"):
         table = table.append_column(
-            COLUMN_PREFIX + column, pa.array([getattr(f, column) for f in files], pa.string())
+            COLUMN_PREFIX + column, pa.array([getattr(f, column) for f in files], pa.large_string())
         )
     workspace.commit("resize", {}, {"rows": table})
     workspace.commit("dedupe", {}, {"rows": pa.Table.from_pylist(deduped, DEDUPE)})
@@ -98,5 +98,6 @@ def spanning(rows, column):
     """The values of a column whose kept rows lie in more than one split or fold."""
     found = defaultdict(set)
     for path, place in places(rows).items():
-        found[rows[path][column]].add(place)
+        for value in (rows[path][column] or "").split("|"):
+            found[value].add(place)
     return {value for value, where in found.items() if value and len(where) > 1}

@@ -12,11 +12,11 @@ crossval         `balance` as a scikit-learn splitter; the only module that impo
 from prep.options.base import takes
 from prep.options.split import SplitOptions
 from prep.stages.split.ids import check_grouping
-from prep.stages.split.stage import split_workspace
+from prep.stages.split.stage import check_settings, split_workspace
 from prep.stages.split.summary import SplitSummary
 from prep.stages.split.table import is_table, split_table
 
-__all__ = ["SplitSummary", "check_grouping", "split"]
+__all__ = ["SplitSummary", "check_grouping", "check_settings", "split"]
 
 
 @takes(SplitOptions)

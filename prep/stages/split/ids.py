@@ -5,7 +5,7 @@ The functions take a table shaped like resize's: `path`, `folder`, and other col
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -15,11 +15,13 @@ import pyarrow.compute as pc
 from prep.errors import PrepError, UsageError
 from prep.options.split import NO_GROUPS
 from prep.sources.tables.vocabulary import bare, fold
-from prep.stages.split.arrays import Ints, Mask, as_mask, look_up, numbered, position_in
+from prep.stages.split.arrays import Ints, Mask, as_ints, as_mask, look_up, numbered, position_in, whole
 from prep.wording import counted, some
 from prep.workspace.schema import COLUMN_PREFIX, KEPT
 
 FOLDER = "folder"
+# Every row gets as many slots as the fullest cell needs, so one wild cell must not set the memory for all.
+_MOST_IDS = 32
 _ID_COLUMN = re.compile(
     r"(anon|source|src)?(patient|subject|subj|participant|person|lesion|video)"
     r"(id|uid|uuid|no|nr|num|number|name|code|key|idx|index|identifier|file|filename|path)?"
@@ -43,7 +45,7 @@ class Ids:
     kind: str
     """The column's name, `folder` or `pattern`."""
     codes: Ints
-    """For each row, a position in `values`; -1 where the id is blank."""
+    """Slots by rows: positions in `values`, or -1. There is one slot unless a cell holds several ids."""
     values: pa.Array
     """The distinct ids, in the form in which they are compared."""
     spellings: pa.Array
@@ -69,7 +71,10 @@ def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]
     for spelling in grouping.group_by:
         if spelling != NO_GROUPS:
             kind = _column_named(spelling, list(columns))
-            found[kind] = _ids(kind, columns[kind] if kind in columns else table[FOLDER], wanted)
+            if kind in columns:
+                found[kind] = _column_ids(kind, columns[kind], wanted)
+            else:
+                found[kind] = _ids(kind, table[FOLDER], wanted)
     declared = list(found.values())
     if grouping.group_pattern is not None:
         declared.append(_ids("pattern", _captures(table["path"], grouping.group_pattern, wanted), wanted))
@@ -94,6 +99,7 @@ def _column_named(spelling: str, names: list[str]) -> str:
 
 
 def _ids(kind: str, cells: pa.Array | pa.ChunkedArray, wanted: Mask) -> Ids:
+    """One id a cell."""
     # Taking two ids for one only constrains the split, while taking one for two is a leak. So `P01` is
     # `p01`, and `12.0`, as pandas saves a column that has gaps, is `12`.
     codes, spellings = numbered(cells)
@@ -102,7 +108,30 @@ def _ids(kind: str, cells: pa.Array | pa.ChunkedArray, wanted: Mask) -> Ids:
     plain = pc.if_else(pc.equal(plain, ""), None, plain)
     merged, values = numbered(plain)
     first = position_in(values, plain)
-    return Ids(kind, np.where(wanted, look_up(merged, codes), -1), values, spellings.take(first))
+    return Ids(kind, np.where(wanted, look_up(merged, codes), -1)[None], values, spellings.take(first))
+
+
+def _column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
+    """`a|b` is two ids: that is how the rows of an image that differ in a column are joined."""
+    several = wanted & as_mask(pc.match_substring(cells, "|"))
+    if not several.any():
+        return _ids(name, cells, wanted)
+    lists = pc.split_pattern(whole(pc.if_else(wanted, cells, None)), "|")
+    rows = as_ints(pc.list_parent_indices(lists)).astype(np.int64)
+    ids = _ids(name, lists.flatten(), np.ones(len(rows), np.bool_))
+    (codes,) = ids.codes
+    rows, codes = np.divmod(np.unique((rows * len(ids.values) + codes)[codes >= 0]), max(len(ids.values), 1))
+    slots = np.arange(len(rows)) - rows.searchsorted(rows)
+    count = int(slots.max(initial=0)) + 1
+    if count > _MOST_IDS:
+        shown = some(cells[rows[slots.argmax()]].as_py().split("|"))
+        raise PrepError(
+            f"One image has {count:,} ids in '{name}' ({shown}), and the limit is {_MOST_IDS}; leave that "
+            "image out, or group by another column."
+        )
+    table = np.full((count, len(cells)), -1, np.int32)
+    table[slots, rows] = codes
+    return replace(ids, codes=table)
 
 
 def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:
@@ -125,12 +154,12 @@ def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:
 def _refuse_undeclared(columns: dict[str, pa.ChunkedArray], wanted: Mask) -> None:
     for name, cells in columns.items():
         if _ID_COLUMN.fullmatch(bare(name)):
-            codes = _ids(name, cells, wanted).codes
-            codes = codes[codes >= 0]
+            slots = _column_ids(name, cells, wanted).codes
+            codes, images = slots[slots >= 0], int((slots[0] >= 0).sum())
             distinct = len(np.unique(codes))
             if 1 < distinct < len(codes):
                 flag = f"--group-by {name}" if name.isidentifier() else f"--group-by '{name}'"
                 raise UsageError(
-                    f"The column '{name}' repeats {distinct:,} ids over {len(codes):,} images, which would "
+                    f"The column '{name}' repeats {distinct:,} ids over {images:,} images, which would "
                     f"leak between the splits; give {flag} to keep each together, or --group-by none."
                 )

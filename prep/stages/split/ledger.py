@@ -49,7 +49,8 @@ class Ledger:
         return cls(PLACEMENTS.empty_table(), IDS.empty_table(), UNPLACED.empty_table(), settings)
 
     @classmethod
-    def read(cls, workspace: Workspace, record: Record, settings: Settings) -> "Ledger":
+    def read(cls, workspace: Workspace, record: Record) -> "Ledger":
+        settings = Settings.from_json(record.settings)
         return cls(**{name: workspace.table(record, name=name) for name in _TABLES}, settings=settings)
 
     def tables(self) -> dict[str, pa.Table]:
@@ -70,7 +71,9 @@ class Ledger:
         claims = [np.empty(0, np.int64)]
         for ids in samples.ids:
             known = self.ids.filter(pc.equal(self.ids["kind"], ids.kind))
-            claims.append(look_up(self._places(known), position_in(ids.values, known["id"])))
+            claims.append(
+                look_up(self._places(known), position_in(ids.values.cast(pa.string()), known["id"]))
+            )
         return Earlier(look_up(self._places(self.placements), entries), np.concatenate(claims))
 
     def given(self, entries: Ints) -> Ints:
@@ -116,8 +119,8 @@ class Ledger:
         table = self.ids
         counted = np.where(samples.for_prediction, -1, places)
         for ids in samples.ids:
-            held = highest(ids.codes, counted, len(ids.values))
-            values = ids.values.filter(held >= 0)
+            held = highest(ids.codes.ravel(), np.tile(counted, len(ids.codes)), len(ids.values))
+            values = ids.values.filter(held >= 0).cast(pa.string())
             columns = {"kind": pa.repeat(ids.kind, len(values)), "id": values}
             columns |= place_columns(held[held >= 0], self.settings)
             known = pc.if_else(pc.equal(table["kind"], ids.kind), table["id"], None)

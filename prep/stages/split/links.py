@@ -1,6 +1,6 @@
 """Links: the things that samples share, and the groups that follow from them.
 
-A link is one declared id or one of dedupe's clusters. Each sample has at most one link of each kind, and a
+A link is one declared id or one of dedupe's clusters. Each sample has at most one link in each slot, and a
 group is whatever a chain of links connects.
 """
 
@@ -21,7 +21,7 @@ PLACEHOLDER_GROUPS = 5
 @dataclass(frozen=True)
 class Links:
     codes: Ints
-    """Kinds by samples: each sample's link, numbered across all kinds. The last kind is the cluster."""
+    """Slots by samples: the links, numbered across all kinds. The last slot is the cluster."""
     count: int
 
     @classmethod
@@ -29,10 +29,10 @@ class Links:
         """The links of the first kind of id are numbered first, in the order of its values, and so on."""
         kinds = [(kind.codes, len(kind.values)) for kind in ids]
         rows, count = [], 0
-        for codes, size in [*kinds, (clusters, int(clusters.max(initial=-1)) + 1)]:
+        for codes, size in [*kinds, (clusters[None], int(clusters.max(initial=-1)) + 1)]:
             rows.append(np.where(codes >= 0, codes + count, -1))
             count += size
-        return cls(np.stack(rows), count)
+        return cls(np.concatenate(rows), count)
 
     def among(self, samples: Mask) -> "Links":
         """The links of these samples alone."""
@@ -56,8 +56,8 @@ class Links:
     def groups(self) -> Ints:
         """A number below the number of samples for each one, the same throughout a group."""
         size = self.codes.shape[1]
-        kinds, samples = np.nonzero(self.codes >= 0)
-        last = self.highest(np.arange(size, dtype=np.int32))[self.codes[kinds, samples]]
+        slots, samples = np.nonzero(self.codes >= 0)
+        last = self.highest(np.arange(size, dtype=np.int32))[self.codes[slots, samples]]
         graph = csr_array((np.ones(len(samples), np.bool_), (samples, last)), (size, size))
         return np.asarray(connected_components(graph, directed=False)[1])
 
@@ -80,9 +80,9 @@ def placeholders(links: Links, pictures: Ints) -> Mask:
 
 
 def nearest_rivals(links: Links, places: Ints, standing: Mask) -> tuple[Ints, Ints]:
-    """For each sample, the `standing` sample of the highest place in its group, and the kind of link to it.
+    """For each sample, the `standing` sample of the highest place in its group, and the slot of the link.
 
-    A sample that shares a link with it is preferred to one reached by a chain, whose kind is -1.
+    A sample that shares a link with it is preferred to one reached by a chain, whose slot is -1.
     """
     size = len(places)
     ranks = np.where(standing, places.astype(np.int64) * size + np.arange(size)[::-1], -1)

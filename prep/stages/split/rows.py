@@ -36,11 +36,19 @@ def read_samples(rows: pa.Table, grouping: Grouping, *, ignore_given: bool = Fal
             some(rows["path"].take(shown).to_pylist()),
             counted(int(placeholder.sum()), "file"),
         )
-    given = np.where(active & (not ignore_given), split_codes(rows["given_split"]), -1)
+    given = np.where(active, split_codes(rows["given_split"]), -1)
     annotations = [
         as_mask(column) for column in (rows["labels"].is_valid(), rows["text"].is_valid(), rows["has_mask"])
     ]
     prediction = for_prediction(given, active, annotations)
+    if ignore_given:
+        if bare := int((prediction & kept).sum()):
+            log.warning(
+                "The source's test split lacks the annotations of train, yet --resplit deals its %s to "
+                "every split; leave them out with --exclude.",
+                counted(bare, "image"),
+            )
+        given, prediction = np.full_like(given, -1), np.zeros_like(prediction)
     return Samples(kept, active, *class_matrix(rows["labels"]), ids, links, placeholder, given, prediction)
 
 

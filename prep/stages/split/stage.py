@@ -4,6 +4,7 @@ import binascii
 import logging
 import shlex
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ from prep.wording import counted
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.history import forget_class_ids
 from prep.workspace.schema import LEAK, SPLIT, STORED
+from prep.workspace.store import MARKER
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +40,9 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
                 f"{options.work} has not been deduplicated, so copies of a picture could land in two splits; "
                 f"run `prep dedupe {shlex.quote(str(options.work))}` first, or give --no-dedupe."
             )
-        ledger = _ledger(workspace, options)
-        settings = ledger.settings
+        settings, record = check_settings(options), workspace.last("split")
+        before = Ledger.read(workspace, record) if record else Ledger.empty(settings)
+        ledger = Ledger.empty(settings) if options.resplit else replace(before, settings=settings)
         rows = joined_rows(workspace, "dedupe").drop_columns([n for n in STORED.names if n != "digest"])
         samples = read_samples(rows, settings, ignore_given=settings.ignore_given)
         workspace.begin("split")
@@ -54,23 +57,35 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
         ledger = ledger.after(rows, samples, placement, names)
         verdicts = _verdicts(rows, samples, placement, names, settings)
         if options.resplit:
+            _warn_of_forgetting(before, rows, samples, placement, settings)
             forget_class_ids(workspace)
         workspace.commit("split", settings.to_json(), {"rows": verdicts, **ledger.tables()})
     return summarise(samples, earlier, placement, settings)
 
 
-def _ledger(workspace: Workspace, options: SplitOptions) -> Ledger:
-    asked, record = Settings.of(options), workspace.last("split")
-    if record is None:
-        return Ledger.empty(asked)
-    before = Settings.from_json(record.settings)
-    if options.resplit:
-        if not asked.group_by and asked.group_pattern is None and _grouping(before) != _grouping(asked):
-            log.warning(
-                "--resplit also forgets %s; give it again to keep those groups whole.", _grouping(before)
-            )
-        return Ledger.empty(asked)
-    return Ledger.read(workspace, record, _continued(before, asked, options.work))
+def check_settings(options: SplitOptions) -> Settings:
+    """The settings that split would go by, raising if they contradict those of the workspace's last split."""
+    asked = Settings.of(options)
+    if options.resplit or not Path(options.work, MARKER).is_file():
+        return asked
+    record = Workspace.open(options.work).last("split")
+    return _continued(Settings.from_json(record.settings), asked, options.work) if record else asked
+
+
+def _warn_of_forgetting(
+    before: Ledger, rows: pa.Table, samples: Samples, placement: Placement, settings: Settings
+) -> None:
+    """Say what a --resplit has cost, since the flag is easily left in a command that is run again."""
+    grouping = _grouping(before.settings)
+    if not settings.group_by and settings.group_pattern is None and grouping != _grouping(settings):
+        log.warning("--resplit also forgets %s; give it again to keep those groups whole.", grouping)
+    then = before.settings.split_of(before.earlier(before.entries(rows, samples), samples).places)
+    if moved := int((samples.kept & (then >= 0) & (then != settings.split_of(placement.places))).sum()):
+        log.warning(
+            "--resplit moved %s to another split, so do not score earlier models on the new splits. "
+            "Leave it out when adding data, and nothing moves.",
+            counted(moved, "placed sample"),
+        )
 
 
 def _continued(before: Settings, asked: Settings, work: object) -> Settings:
@@ -134,10 +149,10 @@ def _verdicts(
     reasons = np.full(len(rows), None, object)
     if placement.leaks.any():
         links = samples.links.among(~samples.for_prediction)
-        rivals, kinds = nearest_rivals(links, placement.places, samples.kept & ~placement.leaks)
+        rivals, slots = nearest_rivals(links, placement.places, samples.kept & ~placement.leaks)
         # A row that would join a group is shown with that group.
         names = np.where(placement.withheld & (rivals >= 0), look_up(names, rivals), names)
-        relations = [f"it shares its {ids.kind} id with" for ids in samples.ids]
+        relations = [f"it shares its {ids.kind} id with" for ids in samples.ids for _ in ids.codes]
         relations += ["it is a copy or variant of", "its group is joined to"]
         places = [f"fold {i}" for i in range(settings.folds)] if settings.folds else [SPLITS[TRAIN]]
         places += SPLITS[VAL:]
@@ -145,7 +160,7 @@ def _verdicts(
             reasons[row] = "joins two splits"
             if (rival := rivals[row]) >= 0:
                 where = f"{rows['path'][rival]} in {places[placement.places[rival]]}"
-                reasons[row] += f": {relations[kinds[row]]} {where}"
+                reasons[row] += f": {relations[slots[row]]} {where}"
     hexadecimal = np.frombuffer(binascii.hexlify(names.astype(">i8").tobytes()), "S16")
     columns = {
         "status": pa.array([None, LEAK]).take((samples.kept & ~stays).astype(np.int8)),

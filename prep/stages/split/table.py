@@ -9,7 +9,8 @@ import gzip
 import io
 import logging
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +25,7 @@ from prep.options.split import SPLITS, SplitOptions
 from prep.sources.splits import split_name
 from prep.sources.tables import TextTable, read_labels, read_table
 from prep.sources.tables.guessing import choose_label_columns
-from prep.sources.tables.vocabulary import IMAGE_SUFFIX
+from prep.sources.tables.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
 from prep.stages.split.arrays import Ints, Mask, as_mask, class_matrix, numbered
 from prep.stages.split.ids import FOLDER, declared_ids
 from prep.stages.split.ledger import place_columns
@@ -38,6 +39,7 @@ from prep.workspace.schema import COLUMN_PREFIX, LEAK
 log = logging.getLogger(__name__)
 
 _OUT_NAME = re.compile(r".+\.(parquet|[ct]sv(\.gz)?)", re.IGNORECASE)
+_FILE_COLUMNS = PATH_NAMES - {"id", "name"}
 
 
 def is_table(options: SplitOptions) -> bool:
@@ -65,6 +67,8 @@ def split_table(options: SplitOptions) -> SplitSummary:
         rows |= {"path": paths, FOLDER: _folders(paths)}
         same_file = numbered(pc.if_else(pc.equal(paths, ""), None, paths))[0]
     ids = declared_ids(pa.table(rows or {"path": labels}), settings, kept)
+    if paths is None and not settings.group_by:
+        _refuse_repeated_files(table, label_cols)
     links = Links.of(ids, same_file).among(kept)
     prediction = for_prediction(given, kept, [as_mask(labels.is_valid())])
     folds = _given_folds(table, given, options)
@@ -85,6 +89,8 @@ def split_table(options: SplitOptions) -> SplitSummary:
     result = dict(zip(table.names, table.verbatim.columns, strict=True))
     for name in ("split", "fold") if settings.folds else ("split",):
         result[table.find(name) or name] = columns[name]
+    if options.resplit and not settings.folds and table.find("fold"):
+        log.warning("%s: its fold column does not follow the new splits; --folds K would replace it.", out)
     _write(pa.table(result), out)
     return summarise(samples, before, placement, settings)
 
@@ -152,12 +158,7 @@ def _read_cells(table: TextTable, column: str, read: Callable[[str], int | None]
 
 def _paths(table: TextTable, options: SplitOptions) -> pa.Array | None:
     """The column that names the files, if it is given or plain to see."""
-    names = [options.path_col] if options.path_col else []
-    names = names or [
-        name
-        for name in table.names
-        if as_mask(pc.match_substring_regex(table.column(name)[:100], f"(?i){IMAGE_SUFFIX}$")).mean() > 0.5
-    ]
+    names = [options.path_col] if options.path_col else [n for n in table.names if _names_images(table, n)]
     if len(names) == 1:
         return pc.replace_substring(table.column(names[0]), "\\", "/")
     if options.group_pattern is not None or (FOLDER in options.group_by and table.find(FOLDER) is None):
@@ -165,6 +166,25 @@ def _paths(table: TextTable, options: SplitOptions) -> pa.Array | None:
             f"{table.path} has no one column that plainly holds paths to group by; give --path-col."
         )
     return None
+
+
+def _names_images(table: TextTable, name: str) -> bool:
+    first = table.column(name)[:100]
+    return bool(as_mask(pc.match_substring_regex(first, f"(?i){IMAGE_SUFFIX}$")).mean() > 0.5)
+
+
+def _refuse_repeated_files(table: TextTable, label_cols: Sequence[str]) -> None:
+    """Stop at a table with several rows an image, such as one a box, whose file column is in doubt."""
+    for name in table.names:
+        if name not in label_cols and (bare(name) in _FILE_COLUMNS or _names_images(table, name)):
+            cells = table.column(name)
+            cells = cells.filter(pc.not_equal(cells, ""))
+            if 1 < (distinct := len(pc.unique(cells))) < len(cells):
+                raise UsageError(
+                    f"{table.path} names {distinct:,} images in {len(cells):,} rows of '{name}', which would "
+                    f"leak between the splits; give --path-col {shlex.quote(name)} to keep each image's rows "
+                    "together, or --group-by none."
+                )
 
 
 def _folders(paths: pa.Array) -> pa.Array:
