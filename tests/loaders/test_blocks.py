@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from torch.utils.data import ConcatDataset, Subset
 
 from loaders import ShardDataset, ShardError, TrainTransform, blocks, planning, remote
+from prep.format import Sample
 from tests.loaders.support import INDEXED, class_of, indices, loader, ranks, sample, seen, together, write
 
 SIZE = 61
@@ -84,6 +85,18 @@ def test_resuming_on_the_same_ranks_changes_nothing(numbers, options):
         assert before + run(numbers, 4, 3, state, **options)[0] == whole
 
 
+def test_the_order_that_saved_states_rely_on_does_not_change(tmp_path):
+    members = {"image": bytes(8000), "meta": b"{}"}
+    write(tmp_path, [Sample(f"{n:020}", members, [0], 1, 1) for n in range(16)], per_shard=8)
+    dataset = ShardDataset(tmp_path, fields=("index",))
+    before, state = run(dataset, 3, 2, None, 1)
+    assert before + run(dataset, 2, 3, state)[0] == [
+        [13, 1, 12, 15, 4, 5],
+        [2, 8, 6, 3, 11, 10],
+        [9, 0, 14, 7],
+    ]
+
+
 def test_an_epoch_restarted_after_a_change_of_ranks_is_an_ordinary_one(numbers):
     _, state = run(numbers, 4, 3, None, 2)
     restarted = loader(numbers, read="blocks")
@@ -132,7 +145,7 @@ def test_folds_subsets_and_subclasses_need_no_single_read(tmp_path):
 def test_classes_mix_as_in_a_full_shuffle_and_companions_change(tmp_path, monkeypatch):
     stored = np.random.default_rng(0).permutation(4000)
     one = sample(0)
-    samples = [type(one)(f"{n:020}", one.members, [n // 400], 64, 48) for n in stored.tolist()]
+    samples = [Sample(f"{n:020}", one.members, [n // 400], 64, 48) for n in stored.tolist()]
     write(tmp_path, samples, classes="abcdefghij", per_shard=500)
     dataset = ShardDataset(tmp_path, fields=("index",))
     # Blocks of 25 samples, and as many blocks to a window as there really are.

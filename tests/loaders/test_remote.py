@@ -1,6 +1,7 @@
 """Datasets in S3. Requests and bytes are those that the server counted."""
 
 import dataclasses
+import gc
 import multiprocessing
 import os
 import threading
@@ -178,3 +179,15 @@ def test_a_fork_waits_for_the_requests_under_way(train):
     child.join()
     thread.join()
     assert child.exitcode == 0
+
+
+def test_an_epoch_can_be_left_with_megabytes_on_their_way_to_the_workers(s3, large, capfd):
+    others = set(multiprocessing.active_children())
+    batches = loader(dataset_at(large["wds"][0]), 100, num_workers=2, persistent_workers=True, timeout=120)
+    first = next(iter(batches))
+    assert indices(batches)[:100] == indices([first])
+    next(iter(batches))
+    del batches
+    gc.collect()
+    assert set(multiprocessing.active_children()) <= others
+    assert "Traceback" not in capfd.readouterr().err
