@@ -21,7 +21,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -51,21 +51,18 @@ def jpeg(pixels: np.ndarray, quality: int = 90) -> bytes:
     return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, colorsubsampling="420", fastdct=True)
 
 
-@cache
-def grain_sheet() -> np.ndarray:
-    noise = np.random.default_rng(0).normal(8, 3.5, (1024, 1024, 1))
-    return noise.clip(0, 255).astype(np.uint8).repeat(3, axis=2)
-
-
-def grain(rng: np.random.Generator) -> np.ndarray:
-    """Detail too fine to match on, which makes a file as large and as slow to decode as a photo's."""
-    x, y = rng.integers(0, 640, 2)
-    return grain_sheet()[y : y + HEIGHT, x : x + WIDTH]
+def grains(rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Detail too fine to match on, which makes a file about as large and slow to decode as a photo's."""
+    sheet = rng.normal(8, 3.5, (512, 640, 1)).clip(0, 255).astype(np.uint8).repeat(3, axis=2)
+    while True:
+        x, y = rng.integers(0, 256, 2)
+        yield sheet[y : y + HEIGHT, x : x + WIDTH]
 
 
 def scenes(start: int) -> Iterator[bytes]:
     """Patches of colour with curved edges, under texture at two scales, all from fresh random numbers."""
     rng = np.random.default_rng(start)
+    grain = grains(rng)
 
     def field(across: int, down: int) -> np.ndarray:
         cells = np.frombuffer(rng.bytes(across * down), np.uint8).reshape(down, across)
@@ -77,7 +74,7 @@ def scenes(start: int) -> Iterator[bytes]:
             patches = cv2.applyColorMap(field(5, 4), palette.repeat(32, axis=0))
             texture = cv2.addWeighted(field(16, 12), 0.2, field(48, 36), 0.12, 0)
             small = cv2.add(patches, cv2.cvtColor(texture, cv2.COLOR_GRAY2RGB))
-            scene = cv2.add(cv2.resize(small, (WIDTH, HEIGHT)), grain(rng))
+            scene = cv2.add(cv2.resize(small, (WIDTH, HEIGHT)), next(grain))
             yield jpeg(scene)
         yield jpeg(scene, 70) if rng.random() < 0.5 else jpeg(scene[:, ::-1])
 
@@ -89,11 +86,12 @@ def identical(_: int) -> Iterator[bytes]:
 def frames(photo: Path, start: int) -> Iterator[bytes]:
     """A fixed camera that sways a little, with sensor noise and something small passing by."""
     rng, scene = np.random.default_rng(start), np.asarray(open_photo(photo).resize((WIDTH + 20, HEIGHT + 20)))
+    grain = grains(rng)
     for number in range(start, sys.maxsize):
         sway = np.array([[1, 0, np.sin(number / 200) * 5 - 10], [0, 1, np.cos(number / 330) * 5 - 10]])
         frame = cv2.warpAffine(scene, sway, (WIDTH, HEIGHT))
         cv2.circle(frame, (number // 3 % WIDTH, 200), 8, (200, 40, 40), -1)
-        yield jpeg(cv2.add(frame, grain(rng)))
+        yield jpeg(cv2.add(frame, next(grain)))
 
 
 def blanks(start: int) -> Iterator[bytes]:

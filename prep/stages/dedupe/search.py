@@ -24,6 +24,7 @@ MATCHES_EACH = 2
 
 _NEIGHBOURS = 4
 _BLOCK = 1 << 16
+_NO_MATCHES = np.empty((3, 0), np.int64)
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -49,23 +50,27 @@ def nearest(
     # Threads read this as it tightens. A stale value only lets through matches that are ranked out later.
     worst = np.full(groups.max(initial=0) + 1, limit, np.int16)
 
-    def probe(mask: int) -> Numbers:
-        found = [np.empty((3, 0), np.int64)]
-        for entries, runs in collisions(first_words, mask, _NEIGHBOURS):
-            images, near = entries // each, flat.take(entries, axis=0)
-            owners = groups[images]
-            for gap in range(1, _NEIGHBOURS + 1):
-                at = np.flatnonzero((runs[:-gap] == runs[gap:]) & (owners[:-gap] != owners[gap:]))
-                apart = distances(near.take(at, axis=0), near.take(at + gap, axis=0))
-                at, apart = at[apart <= limit], apart[apart <= limit]
-                for here, there in ((at, at + gap), (at + gap, at)):
-                    wanted = apart <= worst[owners[here]]
-                    found.append(np.stack([images[here[wanted]], images[there[wanted]], apart[wanted]]))
+    def compare(entries: Numbers, runs: NDArray[np.uint64]) -> Numbers:
+        found = []
+        images, near = entries // each, flat.take(entries, axis=0)
+        owners = groups[images]
+        for gap in range(1, _NEIGHBOURS + 1):
+            at = np.flatnonzero((runs[:-gap] == runs[gap:]) & (owners[:-gap] != owners[gap:]))
+            apart = distances(near.take(at, axis=0), near.take(at + gap, axis=0))
+            at, apart = at[apart <= limit], apart[apart <= limit]
+            for here, there in ((at, at + gap), (at + gap, at)):
+                wanted = apart <= worst[owners[here]]
+                found.append(np.stack([images[here[wanted]], images[there[wanted]], apart[wanted]]))
         matches = np.concatenate(found, axis=1)
         keys = pair_keys(matches[:2].T)
         return _closest(matches[:, skipped[np.searchsorted(skipped, keys)] != keys], groups)
 
-    best = np.empty((3, 0), np.int64)
+    def probe(mask: int) -> Numbers:
+        # Each block is cut to its best at once, or near-identical images would fill the memory.
+        blocks = [compare(*block) for block in collisions(first_words, mask, _NEIGHBOURS)]
+        return _closest(np.concatenate([_NO_MATCHES, *blocks], axis=1), groups)
+
+    best = _NO_MATCHES
     full = np.zeros(len(worst), bool)
     with ThreadPoolExecutor(threads) as pool, progress("search", probes, "probes") as done:
         for matches in pool.map(probe, _masks(count * each, probes)):
