@@ -26,6 +26,7 @@ from urllib.parse import urlsplit
 
 from prep.errors import PrepError
 from prep.executors.local import _ONE_THREAD
+from prep.format.storage import LocalStore
 
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
@@ -162,6 +163,8 @@ def _pack(job: object) -> tuple[bytes, list[Path]]:
         def reducer_override(self, value: object) -> Any:
             if isinstance(value, Path):
                 paths.add(value)
+            elif isinstance(value, LocalStore):
+                paths.add(Path(value.root))
             return super().reducer_override(value)
 
     Pickler(file := io.BytesIO()).dump(job)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import types
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -147,6 +148,17 @@ def test_a_node_with_other_libraries_is_refused(cluster, source, tmp_path):
     done = command("resize", source, tmp_path / "work", *ON_RAY, env=older)
     assert "where this machine has pillow-heif 0.1" in error_of(done)
     assert not list(tmp_path.glob("work/parts/*.tar"))
+
+
+def test_a_node_that_cannot_import_the_package_is_reported(cluster, monkeypatch):
+    # As when shardprep is not installed there, the task names a module that only this side has.
+    here_only = types.ModuleType("prep.here_only")
+    exec("def attempt(*args): ...", vars(here_only))
+    monkeypatch.setitem(sys.modules, here_only.__name__, here_only)
+    monkeypatch.setattr(sys.modules["prep"], "here_only", here_only, raising=False)
+    monkeypatch.setattr("prep.executors.ray._attempt", here_only.attempt)
+    with pytest.raises(PrepError, match="A Ray node lacks shardprep"):
+        list(map_on_ray(abs, [0], None))
 
 
 def test_a_user_without_the_clusters_token_is_told_so(cluster, source, tmp_path):
