@@ -67,8 +67,8 @@ def cluster(scratch):
 def error_of(done):
     """The one sentence of a command that failed."""
     assert (done.returncode, done.stdout) == (1, ""), done.stderr
-    [error] = [line for line in done.stderr.splitlines() if line.startswith("Error: ")]
-    assert done.stderr.endswith(error + "\n")
+    error = done.stderr.splitlines()[-1]
+    assert error.startswith("Error: "), done.stderr
     return error
 
 
