@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 
 _MOST_DEATHS_IN_A_ROW = 8
 # The processes are the parallelism; a thread pool in each would only fight over the same cores.
-_ONE_THREAD = dict.fromkeys(
+ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
 
@@ -77,7 +77,7 @@ def _run_pool(
     workers: int,
 ) -> Iterator[tuple[int, _Result]]:
     """Do the parts `in_hand`, then those `waiting`. On failure, `in_hand` has those drawn but not done."""
-    pool = loky.get_reusable_executor(workers, env=_ONE_THREAD, initializer=_follow, initargs=(os.getpid(),))
+    pool = loky.get_reusable_executor(workers, env=ONE_THREAD, initializer=_follow, initargs=(os.getpid(),))
     running: dict[Future[_Result], int] = {}
     try:
         running = {pool.submit(work, part): number for number, part in in_hand.items()}

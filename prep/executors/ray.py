@@ -25,7 +25,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from prep.errors import PrepError
-from prep.executors.local import _ONE_THREAD
+from prep.executors.local import ONE_THREAD
 from prep.format.storage import LocalStore
 
 _Part = TypeVar("_Part")
@@ -75,7 +75,7 @@ def map_on_ray(
     _join_cluster()
     import ray
 
-    task = ray.remote(num_cpus=1, max_retries=_RETRIES, runtime_env={"env_vars": _ONE_THREAD})(_attempt)
+    task = ray.remote(num_cpus=1, max_retries=_RETRIES, runtime_env={"env_vars": ONE_THREAD})(_attempt)
     if not ray.cluster_resources().get("CPU"):
         log.info("The Ray cluster has no CPUs yet; waiting for a node to join.")
     waiting = enumerate(parts)

@@ -55,7 +55,7 @@ _COORDINATES = frozenset(
         *("segmentation", "rle", "pixels", "annotations", "objects", "regions"),
     }
 )
-_ROWS_AT_ONCE = 16384
+_ROWS_AT_ONCE = 8192
 
 log = logging.getLogger(__name__)
 
@@ -102,15 +102,18 @@ def scan(options: ResizeOptions, spool: Path) -> Scan:
         table_labels = pc.if_else(join.labelled, join.labels, None).take(places)
         columns |= {name: values.take(places).fill_null("") for name, values in join.columns.items()}
 
-    starts = range(0, len(images), _ROWS_AT_ONCE)
-    rows = pa.concat_tables(_table(images[start : start + _ROWS_AT_ONCE]) for start in starts)
+    has_texts = any(image.text is not None for image in images)
+    chunks = []
+    while images:  # from the end, letting go of the objects as they become columns
+        chunks.append(_table(images[-_ROWS_AT_ONCE:]))
+        del images[-_ROWS_AT_ONCE:]
+    rows = pa.concat_tables(reversed(chunks))
     labels = pc.coalesce(table_labels, rows["labels"])
     rows = rows.set_column(rows.schema.get_field_index("labels"), "labels", labels)
     if pc.count_distinct(rows["key"]).as_py() != len(rows):
         raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
 
     kept_columns = _kept_columns(options.keep_cols, columns)
-    has_texts = any(image.text is not None for image in images)
     pixel_annotations = [name for name in kept_columns if _COORDINATES.intersection(words(name))]
     if gathered.has_pixel_texts:
         pixel_annotations.append("KEY.txt")

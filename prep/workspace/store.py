@@ -213,7 +213,7 @@ def write_table(path: Path, table: pa.Table) -> None:
 def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
     with path.open("rb") as file:
         try:
-            return pq.ParquetFile(file, page_checksum_verification=True).read(columns)
+            return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
         except (pa.ArrowInvalid, OSError) as error:
             raise _damaged(path, error) from None
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import prep
 from prep.format import ShardError, SplitReader, read_manifest
+from prep.format.storage import open_store
 from prep.stages.shard import stage
 from prep.stages.shard.plan import cut
 from tests.helpers import digests, put, put_pictures, tar_samples
@@ -223,3 +225,13 @@ def test_numbers_that_cannot_keep_their_values_earn_a_warning(tmp_path, caplog):
         prep.resize("src", "work", labels=put(tmp_path / "t.csv", "file,label\n" + "".join(lines)))
         shard()
     assert "2 is 1, 1 is 2" in caplog.text
+
+
+def test_shards_written_to_another_disk_are_never_published(monkeypatch):
+    def elsewhere(job, copy=stage.copy_shard):
+        return copy(dataclasses.replace(job, out=open_store("a-nodes-own-disk")))
+
+    monkeypatch.setattr(stage, "copy_shard", elsewhere)
+    with pytest.raises(ShardError, match="is missing"):
+        shard()
+    assert not os.path.exists("out/manifest.json")

@@ -215,8 +215,7 @@ def _other_columns(
         if len(several):
             log.warning(
                 f"The rows of {counted(len(several), 'image')} differ in '{name}', so it holds all their "
-                f"values ('{images.paths[several[0]]}' has {quoted(values.take(several[:1]))}); do not "
-                "group by it."
+                f"values ('{images.paths[several[0]]}' has {quoted(values.take(several[:1]))})."
             )
         columns[name] = pc.fill_null(values, "")
     return columns

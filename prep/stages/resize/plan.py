@@ -51,6 +51,16 @@ class Plan:
     facts: Facts
     skipped: dict[str, int]
 
+    def rows_of(self, start: int, stop: int) -> pa.Table:
+        """The rows of a stretch of `todo`. Slicing first spares `take` from joining every chunk."""
+        numbers = self.todo["row"][start:stop].to_numpy()
+        stretch = self.rows.select(["path", "version", "source", "mask"])[numbers[0] : numbers[-1] + 1]
+        return stretch.take(numbers - numbers[0])
+
+    def decoded(self) -> "Plan":
+        """The plan less what only decoding needs, which is most of its memory."""
+        return dataclasses.replace(self, rows=self.rows.drop_columns(["source", "mask"]), todo=self.todo[:0])
+
     def listed(self) -> pa.Table:
         """Resize's table as it stands before decoding."""
         known = {
@@ -105,12 +115,11 @@ def _make_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSett
     rows = found.rows
     for name, values in found.columns.items():
         rows = rows.append_column(COLUMN_PREFIX + name, values.cast(pa.large_string()))
-    rows = rows.combine_chunks()
 
     receipts = Receipts.load(workspace, settings, options.decode_timeout)
-    new = pc.and_not(pc.is_null(rows["left_out"]), pc.is_in(rows["version"], receipts.files["version"]))
+    new = pc.and_not(pc.is_null(rows["left_out"]), receipts.knows(rows["version"]))
     numbers = np.flatnonzero(new.to_numpy())
-    waiting = rows.select(["path", "source", "version"]).take(numbers)
+    waiting = rows.select(["path", "source", "version"]).filter(new)
     todo = pa.table({"row": numbers, "known_content": receipts.likely_content(waiting)})
 
     costs = np.cumsum(pc.struct_field(waiting["source"], "size").to_numpy() + _COST_OF_A_FILE)

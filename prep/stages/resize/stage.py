@@ -57,6 +57,7 @@ def run_resize(
             decoded = _decode(workspace, plan, missing, settings, options, limit)
             if options.task is not None:
                 return TaskSummary("resize", options.task, len(mine), len(missing))
+            plan = plan.decoded()
             return commit(workspace, plan, settings, options, limit, decoded)
         except PrepError:
             if task is None:  # the remedy is to change the source, which a frozen listing would not see
@@ -98,12 +99,11 @@ def _decode(
 ) -> int:
     """Do these parts of the plan, and return how many files were decoded."""
     parts = [plan.parts[number] for number in numbers]
-    sources = plan.rows.select(["path", "version", "source", "mask"])
     locks = workspace.folder("cache")
 
     def job(name: str, start: int, stop: int) -> Part:
         todo = plan.todo[start:stop]
-        rows = sources.take(todo["row"])
+        rows = plan.rows_of(start, stop)
         columns = zip(
             entries(rows["source"]), entries(rows["mask"]), todo["known_content"].to_pylist(), strict=True
         )
@@ -124,7 +124,7 @@ def _decode(
     ):
         for number, outcomes in results:
             name, start, stop = parts[number]
-            rows = sources.take(plan.todo["row"][start:stop])
+            rows = plan.rows_of(start, stop)
             write_receipt(workspace, name, rows, outcomes)
             decoded += sum("decoded" in outcome for outcome in outcomes)
             rejects += [

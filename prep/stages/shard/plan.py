@@ -34,7 +34,18 @@ _LEAST_SHARD_BYTES = 2_000_000
 
 _CONTENT = ["key", "checksum", "mask_checksum", "text", "meta", "ids", "fold"]
 _PLACE = ["part", "offset", "length", "mask_offset", "mask_length", "width", "height"]
-_ROWS_AT_ONCE = 65536
+_READ = [
+    "path",
+    "key",
+    "labels",
+    "given_split",
+    "text",
+    "checksum",
+    "mask_checksum",
+    "original_width",
+    "original_height",
+]
+_ROWS_AT_ONCE = 8192
 
 log = logging.getLogger(__name__)
 
@@ -61,16 +72,17 @@ class Plan:
 
 
 def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
-    rows = joined_rows(workspace, "split")
-    rows = rows.filter(pc.equal(rows["status"], KEPT))
-    if len(rows) == 0:
+    details = workspace.resized().details
+    columns = [*_READ, *_PLACE, *(COLUMN_PREFIX + name for name in details["kept_columns"])]
+    rows = joined_rows(workspace, "split", columns)
+    is_kept = pc.equal(rows["status"], KEPT)
+    if not pc.any(is_kept).as_py():
         raise PrepError(f"No image in {workspace.root} is kept; `prep list` shows why.")
     records = {stage: record for stage in STAGES if (record := workspace.last(stage))}
-    details = records["resize"].details
     members = {"image": records["resize"].settings["encode"], "meta": "json"}
     if details["text_kind"]:
         members["text"] = "txt"
-    if rows["mask_checksum"].null_count < len(rows):
+    if pc.count(rows["mask_checksum"].filter(is_kept)).as_py():
         members["mask"] = "mask.png"
     if options.format == "folder" and details["multi_label"]:
         raise PrepError("An image with several labels has no one class folder; choose another --format.")
@@ -84,14 +96,20 @@ def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
         0 if last_fold is None else last_fold + 1,
     )
 
-    splits = pc.coalesce(rows["split"], rows["given_split"], "train")
-    samples = _samples(rows, layout, details)
+    splits = pc.coalesce(rows["split"], rows["given_split"], "train").filter(is_kept)
+    starts = range(0, len(rows), _ROWS_AT_ONCE)
+    batches = (rows[start : start + _ROWS_AT_ONCE] for start in starts)
+    samples = pa.concat_tables(
+        _samples(batch.filter(pc.equal(batch["status"], KEPT)), layout, details, options.seed)
+        for batch in batches
+    )
+    del rows
     limit = None if options.shard_size is None else read_bytes(options.shard_size, "--shard-size")
     shards = []
     for split in sorted(
         pc.unique(splits).to_pylist(), key=lambda name: (name != "train", name != "val", name)
     ):
-        chosen = _shuffled(samples.filter(pc.equal(splits, split)), options.seed)
+        chosen = _shuffled(samples, np.flatnonzero(pc.equal(splits, split).to_numpy()))
         cuts = cut(_tar_sizes(chosen, layout), limit)
         shards += [
             PlannedShard(split, number, chosen[start:stop]) for number, (start, stop) in enumerate(cuts)
@@ -139,21 +157,24 @@ def _classes(workspace: Workspace, present: Sequence[str]) -> list[str]:
     return classes
 
 
-def _samples(rows: pa.Table, layout: Layout, details: Mapping[str, Any]) -> pa.Table:
+def _samples(rows: pa.Table, layout: Layout, details: Mapping[str, Any], seed: int) -> pa.Table:
+    """What the writers need of these rows, and `rank`: a hash of seed and key, by which they are ordered."""
     labels = rows["labels"].combine_chunks()
     names = pa.array(layout.classes, pa.string())
-    ids = pa.ListArray.from_arrays(labels.offsets, pc.index_in(labels.values, names), mask=labels.is_null())
-    starts = range(0, len(rows), _ROWS_AT_ONCE)
+    salt = b"%d:" % seed
     columns = {
         **{name: rows[name] for name in rows.column_names},
-        "ids": ids,
+        "ids": pa.ListArray.from_arrays(
+            labels.offsets, pc.index_in(labels.values, names), mask=labels.is_null()
+        ),
         "fold": rows["fold"].fill_null(NO_FOLD),
         "text": rows["text"].fill_null(""),
-        "meta": pa.chunked_array(
-            [_meta(rows[start : start + _ROWS_AT_ONCE], layout, details) for start in starts]
+        "meta": _meta(rows, layout, details),
+        "rank": pa.array(
+            [xxhash.xxh3_64_intdigest(salt + key.encode()) for key in rows["key"].to_pylist()], pa.uint64()
         ),
     }
-    return pa.table({name: columns[name] for name in [*_CONTENT, *_PLACE]})
+    return pa.table({name: columns[name] for name in [*_CONTENT, *_PLACE, "rank"]})
 
 
 def _meta(rows: pa.Table, layout: Layout, details: Mapping[str, Any]) -> pa.Array:
@@ -179,13 +200,9 @@ def _meta(rows: pa.Table, layout: Layout, details: Mapping[str, Any]) -> pa.Arra
     return pa.array([template % values for values in zip(*fields.values(), strict=True)], pa.large_binary())
 
 
-def _shuffled(samples: pa.Table, seed: int) -> pa.Table:
-    """Ordered by a hash of seed and key, so that samples added later are spread through the whole split."""
-    salt = b"%d:" % seed
-    keys = samples["key"].cast(pa.binary()).to_pylist()
-    order = np.argsort(
-        np.array([xxhash.xxh3_64_intdigest(salt + key) for key in keys], np.uint64), kind="stable"
-    )
+def _shuffled(samples: pa.Table, chosen: NDArray[np.intp]) -> pa.Table:
+    """The chosen samples by rank, so that those added later are spread through the whole split."""
+    order = chosen[np.argsort(samples["rank"].to_numpy()[chosen], kind="stable")]
     # Hugging Face cannot tell the type of `label` from empty lists, so a sample with labels leads.
     has_labels = pc.list_value_length(samples["ids"]).fill_null(0).to_numpy() > 0
     first = int(has_labels[order].argmax())

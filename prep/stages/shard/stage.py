@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from prep.errors import PrepError
 from prep.executors import map_parts
 from prep.format import Manifest, WrittenShard, publish
+from prep.format.checks import check_sizes
 from prep.format.folder import class_folders
 from prep.format.storage import LocalStore, lies_in, open_store
 from prep.locks import file_lock
@@ -88,6 +89,8 @@ def shard(options: ShardOptions) -> ShardSummary | TaskSummary:
             by_split: dict[str, list[WrittenShard]] = {}
             for number, planned in enumerate(plan.shards):
                 by_split.setdefault(planned.split, []).append(done[names[number]])
+            # A worker on another machine may have written to a disk of its own.
+            check_sizes(out.store, [written.shard for written in done.values()])
             manifest = publish(out.store, plan.id, plan.layout, by_split, plan.settings)
         out.release()
     return _summary(str(options.out), manifest, len(missing))
