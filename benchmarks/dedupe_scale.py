@@ -167,7 +167,7 @@ def measure(workspace: Workspace, rows: pa.Table) -> tuple[float, float, dict]:
     """Dedupe these rows from nothing. Returns seconds, peak GB over all processes, and the summary."""
     record = workspace.resized()
     workspace.commit("resize", record.settings, {"rows": rows}, record.details)
-    shutil.rmtree(workspace.root / "cache")
+    shutil.rmtree(workspace.root / "cache", ignore_errors=True)
     command = [Path(sys.executable).with_name("prep"), "dedupe", workspace.root, "--json"]
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(command, stdout=subprocess.PIPE)
@@ -192,6 +192,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         workspace, edits = planted(photos, Path(scratch))
         real = workspace.table(workspace.resized(), RESIZE.names)
+        synthetic = drawn(workspace, "scene", scenes, max([PART, *args.sizes]))
         per_image = resize_seconds(photos, Path(scratch))
         print(f"{usable_cpus()} cores. Resize takes {per_image * 1e3:.2f} ms an image.\n")
         print("| Images | Seconds | × resize | Peak GB | Result |\n|---|---|---|---|---|")
@@ -213,10 +214,8 @@ def main() -> None:
             shares = " and ".join(f"{share:.1%} of {kind}" for kind, share in tied.items())
             return f"tied {shares} edits; largest cluster {summary['largest_cluster']}"
 
-        if args.sizes:
-            rows = pa.concat_tables([real, drawn(workspace, "scene", scenes, max(PART, *args.sizes))])
-            for size in sorted(args.sizes):
-                report("images", rows[: max(size, len(real))], recall)
+        for size in sorted(args.sizes):
+            report("images", pa.concat_tables([real, synthetic])[: max(size, len(real))], recall)
         cases = (
             ("identical files", identical, 100_000),
             ("video frames", partial(frames, photos[0]), 10_000),

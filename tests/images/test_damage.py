@@ -3,6 +3,7 @@
 import io
 import warnings
 import zlib
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
-from prep.images import Undecodable
+from prep.images import PixelSettings, Undecodable, prepare
+from tests import helpers
 from tests.images.support import (
     chunk,
     difference,
@@ -254,3 +256,23 @@ def test_a_lack_of_memory_is_not_the_files_fault(error, monkeypatch):
     monkeypatch.setattr(ImageFile.ImageFile, "load", fail)
     with pytest.raises(MemoryError):
         run(data)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_avif_survives_any_few_missing_bytes(seed):
+    whole = helpers.encoded(helpers.texture(seed, 200, 150), "AVIF", speed=10)
+    for lacking in (1, 2, 4, 8):
+        assert prepare(whole[:-lacking], PixelSettings()).warning
+
+
+@pytest.mark.parametrize("options", [{}, {"tiffinfo": {317: 2}}], ids=["plain", "predictor"])
+def test_a_tiff_cut_in_its_directory_is_right_or_rejected(options):
+    buffer = io.BytesIO()
+    helpers.texture(0).save(buffer, "TIFF", compression="tiff_lzw", **options)
+    whole = buffer.getvalue()
+    settings, kept = PixelSettings(encode="png"), 0
+    for lacking in range(1, 80):
+        with suppress(Undecodable):
+            assert prepare(whole[:-lacking], settings).image == prepare(whole, settings).image
+            kept += 1
+    assert kept >= (10 if options else 18)

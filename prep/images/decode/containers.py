@@ -6,6 +6,7 @@ bytes.
 """
 
 import io
+import random
 import re
 import struct
 from collections.abc import Callable, Iterator
@@ -31,6 +32,9 @@ from prep.images.model import Undecodable
 _WEBP_PICTURES = (b"VP8 ", b"VP8L", b"ANMF")
 _GAP_LIMIT = 1 << 16
 _FILLERS = (0x00, 0x55, 0x80, 0xAA, 0xFF, 0x01)
+_FEW_BYTES = 16
+"""So few, if they are also under a hundredth of the file, never cost the picture."""
+_PIXELS_TO_TRY = 200_000_000
 _WEBP_SLACK = 1024
 """Filler may take more bytes to finish the picture than the lost data did."""
 
@@ -122,32 +126,34 @@ def _open(codec: _Codec, data: bytes, gap: int, notes: Notes, max_pixels: int, *
     if gap > max(_GAP_LIMIT, len(data) * 16):
         raise cut_short(codec.kind)
 
-    def opened(filler: int, *, load: bool) -> Image.Image:
+    def opened(filler: bytes, *, load: bool) -> Image.Image:
         with diverted_stderr(), decoding(codec.kind, max_pixels), codec.one_thread():
-            image = codec.open(io.BytesIO(data + bytes([filler]) * gap))
+            image = codec.open(io.BytesIO(data + filler))
             if load:
                 image.load()
         return image
 
     def completions() -> Iterator[Image.Image]:
-        for filler in _FILLERS:
+        tries = max(len(_FILLERS), _PIXELS_TO_TRY // max(1, header.width * header.height))
+        for filler in islice(_fillers(gap), tries):
             with suppress(Undecodable):  # A codec may notice that the filler is no valid data.
                 yield opened(filler, load=True)
 
     def read(_: int) -> Iterator[Band]:
         if gap:
-            images = list(islice(completions(), 2))
-            if len(images) < 2 or _differing_pixels(*images) > spare_pixels(header.size):
+            needed = 1 if gap <= min(_FEW_BYTES, len(data) // 100) else 2
+            images = list(islice(completions(), needed))
+            if len(images) < needed or _differing_pixels(images[0], images[-1]) > spare_pixels(header.size):
                 raise cut_short(codec.kind)
             notes.append(LACKS_END)
-        image = images[0] if gap else opened(0, load=True)
+        image = images[0] if gap else opened(b"", load=True)
         if (image.size, image.mode) != (header.size, header.mode):
             raise Undecodable(
                 f"the {codec.kind} file's picture does not match its header; convert it to PNG or JPEG"
             )
         return bands_of(image)
 
-    header = opened(0, load=False)
+    header = opened(bytes(gap), load=False)
     profile = header.info.get("icc_profile") or None
     if (
         codec.kind != "WebP"
@@ -166,6 +172,14 @@ def _open(codec: _Codec, data: bytes, gap: int, notes: Notes, max_pixels: int, *
         profile=profile,
         full_scale=65535 if header.mode == "I;16" else 255,
     )
+
+
+def _fillers(gap: int) -> Iterator[bytes]:
+    """Ways to fill a gap. AV1 checks how its data ends, so a short gap gets many, with every first byte."""
+    yield from (bytes([value]) * gap for value in _FILLERS)
+    if gap <= _FEW_BYTES:
+        for attempt in range(1024):
+            yield bytes([attempt % 256]) + random.Random(attempt).randbytes(gap - 1)
 
 
 def _differing_pixels(one: Image.Image, other: Image.Image) -> int:

@@ -36,6 +36,8 @@ class Directory:
     whole: bool
     """Whether the directory and the wanted values all lay inside the file."""
     has_next: bool
+    lost: range
+    """The tags that a cut may have taken from the table of entries."""
 
     def numbers(self, tag: int) -> tuple[int, ...]:
         """A tag's values, if it is there and they are integers."""
@@ -68,15 +70,24 @@ def read_directory(data: bytes, wanted: Container[int]) -> Directory | None:
     end = start + count * row.size
     whole = end + pointer.size <= len(data)
     table = data[start:end]
+    rows = list(row.iter_unpack(table + bytes(-len(table) % row.size)))
+    cut_tag = None
+    if len(table) % row.size and not any(rows[-1][3]):  # The cut took this entry's value.
+        cut_tag = rows.pop()[0]
+    lost = range(0)
+    if len(rows) + 1 == count and cut_tag and len(table) % row.size >= 2:
+        lost = range(cut_tag, cut_tag + 1)
+    elif len(rows) < count:  # Tags ascend.
+        lost = range(rows[-1][0] + 1 if rows else 0, 1 << 16)
     entries = {}
-    for tag, kind, length, inline in row.iter_unpack(table + bytes(-len(table) % row.size)):
+    for tag, kind, length, inline in rows:
         if tag in wanted and kind in _WIDTHS and tag not in entries:
             length *= _WIDTHS[kind]
             (offset,) = pointer.unpack(inline)
             payload = inline[:length] if length <= pointer.size else data[offset : offset + length]
             whole &= len(payload) == length
             entries[tag] = Entry(kind, payload[: len(payload) - len(payload) % _WIDTHS[kind]])
-    return Directory(order, entries, whole, any(data[end : end + pointer.size]))
+    return Directory(order, entries, whole, any(data[end : end + pointer.size]), lost)
 
 
 def write_tiff(order: str, tags: Mapping[int, Entry | Sequence[int]], pieces: Sequence[memoryview]) -> bytes:

@@ -29,6 +29,7 @@ LAYOUT_TAGS = frozenset((*_COPIED, WIDTH, HEIGHT, BITS, _STRIP_OFFSETS, _ROWS_PE
     _TILE_LENGTHS,
 }
 YCBCR = 6
+_PREDICTED = (5, 8, 32946, 34925, 50000)  # LZW, both Deflates, LZMA and Zstandard
 _FEW_BYTES = 64
 
 
@@ -124,10 +125,14 @@ def read_layout(data: bytes, directory: Directory, notes: Notes) -> Layout:
     invalid = damaged("TIFF", "its directory is not valid") if directory.whole else cut_short("TIFF")
     if min(*size, *piece) < 1 or max(*size, *piece) >= 1 << 24 or not 1 <= samples <= 256 or not offsets:
         raise invalid
+    if PREDICTOR in directory.lost and directory.number(COMPRESSION, 1) in _PREDICTED:
+        raise invalid  # Without it, differences between pixels would be taken for the pixels.
     if piece[0] * piece[1] > max(1 << 24, 4 * size[0] * size[1]):
         raise invalid
     bits = directory.numbers(BITS)[:samples] or (8 if BITS in directory.entries else 1,)
     bits += bits[-1:] * (samples - len(bits))
+    if SAMPLE_FORMAT in directory.lost and bits[0] >= 32:
+        raise invalid  # Floats would be taken for integers.
     planes = samples if directory.number(PLANAR, 1) == 2 else 1
     count = planes * -(-size[0] // piece[0]) * -(-size[1] // piece[1])
 
