@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable, MutableMapping, Sequence
+from dataclasses import fields, is_dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -100,14 +102,37 @@ def rebuilt(like: Any, items: list[Any]) -> Any:
     return type(like)(*items) if hasattr(like, "_fields") else type(like)(items)
 
 
-def without_rows(batch: Any, *, outermost: bool = True) -> Any:
-    """A batch of one sample, cut to none. Inside it, a list of one holds that sample's value."""
-    if isinstance(batch, torch.Tensor | np.ndarray):
-        return batch[:0] if batch.ndim else batch
-    if isinstance(batch, MutableMapping):
-        return {key: without_rows(value, outermost=False) for key, value in batch.items()}
-    if isinstance(batch, list | tuple):
-        if len(batch) == 1 and not outermost:
+def without_rows(batch: Any, *, custom: bool) -> Any:
+    """A batch of one sample, cut to none. `custom` says that the user's `collate_fn` made it."""
+    if custom and type(batch) in (list, tuple) and len(batch) == 1:
+        is_column = isinstance(batch[0], torch.Tensor | np.ndarray) and batch[0].shape[:1] == (1,)
+        if not is_column:  # the list of samples itself
             return batch[:0]
-        return rebuilt(batch, [without_rows(item, outermost=False) for item in batch])
-    return batch
+    return _cut(batch)
+
+
+def _cut(batch: Any) -> Any:
+    if isinstance(batch, torch.Tensor | np.ndarray) and batch.ndim:
+        return batch[:0]
+    if isinstance(batch, MutableMapping):
+        return {key: _cut_part(value) for key, value in batch.items()}
+    if isinstance(batch, list | tuple):
+        return rebuilt(batch, list(map(_cut_part, batch)))
+    if is_dataclass(batch):
+        cut = copy.copy(batch)
+        for field in fields(batch):  # not `replace`, which would run __post_init__ on finished values
+            object.__setattr__(cut, field.name, _cut_part(getattr(batch, field.name)))
+        return cut
+    raise TypeError(
+        f"This rank has no sample in the last step, and a {type(batch).__name__} cannot be cut to zero "
+        "rows: have collate_fn return tensors in lists, dicts or dataclasses, or pass drop_last=True."
+    )
+
+
+def _cut_part(part: Any) -> Any:
+    """Inside a batch, a list of one holds the sample's value, and a scalar describes the whole batch."""
+    if isinstance(part, list | tuple) and len(part) == 1:
+        return part[:0]
+    if part is None or isinstance(part, Number | str) or getattr(part, "ndim", None) == 0:
+        return part
+    return _cut(part)

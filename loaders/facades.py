@@ -30,6 +30,8 @@ class BatchesFacade:
 
     sampler: SamplerFacade
     length: Callable[[], int]
+    batch_size: int
+    drop_last: bool
 
     def __iter__(self) -> Iterator[list[int]]:
         return (step.indices.tolist() for step in self.sampler.steps())

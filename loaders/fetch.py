@@ -39,8 +39,11 @@ class Batch:
 
     def pin_memory(self) -> "Batch":
         """Called by the DataLoader's pinning thread."""
-        pinned = map_leaves(lambda x: x.pin_memory() if hasattr(x, "pin_memory") else x, self.data)
-        return replace(self, data=pinned)
+        return replace(self, data=map_leaves(_pinned, self.data))
+
+
+def _pinned(leaf: Any) -> Any:
+    return leaf.pin_memory() if hasattr(leaf, "pin_memory") and getattr(leaf, "is_cpu", True) else leaf
 
 
 class Source(Protocol):
@@ -54,6 +57,7 @@ class Fetcher(Dataset[Any]):
     """The dataset that the inner DataLoader sees: it is indexed by steps and returns whole batches.
 
     Args:
+        dataset: The user's, which workers report as theirs.
         assembler: Turns the source's items, which are records, into samples. Without one, the items
             are functions that return a sample.
         finish_on_device: Leave fused images as uint8.
@@ -62,6 +66,7 @@ class Fetcher(Dataset[Any]):
 
     def __init__(
         self,
+        dataset: Any,
         source: Source,
         assembler: Assembler | None,
         collate_fn: Collate | None,
@@ -69,6 +74,7 @@ class Fetcher(Dataset[Any]):
         finish_on_device: bool,
         slab_limit: int,
     ) -> None:
+        self.dataset = dataset
         self._source, self._assembler, self._collate_fn = source, assembler, collate_fn
         self._finish_on_device = finish_on_device
         self._slabs = Slabs(slab_limit)
@@ -147,6 +153,9 @@ def _allocate(size: int) -> Bytes:
 
 def start_worker(user_init: Callable[[int], object] | None, worker_id: int) -> None:
     cv2.setNumThreads(0)  # the workers are the parallelism, and a forked thread pool has no threads
+    if (info := get_worker_info()) and isinstance(info.dataset, Fetcher):
+        # Scripts reach their dataset through this record, which is frozen. torch does not read from it.
+        object.__setattr__(info, "dataset", info.dataset.dataset)
     seed_worker(worker_id)
     if user_init is not None:
         user_init(worker_id)

@@ -172,7 +172,9 @@ def _geometry(step: Any, tensor_type: type | None) -> Geometry | None:
 def _interpolation(step: Any, tensor_type: type | None) -> Filter | None:
     mode: str = getattr(step.interpolation, "value", step.interpolation)
     if tensor_type is not None:
-        return mode if step.antialias is True and mode in ("bilinear", "bicubic") else None
+        # v1 resizes tensors as floats, so its bicubic overshoot is not clipped between the two passes.
+        faithful = mode == "bilinear" or (mode == "bicubic" and is_v2(step))
+        return mode if step.antialias is True and faithful else None
     if mode in ("bicubic", "lanczos"):
         # These overshoot, and are clipped between the two passes. Pillow picks the order of its passes,
         # so no other library stays close to it on hard edges.

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 import torch
@@ -28,8 +28,10 @@ from loaders.pipeline import Finish, Pipeline
 from loaders.planning import (
     choose_reading,
     choose_schedule,
+    epoch_steps,
     is_leftover,
     is_shuffled,
+    refitted,
     warn_of_data,
     warn_of_ranks,
 )
@@ -62,7 +64,7 @@ class ShardLoader:
         sampling: "balanced", "stratified", or one weight for each sample.
         sampler: Shared out among the ranks, unless it has a rank of its own.
         rank, world_size: By default from `torch.distributed`, else from `RANK` and `WORLD_SIZE`.
-        steps_per_epoch: Full steps an epoch. Each epoch goes on where the last one stopped.
+        steps_per_epoch: Full steps an epoch. Built-in orders go on where the last epoch stopped.
         read: "blocks" fetches large ranges ahead of need, in an order that also depends on the world
             size. "random" reads each sample by itself. None takes blocks for a URL where it can.
         dtype, channels_last: The float type and the memory format of the images on the device.
@@ -102,7 +104,7 @@ class ShardLoader:
             raise TypeError(f"{type(dataset).__name__} has no index to order it by: use a DataLoader.")
         if generator is not None and seed:
             raise ValueError("seed and generator both give the seed: pass one of them.")
-        self._dataset, self.collate_fn = dataset, collate_fn
+        self._dataset, self.collate_fn, self.generator = dataset, collate_fn, generator
         self._seed = _whole("seed", seed if generator is None else generator.initial_seed(), 0)
         self._batching = Batching(
             _whole("batch_size", batch_size, 1),
@@ -119,15 +121,12 @@ class ShardLoader:
         if device is not None or dtype or channels_last or device_transform is not None:
             target = torch.device("cpu" if device is None else device)
             self._stage = DeviceStage(target, dtype, channels_last, device_transform, self._image_at, mask_at)
-        self._options = WorkerOptions(
-            default_workers() if num_workers is None else num_workers,
-            2 if prefetch_factor is None else prefetch_factor,
-            persistent_workers,
-            pin_memory or (self._stage is not None and self._stage.device.type == "cuda"),
-            timeout,
-            worker_init_fn,
-            multiprocessing_context,
-        )
+        self._num_workers = default_workers() if num_workers is None else num_workers
+        # Plain attributes, read when workers start: Lightning assigns a `worker_init_fn`.
+        self.prefetch_factor = 2 if prefetch_factor is None else prefetch_factor
+        self.persistent_workers, self.pin_memory, self.timeout = persistent_workers, pin_memory, timeout
+        self.worker_init_fn, self.multiprocessing_context = worker_init_fn, multiprocessing_context
+        self._options()  # refuses wrong values now
         schedule = choose_schedule(
             self._source,
             self._batching,
@@ -139,7 +138,7 @@ class ShardLoader:
             batch_sampler=batch_sampler,
         )
         self._schedule = choose_reading(schedule, self._source, read)
-        self._sampler, self._given_ranks = sampler, (rank, world_size)
+        self._sampler, self._batch_sampler, self._given_ranks = sampler, batch_sampler, (rank, world_size)
         self._own_ranks = own_ranks(batch_sampler if sampler is None else sampler)
         self._progress = Progress(batch_sampler if sampler is None else sampler)
         if None not in self._given_ranks:
@@ -163,7 +162,7 @@ class ShardLoader:
 
     @property
     def num_workers(self) -> int:
-        return self._options.num_workers
+        return self._num_workers
 
     @property
     def seed(self) -> int:
@@ -185,11 +184,11 @@ class ShardLoader:
     @property
     def sampler(self) -> Any:
         """The sampler that was passed, or else this rank's indices, with `__len__` and `set_epoch`."""
-        return self.batch_sampler.sampler if self._sampler is None else self._sampler
+        return self._facade().sampler if self._sampler is None else self._sampler
 
     @property
-    def batch_sampler(self) -> BatchesFacade:
-        return BatchesFacade(SamplerFacade(self._planned_steps, self._share, self.set_epoch), self.__len__)
+    def batch_sampler(self) -> Any:
+        return self._facade() if self._batch_sampler is None else self._batch_sampler
 
     def __len__(self) -> int:
         """The steps in a whole epoch, the same on every rank."""
@@ -201,22 +200,23 @@ class ShardLoader:
     def __iter__(self) -> Iterator[Any]:
         # A generator, so that nothing starts before the first batch is wanted: Lightning calls iter()
         # before it restores the state and sets the epoch.
+        if isinstance(self._source, View):
+            self._source.check_unchanged(self.dataset)
         ticket = self._progress.begin()
         ranks, cursor = self._ranks(), self._cursor()
-        self._progress.deal(cursor.deals)
-        self._announce(ranks)
+        steps, drawn = epoch_steps(self._schedule, cursor, ranks)
+        self._progress.record(cursor.deals, drawn)
         left = self._schedule.count(cursor.offset, ranks)
         # Taken, not shared: a second iterator must not reset the workers under this one.
-        workers, self._idle = self._idle or Workers(self._fetcher(), self._options), None
+        workers, self._idle = self._idle or Workers(self._fetcher(), self._options()), None
+        self._announce(ranks)
         seed = root_key(self._seed, Purpose.WORKER, cursor.epoch, ranks.rank).item()
-        starting = self._stage.pinning() if self._stage else nullcontext()
-        schedule = self._schedule
-        steps = schedule.fetched_steps if isinstance(schedule, BlockSchedule) else schedule.steps
-        batches = workers.run(partial(steps, cursor, ranks), seed, starting)
+        batches = workers.run(steps, seed, self._stage.pinning() if self._stage else nullcontext())
+        custom = self.collate_fn is not None
         last = []
         try:
             for number, batch in enumerate(self._stage.deliver(batches) if self._stage else batches, 1):
-                data = without_rows(batch.data) if batch.placeholder else batch.data
+                data = without_rows(batch.data, custom=custom) if batch.placeholder else batch.data
                 if number == left:
                     last.append(data)
                     break
@@ -257,8 +257,8 @@ class ShardLoader:
         """
         ranks = self._ranks()
         cursor, size = state.restore(state_dict, self._run, self._readers(ranks))
-        if isinstance(self._schedule, OrderSchedule) and self._batching.steps_per_epoch:
-            cursor = state.refit(cursor, size, self._schedule.epoch_size(ranks), len(self))
+        if self._batching.steps_per_epoch:
+            cursor = refitted(self._schedule, cursor, size, ranks)
         self._progress.resume_at(cursor)
 
     def __repr__(self) -> str:
@@ -312,15 +312,33 @@ class ShardLoader:
             return replace(assembler, pipeline=Pipeline((), Finish(), summary="none, to uint8"))
         return assembler
 
+    def _options(self) -> WorkerOptions:
+        return WorkerOptions(
+            self.num_workers,
+            self.prefetch_factor,
+            self.persistent_workers,
+            self.pin_memory or (self._stage is not None and self._stage.device.type == "cuda"),
+            self.timeout,
+            self.worker_init_fn,
+            self.multiprocessing_context,
+        )
+
     def _fetcher(self) -> Fetcher:
-        schedule, source = self._schedule, self._source
+        source = self._source
+        if isinstance(self._schedule, StreamSchedule):
+            source = StreamSource(source, self._schedule, check_labels=not self._announced)
         return Fetcher(
-            StreamSource(self.dataset, schedule) if isinstance(schedule, StreamSchedule) else source,
+            self.dataset,
+            source,
             self._assembler(),
             self.collate_fn,
             finish_on_device=self._stage is not None,
-            slab_limit=self._options.slab_limit,
+            slab_limit=self._options().slab_limit,
         )
+
+    def _facade(self) -> BatchesFacade:
+        sampler = SamplerFacade(self._planned_steps, self._share, self.set_epoch)
+        return BatchesFacade(sampler, self.__len__, self.batch_size, self.drop_last)
 
     def _planned_steps(self) -> Iterator[Step]:
         if isinstance(self._schedule, StreamSchedule):
@@ -336,7 +354,7 @@ class ShardLoader:
         if not self._announced:
             self._announced = True
             log.info("%r", self)
-            warn_of_ranks(self._schedule, self._run, ranks)
+            warn_of_ranks(self._source, self._schedule, self._run, ranks)
         if self._progress.starts == _STARTS_BEFORE_WARNING and is_shuffled(self._schedule):
             log.warning(
                 "Epoch %d of %r keeps being restarted, and gives the same batches each time: keep one "
@@ -346,7 +364,7 @@ class ShardLoader:
             )
 
     def _park(self, workers: Workers) -> None:
-        if self._options.persistent:
+        if self.persistent_workers:
             self._idle = workers
 
 

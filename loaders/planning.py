@@ -1,7 +1,8 @@
 """From a `ShardLoader`'s arguments to its schedule, and the warnings that they deserve."""
 
 import logging
-from functools import cache
+from collections.abc import Callable, Iterator, Sized
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from loaders.pipeline import Pipeline
 from loaders.ranks import Ranks, seed_of_other_rank
 from loaders.remote import network_file_system
 from loaders.samplers import BatchSamplerSchedule, SamplerSchedule, own_ranks
-from loaders.schedule import Batching, OrderSchedule, Schedule
-from loaders.state import Run
+from loaders.schedule import Batching, Cursor, OrderSchedule, Schedule, Step
+from loaders.state import Run, refit
 from loaders.stream import ShardStream, StreamSchedule
 from loaders.views import View
 
@@ -45,9 +46,20 @@ def choose_schedule(
         if given:
             raise ValueError(f"{given[0]} needs an index: pass these shards through `prep run` first.")
         shuffled = source.split == "train" if shuffle is None else shuffle
+        if batching.steps_per_epoch and not shuffled:
+            log.warning(
+                "%r is not shuffled, so with steps_per_epoch every epoch has the same samples; "
+                "pass shuffle=True to see the rest.",
+                source,
+            )
         return StreamSchedule(batching, seed, shuffled, max(1, workers))
     if len(source) == 0 and (batching.steps_per_epoch or sampling is not None):
         raise ValueError("The dataset is empty, so there is nothing to draw from.")
+    if batching.steps_per_epoch and (isinstance(sampler, Sized) or isinstance(batch_sampler, Sized)):
+        raise ValueError(
+            f"A {given[0]} with a length starts again in every epoch, so steps_per_epoch could leave samples "
+            "out for good: leave out one of the two, or use sampling= with steps_per_epoch."
+        )
     if sampler is not None:
         return SamplerSchedule(sampler, batching, seed)
     if batch_sampler is not None:
@@ -117,6 +129,29 @@ def _suggest_blocks(root: str, kind: str) -> None:
     )
 
 
+def epoch_steps(schedule: Schedule, cursor: Cursor, ranks: Ranks) -> tuple[Callable[[], Iterator[Step]], str]:
+    """What gives the workers the rest of an epoch, and the digest of a sampler's indices for it."""
+    if isinstance(schedule, SamplerSchedule | BatchSamplerSchedule):
+        draw = schedule.draw(cursor, ranks)
+        return draw.steps, draw.digest
+    steps = schedule.fetched_steps if isinstance(schedule, BlockSchedule) else schedule.steps
+    return partial(steps, cursor, ranks), ""
+
+
+def refitted(schedule: Schedule, cursor: Cursor, saved_size: int, ranks: Ranks) -> Cursor:
+    """A saved cursor for epochs of `steps_per_epoch`, whose size moves with the batch and world size."""
+    size = schedule.epoch_size(ranks)
+    if isinstance(schedule, OrderSchedule):
+        return refit(cursor, saved_size, size, schedule.count(0, ranks))
+    if isinstance(schedule, SamplerSchedule | BatchSamplerSchedule) and cursor.offset and saved_size != size:
+        raise ValueError(
+            f"The loader state was saved within an epoch of {saved_size:,} positions where this loader has "
+            f"{size:,}: with an endless sampler, keep steps_per_epoch, the batch size and the world size, "
+            "or call set_epoch to go on without the state."
+        )
+    return cursor
+
+
 def warn_of_data(view: View, pipeline: Pipeline | None) -> None:
     dataset, stored = view.base, view.stored
     if stored is None or len(view) == 0:
@@ -142,7 +177,7 @@ def warn_of_data(view: View, pipeline: Pipeline | None) -> None:
             )
 
 
-def warn_of_ranks(schedule: Schedule, run: Run, ranks: Ranks) -> None:
+def warn_of_ranks(source: View | ShardStream, schedule: Schedule, run: Run, ranks: Ranks) -> None:
     if ranks.world_size == 1:
         return
     if isinstance(schedule, StreamSchedule) and schedule.batching.steps_per_epoch is None:
@@ -151,6 +186,12 @@ def warn_of_ranks(schedule: Schedule, run: Run, ranks: Ranks) -> None:
             "distributed training; pass steps_per_epoch."
         )
     followed = isinstance(schedule, BatchSamplerSchedule) or own_ranks(getattr(schedule, "sampler", None))
+    if not followed and isinstance(source, View) and _is_share(source, ranks):
+        log.warning(
+            "This Subset looks like the share of rank %d already, and is split among the ranks again, so "
+            "samples are missed; pass the whole dataset, or world_size=1.",
+            ranks.rank,
+        )
     if is_shuffled(schedule) and not followed:
         other = seed_of_other_rank(f"{run.dataset}/{run.order}", run.seed, ranks)
         if other is not None:
@@ -161,6 +202,11 @@ def warn_of_ranks(schedule: Schedule, run: Run, ranks: Ranks) -> None:
                 run.seed,
                 other,
             )
+
+
+def _is_share(view: View, ranks: Ranks) -> bool:
+    share = range(ranks.rank, len(view.base), ranks.world_size)
+    return view.indices is not None and len(view) == len(share) and np.array_equal(view.indices, share)
 
 
 def is_shuffled(schedule: Schedule) -> bool:

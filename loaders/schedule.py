@@ -35,6 +35,8 @@ class Cursor:
     shift: int = 0
     deals: tuple[tuple[int, int], ...] = ()
     """When reading in blocks: each place in this pass from which there was a new number of ranks."""
+    drawn: str = ""
+    """A digest of the indices that the user's sampler gave for this epoch, if all ranks share them."""
 
 
 class Span(NamedTuple):

@@ -8,6 +8,7 @@ offset       positions of it that all ranks together have delivered
 epoch_size   positions in an epoch
 shift        how far epochs of other sizes have moved this one along the endless order
 deals        only when reading in blocks: [place, world size] for each world size of the current pass
+drawn        only within an epoch of a sampler without a rank: a digest of the epoch's indices
 readers      only within an epoch of a stream: [world size, workers, batch size]
 """
 
@@ -34,6 +35,8 @@ def save(run: Run, cursor: Cursor, epoch_size: int, readers: list[int] | None) -
     state = {"version": VERSION, **asdict(run), **asdict(cursor), "epoch_size": epoch_size}
     if deals := state.pop("deals"):
         state["deals"] = [list(deal) for deal in deals]
+    if not (cursor.drawn and cursor.offset):
+        del state["drawn"]
     return {**state, "readers": readers} if readers and cursor.offset else state
 
 
@@ -49,6 +52,7 @@ def restore(state: Mapping[str, Any], run: Run, readers: list[int] | None) -> tu
         version is None
         or not all(isinstance(state.get(name), int) for name in _NUMBERS)
         or min(state["epoch"], state["offset"], state["epoch_size"]) < 0
+        or not isinstance(state.get("drawn", ""), str)
         or not all(map(_is_deal, state.get("deals", ())))
     ):
         raise ValueError(f"This is not a state from ShardLoader.state_dict(): {state!r:.200}.")
@@ -63,7 +67,8 @@ def restore(state: Mapping[str, Any], run: Run, readers: list[int] | None) -> tu
             "or call set_epoch to go on without the state."
         )
     deals = tuple((place, ranks) for place, ranks in state.get("deals", ()))
-    return Cursor(state["epoch"], state["offset"], state["shift"], deals), state["epoch_size"]
+    cursor = Cursor(state["epoch"], state["offset"], state["shift"], deals, state.get("drawn", ""))
+    return cursor, state["epoch_size"]
 
 
 def _is_deal(deal: Any) -> bool:

@@ -8,6 +8,7 @@ in turn, so that none is idle and no sample comes twice.
 import hashlib
 import io
 import json
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,8 @@ from loaders.samples import FIELDS, Assembler, checked_fields
 from loaders.schedule import Batching, Cursor, Step
 from loaders.seeding import draw_seed
 from prep.format import UNLABELLED, ShardError
+
+log = logging.getLogger(__name__)
 
 _IMAGES = ("jpg", "jpeg", "png", "webp")
 _FORMATS = ("JPEG", "PNG", "WEBP")
@@ -224,6 +227,8 @@ class StreamSource:
 
     stream: ShardStream
     schedule: StreamSchedule
+    check_labels: bool
+    """Whether the first reader is still to look for labels in its first batch."""
     _next: tuple[int, ...] = ()
     _records: Iterator[TarRecord] = field(default_factory=lambda: iter(()))
 
@@ -236,6 +241,15 @@ class StreamSource:
         records = list(islice(self._records, size))
         if not records or (len(records) < size and self.schedule.batching.drop_last):
             return None
+        if self.check_labels and step.reader == 0:
+            self.check_labels = False
+            wanted = self.stream.split == "train" and "label" in self.stream.fields
+            if wanted and any("cls" not in record.members for record in records):
+                log.warning(
+                    "Samples of %r have no cls and get the label -1; leave 'label' out of fields, or give "
+                    "`prep` their labels with --labels.",
+                    self.stream,
+                )
         return records, step.seeds[: len(records)]
 
     def _share(self, step: StreamStep) -> Iterator[TarRecord]:

@@ -22,18 +22,29 @@ class View:
 
     base: Any
     indices: Integers | None
+    size: int
 
     @classmethod
     def of(cls, dataset: Any) -> "View":
         indices = None
         while type(dataset) is Subset:
-            chosen = np.asarray(dataset.indices, np.int64)
+            chosen = np.asarray(dataset.indices, np.int64).copy()  # the user may change theirs
             indices = chosen if indices is None else chosen[indices]
             dataset = dataset.dataset
-        return cls(dataset, indices)
+        return cls(dataset, indices, len(dataset if indices is None else indices))
 
     def __len__(self) -> int:
-        return len(self.base if self.indices is None else self.indices)
+        return self.size
+
+    def check_unchanged(self, dataset: Any) -> None:
+        """Raise `ValueError` if the dataset that this was made of now has other samples."""
+        now = View.of(dataset)
+        same = now.base is self.base and now.size == self.size
+        if not same or not np.array_equal(np.asarray(now.indices), np.asarray(self.indices)):
+            raise ValueError(
+                f"The samples of this {type(dataset).__name__} have changed since its loader was built "
+                f"({self.size:,} then, {now.size:,} now): build a new ShardLoader after each change."
+            )
 
     @property
     def stored(self) -> StoredSplit | None:

@@ -1,11 +1,12 @@
 """The stock DataLoader that a `ShardLoader` owns, used only to run workers and keep their order."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import cv2
 import torch
 from torch.utils.data import DataLoader
 
@@ -47,6 +48,17 @@ def _as_it_is(batch: Any) -> Any:
     return batch
 
 
+@contextmanager
+def _without_opencv_pool() -> Iterator[None]:
+    """A forked worker that resizes an inherited pool waits forever for threads that it does not have."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(threads)
+
+
 class Workers:
     """Runs one epoch at a time."""
 
@@ -77,7 +89,7 @@ class Workers:
     ) -> Generator[Batch, None, None]:
         self._feed.steps = steps
         self._generator.manual_seed(seed)
-        with starting:
+        with starting, _without_opencv_pool() if self._loader.num_workers else nullcontext():
             batches = iter(self._loader)
         dry = 0
         try:

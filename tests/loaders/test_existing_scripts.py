@@ -94,7 +94,17 @@ def test_an_endless_sampler_needs_steps_per_epoch(train):
     with pytest.raises(TypeError, match="steps_per_epoch"):
         len(loader(train, sampler=Evens()))
     assert indices(loader(train, 2, sampler=Evens(), steps_per_epoch=2)) == [0, 2, 4, 6]
-    assert indices(loader(train, 2, sampler=[3, 1, 2], steps_per_epoch=2)) == [3, 1, 2, 3]
+    stopped, wider = (loader(train, size, sampler=Evens(), steps_per_epoch=2) for size in (2, 3))
+    wider.load_state_dict(stopped.state_dict())
+    next(iter(stopped))
+    with pytest.raises(ValueError, match="epoch of 4 positions where this loader has 6"):
+        wider.load_state_dict(stopped.state_dict())
+
+
+@pytest.mark.parametrize("options", [{"sampler": [3, 1, 2]}, {"batch_sampler": [[3], [1]]}])
+def test_steps_per_epoch_is_refused_for_a_sampler_with_a_length(train, options):
+    with pytest.raises(ValueError, match="sampler with a length"):
+        loader(train, 1, steps_per_epoch=2, **options)
 
 
 @pytest.mark.parametrize("length", [2, 4])
