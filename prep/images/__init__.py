@@ -1,5 +1,6 @@
 """Bytes in, bytes out: any ordinary image file becomes an upright 8-bit sRGB image of the asked size."""
 
+from prep.images.decode.jpeg_markers import picture_bytes
 from prep.images.formats import IMAGE_SUFFIXES, looks_like_image
 from prep.images.model import PixelSettings, Prepared, Undecodable
 from prep.images.pipeline import imaging_build, prepare
@@ -11,5 +12,6 @@ __all__ = [
     "Undecodable",
     "imaging_build",
     "looks_like_image",
+    "picture_bytes",
     "prepare",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, features
 
 from prep.images.decode.source import Band, Notes, spans
+from prep.images.model import VANISHED
 from prep.images.samples import Form
 
 _SAME_LEVELS = 2
@@ -87,7 +88,7 @@ def to_srgb(
         and pixels[..., 3].min() < 255
         and all((result[..., c] == background[c]).all() for c in range(3))
     ):
-        notes.append("nothing shows once the image is laid on the background; try another --background")
+        notes.append(VANISHED)
     return result
 
 

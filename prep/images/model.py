@@ -9,6 +9,10 @@ Window = tuple[float, float] | Literal["auto"] | None
 Size = tuple[int, int]
 """Width, height."""
 
+# The warnings that say that the stored pixels no longer show the picture.
+VANISHED = "nothing shows once the image is laid on the background; try another --background"
+NEARLY_BLACK = "the image comes out nearly black; try --window auto or another --window LO:HI"
+
 
 @dataclass(frozen=True)
 class PixelSettings:

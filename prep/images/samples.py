@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from prep.images.decode.source import BAND_PIXELS, Band, Notes, Source
-from prep.images.model import Window
+from prep.images.model import NEARLY_BLACK, Window
 
 Form = Literal["L", "RGB", "RGBa", "CMYK", "LAB"]
 """`RGBa` is multiplied by its alpha. `RGB` and `LAB` have an unused fourth channel."""
@@ -55,7 +55,7 @@ def read_samples(source: Source, reduction: int, window: Window, notes: Notes) -
         seen, lit = seen + band.size, lit + int(np.count_nonzero(visible > _NEARLY_BLACK))
         yield _arrange(band, alpha, source, form)
     if lit < seen / 200 and window != "auto" and form != "CMYK":
-        notes.append("the image comes out nearly black; try --window auto or another --window LO:HI")
+        notes.append(NEARLY_BLACK)
 
 
 def _arrange(band: Band, alpha: Band | None, source: Source, form: Form) -> Band:

@@ -41,7 +41,7 @@ class DedupeOptions(Options):
     ] = None
     hash: Annotated[
         Literal["phash", "dhash", "whash", "ahash"] | None,
-        Flag("Match by this imagehash function alone, as older pipelines do."),
+        Flag("Tie by this imagehash function alone, as older pipelines do."),
     ] = None
     distance: Annotated[
         int | None,

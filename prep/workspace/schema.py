@@ -35,7 +35,7 @@ LISTED = pa.schema(
 STORED = pa.schema(
     [
         ("digest", pa.binary(16)),  # XXH3-128 of the original file
-        ("original_bytes", pa.int64()),
+        ("original_bytes", pa.int64()),  # less a JPEG's metadata and trailing bytes
         ("original_width", pa.int32()),  # upright
         ("original_height", pa.int32()),
         ("lossless", pa.bool_()),  # of the original's coding

@@ -104,6 +104,13 @@ def test_a_classic_hash_matches_exactly_as_imagehash_does(tmp_path, name):
     assert keepers(deduped(work, hash=name, distance=distance, drop="variants")) == {"b.png": "a.png"}
 
 
+def test_a_classic_hash_alone_drops_nothing(tmp_path):
+    work = resized(tmp_path, {f"{seed}.jpg": page(seed) for seed in range(6)})
+    found = deduped(work, hash="ahash", distance=16, drop="variants")
+    assert tied(found, *found)
+    assert not keepers(found)
+
+
 def test_lookalikes_under_a_classic_hash_cost_few_proofs_and_all_stay(tmp_path, calls):
     files = {f"{seed}.jpg": page(seed) for seed in range(24)} | {"copy.jpg": smaller(page(0), 0.9)}
     found = deduped(resized(tmp_path, files, size=128), hash="phash", distance=16)

@@ -50,8 +50,11 @@ def test_the_summary_and_the_pairs_tell_the_kinds_apart(tmp_path):
         (encoded(smaller(PICTURE, 0.9), "PNG"), encoded(PICTURE, quality=60)),
         (encoded(PICTURE, quality=70), encoded(PICTURE, quality=90)),
         (encoded(PICTURE, quality=95) + bytes(300_000), encoded(PICTURE, "PNG")),
+        (encoded(PICTURE, quality=60, comment=b"x" * 60_000), encoded(PICTURE, quality=90)),
+        (encoded(PICTURE, quality=60) + bytes(60_000), encoded(PICTURE, quality=90)),
+        (encoded(PICTURE, "MPO", quality=70, save_all=True, append_images=[MIRROR] * 3), encoded(PICTURE)),
     ],
-    ids=["more pixels", "more bytes", "lossless"],
+    ids=["more pixels", "more bytes", "lossless", "metadata", "trailing bytes", "further pictures"],
 )
 def test_the_better_copy_is_kept_whatever_its_path(tmp_path, worse, better):
     assert keepers(deduped(resized(tmp_path, {"a.jpg": worse, "z.jpg": better}))) == {"a.jpg": "z.jpg"}
@@ -80,6 +83,8 @@ def test_a_placed_sample_outlasts_a_better_newcomer(tmp_path):
     for _ in range(2):  # by the second time, split has recorded the newcomer too
         assert keepers(deduped(work)) == {"new.jpg": "0.jpg"}
         prep.split(work)
+    deduped(work, drop="none")  # a trial, after which the newcomer has still never served
+    assert keepers(deduped(work)) == {"new.jpg": "0.jpg"}
 
 
 def test_copies_with_different_labels_stay_or_all_go(tmp_path, caplog):
@@ -109,6 +114,22 @@ def test_boxes_conflict_by_their_values_and_not_their_order(tmp_path):
     assert "boxes differ" in found["images/c.jpg"]["reason"]
 
 
+@pytest.mark.parametrize("kind", ["boxes", "masks"])
+def test_a_variant_is_dropped_only_if_its_annotations_agree(tmp_path, kind):
+    files = {"images/a.jpg": PICTURE, "images/b.jpg": smaller(MIRROR, 0.9)}
+    options = {"masks": tmp_path / "masks", "size": 200} if kind == "masks" else {}
+    for value, dropped in ((2, {}), (1, {"images/b.jpg": "images/a.jpg"})):
+        for name, number in (("a", 1), ("b", value)):
+            if kind == "masks":
+                put(
+                    tmp_path / "masks" / f"{name}.png",
+                    Image.new("L", files[f"images/{name}.jpg"].size, number),
+                )
+            else:
+                put(tmp_path / "src" / "labels" / f"{name}.txt", f"0 0.{number} 0.5 0.1 0.1\n")
+        assert keepers(deduped(resized(tmp_path, files, **options), drop="variants")) == dropped
+
+
 def test_copies_with_different_masks_conflict(tmp_path):
     for name, value in {"a": 1, "b": 1, "c": 2}.items():
         put(tmp_path / "masks" / f"{name}.png", Image.new("L", PICTURE.size, value))
@@ -133,6 +154,22 @@ def test_whatever_matches_another_dataset_is_withheld(tmp_path, form, caplog):
     ]
     assert not with_status(deduped(work), "leak")
     assert "comes back" in caplog.text
+
+
+def test_a_dataset_named_twice_counts_once(tmp_path):
+    other = put(tmp_path / "other" / "a.jpg", MIRROR).parent
+    work = resized(tmp_path, {"a.jpg": PICTURE})
+    assert with_status(deduped(work, against=[other, other / ".." / "other"]), "leak") == {"a.jpg"}
+
+
+@pytest.mark.parametrize("fit", ["crop", "pad"])
+def test_a_classic_hash_refuses_a_workspace_of_another_framing(tmp_path, fit):
+    other = resized(tmp_path / "other", {"a.jpg": smaller(PICTURE)}, fit=fit)
+    work = resized(tmp_path, {"a.jpg": PICTURE})
+    with pytest.raises(prep.UsageError, match="same --fit"):
+        deduped(work, against=other, hash="phash")
+    resized(tmp_path / "other", {}, fit="longer")
+    assert with_status(deduped(work, against=other, hash="phash", distance=4), "leak") == {"a.jpg"}
 
 
 def test_a_bad_against_leaves_the_last_result_usable(tmp_path):
@@ -162,6 +199,16 @@ def test_no_chain_joins_images_that_are_not_a_match(tmp_path, other):
     found = deduped(resized(tmp_path, FAMILY), overrides=file, drop="variants")
     assert not tied(found, "best.jpg", other)
     assert all(tied(found, path, keeper) for path, keeper in keepers(found).items())
+
+
+def test_not_a_match_unties_no_other_pair_of_equal_hashes(tmp_path):
+    files = {f"{name}.jpg": encoded(PICTURE, quality=95 - n) for n, name in enumerate("abcd")}
+    lines = "".join(f"not-a-match,a.jpg,{name}.jpg\n" for name in "bc")
+    file = put(tmp_path / "fixes.csv", f"action,path,other\n{lines}")
+    found = deduped(resized(tmp_path, files), overrides=file, hash="phash", distance=2, drop="none")
+    assert tied(found, "b.jpg", "c.jpg")
+    assert not tied(found, "a.jpg", "b.jpg")
+    assert found["d.jpg"]["cluster"] is not None
 
 
 @pytest.mark.parametrize(

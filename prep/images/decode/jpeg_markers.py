@@ -169,3 +169,19 @@ def read_body(data: bytes, header: Header) -> Body:
         elif marker < _APP0 and marker != _EOI:
             parts.append(data[start:end])
     return Body(parts, found[-1].marker == _EOI)
+
+
+def picture_bytes(data: bytes) -> int:
+    """The size of a file, less its metadata and trailing bytes if it is a JPEG."""
+    if not data.startswith(START):
+        return len(data)
+    metadata, may_trail = 0, not data.endswith(END)
+    for marker, start, end in segments(data):
+        if marker >= _APP0:
+            metadata += end - start
+            may_trail |= data.startswith(b"MPF\0", start + 4)  # Further pictures follow this one.
+        elif marker == _EOI:
+            return end - metadata
+        elif marker == SCAN and not may_trail:
+            break  # An ordinary file is spared a pass over its coded data.
+    return len(data) - metadata

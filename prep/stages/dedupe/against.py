@@ -26,17 +26,39 @@ def references(
     settings = workspace.resized().settings
     pixels = {field.name: settings[field.name] for field in dataclasses.fields(PixelSettings)}
     pixels = {name: tuple(value) if isinstance(value, list) else value for name, value in pixels.items()}
-    found = []
+    found: dict[Path, Workspace] = {}
     with ExitStack() as stack:
         for source in sources:
             root = None if is_url(source) else Path(source).resolve()
             if root == workspace.root.resolve():
                 raise UsageError(f"--against {source} is the workspace itself; name another dataset.")
-            if root is None or not (root / MARKER).is_file():
+            is_workspace = root is not None and (root / MARKER).is_file()
+            if root is None or not is_workspace:
                 root = folder / fingerprint(str(root or source))
+            if root in found:
+                continue
+            if not is_workspace:
                 resize(source, root, workers=workers.count, executor=workers.executor, **pixels)
-            found.append(Workspace.open(root))
-            stack.enter_context(found[-1].locked(shared=True))
-        yield found
-    for path in set(folder.glob("*")) - {reference.root for reference in found}:
+            found[root] = Workspace.open(root)
+            stack.enter_context(found[root].locked(shared=True))
+        yield list(found.values())
+    for path in set(folder.glob("*")) - set(found):
         shutil.rmtree(path)
+
+
+def refuse_other_framing(workspace: Workspace, others: Sequence[Workspace]) -> None:
+    """A classic hash is of the whole stored image, so it cannot see through cropping or padding."""
+    for other in others:
+        if _framing(other) != _framing(workspace):
+            raise UsageError(
+                f"--hash would miss matches in {other.root}, whose images are {_framing(other)} while those "
+                f"of {workspace.root} are {_framing(workspace)}; give --against its source folder instead, "
+                "resize both with the same --fit and --background, or leave out --hash."
+            )
+
+
+def _framing(workspace: Workspace) -> str:
+    settings = workspace.resized().settings
+    if settings["fit"] == "pad":
+        return f"padded with #{bytes(settings['background']).hex()}"
+    return "cropped" if settings["fit"] == "crop" else "whole"

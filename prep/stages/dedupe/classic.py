@@ -12,10 +12,11 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy.sparse import coo_array
 
 from prep.errors import PrepError
 from prep.progress import progress
-from prep.stages.dedupe.graph import NO_PAIRS, Pairs, distinct, paired
+from prep.stages.dedupe.graph import NO_PAIRS, Numbers, Pairs, distinct, leaders, paired
 from prep.stages.dedupe.pixels import decode_colour
 from prep.stages.dedupe.search import collisions
 
@@ -64,6 +65,26 @@ def pairs_within(hashes: Hashes, distance: int, threads: int) -> Pairs:
                 _check_size(len(pairs), distance)
             done(len(batch))
     return distinct(equals[equals[:, 0] != equals[:, 1]], *(first[found] for found in (pairs, *pending)))
+
+
+def spelled_out(pairs: Pairs, hashes: Hashes, named: Numbers) -> Pairs:
+    """The result of `pairs_within`, with each `named` image standing only for itself.
+
+    Any pair of named images can then be cut without untying the others that have their hashes.
+    """
+    if not len(named):
+        return pairs
+    images, shape = np.arange(len(hashes)), (len(hashes), len(hashes))
+    value = np.unique(hashes, return_inverse=True)[1]
+    is_named = np.isin(images, named)
+    deputy = np.where(is_named, images, leaders(value, is_named.astype(np.int64)))
+    deputies = np.unique(deputy)
+    stands_for = coo_array((np.ones(len(deputies), bool), (deputies, value[deputies])), shape)
+    near = np.concatenate([value[pairs], paired(value, value)])
+    linked = stands_for @ coo_array((np.ones(len(near), bool), tuple(near.T)), shape) @ stands_for.T
+    pairs = distinct(paired(*linked.nonzero()), paired(deputy, images))
+    spelled: Pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    return spelled
 
 
 def _masks(count: int, distance: int) -> Iterator[int]:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from prep.images.geometry import make_plan
 from prep.progress import progress
 from prep.stages.dedupe.align import TIE_SCORE, align
 from prep.stages.dedupe.cache import Signatures, load, read_signature, save
@@ -96,12 +97,15 @@ def _answer_batch(question: Question, folder: Path, batch: _Batch) -> list[float
         def answer(a: int, b: int) -> float:
             if question == "score":
                 return align(signature(a), signature(b)).score
-            if is_too_small(batch.images[[a, b]]).any():
+            both = batch.images[[a, b]]
+            if is_too_small(both).any() or both["vanished"].any():
                 return False
             if question == "variant":
                 return _proves_variant(signature(a), signature(b), partial(pixels, a), partial(pixels, b))
-            enlarged = max(1, batch.images["scale"][[a, b]].max())
-            return _same_shape(*batch.images[[a, b]]) and is_copy(pixels(a), pixels(b), enlarged)
+            if not _same_shape(*both) or _is_edit(*both):
+                return False
+            enlarged = max(1, both["scale"].max())
+            return is_copy(_unpadded(pixels(a), both[0]), _unpadded(pixels(b), both[1]), enlarged)
 
         return [answer(a, b) for a, b in batch.pairs.tolist()]
 
@@ -112,6 +116,22 @@ def _same_shape(a: np.void, b: np.void) -> bool:
         (int(image["original_width"]), int(image["original_height"])) for image in (a, b)
     )
     return abs(width * other_height - height * other_width) <= max(width + height, other_width + other_height)
+
+
+def _is_edit(a: np.void, b: np.void) -> bool:
+    """Whether two stored images differ though neither compression nor scale sets their originals apart."""
+    same_size = all(a[side] == b[side] for side in ("original_width", "original_height"))
+    return bool(same_size and a["lossless"] and b["lossless"] and a["checksum"] != b["checksum"])
+
+
+def _unpadded(stored: Pixels, image: np.void) -> Pixels:
+    """Padding would lend its contrast to a faint picture, and so excuse its errors."""
+    if not image["padded"]:
+        return stored
+    side, original = len(stored), (int(image["original_width"]), int(image["original_height"]))
+    width, height = make_plan(original, side, "pad").scaled
+    left, top = (side - width) // 2, (side - height) // 2
+    return stored[top : top + height, left : left + width]
 
 
 def _proves_variant(a: np.void, b: np.void, *decoders: Callable[[], Pixels]) -> bool:

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from prep.images.model import NEARLY_BLACK, VANISHED
 from prep.stages.dedupe.graph import Numbers
 from prep.workspace import PartReader, Workspace
 from prep.workspace.schema import KEPT
@@ -30,10 +31,13 @@ IMAGE = np.dtype(
         ("original_width", "<i8"),
         ("original_height", "<i8"),
         ("scale", "<f8"),  # stored pixels to an original one, along a side
+        ("lossless", "?"),  # of the original
+        ("padded", "?"),
+        ("vanished", "?"),  # resize warned that the stored pixels do not show the picture
     ]
 )
 
-_COPIED = ("offset", "length", "checksum", "original_width", "original_height")
+_COPIED = ("offset", "length", "checksum", "original_width", "original_height", "lossless")
 
 Images = NDArray[np.void]
 
@@ -55,7 +59,8 @@ class Corpus:
     def identities(self) -> NDArray[np.uint64]:
         """A name for each image that holds in any workspace, covering all that comparisons look at."""
         sizes = (self.images["original_width"] << 32 | self.images["original_height"]).astype(np.uint64)
-        identities: NDArray[np.uint64] = self.images["checksum"] ^ sizes
+        flags = self.images["lossless"] + 2 * self.images["padded"] + 4 * self.images["vanished"]
+        identities: NDArray[np.uint64] = (self.images["checksum"] ^ sizes) + (flags.astype(np.uint64) << 61)
         return identities
 
 
@@ -67,7 +72,7 @@ def read_corpus(workspaces: Sequence[Workspace]) -> Corpus:
     images, digests, stored, parts = [], [], [], list[Part]()
     for workspace in workspaces:
         record = workspace.resized()
-        table = workspace.table(record, ["status", "digest", "width", "height", "part", *_COPIED])
+        table = workspace.table(record, ["status", "reason", "digest", "width", "height", "part", *_COPIED])
         is_stored = pc.equal(table["status"], KEPT)
         table = table.filter(is_stored)
         names = table["part"].combine_chunks().dictionary_encode()
@@ -76,7 +81,10 @@ def read_corpus(workspaces: Sequence[Workspace]) -> Corpus:
         for column in _COPIED:
             found[column] = table[column].to_numpy()
         scales = [table[side].to_numpy() / found[f"original_{side}"] for side in ("width", "height")]
-        found["scale"] = np.min(scales, axis=0) if record.settings["fit"] == "pad" else np.max(scales, axis=0)
+        found["padded"] = padded = record.settings["fit"] == "pad"
+        found["scale"] = np.min(scales, axis=0) if padded else np.max(scales, axis=0)
+        warned = (pc.match_substring(table["reason"], warning) for warning in (VANISHED, NEARLY_BLACK))
+        found["vanished"] = pc.or_(*warned).fill_null(False).to_numpy()
         parts += [Part(workspace.root, name) for name in names.dictionary.to_pylist()]
         images.append(found)
         digests.append(table["digest"].combine_chunks())

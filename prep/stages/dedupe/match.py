@@ -8,7 +8,7 @@ that a pair is a copy or a variant.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from prep.stages.dedupe.align import TIE_SCORE
 from prep.stages.dedupe.cache import Signatures, remembered, signatures
-from prep.stages.dedupe.classic import pairs_within
+from prep.stages.dedupe.classic import pairs_within, spelled_out
 from prep.stages.dedupe.confirm import Judge
 from prep.stages.dedupe.corpus import Corpus
 from prep.stages.dedupe.graph import NO_PAIRS, Mask, Pairs, components, distinct, group_sizes, leaders
@@ -70,13 +70,19 @@ def match_pixels(cache: Path, corpus: Corpus, workers: Workers) -> Matches:
     return Matches(ties, suspects, is_copy, is_variant, partial(judge.ask, "score"))
 
 
-def match_hashes(cache: Path, corpus: Corpus, name: str, distance: int, workers: Workers) -> Matches:
-    """Match as a classic pipeline does, by the hash alone. Only a copy still needs the pixels."""
+def match_hashes(
+    cache: Path, corpus: Corpus, name: str, distance: int, mismatches: Pairs, workers: Workers
+) -> Matches:
+    """Tie as a classic pipeline does, by the hash alone. A drop still needs the pixels.
+
+    `mismatches` are the pairs that the user will have cut.
+    """
     signed = signatures(cache, corpus, name, workers)
     judge, hashes = Judge(cache, signed, workers), signed.column("hash")
     ties = remembered(
         cache / f"{name}-{distance}", corpus, partial(pairs_within, hashes, distance, workers.threads)
     )
+    ties = spelled_out(ties, hashes, mismatches.ravel())
 
     def apart(pairs: Pairs) -> NDArray[np.uint16]:
         return distances(hashes[pairs[:, :1]], hashes[pairs[:, 1:]])
@@ -86,13 +92,23 @@ def match_hashes(cache: Path, corpus: Corpus, name: str, distance: int, workers:
         proven[proven] = judge.ask("copy", pairs[proven]) > 0
         return proven
 
+    @lru_cache(maxsize=1)
+    def aligning_judge() -> Judge:
+        """Only the proof of a variant needs the default signatures, so only it pays for them."""
+        return Judge(cache, signatures(cache, corpus, None, workers), workers)
+
+    def is_variant(pairs: Pairs) -> Mask:
+        proven = is_copy(pairs)
+        doubtful = ~proven & (apart(pairs) <= distance)
+        if doubtful.any():
+            proven[doubtful] = aligning_judge().ask("variant", pairs[doubtful]) > 0
+        return proven
+
     # Look-alikes can match in their millions, and a proof is dear: each image offers only its closest match.
     ends = ties.T.ravel()
     closest = leaders(ends, np.tile(apart(ties), 2))
     suspects = distinct(np.tile(ties, (2, 1))[np.unique(closest)])
-    return Matches(
-        ties, suspects, is_copy, lambda pairs: apart(pairs) <= distance, lambda pairs: 1 - apart(pairs) / 64
-    )
+    return Matches(ties, suspects, is_copy, is_variant, lambda pairs: 1 - apart(pairs) / 64)
 
 
 def _find_ties(signed: Signatures, judge: Judge) -> Pairs:

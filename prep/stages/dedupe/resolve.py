@@ -86,7 +86,7 @@ def resolve(
         between = clusters.picture[clusters.pairs]
         family = gather(image_rank, between[between[:, 0] != between[:, 1]], matches.is_variant)[picture]
         among = ~in_conflict[rows] & (keeper[rows] < 0)
-        thin(_combined(family, annotations["labels"]), among, matches.is_variant)
+        thin(_combined(family, *annotations.values()), among, matches.is_variant)
     if options.drop != "none":
         thin(_combined(samples.image[rows], *version), stays & (keeper[rows] < 0), matches.is_copy)
     return Verdicts(unwanted, reference, withheld, conflicts, disputed, keeper)

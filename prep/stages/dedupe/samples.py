@@ -74,13 +74,10 @@ def read_samples(workspace: Workspace, table: pa.Table, image: Numbers, unwanted
 
 def _placed_in(workspace: Workspace, keys: pa.ChunkedArray) -> Numbers:
     """The split that each row already serves in, or -1. Split also remembers the copies that were dropped."""
-    placed, last = placements(workspace, ["key", "split"]), workspace.last("dedupe")
+    placed = placements(workspace, ["key", "split", "served"])
     if placed is None:
         return np.full(len(keys), -1)
-    if last is not None:
-        before = workspace.table(last, ["key", "status"])
-        dropped = before["key"].filter(before["status"].is_valid()).combine_chunks()
-        placed = placed.filter(pc.invert(pc.is_in(placed["key"], dropped)))
+    placed = placed.filter(placed["served"])
     splits = placed["split"].take(pc.index_in(keys, placed["key"].combine_chunks()))
     return split_codes(splits)
 

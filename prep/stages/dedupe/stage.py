@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from prep.options.base import takes
 from prep.options.dedupe import DedupeOptions
-from prep.stages.dedupe.against import references
+from prep.stages.dedupe.against import references, refuse_other_framing
 from prep.stages.dedupe.cache import cache_folder
 from prep.stages.dedupe.clusters import find_clusters
 from prep.stages.dedupe.confirm import LEAST_PROOF_SIDE, is_too_small
@@ -37,6 +37,8 @@ def dedupe(options: DedupeOptions) -> DedupeSummary:
 def _dedupe(
     workspace: Workspace, others: Sequence[Workspace], options: DedupeOptions, workers: Workers
 ) -> DedupeSummary:
+    if options.hash:
+        refuse_other_framing(workspace, others)
     corpus = read_corpus([workspace, *others])
     image_of, own = corpus.image_of[0], int(corpus.image_of[0].max()) + 1
     paths = workspace.table(workspace.resized(), ["path"])["path"].combine_chunks()
@@ -46,7 +48,7 @@ def _dedupe(
 
     cache, distance = cache_folder(workspace), options.distance or 0
     if options.hash:
-        matches = match_hashes(cache, corpus, options.hash, distance, workers)
+        matches = match_hashes(cache, corpus, options.hash, distance, overrides.apart, workers)
     else:
         matches = match_pixels(cache, corpus, workers)
 

@@ -49,8 +49,7 @@ def rows_table(samples: Samples, clusters: Clusters, verdicts: Verdicts, foreign
         conflict,
     )
     cluster, picture = (_names(keys, samples.image, group) for group in (clusters.cluster, clusters.picture))
-    # The keys let the next run tell which samples this one dropped, when resize's rows have changed.
-    return pa.table([status, reason, cluster, picture, keeper], schema=DEDUPE).append_column("key", keys)
+    return pa.table([status, reason, cluster, picture, keeper], schema=DEDUPE)
 
 
 def pairs_table(

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_digest
 from prep.errors import PrepError
 from prep.format.files import replacing
 from prep.format.tar import TarWriter
-from prep.images import PixelSettings, Undecodable
+from prep.images import PixelSettings, Undecodable, picture_bytes
 from prep.locks import file_lock
 from prep.sources.entries import DamagedMember, Entry, ReadAhead
 from prep.stages.resize.guard import Decode, Job, Quarantine, TimedOut, decode_here
@@ -92,7 +92,7 @@ def _resize(
         "decoded": True,
         "reason": prepared.warning,
         "digest": digest,
-        "original_bytes": len(data),
+        "original_bytes": picture_bytes(data),
         "original_width": prepared.original_width,
         "original_height": prepared.original_height,
         "lossless": prepared.lossless,

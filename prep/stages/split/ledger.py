@@ -1,7 +1,8 @@
 """The ledger: every placement that a workspace has made, kept after the image is gone.
 
-`placements` has a row for each path and content that was ever placed, oldest first. `ids` has one for each
-declared id, so that a patient keeps a split even while none of their images is there.
+`placements` has a row for each path and content that was ever placed, oldest first; `served` is false
+if it was dropped or withheld when last seen. `ids` has one for each declared id,
+so that a patient keeps a split even while none of their images is there.
 `unplaced` has the files that were seen and turned away, so that none is later taken for a placed file moved.
 """
 
@@ -20,7 +21,9 @@ from prep.workspace import Record, Workspace
 _TABLES = ("placements", "ids", "unplaced")
 _PLACE = [("split", pa.string()), ("fold", pa.int32())]
 UNPLACED = pa.schema([("key", pa.string()), ("digest", pa.binary(16))])
-PLACEMENTS = pa.schema([*UNPLACED, ("given", pa.string()), *_PLACE, ("group", pa.int64())])
+PLACEMENTS = pa.schema(
+    [*UNPLACED, ("given", pa.string()), *_PLACE, ("group", pa.int64()), ("served", pa.bool_())]
+)
 IDS = pa.schema([("kind", pa.string()), ("id", pa.string()), *_PLACE])
 
 
@@ -109,6 +112,7 @@ class Ledger:
         recorded = (places >= 0) & (~spare | (position_in(rows["key"], self.placements["key"]) >= 0))
         columns = {"key": rows["key"], "digest": rows["digest"], "given": split_names(samples.given)}
         columns |= {**place_columns(places, self.settings), "group": names}
+        columns["served"] = samples.kept & ~placement.withheld
         placements = _updated(
             self.placements, pa.table(columns, PLACEMENTS).filter(recorded), exact[recorded]
         )
