@@ -55,6 +55,7 @@ _COORDINATES = frozenset(
         *("segmentation", "rle", "pixels", "annotations", "objects", "regions"),
     }
 )
+MOST_PATH_BYTES = 2**31 - 1  # what one Arrow string array holds
 _ROWS_AT_ONCE = 8192
 
 log = logging.getLogger(__name__)
@@ -87,6 +88,11 @@ class Scan:
 def scan(options: ResizeOptions, spool: Path) -> Scan:
     gathered = gather(options, spool)
     images = gathered.images
+    if sum(len(image.entry.path.encode()) for image in images) > MOST_PATH_BYTES:
+        raise PrepError(
+            f"The paths in {os.fspath(options.source)} add up to over 2 GiB, more than a workspace holds; "
+            "divide the source."
+        )
     if gathered.has_boxes and options.fit in ("crop", "pad"):
         raise PrepError(
             f"--fit {options.fit} would put the YOLO boxes of {os.fspath(options.source)} in the wrong "

@@ -4,7 +4,7 @@ import os
 import pytest
 
 import prep
-from prep.sources import entries
+from prep.sources import entries, scan
 from prep.sources.folders import loose_entry
 from tests.helpers import encoded, put, put_pictures, texture
 
@@ -136,3 +136,10 @@ def test_globs_can_choose_among_trees_and_say_when_they_miss(src, listed, caplog
     listed(src, include="colour", exclude="src/thumbs")
     assert listed.summary.classes == ["a", "b"]
     assert "No file matches src/thumbs;" in caplog.text
+
+
+def test_more_paths_than_a_workspace_holds_are_refused_before_decoding(tmp_path, src, listed, monkeypatch):
+    monkeypatch.setattr(scan, "MOST_PATH_BYTES", 9)
+    with pytest.raises(prep.PrepError, match="divide the source"):
+        listed(put_pictures(src, ["1.jpg", "2.jpg"]))
+    assert not list(tmp_path.rglob("*.tar"))
