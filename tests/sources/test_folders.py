@@ -143,3 +143,9 @@ def test_more_paths_than_a_workspace_holds_are_refused_before_decoding(tmp_path,
     with pytest.raises(prep.PrepError, match="divide the source"):
         listed(put_pictures(src, ["1.jpg", "2.jpg"]))
     assert not list(tmp_path.rglob("*.tar"))
+
+
+def test_a_source_that_is_all_val_earns_a_warning(tmp_path, src, listed, caplog):
+    listed(put_pictures(src, ["val2017/1.jpg", "val2017/2.jpg"]))
+    prep.split(tmp_path / "work", no_dedupe=True)
+    assert "no image to train" in caplog.text

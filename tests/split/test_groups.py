@@ -160,7 +160,7 @@ def test_other_ratios_are_refused(text):
     [
         (patients(2, 5), "as there are only 2 groups for 3 splits"),
         (patients(1, 95) + patients(5, 1, first=1), "as one group holds 95% of the samples"),
-        (patients(4, 25), "as the 4 groups, of 25 to 25 samples, cannot be divided more finely"),
+        (patients(4, 25), "as the 4 groups, of 25 samples, cannot be divided more finely"),
         ([File(str(i), str(i), label=str(i // 4)) for i in range(80)], "got a group of each of 20 classes"),
         ([*patients(20), File("rare", label="z")], "val split lacks 1 class (z)"),
     ],

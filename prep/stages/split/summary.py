@@ -172,10 +172,8 @@ class _Tally:
         elif (bound & rows).any() and (empty or misses.max() > 2 * group_sizes.max()):
             cause = "samples placed earlier do not move without --resplit"
         else:
-            cause = (
-                f"the {len(group_sizes):,} groups, of {group_sizes.min():,} to {group_sizes.max():,} "
-                "samples, cannot be divided more finely"
-            )
+            span = " to ".join(f"{size:,}" for size in np.unique([group_sizes.min(), group_sizes.max()]))
+            cause = f"the {len(group_sizes):,} groups, of {span} samples, cannot be divided more finely"
         if empty:
             log.warning("No samples are left for %s, as %s.", " or ".join(empty), cause)
         else:
@@ -215,6 +213,8 @@ def _warn_of_gaps(samples: Samples, tally: _Tally, settings: Settings) -> None:
 
 def _warn_of_reinterpretation(samples: Samples, settings: Settings) -> None:
     if (samples.given >= 0).any():
+        if (samples.given[samples.kept] > (VAL if settings.folds else TRAIN)).all():
+            log.warning("The source gives no image to train; --resplit would divide them all afresh.")
         if settings.ratios:
             log.warning(
                 "The source has splits of its own, so --ratios only sizes a val split cut from train; "
