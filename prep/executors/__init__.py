@@ -5,7 +5,10 @@ from typing import Literal, TypeVar
 
 from prep.executors.local import map_locally, usable_cpus
 
-__all__ = ["map_parts", "usable_cpus"]
+__all__ = ["BYTES_WORTH_WORKERS", "map_parts", "usable_cpus"]
+
+BYTES_WORTH_WORKERS = 500_000_000
+"""Fewer bytes than this are copied or checked on a local disk without starting processes."""
 
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")

@@ -36,9 +36,13 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def json_bytes(value: object) -> bytes:
+    return json.dumps(value, indent=1).encode("ascii") + b"\n"
+
+
 def write_json(path: Path, value: object) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(json.dumps(value, indent=1) + "\n", encoding="ascii")
+        temporary.write_bytes(json_bytes(value))
 
 
 def is_temporary(name: str) -> bool:

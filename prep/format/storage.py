@@ -1,6 +1,5 @@
 """The folder that a dataset lies in: on a file system, or in object storage."""
 
-import json
 import os
 import tempfile
 from abc import ABC, abstractmethod
@@ -13,7 +12,7 @@ from typing import IO
 
 from prep.errors import PrepError
 from prep.format import remote
-from prep.format.files import replacing, stream_checksum
+from prep.format.files import json_bytes, replacing, stream_checksum
 
 _CHUNK = 16 << 20
 _CONCURRENT_REQUESTS = 16
@@ -37,7 +36,7 @@ class Store(ABC):
 
     def write_json(self, name: str, value: object) -> None:
         with self.writing(name) as temporary:
-            temporary.write_text(json.dumps(value, indent=1) + "\n", encoding="ascii")
+            temporary.write_bytes(json_bytes(value))
 
     @abstractmethod
     def children(self, folder: str = "") -> dict[str, int | None]:
@@ -123,7 +122,7 @@ class LocalStore(Store):
                 self._with_parent(name).write_bytes(data)
             except OSError as error:
                 raise OSError(error.errno, error.strerror, self.path(name)) from error
-        os.sync()  # once, as syncing each file would take a hundred times as long
+        os.sync()  # once, rather than waiting for the disk after each file
 
     def remove(self, names: Iterable[str]) -> None:
         folders: set[Path] = set()

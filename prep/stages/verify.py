@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from prep.executors import map_parts
+from prep.executors import BYTES_WORTH_WORKERS, map_parts
 from prep.format import Manifest, ShardError, read_manifest
 from prep.format.checks import check_whole
 from prep.format.folder import listed_files, sample_files
@@ -24,7 +24,6 @@ from prep.progress import progress
 from prep.wording import byte_size, counted
 
 _SHARD_NAME = re.compile(r".+-\d{6}\.(?:tar|lmdb|tfrecord)")
-_BYTES_WORTH_WORKERS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def verify(options: VerifyOptions) -> VerifySummary:
     manifest = read_manifest(store)
     files = manifest.files()
     total = sum(file.size for file in files)
-    quick = total < _BYTES_WORTH_WORKERS and isinstance(store, LocalStore)
+    quick = total < BYTES_WORTH_WORKERS and isinstance(store, LocalStore)
     problems: list[str] = []
     groups: dict[str, NDArray[np.uint64]] = {}
     with progress("verify", len(files), "files") as advance:

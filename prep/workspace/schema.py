@@ -12,7 +12,6 @@ DUPLICATE = "duplicate"
 LEAK = "leak"
 REJECTED = "rejected"
 FILTERED = "filtered"
-STATUSES = (KEPT, DUPLICATE, LEAK, REJECTED, FILTERED)
 
 COLUMN_PREFIX = "column:"
 """Resize's table also has each other column of the label tables and sidecars, as text, under this prefix."""

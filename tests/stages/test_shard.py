@@ -55,7 +55,7 @@ def test_the_seed_changes_the_order_alone():
 @pytest.mark.parametrize("container", ["wds", "lmdb", "tfrecord", "folder"])
 def test_workers_and_task_slices_change_no_byte(container, monkeypatch):
     shard("whole", format=container)
-    monkeypatch.setattr(stage, "_BYTES_WORTH_WORKERS", 0)
+    monkeypatch.setattr(stage, "BYTES_WORTH_WORKERS", 0)
     shard("parallel", format=container, workers=2)
     shard("sliced", format=container, task="1/2", workers=1)
     with pytest.raises(ShardError, match="unfinished"):

@@ -1,6 +1,5 @@
 """Resize: plan the parts, decode them in parallel, and commit one row per input image."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
@@ -23,8 +22,6 @@ from prep.stages.resize.summary import ResizeSummary
 from prep.stages.tasks import TaskSummary, check_none_missing
 from prep.workspace import Workspace
 from prep.workspace.parts import part_path, receipt_path
-
-log = logging.getLogger(__name__)
 
 
 @takes(ResizeOptions)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
-from prep.executors import map_parts
+from prep.executors import BYTES_WORTH_WORKERS, map_parts
 from prep.format import Manifest, WrittenShard, publish
 from prep.format.checks import check_sizes
 from prep.format.folder import class_folders
@@ -26,9 +26,6 @@ from prep.stages.tasks import TaskSummary, check_none_missing
 from prep.wording import byte_size, counted
 from prep.workspace import Workspace
 from prep.workspace.history import has_published, remember_dataset, sources
-
-# Below this, starting processes takes longer than the copying.
-_BYTES_WORTH_WORKERS = 500_000_000
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +134,7 @@ def _copy(
 ) -> Iterator[WrittenShard]:
     shards = [plan.shards[number] for number in numbers]
     size = sum(shard.rows["length"].to_numpy().sum() for shard in shards)
-    quick = size < _BYTES_WORTH_WORKERS and isinstance(out.store, LocalStore) and options.executor == "local"
+    quick = size < BYTES_WORTH_WORKERS and isinstance(out.store, LocalStore) and options.executor == "local"
     jobs = (
         ShardJob(workspace.root, out.store, plan.layout, shard.split, shard.number, shard.rows.to_pydict())
         for shard in shards
