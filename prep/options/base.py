@@ -104,9 +104,9 @@ class Declared:
     def _check_type(self, value: object, types: tuple[type, ...]) -> None:
         if not isinstance(value, (*types, list) if tuple in types else types):
             name = self.flag.metavar if self.positional else self.spelling
-            raise UsageError(
-                f"{name} must be {'true or false' if self.kind is bool else 'text'}, not {value!r}."
-            )
+            wanted = "true or false" if self.kind is bool else "text"
+            wanted += " or a whole number" * (int in types) + " or a list" * (tuple in types)
+            raise UsageError(f"{name} must be {wanted}, not {value!r}.")
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class ResizeOptions(Options):
     in RGB and without metadata. Running it again decodes only new and changed files.
 
     Examples:
+      prep resize photos/ work/ --dry-run
       prep resize photos/ work/
       prep resize photos.zip work/ --size 384 --quality 95
       prep resize scans/ work/ --labels train.csv --label-col target --window auto
@@ -82,6 +83,9 @@ class ResizeOptions(Options):
     executor: Executor = "local"
     task: TaskFlag = None
     commit_only: CommitOnly = False
+    dry_run: Annotated[
+        bool, Flag("Say what SRC holds and the time and disk to expect, and change nothing.")
+    ] = False
 
     @property
     def sources(self) -> list[AnyPath]:
@@ -94,6 +98,8 @@ class ResizeOptions(Options):
         read_window(self.window)
         read_reject_limit(self.max_rejects, 0)
         read_task(self.task, self.commit_only)
+        if self.dry_run and (self.task is not None or self.commit_only):
+            raise UsageError("--dry-run looks at the whole stage: leave out --task and --commit-only.")
         if self.size == 0 and self.fit in ("crop", "pad"):
             raise UsageError(f"--fit {self.fit} makes squares of --size, so --size cannot be 0.")
         if (self.path_col or self.label_col) and not self.labels:

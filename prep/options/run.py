@@ -19,7 +19,7 @@ from prep.options.split import SplitOptions
 _NOT_IN_A_RUN: dict[type[Options], tuple[str, ...]] = {
     ResizeOptions: ("task", "commit_only"),
     DedupeOptions: (),
-    SplitOptions: ("out", "label_col", "path_col", "no_dedupe"),
+    SplitOptions: ("out", "label_col", "path_col", "no_dedupe", "escape_formulas"),
     ShardOptions: ("task", "commit_only"),
 }
 
@@ -32,6 +32,7 @@ class RunOptions(Options):
     does only what is missing.
 
     Examples:
+      prep run photos/ data/ --dry-run
       prep run photos/ data/
       prep run photos/ data/ --labels train.csv --label-col target --group-by patient_id
       prep run frames/ data/ --group-pattern '(video\d+)_' --format lmdb
@@ -95,8 +96,23 @@ def _read_recipe(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML in UTF-8 ({error}); mend it.") from None
     values = {key.replace("-", "_"): value for key, value in recipe.items()}
+    if len(values) < len(recipe):
+        twice = next(key for key in values if sum(key == other.replace("-", "_") for other in recipe) > 1)
+        raise UsageError(f"{path} sets {twice!r} twice, with - and with _; remove one.")
     _check_known(values, str(path))
+    for field in stage_fields():
+        if field.name in values:
+            _check_type(field, values[field.name], path)
     return values
+
+
+def _check_type(field: Declared, value: object, recipe: Path) -> None:
+    if isinstance(value, bool) and field.kind is not bool:  # which Python would take for 0 or 1
+        raise UsageError(f"In {recipe}, {field.spelling} takes a value, not {str(value).lower()}.")
+    try:
+        field.checked(value)
+    except UsageError as error:
+        raise UsageError(f"In {recipe}, {error}") from None
 
 
 def _check_known(values: Mapping[str, Any], where: str) -> None:
@@ -105,4 +121,8 @@ def _check_known(values: Mapping[str, Any], where: str) -> None:
         if name not in known:
             close = difflib.get_close_matches(name, known, 1)
             remedy = f"did you mean {close[0]!r}?" if close else "`prep run --help` lists the options."
+            if name in (own.name for own in declared(RunOptions)):
+                remedy = "give that in the command."
+            elif isinstance(values[name], dict):
+                remedy = "write the options at the top of the file, with no [section]."
             raise UsageError(f"{where} has no use for {name!r}; {remedy}")

@@ -23,7 +23,7 @@ from prep.format.remote import absolute
 from prep.images import PixelSettings, imaging_build
 from prep.locks import file_lock
 from prep.options.resize import ResizeOptions
-from prep.sources.scan import Facts, scan
+from prep.sources.scan import Facts, Scan, scan
 from prep.stages.resize.receipts import Receipts, part_prefix
 from prep.workspace import Workspace
 from prep.workspace.schema import COLUMN_PREFIX, FILTERED, KEPT, LISTED
@@ -35,7 +35,8 @@ _COST_OF_A_FILE = 20_000
 _PARTS_WANTED = 256
 _LEAST_COST, _MOST_COST = 4_000_000, 256_000_000
 
-_SAME_PLAN = ("workers", "executor", "task", "commit_only", "max_rejects", "work")
+# Every other option is part of a frozen plan's identity, so a new one must not change that at its default.
+_SAME_PLAN = ("workers", "executor", "task", "commit_only", "max_rejects", "work", "dry_run")
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +96,12 @@ def obtain_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSet
                     "libraries; use the same, or start afresh by running without --task and --commit-only."
                 )
             discard_frozen(workspace)
-        plan = _make_plan(workspace, options, settings)
+        plan = make_plan(
+            scan(options, spool_folder(workspace)),
+            Receipts.load(workspace, settings, options.decode_timeout),
+            options,
+            settings,
+        )
         if options.task is not None and plan.parts:
             _freeze(workspace.folder("plan"), plan, identity)
         return plan
@@ -110,13 +116,12 @@ def spool_folder(workspace: Workspace) -> Path:
     return workspace.root / "cache" / "spool"
 
 
-def _make_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSettings) -> Plan:
-    found = scan(options, spool_folder(workspace))
+def make_plan(found: Scan, receipts: Receipts, options: ResizeOptions, settings: PixelSettings) -> Plan:
+    """Cut what the receipts do not know into parts. Nothing is written."""
     rows = found.rows
     for name, values in found.columns.items():
         rows = rows.append_column(COLUMN_PREFIX + name, values.cast(pa.large_string()))
 
-    receipts = Receipts.load(workspace, settings, options.decode_timeout)
     new = pc.and_not(pc.is_null(rows["left_out"]), receipts.knows(rows["version"]))
     numbers = np.flatnonzero(new.to_numpy())
     waiting = rows.select(["path", "source", "version"]).filter(new)

@@ -8,12 +8,14 @@ import pyarrow as pa
 from prep.errors import PrepError
 from prep.executors import map_parts
 from prep.images import PixelSettings
-from prep.options.base import AnyPath, takes
+from prep.options.base import AnyPath
 from prep.options.resize import ResizeOptions
 from prep.options.values import read_background, read_reject_limit, read_task, read_window
 from prep.progress import progress
 from prep.sources.listing import check_apart, check_exists
 from prep.sources.scan import entries
+from prep.stages.dryrun.overloads import takes_dry_run
+from prep.stages.dryrun.summary import DryRunSummary
 from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.part import Original, Part, resize_part
 from prep.stages.resize.plan import Plan, discard_frozen, obtain_plan
@@ -24,9 +26,13 @@ from prep.workspace import Workspace
 from prep.workspace.parts import part_path, receipt_path
 
 
-@takes(ResizeOptions)
-def resize(options: ResizeOptions) -> ResizeSummary | TaskSummary:
+@takes_dry_run(ResizeOptions)
+def resize(options: ResizeOptions) -> ResizeSummary | TaskSummary | DryRunSummary:
     """Decode, resize and pack the images of `source` into the workspace `work`, as `prep resize` does."""
+    if options.dry_run:
+        from prep.stages.dryrun.stage import dry_run  # which is built on this module
+
+        return dry_run(options)
     return run_resize(options)
 
 
@@ -36,7 +42,7 @@ def run_resize(
     """`before_decoding` sees the table of listed images, and may raise to spare the user a long wait."""
     check_outside_sources(options.work, options)
     workspace = Workspace.create(options.work)
-    settings = _pixel_settings(options)
+    settings = pixel_settings(options)
     task = read_task(options.task, options.commit_only)
     with workspace.locked(shared=task is not None):
         plan = obtain_plan(workspace, options, settings)
@@ -69,7 +75,7 @@ def check_outside_sources(target: AnyPath, options: ResizeOptions) -> None:
     check_apart(target, options.sources)
 
 
-def _pixel_settings(options: ResizeOptions) -> PixelSettings:
+def pixel_settings(options: ResizeOptions) -> PixelSettings:
     return PixelSettings(
         size=options.size,
         fit=options.fit,
