@@ -5,6 +5,7 @@ header -> plan -> decode, reduced -> bytes, in bands -> resample -> sRGB -> upri
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 
 import PIL
 import simplejpeg
@@ -27,6 +28,7 @@ _OVERSAMPLING = 2
 Exclusive = Callable[[], AbstractContextManager[object]]
 
 
+@cache
 def imaging_build() -> str:
     """The libraries that decide the stored bytes, with their versions."""
     from importlib.metadata import PackageNotFoundError, version
