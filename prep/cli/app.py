@@ -13,6 +13,7 @@ import click
 
 from prep.cli.commands import COMMANDS
 from prep.cli.output import NoticeHandler, harmless
+from prep.cli.process import slim_process
 from prep.errors import PrepError, UsageError
 
 _EXAMPLES = """\b
@@ -61,8 +62,7 @@ def _print_version(context: click.Context, _: click.Parameter, asked: bool) -> N
 
 
 def main() -> None:
-    # Arrow's own allocator holds on to freed memory, which raises the peak of every stage.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    slim_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +19,10 @@ from prep.options.resize import ResizeOptions
 from prep.sources.entries import Entry
 from prep.sources.gather import Gathered, Image, gather
 from prep.sources.layout import words
-from prep.sources.tables import LabelJoin, join_labels
 from prep.wording import counted, some
+
+if TYPE_CHECKING:
+    from prep.sources.tables import LabelJoin
 
 _ENTRY = pa.struct(
     [
@@ -138,8 +141,10 @@ def entries(column: pa.ChunkedArray) -> list[Entry | None]:
     return [row and Entry(**{**row, "file": os.fsdecode(row["file"])}) for row in column.to_pylist()]
 
 
-def _join(gathered: Gathered, options: ResizeOptions, spool: Path) -> tuple[LabelJoin, pa.Array]:
+def _join(gathered: Gathered, options: ResizeOptions, spool: Path) -> tuple["LabelJoin", pa.Array]:
     """Apply the label tables to the images; also return each image's place in the join, null if left out."""
+    from prep.sources.tables import join_labels  # late, since most runs have no table
+
     images = gathered.included()
     join = join_labels(
         [image.entry.path for image in images],
@@ -219,7 +224,7 @@ def _table(images: Sequence[Image]) -> pa.Table:
     )
 
 
-def _classes(names: set[str], has_class_ids: bool, join: LabelJoin | None) -> list[str]:
+def _classes(names: set[str], has_class_ids: bool, join: "LabelJoin | None") -> list[str]:
     """Sorted names, as in ImageFolder; but labels that are class ids already keep their values."""
     everything = names | set(join.classes if join else ())
     if not all(name.isascii() and name.isdecimal() and len(name) < 10 for name in everything):

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 
 from prep.stages.dedupe.graph import Mask, Numbers, Pairs, components, distinct, pair_keys, paired
 from prep.stages.dedupe.keepers import gather
@@ -54,6 +53,11 @@ def find_clusters(matches: Matches, rank: Numbers, own: int, apart: Pairs) -> Cl
 
 def _keeping_apart(count: int, pairs: Pairs, scores: NDArray[np.float32], apart: Pairs) -> Mask:
     """Which pairs hold if no chain may join two images that do not match. The weakest links give way."""
+    holds = np.ones(len(pairs), bool)
+    if not len(apart):
+        return holds
+    from scipy.cluster.hierarchy import DisjointSet  # late, since it brings in much of SciPy
+
     cluster = components(count, pairs)
     apart = apart[cluster[apart[:, 0]] == cluster[apart[:, 1]]]
     doubtful = np.flatnonzero(np.isin(cluster[pairs[:, 0]], cluster[apart[:, 0]]))
@@ -62,7 +66,6 @@ def _keeping_apart(count: int, pairs: Pairs, scores: NDArray[np.float32], apart:
     for a, b in apart.tolist():
         strangers[a].add(b)
         strangers[b].add(a)
-    holds = np.ones(len(pairs), bool)
     for number in doubtful[np.argsort(-scores[doubtful], kind="stable")]:
         a, b = (groups[image] for image in pairs[number].tolist())
         if any(groups[stranger] == b for stranger in strangers[a]):
