@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from prep.stages.audit import audit
     from prep.stages.dedupe import dedupe
     from prep.stages.listing import list_rows
+    from prep.stages.report import report
     from prep.stages.resize.stage import resize
     from prep.stages.run import run
     from prep.stages.shard.stage import shard
@@ -33,6 +34,7 @@ __all__ = [
     "audit",
     "dedupe",
     "list_rows",
+    "report",
     "resize",
     "run",
     "shard",
@@ -45,6 +47,7 @@ _HOMES = {
     "audit": "prep.stages.audit",
     "dedupe": "prep.stages.dedupe",
     "list_rows": "prep.stages.listing",
+    "report": "prep.stages.report",
     "resize": "prep.stages.resize.stage",
     "run": "prep.stages.run",
     "shard": "prep.stages.shard.stage",
@@ -53,6 +56,10 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:  # or type checkers would accept any name
+    # `report` is both a function and a subpackage. Python binds a subpackage's name here on its first import
+    # only, so get that over with, and leave the name to the function.
+    import_module("prep.report")
+    globals().pop("report", None)
 
     def __getattr__(name):
         if name not in _HOMES:

@@ -12,10 +12,11 @@ import pytest
 from tests.helpers import put_pictures
 
 ROOT = Path(__file__).parent.parent
-BASE = {"errors", "wording", "progress", "locks", "options", "format"}
+BASE = {"errors", "wording", "text", "progress", "locks", "options", "format"}
 MAY_IMPORT = {
     "prep/cli": {*BASE, "stages", "images"},
-    "prep/stages": {*BASE, "workspace", "images", "sources", "executors"},
+    "prep/stages": {*BASE, "workspace", "images", "sources", "executors", "report"},
+    "prep/report": BASE,
     "prep/sources": {*BASE, "images"},
     "prep/workspace": BASE,
     "prep/executors": BASE,
@@ -50,7 +51,7 @@ def test_the_wheel_runs_outside_the_checkout_and_without_torch(tmp_path):
     (site / "torch.py").write_text("raise SystemExit('torch was imported')")
     put_pictures(tmp_path / "src", [f"{i % 2}/{i}.jpg" for i in range(20)])
     script = (
-        "import loaders, prep; prep.run('src', 'out'); loaders.batch_generator\n"
+        "import loaders, prep; prep.run('src', 'out'); prep.report('out.work'); loaders.batch_generator\n"
         "print(prep.__file__, loaders.__file__, prep.verify('out').samples)"
     )
     environment = {**os.environ, "PYTHONPATH": str(site)}
@@ -61,6 +62,7 @@ def test_the_wheel_runs_outside_the_checkout_and_without_torch(tmp_path):
         done.stderr
     )
     assert (site / "prep/py.typed").exists()
+    assert "<style>:root" in (tmp_path / "out.work/report.html").read_text()
 
 
 def test_the_demo_finds_what_it_planted(tmp_path):

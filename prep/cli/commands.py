@@ -11,7 +11,7 @@ from prep.cli.output import print_csv, print_jsonl, print_summary
 from prep.options.audit import AuditOptions
 from prep.options.base import Declared, Options, declared
 from prep.options.dedupe import DedupeOptions
-from prep.options.inspect import ListOptions, VerifyOptions
+from prep.options.inspect import ListOptions, ReportOptions, VerifyOptions
 from prep.options.resize import ResizeOptions
 from prep.options.run import RunOptions, stage_fields
 from prep.options.shard import ShardOptions
@@ -51,6 +51,7 @@ COMMANDS = [
     click.Command(
         "list", callback=_list, params=parameters(declared(ListOptions)), **help_texts(ListOptions)
     ),
+    _command("report", ReportOptions),
     _command("verify", VerifyOptions, fails_if="problems"),
     _command("audit", AuditOptions, fails_if="leaking"),
 ]

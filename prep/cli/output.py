@@ -4,16 +4,14 @@ import csv
 import dataclasses
 import json
 import logging
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from prep.options.base import Summary
+from prep.text import harmless, without_formulas
 
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_FORMULA = re.compile(r"[=+\-@\t\r]")
-_NEGATIVE_NUMBER = re.compile(r"-\d+(?:\.\d+)?")
+__all__ = ["NoticeHandler", "harmless", "print_csv", "print_jsonl", "print_summary"]
 
 
 class NoticeHandler(logging.Handler):
@@ -26,14 +24,9 @@ class NoticeHandler(logging.Handler):
         tqdm.write(harmless(prefix + record.getMessage()), file=sys.stderr)
 
 
-def harmless(text: str) -> str:
-    """Text with whatever could drive a terminal spelled out."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def print_summary(summary: Summary, as_json: bool) -> None:
     assert dataclasses.is_dataclass(summary)
-    print(json.dumps(dataclasses.asdict(summary)) if as_json else harmless("\n".join(summary.lines())))
+    print(json.dumps(dataclasses.asdict(summary)) if as_json else "\n".join(map(harmless, summary.lines())))
 
 
 def print_jsonl(rows: Iterable[dict[str, Any]]) -> None:
@@ -51,5 +44,4 @@ def _cell(value: object) -> object:
         value = "|".join(value)
     if not isinstance(value, str):
         return value
-    is_formula = _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value)
-    return harmless("'" + value if is_formula else value)
+    return "\n".join(map(harmless, without_formulas(value).split("\n")))  # a quoted cell may have lines

@@ -25,7 +25,7 @@ class AuditOptions(Options):
     _: KW_ONLY
     group_by: GroupBy = ()
     group_pattern: GroupPattern = None
-    work: Annotated[AnyPath | None, Flag("Keep the findings here, for `prep list`.", "DIR")] = None
+    work: Annotated[AnyPath | None, Flag("Keep the findings here, with report.html.", "DIR")] = None
     # The rest say how to read the source, and go to resize under the same names.
     val: resize.ValSource = None
     test: resize.TestSource = None

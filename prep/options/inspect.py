@@ -1,4 +1,4 @@
-"""The options of the commands that only look: `prep list` and `prep verify`."""
+"""The options of the commands that only look: `prep list`, `prep report` and `prep verify`."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
@@ -21,6 +21,24 @@ class ListOptions(Options):
     work: Annotated[AnyPath, Flag(metavar="WORK")]
     _: KW_ONLY
     format: Annotated[Literal["csv", "jsonl"], Flag("How to print the rows.")] = "csv"
+
+
+@dataclass(frozen=True)
+class ReportOptions(Options):
+    """Write one HTML page about WORK: totals, class balance, sizes, leaks, conflicts, clusters and rejects.
+
+    The page needs no other file and no network. `prep run` and `prep audit --work` write it too.
+
+    Examples:
+      prep report data.work/
+      prep report work/ --out review.html
+    """
+
+    work: Annotated[AnyPath, Flag(metavar="WORK")]
+    _: KW_ONLY
+    out: Annotated[AnyPath | None, Flag("The .html file to write.  [default: WORK/report.html]", "FILE")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)

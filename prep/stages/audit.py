@@ -1,7 +1,6 @@
 """`prep audit`: measure the leaks between the splits that a source already has.
 
-A val sample is contaminated when its group reaches into train, and a test sample when its group reaches
-into train or val. Groups are the ones that split would form.
+`prep.stages.contamination` says what counts as one.
 """
 
 import dataclasses
@@ -19,9 +18,11 @@ from prep.options.audit import AuditOptions
 from prep.options.base import AnyPath, takes
 from prep.options.resize import ResizeOptions
 from prep.options.split import SPLITS
+from prep.stages.contamination import contaminators
 from prep.stages.dedupe import dedupe
+from prep.stages.report import leave_report, remember_audit
 from prep.stages.resize.stage import check_outside_sources, run_resize
-from prep.stages.split.arrays import Ints, Mask, highest, look_up, numbered
+from prep.stages.split.arrays import Ints, numbered
 from prep.stages.split.ids import Grouping, Ids, check_grouping
 from prep.stages.split.model import TEST, TRAIN, VAL, Samples
 from prep.stages.split.rows import read_samples
@@ -75,6 +76,8 @@ class AuditSummary:
     train: int
     held_out: dict[str, HeldOut]
     groups: list[SpanningIds]
+    report: str | None = None
+    """The page written in `work`, if that was given."""
 
     def lines(self) -> Iterator[str]:
         total = counted(self.train + sum(split.samples for split in self.held_out.values()), "image")
@@ -95,6 +98,8 @@ class AuditSummary:
                 yield f"    {name}: " + ", ".join(f"{count:,} {split}" for split, count in counts.items())
         if self.leaking:
             yield "`prep run` mends the splits, or with --resplit replaces them."
+        if self.report:
+            yield f"Open {self.report} to see the images."
 
 
 @takes(AuditOptions)
@@ -119,7 +124,11 @@ def audit(options: AuditOptions) -> AuditSummary:
         dedupe(work, drop="none", workers=options.workers)
         rows = joined_rows(workspace, "dedupe")
         _require_splits(rows, options.source)
-        return examine(rows, options)
+        summary = examine(rows, options)
+        if not options.work:
+            return summary
+        remember_audit(workspace, options)
+        return dataclasses.replace(summary, report=leave_report(work))
 
 
 def _require_splits(rows: pa.Table, source: AnyPath) -> None:
@@ -145,29 +154,15 @@ def examine(rows: pa.Table, grouping: Grouping) -> AuditSummary:
 
 
 def _held_out(rows: pa.Table, samples: Samples, splits: Ints, split: int) -> HeldOut:
-    inside, below = splits == split, (splits >= 0) & (splits < split)
-
-    def sources(codes: Ints) -> Ints:
-        """For each sample of the split, a sample of a lower one that has one of its codes."""
-        slots = np.atleast_2d(codes)
-        candidates = np.tile(np.where(below, np.arange(len(below)), -1), len(slots))
-        lower = highest(slots.ravel(), candidates, int(slots.max()) + 1)
-        return np.where(inside, look_up(lower, slots).max(axis=0), -1)
-
-    pictures = numbered(rows["picture"])[0]
-    copies = sources(pictures)
-    found = {"copy": copies, "variant": np.where(copies < 0, sources(samples.links.codes[-1]), -1)}
-    found |= {f"shared {ids.kind}": sources(ids.codes) for ids in samples.ids}
-    direct: Mask = np.any([source >= 0 for source in found.values()], axis=0)
-    links = samples.links.without_clusters(samples.placeholder).among(inside | below)
-    found["chain"] = np.where(direct, -1, sources(links.groups()))
-
+    inside, pictures = splits == split, numbered(rows["picture"])[0]
+    found = contaminators(samples, pictures, splits, split)
     causes = []
     for cause, source in found.items():
         if len(hit := np.flatnonzero(source >= 0)):
             ours, theirs = (rows["path"].take(at[:_EXAMPLES]).to_pylist() for at in (hit, source[hit]))
             causes.append(Cause(cause, len(hit), list(zip(ours, theirs, strict=True))))
-    total, contaminated = int(inside.sum()), int((direct | (found["chain"] >= 0)).sum())
+    total = int(inside.sum())
+    contaminated = int(np.any([source >= 0 for source in found.values()], axis=0).sum())
     copied = pictures[inside & (pictures >= 0)]
     repeats = len(copied) - len(np.unique(copied))
     return HeldOut(

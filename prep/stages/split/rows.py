@@ -1,4 +1,4 @@
-"""Read a workspace's rows as samples, for split and for audit."""
+"""Read a workspace's rows as samples, for split, audit and the report."""
 
 import logging
 
@@ -17,8 +17,10 @@ from prep.workspace.schema import KEPT
 log = logging.getLogger(__name__)
 
 
-def read_samples(rows: pa.Table, grouping: Grouping, *, ignore_given: bool = False) -> Samples:
-    """`rows` is resize's table joined with dedupe's."""
+def read_samples(
+    rows: pa.Table, grouping: Grouping, *, ignore_given: bool = False, warn: bool = True
+) -> Samples:
+    """`rows` is resize's table joined with dedupe's. A second reading need not `warn` of placeholders."""
     kept = as_mask(pc.equal(rows["status"], KEPT))
     active = kept | as_mask(rows["cluster"].is_valid())
     ids = declared_ids(rows, grouping, active)
@@ -27,7 +29,7 @@ def read_samples(rows: pa.Table, grouping: Grouping, *, ignore_given: bool = Fal
     clusters, pictures = (_or_else(numbered(rows[name])[0], digests) for name in ("cluster", "picture"))
     links = Links.of(ids, clusters)
     placeholder = placeholders(links, pictures)
-    if placeholder.any():
+    if warn and placeholder.any():
         shown = np.flatnonzero(placeholder)[np.unique(clusters[placeholder], return_index=True)[1]]
         log.warning(
             "Found %s under %d groups or more (%s; %s in all). A placeholder does not join its groups.",
