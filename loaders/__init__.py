@@ -10,7 +10,10 @@ A batch comes about like this:
     fusion, pipeline    decode and transform
     fetch, transport    build the batch in a worker and hand it over
     device              copy it ahead and normalise it there
-    loader              count what was delivered
+    course, loader      count what was delivered
+    stats, starvation   time it, and warn if training waits
+
+`python -m loaders bench` (the `bench` package) finds out why it waits.
 
 Names are imported on first use, so `batch_generator` works without torch.
 """
@@ -26,11 +29,13 @@ if TYPE_CHECKING:
     from loaders.dataset import ShardDataset
     from loaders.loader import ShardLoader
     from loaders.seeding import seed_worker
+    from loaders.stats import LoaderStats
     from loaders.stream import ShardStream
     from loaders.transforms import EvalTransform, TrainTransform
 
 __all__ = [
     "EvalTransform",
+    "LoaderStats",
     "ShardDataset",
     "ShardError",
     "ShardLoader",
@@ -43,6 +48,7 @@ __all__ = [
 
 _NEED_TORCH = {
     "EvalTransform": "transforms",
+    "LoaderStats": "stats",
     "ShardDataset": "dataset",
     "ShardLoader": "loader",
     "ShardStream": "stream",

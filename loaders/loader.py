@@ -9,37 +9,24 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Literal
 
 import torch
 from numpy.typing import ArrayLike
 from torch.utils.data import IterableDataset
 
-from loaders import state
-from loaders.blocks import BlockSchedule
+from loaders import starvation
 from loaders.collate import map_tensors, without_rows
+from loaders.course import Course
 from loaders.device import DeviceStage
-from loaders.facades import BatchesFacade, SamplerFacade
 from loaders.fetch import Collate, Fetcher
 from loaders.fusion import name_of
-from loaders.hashing import Purpose, root_key
 from loaders.pipeline import Finish, Pipeline
-from loaders.planning import (
-    choose_reading,
-    choose_schedule,
-    epoch_steps,
-    is_leftover,
-    is_shuffled,
-    refitted,
-    warn_of_data,
-    warn_of_ranks,
-)
-from loaders.progress import Progress
-from loaders.ranks import Ranks, default_workers, find_ranks
-from loaders.samplers import own_ranks
+from loaders.planning import choose_reading, choose_schedule, is_shuffled, warn_of_data, warn_of_ranks
+from loaders.ranks import default_workers
 from loaders.samples import Assembler
-from loaders.schedule import Batching, Cursor, OrderSchedule, Step
+from loaders.schedule import Batching
+from loaders.stats import LoaderStats, Stopwatch
 from loaders.stream import ShardStream, StreamSchedule, StreamSource
 from loaders.views import View
 from loaders.workers import WorkerOptions, Workers
@@ -105,8 +92,8 @@ class ShardLoader:
         if generator is not None and seed:
             raise ValueError("seed and generator both give the seed: pass one of them.")
         self._dataset, self.collate_fn, self.generator = dataset, collate_fn, generator
-        self._seed = _whole("seed", seed if generator is None else generator.initial_seed(), 0)
-        self._batching = Batching(
+        seed = _whole("seed", seed if generator is None else generator.initial_seed(), 0)
+        batching = Batching(
             _whole("batch_size", batch_size, 1),
             drop_last,
             None if steps_per_epoch is None else _whole("steps_per_epoch", steps_per_epoch, 1),
@@ -129,20 +116,19 @@ class ShardLoader:
         self._options()  # refuses wrong values now
         schedule = choose_schedule(
             self._source,
-            self._batching,
-            self._seed,
+            batching,
+            seed,
             self.num_workers,
             shuffle=shuffle,
             sampling=sampling,
             sampler=sampler,
             batch_sampler=batch_sampler,
         )
-        self._schedule = choose_reading(schedule, self._source, read)
-        self._sampler, self._batch_sampler, self._given_ranks = sampler, batch_sampler, (rank, world_size)
-        self._own_ranks = own_ranks(batch_sampler if sampler is None else sampler)
-        self._progress = Progress(batch_sampler if sampler is None else sampler)
-        if None not in self._given_ranks:
-            self._ranks()  # refuses a wrong pair now
+        schedule = choose_reading(schedule, self._source, read)
+        self._sampler, self._batch_sampler = sampler, batch_sampler
+        followed = batch_sampler if sampler is None else sampler
+        self._course = Course(self._source, schedule, batching, seed, followed, (rank, world_size))
+        self._stats, self._watch = LoaderStats(), starvation.Watch(self.num_workers)
         self._announced = False
         self._idle: Workers | None = None
         if isinstance(self._source, View):
@@ -154,11 +140,11 @@ class ShardLoader:
 
     @property
     def batch_size(self) -> int:
-        return self._batching.batch_size
+        return self._course.batching.batch_size
 
     @property
     def drop_last(self) -> bool:
-        return self._batching.drop_last
+        return self._course.batching.drop_last
 
     @property
     def num_workers(self) -> int:
@@ -166,68 +152,70 @@ class ShardLoader:
 
     @property
     def seed(self) -> int:
-        return self._seed
+        return self._course.seed
 
     @property
     def rank(self) -> int:
-        return self._ranks().rank
+        return self._course.ranks().rank
 
     @property
     def world_size(self) -> int:
-        return self._ranks().world_size
+        return self._course.ranks().world_size
 
     @property
     def epoch(self) -> int:
         """The epoch that the next batch belongs to."""
-        return self._progress.cursor.epoch
+        return self._course.progress.cursor.epoch
+
+    @property
+    def stats(self) -> LoaderStats:
+        """Images a second and the wait for data on this rank, in the epoch of the latest batch."""
+        return self._stats
 
     @property
     def sampler(self) -> Any:
         """The sampler that was passed, or else this rank's indices, with `__len__` and `set_epoch`."""
-        return self._facade().sampler if self._sampler is None else self._sampler
+        return self._course.facade(self.set_epoch).sampler if self._sampler is None else self._sampler
 
     @property
     def batch_sampler(self) -> Any:
-        return self._facade() if self._batch_sampler is None else self._batch_sampler
+        return self._course.facade(self.set_epoch) if self._batch_sampler is None else self._batch_sampler
 
     def __len__(self) -> int:
         """The steps in a whole epoch, the same on every rank."""
-        steps = self._schedule.count(0, self._ranks())
-        if steps is None:
-            raise TypeError("Shards without an index have no known length: pass steps_per_epoch.")
-        return steps
+        return self._course.length()
 
     def __iter__(self) -> Iterator[Any]:
         # A generator, so that nothing starts before the first batch is wanted: Lightning calls iter()
         # before it restores the state and sets the epoch.
+        stopwatch, progress = Stopwatch(), self._course.progress
         if isinstance(self._source, View):
             self._source.check_unchanged(self.dataset)
-        ticket = self._progress.begin()
-        ranks, cursor = self._ranks(), self._cursor()
-        steps, drawn = epoch_steps(self._schedule, cursor, ranks)
-        self._progress.record(cursor.deals, drawn)
-        left = self._schedule.count(cursor.offset, ranks)
+        leg = self._course.begin()
         # Taken, not shared: a second iterator must not reset the workers under this one.
         workers, self._idle = self._idle or Workers(self._fetcher(), self._options()), None
-        self._announce(ranks)
-        seed = root_key(self._seed, Purpose.WORKER, cursor.epoch, ranks.rank).item()
-        batches = workers.run(steps, seed, self._stage.pinning() if self._stage else nullcontext())
+        self._announce()
+        batches = workers.run(
+            leg.steps, leg.worker_seed, self._stage.pinning() if self._stage else nullcontext()
+        )
         custom = self.collate_fn is not None
         last = []
         try:
             for number, batch in enumerate(self._stage.deliver(batches) if self._stage else batches, 1):
                 data = without_rows(batch.data, custom=custom) if batch.placeholder else batch.data
-                if number == left:
+                self._time(stopwatch, leg.sizes.popleft(), data)
+                if number == leg.length:
                     last.append(data)
                     break
-                self._progress.advance(ticket, batch.end)
+                progress.advance(leg.ticket, batch.end)
                 yield data
+                stopwatch.asks()
         except GeneratorExit:
             self._park(workers)
             raise
         batches.close()
         self._park(workers)
-        self._progress.complete(ticket)
+        progress.complete(leg.ticket)
         yield from last
 
     def numpy(self) -> Iterator[Any]:
@@ -243,26 +231,21 @@ class ShardLoader:
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch. Naming the current one keeps the position in it."""
         if _whole("epoch", epoch, 0) != self.epoch:
-            self._progress.turn_to(operator.index(epoch))
+            self._course.progress.turn_to(operator.index(epoch))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed over: a few JSON values, equal on all ranks."""
-        ranks, cursor = self._ranks(), self._cursor()
-        return state.save(self._run, cursor, self._schedule.epoch_size(ranks), self._readers(ranks))
+        return self._course.save()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next `iter()` go on from a saved position, on any batch size, workers and ranks.
 
         Raises `ValueError` for the state of another dataset, seed or order.
         """
-        ranks = self._ranks()
-        cursor, size = state.restore(state_dict, self._run, self._readers(ranks))
-        if self._batching.steps_per_epoch:
-            cursor = refitted(self._schedule, cursor, size, ranks)
-        self._progress.resume_at(cursor)
+        self._course.restore(state_dict)
 
     def __repr__(self) -> str:
-        ranks, assembler = self._ranks(), self._assembler()
+        ranks, assembler = self._course.ranks(), self._assembler()
         if assembler is None:
             transform = "left to the dataset"
         elif assembler.pipeline is not None:
@@ -271,36 +254,13 @@ class ShardLoader:
             transform = "none" if assembler.transform is None else f"as given {name_of(assembler.transform)}"
         device = f", device={self._stage.device}" if self._stage else ""
         return (
-            f"ShardLoader({self.dataset!r}, batch_size={self.batch_size}, {self._schedule.name}, "
-            f"seed={self._seed}, rank {ranks.rank} of {ranks.world_size}, "
+            f"ShardLoader({self.dataset!r}, batch_size={self.batch_size}, {self._course.schedule.name}, "
+            f"seed={self.seed}, rank {ranks.rank} of {ranks.world_size}, "
             f"num_workers={self.num_workers}{device}, transform: {transform})"
         )
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_idle": None}
-
-    @cached_property
-    def _run(self) -> state.Run:
-        return state.Run(self._source.identity, self._seed, self._schedule.name)
-
-    def _ranks(self) -> Ranks:
-        """Looked up at each use, since trainers often form their group after the loader is built."""
-        if self._own_ranks is not None:
-            return self._own_ranks
-        ranks = find_ranks(*self._given_ranks)
-        automatic = self._given_ranks == (None, None) and self._schedule.name.split(" in ")[0] == "sequential"
-        if automatic and isinstance(self._source, View) and is_leftover(self._source, ranks):
-            return Ranks()
-        return ranks
-
-    def _cursor(self) -> Cursor:
-        cursor, schedule = self._progress.cursor, self._schedule
-        return schedule.dealt(cursor, self._ranks()) if isinstance(schedule, BlockSchedule) else cursor
-
-    def _readers(self, ranks: Ranks) -> list[int] | None:
-        if isinstance(self._schedule, StreamSchedule):
-            return [ranks.world_size, self._schedule.lanes, self.batch_size]
-        return None
 
     def _assembler(self) -> Assembler | None:
         """Made afresh for each epoch, since scripts swap a dataset's transform between them."""
@@ -325,8 +285,8 @@ class ShardLoader:
 
     def _fetcher(self) -> Fetcher:
         source = self._source
-        if isinstance(self._schedule, StreamSchedule):
-            source = StreamSource(source, self._schedule, check_labels=not self._announced)
+        if isinstance(self._course.schedule, StreamSchedule):
+            source = StreamSource(source, self._course.schedule, check_labels=not self._announced)
         return Fetcher(
             self.dataset,
             source,
@@ -336,32 +296,27 @@ class ShardLoader:
             slab_limit=self._options().slab_limit,
         )
 
-    def _facade(self) -> BatchesFacade:
-        sampler = SamplerFacade(self._planned_steps, self._share, self.set_epoch)
-        return BatchesFacade(sampler, self.__len__, self.batch_size, self.drop_last)
-
-    def _planned_steps(self) -> Iterator[Step]:
-        if isinstance(self._schedule, StreamSchedule):
-            raise TypeError("Shards without an index have no sample indices.")
-        return self._schedule.steps(replace(self._progress.cursor, offset=0), self._ranks())
-
-    def _share(self) -> int:
-        if isinstance(self._schedule, OrderSchedule):
-            return self._batching.share(self._schedule.epoch_size(self._ranks()), self._ranks())
-        return sum(len(step.indices) for step in self._planned_steps())
-
-    def _announce(self, ranks: Ranks) -> None:
+    def _announce(self) -> None:
+        course = self._course
         if not self._announced:
             self._announced = True
             log.info("%r", self)
-            warn_of_ranks(self._source, self._schedule, self._run, ranks)
-        if self._progress.starts == _STARTS_BEFORE_WARNING and is_shuffled(self._schedule):
+            warn_of_ranks(self._source, course.schedule, course.run, course.ranks())
+        if course.progress.starts == _STARTS_BEFORE_WARNING and is_shuffled(course.schedule):
             log.warning(
                 "Epoch %d of %r keeps being restarted, and gives the same batches each time: keep one "
                 "iterator, call set_epoch, or pass steps_per_epoch for short epochs.",
                 self.epoch,
                 self.dataset,
             )
+
+    def _time(self, stopwatch: Stopwatch, samples: int, data: Any) -> None:
+        step = stopwatch.gets(samples, data)
+        self._stats = stopwatch.stats
+        if step is not None and (spell := self._watch.see(step)):
+            stored = self._source.stored if isinstance(self._source, View) else None
+            stored_at = None if stored is None else (stored.reader.root, stored.reader.name)
+            starvation.warn(spell, self.num_workers, self._course.run.dataset, stored_at)
 
     def _park(self, workers: Workers) -> None:
         if self.persistent_workers:
