@@ -123,7 +123,7 @@ def _tar_headers(archive: Entry, file: str, start: int) -> Iterator[tarfile.TarI
 def _spooled(archive: Entry, decompress: Callable[[IO[bytes]], Any], spool: Path) -> str:
     plain = spool / f"{fingerprint([archive.file, archive.size, archive.stamp])}.tar"
     if not plain.exists():
-        log.info("Decompressing %s into the workspace, until resize is done.", archive.file)
+        log.info("Decompressing %s into %s, until its images are read.", archive.file, spool)
         spool.mkdir(parents=True, exist_ok=True)
         with (
             open_file(archive.file) as packed,

@@ -86,6 +86,7 @@ class Scan:
     columns: dict[str, pa.Array]
     facts: Facts
     skipped: dict[str, int]
+    join: "LabelJoin | None" = None
 
 
 def scan(options: ResizeOptions, spool: Path) -> Scan:
@@ -133,7 +134,7 @@ def scan(options: ResizeOptions, spool: Path) -> Scan:
         kept_columns=kept_columns,
         pixel_annotations=pixel_annotations,
     )
-    return Scan(rows, columns, facts, dict(sorted(gathered.skipped.items())))
+    return Scan(rows, columns, facts, dict(sorted(gathered.skipped.items())), join)
 
 
 def entries(column: pa.ChunkedArray) -> list[Entry | None]:

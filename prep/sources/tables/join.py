@@ -51,6 +51,7 @@ class LabelJoin:
     classes: tuple[str, ...]
     """Every class in the tables, sorted, those of rows without a file included."""
     rows_without_file: int
+    rows_with_file: int = 0
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ def join_labels(
         multi_label=any(own.multi_label for own in labels),
         classes=classes,
         rows_without_file=sum(int((one.files < 0).sum()) for one in paired),
+        rows_with_file=sum(int((one.files >= 0).sum()) for one in paired),
     )
     _report(paired, images, join)
     return join
