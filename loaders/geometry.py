@@ -11,14 +11,10 @@ from typing import Any, NamedTuple, Protocol
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from PIL import Image
 
 from loaders.decode import Pixels
-
-Filter = str | Image.Resampling
-"""One of torch's antialiased modes, or one of Pillow's filters."""
+from loaders.resample import Filter, resample
 
 
 class Size(NamedTuple):
@@ -44,7 +40,7 @@ class Edit(NamedTuple):
     def apply(self, pixels: Pixels) -> Pixels:
         pixels = self._cut(pixels)
         if self.size != self.window:
-            pixels = _resample(pixels, self.size, self.interpolation)
+            pixels = resample(pixels, self.size, self.interpolation)
         if self.flip_axis is not None:
             pixels = np.asarray(cv2.flip(pixels, self.flip_axis))
         return pixels
@@ -64,19 +60,6 @@ class Edit(NamedTuple):
         padded = np.zeros((*self.window, *array.shape[2:]), array.dtype)
         padded[top - self.top :, left - self.left :][: part.shape[0], : part.shape[1]] = part
         return padded
-
-
-def _resample(pixels: Pixels, size: Size, interpolation: Filter) -> Pixels:
-    if isinstance(interpolation, Image.Resampling):
-        return np.array(Image.fromarray(pixels).resize(size[::-1], interpolation))
-    height, width = pixels.shape[:2]
-    if interpolation == "bilinear" and size.height >= height and size.width >= width:
-        # Enlarging cannot alias, so OpenCV's faster filter, which does not antialias, is the same.
-        return np.asarray(cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_LINEAR))
-    # NumPy's [None] would give a stride of 0, which hides the layout from torch and triples the cost.
-    batch = torch.from_numpy(np.ascontiguousarray(pixels)).unsqueeze(0).permute(0, 3, 1, 2)
-    resized = torch.nn.functional.interpolate(batch, size, mode=interpolation, antialias=True)
-    return resized[0].permute(1, 2, 0).numpy()
 
 
 class Geometry(Protocol):

@@ -17,6 +17,7 @@ from torchvision.transforms import v2
 from loaders import EvalTransform, ShardDataset, TrainTransform
 from loaders.decode import decode
 from loaders.geometry import Edit, RandomResizedCrop, Size
+from loaders.resample import resample
 from loaders.transforms import IMAGENET_MEAN, IMAGENET_STD
 from tests.helpers import encoded
 from tests.loaders.support import loader, sample, write
@@ -85,6 +86,15 @@ def test_any_crop_and_resize_is_within_two_levels_of_pillow(window, size, flip):
     resized = Image.fromarray(pixels).crop(box).resize(size[::-1], Image.Resampling.BILINEAR)
     expected = np.asarray(resized, int) if flip is None else np.flip(np.asarray(resized, int), flip)
     assert np.abs(edit.apply(pixels) - expected).max() <= 2
+
+
+@settings(max_examples=200)
+@given(sizes, sizes, st.sampled_from(["bilinear", "bicubic"]))
+def test_filtering_down_the_rows_twice_gives_torchs_bytes(window, size, mode):
+    pixels = noise(80, 80)[3:, 5:][: window.height, : window.width]
+    batch = torch.from_numpy(pixels.copy()).unsqueeze(0).permute(0, 3, 1, 2)
+    expected = torch.nn.functional.interpolate(batch, size, mode=mode, antialias=True)
+    assert np.array_equal(resample(pixels, size, mode), expected[0].permute(1, 2, 0))
 
 
 def test_shrinking_keeps_the_pixel_layout_that_later_steps_are_fast_on():
