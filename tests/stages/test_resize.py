@@ -14,7 +14,7 @@ NAMES = [f"{'ab'[i % 2]}/{i}.jpg" for i in range(12)]
 
 @pytest.fixture(autouse=True)
 def small_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "_LEAST_COST", 50_000)
+    monkeypatch.setattr(plan, "_MOST_COST", 50_000)
     monkeypatch.chdir(tmp_path)
     put_pictures(tmp_path / "src", NAMES)
 

@@ -6,6 +6,7 @@ and the committing run share one listing and one set of parts.
 
 import dataclasses
 import logging
+import math
 import os
 import shutil
 from dataclasses import dataclass
@@ -29,10 +30,10 @@ from prep.workspace import Workspace
 from prep.workspace.schema import COLUMN_PREFIX, FILTERED, KEPT, LISTED
 from prep.workspace.store import read_json, read_table, write_table
 
-# A part is cut by the bytes that it reads, which is what decoding time follows. Small sources get enough
-# parts to occupy many cores, and large ones parts of several seconds.
-_COST_OF_A_FILE = 20_000
-_PARTS_WANTED = 256
+# A part is cut by the bytes that it reads, which is what decoding time follows. More parts occupy more cores,
+# but syncing and recording one costs about as much as decoding _COST_OF_A_PART bytes. So their number and
+# their size both grow with the root of the source, up to parts of several seconds.
+_COST_OF_A_FILE, _COST_OF_A_PART = 20_000, 500_000
 _LEAST_COST, _MOST_COST = 4_000_000, 256_000_000
 
 # Every other option is part of a frozen plan's identity, so a new one must not change that at its default.
@@ -128,7 +129,7 @@ def make_plan(found: Scan, receipts: Receipts, options: ResizeOptions, settings:
     todo = pa.table({"row": numbers, "known_content": receipts.likely_content(waiting)})
 
     costs = np.cumsum(pc.struct_field(waiting["source"], "size").to_numpy() + _COST_OF_A_FILE)
-    budget = np.clip(costs.max(initial=0) // _PARTS_WANTED, _LEAST_COST, _MOST_COST)
+    budget = np.clip(math.isqrt(int(costs.max(initial=0)) * _COST_OF_A_PART), _LEAST_COST, _MOST_COST)
     starts = np.unique(costs // budget, return_index=True)[1].tolist()
     parts = []
     for start, stop in zip(starts, [*starts[1:], len(todo)], strict=False):
