@@ -6,9 +6,9 @@ import re
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 # A spreadsheet set to another locale also begins a cell after a semicolon or a line end, quoted or not.
-# Python and Arrow read this pattern alike.
+# Python and Arrow read these patterns alike.
 FORMULA = "(^|[;\t\r\n])( *[-=+@\uff0d\uff1d\uff0b\uff20])"
-NUMBER = r"^[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+NUMBER = r"^ *-([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *$"
 
 _FORMULA, _NUMBER = re.compile(FORMULA), re.compile(NUMBER)
 

@@ -8,6 +8,7 @@ import click
 import prep
 from prep.cli.options import JSON_FLAG, given, help_texts, parameters
 from prep.cli.output import print_csv, print_jsonl, print_summary
+from prep.cli.process import load_arrow_without_pandas
 from prep.options.audit import AuditOptions
 from prep.options.base import Declared, Options, declared
 from prep.options.dedupe import DedupeOptions
@@ -25,6 +26,7 @@ def _command(
 
     @click.pass_context
     def call(context: click.Context, /, as_json: bool, **values: Any) -> None:
+        load_arrow_without_pandas()
         summary = getattr(prep, name)(**given(context, values))
         print_summary(summary, as_json)
         context.exit(1 if fails_if and getattr(summary, fails_if) else 0)
@@ -34,6 +36,7 @@ def _command(
 
 
 def _list(work: str, format: str) -> None:
+    load_arrow_without_pandas()
     from prep.stages.listing import FIELDS, list_rows
 
     if format == "csv":

@@ -57,12 +57,17 @@ class SplitOptions(Options):
         Sequence[str], Flag("With a TABLE: the label column, or each 0/1 column.", "COLUMN")
     ] = ()
     path_col: Annotated[str | None, Flag("With a TABLE: the column that names the files.", "COLUMN")] = None
+    escape_formulas: Annotated[
+        bool, Flag("With a TABLE: put an apostrophe before text that a spreadsheet would compute.")
+    ] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.ratios is not None:
             read_ratios(self.ratios)
         check_group_options(self.group_by, self.group_pattern)
+        if self.escape_formulas and self.out is None:
+            raise UsageError("--escape-formulas is for a TABLE with --out; `prep list` always escapes them.")
 
 
 def check_group_options(group_by: Sequence[str], group_pattern: str | None) -> None:

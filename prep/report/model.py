@@ -94,6 +94,8 @@ class Balance:
     spread: tuple[int, int, int]
     """Images in the smallest, the median and the largest class."""
     multi_label: bool
+    of_boxes: bool
+    """Whether the classes are those of YOLO boxes, for want of labels."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,7 @@ class Pair:
     theirs: Tile | None
     score: float | None
     """If dedupe matched these very two."""
+    shared_id: str | None = None
 
 
 @dataclass(frozen=True)

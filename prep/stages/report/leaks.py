@@ -4,6 +4,7 @@ Where a stage acted, its reason names the other image. Where none did (an audit,
 a test split for prediction), the overlap is measured as `prep audit` measures it.
 """
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,6 +19,7 @@ from prep.stages.report.state import State, rows_of
 from prep.stages.split.arrays import Ints, Mask, as_ints, as_mask, look_up, numbered
 from prep.stages.split.model import TEST, VAL, Settings
 from prep.stages.split.rows import for_prediction, read_samples
+from prep.workspace.schema import COLUMN_PREFIX
 
 MOST_PAIRS = 24
 """For each outcome, shared among its causes."""
@@ -132,11 +134,22 @@ def _side_by_side(state: State, cause: str, rows: Ints, others: Ints, most: int)
     order = np.argsort(-scores, kind="stable")
     is_repeat = np.ones(len(order), np.bool_)
     is_repeat[np.unique(others[order], return_index=True)[1]] = False
-    pairs = []
+    pairs, is_id = [], cause.startswith("shared ")
     for i in order[np.argsort(is_repeat, kind="stable")[:most]]:
         ours, *theirs = state.tiles([row for row in (rows[i], others[i]) if row >= 0])
-        pairs.append(Pair(ours, theirs[0] if theirs else None, float(scores[i]) or None))
+        shared_id = _id_of(state, cause.removeprefix("shared "), int(rows[i])) if is_id else None
+        pairs.append(Pair(ours, theirs[0] if theirs else None, float(scores[i]) or None, shared_id))
     return Excerpt(pairs, len(rows))
+
+
+def _id_of(state: State, kind: str, row: int) -> str | None:
+    """A row's declared id of this kind, as the user spelt it."""
+    for column in (COLUMN_PREFIX + kind, kind):
+        if column in state.rows.column_names:
+            return str(state.rows[column][row].as_py())
+    pattern = state.grouping.group_pattern if state.grouping else None
+    match = re.search(pattern, state.rows["path"][row].as_py()) if pattern else None
+    return next(filter(None, match.groups()), None) if match else None
 
 
 def _closest(state: State, rows: Ints, others: Ints) -> tuple[Ints, NDArray[np.float32]]:

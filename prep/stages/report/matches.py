@@ -9,9 +9,9 @@ from prep.stages.split.arrays import Ints, as_mask, class_matrix, look_up
 
 MOST_CLUSTERS = 24
 """Of variants, and as many of copies."""
-MOST_MEMBERS = 7
-_MOST_CONFLICTS = 18
-_MOST_RELABELLED = 9
+MOST_MEMBERS = 8
+_MOST_CONFLICTS = 16
+_MOST_RELABELLED = 8
 _MOST_VERSIONS = 4
 
 _VARIANT = MATCH_KINDS.index("variant")

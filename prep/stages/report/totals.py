@@ -12,7 +12,7 @@ from prep.workspace.schema import DUPLICATE, FILTERED, KEPT, LEAK, REJECTED
 
 MOST_CLASSES = 40
 MOST_REASONS = 12
-_IMAGES_A_REASON = 7
+_IMAGES_A_REASON = 8
 _COMMON_SIZES = 6
 
 
@@ -29,7 +29,10 @@ def balance(state: State) -> Balance:
     present, parts = np.unique(state.splits[state.kept], return_inverse=True)
     part_of = np.full(len(state.kept), -1)
     part_of[state.kept] = parts
-    matrix, names = class_matrix(state.rows["labels"])
+    facts = state.records["resize"].details
+    of_boxes = facts["text_kind"] == "boxes" and not facts["classes"]
+    matrix, names = class_matrix(_box_classes(state.rows["text"]) if of_boxes else state.rows["labels"])
+    matrix = matrix.tocoo().tocsr().sign()  # several boxes of a class count once
     bare = np.diff(matrix.indptr) == 0
 
     def tally(keys: Ints, count: int) -> Ints:
@@ -65,8 +68,15 @@ def balance(state: State) -> Balance:
         unlabelled=row(None, -1, [False] * len(present)) if counts[-1].any() else None,
         lacking=int(lacking.any(axis=1).sum()),
         spread=(least, median, most),
-        multi_label=state.records["resize"].details["multi_label"],
+        multi_label=facts["multi_label"],
+        of_boxes=of_boxes,
     )
+
+
+def _box_classes(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The first word of each line."""
+    words = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"(\S+)[^\n]*", r"\1"))
+    return pc.utf8_split_whitespace(pc.if_else(pc.equal(words, ""), None, words))
 
 
 def sizes(state: State) -> Sizes:
@@ -80,12 +90,10 @@ def sizes(state: State) -> Sizes:
     bins = [(2**i, 2 ** (i + 1) - 1, count) for i, count in enumerate(np.bincount(octaves).tolist())]
     distinct, counts = np.unique(width << 32 | height, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:_COMMON_SIZES]
-    extremes = {
-        "smallest": (width * height).argmin(),
-        "largest": (width * height).argmax(),
-        "widest": (width / height).argmax(),
-        "tallest": (width / height).argmin(),
-    }
+    area, aspect = width * height, width / height
+    extremes = {"smallest": area.argmin(), "largest": area.argmax()} if np.ptp(area) else {}
+    if np.ptp(aspect):
+        extremes |= {"widest": aspect.argmax(), "narrowest": aspect.argmin()}
     settings = state.records["resize"].settings
     fitted = longer if settings["fit"] in ("longer", "pad") else shorter
     return Sizes(
@@ -95,9 +103,7 @@ def sizes(state: State) -> Sizes:
             [(int(distinct[i] >> 32), int(distinct[i] & 0xFFFFFFFF), int(counts[i])) for i in commonest],
             len(distinct),
         ),
-        extremes=dict(zip(extremes, state.tiles(rows[list(extremes.values())]), strict=True))
-        if len(distinct) > 1
-        else {},
+        extremes=dict(zip(extremes, state.tiles([rows[i] for i in extremes.values()]), strict=True)),
         small=int((fitted < settings["size"]).sum()),
     )
 

@@ -4,23 +4,17 @@ A table keeps no ledger: its own `split` column is its memory. Filled throughout
 splits. With train rows and blank cells, it is an earlier result to which rows were added.
 """
 
-import csv
-import gzip
-import io
 import logging
 import re
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from prep.errors import PrepError, UsageError
-from prep.format.files import replacing
 from prep.options.split import SPLITS, SplitOptions
 from prep.sources.splits import split_name
 from prep.sources.tables import TextTable, read_labels, read_table
@@ -34,6 +28,7 @@ from prep.stages.split.model import TEST, TRAIN, Earlier, Samples, Settings
 from prep.stages.split.place import place
 from prep.stages.split.rows import for_prediction
 from prep.stages.split.summary import SplitSummary, refuse_heavy_mending, summarise
+from prep.stages.split.writing import write_table
 from prep.workspace.schema import COLUMN_PREFIX, LEAK
 
 log = logging.getLogger(__name__)
@@ -91,7 +86,7 @@ def split_table(options: SplitOptions) -> SplitSummary:
         result[table.find(name) or name] = columns[name]
     if options.resplit and not settings.folds and table.find("fold"):
         log.warning("%s: its fold column does not follow the new splits; --folds K would replace it.", out)
-    _write(pa.table(result), out)
+    write_table(pa.table(result), out, options.escape_formulas)
     return summarise(samples, before, placement, settings)
 
 
@@ -189,27 +184,3 @@ def _refuse_repeated_files(table: TextTable, label_cols: Sequence[str]) -> None:
 
 def _folders(paths: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(paths, r"(^|/)[^/]*$", "")
-
-
-def _write(table: pa.Table, out: Path) -> None:
-    name = out.name.lower()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(out) as temporary, temporary.open("wb") as file:
-        if name.endswith(".parquet"):
-            pq.write_table(table, file)
-            return
-        # No name or time in the header, so that the same table gives the same bytes.
-        stream = gzip.GzipFile("", "wb", 6, file, mtime=0) if name.endswith(".gz") else file
-        with io.TextIOWrapper(stream, "utf-8", newline="") as text:
-            separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
-            writer = csv.writer(text, delimiter=separator, lineterminator="\n", quoting=_quoting(table))
-            writer.writerow(table.column_names)
-            for batch in table.to_batches(50_000):
-                writer.writerows(zip(*(column.to_pylist() for column in batch.columns), strict=True))
-
-
-def _quoting(table: pa.Table) -> Literal[0, 1]:
-    """The csv module leaves a carriage return unquoted unless it is part of the line end."""
-    texts = [column for column in table.columns if pa.types.is_string(column.type)]
-    has_return = any(as_mask(pc.match_substring(column, "\r")).any() for column in texts)
-    return csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
