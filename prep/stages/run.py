@@ -1,18 +1,22 @@
 """`prep run`: the four stages, one after another, and then the report."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, overload
 
+from prep.errors import PrepError
 from prep.options.base import AnyPath, Summary
 from prep.options.run import RunOptions, stage_options
 from prep.stages.dedupe import dedupe
-from prep.stages.dryrun.stage import dry_run
 from prep.stages.dryrun.summary import DryRunSummary
+from prep.stages.report import leave_report
 from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.shard.stage import shard, usable_destination
 from prep.stages.split import check_grouping, check_settings, split
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,16 @@ def run(
     usable_destination(work, out)
     split_settings = check_settings(stages.split)
     if stages.resize.dry_run:
+        from prep.stages.dryrun.stage import dry_run
+
         return dry_run(stages.resize, stages)
     resized = run_resize(stages.resize, partial(check_grouping, options=split_settings))
     deduped = dedupe(**vars(stages.dedupe))
-    return RunSummary(str(work), resized, deduped, split(**vars(stages.split)), shard(**vars(stages.shard)))
+    try:
+        divided = split(**vars(stages.split))
+    except PrepError:
+        if report := leave_report(work):  # the leaks on the page are what the user must choose by
+            log.info("%s shows what has been found so far.", report)
+        raise
+    sharded = shard(**vars(stages.shard))
+    return RunSummary(str(work), resized, deduped, divided, sharded, leave_report(work))
