@@ -1,7 +1,7 @@
 """Click parameters from an options class."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -11,8 +11,9 @@ from prep.options.base import Declared, Options
 JSON_FLAG = click.Option(["--json", "as_json"], is_flag=True, help="Print the summary as one JSON object.")
 
 
-def parameters(fields: Iterable[Declared]) -> list[click.Parameter]:
-    return [_argument(field) if field.positional else _option(field) for field in fields]
+def parameters(fields: Sequence[Declared]) -> list[click.Parameter]:
+    reads_recipe = any(field.name == "config" for field in fields)
+    return [_argument(field) if field.positional else _option(field, reads_recipe) for field in fields]
 
 
 def help_texts(options: type[Options]) -> dict[str, Any]:
@@ -31,9 +32,11 @@ def _argument(field: Declared) -> click.Argument:
     return click.Argument([field.name], metavar=field.flag.metavar)
 
 
-def _option(field: Declared) -> click.Option:
+def _option(field: Declared, reads_recipe: bool) -> click.Option:
     names = [field.spelling, field.name]
     if field.kind is bool:
+        if reads_recipe:  # which may turn the switch on, and flags must be able to override it
+            names[0] += "/--no-" + field.spelling.removeprefix("--")
         return click.Option(names, is_flag=True, help=field.flag.help)
     has_default = field.default not in (None, ())
     return click.Option(
