@@ -9,7 +9,6 @@ from prep.options.resize import ResizeOptions
 from prep.options.split import SPLITS
 from prep.sources.entries import IN_TAR, IN_ZIP, LOOSE
 from prep.sources.scan import Scan
-from prep.sources.tables import LabelJoin
 from prep.stages.dryrun.summary import Example, Found, JoinCounts
 from prep.wording import some
 
@@ -34,7 +33,7 @@ def describe(scan: Scan, options: ResizeOptions) -> Found:
         captions=texts if scan.facts.text_kind == "caption" else 0,
         boxes=texts if scan.facts.text_kind == "boxes" else 0,
         columns=scan.facts.kept_columns,
-        join=scan.join and _join_counts(scan.join),
+        join=_join_counts(scan),
         skipped=scan.skipped,
     )
 
@@ -64,7 +63,9 @@ def _examples(rows: pa.Table) -> list[Example]:
     return [Example(row["path"], row["given_split"], row["labels"] or []) for row in chosen]
 
 
-def _join_counts(join: LabelJoin) -> JoinCounts:
+def _join_counts(scan: Scan) -> JoinCounts | None:
+    if (join := scan.join) is None:
+        return None
     return JoinCounts(
         rows_matched=join.rows_with_file,
         rows_without_file=join.rows_without_file,
