@@ -51,7 +51,8 @@ class Flag:
 
 Workers = Annotated[int | None, Flag("Worker processes.  [default: the usable CPUs]", "N", least=1)]
 Executor = Annotated[
-    Literal["local", "ray"], Flag("Where parts run: here, or on the Ray cluster that RAY_ADDRESS names.")
+    Literal["local", "ray"],
+    Flag("Where the work runs: on this machine, or on the Ray cluster that RAY_ADDRESS names."),
 ]
 Seed = Annotated[int, Flag("Seed of the random choices.", "N", least=0)]
 

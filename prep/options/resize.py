@@ -21,15 +21,21 @@ TestSource = Annotated[AnyPath | None, Flag("A test split that lies elsewhere.",
 Include = Annotated[Sequence[str], Flag("Take only the images that match.", "GLOB")]
 Exclude = Annotated[Sequence[str], Flag("Leave out the images that match.", "GLOB")]
 Tables = Annotated[Sequence[AnyPath], Flag("A label table: CSV, xlsx, JSON, Parquet...", "FILE")]
-PathColumn = Annotated[str | None, Flag("The column that names the files.", "COLUMN")]
-LabelColumns = Annotated[Sequence[str], Flag("The label column, each 0/1 column, or none.", "COLUMN")]
+PathColumn = Annotated[
+    str | None, Flag("The table's column that names the files.  [default: guessed]", "COLUMN")
+]
+LabelColumns = Annotated[
+    Sequence[str],
+    Flag("The label column (or each 0/1 column), or the word none.  [default: guessed]", "COLUMN"),
+]
 Masks = Annotated[AnyPath | None, Flag("Segmentation masks, paired with images by stem.", "DIR")]
 Window = Annotated[
     str | tuple[float, float] | None,
     Flag("The values of 16-bit or float images that become black and white.", "LO:HI|auto"),
 ]
 MaxRejects = Annotated[
-    int | str | None, Flag("Stop at more rejected files.  [default: 1%, but at least 10]", "N|P%")
+    int | str | None,
+    Flag("Stop if more files than this cannot be decoded.  [default: 1%, but at least 10]", "N|P%"),
 ]
 
 
@@ -64,16 +70,17 @@ class ResizeOptions(Options):
     size: Annotated[int, Flag("Target size in pixels; 0 keeps the size.", "N", least=0, most=16383)] = 256
     fit: Annotated[
         Literal["shorter", "longer", "crop", "pad"],
-        Flag("Which side --size sets, or how to make a square of it."),
+        Flag("Scale the shorter or longer side to --size, or crop or pad to a square of it."),
     ] = "shorter"
     encode: Annotated[Literal["jpg", "png", "webp"], Flag("Format of the stored images.")] = "jpg"
     quality: Annotated[int, Flag("JPEG or WebP quality.", "N", least=1, most=100)] = 90
     background: Annotated[
-        str | tuple[int, int, int], Flag("Colour behind transparency and padding.", "COLOUR")
+        str | tuple[int, int, int],
+        Flag("Behind transparency and padding: white, black, grey, #RRGGBB or R,G,B.", "COLOUR"),
     ] = "white"
     window: Window = None
     ignore_exif: Annotated[bool, Flag("Do not turn images upright by their EXIF orientation.")] = False
-    min_size: Annotated[int, Flag("Leave out images with a shorter side under this.", "N", least=0)] = 0
+    min_size: Annotated[int, Flag("Leave out images whose shorter side has fewer pixels.", "N", least=0)] = 0
     max_pixels: Annotated[int, Flag("Reject images with more pixels.", "N", least=1)] = 500_000_000
     max_rejects: MaxRejects = None
     decode_timeout: Annotated[int, Flag("Reject a file that takes longer to decode.", "SECONDS", least=1)] = (

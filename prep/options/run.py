@@ -26,10 +26,11 @@ _NOT_IN_A_RUN: dict[type[Options], tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class RunOptions(Options):
-    r"""Resize, dedupe, split and shard: from the images in SRC to the dataset OUT.
+    r"""Make the dataset OUT from the images in SRC.
 
-    Takes the options of all four stages. Run it again after an interruption or a change to SRC, and it
-    does only what is missing.
+    Runs resize, dedupe, split and shard, takes their options, and writes report.html in the workspace.
+    SRC is a folder, a zip, a tar or the URL of one, and is never written to. Run it again after an
+    interruption or a change to SRC, and it does only what is missing.
 
     Examples:
       prep run photos/ data/ --dry-run
@@ -42,7 +43,10 @@ class RunOptions(Options):
     source: Annotated[AnyPath, Flag(metavar="SRC")]
     out: Annotated[AnyPath, Flag(metavar="OUT")]
     _: KW_ONLY
-    work: Annotated[AnyPath | None, Flag("The workspace.  [default: OUT.work]", "DIR")] = None
+    work: Annotated[
+        AnyPath | None,
+        Flag("The workspace, which keeps the resized images and the splits.  [default: OUT.work]", "DIR"),
+    ] = None
     config: Annotated[AnyPath | None, Flag("A TOML file of options. Flags override it.", "FILE")] = None
 
 
