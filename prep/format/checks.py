@@ -1,12 +1,16 @@
 """Hold a dataset's files against its manifest. Each check raises `ShardError` naming the file."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from xxhash import xxh3_64
 
 from prep.format.errors import ShardError
 from prep.format.folder import listed_files
 from prep.format.manifest import Shard, StoredFile
 from prep.format.storage import Store
+
+_CHUNK = 1 << 20
 
 
 def check_sizes(store: Store, files: Iterable[StoredFile]) -> None:
@@ -21,12 +25,31 @@ def check_sizes(store: Store, files: Iterable[StoredFile]) -> None:
 
 
 def check_content(store: Store, file: StoredFile) -> None:
+    checked_ranges(store, file, [])
+
+
+def checked_ranges(store: Store, file: StoredFile, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+    """Check a file's content, and pick out the bytes at each offset and length in the same reading."""
     try:
         _check_size(store, file, store.size(file.name))
     except FileNotFoundError:
         _check_size(store, file, None)
-    if store.checksum(file.name) != file.checksum:
+    state = xxh3_64()
+    found = [b""] * len(ranges)
+    waiting = sorted(range(len(ranges)), key=ranges.__getitem__, reverse=True)
+    with store.open(file.name) as stream:
+        start = 0
+        while chunk := stream.read(_CHUNK):
+            while waiting and ranges[waiting[-1]][0] < start + len(chunk):
+                offset, length = ranges[number := waiting.pop()]
+                if (lacking := offset + length - start - len(chunk)) > 0:
+                    chunk += stream.read(lacking)
+                found[number] = chunk[offset - start : offset - start + length]
+            state.update(chunk)
+            start += len(chunk)
+    if state.hexdigest() != file.checksum:
         raise damaged(store, file, "does not match its checksum in the manifest")
+    return found
 
 
 def check_whole(store: Store, container: str, file: StoredFile) -> None:

@@ -13,9 +13,9 @@ from xxhash import xxh3_64_intdigest
 
 from prep.executors import BYTES_WORTH_WORKERS, map_parts
 from prep.format import Manifest, ShardError, read_manifest
-from prep.format.checks import check_whole
+from prep.format.checks import check_content, checked_ranges
 from prep.format.folder import listed_files, sample_files
-from prep.format.manifest import StoredFile
+from prep.format.manifest import Shard, StoredFile
 from prep.format.reader import load_array
 from prep.format.storage import LocalStore, Store, open_store
 from prep.options.base import takes
@@ -55,6 +55,14 @@ class _Check:
     """Of a shard: the offset and length of each sample's JSON."""
 
 
+@dataclass(frozen=True)
+class _Findings:
+    groups: NDArray[np.uint64]
+    """A hash of each sample's group."""
+    listed: list[StoredFile]
+    """The files of a folder tree that this one lists."""
+
+
 @takes(VerifyOptions)
 def verify(options: VerifyOptions) -> VerifySummary:
     """Check the dataset `out`, as `prep verify` does. What is wrong is listed in the result's `problems`."""
@@ -65,20 +73,22 @@ def verify(options: VerifyOptions) -> VerifySummary:
     quick = total < BYTES_WORTH_WORKERS and isinstance(store, LocalStore)
     problems: list[str] = []
     groups: dict[str, NDArray[np.uint64]] = {}
-    with progress("verify", len(files), "files") as advance:
-        for _, (name, found) in map_parts(_check, _checks(store, manifest), 1 if quick else options.workers):
+    listed: list[StoredFile] = []
+    checks = _checks(store, manifest, problems)
+    with progress("verify", len(files) - len(manifest.splits), "files") as advance:
+        for _, (name, found) in map_parts(_check, checks, 1 if quick else options.workers):
             if isinstance(found, str):
                 problems.append(found)
             else:
-                groups[name] = found
+                groups[name] = found.groups
+                listed += found.listed
             advance(1)
 
     present = [name for name in store.children() if _SHARD_NAME.fullmatch(name)]
     if not problems:
         problems += _leaks(store, manifest, groups)
         if manifest.container == "folder":
-            lists = [shard for split in manifest.splits.values() for shard in split.shards]
-            files += [file for shard in lists for file in listed_files(store.read(shard.name))]
+            files += listed
             present += sample_files(store)
     problems += [
         f"{store.path(name)} is not in the manifest, but other readers would take it for data; remove it."
@@ -90,36 +100,37 @@ def verify(options: VerifyOptions) -> VerifySummary:
     )
 
 
-def _checks(store: Store, manifest: Manifest) -> Iterator[_Check]:
+def _checks(store: Store, manifest: Manifest, problems: list[str]) -> Iterator[_Check]:
+    """One for every file but the indexes: loading them here checks them, and adds to `problems`."""
     check = partial(_Check, store, manifest.container)
     for split in manifest.splits.values():
         try:
             metas = load_array(store, split.index)[["meta_offset", "meta_length"]]
-        except ShardError:  # reported by the index's own check
+        except ShardError as error:
+            problems.append(str(error))
             metas = np.empty(0, "V")
         start = 0
         for shard in split.shards:
             yield check(shard, metas[start : start + shard.samples].tolist())
             start += shard.samples
-        yield from (check(file, []) for file in (split.index, split.labels) if file)
+        if split.labels:
+            yield check(split.labels, [])
     yield from (check(file, []) for file in manifest.extras)
 
 
-def _check(check: _Check) -> tuple[str, NDArray[np.uint64] | str]:
-    """The file's name, and either what is wrong with it or a hash of each sample's group."""
-    name = check.file.name
+def _check(check: _Check) -> tuple[str, _Findings | str]:
+    """The file's name, and either what it holds or what is wrong with it. It is read once."""
+    store, file = check.store, check.file
+    is_list = check.container == "folder" and isinstance(file, Shard)
     try:
-        check_whole(check.store, check.container, check.file)
+        content, *metas = checked_ranges(store, file, [(0, file.size if is_list else 0), *check.metas])
+        listed = list(listed_files(content))
+        for sample_file in listed:
+            check_content(store, sample_file)
     except ShardError as error:
-        return name, str(error)
-    groups = []
-    with check.store.open(name) as file:
-        for offset, length in sorted(check.metas):
-            file.seek(offset)
-            groups.append(xxh3_64_intdigest(json.loads(file.read(length))["group"].encode()))
-    in_index_order = np.empty(len(groups), np.uint64)
-    in_index_order[np.argsort([offset for offset, _ in check.metas])] = groups
-    return name, in_index_order
+        return file.name, str(error)
+    groups = [xxh3_64_intdigest(json.loads(meta)["group"].encode()) for meta in metas]
+    return file.name, _Findings(np.array(groups, np.uint64), listed)
 
 
 def _leaks(store: Store, manifest: Manifest, by_shard: dict[str, NDArray[np.uint64]]) -> Iterator[str]:
