@@ -1,14 +1,14 @@
 """Plain single-file LMDB shards, with the members of a tar under the same names."""
 
-import mmap
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import lmdb
 import numpy as np
 
 from prep.errors import PrepError
+from prep.format.batches import by_sample, in_batches
+from prep.format.lmdb_pages import value_places
 from prep.format.samples import Layout, Offsets, Sample
 
 _FIRST_MAP_SIZE = 1 << 26
@@ -18,21 +18,34 @@ _ENGINE = {"lib_version": 0} if int(lmdb.__version__.split(".")[0]) >= 3 else {}
 
 
 def write_lmdb(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Offsets]:
-    members: list[list[str]] = []
+    members: list[tuple[str, ...]] = []
     names: list[bytes] = []
-    samples = iter(samples)
+    lengths: list[int] = []
+
+    def items() -> Iterator[list[tuple[bytes, bytes]]]:
+        """The names and contents of each transaction. Their ends shape the file, so they ignore batches."""
+        waiting: list[tuple[bytes, bytes]] = []
+        committed = 0
+        for batch in in_batches(layout, samples):
+            files = batch.files(layout)
+            members.extend(files.members)
+            names.extend(files.names)
+            lengths.extend(map(len, files.contents))
+            waiting += zip(files.names, files.contents, strict=True)
+            while len(members) - committed >= _SAMPLES_PER_TRANSACTION:
+                count = sum(map(len, members[committed : committed + _SAMPLES_PER_TRANSACTION]))
+                yield waiting[:count]
+                del waiting[:count]
+                committed += _SAMPLES_PER_TRANSACTION
+        if waiting:
+            yield waiting
+
     try:
         with lmdb.open(
             str(path), _FIRST_MAP_SIZE, subdir=False, lock=False, sync=False, mode=0o666, **_ENGINE
         ) as environment:
-            while batch := [
-                list(sample.files(layout)) for sample in islice(samples, _SAMPLES_PER_TRANSACTION)
-            ]:
-                _store(environment, [(name, data) for files in batch for _, name, data in files])
-                members += [[member for member, _, _ in files] for files in batch]
-                names += [name for files in batch for _, name, _ in files]
-            offsets = iter(_locate(environment, path, names))
-            return [{member: next(offsets) for member in of_sample} for of_sample in members]
+            for transaction in items():
+                _store(environment, transaction)
     except lmdb.Error as error:
         # LMDB reports a write that a full disk cut short as an I/O error. One more write gets the truth.
         with path.open("ab") as file:
@@ -40,6 +53,7 @@ def write_lmdb(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Of
         raise PrepError(
             f"LMDB cannot write in {path.parent} ({error}); write to a local disk and copy the result."
         ) from error
+    return by_sample(members, _locate(path, names, lengths))
 
 
 def _store(environment: "lmdb.Environment", batch: list[tuple[bytes, bytes]]) -> None:
@@ -56,33 +70,12 @@ def _store(environment: "lmdb.Environment", batch: list[tuple[bytes, bytes]]) ->
         return
 
 
-def _locate(environment: "lmdb.Environment", path: Path, names: list[bytes]) -> list[int]:
-    """Find each value in the file.
-
-    LMDB hands out values as views of its map of the file, so their addresses differ from their offsets by
-    one constant. Searching for one value gives that constant, and comparing every value confirms it.
-    """
-    with (
-        environment.begin(buffers=True) as transaction,
-        path.open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        values = [transaction.get(name) for name in names]
-        addresses = [np.frombuffer(value, np.uint8).__array_interface__["data"][0] for value in values]
-        # An empty value has no address, and any offset but 0 serves for it.
-        distances = [
-            at - addresses[0] if len(value) else 0 for at, value in zip(addresses, values, strict=True)
-        ]
-        for anchor in _occurrences(content, bytes(values[0])):
-            if all(
-                content[anchor + distance : anchor + distance + len(value)] == bytes(value)
-                for distance, value in zip(distances, values, strict=True)
-            ):
-                return [anchor + distance for distance in distances]
-    raise PrepError(f"The values in {path} are not where LMDB {lmdb.__version__} says; use --format wds.")
-
-
-def _occurrences(content: mmap.mmap, value: bytes) -> Iterator[int]:
-    position = -1
-    while (position := content.find(value, position + 1)) >= 0:
-        yield position
+def _locate(path: Path, names: list[bytes], lengths: list[int]) -> list[int]:
+    """The offset of the value of each name."""
+    places = np.argsort(np.argsort(names))
+    offsets, found = value_places(path)
+    if len(found) != len(names) or found[places].tolist() != lengths:
+        raise PrepError(f"LMDB {lmdb.__version__} laid out {path} in an unknown way; use --format wds.")
+    # An empty value has no place of its own, and any offset but 0 serves for it.
+    located: list[int] = np.where(found, offsets, offsets[places[0]])[places].tolist()
+    return located

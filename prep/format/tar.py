@@ -1,12 +1,17 @@
 """Plain USTAR files whose bytes depend on their members alone: WebDataset shards and workspace parts."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+from numpy.typing import NDArray
+
+from prep.format.batches import by_sample, in_batches
 from prep.format.samples import Layout, Offsets, Sample
 
 BLOCK = 512
+_END = bytes(2 * BLOCK)
 _NAME_FIELD = 100
 # Mode 0444, owned by root, dated 1970. Only the name, the size and the checksum vary, which makes this
 # many times faster than `tarfile.TarInfo.tobuf`; a test holds the two equal.
@@ -14,6 +19,8 @@ _BEFORE_SIZE = b"0000444\0" + b"0000000\0" * 2
 _AFTER_SIZE = b"00000000000\0"
 _AFTER_CHECKSUM = (b"0" + bytes(100) + b"ustar\x0000").ljust(BLOCK - 156, b"\0")
 _CONSTANT_SUM = sum(_BEFORE_SIZE + _AFTER_SIZE + b" " * 8 + _AFTER_CHECKSUM)
+_SIZE_DIGITS, _CHECKSUM_DIGITS = slice(124, 135), slice(148, 154)
+_PADDINGS = np.array([bytes(length) for length in range(BLOCK)], object)
 
 
 class TarWriter:
@@ -33,7 +40,7 @@ class TarWriter:
         return offset
 
     def finish(self) -> None:
-        self._file.write(bytes(2 * BLOCK))
+        self._file.write(_END)
 
 
 def header(name: bytes, size: int) -> bytes:
@@ -46,11 +53,48 @@ def header(name: bytes, size: int) -> bytes:
     )
 
 
-def write_wds(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Offsets]:
-    with path.open("wb", buffering=1 << 20) as file:
-        tar = TarWriter(file)
-        offsets = [
-            {member: tar.add(name, data) for member, name, data in sample.files(layout)} for sample in samples
-        ]
-        tar.finish()
-    return offsets
+def headers(names: Sequence[bytes], sizes: NDArray[np.int64]) -> list[bytes]:
+    """The `header` of many members at once."""
+    longest = max(names, key=len)
+    model = header(longest, int(sizes.max()))  # which refuses what does not fit
+    blocks = np.tile(np.frombuffer(model, np.uint8), (len(names), 1))
+    letters = np.array(names, f"S{len(longest)}").view(np.uint8).reshape(len(names), -1)
+    digits = _octal(sizes, _SIZE_DIGITS)
+    blocks[:, : len(longest)] = letters
+    blocks[:, _SIZE_DIGITS] = digits
+    sums = _CONSTANT_SUM + letters.sum(1, np.int64) + digits.sum(1)
+    blocks[:, _CHECKSUM_DIGITS] = _octal(sums, _CHECKSUM_DIGITS)
+    found: list[bytes] = blocks.view(f"V{BLOCK}").ravel().tolist()
+    return found
+
+
+def write_wds(
+    path: Path, layout: Layout, samples: Iterable[Sample], observe: Callable[[bytes], object] = len
+) -> list[Offsets]:
+    """`observe` is shown every byte in order, so that a checksum needs no second reading."""
+    found = []
+    with path.open("wb") as file:
+        for batch in in_batches(layout, samples):
+            members, names, contents = batch.files(layout)
+            sizes = np.fromiter(map(len, contents), np.int64, len(contents))
+            paddings = -sizes % BLOCK
+            ends = file.tell() + np.cumsum(BLOCK + sizes + paddings)
+            found += by_sample(members, (ends - paddings - sizes).tolist())
+
+            pieces = [b""] * (3 * len(contents))
+            pieces[0::3] = headers(names, sizes)
+            pieces[1::3] = contents
+            pieces[2::3] = _PADDINGS[paddings].tolist()
+            # Joining, hashing and writing one large piece each let other threads run.
+            observe(joined := b"".join(pieces))
+            file.write(joined)
+        observe(_END)
+        file.write(_END)
+    return found
+
+
+def _octal(numbers: NDArray[np.int64], field: slice) -> NDArray[np.int64]:
+    """A row of ASCII digits for each number, as wide as the field."""
+    shifts = 3 * np.arange(field.stop - field.start)[::-1]
+    digits: NDArray[np.int64] = ord("0") + (numbers[:, None] >> shifts & 7)
+    return digits

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64, xxh3_64_intdigest
 
+from prep.format.batches import Batch, Batched, in_batches
 from prep.format.files import file_checksum
 from prep.format.folder import TOP_FOLDERS, write_folder
 from prep.format.index import UNLABELLED, Records, record_type, save_array
@@ -52,31 +53,27 @@ def top_names(layout: Layout, shard_counts: Mapping[str, int]) -> list[str]:
 def write_shard(
     root: Location, layout: Layout, split: str, number: int, samples: Iterable[Sample]
 ) -> WrittenShard:
-    """Write at least one sample as shard `number` of a split. Samples are drawn as they are written."""
+    """Write at least one sample as shard `number` of a split. Samples are drawn a few megabytes at a time."""
     store, name = open_store(root), shard_name(layout, split, number)
-    rows: list[list[Any]] = []
+    described: list[Records] = []
     label_ids: list[int] = []
 
-    def noted() -> Iterator[Sample]:
-        for sample in samples:
-            row: list[Any] = [sample.key, number, sample.width, sample.height, sample.fold]
+    def noted() -> Iterator[Batch]:
+        for batch in in_batches(layout, samples):
+            described.append(_records(layout, batch))
             if layout.multi_label:
-                row += [len(label_ids), UNLABELLED if sample.labels is None else len(sample.labels)]
-                label_ids.extend(sample.labels or ())
-            else:
-                row.append(sample.class_id)
-            for member in layout.members:
-                data = sample.members.get(member)
-                row += (0, 0, 0) if data is None else (1, len(data), xxh3_64_intdigest(data))
-            rows.append(row)
-            yield sample
+                label_ids.extend(label for labels in batch.labels for label in labels or ())
+            yield batch
 
     with store.writing(name) as path:
-        offsets = _write_container(path, store, layout, split, noted())
-        shard = Shard(name, path.stat().st_size, file_checksum(path), len(rows))
-    records = np.array([tuple(row) for row in rows], record_type(layout.members, layout.multi_label))
+        offsets, checksum = _write_container(path, store, layout, split, Batched(noted()))
+        shard = Shard(name, path.stat().st_size, checksum, len(offsets))
+    records = np.concatenate(described)
+    records["shard"] = number
+    if layout.multi_label:
+        counts = records["label_count"].clip(0)
+        records["label_start"] = counts.cumsum() - counts
     for member in layout.members:
-        # So far 1 for a member that is present, and 0 for one that is not.
         records[f"{member}_offset"] *= np.array([found.get(member, 0) for found in offsets], np.uint64)
     return WrittenShard(shard, records, np.array(label_ids, "<i4"))
 
@@ -106,23 +103,45 @@ def publish(
     return manifest
 
 
+def _records(layout: Layout, batch: Batch) -> Records:
+    """What the index says of a batch wherever it is put. An offset is 1 if the sample has that member."""
+    records = np.zeros(len(batch), record_type(layout.members, layout.multi_label))
+    records["key"], records["fold"] = batch.keys, batch.folds
+    records["width"], records["height"] = batch.widths, batch.heights
+    if layout.multi_label:
+        records["label_count"] = [UNLABELLED if labels is None else len(labels) for labels in batch.labels]
+    else:
+        records["label"] = batch.class_ids()
+    for member in layout.members:
+        column = batch.members[member]
+        records[f"{member}_offset"] = [data is not None for data in column]
+        records[f"{member}_length"] = [0 if data is None else len(data) for data in column]
+        records[f"{member}_checksum"] = batch.checksums.get(member) or [
+            0 if data is None else xxh3_64_intdigest(data) for data in column
+        ]
+    return records
+
+
 def _write_container(
     path: Path, store: Store, layout: Layout, split: str, samples: Iterable[Sample]
-) -> list[Offsets]:
+) -> tuple[list[Offsets], str]:
+    """Returns the file's checksum too."""
     # Imported here, so that readers and the other writers never load these containers' libraries.
     match layout.container:
         case "lmdb":
             from prep.format.lmdb import write_lmdb
 
-            return write_lmdb(path, layout, samples)
+            offsets = write_lmdb(path, layout, samples)
         case "tfrecord":
             from prep.format.tfrecord import write_tfrecord
 
-            return write_tfrecord(path, layout, samples)
+            offsets = write_tfrecord(path, layout, samples)
         case "folder":
-            return write_folder(path, store, layout, split, samples)
+            offsets = write_folder(path, store, layout, split, samples)
         case _:
-            return write_wds(path, layout, samples)
+            state = xxh3_64()
+            return write_wds(path, layout, samples, state.update), state.hexdigest()
+    return offsets, file_checksum(path)
 
 
 def _index_name(split: str) -> str:

@@ -5,6 +5,8 @@ part's inputs and settings, and a part never changes, so whatever is derived fro
 """
 
 import os
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 from types import TracebackType
 
@@ -24,19 +26,42 @@ def receipt_path(root: Path, part: str) -> Path:
 
 
 class PartReader:
-    """Reads stored images and masks from the workspace at `root`, checking each. For one thread."""
+    """Reads stored images and masks from the workspace at `root`, checking each.
+
+    The first parts to be read stay open. None is ever evicted, so threads may share a reader without a lock.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._open: dict[str, int] = {}
+        self._paths: dict[str, str] = {}
+        self._cancelled = False
 
     def read(self, part: str, offset: int, length: int, checksum: int) -> bytes:
-        data = os.pread(self._descriptor(part), length, offset)
-        if xxh3_64_intdigest(data) != checksum:
-            raise PrepError(
-                f"{part_path(self._root, part)} is damaged; delete that file and run `prep resize` again."
-            )
+        (data,) = self.read_many([part], [offset], [length], [checksum])
         return data
+
+    def read_many(
+        self, parts: Sequence[str], offsets: Sequence[int], lengths: Sequence[int], checksums: Sequence[int]
+    ) -> list[bytes]:
+        """`read` for each row of these columns.
+
+        All are read before any is checked. Reading lets other threads run and checking does not, and threads
+        that take turns at every image spend their time waking each other.
+        """
+        if self._cancelled:
+            raise CancelledError
+        found = list(map(self._unchecked, parts, offsets, lengths))
+        for part, actual, expected in zip(parts, map(xxh3_64_intdigest, found), checksums, strict=True):
+            if actual != expected:
+                raise PrepError(
+                    f"{part_path(self._root, part)} is damaged; delete that file and run `prep resize` again."
+                )
+        return found
+
+    def cancel(self) -> None:
+        """Make every later read fail, which is how the threads that share this reader are stopped."""
+        self._cancelled = True
 
     def close(self) -> None:
         while self._open:
@@ -50,13 +75,19 @@ class PartReader:
     ) -> None:
         self.close()
 
-    def _descriptor(self, part: str) -> int:
-        if part not in self._open:
-            if len(self._open) >= _MOST_OPEN:
-                os.close(self._open.popitem()[1])
-            path = part_path(self._root, part)
-            try:
-                self._open[part] = os.open(path, os.O_RDONLY)
-            except FileNotFoundError:
-                raise PrepError(f"{path} is missing; run `prep resize` again to rebuild it.") from None
-        return self._open[part]
+    def _unchecked(self, part: str, offset: int, length: int) -> bytes:
+        if (descriptor := self._open.get(part)) is not None:
+            return os.pread(descriptor, length, offset)
+        if part not in self._paths:  # making a path costs more than opening it
+            self._paths[part] = str(part_path(self._root, part))
+        try:
+            descriptor = os.open(self._paths[part], os.O_RDONLY)
+        except FileNotFoundError:
+            raise PrepError(
+                f"{self._paths[part]} is missing; run `prep resize` again to rebuild it."
+            ) from None
+        try:
+            return os.pread(descriptor, length, offset)
+        finally:
+            if len(self._open) >= _MOST_OPEN or self._open.setdefault(part, descriptor) != descriptor:
+                os.close(descriptor)

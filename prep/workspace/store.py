@@ -7,6 +7,8 @@
     parts/               the resized images (`prep.workspace.parts`)
     cache/               what stages keep to save work; safe to delete
     history.json         class ids and published datasets (`prep.workspace.history`)
+    report.html          optional: the page of `prep report`
+    audit.json           optional: the grouping of `prep audit --work`
 
 Replacing the record is the only step that changes a stage's result, so a kill leaves the old result or the
 new one. A record names the results it was computed from, which is how a stale stage is noticed.

@@ -2,6 +2,9 @@ import dataclasses
 import json
 import os
 import shutil
+import threading
+from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prep
-from prep.format import ShardError, SplitReader, read_manifest
+from prep.format import ShardError, SplitReader, read_manifest, remote
 from prep.format.storage import open_store
-from prep.stages.shard import stage
+from prep.stages.shard import copy, stage
 from prep.stages.shard.plan import cut
+from prep.workspace import PartReader, parts
 from tests.helpers import digests, put, put_pictures, tar_samples
 
 NAMES = [f"{'mn'[i // 20]}/{i}.jpg" for i in range(40)]
@@ -54,9 +58,10 @@ def test_the_seed_changes_the_order_alone():
 
 @pytest.mark.parametrize("container", ["wds", "lmdb", "tfrecord", "folder"])
 def test_workers_and_task_slices_change_no_byte(container, monkeypatch):
-    shard("whole", format=container)
+    shard("whole", format=container, workers=1)
+    shard("threads", format=container, workers=2)
     monkeypatch.setattr(stage, "BYTES_WORTH_WORKERS", 0)
-    shard("parallel", format=container, workers=2)
+    shard("parallel", format=container, workers=3)
     shard("sliced", format=container, task="1/2", workers=1)
     with pytest.raises(ShardError, match="unfinished"):
         SplitReader("sliced", "train")
@@ -65,7 +70,7 @@ def test_workers_and_task_slices_change_no_byte(container, monkeypatch):
     shard("sliced", format=container, task="0/2", workers=1)
     assert shard("sliced", format=container, commit_only=True).written == 0
     assert shard("sliced", format=container, task="0/2").written == 0
-    assert digests("whole") == digests("parallel") == digests("sliced")
+    assert digests("whole") == digests("threads") == digests("parallel") == digests("sliced")
 
 
 def test_the_manifest_holds_no_path_of_the_machine(tmp_path):
@@ -235,3 +240,83 @@ def test_shards_written_to_another_disk_are_never_published(monkeypatch):
     with pytest.raises(ShardError, match="is missing"):
         shard()
     assert not os.path.exists("out/manifest.json")
+
+
+def test_only_a_run_that_changed_nothing_says_up_to_date():
+    shard(task="0/1")
+    assert "up to date" not in next(shard(commit_only=True).lines())
+    assert "up to date" in next(shard(commit_only=True).lines())
+
+
+def test_the_size_of_a_folder_export_counts_its_files():
+    size = sum(path.stat().st_size for path in Path(shard(format="folder").out).rglob("train*/*/*"))
+    assert size < shard(format="folder").bytes < 2 * size
+
+
+@pytest.mark.parametrize("container", ["wds", "lmdb", "tfrecord", "folder"])
+def test_verify_fetches_each_remote_byte_once(tmp_path, monkeypatch, container):
+    shard(format=container)
+    fetched = Counter()
+
+    def counting(url, offset, length, real=remote.read_range):
+        fetched[url.removeprefix("file://")] += length
+        return real(url, offset, length)
+
+    monkeypatch.setattr(remote, "read_range", counting)
+    assert prep.verify(f"file://{tmp_path}/out", workers=1).problems == []
+    assert fetched == {str(path): path.stat().st_size for path in tmp_path.glob("out/**/*") if path.is_file()}
+
+
+def test_verify_names_a_damaged_index_once():
+    shard()
+    np.load("out/__index__/train.npy", mmap_mode="r+")["label"][0] = 7
+    (problem,) = prep.verify("out").problems
+    assert "train.npy does not match" in problem
+
+
+@pytest.mark.parametrize("container", ["wds", "lmdb"])
+def test_batch_size_and_the_limit_on_open_parts_change_no_byte(tmp_path, monkeypatch, container):
+    put_pictures(tmp_path / "src", ["m/later.jpg"], 99)  # in a second part
+    prep.resize("src", "work", workers=1)
+    shard("usual", format=container)
+    monkeypatch.setattr(copy, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(parts, "_MOST_OPEN", 1)
+    before = len(os.listdir("/dev/fd"))
+    shard("small", format=container, workers=2)
+    assert len(os.listdir("/dev/fd")) <= before
+    assert digests("usual") == digests("small")
+
+
+def test_a_damaged_part_stops_every_thread_and_publishes_nothing(tmp_path):
+    part = next(tmp_path.glob("work/parts/*.tar"))
+    content = bytearray(part.read_bytes())
+    content[600] ^= 1
+    part.write_bytes(content)
+    before = set(threading.enumerate())
+    with pytest.raises(prep.PrepError, match=f"{part.name} is damaged"):
+        shard(workers=2)
+    assert set(threading.enumerate()) <= before
+    assert not [*tmp_path.glob("out/manifest.json"), *tmp_path.glob("out/.*.tmp")]
+
+
+def test_an_interruption_does_not_wait_for_whole_shards(tmp_path, monkeypatch):
+    cancelled = threading.Event()
+
+    class Reader(PartReader):
+        def cancel(self):
+            super().cancel()
+            cancelled.set()
+
+    def slow_after_the_first(job, real=stage.copy_shard):
+        assert job.number == 0 or cancelled.wait(30)
+        return real(job)
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(stage, "PartReader", Reader)
+    monkeypatch.setattr(stage, "copy_shard", slow_after_the_first)
+    monkeypatch.setattr(stage, "progress", lambda *_: nullcontext(interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        shard(workers=2)
+    assert sorted(os.listdir("out")) == [".unfinished", "train-000000.tar"]

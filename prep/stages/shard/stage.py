@@ -1,18 +1,20 @@
 """Shard: copy the kept images from the workspace's parts into a dataset. Nothing is decoded."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
-from prep.executors import BYTES_WORTH_WORKERS, map_parts
+from prep.executors import BYTES_WORTH_WORKERS, map_parts, usable_cpus
 from prep.format import Manifest, WrittenShard, publish
 from prep.format.checks import check_sizes
 from prep.format.folder import class_folders
-from prep.format.storage import LocalStore, lies_in, open_store
+from prep.format.reader import load_array
+from prep.format.storage import LocalStore, Store, lies_in, open_store
 from prep.locks import file_lock
 from prep.options.base import AnyPath, takes
 from prep.options.shard import ShardOptions
@@ -21,11 +23,14 @@ from prep.progress import progress
 from prep.sources.listing import check_apart
 from prep.stages.shard.copy import ShardJob, copy_shard
 from prep.stages.shard.destination import Destination
-from prep.stages.shard.plan import Plan, make_plan
+from prep.stages.shard.plan import Plan, PlannedShard, make_plan
 from prep.stages.tasks import TaskSummary, check_none_missing
 from prep.wording import byte_size, counted
-from prep.workspace import Workspace
+from prep.workspace import PartReader, Workspace
 from prep.workspace.history import has_published, remember_dataset, sources
+
+# Copying is mostly the system's work, so threads can keep this many cores busy before they queue for Python.
+_CORES_FOR_THREADS = 2
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +45,15 @@ class ShardSummary:
     written: int
     """The shards that this run wrote."""
     bytes: int
+    published: bool = False
+    """Whether this run wrote the manifest, which it may do without writing a shard."""
 
     def lines(self) -> Iterator[str]:
+        container = "folders" if self.format == "folder" else counted(self.shards, f"{self.format} shard")
         yield (
-            f"shard: {counted(sum(self.samples.values()), 'sample')} in "
-            f"{counted(self.shards, f'{self.format} shard')} ({byte_size(self.bytes)}) in {self.out}"
-            + ("" if self.written else ", which was up to date")
+            f"shard: {counted(sum(self.samples.values()), 'sample')} in {container} "
+            f"({byte_size(self.bytes)}) in {self.out}"
+            + ("" if self.written or self.published else ", which was up to date")
         )
         yield "  " + ", ".join(f"{name} {count:,}" for name, count in self.samples.items())
 
@@ -82,6 +90,7 @@ def shard(options: ShardOptions) -> ShardSummary | TaskSummary:
         done |= {written.shard.name: written for written in _copy(workspace, out, plan, missing, options)}
         if options.task is not None:
             return TaskSummary("shard", options.task, len(mine), len(missing))
+        published = manifest is None
         if manifest is None:
             by_split: dict[str, list[WrittenShard]] = {}
             for number, planned in enumerate(plan.shards):
@@ -90,7 +99,7 @@ def shard(options: ShardOptions) -> ShardSummary | TaskSummary:
             check_sizes(out.store, [written.shard for written in done.values()])
             manifest = publish(out.store, plan.id, plan.layout, by_split, plan.settings)
         out.release()
-    return _summary(str(options.out), manifest, len(missing))
+    return _summary(str(options.out), out.store, manifest, len(missing), published)
 
 
 def usable_destination(work: AnyPath, out: AnyPath) -> Destination:
@@ -133,25 +142,62 @@ def _copy(
     workspace: Workspace, out: Destination, plan: Plan, numbers: Sequence[int], options: ShardOptions
 ) -> Iterator[WrittenShard]:
     shards = [plan.shards[number] for number in numbers]
-    size = sum(shard.rows["length"].to_numpy().sum() for shard in shards)
-    quick = size < BYTES_WORTH_WORKERS and isinstance(out.store, LocalStore) and options.executor == "local"
-    jobs = (
-        ShardJob(workspace.root, out.store, plan.layout, shard.split, shard.number, shard.rows.to_pydict())
-        for shard in shards
+    size = sum(pc.sum(shard.rows["length"]).as_py() for shard in shards)
+    workers = options.workers or usable_cpus()
+    # The exports do much of their work in Python, which only processes can share.
+    threads_suffice = size < BYTES_WORTH_WORKERS or (
+        workers <= _CORES_FOR_THREADS and options.format in ("wds", "lmdb")
     )
-    with (
-        progress("shard", sum(len(shard.rows) for shard in shards)) as advance,
-        closing(map_parts(copy_shard, jobs, 1 if quick else options.workers, options.executor)) as results,
-    ):
-        for _, written in results:
-            out.record(plan.id, written)
+    if threads_suffice and isinstance(out.store, LocalStore) and options.executor == "local":
+        # One more thread than cores, since one is usually waiting for the disk.
+        threads = 1 if workers == 1 else _CORES_FOR_THREADS + 1
+        results = _copy_in_threads(workspace, out, plan, shards, threads)
+    else:
+        results = _copy_in_workers(workspace, out, plan, shards, options)
+    with progress("shard", sum(len(shard.rows) for shard in shards)) as advance, closing(results):
+        for written in results:
             advance(written.shard.samples)
             yield written
 
 
-def _summary(out: str, manifest: Manifest, written: int) -> ShardSummary:
+def _copy_in_threads(
+    workspace: Workspace, out: Destination, plan: Plan, shards: Sequence[PlannedShard], threads: int
+) -> Generator[WrittenShard, None, None]:
+    def copy(shard: PlannedShard) -> WrittenShard:
+        written = copy_shard(_job(workspace, out, plan, shard, parts))
+        out.record(plan.id, written)
+        return written
+
+    with PartReader(workspace.root) as parts, ThreadPoolExecutor(threads) as pool:
+        try:
+            yield from pool.map(copy, shards)
+        finally:
+            parts.cancel()  # so that an error or Ctrl-C need not wait for whole shards
+            pool.shutdown(cancel_futures=True)
+
+
+def _copy_in_workers(
+    workspace: Workspace, out: Destination, plan: Plan, shards: Sequence[PlannedShard], options: ShardOptions
+) -> Generator[WrittenShard, None, None]:
+    jobs = (_job(workspace, out, plan, shard) for shard in shards)
+    with closing(map_parts(copy_shard, jobs, options.workers, options.executor)) as results:
+        for _, written in results:
+            out.record(plan.id, written)
+            yield written
+
+
+def _job(
+    workspace: Workspace, out: Destination, plan: Plan, shard: PlannedShard, parts: PartReader | None = None
+) -> ShardJob:
+    columns = shard.rows.to_pydict()
+    return ShardJob(workspace.root, out.store, plan.layout, shard.split, shard.number, columns, parts)
+
+
+def _summary(out: str, store: Store, manifest: Manifest, written: int, published: bool) -> ShardSummary:
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     samples = {name: split.samples for name, split in manifest.splits.items()}
-    return ShardSummary(
-        out, manifest.container, samples, len(shards), written, sum(shard.size for shard in shards)
-    )
+    size = sum(shard.size for shard in shards)
+    if manifest.container == "folder":  # whose shards only list the files
+        indexes = (load_array(store, split.index) for split in manifest.splits.values())
+        size += sum(int(index[f"{member}_length"].sum()) for index in indexes for member in manifest.members)
+    return ShardSummary(out, manifest.container, samples, len(shards), written, size, published)
