@@ -2,12 +2,24 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-cluster
+.PHONY: bench bench-folder demo test test-cluster
 
-# Exported rather than pasted into the command, so that any folder name stays text.
+# Folder names are exported unexpanded rather than pasted into commands, so that any name stays text.
+unexport SRC PHOTOS LARGE
+
 demo: export DEMO_SOURCE := $(value SRC)
 demo: $(VENV)/installed-torch
 	$(BIN)/python demo/demo.py $${DEMO_SOURCE:+-- "$$DEMO_SOURCE"}
+
+# ARGS=--help lists the options.
+bench: export BENCH_PHOTOS := $(value PHOTOS)
+bench: export BENCH_LARGE := $(value LARGE)
+bench: bench-folder $(VENV)/installed-torch
+	@$(BIN)/python -m benchmarks.speed $(ARGS) $${BENCH_LARGE:+"--large=$$BENCH_LARGE"} $${BENCH_PHOTOS:+-- "$$BENCH_PHOTOS"}
+
+# Before the long install.
+bench-folder:
+	@$(if $(value PHOTOS)$(value LARGE)$(ARGS),:,$(error Name a folder of photos: make bench PHOTOS=folder [LARGE=folder] [ARGS=--help]))
 
 test: $(VENV)/installed-dev
 	$(BIN)/ruff check .

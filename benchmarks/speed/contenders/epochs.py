@@ -1,0 +1,75 @@
+"""Time any loader the same way, and check what it delivers.
+
+The clock for the first batch starts once torch is imported, so it covers the loader's own imports, building
+it, and any compiling or preloading. The rate is over whole epochs, leaving out the first batches of each.
+Nothing is done with a batch, so this is the most that the loader can give.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import wraps
+from itertools import islice
+from pathlib import Path
+
+from benchmarks.speed.contenders import BATCH, CROP, Figures, Job
+
+
+def loader(dtype: str) -> Callable[[Callable[[Job], Iterable]], Callable[[Job], Figures]]:
+    """Make a contender of a function that builds a loader of (images, labels) batches."""
+
+    def decorate(build: Callable[[Job], Iterable]) -> Callable[[Job], Figures]:
+        @wraps(build)
+        def measure(job: Job) -> Figures:
+            import torch  # noqa: F401
+
+            idle, start = _memory(), time.perf_counter()
+            batches = build(job)
+            figures = time_epochs(batches, job, dtype, lambda: time.perf_counter() - start)
+            running = iter(batches)  # memory is read in an epoch of its own, since reading it takes time
+            for _ in islice(running, _warm_up(job)):
+                pass
+            added = {name: (held - idle[name]) / job.workers for name, held in _memory().items()}
+            return {"count": job.count, **figures, **added}
+
+        return measure
+
+    return decorate
+
+
+def time_epochs(batches: Iterable, job: Job, dtype: str, clock: Callable[[], float]) -> Figures:
+    """When the first batch came, when the first epoch ended, and the images a second in the steady state."""
+    warm_up, arrivals, timed, seconds = _warm_up(job), [], 0, 0.0
+    while not timed or seconds < job.seconds:
+        steps = 0
+        for images, labels in batches:
+            arrivals.append(clock())
+            steps += 1
+            found = tuple(images.shape), str(images.dtype), len(labels)
+            if found != ((BATCH, 3, CROP, CROP), f"torch.{dtype}", BATCH):
+                raise ValueError(f"the shape, type and label count of a batch were {found}")
+        if steps * BATCH != job.count:
+            raise ValueError(f"an epoch had {steps * BATCH} images of {job.count}")
+        timed += (steps - warm_up) * BATCH
+        seconds += arrivals[-1] - arrivals[warm_up - steps - 1]
+    return {"first": arrivals[0], "epoch": arrivals[steps - 1], "rate": timed / seconds}
+
+
+def _warm_up(job: Job) -> int:
+    """Up to four batches from each worker. Workers deliver in bursts, so a part of a turn would skew."""
+    return job.workers * min(4, job.count // (BATCH * job.workers) // 2)
+
+
+def _memory() -> Figures:
+    """Megabytes in this process group. A page that processes share counts once, so threads gain nothing."""
+    kilobytes = dict.fromkeys(("Pss", "Pss_Anon", "Pss_Shmem"), 0)
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it has ended
+            if os.getpgid(int(process.name)) == os.getpgrp():
+                for line in (process / "smaps_rollup").read_text().splitlines():
+                    name, _, value = line.partition(":")
+                    if name in kilobytes:
+                        kilobytes[name] += int(value.split()[0])
+    total, anonymous, shared = (value * 1024 / 1e6 for value in kilobytes.values())
+    return {"memory": anonymous + shared, "mapped": total}

@@ -1,0 +1,175 @@
+"""The rows of the benchmark: who does the work, and what we hold ourselves to."""
+
+from dataclasses import replace
+
+from benchmarks.speed import inputs, install
+from benchmarks.speed.model import Contender, Copy, Prep, Row, Target
+
+_COMMAND = ("wall", "rate", "cpu")
+_LOADER = ("rate", "first", "memory", "mapped")
+_LOADER_NOTE = (
+    "The first batch is timed from `import torch`. Memory is the proportional set size of all processes, "
+    "less that of one that has imported torch, over the workers."
+)
+
+
+def _resize_large() -> Row:
+    files = inputs.LARGE_FILES
+    ours = Contender("prep resize", Prep("resize"), files, scored=True)
+    floor = Contender("1/8 decode alone", "floors.eighth", files)
+    vips = Contender("pyvips", "pyvips.resize", files, install.PYVIPS, scored=True)
+    i2d = Contender("img2dataset", "img2dataset.resize", files, install.IMG2DATASET, scored=True)
+    return Row(
+        "resize-large",
+        "Resize JPEGs of 8 MP and more",
+        "Whole commands, to a shorter side of 256 at quality 90. PSNR is against a full decode and Lanczos, "
+        "before lossy encoding, with orientation and colour profile removed from the photos.",
+        (*_COMMAND, "psnr"),
+        (ours, floor, vips, i2d),
+        (
+            Target(ours, floor, "cpu", must=1.6, aim=1.2),
+            Target(ours, vips, must=1),
+            Target(ours, i2d, must=1),
+            Target(ours, None, "psnr", must=44),
+        ),
+    )
+
+
+def _resize_ordinary() -> Row:
+    ours = Contender("prep resize", Prep("resize"), inputs.ORDINARY_FILES)
+    pillow = Contender("Pillow loop", "pillow.resize", inputs.ORDINARY_FILES)
+    return Row(
+        "resize-ordinary",
+        "Resize ordinary JPEGs",
+        "Whole commands, with the same number of processes. Only `prep` syncs what it writes.",
+        _COMMAND,
+        (ours, pillow),
+        (Target(ours, pillow, must=1.6, aim=2.5), Target(ours, pillow, "cpu")),
+    )
+
+
+def _shard() -> Row:
+    tar = Contender("prep shard, tar", Prep("shard"), inputs.MANY_PARTS)
+    lmdb = Contender("prep shard, LMDB", Prep("shard", ("--format", "lmdb")), inputs.MANY_PARTS)
+    writer = Contender("ShardWriter", "webdataset.shard", inputs.MANY_FILES, install.WEBDATASET)
+    pool = Contender("ShardWriter in each worker", "webdataset.shard_in_pool", inputs.MANY_FILES, writer.peer)
+    copy = Contender("cp", Copy(sync=False), inputs.MANY_TARS)
+    synced = Contender("cp and sync", Copy(sync=True), inputs.MANY_TARS)
+    return Row(
+        "shard",
+        "Shard",
+        "Whole commands. `prep` shuffles, checksums and syncs to the disk. ShardWriter writes the same "
+        "members from the resized files, and `cp` copies our tars; both end with their output still in the "
+        "page cache.",
+        _COMMAND,
+        (tar, lmdb, writer, pool, copy, synced),
+        tuple(
+            target
+            for ours in (tar, lmdb)
+            for target in (
+                Target(ours, writer, must=3),
+                Target(ours, pool),
+                Target(ours, copy, "wall", aim=2),
+                Target(ours, synced, "wall", aim=2),
+            )
+        ),
+    )
+
+
+def _run() -> Row:
+    ours = Contender("prep run", Prep("run", ("--drop", "none")), inputs.LARGE_FILES)
+    script = Contender("usual script", "script.run", inputs.LARGE_FILES, install.WEBDATASET)
+    return Row(
+        "run",
+        "From large photos to split shards",
+        "The usual script is a Pillow pool, imagehash, StratifiedGroupKFold and ShardWriter. Both sides tie "
+        "copies to one split and drop none, so both write every image.",
+        _COMMAND,
+        (ours, script),
+        (Target(ours, script, must=4, aim=8),),
+    )
+
+
+_OURS = Contender("ShardLoader", "shardprep.load", inputs.SHARDS)
+_WEBDATASET = Contender("webdataset", "webdataset.load", inputs.WEBDATASET, install.WEBDATASET)
+_LITDATA = Contender("litdata", "litdata.load", inputs.LITDATA, install.LITDATA)
+_DALI = Contender("DALI on CPU", "dali.load", inputs.RESIZED, install.DALI)
+_FFCV = Contender("FFCV, JPEG", "ffcv.load", inputs.FFCV_JPEG, install.FFCV)
+
+
+def _load_uint8() -> Row:
+    floor = Contender("full decode alone", "floors.decode", inputs.RESIZED)
+    tensors = replace(
+        _WEBDATASET, name="webdataset, torchvision's decoder", program="webdataset.load_tensors"
+    )
+    return Row(
+        "load-uint8",
+        "Load uint8 training batches",
+        "Random resized crop to 224 and flip, in batches of 64, from the same resized images. All "
+        f"antialias as torchvision does but FFCV, which uses OpenCV's area filter. {_LOADER_NOTE}",
+        _LOADER,
+        (_OURS, _WEBDATASET, tensors, _LITDATA, _DALI, _FFCV, floor),
+        (
+            Target(_OURS, _WEBDATASET, must=3.5),
+            Target(_OURS, tensors),
+            Target(_OURS, _LITDATA, must=1),
+            Target(_OURS, _DALI, must=1),
+            Target(_OURS, _FFCV, must=1, aim=2),
+            Target(_OURS, floor, aim=1),
+        ),
+    )
+
+
+def _load_compose() -> Row:
+    ours = Contender("ShardLoader", "shardprep.load_composed", inputs.SHARDS)
+    resized = Contender("ImageFolder, resized", "imagefolder.load", inputs.RESIZED)
+    originals = Contender("ImageFolder, originals", "imagefolder.load", inputs.ORIGINALS)
+    return Row(
+        "load-compose",
+        "Load float32 batches with an unchanged torchvision Compose",
+        "The ratio between the two ImageFolders is the gain from resizing beforehand; ours to the resized "
+        "one is the gain from the shards and the loader.",
+        _LOADER,
+        (ours, resized, originals),
+        (Target(ours, resized, must=3, aim=5), Target(resized, originals), Target(ours, originals)),
+    )
+
+
+def _load_preload() -> Row:
+    ours = Contender("ShardLoader, preload", "shardprep.load_preloaded", inputs.SHARDS)
+    raw = Contender("FFCV, raw", "ffcv.load", inputs.FFCV_RAW, install.FFCV)
+    return Row(
+        "load-preload",
+        "Load uint8 batches from decoded pixels",
+        "We decode into memory before the first batch. FFCV maps a file of pixels that was written earlier.",
+        _LOADER,
+        (ours, raw),
+        (Target(ours, raw, must=2, aim=4),),
+    )
+
+
+def _load_cold() -> Row:
+    folder = Contender("ImageFolder, resized", "imagefolder.load_bytes", inputs.RESIZED)
+    peers = (_WEBDATASET, _LITDATA, _DALI, _FFCV, folder)
+    return Row(
+        "load-cold",
+        "Load one epoch of uint8 batches from a cold cache",
+        "The data was dropped from the page cache; folder entries and any cache below the kernel were not. "
+        "If little was read from the disk, this file system cannot be made cold.",
+        ("epoch", "rate", "first", "disk"),
+        (_OURS, *peers),
+        tuple(Target(_OURS, peer) for peer in peers),
+        cold=True,
+    )
+
+
+ROWS = (
+    _resize_large(),
+    _resize_ordinary(),
+    _shard(),
+    _run(),
+    _load_uint8(),
+    _load_compose(),
+    _load_preload(),
+    _load_cold(),
+)
