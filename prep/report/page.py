@@ -41,7 +41,6 @@ def _environment() -> Environment:
         autoescape=True,
         finalize=_as_text,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(n="{:,}".format, counted=counted, share=_share, cut=_cut, url=_url)

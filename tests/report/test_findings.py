@@ -155,6 +155,24 @@ def test_a_match_in_another_dataset_is_named(tmp_path):
     assert pairs(page(work)["#leaks"]) == [("b/p3_0.jpg", "theirs.png")]
 
 
+def test_a_class_that_lost_its_images_is_listed_but_an_excluded_one_is_not(tmp_path):
+    source = put_all(tmp_path / "src", PLAIN | {"lost/empty.jpg": b"", "unwanted/1.jpg": 60})
+    shown = page(stages(source, tmp_path / "work", split={}, exclude="unwanted/*"))["#classes"].table
+    assert {name: cells[0] for name, cells in list(shown.items())[1:-1]} == {
+        "a": "10",
+        "b": "10",
+        "lost": "0",
+    }
+
+
+def test_a_drop_is_shown_with_its_keeper_however_large_the_cluster(tmp_path):
+    crops = {f"a/{i:02}.png": picture(0).crop((i, 0, 100 + i, 96)) for i in range(0, 28, 2)}
+    source = put_all(tmp_path / "src", crops | {"a/z.png": 0, "a/z_twin.png": 0})
+    cluster = page(stages(source, tmp_path / "work", dedupe={"drop": "exact"}))["#clusters"]["article"]
+    assert "16 images, 1 dropped, 8 not shown" in cluster.text
+    assert (cluster[".keeper"].paths, cluster[".out"].paths) == (["a/z.png"], ["a/z_twin.png"])
+
+
 def test_several_labels_and_folds_are_counted(tmp_path):
     source = put_all(tmp_path / "src", {f"{i}.jpg": i for i in range(12)})
     cells = "".join(f"{i}.jpg,{('x|y', 'x')[i % 2]}\n" for i in range(12))

@@ -38,19 +38,23 @@ def matches(state: State) -> Matches:
 
 
 def _cluster(state: State, links: Ints) -> Cluster:
-    """`links` are the cluster's pairs, the weakest first. Their images are shown in that order."""
+    """`links` are the cluster's pairs, the weakest first.
+
+    That pair is shown first, then a drop or two, since those lose data, and then the next weakest.
+    """
     pairs, weakest = state.pairs, links[0]
     members = np.flatnonzero(state.clusters == state.clusters[pairs.a[weakest]])
     ends = np.column_stack([pairs.a[links[:MOST_MEMBERS]], pairs.b[links[:MOST_MEMBERS]]]).ravel().tolist()
+    dropped = members[state.keepers[members] >= 0]
     shown: list[int] = []
-    for row in [*ends, *members[:MOST_MEMBERS].tolist()]:
+    for row in [*ends[:2], *dropped[:2].tolist(), *ends, *members[:MOST_MEMBERS].tolist()]:
         # A dropped image comes with the one that it was dropped for, or not at all.
         new = [one for one in (int(state.keepers[row]), row) if one >= 0 and one not in shown]
         if row >= 0 and len(shown) + len(new) <= MOST_MEMBERS:
             shown += new
     return Cluster(
         members=Excerpt(state.tiles(shown), len(members)),
-        dropped=int((state.keepers[members] >= 0).sum()),
+        dropped=len(dropped),
         kind=MATCH_KINDS[pairs.kind[weakest]],
         score=float(pairs.score[weakest]),
         weakest=tuple(state.rows["path"][row].as_py() for row in ends[:2] if row >= 0),

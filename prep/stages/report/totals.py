@@ -46,8 +46,10 @@ def balance(state: State) -> Balance:
     totals = counts[:-1].sum(axis=1)
     # A split with no labels at all is for prediction, and lacks nothing.
     lacking = (counts[:-1] == 0) & counts[:-1].any(axis=0)
-    # A class whose every image was left out is lacking everywhere, and stays in the list to say so.
-    order = np.argsort(pc.rank(pa.array(names, pa.string())).to_numpy())
+    # A class that has an id but has lost every image stays in the list, to say so. An excluded one does not.
+    spelt = pa.array(names, pa.string())
+    order = pc.sort_indices(spelt).to_numpy()
+    order = order[((totals > 0) | as_mask(pc.is_in(spelt, pa.array(facts["classes"], pa.string()))))[order]]
     if len(order) > MOST_CLASSES:
         expected = np.outer(totals, counts[:-1].sum(axis=0) / max(totals.sum(), 1))
         unevenness = ((counts[:-1] - expected) ** 2 / np.maximum(expected, 1e-9)).sum(axis=1)
@@ -57,17 +59,17 @@ def balance(state: State) -> Balance:
         per_fold = (int(by_fold[number].min()), int(by_fold[number].max())) if fold_count else None
         return ClassRow(name, counts[number].tolist(), gaps, per_fold)
 
-    least, median, most = np.sort(totals)[[0, len(totals) // 2, -1]].tolist() if names else (0, 0, 0)
+    least, median, most = np.sort(totals[order])[[0, len(order) // 2, -1]] if len(order) else (0, 0, 0)
     return Balance(
         splits={
             SPLITS[split] if split >= 0 else KEPT: count
             for split, count in zip(present.tolist(), np.bincount(parts).tolist(), strict=True)
         },
         folds=np.bincount(folds[folds >= 0], minlength=fold_count).tolist(),
-        classes=Excerpt([row(names[i], i, lacking[i].tolist()) for i in order[:MOST_CLASSES]], len(names)),
+        classes=Excerpt([row(names[i], i, lacking[i].tolist()) for i in order[:MOST_CLASSES]], len(order)),
         unlabelled=row(None, -1, [False] * len(present)) if counts[-1].any() else None,
-        lacking=int(lacking.any(axis=1).sum()),
-        spread=(least, median, most),
+        lacking=int(lacking[order].any(axis=1).sum()),
+        spread=(int(least), int(median), int(most)),
         multi_label=facts["multi_label"],
         of_boxes=of_boxes,
     )
