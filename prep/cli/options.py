@@ -17,9 +17,10 @@ def parameters(fields: Sequence[Declared]) -> list[click.Parameter]:
 
 
 def help_texts(options: type[Options]) -> dict[str, Any]:
-    """A command's `help` and `epilog`. The examples go last, and are not rewrapped."""
+    """A command's help texts. The examples go last, and are not rewrapped."""
     text, _, examples = inspect.cleandoc(options.__doc__ or "").partition("Examples:")
-    return {"help": text, "epilog": f"\b\nExamples:{examples}"}
+    whole_sentence = " ".join(text.partition("\n\n")[0].split())  # which Click would cut short
+    return {"help": text, "short_help": whole_sentence, "epilog": f"\b\nExamples:{examples}"}
 
 
 def given(context: click.Context, values: dict[str, Any]) -> dict[str, Any]:
