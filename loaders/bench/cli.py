@@ -1,0 +1,154 @@
+"""The command line. torch is imported only once the options are sound, so that `--help` is quick."""
+
+import io
+import json
+import logging
+import math
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import click
+
+from loaders.bench import page
+from loaders.bench.findings import Findings
+from prep.format import ShardError
+
+_EXAMPLES = """\b
+Examples:
+  python -m loaders bench data/
+  python -m loaders bench data/ --batch-size 128 --step-ms 90 --device cuda
+  python -m loaders bench s3://bucket/data --transform train:augment
+"""
+_COSTS_SHARE = 0.15  # of the time
+_COUNT = click.IntRange(min=1)
+
+
+def _positive(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise click.BadParameter(f"{value:g} is not a number above 0.")
+    return value
+
+
+def _reference(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    module, _colon, name = (value or "").partition(":")
+    if value is not None and not all(word.isidentifier() for word in (*module.split("."), name)):
+        raise click.BadParameter(f"{value!r} is not MODULE:NAME, as in train:augment for train.py's augment.")
+    return value
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+def commands() -> None:
+    """Tools for shardprep's loader."""
+
+
+@commands.command(epilog=_EXAMPLES, context_settings={"show_default": True})
+@click.argument("out")
+@click.option(
+    "--step-ms", type=float, callback=_positive, metavar="MS", help="The model's time for one batch."
+)
+@click.option("--batch-size", type=_COUNT, default=256, metavar="N", help="Images a step on each GPU.")
+@click.option("--split", metavar="NAME", help="By default train, or else the first there is.")
+@click.option(
+    "--size",
+    type=_COUNT,
+    metavar="PIXELS",
+    help="Of the built-in transform: 224, or the stored size if less.",
+)
+@click.option(
+    "--transform", callback=_reference, metavar="MODULE:NAME", help="Your own, in place of the built-in one."
+)
+@click.option("--device", metavar="DEVICE", help="Deliver batches there, such as cuda.")
+@click.option(
+    "--max-workers",
+    type=_COUNT,
+    metavar="N",
+    help="By default the CPUs allowed. Give one GPU's share of them.",
+)
+@click.option(
+    "--seconds", type=float, default=20, callback=_positive, metavar="S", help="About how long to measure."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def bench(as_json: bool, **options: Any) -> None:
+    """Measure the loader on the dataset OUT, a folder or URL, and recommend settings."""
+    if options["size"] and options["transform"]:
+        raise click.UsageError("--size is for the built-in transform; leave it out with --transform.")
+    try:
+        with redirect_stdout(sys.stderr):  # the user's transform may print
+            findings = _measure(**options)
+    except click.ClickException:
+        raise
+    except Exception as error:  # the user's transform may raise anything
+        raise click.ClickException(_sentence(error, options["out"], options["transform"])) from None
+    if as_json:
+        click.echo(json.dumps(page.as_json(findings)))
+    else:
+        blocks = page.BLOCKS.encode(sys.stdout.encoding or "ascii", "replace").count(b"?") == 0
+        print("\n".join(page.lines(findings, shutil.get_terminal_size().columns, blocks=blocks)), flush=True)
+
+
+def _measure(
+    out: str,
+    step_ms: float | None,
+    batch_size: int,
+    split: str | None,
+    size: int | None,
+    transform: str | None,
+    device: str | None,
+    max_workers: int | None,
+    seconds: float,
+) -> Findings:
+    from loaders.bench.costs import local_read_seconds, measure_costs
+    from loaders.bench.subject import open_subject
+    from loaders.bench.sweep import sweep
+
+    # These warn about training, and would do so for each of the many loaders to come.
+    for name in ("loaders.planning", "loaders.starvation"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    subject = open_subject(out, split, batch_size, size, transform, device)
+    click.echo(f"Measuring for about {seconds:g} s.", err=True)
+    costs = measure_costs(subject, _COSTS_SHARE * seconds)
+    trials = tuple(sweep(subject, costs, max_workers or subject.setup.cpus, (1 - _COSTS_SHARE) * seconds))
+    if not subject.setup.remote:  # a small dataset is in the page cache by now, as it was for the sweep
+        costs = replace(costs, read=local_read_seconds(subject))
+    return Findings(subject.setup, costs, trials, step_ms)
+
+
+def _sentence(error: Exception, out: str, transform: str | None) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name == "torch":
+        return "The bench needs PyTorch: pip install 'shardprep[torch]'."
+    kind, cause = type(error).__name__, str(error).strip()
+    if "Traceback (most recent call last)" in cause:  # torch puts a worker's in the message
+        cause = cause.rpartition(f"{kind}: ")[2]
+    if isinstance(error, ShardError | MemoryError) and cause:
+        return cause
+    remedy = (
+        f"check that {transform} takes a PIL image and returns a tensor of one size"
+        if transform
+        else "mend that, or try a lower --batch-size or --max-workers"
+    )
+    return f"Loading {out} failed ({kind}: {cause.rstrip('.')}); {remedy}."
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # which a Python string reads back as it was
+    try:
+        commands.main(arguments, "python -m loaders", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("Stopped before the measurements were done.", 130)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    spelled = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)
+    click.echo(f"Error: {spelled}", err=True)
+    sys.exit(status)

@@ -1,0 +1,101 @@
+"""The dataset and the transform that the bench measures."""
+
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+import click
+import loky
+import numpy as np
+import torch
+
+from loaders.bench.findings import Setup
+from loaders.dataset import ShardDataset
+from loaders.preload import available_memory
+from loaders.ranks import usable_cpus
+from loaders.remote import Reader
+from loaders.transforms import EvalTransform, TrainTransform
+from prep.format import ShardError, read_manifest
+
+_USUAL_SIDE = 224
+
+
+@dataclass(frozen=True)
+class Subject:
+    setup: Setup
+    dataset: ShardDataset
+
+    @property
+    def reader(self) -> Reader:
+        return self.dataset._stored.reader
+
+
+def open_subject(
+    path: str, split: str | None, batch_size: int, size: int | None, transform: str | None, device: str | None
+) -> Subject:
+    if device is not None:
+        _check_device(device)
+    dataset = ShardDataset(path, _chosen_split(path, split))
+    reader = dataset._stored.reader
+    if not len(dataset):
+        raise ShardError(f"The {dataset.split} split of {path} has no images; choose another with --split.")
+    widths, heights = reader.index["width"], reader.index["height"]
+    side = int(np.median(np.minimum(widths, heights)))
+    if transform is None:
+        size = size or min(_USUAL_SIDE, side)
+        built_in = TrainTransform if dataset.split == "train" else EvalTransform
+        dataset.transform, module, expression = built_in(size), "loaders", f"{built_in.__name__}({size})"
+    else:
+        dataset.transform, module, expression = _imported(transform)
+    setup = Setup(
+        path=path,
+        split=dataset.split,
+        images=len(dataset),
+        container=reader.manifest.container,
+        encoding=reader.manifest.members["image"],
+        remote=reader.is_remote,
+        stored_side=side,
+        stored_bytes=sum(shard.size for shard in reader.split.shards),
+        decoded_bytes=3 * int(np.multiply(widths, heights, dtype=np.int64).sum()),
+        batch_size=batch_size,
+        transform=expression,
+        transform_module=module,
+        device=device,
+        cpus=min(usable_cpus(), loky.cpu_count()),  # loky knows the cgroup's quota
+        free_memory=available_memory(),
+    )
+    return Subject(setup, dataset)
+
+
+def _chosen_split(path: str, split: str | None) -> str:
+    splits = list(read_manifest(path).splits)
+    if split is None:
+        return "train" if "train" in splits or not splits else splits[0]
+    if split not in splits:
+        raise click.UsageError(f"{path} has no split {split!r}; give --split one of {', '.join(splits)}.")
+    return split
+
+
+def _check_device(device: str) -> None:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError):  # by the kind of device and the build of torch
+        raise click.UsageError(
+            f"torch cannot use the device {device!r} on this machine; leave out --device, or name another."
+        ) from None
+
+
+def _imported(reference: str) -> tuple[Any, str, str]:
+    """The transform that `module:name` stands for, its module and the expression that gives it."""
+    module, _, name = reference.partition(":")
+    try:
+        found = getattr(importlib.import_module(module), name)
+        transform, expression = (found(), f"{name}()") if isinstance(found, type) else (found, name)
+    except (Exception, SystemExit) as error:  # a training script may well parse arguments on import
+        raise click.UsageError(
+            f"Cannot load the transform {reference} ({type(error).__name__}: {error}); name one that is "
+            "defined at the top level of a module in this folder or on PYTHONPATH."
+        ) from None
+    if not callable(transform):
+        raise click.UsageError(f"{reference} is not callable; name a transform that takes a PIL image.")
+    return transform, module, expression
