@@ -24,12 +24,11 @@ Examples:
   python -m loaders bench s3://bucket/data --transform train:augment
 """
 _COSTS_SHARE = 0.15  # of the time
-_COUNT = click.IntRange(min=1)
 
 
 def _positive(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
-        raise click.BadParameter(f"{value:g} is not a number above 0.")
+        raise click.BadParameter(f"{value} is not a number above 0.")
     return value
 
 
@@ -48,25 +47,38 @@ def commands() -> None:
 @commands.command(epilog=_EXAMPLES, context_settings={"show_default": True})
 @click.argument("out")
 @click.option(
-    "--step-ms", type=float, callback=_positive, metavar="MS", help="The model's time for one batch."
+    "--step-ms",
+    type=float,
+    callback=_positive,
+    metavar="MS",
+    help="The model's time for one batch, to predict how busy the GPU would be.",
 )
-@click.option("--batch-size", type=_COUNT, default=256, metavar="N", help="Images a step on each GPU.")
-@click.option("--split", metavar="NAME", help="By default train, or else the first there is.")
+@click.option(
+    "--batch-size", type=int, callback=_positive, default=256, metavar="N", help="Images a step on each GPU."
+)
+@click.option(
+    "--split", metavar="NAME", help="The split to load: by default train, or else the first there is."
+)
 @click.option(
     "--size",
-    type=_COUNT,
+    type=int,
+    callback=_positive,
     metavar="PIXELS",
-    help="Of the built-in transform: 224, or the stored size if less.",
+    help="The crop size of the built-in transform: by default 224, or the stored size if less.",
 )
 @click.option(
-    "--transform", callback=_reference, metavar="MODULE:NAME", help="Your own, in place of the built-in one."
+    "--transform",
+    callback=_reference,
+    metavar="MODULE:NAME",
+    help="A transform of yours, imported from MODULE, in place of the built-in one.",
 )
 @click.option("--device", metavar="DEVICE", help="Deliver batches there, such as cuda.")
 @click.option(
     "--max-workers",
-    type=_COUNT,
+    type=int,
+    callback=_positive,
     metavar="N",
-    help="By default the CPUs allowed. Give one GPU's share of them.",
+    help="The most workers to try: by default the CPUs allowed. With several GPUs, give one's share.",
 )
 @click.option(
     "--seconds", type=float, default=20, callback=_positive, metavar="S", help="About how long to measure."
