@@ -14,7 +14,6 @@ from PIL import Image
 
 from loaders.geometry import (
     CenterCrop,
-    Filter,
     Geometry,
     RandomCrop,
     RandomFlip,
@@ -23,6 +22,7 @@ from loaders.geometry import (
     Size,
 )
 from loaders.pipeline import Finish, Pipeline, Transform, UserSteps
+from loaders.resample import Filter
 from loaders.transforms import is_built_in
 
 # Steps that move no pixel and keep three channels, so that a mask needs no matching change.

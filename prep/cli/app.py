@@ -12,9 +12,10 @@ from typing import Any, NoReturn
 import click
 
 from prep.cli.commands import COMMANDS
-from prep.cli.output import NoticeHandler, harmless
+from prep.cli.output import NoticeHandler
 from prep.cli.process import slim_process
 from prep.errors import PrepError, UsageError
+from prep.text import harmless
 
 _EXAMPLES = """\b
 Examples:

@@ -11,8 +11,6 @@ from typing import Any
 from prep.options.base import Summary
 from prep.text import harmless, without_formulas
 
-__all__ = ["NoticeHandler", "harmless", "print_csv", "print_jsonl", "print_summary"]
-
 
 class NoticeHandler(logging.Handler):
     """Prints notices on stderr, clear of any progress bar."""
