@@ -18,6 +18,11 @@ def prepare(data, *args, real=prep.images.prepare, **kwargs):
         ctypes.PyDLL(None).sleep(600)  # holding the GIL
     if data.startswith(b"oom"):
         os.kill(os.getpid(), signal.SIGKILL)
+    if data.startswith(b"ctrl-c"):
+        parent = os.getppid()
+        pathlib.Path("reaches-child" if os.getpgrp() == parent else "spares-child").touch()
+        os.killpg(parent, signal.SIGINT)
+        time.sleep(600)
     if data.endswith(b"once") and not pathlib.Path("killed").exists():
         pathlib.Path("killed").touch()
         os.kill(os.getpid(), signal.SIGKILL)
@@ -33,7 +38,7 @@ def resize(tmp_path, monkeypatch):
     put_pictures(tmp_path / "src", [f"{i}.jpg" for i in range(8)])
     put(tmp_path / "site/sitecustomize.py", SITECUSTOMIZE)
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
-    return lambda *options: command("resize", "src", "work", *options, env=environment)
+    return lambda *options, **how: command("resize", "src", "work", *options, env=environment, **how)
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -64,3 +69,9 @@ def test_running_out_of_memory_fails_the_run_and_rejects_nothing(tmp_path, resiz
     done = resize()
     assert done.returncode == 1
     assert "Memory ran out while decoding big.jpg" in done.stderr
+
+
+def test_ctrl_c_in_a_dry_run_reaches_only_the_command(tmp_path, resize):
+    put(tmp_path / "src/stop.jpg", "ctrl-c")
+    assert resize("--dry-run", start_new_session=True).returncode == 130
+    assert (tmp_path / "spares-child").exists()

@@ -64,8 +64,9 @@ class Quarantine:
         if self._child is None:
             command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
             environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+            # In a group of its own, so that Ctrl-C reaches only the parent, which then closes it.
             self._child = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, process_group=0
             )
         child = self._child
         assert child.stdin is not None
