@@ -83,7 +83,8 @@ def _run() -> Row:
         "run",
         "From large photos to split shards",
         "The usual script is a Pillow pool, imagehash, StratifiedGroupKFold and ShardWriter. Both sides tie "
-        "copies to one split and drop none, so both write every image.",
+        "copies to one split and drop none, so both write every image. With fewer distinct photos than "
+        "images, our search for variants has less to do than it would on a real dataset.",
         _COMMAND,
         (ours, script),
         (Target(ours, script, must=4, aim=8),),
