@@ -1,4 +1,7 @@
-"""`watched.py FOLDER SCRIPT ARGS...` runs a script, and logs each train batch to FOLDER/RANK.jsonl."""
+"""`watched.py FOLDER SCRIPT ARGS...` runs a script, and logs each train batch to FOLDER/RANK.jsonl.
+
+Whatever torchvision model the script asks for, it gets a tiny one.
+"""
 
 import hashlib
 import json
@@ -6,7 +9,10 @@ import runpy
 import sys
 from pathlib import Path
 
+import torchvision
+
 from loaders import ShardLoader
+from tests.recipes.support import tiny_model
 
 
 def fingerprints(images):
@@ -28,5 +34,6 @@ def watch(folder):
 
 if __name__ == "__main__":
     watch(Path(sys.argv[1]))
+    torchvision.models.get_model = tiny_model
     sys.argv = sys.argv[2:]
     runpy.run_path(sys.argv[0], run_name="__main__")
