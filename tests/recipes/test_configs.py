@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import subprocess
 import tarfile
 from collections import Counter, defaultdict
 
@@ -76,8 +78,10 @@ def run_imagenet(folder, odd):
     put(folder / "train.tar", tar_of({f"{name}.tar": tar_of(classes[name]) for name in WORDNET_IDS[::-1]}))
     val = {f"ILSVRC2012_val_{i:08}": encoded(texture(50 + i % 5, 96, 72)) for i in range(6)}
     put(folder / "val.tar", tar_of({f"{name}.JPEG": content for name, content in val.items()}))
-    table = [f"{name},{WORDNET_IDS[-1 - i % 3]}" for i, name in enumerate(val)]
-    put(folder / "val_labels.csv", "\n".join(["ImageId,PredictionString", *table]))
+    table = [f"{name},{WORDNET_IDS[-1 - i % 3]} {i} 17 60 40 " for i, name in enumerate(val)]
+    put(folder / "LOC_val_solution.csv", "\n".join(["ImageId,PredictionString", *table]))
+    (cut,) = re.findall(r"^# +(cut .*)", recipe("imagenet.toml").read_text(), re.MULTILINE)
+    subprocess.run(cut, shell=True, check=True, cwd=folder)
     return run(recipe("imagenet.toml"), "train.tar", val="val.tar", labels="val_labels.csv")
 
 
