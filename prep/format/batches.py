@@ -14,7 +14,7 @@ from prep.format.index import UNLABELLED
 from prep.format.samples import Layout, Offsets, Sample
 
 BATCH_BYTES = 4 << 20
-BATCH_SAMPLES = 1000
+BATCH_SAMPLES = 500
 
 
 class Files(NamedTuple):

@@ -85,6 +85,16 @@ def lies_in(inner: str | os.PathLike[str], outer: str | os.PathLike[str]) -> boo
     return (one.rstrip("/") + "/").startswith(other.rstrip("/") + "/")
 
 
+def check_apart(target: str | os.PathLike[str], sources: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse a folder to write that lies in a source, or holds one."""
+    for source in sources:
+        if (inside := lies_in(target, source)) or lies_in(source, target):
+            raise PrepError(
+                f"{os.fspath(target)} {'lies inside' if inside else 'holds'} the source {os.fspath(source)}, "
+                "which is never written to; choose a folder apart from it."
+            )
+
+
 class LocalStore(Store):
     def children(self, folder: str = "") -> dict[str, int | None]:
         found: dict[str, int | None] = {}

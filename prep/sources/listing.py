@@ -5,13 +5,12 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from prep.errors import PrepError
 from prep.format import remote
-from prep.format.storage import lies_in
+from prep.format.storage import check_apart as check_apart  # released under this name too
 from prep.images import IMAGE_SUFFIXES, looks_like_image
 from prep.sources.archives import ARCHIVE_SUFFIX, list_archive
 from prep.sources.entries import DANGLING, IN_TAR, LOOSE, DamagedMember, Entry, read_entry
@@ -71,16 +70,6 @@ def sample_stem(path: str) -> str:
 def check_exists(source: str | os.PathLike[str]) -> None:
     if not (remote.exists(os.fspath(source)) if remote.is_url(source) else os.path.exists(source)):
         raise PrepError(f"{os.fspath(source)} does not exist; give a folder of images, a zip or a tar.")
-
-
-def check_apart(target: str | os.PathLike[str], sources: Iterable[str | os.PathLike[str]]) -> None:
-    """Refuse a folder to write that lies in a source, or holds one."""
-    for source in sources:
-        if (inside := lies_in(target, source)) or lies_in(source, target):
-            raise PrepError(
-                f"{os.fspath(target)} {'lies inside' if inside else 'holds'} the source {os.fspath(source)}, "
-                "which is never written to; choose a folder apart from it."
-            )
 
 
 def list_source(

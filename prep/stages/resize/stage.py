@@ -7,12 +7,13 @@ import pyarrow as pa
 
 from prep.errors import PrepError
 from prep.executors import map_parts
+from prep.format.storage import check_apart
 from prep.images import PixelSettings
 from prep.options.base import AnyPath
 from prep.options.resize import ResizeOptions
 from prep.options.values import read_background, read_reject_limit, read_task, read_window
 from prep.progress import progress
-from prep.sources.listing import check_apart, check_exists
+from prep.sources.listing import check_exists
 from prep.sources.scan import entries
 from prep.stages.dryrun.overloads import takes_dry_run
 from prep.stages.dryrun.summary import DryRunSummary

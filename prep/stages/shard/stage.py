@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
@@ -14,13 +15,12 @@ from prep.format import Manifest, WrittenShard, publish
 from prep.format.checks import check_sizes
 from prep.format.folder import class_folders
 from prep.format.reader import load_array
-from prep.format.storage import LocalStore, Store, lies_in, open_store
+from prep.format.storage import LocalStore, Store, check_apart, lies_in, open_store
 from prep.locks import file_lock
 from prep.options.base import AnyPath, takes
 from prep.options.shard import ShardOptions
 from prep.options.values import read_task
 from prep.progress import progress
-from prep.sources.listing import check_apart
 from prep.stages.shard.copy import ShardJob, copy_shard
 from prep.stages.shard.destination import Destination
 from prep.stages.shard.plan import Plan, PlannedShard, make_plan
@@ -168,6 +168,8 @@ def _copy_in_threads(
         out.record(plan.id, written)
         return written
 
+    # Each thread has a heap of its own, and could not reuse what planning has freed.
+    pa.default_memory_pool().release_unused()
     with PartReader(workspace.root) as parts, ThreadPoolExecutor(threads) as pool:
         try:
             yield from pool.map(copy, shards)
