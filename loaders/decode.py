@@ -1,7 +1,6 @@
 """Stored bytes to RGB pixels, doing no more work than the crop needs."""
 
 import io
-from contextlib import suppress
 
 import numpy as np
 import simplejpeg
@@ -22,17 +21,23 @@ def decode(data: bytes, rows: int | None = None) -> Pixels:
     Stopping early leaves data unread, which the decoder must be told to overlook. It would then
     overlook damage as well.
     """
+    if rows is not None:
+        data = shortened(data, rows)
     if data.startswith(_JPEG_START):
-        with suppress(ValueError):  # TurboJPEG refuses rare chroma layouts that Pillow reads
-            wanted = data if rows is None else _shortened(data, rows + _CHROMA_MARGIN)
-            pixels: Pixels = simplejpeg.decode_jpeg(wanted, strict=False)
+        try:
+            pixels: Pixels = simplejpeg.decode_jpeg(data, strict=False)
             return pixels
+        except ValueError:
+            pass  # TurboJPEG refuses rare chroma layouts that Pillow reads
     with Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "WEBP")) as image:
         return np.array(image.convert("RGB"))
 
 
-def _shortened(data: bytes, rows: int) -> bytes:
-    """The JPEG with a smaller height in its header, if it is stored top to bottom in one scan."""
+def shortened(data: bytes, rows: int) -> bytes:
+    """The image with a smaller height in its header, if it is a JPEG stored top to bottom in one scan."""
+    if not data.startswith(_JPEG_START):
+        return data
+    rows += _CHROMA_MARGIN
     at, height_at = len(_JPEG_START), None
     while at + 10 <= len(data) and data[at] == 0xFF:
         marker = data[at + 1]
@@ -45,5 +50,5 @@ def _shortened(data: bytes, rows: int) -> bytes:
                 break
             view = memoryview(data)
             return b"".join((view[:height_at], rows.to_bytes(2), view[height_at + 2 :]))
-        at += 1 if marker == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4])
+        at += 1 if marker == 0xFF else 2 + (data[at + 2] << 8 | data[at + 3])
     return data

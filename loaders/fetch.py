@@ -4,9 +4,12 @@ Everything random is seeded from the step, so it does not matter which worker bu
 that worker built before.
 """
 
+import gc
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any, Protocol
 
 import cv2
@@ -17,6 +20,7 @@ from torch.utils.data import Dataset, get_worker_info
 from loaders.collate import map_leaves, mixed_sizes, stack_field, stack_samples
 from loaders.hashing import Keys, Purpose, derive
 from loaders.pipeline import Finish, Unfinished, to_planes, write_planes
+from loaders.resample import Padded
 from loaders.samples import Assembler
 from loaders.schedule import Step
 from loaders.seeding import preserved_globals, seed_globals, seed_worker
@@ -124,27 +128,42 @@ class Fetcher(Dataset[Any]):
             return None
         pending = assembler.pipeline.finish if self._finish_on_device else None
         finish = Finish() if pending else assembler.pipeline.finish
+        if assembler.runs_user_code or "mask" in assembler.fields:
+            samples: Iterator[list[Any]] = starmap(assembler.unfinished, self._seeded(records, seeds))
+        else:
+            samples = assembler.unfinished_many(records, seeds.tolist())
         at, rows = assembler.fields.index("image"), []
-        for row, (record, seed) in enumerate(self._seeded(records, seeds)):
-            values = assembler.unfinished(record, seed)
+        for row, values in enumerate(samples):
             image = values.pop(at)
             if not isinstance(image, Unfinished):
                 return None  # a step of the user's changed the kind of image, as Grayscale does
-            shape = (3, *image.pixels.shape[:2])
             if row == 0:
-                block = allocate(len(records) * image.pixels.size * finish.dtype.itemsize)
-                images = torch.from_numpy(block).view(finish.dtype).view(len(records), *shape)
-            if shape != images.shape[1:]:
-                raise mixed_sizes(images.shape[1:], shape)
-            if finish.dtype == torch.uint8:
-                write_planes(image.pixels, block.reshape(images.shape)[row])
-            else:
-                finish.write(to_planes(image.pixels), images[row])
+                images = _Images(len(records), image.pixels, finish, allocate)
+            images.write(row, image.pixels)
             rows.append(values)
         names = [name for name in assembler.fields if name != "image"]
         data = list(map(stack_field, names, zip(*rows, strict=True)))
-        data.insert(at, images)
+        data.insert(at, images.tensor)
         return data, pending
+
+
+class _Images:
+    """The images of a batch, of the size of the first."""
+
+    def __init__(self, count: int, first: Padded, finish: Finish, allocate: Callable[[int], Bytes]) -> None:
+        self._size, self._finish = first.shape[:2], finish
+        shape = (count, 3, *self._size)
+        block = allocate(math.prod(shape) * finish.dtype.itemsize)
+        self.tensor = torch.from_numpy(block).view(finish.dtype).view(shape)
+        self._bytes = block.reshape(shape) if finish.dtype == torch.uint8 else None
+
+    def write(self, row: int, pixels: Padded) -> None:
+        if pixels.shape[:2] != self._size:
+            raise mixed_sizes((3, *self._size), (3, *pixels.shape[:2]))
+        if self._bytes is None:
+            self._finish.write(to_planes(pixels), self.tensor[row])
+        else:
+            write_planes(pixels, self._bytes[row])
 
 
 def _allocate(size: int) -> Bytes:
@@ -153,6 +172,7 @@ def _allocate(size: int) -> Bytes:
 
 def start_worker(user_init: Callable[[int], object] | None, worker_id: int) -> None:
     cv2.setNumThreads(0)  # the workers are the parallelism, and a forked thread pool has no threads
+    gc.freeze()  # a collection would visit every inherited object, and so copy the parent's pages
     if (info := get_worker_info()) and isinstance(info.dataset, Fetcher):
         # Scripts reach their dataset through this record, which is frozen. torch does not read from it.
         object.__setattr__(info, "dataset", info.dataset.dataset)

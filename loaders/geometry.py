@@ -5,6 +5,7 @@ its mask alike, and which tells the decoder how many rows it needs.
 """
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple, Protocol
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaders.decode import Pixels
-from loaders.resample import Filter, resample
+from loaders.resample import Filter, Padded, resample, unpadded
 
 
 class Size(NamedTuple):
@@ -38,12 +39,15 @@ class Edit(NamedTuple):
         return self.top + self.window.height
 
     def apply(self, pixels: Pixels) -> Pixels:
-        pixels = self._cut(pixels)
+        return unpadded(self.padded(pixels))
+
+    def padded(self, pixels: Pixels) -> Padded:
+        """As `apply`, for a caller that can ignore a fourth channel."""
+        pixels, axis = self._cut(pixels), self.flip_axis
         if self.size != self.window:
-            pixels = resample(pixels, self.size, self.interpolation)
-        if self.flip_axis is not None:
-            pixels = np.asarray(cv2.flip(pixels, self.flip_axis))
-        return pixels
+            pixels = resample(pixels, self.size, self.interpolation, mirror=axis == 1)
+            axis = None if axis == 1 else axis
+        return pixels if axis is None else np.asarray(cv2.flip(pixels, axis))
 
     def apply_to_mask(self, mask: NDArray[Any]) -> NDArray[Any]:
         mask = self._cut(mask)
@@ -68,6 +72,28 @@ class Geometry(Protocol):
 
         Only `rng.random()` is used: it is the one method whose stream Python keeps across releases.
         """
+
+
+def draw_edits(steps: Iterable[Geometry], size: Size, rng: Random) -> list[Edit]:
+    """What consecutive steps do, in as few edits as give the same picture. There is at least one."""
+    edits: list[Edit] = []
+    for step in steps:
+        edit = step.draw(size, rng)
+        at_most_flips = edit[:4] == (0, 0, size, size)
+        if not at_most_flips:
+            edits.append(edit)
+        elif edit.flip_axis is not None:
+            if edits and edits[-1].flip_axis is None:
+                edit = Edit(*edits.pop()[:5], edit.flip_axis)
+            edits.append(edit)
+        size = edit.size
+    return edits or [Edit(0, 0, size, size)]
+
+
+def apply_edits(edits: Sequence[Edit], pixels: Pixels) -> Padded:
+    for edit in edits[:-1]:
+        pixels = edit.apply(pixels)
+    return edits[-1].padded(pixels)
 
 
 def _between(low: float, high: float, rng: Random) -> float:

@@ -9,7 +9,7 @@ GPU.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from random import Random
 from typing import Any, NamedTuple
 
@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from loaders.decode import Pixels
-from loaders.geometry import Geometry, Size
+from loaders.geometry import Geometry, Size, apply_edits, draw_edits
+from loaders.resample import Padded, unpadded
 
 Transform = Callable[..., Any]
 
@@ -62,12 +63,13 @@ def _gain_and_bias(finish: Finish, device: torch.device) -> tuple[torch.Tensor, 
     )
 
 
-def write_planes(pixels: Pixels, out: Pixels) -> None:
+def write_planes(pixels: Padded, out: Pixels) -> None:
     """Copy RGB pixels into three contiguous planes, several times faster than a transposed copy."""
-    cv2.split(pixels, list(out))
+    unused = [np.empty_like(out[0])] if pixels.shape[2] == 4 else []
+    cv2.split(pixels, [out[0], out[1], out[2], *unused])
 
 
-def to_planes(pixels: Pixels) -> torch.Tensor:
+def to_planes(pixels: Padded) -> torch.Tensor:
     planes = np.empty((3, *pixels.shape[:2]), np.uint8)
     write_planes(pixels, planes)
     return torch.from_numpy(planes)
@@ -117,7 +119,7 @@ class UserSteps:
 class Unfinished(NamedTuple):
     """Pixels that lack only the pipeline's finish."""
 
-    pixels: Pixels
+    pixels: Padded
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,23 @@ class Pipeline:
     def runs_user_code(self) -> bool:
         return bool(self.after) or any(isinstance(stage, UserSteps) for stage in self.stages)
 
+    @cached_property
+    def _runs(self) -> list[list[Geometry] | UserSteps]:
+        """The stages, with consecutive geometry taken together."""
+        runs: list[list[Geometry] | UserSteps] = []
+        for stage in self.stages:
+            if isinstance(stage, UserSteps):
+                runs.append(stage)
+            elif runs and isinstance(runs[-1], list):
+                runs[-1].append(stage)
+            else:
+                runs.append([stage])
+        return runs
+
+    @property
+    def geometry(self) -> list[Geometry]:
+        return [stage for stage in self.stages if not isinstance(stage, UserSteps)]
+
     @property
     def shorter_side(self) -> int | None:
         """The size that the first crop or resize asks of a stored image."""
@@ -143,18 +162,19 @@ class Pipeline:
     ) -> tuple[Any, torch.Tensor | None]:
         """Transform the image whose top rows `read` returns. It may come back `Unfinished`."""
         rng = Random(seed)
-        pixels: Pixels | None = None
+        pixels: Padded | None = None
         labels = None if mask is None else np.asarray(mask)
-        for stage in self.stages:
+        for stage in self._runs:
             if isinstance(stage, UserSteps):
-                image, pixels = stage.run(read(size.height) if pixels is None else pixels)
+                image, pixels = stage.run(read(size.height) if pixels is None else unpadded(pixels))
                 if pixels is None:
                     image = run_steps(stage.following, image)
                     break
             else:
-                edit = stage.draw(size, rng)
-                pixels = edit.apply(read(edit.rows) if pixels is None else pixels)
-                labels = None if labels is None else edit.apply_to_mask(labels)
+                edits = draw_edits(stage, size, rng)
+                pixels = apply_edits(edits, read(edits[0].rows) if pixels is None else pixels)
+                for edit in edits:
+                    labels = None if labels is None else edit.apply_to_mask(labels)
             size = Size(*pixels.shape[:2])
         else:
             image = Unfinished(read(size.height) if pixels is None else pixels)

@@ -1,12 +1,11 @@
-"""Antialiased resizing, as two passes down the rows.
+"""Antialiased resizing, by the fastest route that stays within a level or two of Pillow.
 
-A separable filter runs along the rows and then down them. Down the rows, a SIMD instruction weighs 32
-neighbouring bytes alike; along them, every pixel has weights of its own, which costs four times as much.
-Transposing costs far less than the difference, so both passes are made to run down:
+Enlarging cannot alias, so OpenCV's plain bilinear filter does it. Shrinking takes torch's separable filter,
+which runs along the rows and then down them. Down the rows, one SIMD instruction weighs 32 bytes alike;
+along them every pixel has weights of its own, which costs several times as much, and more than transposing.
+So both passes are made to run down, with the same result:
 
     (h, w, 3)  transpose  (w, 3, h)  filter  (W, 3, h)  transpose  (h, W, 3)  filter  (H, W, 3)
-
-The bytes are those of torch's own two passes, which follow Pillow's.
 """
 
 import cv2
@@ -20,30 +19,61 @@ from loaders.decode import Pixels
 Filter = str | Image.Resampling
 """One of torch's antialiased modes, or one of Pillow's filters."""
 
+Padded = NDArray[np.uint8]
+"""`Pixels` that may have an unused fourth channel."""
+
 _Rows = NDArray[np.uint8]
 """A matrix of bytes whose width is a multiple of 3."""
 
+# These builds warp with Intel's IPP, which beats `cv2.resize`. The others are slower, and the older coarser.
+_WARPS_FAST = tuple(map(int, cv2.__version__.split(".")[:2])) >= (5, 1) and cv2.ipp.useIPP()
+_LONGEST_WARP = 4096
 
-def resample(pixels: Pixels, size: tuple[int, int], interpolation: Filter) -> Pixels:
-    """Resize to (height, width)."""
-    if isinstance(interpolation, Image.Resampling):
-        return np.array(Image.fromarray(pixels).resize(size[::-1], interpolation))
+
+def resample(pixels: Pixels, size: tuple[int, int], interpolation: Filter, *, mirror: bool = False) -> Padded:
+    """Resize to (height, width), and swap left and right if `mirror`."""
     height, width = size
-    rows = pixels.reshape(len(pixels), -1)
-    if width != pixels.shape[1]:
-        columns = _filter(_transposed(rows).reshape(pixels.shape[1], -1), width, interpolation)
-        rows = _transposed(columns.reshape(3 * width, -1))
-    if height != len(pixels):
-        rows = _filter(np.ascontiguousarray(rows), height, interpolation)
-    return rows.reshape(height, width, 3)
+    if isinstance(interpolation, Image.Resampling):
+        resized = np.array(Image.fromarray(pixels).resize((width, height), interpolation))
+    elif interpolation != "bilinear" or height < len(pixels) or width < pixels.shape[1]:
+        return _filtered(pixels, height, width, interpolation, mirror)
+    elif _WARPS_FAST and max(size) <= _LONGEST_WARP:
+        return _warped(pixels, height, width, mirror)
+    else:
+        resized = np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR))
+    return np.asarray(cv2.flip(resized, 1)) if mirror else resized
 
 
-def _transposed(rows: _Rows) -> _Rows:
-    return np.asarray(cv2.transpose(rows))
+def unpadded(pixels: Padded) -> Pixels:
+    return pixels if pixels.shape[2] == 3 else np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB))
 
 
-def _filter(rows: _Rows, count: int, mode: str) -> _Rows:
+def _warped(pixels: Pixels, height: int, width: int, mirror: bool) -> Padded:
+    down, across = len(pixels) / height, pixels.shape[1] / width
+    x = (-across, 0, pixels.shape[1] - (across + 1) / 2) if mirror else (across, 0, (across - 1) / 2)
+    warped = cv2.warpAffine(
+        cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA),  # a pixel is then one machine word
+        np.array((x, (0, down, (down - 1) / 2))),
+        (width, height),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    return np.asarray(warped)
+
+
+def _filtered(pixels: Pixels, height: int, width: int, mode: str, mirror: bool) -> Pixels:
+    lines: _Rows = np.asarray(cv2.transpose(pixels.reshape(len(pixels), -1)))
+    columns = _down_the_rows(lines.reshape(pixels.shape[1], -1), width, mode)
+    if mirror:
+        columns = np.asarray(cv2.flip(columns, 0))
+    lines = np.asarray(cv2.transpose(columns.reshape(3 * width, -1)))
+    return _down_the_rows(lines, height, mode).reshape(height, width, 3)
+
+
+def _down_the_rows(rows: _Rows, count: int, mode: str) -> _Rows:
+    if count == len(rows):
+        return rows
     # torch's SIMD kernel wants a channels-last RGB batch, though down the rows it treats all bytes alike.
     batch = torch.from_numpy(rows.reshape(1, len(rows), -1, 3).transpose(0, 3, 1, 2))
-    resized = torch.nn.functional.interpolate(batch, (count, batch.shape[3]), mode=mode, antialias=True)
+    resized = torch.nn.functional.interpolate(batch, (count, rows.shape[1] // 3), mode=mode, antialias=True)
     return resized.numpy().transpose(0, 2, 3, 1).reshape(count, -1)

@@ -1,17 +1,19 @@
 """From a stored record to the tuple that the user asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Any, Protocol
 
 from PIL import Image
 
 from loaders.decode import Pixels
 from loaders.fusion import fuse, is_v2, name_of, torchvision_name
-from loaders.geometry import Size
-from loaders.pipeline import Pipeline, Transform, mask_tensor
+from loaders.geometry import Size, apply_edits, draw_edits
+from loaders.pipeline import Pipeline, Transform, Unfinished, mask_tensor
 
 FIELDS = ("image", "label", "index", "path", "text", "mask", "meta")
+_READ_TOGETHER = 16  # few enough that their stored bytes stay in the CPU's cache
 
 
 class Record(Protocol):
@@ -22,6 +24,9 @@ class Record(Protocol):
 
     def pixels(self, rows: int | None = None) -> Pixels:
         """The image, or at least its top `rows`. The caller must not write to it."""
+
+    def decoder(self, rows: int | None) -> Callable[[], Pixels]:
+        """Read the image now, and return the function that makes `pixels(rows)` of it."""
 
     def field(self, name: str) -> Any:
         """Any field but the image."""
@@ -69,6 +74,23 @@ class Assembler:
         if self.target_transform is not None and "label" in values:
             values["label"] = self.target_transform(values["label"])
         return [values[name] for name in self.fields]
+
+    def unfinished_many(self, records: Sequence[Record], seeds: Sequence[int]) -> Iterator[list[Any]]:
+        """`unfinished` for each record, given a pipeline and neither masks nor code of the user's.
+
+        Decoding an image flushes the interpreter out of the CPU's caches, which slows the Python around it.
+        So that is done for several samples at a time, before their pixels.
+        """
+        assert self.pipeline is not None
+        steps, at = self.pipeline.geometry, self.fields.index("image")
+        for first in range(0, len(records), _READ_TOGETHER):
+            few, ready = slice(first, first + _READ_TOGETHER), []
+            for record, seed in zip(records[few], seeds[few], strict=True):
+                edits = draw_edits(steps, record.size, Random(seed))
+                values = [None if name == "image" else record.field(name) for name in self.fields]
+                ready.append((values, edits, record.decoder(edits[0].rows)))
+            for values, edits, decode in ready:
+                yield [*values[:at], Unfinished(apply_edits(edits, decode())), *values[at + 1 :]]
 
     def sample(self, record: Record, seed: int) -> tuple[Any, ...]:
         values = self.unfinished(record, seed)

@@ -3,8 +3,9 @@
 import io
 import json
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing.context import get_spawning_popen
 from typing import Any, SupportsIndex
 
@@ -13,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from loaders.decode import Pixels, decode
+from loaders.decode import Pixels, decode, shortened
 from loaders.geometry import Size
 from loaders.hashing import Integers
 from loaders.preload import Preloaded, preload
@@ -147,11 +148,17 @@ class StoredRecord:
         return Size(index["height"].item(self.row), index["width"].item(self.row))
 
     def pixels(self, rows: int | None = None) -> Pixels:
+        return self.decoder(rows)()
+
+    def decoder(self, rows: int | None) -> Callable[[], Pixels]:
         if self.preloaded is not None:
-            return self.preloaded.pixels(self.index)
+            return self.preloaded.pixels(self.index).view
         data = self._read("image")
+        return partial(self._decode, data if rows is None else shortened(data, rows))
+
+    def _decode(self, data: bytes) -> Pixels:
         try:
-            return decode(data, rows)
+            return decode(data)
         except OSError as error:
             raise ShardError(
                 f"Sample {self.reader.key(self.row)} in {self.reader.shard_path(self.row)} matches its "

@@ -10,7 +10,7 @@ import io
 import json
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, islice
@@ -144,6 +144,9 @@ class TarRecord:
 
     def pixels(self, rows: int | None = None) -> Pixels:
         return self._pixels
+
+    def decoder(self, rows: int | None) -> Callable[[], Pixels]:
+        return self.pixels
 
     @cached_property
     def _pixels(self) -> Pixels:

@@ -9,13 +9,15 @@ than writing to used ones. A slab's first byte says whether it is lent out:
 
 So a batch that is kept is never overwritten. Once a caller keeps more batches than a worker has
 slabs for, the further ones are copied out on arrival, which bounds the slabs and open files.
-Nothing goes through /dev/shm.
+Passing a descriptor takes a connection and a handshake, so a slab's goes only with its first batch,
+and the caller's process keeps it mapped. Nothing goes through /dev/shm.
 """
 
 import io
 import mmap
 import os
 import pickle
+import secrets
 import weakref
 from dataclasses import dataclass
 from typing import Any
@@ -32,22 +34,39 @@ _ALIGNMENT = 64
 _HEADER = mmap.PAGESIZE
 _SMALL = 64 * 1024  # buffers below this travel in the message, so that kept labels hold no slab
 
+_Place = tuple[int, int]
+"""A worker's process id, and a slab's number among that worker's."""
+
+_mapped: dict[str, dict[_Place, mmap.mmap]] = {}
+"""In the caller's process, by the name of their `Slabs`."""
+
 
 @dataclass(frozen=True)
 class _Loan:
-    slab: SharedBytes
+    owner: str
+    place: _Place
+    slab: SharedBytes | None
+    """None if the caller has it already."""
     copy_out: bool
     ranges: list[tuple[int, int, int]]
     """Each buffer's number in the pickle, start and size."""
 
 
 class Slabs:
-    """One worker's slabs. The caller may hold `limit` of them."""
+    """One worker's slabs. The caller may hold `limit` of them.
+
+    It is made in the caller's process, and each worker gets a copy. The caller's mappings last as long
+    as the original.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._slabs: list[SharedBytes] = []
+        self._sent: set[int] = set()
         self._reserved: SharedBytes | None = None
+        self._name = secrets.token_hex(8)
+        _mapped[self._name] = {}
+        weakref.finalize(self, _mapped.pop, self._name).atexit = False
 
     def reserve(self, size: int) -> Bytes:
         """Memory for the images of the batch in hand, which `send` then need not copy."""
@@ -99,14 +118,19 @@ class Slabs:
         if slab is None:
             slab = SharedBytes.allocate(_HEADER + size)
             if free:  # replacing one that is too small keeps batches of growing size from adding up
-                self._slabs[self._slabs.index(free[0])] = slab
+                number = self._slabs.index(free[0])
+                self._slabs[number] = slab
+                self._sent.discard(number)
             else:
                 self._slabs.append(slab)
         slab.map[0] = 1
         return slab
 
     def _lend(self, slab: SharedBytes, ranges: list[tuple[int, int, int]]) -> _Loan:
-        return _Loan(slab, self._slabs.index(slab) >= self._limit, ranges)
+        number = self._slabs.index(slab)
+        new = None if number in self._sent else slab
+        self._sent.add(number)
+        return _Loan(self._name, (os.getpid(), number), new, number >= self._limit, ranges)
 
     def _release_reserved(self) -> None:
         if self._reserved is not None:
@@ -128,20 +152,21 @@ class Parcel:
 def _receive(message: bytes, loans: list[_Loan]) -> Any:
     buffers = {}
     for loan in loans:
-        # Every view keeps the map alive, so the map's end is the end of the last view.
-        give_back = weakref.finalize(loan.slab.map, _clear_flag, os.dup(loan.slab.descriptor), os.getpid())
-        give_back.atexit = False
-        block = loan.slab.array()
+        maps = _mapped.get(loan.owner, {})
+        if loan.slab is not None:
+            maps[loan.place] = loan.slab.map
+        block = np.frombuffer(maps[loan.place], np.uint8)
+        # Every view keeps this array alive, so its end is the end of the last view.
+        weakref.finalize(block, _clear_flag, maps[loan.place], os.getpid()).atexit = False
         for number, start, size in loan.ranges:
             data = block[start : start + size]
             buffers[number] = data.copy() if loan.copy_out else data
     return pickle.loads(message, buffers=[buffers[number].data for number in sorted(buffers)])
 
 
-def _clear_flag(descriptor: int, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child that drops its copy of a batch has no say
-        os.pwrite(descriptor, b"\0", 0)
-    os.close(descriptor)
+def _clear_flag(slab: mmap.mmap, caller: int) -> None:
+    if os.getpid() == caller:  # a forked child that drops its copy of a batch has no say
+        slab[0] = 0
 
 
 class _TensorPickler(pickle.Pickler):

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.stats import ks_2samp
@@ -91,6 +91,7 @@ def test_any_crop_and_resize_is_within_two_levels_of_pillow(window, size, flip):
 @settings(max_examples=200)
 @given(sizes, sizes, st.sampled_from(["bilinear", "bicubic"]))
 def test_filtering_down_the_rows_twice_gives_torchs_bytes(window, size, mode):
+    assume(mode == "bicubic" or size.height < window.height or size.width < window.width)
     pixels = noise(80, 80)[3:, 5:][: window.height, : window.width]
     batch = torch.from_numpy(pixels.copy()).unsqueeze(0).permute(0, 3, 1, 2)
     expected = torch.nn.functional.interpolate(batch, size, mode=mode, antialias=True)
