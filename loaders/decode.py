@@ -10,12 +10,16 @@ from PIL import Image
 Pixels = NDArray[np.uint8]
 """Height by width by RGB."""
 
+Padded = NDArray[np.uint8]
+"""`Pixels` that may have an unused fourth channel, which makes a pixel one machine word."""
+
 _JPEG_START = b"\xff\xd8"
 _BASELINE_FRAME, _SCAN = 0xC0, 0xDA
-_CHROMA_MARGIN = 4  # colour is interpolated from the rows below, so they must be decoded too
+_CHROMA_MARGIN = 1  # colour is interpolated from the row below, so that must be decoded too
+_SLACK = bytes(4096)  # libjpeg-turbo falls back on a slower decoder when its input is near the end
 
 
-def decode(data: bytes, rows: int | None = None) -> Pixels:
+def decode(data: bytes, rows: int | None = None, *, padded: bool = False) -> Padded:
     """Decode an image, of which only the top `rows` need be there. Check the bytes beforehand.
 
     Stopping early leaves data unread, which the decoder must be told to overlook. It would then
@@ -25,7 +29,7 @@ def decode(data: bytes, rows: int | None = None) -> Pixels:
         data = shortened(data, rows)
     if data.startswith(_JPEG_START):
         try:
-            pixels: Pixels = simplejpeg.decode_jpeg(data, strict=False)
+            pixels: Padded = simplejpeg.decode_jpeg(data, "RGBX" if padded else "RGB", strict=False)
             return pixels
         except ValueError:
             pass  # TurboJPEG refuses rare chroma layouts that Pillow reads
@@ -46,9 +50,8 @@ def shortened(data: bytes, rows: int) -> bytes:
         elif marker == _SCAN:
             if height_at is None or data[at + 4] != data[height_at + 4]:
                 break  # progressive, or a scan for each component
-            if rows >= int.from_bytes(data[height_at : height_at + 2]):
-                break
+            rows = min(rows, int.from_bytes(data[height_at : height_at + 2]))
             view = memoryview(data)
-            return b"".join((view[:height_at], rows.to_bytes(2), view[height_at + 2 :]))
+            return b"".join((view[:height_at], rows.to_bytes(2), view[height_at + 2 :], _SLACK))
         at += 1 if marker == 0xFF else 2 + (data[at + 2] << 8 | data[at + 3])
     return data

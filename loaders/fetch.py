@@ -18,9 +18,9 @@ import torch
 from torch.utils.data import Dataset, get_worker_info
 
 from loaders.collate import map_leaves, mixed_sizes, stack_field, stack_samples
+from loaders.decode import Padded
 from loaders.hashing import Keys, Purpose, derive
 from loaders.pipeline import Finish, Unfinished, to_planes, write_planes
-from loaders.resample import Padded
 from loaders.samples import Assembler
 from loaders.schedule import Step
 from loaders.seeding import preserved_globals, seed_globals, seed_worker

@@ -14,8 +14,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from loaders.decode import Pixels
-from loaders.resample import Filter, Padded, resample, unpadded
+from loaders.decode import Padded, Pixels
+from loaders.resample import Filter, is_warp, resample, unpadded
 
 
 class Size(NamedTuple):
@@ -38,10 +38,14 @@ class Edit(NamedTuple):
         """How many rows of the input, from the top, it reads."""
         return self.top + self.window.height
 
+    @property
+    def prefers_padded(self) -> bool:
+        return self.size != self.window and is_warp(self.window, self.size, self.interpolation)
+
     def apply(self, pixels: Pixels) -> Pixels:
         return unpadded(self.padded(pixels))
 
-    def padded(self, pixels: Pixels) -> Padded:
+    def padded(self, pixels: Padded) -> Padded:
         """As `apply`, for a caller that can ignore a fourth channel."""
         pixels, axis = self._cut(pixels), self.flip_axis
         if self.size != self.window:
@@ -90,10 +94,10 @@ def draw_edits(steps: Iterable[Geometry], size: Size, rng: Random) -> list[Edit]
     return edits or [Edit(0, 0, size, size)]
 
 
-def apply_edits(edits: Sequence[Edit], pixels: Pixels) -> Padded:
-    for edit in edits[:-1]:
-        pixels = edit.apply(pixels)
-    return edits[-1].padded(pixels)
+def apply_edits(edits: Sequence[Edit], pixels: Padded) -> Padded:
+    for edit in edits:
+        pixels = edit.padded(pixels)
+    return pixels
 
 
 def _between(low: float, high: float, rng: Random) -> float:

@@ -19,9 +19,9 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from loaders.decode import Pixels
+from loaders.decode import Padded, Pixels
 from loaders.geometry import Geometry, Size, apply_edits, draw_edits
-from loaders.resample import Padded, unpadded
+from loaders.resample import unpadded
 
 Transform = Callable[..., Any]
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from PIL import Image
 
-from loaders.decode import Pixels
+from loaders.decode import Padded, Pixels
 from loaders.fusion import fuse, is_v2, name_of, torchvision_name
 from loaders.geometry import Size, apply_edits, draw_edits
 from loaders.pipeline import Pipeline, Transform, Unfinished, mask_tensor
@@ -25,8 +25,8 @@ class Record(Protocol):
     def pixels(self, rows: int | None = None) -> Pixels:
         """The image, or at least its top `rows`. The caller must not write to it."""
 
-    def decoder(self, rows: int | None) -> Callable[[], Pixels]:
-        """Read the image now, and return the function that makes `pixels(rows)` of it."""
+    def decoder(self, rows: int | None, *, padded: bool) -> Callable[[], Padded]:
+        """Read the image now, and return a function that gives `pixels(rows)`, `padded` if that is free."""
 
     def field(self, name: str) -> Any:
         """Any field but the image."""
@@ -88,7 +88,7 @@ class Assembler:
             for record, seed in zip(records[few], seeds[few], strict=True):
                 edits = draw_edits(steps, record.size, Random(seed))
                 values = [None if name == "image" else record.field(name) for name in self.fields]
-                ready.append((values, edits, record.decoder(edits[0].rows)))
+                ready.append((values, edits, record.decoder(edits[0].rows, padded=edits[0].prefers_padded)))
             for values, edits, decode in ready:
                 yield [*values[:at], Unfinished(apply_edits(edits, decode())), *values[at + 1 :]]
 

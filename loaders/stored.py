@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from loaders.decode import Pixels, decode, shortened
+from loaders.decode import Padded, Pixels, decode, shortened
 from loaders.geometry import Size
 from loaders.hashing import Integers
 from loaders.preload import Preloaded, preload
@@ -148,17 +148,17 @@ class StoredRecord:
         return Size(index["height"].item(self.row), index["width"].item(self.row))
 
     def pixels(self, rows: int | None = None) -> Pixels:
-        return self.decoder(rows)()
+        return self.decoder(rows, padded=False)()
 
-    def decoder(self, rows: int | None) -> Callable[[], Pixels]:
+    def decoder(self, rows: int | None, *, padded: bool) -> Callable[[], Padded]:
         if self.preloaded is not None:
             return self.preloaded.pixels(self.index).view
         data = self._read("image")
-        return partial(self._decode, data if rows is None else shortened(data, rows))
+        return partial(self._decode, data if rows is None else shortened(data, rows), padded)
 
-    def _decode(self, data: bytes) -> Pixels:
+    def _decode(self, data: bytes, padded: bool) -> Padded:
         try:
-            return decode(data)
+            return decode(data, padded=padded)
         except OSError as error:
             raise ShardError(
                 f"Sample {self.reader.key(self.row)} in {self.reader.shard_path(self.row)} matches its "

@@ -145,7 +145,7 @@ class TarRecord:
     def pixels(self, rows: int | None = None) -> Pixels:
         return self._pixels
 
-    def decoder(self, rows: int | None) -> Callable[[], Pixels]:
+    def decoder(self, rows: int | None, *, padded: bool) -> Callable[[], Pixels]:
         return self.pixels
 
     @cached_property
