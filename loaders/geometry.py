@@ -1,12 +1,13 @@
 """Crops, resizes and flips, with torchvision's rules.
 
 A step does not touch pixels. Given a size it draws an `Edit`, which can be applied to an image and to
-its mask alike, and which tells the decoder how many rows it needs.
+its mask alike, and which tells the decoder which part it needs.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loaders.decode import Padded, Pixels
+from loaders.jpeg import Box
 from loaders.resample import Filter, is_warp, resample, unpadded
 
 
@@ -39,35 +41,34 @@ class Edit(NamedTuple):
         return self.top + self.window.height
 
     @property
-    def prefers_padded(self) -> bool:
-        return self.size != self.window and is_warp(self.window, self.size, self.interpolation)
+    def box(self) -> Box:
+        """What it reads of the input. The bottom and the right may overhang."""
+        return Box(max(self.top, 0), max(self.left, 0), self.rows, self.left + self.window.width)
 
     def apply(self, pixels: Pixels) -> Pixels:
-        return unpadded(self.padded(pixels))
+        return unpadded(self.apply_to_box(self.box.of(pixels)))
 
-    def padded(self, pixels: Padded) -> Padded:
-        """As `apply`, for a caller that can ignore a fourth channel."""
-        pixels, axis = self._cut(pixels), self.flip_axis
+    def apply_to_box(self, part: Padded) -> Padded:
+        """As `apply`, given the pixels of `box` alone, for a caller that can ignore a fourth channel."""
+        pixels, axis = self._filled(part), self.flip_axis
         if self.size != self.window:
             pixels = resample(pixels, self.size, self.interpolation, mirror=axis == 1)
             axis = None if axis == 1 else axis
         return pixels if axis is None else np.asarray(cv2.flip(pixels, axis))
 
     def apply_to_mask(self, mask: NDArray[Any]) -> NDArray[Any]:
-        mask = self._cut(mask)
+        mask = self._filled(self.box.of(mask))
         for axis, (old, new) in enumerate(zip(self.window, self.size, strict=True)):
             if old != new:  # the value under each new pixel's centre
                 mask = mask.take((2 * np.arange(new) + 1) * old // (2 * new), axis)
         return mask if self.flip_axis is None else np.flip(mask, self.flip_axis)
 
-    def _cut(self, array: NDArray[Any]) -> NDArray[Any]:
-        top, left = max(self.top, 0), max(self.left, 0)
-        part = array[top : self.rows, left : self.left + self.window.width]
+    def _filled(self, part: NDArray[Any]) -> NDArray[Any]:
         if part.shape[:2] == self.window:
             return part
-        padded = np.zeros((*self.window, *array.shape[2:]), array.dtype)
-        padded[top - self.top :, left - self.left :][: part.shape[0], : part.shape[1]] = part
-        return padded
+        window = np.zeros((*self.window, *part.shape[2:]), part.dtype)
+        window[max(-self.top, 0) :, max(-self.left, 0) :][: part.shape[0], : part.shape[1]] = part
+        return window
 
 
 class Geometry(Protocol):
@@ -94,10 +95,27 @@ def draw_edits(steps: Iterable[Geometry], size: Size, rng: Random) -> list[Edit]
     return edits or [Edit(0, 0, size, size)]
 
 
-def apply_edits(edits: Sequence[Edit], pixels: Padded) -> Padded:
-    for edit in edits:
-        pixels = edit.padded(pixels)
-    return pixels
+Decoder = Callable[[Box, bool], Callable[[], Padded]]
+"""Reads an image, and returns a function that decodes a box of it, padded if asked and if that is free."""
+
+
+def decoded_already(pixels: Padded) -> Decoder:
+    return lambda box, padded: partial(box.of, pixels)
+
+
+def editor(edits: Sequence[Edit], decoder: Decoder) -> Callable[[], Padded]:
+    """Read an image, and return a function that decodes as little of it as it can and edits that."""
+    first, *others = edits
+    padded = first.size != first.window and is_warp(first.window, first.size, first.interpolation)
+    decode = decoder(first.box, padded)
+
+    def edited() -> Padded:
+        pixels = first.apply_to_box(decode())
+        for edit in others:
+            pixels = edit.apply_to_box(edit.box.of(pixels))
+        return pixels
+
+    return edited
 
 
 def _between(low: float, high: float, rng: Random) -> float:

@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from loaders.decode import Padded, Pixels
-from loaders.geometry import Geometry, Size, apply_edits, draw_edits
+from loaders.geometry import Decoder, Geometry, Size, decoded_already, draw_edits, editor
+from loaders.jpeg import Box
 from loaders.resample import unpadded
 
 Transform = Callable[..., Any]
@@ -158,26 +159,25 @@ class Pipeline:
         return min(wanted) if isinstance(wanted, Size) else wanted
 
     def run(
-        self, size: Size, read: Callable[[int], Pixels], mask: Image.Image | None, seed: int
+        self, size: Size, decoder: Decoder, mask: Image.Image | None, seed: int
     ) -> tuple[Any, torch.Tensor | None]:
-        """Transform the image whose top rows `read` returns. It may come back `Unfinished`."""
+        """Transform an image of this size. It may come back `Unfinished`."""
         rng = Random(seed)
-        pixels: Padded | None = None
         labels = None if mask is None else np.asarray(mask)
         for stage in self._runs:
             if isinstance(stage, UserSteps):
-                image, pixels = stage.run(read(size.height) if pixels is None else unpadded(pixels))
+                image, pixels = stage.run(unpadded(decoder(Box(0, 0, *size), False)()))
                 if pixels is None:
                     image = run_steps(stage.following, image)
                     break
             else:
                 edits = draw_edits(stage, size, rng)
-                pixels = apply_edits(edits, read(edits[0].rows) if pixels is None else pixels)
+                pixels = editor(edits, decoder)()
                 for edit in edits:
                     labels = None if labels is None else edit.apply_to_mask(labels)
-            size = Size(*pixels.shape[:2])
+            size, decoder = Size(*pixels.shape[:2]), decoded_already(pixels)
         else:
-            image = Unfinished(read(size.height) if pixels is None else pixels)
+            image = Unfinished(decoder(Box(0, 0, *size), False)())
             if self.after:
                 image = run_steps(self.after, self.finished(image))
         return image, None if labels is None else mask_tensor(labels)

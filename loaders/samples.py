@@ -9,7 +9,8 @@ from PIL import Image
 
 from loaders.decode import Padded, Pixels
 from loaders.fusion import fuse, is_v2, name_of, torchvision_name
-from loaders.geometry import Size, apply_edits, draw_edits
+from loaders.geometry import Size, draw_edits, editor
+from loaders.jpeg import Box
 from loaders.pipeline import Pipeline, Transform, Unfinished, mask_tensor
 
 FIELDS = ("image", "label", "index", "path", "text", "mask", "meta")
@@ -25,8 +26,8 @@ class Record(Protocol):
     def pixels(self, rows: int | None = None) -> Pixels:
         """The image, or at least its top `rows`. The caller must not write to it."""
 
-    def decoder(self, rows: int | None, *, padded: bool) -> Callable[[], Padded]:
-        """Read the image now, and return a function that gives `pixels(rows)`, `padded` if that is free."""
+    def decoder(self, box: Box, padded: bool) -> Callable[[], Padded]:
+        """Read the image now, and return a function that decodes the box, `padded` if that is free."""
 
     def field(self, name: str) -> Any:
         """Any field but the image."""
@@ -86,11 +87,11 @@ class Assembler:
         for first in range(0, len(records), _READ_TOGETHER):
             few, ready = slice(first, first + _READ_TOGETHER), []
             for record, seed in zip(records[few], seeds[few], strict=True):
-                edits = draw_edits(steps, record.size, Random(seed))
+                edited = editor(draw_edits(steps, record.size, Random(seed)), record.decoder)
                 values = [None if name == "image" else record.field(name) for name in self.fields]
-                ready.append((values, edits, record.decoder(edits[0].rows, padded=edits[0].prefers_padded)))
-            for values, edits, decode in ready:
-                yield [*values[:at], Unfinished(apply_edits(edits, decode())), *values[at + 1 :]]
+                ready.append((values, edited))
+            for values, edited in ready:
+                yield [*values[:at], Unfinished(edited()), *values[at + 1 :]]
 
     def sample(self, record: Record, seed: int) -> tuple[Any, ...]:
         values = self.unfinished(record, seed)
@@ -98,7 +99,7 @@ class Assembler:
 
     def _transformed(self, record: Record, mask: Image.Image | None, seed: int) -> tuple[Any, Any]:
         if self.pipeline is not None:
-            return self.pipeline.run(record.size, record.pixels, mask, seed)
+            return self.pipeline.run(record.size, record.decoder, mask, seed)
         image = Image.fromarray(record.pixels())
         if self.transform is None:
             return image, mask

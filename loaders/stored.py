@@ -14,9 +14,10 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from loaders.decode import Padded, Pixels, decode, shortened
+from loaders.decode import Padded, Pixels, decode
 from loaders.geometry import Size
 from loaders.hashing import Integers
+from loaders.jpeg import Box, cut_down
 from loaders.preload import Preloaded, preload
 from loaders.readahead import read_ahead
 from loaders.remote import Fetched, Reader
@@ -148,17 +149,17 @@ class StoredRecord:
         return Size(index["height"].item(self.row), index["width"].item(self.row))
 
     def pixels(self, rows: int | None = None) -> Pixels:
-        return self.decoder(rows, padded=False)()
+        height, width = self.size
+        return self.decoder(Box(0, 0, height if rows is None else rows, width), False)()
 
-    def decoder(self, rows: int | None, *, padded: bool) -> Callable[[], Padded]:
+    def decoder(self, box: Box, padded: bool) -> Callable[[], Padded]:
         if self.preloaded is not None:
-            return self.preloaded.pixels(self.index).view
-        data = self._read("image")
-        return partial(self._decode, data if rows is None else shortened(data, rows), padded)
+            return partial(box.of, self.preloaded.pixels(self.index))
+        return partial(self._decode, *cut_down(self._read("image"), box), padded)
 
-    def _decode(self, data: bytes, padded: bool) -> Padded:
+    def _decode(self, data: bytes, box: Box, padded: bool) -> Padded:
         try:
-            return decode(data, padded=padded)
+            return box.of(decode(data, padded=padded))
         except OSError as error:
             raise ShardError(
                 f"Sample {self.reader.key(self.row)} in {self.reader.shard_path(self.row)} matches its "

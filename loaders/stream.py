@@ -12,7 +12,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count, islice
 from pathlib import Path
 from random import Random
@@ -25,6 +25,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from loaders.decode import Pixels
 from loaders.geometry import Size
 from loaders.hashing import Keys, Purpose, derive, permute, root_key
+from loaders.jpeg import Box
 from loaders.pipeline import Transform
 from loaders.ranks import Ranks, find_ranks
 from loaders.samples import FIELDS, Assembler, checked_fields
@@ -145,8 +146,8 @@ class TarRecord:
     def pixels(self, rows: int | None = None) -> Pixels:
         return self._pixels
 
-    def decoder(self, rows: int | None, *, padded: bool) -> Callable[[], Pixels]:
-        return self.pixels
+    def decoder(self, box: Box, padded: bool) -> Callable[[], Pixels]:
+        return partial(box.of, self._pixels)
 
     @cached_property
     def _pixels(self) -> Pixels:

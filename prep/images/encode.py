@@ -3,13 +3,14 @@
 import io
 
 import numpy as np
-import simplejpeg
 from PIL import Image
 
 from prep.images.decode.source import Band
 from prep.images.model import Encoding, Size, Undecodable
 
 _LONGEST_SIDE = {"jpg": 65_500, "webp": 16_383}
+_BLOCK = 16
+_BLOCKS_WORTH_TILING = 128
 
 
 def check_encodable(size: Size, encoding: Encoding) -> None:
@@ -26,12 +27,24 @@ def encode(pixels: Band, encoding: Encoding, quality: int) -> bytes:
     """Encode sRGB pixels that have an unused fourth channel, with no metadata."""
     pixels = np.ascontiguousarray(pixels)
     if encoding == "jpg":
-        # Sequential 4:2:0 without restart markers is the kind of JPEG that libjpeg-turbo decodes fastest.
-        encoded: bytes = simplejpeg.encode_jpeg(pixels, quality, "RGBX", "420", fastdct=False)
-        return encoded
+        return _encode_jpeg(pixels, quality)
     image, out = Image.frombytes("RGB", pixels.shape[1::-1], pixels.data, "raw", "RGBX"), io.BytesIO()
     if encoding == "png":
         image.save(out, "PNG", compress_level=3)  # Higher levels take much longer to save a few percent.
     else:
         image.save(out, "WEBP", quality=quality)
+    return out.getvalue()
+
+
+def _encode_jpeg(pixels: Band, quality: int) -> bytes:
+    """Sequential 4:2:0, which libjpeg-turbo decodes fastest, in tiles if it is large enough to crop.
+
+    Restart markers that fall at the same places in every row let the loader decode a crop's tiles alone.
+    They change no pixel.
+    """
+    height, width = pixels.shape[:2]
+    rows, columns = -(-height // _BLOCK), -(-width // _BLOCK)
+    interval = 0 if rows * columns < _BLOCKS_WORTH_TILING else 1 if columns % 2 else 2
+    image, out = Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1), io.BytesIO()
+    image.save(out, "JPEG", quality=quality, subsampling="4:2:0", restart_marker_blocks=interval)
     return out.getvalue()

@@ -13,10 +13,18 @@ from tests.helpers import encoded, texture
 INDEXED = ("image", "label", "index")
 
 
-def sample(number, *, image=None, labels=(0,), fold=NO_FOLD, format="JPEG", text=None, mask=None):
+def noise(height, width):
+    """The hardest picture to resample or decode alike."""
+    return np.random.default_rng(height * 1000 + width).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def sample(number, *, image=None, labels=(0,), fold=NO_FOLD, format="JPEG", text=None, mask=None, **saving):
     image = image or texture(number)
     path = f"folder/{number}.jpg"
-    members = {"image": encoded(image, format), "meta": json.dumps({"path": path, "note": None}).encode()}
+    members = {
+        "image": encoded(image, format, **saving),
+        "meta": json.dumps({"path": path, "note": None}).encode(),
+    }
     if text is not None:
         members["text"] = text.encode()
     if mask is not None:

@@ -2,6 +2,7 @@
 
 import io
 from random import Random
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -16,20 +17,16 @@ from torchvision.transforms import v2
 
 from loaders import EvalTransform, ShardDataset, TrainTransform
 from loaders.decode import decode
-from loaders.geometry import Edit, RandomResizedCrop, Size
-from loaders.resample import resample
+from loaders.geometry import CenterCrop, Edit, RandomFlip, RandomResizedCrop, Resize, Size, decoded_already
+from loaders.pipeline import Finish, Pipeline
+from loaders.resample import _WARPS_FAST, resample
 from loaders.transforms import IMAGENET_MEAN, IMAGENET_STD
 from tests.helpers import encoded
-from tests.loaders.support import loader, sample, write
+from tests.loaders.support import loader, noise, sample, write
 
 NORMALIZE = (IMAGENET_MEAN, IMAGENET_STD)
 BICUBIC, NEAREST = v1.InterpolationMode.BICUBIC, v1.InterpolationMode.NEAREST
 sizes = st.builds(Size, st.integers(1, 70), st.integers(1, 70))
-
-
-def noise(height, width):
-    """The hardest picture to resample or decode alike."""
-    return np.random.default_rng(height * 1000 + width).integers(0, 256, (height, width, 3), np.uint8)
 
 
 def levels_apart(ours, theirs):
@@ -79,13 +76,51 @@ def test_lossless_formats_decode_exactly(format):
 
 
 @settings(max_examples=300)
-@given(sizes, sizes, st.sampled_from([None, 0, 1]))
-def test_any_crop_and_resize_is_within_two_levels_of_pillow(window, size, flip):
+@given(sizes, sizes, st.sampled_from([None, 0, 1]), st.booleans())
+def test_any_crop_and_resize_is_within_two_levels_of_pillow(window, size, flip, warps):
     pixels, edit = noise(80, 80), Edit(3, 5, window, size, flip_axis=flip)
     box = (5, 3, 5 + window.width, 3 + window.height)
     resized = Image.fromarray(pixels).crop(box).resize(size[::-1], Image.Resampling.BILINEAR)
     expected = np.asarray(resized, int) if flip is None else np.flip(np.asarray(resized, int), flip)
-    assert np.abs(edit.apply(pixels) - expected).max() <= 2
+    with mock.patch("loaders.resample._WARPS_FAST", warps and _WARPS_FAST):
+        assert np.abs(edit.apply(pixels) - expected).max() <= 2
+
+
+@pytest.mark.parametrize("size", [Size(224, 224), Size(1000, 4096)])
+@pytest.mark.parametrize("flip", [None, 1])
+def test_enlarging_does_not_depend_on_opencvs_threads(size, flip):
+    def enlarged(threads):
+        cv2.setNumThreads(threads)
+        return Edit(0, 0, Size(171, 193), size, flip_axis=flip).apply(noise(171, 193))
+
+    before = cv2.getNumThreads()
+    alone, shared = enlarged(1), enlarged(7)
+    cv2.setNumThreads(before)
+    assert np.array_equal(alone, shared)
+    expected = np.asarray(Image.fromarray(noise(171, 193)).resize(size[::-1], Image.Resampling.BILINEAR), int)
+    assert np.abs(alone - (np.flip(expected, 1) if flip else expected)).max() <= 2
+
+
+GEOMETRY = st.one_of(
+    st.builds(RandomResizedCrop, sizes),
+    st.builds(Resize, sizes | st.integers(1, 70)),
+    st.builds(CenterCrop, sizes),
+    st.builds(RandomFlip, st.integers(0, 1)),
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(GEOMETRY, max_size=4), sizes, st.integers(0, 99))
+def test_merged_edits_do_what_the_steps_do_one_by_one(steps, size, seed):
+    rng, pixels = Random(seed), noise(*size)
+    expected, expected_mask = pixels, pixels[..., 0]
+    for step in steps:
+        edit = step.draw(Size(*expected.shape[:2]), rng)
+        expected, expected_mask = edit.apply(expected), edit.apply_to_mask(expected_mask)
+    pipeline = Pipeline(tuple(steps), Finish())
+    image, mask = pipeline.run(size, decoded_already(pixels), Image.fromarray(pixels[..., 0]), seed)
+    assert np.array_equal(mask, expected_mask)
+    assert np.abs(pipeline.finished(image).permute(1, 2, 0).numpy() - expected.astype(int)).max() <= 2
 
 
 @settings(max_examples=200)

@@ -145,6 +145,26 @@ def test_a_lack_of_shared_memory_is_an_error_that_names_the_remedy(large):
         list(loader(large, num_workers=1, worker_init_fn=allow_only_small_files))
 
 
+def test_a_slab_is_passed_once_and_again_when_it_has_grown():
+    slabs, passed = Slabs(limit=2), []
+    for size in (70_000, 70_000, 90_000, 80_000, 90_000):
+        parcel = slabs.send(sent := np.full(size, len(passed), np.uint8))
+        passed.append(parcel.loans[0].slab is not None)
+        assert np.array_equal(pickle.loads(ForkingPickler.dumps(parcel)), sent)
+    assert passed == [True, False, True, False, False]
+
+
+@linux_only
+def test_the_caller_unmaps_the_slabs_of_an_ended_epoch(large):
+    def mapped():
+        return Path("/proc/self/maps").read_text().count("memfd:shardprep")
+
+    gc.collect()
+    before, batches = mapped(), loader(large, 4, num_workers=2)
+    assert max(mapped() for _ in batches) > before
+    assert mapped() == before
+
+
 def test_any_batch_arrives_as_it_was_sent():
     big = torch.arange(120_000).reshape(300, 400)
     tensors = [
