@@ -28,6 +28,8 @@ _MOST_DEATHS_IN_A_ROW = 8
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+# glibc would hand each image's buffers back to the kernel, and fault them in again for the next.
+_KEEP_BUFFERS = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
 
 # An idle worker leaves after a while, to give its memory back. If a part arrives just then, loky starts
 # another, and this warning only alarms.
@@ -77,7 +79,9 @@ def _run_pool(
     workers: int,
 ) -> Iterator[tuple[int, _Result]]:
     """Do the parts `in_hand`, then those `waiting`. On failure, `in_hand` has those drawn but not done."""
-    pool = loky.get_reusable_executor(workers, env=ONE_THREAD, initializer=_follow, initargs=(os.getpid(),))
+    pool = loky.get_reusable_executor(
+        workers, env=ONE_THREAD | _KEEP_BUFFERS, initializer=_follow, initargs=(os.getpid(),)
+    )
     running: dict[Future[_Result], int] = {}
     try:
         running = {pool.submit(work, part): number for number, part in in_hand.items()}

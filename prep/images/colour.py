@@ -99,14 +99,19 @@ def _convert(
     if form == "LAB":
         image = Image.merge("LAB", [Image.fromarray(band[..., channel]) for channel in range(3)])
     else:
-        image = Image.frombytes(form, size, band.tobytes(), "raw", "RGBX" if form == "RGB" else form)
+        layout = "RGBX" if form == "RGB" else form
+        image = Image.frombytes(form, size, np.ascontiguousarray(band).data, "raw", layout)
     alpha = None
     if form == "RGBa":
         image = image.convert("RGBA")
         alpha = image.getchannel("A")
     if conversion:
-        image = conversion.apply(image.convert(conversion.mode))
+        image = conversion.apply(_in_mode(image, conversion.mode))
     elif form == "LAB":
         image = image.getchannel("L")
-    image = image.convert("RGB")
+    image = _in_mode(image, "RGB")
     return image if alpha is None else Image.composite(image, Image.new("RGB", size, background), alpha)
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)  # `convert` would copy it

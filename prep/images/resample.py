@@ -61,21 +61,21 @@ def _resize(pixels: Band, box: FloatBox, size: Size) -> Band:
     # To both libraries CMYK means four bytes with no alpha to weigh by, and Pillow wraps it without a copy.
     mode = "L" if channels == 1 else "CMYK"
     image = Image.frombuffer(mode, (width, height), np.ascontiguousarray(pixels), "raw", mode, 0, 1)
-    result = (
-        image.resize(size, Image.Resampling.LANCZOS, box)
-        if PILLOW_IS_SIMD
-        else _resize_in_rust(image, box, size)
-    )
-    return np.frombuffer(result.tobytes(), np.uint8).reshape(size[1], size[0], channels)
+    if PILLOW_IS_SIMD:
+        resized = image.resize(size, Image.Resampling.LANCZOS, box).tobytes()
+        return np.frombuffer(resized, np.uint8).reshape(size[1], size[0], channels)
+    result = np.empty((size[1], size[0], channels), np.uint8)
+    target = Image.frombuffer(mode, size, result, "raw", mode, 0, 1)
+    target.readonly = 0  # or Pillow may write to a copy
+    _resize_in_rust(image, box, target)
+    return result
 
 
-def _resize_in_rust(image: Image.Image, box: FloatBox, size: Size) -> Image.Image:
+def _resize_in_rust(image: Image.Image, box: FloatBox, target: Image.Image) -> None:
     from cykooz_resizer import CropBox, FilterType, ResizeAlg, ResizeOptions, Resizer
 
     left, top, right, bottom = box
     crop = CropBox(left, top, right - left, bottom - top)
-    result = Image.new(image.mode, size, None)
     Resizer().resize_pil(
-        image, result, ResizeOptions(ResizeAlg.convolution(FilterType.lanczos3), crop_box=crop)
+        image, target, ResizeOptions(ResizeAlg.convolution(FilterType.lanczos3), crop_box=crop)
     )
-    return result

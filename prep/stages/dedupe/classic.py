@@ -12,7 +12,6 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.sparse import coo_array
 
 from prep.errors import PrepError
 from prep.progress import progress
@@ -74,6 +73,8 @@ def spelled_out(pairs: Pairs, hashes: Hashes, named: Numbers) -> Pairs:
     """
     if not len(named):
         return pairs
+    from scipy.sparse import coo_array  # late, since the workers load this module and never come here
+
     images, shape = np.arange(len(hashes)), (len(hashes), len(hashes))
     value = np.unique(hashes, return_inverse=True)[1]
     is_named = np.isin(images, named)

@@ -44,7 +44,9 @@ class Judge:
         known = load(self.cache / question, _ANSWER)
         if known is None:
             known = np.empty(0, _ANSWER)
-        new = np.flatnonzero(~np.isin(keys, known["pair"]))
+        # Files that differ only in their metadata have one identity, so a key can come many times.
+        firsts = np.sort(np.unique(keys, return_index=True)[1])
+        new = firsts[~np.isin(keys[firsts], known["pair"])]
         if len(new):
             fresh = np.empty(len(new), _ANSWER)
             fresh["pair"] = keys[new]

@@ -2,8 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 Numbers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -41,6 +39,10 @@ def run_starts(*columns: NDArray[np.generic]) -> Mask:
 
 def components(count: int, pairs: Pairs) -> Numbers:
     """For each of `count` images, the number of the group that chains of pairs join it to."""
+    # Imported late, since the workers load this module and never come here.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     links = coo_array((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), shape=(count, count))
     groups: Numbers = connected_components(links, directed=False)[1].astype(np.int64)
     return groups
