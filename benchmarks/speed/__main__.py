@@ -1,6 +1,6 @@
 """Measure shardprep beside its peers, and print Markdown tables on stdout.
 
-Photos are repeated to fill each row. The inputs of a whole run take about 10 GB with 2 workers.
+Photos are repeated to fill each row. The inputs of a whole run take about 12 GB with 2 workers.
 The exit status is 1 if shardprep itself could not be measured; a missed target or a missing peer is a result.
 """
 

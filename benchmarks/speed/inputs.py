@@ -29,8 +29,8 @@ _MAKERS = ("inputs.py", "photos.py", "quality.py", "contenders/*.py")
 def amounts(scale: float, workers: int) -> dict[str, int]:
     """The images in each kind of work. What all contenders spread over the workers grows with them."""
     return {
-        "large": max(2, round(120 * scale)) * workers,
-        "ordinary": max(2, round(3000 * scale)) * workers,
+        "large": max(2, round(400 * scale)) * workers,
+        "ordinary": max(2, round(5000 * scale)) * workers,
         "shard": max(2, round(50_000 * scale)),
         "load": max(2, round(32 * scale)) * workers * BATCH,
         "quality": min(20, max(2, round(20 * scale))),
