@@ -37,22 +37,8 @@ _ENTRY = pa.struct(
 )
 _COORDINATES = frozenset(
     {
-        *(
-            "x",
-            "y",
-            "xmin",
-            "xmax",
-            "ymin",
-            "ymax",
-            "xcenter",
-            "ycenter",
-            "cx",
-            "cy",
-            "xywh",
-            "xyxy",
-            "left",
-            "top",
-        ),
+        *("x", "y", "xmin", "xmax", "ymin", "ymax", "xcenter", "ycenter", "cx", "cy"),
+        *("xywh", "xyxy", "left", "top"),
         *("bbox", "bboxes", "bndbox", "box", "boxes", "rect", "roi", "coordinates", "coords", "vertices"),
         *("points", "keypoint", "keypoints", "landmarks", "joints", "polygon", "polygons", "shapes"),
         *("segmentation", "rle", "pixels", "annotations", "objects", "regions"),
@@ -182,11 +168,21 @@ def _local_copy(table: str, spool: Path) -> Path:
 
 def _check_folder_labels(images: Sequence[Image], table_classes: Collection[str]) -> None:
     """Where no table applies, folders give the labels; but a test split's may be mere cases or studies."""
+    from prep.sources.tables.labels import CUT_OFF_BOXES, boxed_classes  # late, as in `_join`
+
     for split in sorted({image.split or "" for image in images if image.label}):
         labelled = [image for image in images if image.label and (image.split or "") == split]
         names = sorted({image.label or "" for image in labelled})
         if not set(names).isdisjoint(table_classes):
             continue
+        known = set(names)
+        if boxed := next(
+            (label for label in table_classes if known.intersection(boxed_classes(label))), None
+        ):
+            raise PrepError(
+                f"The label table has boxes after the names of the class folders ('{boxed[:60]}'), so none "
+                f"of its labels would be a folder's class; {CUT_OFF_BOXES}."
+            )
         folders, tables = some(names), some(sorted(table_classes))
         if split == "test":
             log.info("The test folders (%s) are none of the table's classes, so test is unlabelled.", folders)

@@ -71,3 +71,12 @@ def test_a_misspelt_kept_column_is_named_beside_the_real_ones(tmp_path, src, lis
     put_pictures(src, ["a.jpg"])
     with pytest.raises(prep.PrepError, match=r"'agee'.*age"):
         listed(src, labels=table(tmp_path, "file,label,age", "a.jpg,x,7"), keep_cols="agee")
+
+
+def test_boxes_after_the_folders_classes_are_refused_and_the_remedy_works(tmp_path, src, listed):
+    put_pictures(src, ["train/n1/a.jpg", "train/n2/b.jpg", "val/v.jpg", "val/w.jpg"])
+    lines = ["ImageId,PredictionString", "v,n2 240 170 260 240 ", "w,n1 1 2 3 4 n1 5 6 7 8 "]
+    with pytest.raises(prep.PrepError, match=r"boxes after .*'n1 1 2 3 4 n1 5 6 7 8'.*cut -d' ' -f1"):
+        listed(src, labels=table(tmp_path, *lines))
+    rows = listed(src, labels=table(tmp_path, *(line.split(" ")[0] for line in lines)))
+    assert [row["label"] for row in rows.values()] == ["n1", "n2", "n2", "n1"]

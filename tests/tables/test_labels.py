@@ -71,3 +71,16 @@ def test_doubtful_labels_are_refused_with_their_lines(tmp_path, rows, columns, m
 def test_a_class_that_may_be_none_or_several_is_kept_with_a_warning(tmp_path, caplog, cells, warning):
     assert cells[-1] in labels_of(tmp_path, cells).classes
     assert warning in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "warned"),
+    [
+        (["n01 240 170 260 240 ", "n02 1 2 3 4 n02 5.5 6 7 8", ""], True),
+        (["0 1 2 3 4", "3", "2 7"], False),
+        (["a b c d e", "room 1 2 3", "room 1 2 3 4 5"], False),
+    ],
+)
+def test_a_column_of_boxes_earns_a_warning_with_the_remedy(tmp_path, caplog, cells, warned):
+    assert len(labels_of(tmp_path, cells).classes) == len(list(filter(None, cells)))
+    assert ("seems to be boxes" in caplog.text and "cut -d" in caplog.text) == warned

@@ -23,9 +23,11 @@ from prep.sources.tables.vocabulary import fold
 log = logging.getLogger(__name__)
 
 LABEL_LISTS = pa.list_(pa.string())
+CUT_OFF_BOXES = "keep only the class in each cell, as `cut -d' ' -f1 TABLE > labels.csv` does"
 _WHOLE = re.compile(r"(-?\d+)(?:[.,]0{1,2}|\.0+)?")
 _EXPONENT = re.compile(r"-?\d(?:\.\d+)?[Ee]\+0\d")  # As numpy.savetxt writes every number.
 _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,'"]++)""")
+_COORDINATE = re.compile(r"-?\d+(?:\.\d+)?")
 _MISSING = {"na", "n/a", "nan", "null", "none", "<na>", "-", "?"}
 _SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!|UNCALCULATED!)|#{3,}")
 _FLAGS = {
@@ -77,6 +79,15 @@ def lookalikes(classes: Iterable[str]) -> tuple[str, str] | None:
     return None
 
 
+def boxed_classes(label: str) -> list[str]:
+    """The classes in `cat 24 17 26 24 dog 8 9 20 31`, where a box follows each; else none."""
+    words = label.split()
+    names = words[::5]
+    del words[::5]
+    is_boxes = len(words) == 4 * len(names) and all(map(_COORDINATE.fullmatch, words))
+    return names if is_boxes else []
+
+
 def parse_list(cell: str) -> list[str] | None:
     """The items of a JSON list, or of a Python or numpy one as pandas saves it; else None."""
     if not (cell.startswith("[") and cell.endswith("]")):
@@ -119,7 +130,13 @@ def _from_names(table: TextTable, column: str) -> Labels:
             f"{where(pair[0])} has the label '{pair[0]}' and {where(pair[1])} has '{pair[1]}', "
             "which look like one class spelt two ways; spell them alike, or rename one."
         )
-    if lists_in_disguise := _joined_otherwise(classes):
+    boxed = list(filter(boxed_classes, classes))
+    if 2 * len(boxed) > len(classes):
+        log.warning(
+            f"{where(boxed[0])} has {quoted(boxed[:1])}, which seems to be boxes, yet each such cell is read "
+            f"as a class of its own ({len(boxed):,} in all); {CUT_OFF_BOXES}."
+        )
+    elif lists_in_disguise := _joined_otherwise(classes):
         log.warning(
             f"{where(lists_in_disguise[0])} has {quoted(lists_in_disguise[:1])}, which is read as one "
             "class; if it is several, join them with |."
