@@ -15,6 +15,7 @@ from prep.images.samples import Form
 _SAME_LEVELS = 2
 """sRGB profiles come in dozens of editions, which disagree by about this much."""
 _MODES = {"RGB ": "RGB", "GRAY": "L", "CMYK": "CMYK", "Lab ": "LAB"}
+_WRONG_MODEL = "the ICC profile is for another colour model and was ignored"
 
 _Transform = Callable[[Image.Image], Image.Image]
 
@@ -49,7 +50,7 @@ def _build(profile: bytes | None, form: Form) -> tuple[Conversion | None, str | 
         origin = ImageCms.ImageCmsProfile(io.BytesIO(profile) if profile else ImageCms.createProfile("LAB"))
         mode = _MODES.get(origin.profile.xcolor_space, "")
         if mode not in (("CMYK",) if form == "CMYK" else ("LAB",) if profile is None else ("RGB", "L")):
-            return None, "the ICC profile is for another colour model and was ignored"
+            return None, _WRONG_MODEL
         transform = ImageCms.buildTransform(origin, ImageCms.createProfile("sRGB"), mode, "RGB")
     except (OSError, ValueError, ImageCms.PyCMSError):
         return None, "the ICC profile is damaged and was ignored"
@@ -77,7 +78,7 @@ def to_srgb(
         return pixels
     height, width = pixels.shape[:2]
     if conversion and conversion.mode == "L" and form != "L" and (pixels[..., 0] != pixels[..., 1]).any():
-        notes.append("the ICC profile is for another colour model and was ignored")
+        notes.append(_WRONG_MODEL)
         conversion = None
     result = np.empty((height, width, 4), np.uint8)
     for top, bottom in spans((width, height)):

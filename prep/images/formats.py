@@ -46,16 +46,14 @@ _KINDS = (
     _Kind("JPEG XR", rb"II\xbc\x01", "jxr wdp"),
     _Kind("Photoshop", rb"8BPS\0[\x01\x02]", "psd psb"),
     _Kind("OpenEXR", rb"v/1\x01", "exr"),
-    _Kind(
-        "Radiance HDR", rb"#\?(?:RADIANCE|RGBE)", ""
-    ),  # .hdr is also the text header of ENVI and Analyze data
+    # .hdr is also the text header of ENVI and Analyze data.
+    _Kind("Radiance HDR", rb"#\?(?:RADIANCE|RGBE)", ""),
     _Kind("colour PFM", rb"PF\s+\d+\s+\d", ""),
     _Kind("PAM", rb"P7\n(?:#|WIDTH|HEIGHT)", "pam"),
     _Kind("QOI", rb"qoif", "qoi"),
     _Kind("DirectDraw", rb"DDS \x7c\0\0\0", "dds"),
-    _Kind(
-        "icon", rb"\0\0\x01\0[\x01-\x20]\0...\0[\0\x01]\0", ""
-    ),  # .ico files are folder litter more than data
+    # .ico files are folder litter more than data.
+    _Kind("icon", rb"\0\0\x01\0[\x01-\x20]\0...\0[\0\x01]\0", ""),
     _Kind("SVG", rb"\s*<svg[\s>]", "svg"),
 )
 _SIGNATURES = [(re.compile(kind.signature, re.DOTALL), kind) for kind in _KINDS]

@@ -64,10 +64,8 @@ def open_webp(data: bytes, notes: Notes, max_pixels: int) -> Source:
         position = end
     if picture is None:
         raise cut_short("WebP")
-    lossless = b"VP8L" in (
-        data[picture : picture + 4],
-        data[picture + 24 : picture + 28],
-    )  # Or inside a frame.
+    # In an animation the coding is named inside the frame.
+    lossless = b"VP8L" in (data[picture : picture + 4], data[picture + 24 : picture + 28])
     if declared > len(data):
         notes.append(LACKS_END)
         if gap > _GAP_LIMIT:

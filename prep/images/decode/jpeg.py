@@ -69,8 +69,8 @@ def _decode(data: bytes, header: Header, reduction: int, *, strict: bool = True)
             _COLOUR_SPACES[len(header.components)],
             min_width=width,
             min_height=height,
-            fastupsample=reduction
-            > 1,  # Smoothing chroma that is already reduced is slower and further from exact.
+            # Smoothing chroma that is already reduced is slower and further from exact.
+            fastupsample=reduction > 1,
             strict=strict,
         )
     except ValueError as error:

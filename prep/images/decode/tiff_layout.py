@@ -119,9 +119,8 @@ def read_layout(data: bytes, directory: Directory, notes: Notes) -> Layout:
     offsets = list(directory.numbers(_TILE_OFFSETS) or directory.numbers(_STRIP_OFFSETS))
     lengths = list(directory.numbers(_TILE_LENGTHS) or directory.numbers(_STRIP_LENGTHS))
     if not offsets and not directory.whole and directory.number(COMPRESSION, 1) != 1:
-        offsets = [
-            16 if b"+" in data[2:4] else 8
-        ]  # Just after the header. Decompression fails if it is not so.
+        # Just after the header. Decompression fails if it is not so.
+        offsets = [16 if b"+" in data[2:4] else 8]
     invalid = damaged("TIFF", "its directory is not valid") if directory.whole else cut_short("TIFF")
     if min(*size, *piece) < 1 or max(*size, *piece) >= 1 << 24 or not 1 <= samples <= 256 or not offsets:
         raise invalid

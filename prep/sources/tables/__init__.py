@@ -1,4 +1,15 @@
-"""Label tables: read as people save them, and joined to the images that they describe."""
+"""Label tables: read as people save them, and joined to the images that they describe.
+
+reader                        any file becomes a `table.TextTable`, by way of:
+  encoding, delimited           CSV, TSV and lists
+  sheets, formulas              workbooks
+  grid, layout                  the table among the cells of those two
+  records                       JSON and Parquet
+guessing, labels              which columns matter, and the classes in them
+matching, pairing             the file that each row names
+merging, join                 one value for each file, from all rows of all tables
+arrays, cells, vocabulary     shared by all
+"""
 
 from prep.sources.tables.join import LabelJoin, join_labels
 from prep.sources.tables.labels import Labels, read_labels

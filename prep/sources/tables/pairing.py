@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.sources.layout import split_in
 from prep.sources.splits import split_name
 from prep.sources.tables.arrays import Ints, encode, filled, ints, matches
 from prep.sources.tables.matching import Match, folders, match, tidy
@@ -57,9 +58,7 @@ def _as_windows(path: str) -> str:
 
 def split_hint(name: str) -> int:
     """The one split that a name such as `train_labels.csv` or `captions_val2017` speaks of, or 0."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    found = {split_name(word) for word in words} - {None}
-    return SPLITS.index(found.pop()) if len(found) == 1 else 0
+    return SPLITS.index(split_in(name))
 
 
 def _folder_hints(paths: pa.Array) -> Ints:

@@ -6,7 +6,10 @@ align, proof                 pixels decide whether a pair is one shot, or one pi
 corpus, cache, confirm       running those over a workspace, in parallel and only once
 match, keepers, clusters     pairs become clusters, and pictures gathered around their best image
 samples, resolve             splits, labels and the user's word decide which rows stay
+against, overrides           the other datasets, and the user's word
+tables, summary              the result as it is stored, and as it is told
 stage                        all of that in order
+graph, workers               shared by all: pairs as arrays, and who does the work
 """
 
 from prep.stages.dedupe.stage import dedupe

@@ -10,7 +10,7 @@ from prep.stages.dedupe.resolve import Verdicts
 from prep.stages.dedupe.samples import Samples
 from prep.workspace.schema import DEDUPE, DUPLICATE, FILTERED, LEAK
 
-EXACT, COPY, VARIANT = KINDS = ("exact", "copy", "variant")
+KINDS = ("exact", "copy", "variant")
 
 PAIRS = pa.schema(
     [

@@ -1,11 +1,15 @@
 """Split: divide the samples so that no group or picture spans two splits, today or after more are added.
 
+model, arrays    the samples, settings and places, as arrays
+rows             a workspace's rows as those samples
 ids, links       what samples share, and the groups that follow
 mend             who gives way when a group reaches into two splits
 balance, search  dealing the free groups so that sizes and classes follow the ratios
 place            those three in order: one pure function from samples and earlier places to places
 ledger           the earlier places
 stage, table     `place` for a workspace, and for a label table
+writing          the label table that comes out
+summary          the balance that was reached, and why it falls short
 crossval         `balance` as a scikit-learn splitter; the only module that imports scikit-learn
 """
 
