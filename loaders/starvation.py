@@ -2,6 +2,7 @@
 
 Timed steps are gathered into spells, across epochs since those may be short. A spell is starved if the
 loop trains a model and still waits for much of it. It takes two in a row, so one stall is not enough.
+Spells are short at first, so that a trial of a few steps is told, and long once the loader has kept up.
 """
 
 import logging
@@ -15,17 +16,17 @@ from loaders.stats import LoaderStats, TimedStep, plus
 log = logging.getLogger(__name__)
 
 _STARVED_BELOW = 0.7  # of a step left to the model
-_SPELL_SECONDS, _SPELL_STEPS = 5.0, 10
-# A loop without torch's gradients, as in JAX, has a model if it is slower than statistics of a batch are.
-_MODEL_SECONDS_A_STEP, _MODEL_SECONDS_A_VALUE = 0.01, 1e-8
+_SHORT_SPELL, _LONG_SPELL = (1.0, 2), (5.0, 10)  # the least seconds and steps
+# A loop without torch's gradients, as in JAX, has a model if it is slower than statistics of a batch are,
+# or if it hardly computes, since then it waits for an accelerator.
+_MODEL_SECONDS_A_STEP, _MODEL_SECONDS_A_VALUE, _IDLE_BELOW = 0.01, 1e-8, 0.05
 
 
 class Watch:
     """Looks at each timed step until it has seen starvation."""
 
     def __init__(self, workers: int) -> None:
-        # Workers deliver in bursts of a batch each, and a spell has to span the waits between them.
-        self._least_steps = max(_SPELL_STEPS, 2 * workers)
+        self._workers, self._least = workers, _SHORT_SPELL
         self._spell, self._steps_with_model, self._starved_spells = LoaderStats(), 0, 0
 
     def see(self, step: TimedStep) -> LoaderStats | None:
@@ -34,16 +35,22 @@ class Watch:
             return None
         spell = self._spell = plus(self._spell, step)
         self._steps_with_model += _has_model(step)
-        if spell.steps < self._least_steps or spell.wait_seconds + spell.model_seconds < _SPELL_SECONDS:
+        seconds, steps = self._least
+        # Workers deliver in bursts of a batch each, and a spell has to span the waits between them.
+        if spell.steps < max(steps, 2 * self._workers) or spell.wait_seconds + spell.model_seconds < seconds:
             return None
         starved = spell.model_share < _STARVED_BELOW and 2 * self._steps_with_model > spell.steps
-        self._starved_spells = self._starved_spells + 1 if starved else 0
+        if starved:
+            self._starved_spells += 1
+        else:
+            self._starved_spells, self._least = 0, _LONG_SPELL
         self._spell, self._steps_with_model = LoaderStats(), 0
         return spell if self._starved_spells == 2 else None
 
 
 def _has_model(step: TimedStep) -> bool:
-    least = max(_MODEL_SECONDS_A_STEP, _MODEL_SECONDS_A_VALUE * step.values)
+    is_idle = step.cpu_seconds < _IDLE_BELOW * step.model_seconds
+    least = max(_MODEL_SECONDS_A_STEP, 0 if is_idle else _MODEL_SECONDS_A_VALUE * step.values)
     return step.recorded_gradients or step.model_seconds >= least
 
 

@@ -12,7 +12,7 @@ other things. So a step is counted once another batch has followed it, and the f
 
 import math
 from dataclasses import asdict, dataclass
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import Any, NamedTuple
 
 import torch
@@ -79,6 +79,8 @@ class TimedStep(NamedTuple):
     wait_seconds: float
     model_seconds: float
     recorded_gradients: bool
+    cpu_seconds: float
+    """How much of `model_seconds` the loop's thread was computing."""
 
 
 def plus(stats: LoaderStats, step: TimedStep) -> LoaderStats:
@@ -99,14 +101,15 @@ class Stopwatch:
         self._batches = 0
         self._since = perf_counter()
         self._held = (0, 0, 0.0)  # the images, values and wait of the batch that the loop has
-        self._nodes = 0
+        self._nodes, self._cpu = 0, 0.0  # as they stood when the loop got it
         self._finished: TimedStep | None = None
 
     def gets(self, images: int, batch: Any) -> TimedStep | None:
         """The loop gets a batch. Returns the step before, if that counts."""
         wait = self._lap()
         self._batches += 1
-        self._held, self._nodes = (images, _values(batch), wait), _autograd_nodes()
+        self._held = (images, _values(batch), wait)
+        self._nodes, self._cpu = _autograd_nodes(), thread_time()
         if self._batches == 1:
             self.stats = LoaderStats(startup_seconds=wait)
         elif self._finished is not None:
@@ -117,7 +120,8 @@ class Stopwatch:
         """The loop asks for another."""
         model = self._lap()
         if self._batches > 1:
-            self._finished = TimedStep(*self._held, model, _autograd_nodes() != self._nodes)
+            trained = _autograd_nodes() != self._nodes
+            self._finished = TimedStep(*self._held, model, trained, thread_time() - self._cpu)
 
     def _lap(self) -> float:
         before, self._since = self._since, perf_counter()

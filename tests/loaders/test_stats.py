@@ -24,7 +24,7 @@ from tests.loaders.support import loader, sample, write
 class Clock:
     """Also a transform, under which each image takes `per_image` seconds."""
 
-    now, per_image = 0.0, 0.4
+    now, per_image, busy = 0.0, 0.4, 1
 
     def __call__(self, _):
         self.now += self.per_image
@@ -35,6 +35,7 @@ class Clock:
 def clock(monkeypatch):
     clock = Clock()
     monkeypatch.setattr(stats, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(stats, "thread_time", lambda: clock.now * clock.busy)
     return clock
 
 
@@ -159,29 +160,38 @@ def test_only_a_model_that_waits_is_warned_of(slow, clock, caplog, seconds, work
     assert len(caplog.messages) == warnings
 
 
-def test_statistics_of_large_batches_are_not_taken_for_a_model(root, clock, caplog):
+@pytest.mark.parametrize(("busy", "warnings"), [(1, 0), (0, 1)], ids=["statistics", "asleep"])
+def test_a_short_step_on_a_large_batch_is_a_model_if_it_waits(root, clock, caplog, busy, warnings):
+    clock.busy = busy
     pixels = torch.zeros(3, 1024, 1024, dtype=torch.uint8)
     large = loader(ShardDataset(root, transform=lambda image: (clock(image), pixels)[1]), 2)
     spend(large, clock, 0.03)
-    assert (large.stats.steps, caplog.messages) == (29, [])
+    assert (large.stats.steps, len(caplog.messages)) == (29, warnings)
 
 
-def test_a_short_look_is_not_warned_of_however_slow(slow, clock, caplog):
-    clock.per_image = 100
-    spend(slow, clock, work=train)
-    assert not caplog.messages
+@pytest.mark.parametrize(("batches", "warnings"), [(5, 0), (6, 1), (16, 1)])
+def test_a_trial_of_a_few_steps_is_warned_of_but_a_look_is_not(slow, clock, caplog, batches, warnings):
+    spend(islice(slow, batches), clock)
+    assert len(caplog.messages) == warnings
+
+
+@pytest.mark.parametrize(("slow_steps", "warnings"), [(5, 0), (30, 1)])
+def test_a_loader_that_has_kept_up_is_forgiven_a_few_slow_steps(slow_steps, warnings):
+    watch = Watch(0)
+    waits = [0] * 3 + [1.6] * slow_steps + [0] * 40
+    assert sum(watch.see(TimedStep(8, 8, wait, 0.4, True, 0)) is not None for wait in waits) == warnings
 
 
 @given(st.integers(0, 200), st.floats(1, 1e4), st.integers(0, 32))
 def test_one_stall_is_not_starvation(at, seconds, workers):
     watch = Watch(workers)
-    assert not any(watch.see(TimedStep(8, 8, seconds * (step == at), 0.3, True)) for step in range(400))
+    assert not any(watch.see(TimedStep(8, 8, seconds * (step == at), 0.3, True, 0)) for step in range(400))
 
 
 @given(st.integers(1, 64))
 def test_starvation_is_seen_once_through_the_bursts_of_many_workers(workers):
     watch = Watch(workers)
-    steps = (TimedStep(8, 8, workers * (step % workers == 0), 1, True) for step in range(600))
+    steps = (TimedStep(8, 8, workers * (step % workers == 0), 1, True, 0) for step in range(600))
     assert sum(watch.see(step) is not None for step in steps) == 1
 
 
