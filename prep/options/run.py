@@ -1,9 +1,10 @@
 """The options of `prep run`: its own, and those of the four stages from flags or a recipe file."""
 
 import difflib
+import logging
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,6 +23,8 @@ _NOT_IN_A_RUN: dict[type[Options], tuple[str, ...]] = {
     SplitOptions: ("out", "label_col", "path_col", "no_dedupe", "escape_formulas"),
     ShardOptions: ("task", "commit_only"),
 }
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def stage_fields() -> list[Declared]:
 def stage_options(run: RunOptions, given: Mapping[str, Any]) -> Stages:
     """Each stage's options, all checked before any stage starts."""
     _check_known(given, "`prep.run`")
-    values = {**(_read_recipe(Path(run.config)) if run.config else {}), **given}
+    values = {**(_read_recipe(Path(run.config), given) if run.config else {}), **given}
     if run.work is None and "://" in os.fspath(run.out):
         raise UsageError("OUT is a URL, and the workspace must be a folder: name one with --work.")
     work = run.work or os.path.abspath(run.out) + ".work"
@@ -92,7 +95,7 @@ def _fields(stage: type[Options]) -> list[Declared]:
     ]
 
 
-def _read_recipe(path: Path) -> dict[str, Any]:
+def _read_recipe(path: Path, overridden: Collection[str]) -> dict[str, Any]:
     try:
         recipe = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -100,23 +103,24 @@ def _read_recipe(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML in UTF-8 ({error}); mend it.") from None
     values = {key.replace("-", "_"): value for key, value in recipe.items()}
-    if len(values) < len(recipe):
-        twice = next(key for key in values if sum(key == other.replace("-", "_") for other in recipe) > 1)
-        raise UsageError(f"{path} sets {twice!r} twice, with - and with _; remove one.")
     _check_known(values, str(path))
     for field in stage_fields():
-        if field.name in values:
-            _check_type(field, values[field.name], path)
+        if field.name in values and field.name not in overridden:
+            _check_value(field, values[field.name], path)
+            if sum(key.replace("-", "_") == field.name for key in recipe) > 1:
+                log.warning("%s sets %s twice, with - and with _; the last holds.", path, field.spelling)
     return values
 
 
-def _check_type(field: Declared, value: object, recipe: Path) -> None:
-    if isinstance(value, bool) and field.kind is not bool:  # which Python would take for 0 or 1
-        raise UsageError(f"In {recipe}, {field.spelling} takes a value, not {str(value).lower()}.")
+def _check_value(field: Declared, value: object, recipe: Path) -> None:
     try:
         field.checked(value)
     except UsageError as error:
         raise UsageError(f"In {recipe}, {error}") from None
+    if isinstance(value, bool) and field.kind is not bool:
+        log.warning(
+            "In %s, %s takes a value, so %s counts as %d.", recipe, field.spelling, str(value).lower(), value
+        )
 
 
 def _check_known(values: Mapping[str, Any], where: str) -> None:

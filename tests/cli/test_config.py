@@ -44,9 +44,7 @@ def test_every_switch_of_a_recipe_can_be_turned_off(tmp_path, field):
         ("qualty = 80", "did you mean 'quality'"),
         ('work = "w"', "give that in the command"),
         ("[resize]\nsize = 64", "no [section]"),
-        ("min-size = 1\nmin_size = 2", "twice"),
         ('size = "64"', "--size must be a whole number"),
-        ("size = true", "--size takes a value"),
         ("max_rejects = 0.5", "text or a whole number"),
         ('resplit = "yes"', "true or false"),
         ("exclude = [1]", "--exclude must be text"),
@@ -59,3 +57,16 @@ def test_a_mistake_in_the_file_is_wrong_usage_that_names_the_file(tmp_path, line
         stages(put(tmp_path / "r.toml", line))
     assert complaint in str(error.value)
     assert "r.toml" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("lines", "flags", "min_size", "warning"),
+    [
+        ("min-size = 1\nmin_size = 2", [], 2, "twice"),
+        ("min-size = false", [], 0, "false counts as 0"),
+        ('min-size = "set by the job"', ["--min-size", "8"], 8, None),
+    ],
+)
+def test_a_file_that_the_first_release_took_still_works(tmp_path, caplog, lines, flags, min_size, warning):
+    assert stages(put(tmp_path / "r.toml", lines), *flags).resize.min_size == min_size
+    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
