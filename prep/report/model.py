@@ -56,6 +56,7 @@ class Tile:
     original: tuple[int, int] | None = None
     size: tuple[int, int] | None = None
     stored: Stored | None = None
+    mask: Stored | None = None
     is_keeper: bool = False
     """Whether duplicates were dropped in its favour."""
 

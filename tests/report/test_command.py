@@ -116,3 +116,9 @@ def test_run_writes_the_page_but_does_not_depend_on_it(tmp_path, source, monkeyp
 def test_the_function_is_not_hidden_by_the_package_of_its_name():
     script = "from prep.report.model import Tile; from prep import report; print(callable(report))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "True\n"
+
+
+def test_a_place_that_cannot_be_written_is_named_with_the_way_out(tmp_path, source):
+    prep.resize(source, tmp_path / "work", workers=1)
+    with pytest.raises(prep.PrepError, match=r"lock/page\.html \(a file is in the way\).*--out"):
+        prep.report(tmp_path / "work", out=tmp_path / "work/lock/page.html")

@@ -196,6 +196,20 @@ def test_boxes_give_the_classes_and_are_drawn_where_copies_disagree(tmp_path):
     )
 
 
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16, "RGB", "P"])
+def test_masks_that_disagree_are_drawn_with_a_colour_for_each_id(tmp_path, kind):
+    files = {f"images/{name}.jpg": picture(1).resize((320, 240)) for name in "ab"}
+    for name, right in (("a", 1), ("b", 2)):
+        ids = np.tile(np.repeat([1, right], 160), (240, 1))
+        mask = Image.fromarray(ids.astype(np.uint8 if isinstance(kind, str) else kind))
+        files[f"masks/{name}.png"] = mask.convert(kind) if isinstance(kind, str) else mask
+    report = page(stages(put_all(tmp_path / "src", files), tmp_path / "work"))
+    urls = (frame["img"].attributes["src"] for frame in report["#conflicts"].all(".mask"))
+    a, b = (np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))), int) for url in urls)
+    assert abs(a - b)[:, :80].max() < 8
+    assert abs(a - b)[:, -80:].sum(axis=2).min() > 60
+
+
 def test_long_lists_are_cut_to_the_worst_and_say_how_many_are_left(tmp_path, monkeypatch):
     monkeypatch.setattr(totals, "MOST_CLASSES", 2)
     monkeypatch.setattr(matches, "MOST_CLUSTERS", 2)

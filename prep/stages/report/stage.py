@@ -57,9 +57,7 @@ def report(options: ReportOptions) -> ReportSummary:
     with workspace.locked(shared=True), PartReader(workspace.root) as parts:
         content = _gather(workspace)
         page = render(content, Thumbnails(parts.read)).encode()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(target) as temporary:
-            temporary.write_bytes(page)
+        _write(page, target)
     images = content.findings.images if content.findings else 0
     return ReportSummary(os.fspath(out), len(page), images, content.stages)
 
@@ -91,6 +89,16 @@ def _usable_target(out: AnyPath, workspace: Workspace) -> Path:
     if target.exists() and not (is_empty or _is_report(target)):
         raise PrepError(f"{name} exists and is not a report; move it, or give `prep report` another --out.")
     return target.resolve() if target.exists() else target  # write through a link, unless it dangles
+
+
+def _write(page: bytes, target: Path) -> None:
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(target) as temporary:
+            temporary.write_bytes(page)
+    except OSError as error:
+        cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
+        raise PrepError(f"Cannot write {target} ({cause}); give `prep report` another --out.") from None
 
 
 def _is_report(path: Path) -> bool:

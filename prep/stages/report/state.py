@@ -75,6 +75,7 @@ class State:
 
         split = (self.splits if self.kept[number] else self.given)[number]
         is_stored = cell("part") is not None
+        mask = Stored(*map(cell, ("part", "mask_offset", "mask_length", "mask_checksum")))
         has_boxes = self.records["resize"].details["text_kind"] == "boxes"
         return Tile(
             path=cell("path"),
@@ -87,6 +88,7 @@ class State:
             original=(cell("original_width"), cell("original_height")) if is_stored else None,
             size=(cell("width"), cell("height")) if is_stored else None,
             stored=Stored(*map(cell, Stored._fields)) if is_stored else None,
+            mask=None if mask.length is None else mask,
             is_keeper=bool(self.is_keeper[number]),
         )
 
