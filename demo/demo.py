@@ -1,4 +1,4 @@
-"""Take a folder of photos through the four stages, then load an epoch. Without a folder, make one."""
+"""Prepare a folder of photos, report on it, and load an epoch. Without a folder, make one."""
 
 import argparse
 import shlex
@@ -74,6 +74,7 @@ def main() -> None:
     run("split", work, *grouping)
     run("shard", work, out)
     run("verify", out)
+    run("report", work)
     show_left_out(work)
     load_epoch(out)
 
