@@ -174,3 +174,11 @@ def test_repeated_images_in_a_doubtful_column_must_be_declared_or_waived(tmp_pat
 def test_resplit_says_when_it_leaves_old_folds_behind(tmp_path, caplog):
     split(tmp_path, split(tmp_path, [HEADER, *records(40)], folds=2), resplit=True)
     assert "fold column does not follow" in caplog.text
+
+
+@pytest.mark.parametrize("folds", [None, 7])
+def test_the_summary_claims_no_balance_for_folds_that_it_did_not_measure(tmp_path, folds):
+    table = write(tmp_path / "in.csv", [HEADER, *records(60)])
+    summary = prep.split(table, out=tmp_path / "out.csv", group_by="patient", folds=folds)
+    (line,) = (line for line in summary.lines() if "sizes within" in line)
+    assert ("folds aside" in line) == bool(folds)

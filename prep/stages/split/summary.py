@@ -63,8 +63,9 @@ class SplitSummary:
                 f"{counted(part.groups, 'group')}{classes}"
             )
         if self.class_error is not None:
+            scope = "folds aside, " if self.folds else ""
             yield (
-                f"  sizes within {self.size_error:.2f} points of target, and classes in {WELL_SPREAD} "
+                f"  {scope}sizes within {self.size_error:.2f} points of target, and classes in {WELL_SPREAD} "
                 f"groups or more within {self.class_error:.2f}"
             )
         if self.leaks:
