@@ -163,6 +163,7 @@ def _local_copy(table: str, spool: Path) -> Path:
     copy = spool / fingerprint(table) / table.rpartition("/")[2]
     copy.parent.mkdir(parents=True, exist_ok=True)
     copy.write_bytes(remote.read(table))
+    log.info("Fetched %s as %s.", table, copy)  # by which name the join's messages know it
     return copy
 
 

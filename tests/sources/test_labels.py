@@ -1,7 +1,9 @@
 """How label tables combine with folders. tests/tables has the reading and the join themselves."""
 
 import json
+import logging
 
+import fsspec
 import pytest
 
 import prep
@@ -80,3 +82,13 @@ def test_boxes_after_the_folders_classes_are_refused_and_the_remedy_works(tmp_pa
         listed(src, labels=table(tmp_path, *lines))
     rows = listed(src, labels=table(tmp_path, *(line.split(" ")[0] for line in lines)))
     assert [row["label"] for row in rows.values()] == ["n1", "n2", "n2", "n1"]
+
+
+def test_messages_about_a_fetched_table_can_be_traced_to_its_url(tmp_path, src, listed, caplog):
+    url = f"memory://{tmp_path.name}/labels.csv"
+    with fsspec.open(url, "w") as file:
+        file.write("id,label\na,cat\n")
+    caplog.set_level(logging.INFO, "prep")
+    assert listed(put_pictures(src, ["a.jpg"]), labels=url)["a.jpg"]["label"] == "cat"
+    (name,) = (line.partition(": found")[0] for line in caplog.messages if ": found the image" in line)
+    assert f"Fetched {url} as {name}." in caplog.messages
