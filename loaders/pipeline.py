@@ -159,9 +159,15 @@ class Pipeline:
         return min(wanted) if isinstance(wanted, Size) else wanted
 
     def run(
+        self, size: Size, read: Callable[[int], Pixels], mask: Image.Image | None, seed: int
+    ) -> tuple[Any, torch.Tensor | None]:
+        """Transform the image whose top rows `read` returns. It may come back `Unfinished`."""
+        return self.decode_and_run(size, decoded_already(read(size.height)), mask, seed)
+
+    def decode_and_run(
         self, size: Size, decoder: Decoder, mask: Image.Image | None, seed: int
     ) -> tuple[Any, torch.Tensor | None]:
-        """Transform an image of this size. It may come back `Unfinished`."""
+        """As `run`, decoding only what the first stage needs."""
         rng = Random(seed)
         labels = None if mask is None else np.asarray(mask)
         for stage in self._runs:

@@ -99,7 +99,7 @@ class Assembler:
 
     def _transformed(self, record: Record, mask: Image.Image | None, seed: int) -> tuple[Any, Any]:
         if self.pipeline is not None:
-            return self.pipeline.run(record.size, record.decoder, mask, seed)
+            return self.pipeline.decode_and_run(record.size, record.decoder, mask, seed)
         image = Image.fromarray(record.pixels())
         if self.transform is None:
             return image, mask

@@ -7,15 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from loaders.geometry import (
-    CenterCrop,
-    Geometry,
-    RandomFlip,
-    RandomResizedCrop,
-    Resize,
-    Size,
-    decoded_already,
-)
+from loaders.geometry import CenterCrop, Geometry, RandomFlip, RandomResizedCrop, Resize, Size
 from loaders.pipeline import Finish, Pipeline
 from loaders.seeding import draw_seed
 
@@ -57,7 +49,7 @@ class BuiltInTransform:
         """Transform any PIL image, as at inference time, and its mask if given."""
         pixels, pipeline = np.array(image.convert("RGB")), self.pipeline
         size = Size(image.height, image.width)
-        result, labels = pipeline.run(size, decoded_already(pixels), mask, self.next_seed())
+        result, labels = pipeline.run(size, lambda _: pixels, mask, self.next_seed())
         return pipeline.finished(result) if mask is None else (pipeline.finished(result), labels)
 
 

@@ -17,7 +17,7 @@ from torchvision.transforms import v2
 
 from loaders import EvalTransform, ShardDataset, TrainTransform
 from loaders.decode import decode
-from loaders.geometry import CenterCrop, Edit, RandomFlip, RandomResizedCrop, Resize, Size, decoded_already
+from loaders.geometry import CenterCrop, Edit, RandomFlip, RandomResizedCrop, Resize, Size
 from loaders.pipeline import Finish, Pipeline
 from loaders.resample import _WARPS_FAST, resample
 from loaders.transforms import IMAGENET_MEAN, IMAGENET_STD
@@ -118,7 +118,7 @@ def test_merged_edits_do_what_the_steps_do_one_by_one(steps, size, seed):
         edit = step.draw(Size(*expected.shape[:2]), rng)
         expected, expected_mask = edit.apply(expected), edit.apply_to_mask(expected_mask)
     pipeline = Pipeline(tuple(steps), Finish())
-    image, mask = pipeline.run(size, decoded_already(pixels), Image.fromarray(pixels[..., 0]), seed)
+    image, mask = pipeline.run(size, lambda rows: pixels[:rows], Image.fromarray(pixels[..., 0]), seed)
     assert np.array_equal(mask, expected_mask)
     assert np.abs(pipeline.finished(image).permute(1, 2, 0).numpy() - expected.astype(int)).max() <= 2
 
