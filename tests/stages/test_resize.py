@@ -173,3 +173,16 @@ def test_a_newer_workspace_is_refused(tmp_path):
     for stage in (resize, lambda: rows("work"), lambda: prep.shard("work", "out")):
         with pytest.raises(prep.PrepError, match=r"version 2.*upgrade"):
             stage()
+
+
+def test_a_part_made_again_by_another_encoder_takes_another_name(tmp_path, monkeypatch):
+    def parts_made_afresh():
+        for part in tmp_path.glob("work/parts/*.tar"):
+            part.unlink()
+        resize()
+        return set(tmp_path.glob("work/parts/*.tar"))
+
+    first = parts_made_afresh()
+    assert parts_made_afresh() == first
+    monkeypatch.setattr(plan, "_ENCODING", plan._ENCODING + 1)
+    assert parts_made_afresh().isdisjoint(first)

@@ -36,6 +36,10 @@ from prep.workspace.store import read_json, read_table, write_table
 _COST_OF_A_FILE, _COST_OF_A_PART = 20_000, 500_000
 _LEAST_COST, _MOST_COST = 4_000_000, 256_000_000
 
+# A part's name stands for its bytes. Raise this when our own code comes to store an image differently, or a
+# part that is made again would take the name of the old one, whose receipt may still be there.
+_ENCODING = 2
+
 # Every other option is part of a frozen plan's identity, so a new one must not change that at its default.
 _SAME_PLAN = ("workers", "executor", "task", "commit_only", "max_rejects", "work", "dry_run")
 
@@ -133,7 +137,7 @@ def make_plan(found: Scan, receipts: Receipts, options: ResizeOptions, settings:
     starts = np.unique(costs // budget, return_index=True)[1].tolist()
     parts = []
     for start, stop in zip(starts, [*starts[1:], len(todo)], strict=False):
-        digest = xxhash.xxh3_128(f"{imaging_build()} {options.decode_timeout}".encode())
+        digest = xxhash.xxh3_128(f"{imaging_build()} {_ENCODING} {options.decode_timeout}".encode())
         for column in (waiting["version"], todo["known_content"]):
             digest.update(b"".join(value or b"-" for value in column[start:stop].to_pylist()))
         parts.append((part_prefix(settings) + digest.hexdigest()[:24], start, stop))
