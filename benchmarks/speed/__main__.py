@@ -15,12 +15,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.speed import machine, photos, tables
+from benchmarks.speed.contest import Contest
 from benchmarks.speed.inputs import Store, amounts
 from benchmarks.speed.model import Results, Row
 from benchmarks.speed.process import ROOT, Missing
 from benchmarks.speed.rows import ROWS
 from benchmarks.speed.runner import Runner
-from benchmarks.speed.session import Session
 from prep.executors import usable_cpus
 
 _PEERS = sorted({contender.peer.name for row in ROWS for contender in row.contenders if contender.peer})
@@ -142,7 +142,7 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> list[tuple[Row, Res
             with suppress(Missing):
                 runner.python(contender.peer)
     store = Store(scratch / "inputs", found, amounts(options.scale, options.workers), runner)
-    session = Session(store, scratch / "output", options.rounds, _LOADER_SECONDS * options.scale)
+    contest = Contest(store, scratch / "output", options.rounds, _LOADER_SECONDS * options.scale)
     print(heading(options, store, load), end="\n\n", flush=True)
     measured = []
     for row in rows:
@@ -150,7 +150,7 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> list[tuple[Row, Res
             results: Results = {}
             section = f"## {row.title}\n\nNot run: {tables.text(cause)}."
         else:
-            results = session.measure(row)
+            results = contest.measure(row)
             section = tables.section(row, store.amounts[row.reads.amount], results)
         print(section, end="\n\n", flush=True)
         measured.append((row, results))

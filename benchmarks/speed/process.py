@@ -65,7 +65,7 @@ def run(command: Sequence[object], log: Path, timeout: float = 3600) -> Spent:
     try:
         status = child.wait()
         wall = time.perf_counter() - start
-    except BaseException:  # in a session of its own, it does not get Ctrl-C
+    except BaseException:  # detached from the terminal, it does not get Ctrl-C
         _kill(child.pid)
         raise
     finally:

@@ -8,8 +8,9 @@ from benchmarks.speed.model import Contender, Copy, Prep, Row, Target
 _COMMAND = ("wall", "rate", "cpu")
 _LOADER = ("rate", "first", "memory", "mapped")
 _LOADER_NOTE = (
-    "The first batch is timed from `import torch`. Memory is the proportional set size of all processes, "
-    "less that of one that has imported torch, over the workers."
+    "The clock for the first batch starts once torch is imported. Memory is the proportional set size of all "
+    "processes, less that of one that has imported torch, over the workers: first without mapped files, then "
+    "with them."
 )
 
 
@@ -83,8 +84,9 @@ def _run() -> Row:
         "run",
         "From large photos to split shards",
         "The usual script is a Pillow pool, imagehash, StratifiedGroupKFold and ShardWriter. Both sides tie "
-        "copies to one split and drop none, so both write every image. With fewer distinct photos than "
-        "images, our search for variants has less to do than it would on a real dataset.",
+        "copies to one split and drop none, so both write every image. Only `prep` syncs and writes a "
+        "report. With fewer distinct photos than images, our search for variants has less to do than it "
+        "would on a real dataset, since it compares each pair of pictures once.",
         _COMMAND,
         (ours, script),
         (Target(ours, script, must=4, aim=8),),
@@ -106,8 +108,10 @@ def _load_uint8() -> Row:
     return Row(
         "load-uint8",
         "Load uint8 training batches",
-        "Random resized crop to 224 and flip, in batches of 64, from the same resized images. All "
-        f"antialias as torchvision does but FFCV, which uses OpenCV's area filter. {_LOADER_NOTE}",
+        "Random resized crop to 224 and flip, in batches of 64. The peers and the decode alone read the same "
+        "JPEGs as we do, restart markers included, which let us skip tiles but slow a full decode. Only FFCV "
+        "encodes them again, without markers. All antialias as torchvision does but FFCV, which uses "
+        f"OpenCV's area filter. {_LOADER_NOTE}",
         _LOADER,
         (_OURS, _WEBDATASET, tensors, _LITDATA, _DALI, _FFCV, floor),
         (
@@ -129,7 +133,8 @@ def _load_compose() -> Row:
         "load-compose",
         "Load float32 batches with an unchanged torchvision Compose",
         "The ratio between the two ImageFolders is the gain from resizing beforehand; ours to the resized "
-        "one is the gain from the shards and the loader.",
+        "one is the gain from the shards and the loader. The resized files are the JPEGs in our shards, "
+        "restart markers included.",
         _LOADER,
         (ours, resized, originals),
         (Target(ours, resized, must=3, aim=5), Target(resized, originals), Target(ours, originals)),
@@ -156,7 +161,8 @@ def _load_cold() -> Row:
         "load-cold",
         "Load one epoch of uint8 batches from a cold cache",
         "The data was dropped from the page cache; folder entries and any cache below the kernel were not. "
-        "If little was read from the disk, this file system cannot be made cold.",
+        "If little was read from the disk, this file system cannot be made cold. All but FFCV read the same "
+        "JPEGs, restart markers included.",
         ("epoch", "rate", "first", "disk"),
         (_OURS, *peers),
         tuple(Target(_OURS, peer) for peer in peers),

@@ -15,7 +15,7 @@ from benchmarks.speed.quality import psnr
 
 
 @dataclass(frozen=True)
-class Session:
+class Contest:
     store: Store
     output: Path
     rounds: int
