@@ -103,6 +103,8 @@ def _read_recipe(path: Path, overridden: Collection[str]) -> dict[str, Any]:
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML in UTF-8 ({error}); mend it.") from None
     values = {key.replace("-", "_"): value for key, value in recipe.items()}
+    if not values:
+        log.warning("The recipe %s sets no option.", path)
     _check_known(values, str(path))
     for field in stage_fields():
         if field.name in values and field.name not in overridden:

@@ -63,6 +63,7 @@ def test_a_mistake_in_the_file_is_wrong_usage_that_names_the_file(tmp_path, line
     ("lines", "flags", "min_size", "warning"),
     [
         ("min-size = 1\nmin_size = 2", [], 2, "twice"),
+        ("", [], 0, "sets no option"),
         ("min-size = false", [], 0, "false counts as 0"),
         ('min-size = "set by the job"', ["--min-size", "8"], 8, None),
     ],
