@@ -47,6 +47,8 @@ def remedies(findings: Findings) -> list[Remedy]:
         text = f"Nothing: the loader keeps up, with {spare:.0%} to spare."
         if spare < HEADROOM - 1:
             text += " That is little, so check loader.stats in training."
+        if findings.setup.transform_module == "loaders":  # the starvation warning cannot name the user's
+            text += " If you train with another transform, measure that with --transform."
         return [Remedy("nothing", text, None)]
     found = [
         remedy for remedy in _measured(findings) if (remedy.images_per_second or 0) >= _WORTH_TRYING * now

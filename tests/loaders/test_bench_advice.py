@@ -54,9 +54,14 @@ def test_the_fewest_workers_that_leave_headroom_are_chosen(step_ms, workers):
 
 
 def test_a_loader_that_keeps_up_needs_nothing():
-    assert [remedy.text for remedy in remedies(found(100))] == [
+    assert [remedy.text for remedy in remedies(found(100, transform_module="train"))] == [
         "Nothing: the loader keeps up, with 100% to spare."
     ]
+
+
+def test_keeping_up_under_the_built_in_transform_does_not_clear_the_users_own():
+    (remedy,) = remedies(found(100))
+    assert "--transform" in remedy.text
 
 
 def test_preloading_is_advised_only_if_it_fits():
