@@ -39,6 +39,8 @@ def main():
     for epoch in range(loader.epoch, args.epochs):
         totals = torch.zeros(2, dtype=torch.float64, device=accelerator.device)
         for images, labels in loader:
+            # Batch norm may refuse a lone last sample.
+            model.train(len(labels) != 1 or args.batch_size == 1)
             losses = torch.nn.functional.cross_entropy(model(images), labels, reduction="none")
             accelerator.backward(losses.sum() / args.batch_size)
             optimizer.step()

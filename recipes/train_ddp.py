@@ -56,7 +56,6 @@ def validate(model, loader, device):
         correct += (scores.argmax(1) == labels).sum().item()
         loss += cross_entropy(scores, labels, reduction="sum").item()
         count += len(labels)
-    model.train()
     correct, count, loss = summed([correct, count, loss], device).tolist()
     return f"{correct:.0f} of {count:.0f} right, loss {loss / count:.5f}"
 
@@ -102,6 +101,8 @@ def train(args, device):
     for epoch in range(loader.epoch, args.epochs):
         for images, labels in loader:
             seed_step(loader)
+            # Batch norm may refuse a lone last sample.
+            model.train(len(labels) != 1 or loader.batch_size == 1)
             # Ranks hold unequal shares of the last step, perhaps none. This weighs every sample alike.
             share = world_size / summed(len(labels), device)
             loss = cross_entropy(parallel(images), labels, reduction="sum") * share

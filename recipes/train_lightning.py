@@ -24,9 +24,11 @@ class Classifier(lightning.LightningModule):
 
     def training_step(self, batch):
         images, labels = batch
+        batch_size = self.trainer.train_dataloader.batch_size
+        self.network.train(len(labels) != 1 or batch_size == 1)  # batch norm may refuse a lone last sample
         # A sum, since the mean of a rank that has no sample in the last step would be NaN.
         losses = torch.nn.functional.cross_entropy(self.network(images), labels, reduction="sum")
-        return losses / self.trainer.train_dataloader.batch_size
+        return losses / batch_size
 
     def on_validation_epoch_start(self):
         self.counts = torch.zeros(2, dtype=torch.int64, device=self.device)

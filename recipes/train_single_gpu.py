@@ -55,10 +55,10 @@ def warm_cosine(update, updates):
 
 def train_epoch(model, loader, optimizer, schedule, scaler, autocast, accumulate):
     """Each update follows the mean gradient of its samples, however they were cut into batches."""
-    model.train()
     full = loader.batch_size * accumulate
     total = pending = 0
     for number, (images, labels) in enumerate(loader, 1):
+        model.train(len(labels) != 1 or loader.batch_size == 1)  # batch norm may refuse a lone last sample
         with autocast:
             loss = cross_entropy(model(images), labels, reduction="sum")
         # A mean for each batch would give the samples of a short batch more weight than the rest.

@@ -94,6 +94,15 @@ def test_a_real_model_is_saved_with_the_accuracy_that_was_printed(data, tmp_path
     assert printed.count("images/s") == 2
 
 
+def test_a_last_batch_of_one_sample_gets_through_batch_norm(data, capsys, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    model = nn.Sequential(plain_model("", 3), nn.BatchNorm1d(3))
+    monkeypatch.setattr(torchvision.models, "get_model", lambda *_, **__: model)
+    run_script(recipe("train_single_gpu.py"), data, *SMALL, "--batch-size", 30, "--epochs", 2)
+    assert model[1].num_batches_tracked == 4
+    assert "epoch 1: loss" in capsys.readouterr().out
+
+
 def test_the_kornia_recipe_trains(data, capsys):
     arguments = ("--model", "squeezenet1_1", "--size", 32, "--workers", 1, "--batch-size", 16, "--epochs", 1)
     run_script(recipe("train_kornia.py"), data, *arguments)
