@@ -7,16 +7,23 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 import xxhash
 
 _TEMPORARY = re.compile(r"\..+\.[0-9a-f]{12}\.tmp")
 _CHUNK = 1 << 20
 
+Synced = Literal["all", "content", "nothing"]
+"""What is sure to outlast a power cut. Each sync stalls the other writers to the disk too.
+
+With `content`, the file may vanish until its folder is next synced, but is whole if it is there.
+With `nothing`, its reader must be able to tell that it is damaged.
+"""
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, synced: Synced = "all") -> Iterator[Path]:
     """Yield a temporary name to write to; on success, sync that file and rename it to `path`.
 
     The name is unique, so two processes may write the same file at once.
@@ -24,9 +31,11 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(6)}.tmp")
     try:
         yield temporary
-        _sync(temporary)
+        if synced != "nothing":
+            sync(temporary)
         temporary.replace(path)
-        _sync(path.parent)
+        if synced == "all":
+            sync(path.parent)
     except OSError as error:
         # A failed write names no file, or the temporary one.
         if error.errno and error.filename in (None, str(temporary)):
@@ -75,7 +84,7 @@ def fingerprint(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())[:24]
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

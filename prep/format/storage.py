@@ -12,7 +12,7 @@ from typing import IO
 
 from prep.errors import PrepError
 from prep.format import remote
-from prep.format.files import json_bytes, replacing, stream_checksum
+from prep.format.files import Synced, json_bytes, replacing, stream_checksum
 
 _CHUNK = 16 << 20
 _CONCURRENT_REQUESTS = 16
@@ -56,7 +56,7 @@ class Store(ABC):
         """A seekable file, for reading mostly forwards."""
 
     @abstractmethod
-    def writing(self, name: str) -> AbstractContextManager[Path]:
+    def writing(self, name: str, synced: Synced = "all") -> AbstractContextManager[Path]:
         """Yield a local path to write to. The file appears under its name, whole, if the block succeeds."""
 
     @abstractmethod
@@ -123,8 +123,8 @@ class LocalStore(Store):
     def open(self, name: str) -> IO[bytes]:
         return open(self.path(name), "rb")
 
-    def writing(self, name: str) -> AbstractContextManager[Path]:
-        return replacing(self._with_parent(name))
+    def writing(self, name: str, synced: Synced = "all") -> AbstractContextManager[Path]:
+        return replacing(self._with_parent(name), synced)
 
     def write_many(self, files: Iterable[tuple[str, bytes]]) -> None:
         for name, data in files:
@@ -166,7 +166,7 @@ class RemoteStore(Store):
         return remote.open_object(self.path(name), _CHUNK)
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[Path]:
+    def writing(self, name: str, synced: Synced = "all") -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="shardprep-") as folder:
             path = Path(folder, "upload")
             yield path

@@ -320,3 +320,36 @@ def test_an_interruption_does_not_wait_for_whole_shards(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         shard(workers=2)
     assert sorted(os.listdir("out")) == [".unfinished", "train-000000.tar"]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda data: b"",
+        lambda data: bytes(len(data)),
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:900] + bytes(200) + data[1100:],
+    ],
+    ids=["empty", "zeros", "cut", "hole"],
+)
+def test_a_receipt_that_a_power_cut_spoilt_costs_only_its_shard(spoil):
+    shard("whole")
+    shard(task="0/1")
+    receipt = min(Path("out/.unfinished").glob("*.npz"))
+    receipt.write_bytes(spoil(receipt.read_bytes()))
+    assert shard().written == 1
+    assert digests("out") == digests("whole")
+
+
+def test_shards_and_their_names_reach_the_disk_before_the_manifest(monkeypatch):
+    synced, fsync = [], os.fsync
+
+    def note(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, len(list(Path("out").glob("*.lmdb")))))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", note)
+    count = shard(format="lmdb").shards
+    before = synced[: synced.index((Path("out/manifest.json").stat().st_ino, count))]
+    assert {path.stat().st_ino for path in Path("out").glob("*.lmdb")} <= {file for file, _ in before}
+    assert (Path("out").stat().st_ino, count) in before

@@ -23,6 +23,7 @@ HUFFMAN_TABLE, SCAN, _EOI = 0xC4, 0xDA, 0xD9
 _APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {HUFFMAN_TABLE, 0xC8, 0xCC}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # Restart markers belong to the coded data around them.
+_PADDING = 16  # Some writers round a file's size up.
 _NEAR, _STRETCH = 1 << 10, 1 << 17
 
 
@@ -191,7 +192,8 @@ def picture_bytes(data: bytes) -> int:
     """The size of a file, less its metadata and trailing bytes if it is a JPEG."""
     if not data.startswith(START):
         return len(data)
-    metadata, may_trail = 0, not data.endswith(END)
+    last = data.rfind(END, -_PADDING)
+    metadata, may_trail = 0, last < 0
     for marker, start, end in segments(data):
         if marker >= _APP0:
             metadata += end - start
@@ -199,5 +201,5 @@ def picture_bytes(data: bytes) -> int:
         elif marker == _EOI:
             return end - metadata
         elif marker == SCAN and not may_trail:
-            break  # An ordinary file is spared a pass over its coded data.
+            return last + len(END) - metadata  # An ordinary file is spared a pass over its coded data.
     return len(data) - metadata

@@ -49,7 +49,7 @@ def resize_part(part: Part) -> list[Outcome]:
         started.touch()
         stack.callback(started.unlink, missing_ok=True)
         reader = stack.enter_context(closing(ReadAhead(files)))
-        temporary = stack.enter_context(replacing(part.path))
+        temporary = stack.enter_context(replacing(part.path, "content"))  # its receipt syncs the folder
         tar = TarWriter(stack.enter_context(temporary.open("wb", buffering=1 << 20)))
         outcomes = []
         for number, original in enumerate(part.originals):

@@ -9,8 +9,10 @@ is a whole dataset or has no manifest, and the next run knows every file that it
 import io
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -79,7 +81,7 @@ class Destination:
 
     def record(self, dataset_id: str, written: WrittenShard) -> None:
         shard = written.shard
-        with self.store.writing(_receipt(dataset_id, shard.name)) as path, path.open("wb") as file:
+        with self.store.writing(_receipt(dataset_id, shard.name), "nothing") as path, path.open("wb") as file:
             np.savez(
                 file, size=shard.size, checksum=shard.checksum, records=written.records, ids=written.label_ids
             )
@@ -90,7 +92,12 @@ class Destination:
         found = {}
         for name in names:
             if (receipt := _receipt(dataset_id, name)) in sizes:
-                with np.load(io.BytesIO(self.store.read(receipt)), allow_pickle=False) as arrays:
+                content = io.BytesIO(self.store.read(receipt))
+                # Receipts are not synced. A zip's checksums show one that a power cut has spoilt.
+                with (
+                    suppress(BadZipFile, EOFError, ValueError),
+                    np.load(content, allow_pickle=False) as arrays,
+                ):
                     records = arrays["records"]
                     shard = Shard(name, int(arrays["size"]), str(arrays["checksum"]), len(records))
                     if sizes.get(name) == shard.size:
