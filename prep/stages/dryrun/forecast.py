@@ -17,10 +17,11 @@ from prep.options.resize import ResizeOptions
 from prep.sources.scan import entries
 from prep.stages.dryrun.sample import Numbers, Trial, draw, stand_ins, try_files
 from prep.stages.dryrun.summary import Sampled
+from prep.stages.resize.commit import statuses
 from prep.stages.resize.part import Original
 from prep.stages.resize.plan import Plan
 from prep.stages.resize.receipts import Receipts
-from prep.workspace.schema import FILTERED, REJECTED, STORED
+from prep.workspace.schema import STORED
 
 _OUTCOME = pa.schema([("decoded", pa.bool_()), *STORED])
 # A receipt holds 72 bytes of digests a row, which do not compress, in Parquet with a footer of two pages.
@@ -66,14 +67,12 @@ def forecast(
         chosen[todo] = len(outcomes) + nearest
         outcomes = pa.concat_tables([outcomes, guesses]).take(chosen)
 
-    rejected = pc.invert(outcomes["decoded"]).fill_null(False)
-    shorter = pc.min_element_wise(outcomes["original_width"], outcomes["original_height"])
-    small = pc.less(shorter, options.min_size).fill_null(False)
     listed = plan.listed()
+    status, rejected, small = statuses(listed, outcomes, options.min_size)
     columns = {
         **{name: listed[name] for name in listed.column_names},
         **{name: outcomes[name] for name in STORED.names},
-        "status": pc.if_else(rejected, REJECTED, pc.if_else(small, FILTERED, listed["status"])),
+        "status": status,
         # Files that share a stand-in must not pass for copies of each other.
         "digest": pc.coalesce(outcomes["digest"], plan.versions()),
     }

@@ -15,15 +15,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
-from prep.errors import PrepError
 from prep.format.tar import TarWriter
-from prep.images import PixelSettings, Prepared, Undecodable, picture_bytes
+from prep.images import PixelSettings, Prepared, Undecodable
 from prep.progress import progress
 from prep.sources.entries import DamagedMember, ReadAhead
 from prep.stages.resize.guard import Job, Quarantine, TimedOut
-from prep.stages.resize.part import MOST_FILE_BYTES, Original
+from prep.stages.resize.part import Original, digests, out_of_memory, store, too_large
 
 Numbers = NDArray[np.int64]
 Clock = Callable[[], float]
@@ -96,10 +94,7 @@ def try_files(
             try:
                 trials.append(bench.trial(original))
             except MemoryError:
-                raise PrepError(
-                    f"Memory ran out while decoding {original.image.path}; free some, or reject such images "
-                    "with a lower --max-pixels."
-                ) from None
+                raise out_of_memory(original) from None
             advance(1)
             if clock() - start > MOST_SECONDS or file.tell() > _MOST_STORED_BYTES:
                 break
@@ -117,16 +112,15 @@ class _Bench:
     clock: Clock
 
     def trial(self, original: Original) -> Trial:
-        if any(entry and entry.size > MOST_FILE_BYTES for entry in original[:2]):
-            return Trial(0, {"decoded": False, "reason": f"the file is over {MOST_FILE_BYTES >> 30} GiB"})
+        if reason := too_large(original):
+            return Trial(0, {"decoded": False, "reason": reason})
         start = self.clock()
         try:
             data = self.reader.read(original.image)
             mask = self.reader.read(original.mask) if original.mask else None
         except DamagedMember as error:
             return Trial(0, {"decoded": False, "reason": str(error)})
-        digest = xxh3_128_digest(data)
-        content = digest if mask is None else xxh3_128_digest(digest + xxh3_128_digest(mask))
+        _, content = digests(data, mask)
         known, reading = content == original.known_content, self.clock() - start
 
         job = Job(data, mask, self.settings, min(self.timeout, PATIENCE), None)
@@ -136,7 +130,8 @@ class _Bench:
             decoding = min(decoding, self._decode(job)[1])
         seconds = reading if known else reading + decoding
         if isinstance(result, Prepared):
-            return Trial(seconds, self._store(result, data), known)
+            stored = store(result, data, self.tar, b"stored", self.settings)
+            return Trial(seconds, {**stored, "part": self.part}, known)
         if isinstance(result, TimedOut) and self.timeout > PATIENCE:
             return Trial(seconds, None, known)
         return Trial(seconds, {"decoded": False, "reason": str(result)}, known)
@@ -147,13 +142,3 @@ class _Bench:
             return self.quarantine.decode(job), self.clock() - start
         except Undecodable as error:
             return error, self.clock() - start
-
-    def _store(self, prepared: Prepared, original: bytes) -> dict[str, Any]:
-        facts = ("original_width", "original_height", "lossless", "width", "height")
-        outcome = {name: getattr(prepared, name) for name in facts}
-        for prefix, data in (("", prepared.image), ("mask_", prepared.mask)):
-            if data is not None:
-                outcome[prefix + "offset"] = self.tar.add(b"stored", data)
-                outcome[prefix + "length"] = len(data)
-                outcome[prefix + "checksum"] = xxh3_64_intdigest(data)
-        return {**outcome, "decoded": True, "part": self.part, "original_bytes": picture_bytes(original)}

@@ -103,16 +103,24 @@ def check_rejects(rejects: Reasons, limit: int) -> None:
         )
 
 
-def _verdicts(listed: pa.Table, outcomes: pa.Table, min_size: int) -> pa.Table:
-    """Resize's table: the listed rows with what decoding found."""
+def statuses(
+    listed: pa.Table, outcomes: pa.Table, min_size: int
+) -> tuple[pa.ChunkedArray, pa.ChunkedArray, pa.ChunkedArray]:
+    """Each listed row's status once decoded, whether it is rejected, and whether it is too small."""
     rejected = pc.invert(outcomes["decoded"]).fill_null(False)
     shorter = pc.min_element_wise(outcomes["original_width"], outcomes["original_height"])
     small = pc.less(shorter, min_size).fill_null(False)
+    return pc.if_else(rejected, REJECTED, pc.if_else(small, FILTERED, listed["status"])), rejected, small
+
+
+def _verdicts(listed: pa.Table, outcomes: pa.Table, min_size: int) -> pa.Table:
+    """Resize's table: the listed rows with what decoding found."""
+    status, _, small = statuses(listed, outcomes, min_size)
     both = pc.binary_join_element_wise(outcomes["reason"], listed["reason"], "; ")
     reason = pc.coalesce(both, outcomes["reason"], listed["reason"])
     columns = {
         **{name: listed[name] for name in listed.column_names},
-        "status": pc.if_else(rejected, REJECTED, pc.if_else(small, FILTERED, listed["status"])),
+        "status": status,
         "reason": pc.if_else(small, f"smaller than --min-size {min_size}", reason),
         **{name: outcomes[name] for name in STORED.names},
     }

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_digest
 from prep.errors import PrepError
 from prep.format.files import replacing
 from prep.format.tar import TarWriter
-from prep.images import PixelSettings, Undecodable, picture_bytes
+from prep.images import PixelSettings, Prepared, Undecodable, picture_bytes
 from prep.locks import file_lock
 from prep.sources.entries import DamagedMember, Entry, ReadAhead
 from prep.stages.resize.guard import Decode, Job, Quarantine, TimedOut, decode_here
@@ -56,10 +56,7 @@ def resize_part(part: Part) -> list[Outcome]:
             try:
                 outcomes.append(_resize(original, part, reader, decode, tar, b"%06d" % number))
             except MemoryError:
-                raise PrepError(
-                    f"Memory ran out while decoding {original.image.path}; free some, or reject such images "
-                    "with a lower --max-pixels."
-                ) from None
+                raise out_of_memory(original) from None
         tar.finish()
     return outcomes
 
@@ -67,8 +64,8 @@ def resize_part(part: Part) -> list[Outcome]:
 def _resize(
     original: Original, part: Part, reader: ReadAhead, decode: Decode, tar: TarWriter, name: bytes
 ) -> Outcome:
-    if any(entry and entry.size > MOST_FILE_BYTES for entry in original[:2]):
-        return _unread(original, f"the file is over {MOST_FILE_BYTES >> 30} GiB")
+    if reason := too_large(original):
+        return _unread(original, reason)
     lock = part.lock_folder / _HUGE_LOCK
     huge = original.image.size > _HUGE_FILE_BYTES
     with file_lock(lock) if huge else nullcontext():
@@ -77,8 +74,7 @@ def _resize(
             mask = reader.read(original.mask) if original.mask else None
         except DamagedMember as error:
             return _unread(original, str(error))
-        digest = xxh3_128_digest(data)
-        content = digest if mask is None else xxh3_128_digest(digest + xxh3_128_digest(mask))
+        digest, content = digests(data, mask)
         if content == original.known_content:
             return {"content": content}
         try:
@@ -87,19 +83,47 @@ def _resize(
             timeout = part.timeout if isinstance(error, TimedOut) else None
             return {"content": content, "decoded": False, "reason": str(error), "timeout": timeout}
 
-    outcome = {
+    stored = store(prepared, data, tar, name, part.settings)
+    return {
+        **stored,
         "content": content,
-        "decoded": True,
         "reason": prepared.warning,
         "digest": digest,
+        "part": part.path.stem,
+    }
+
+
+def too_large(original: Original) -> str | None:
+    """Why the image is rejected unread, if it is."""
+    if any(entry and entry.size > MOST_FILE_BYTES for entry in original[:2]):
+        return f"the file is over {MOST_FILE_BYTES >> 30} GiB"
+    return None
+
+
+def digests(data: bytes, mask: bytes | None) -> tuple[bytes, bytes]:
+    """Of the image alone, and of its content, which includes the mask."""
+    digest = xxh3_128_digest(data)
+    return digest, digest if mask is None else xxh3_128_digest(digest + xxh3_128_digest(mask))
+
+
+def out_of_memory(original: Original) -> PrepError:
+    return PrepError(
+        f"Memory ran out while decoding {original.image.path}; free some, or reject such images "
+        "with a lower --max-pixels."
+    )
+
+
+def store(prepared: Prepared, data: bytes, tar: TarWriter, name: bytes, settings: PixelSettings) -> Outcome:
+    """Add what was made of the original `data` to a part, and say what and where it is."""
+    outcome: Outcome = {
+        "decoded": True,
         "original_bytes": picture_bytes(data),
         "original_width": prepared.original_width,
         "original_height": prepared.original_height,
         "lossless": prepared.lossless,
         "width": prepared.width,
         "height": prepared.height,
-        "part": part.path.stem,
-        "offset": tar.add(b"%b.%b" % (name, part.settings.encode.encode()), prepared.image),
+        "offset": tar.add(b"%b.%b" % (name, settings.encode.encode()), prepared.image),
         "length": len(prepared.image),
         "checksum": xxh3_64_intdigest(prepared.image),
     }
