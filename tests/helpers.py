@@ -27,6 +27,16 @@ def encoded(image, format="JPEG", **options):
     return buffer.getvalue()
 
 
+def tar_of(members):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            tar.addfile(info, io.BytesIO(content))
+    return buffer.getvalue()
+
+
 def put(path, content):
     """Write bytes, text or a picture (in the format that the suffix names), making the folders."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,6 @@ import io
 import json
 import re
 import subprocess
-import tarfile
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -13,7 +12,7 @@ from PIL import Image, ImageOps
 
 import prep
 from loaders import ShardDataset
-from tests.helpers import command, encoded, put, put_pictures, rows, tar_samples, texture
+from tests.helpers import command, encoded, put, put_pictures, rows, tar_of, tar_samples, texture
 from tests.recipes.support import recipe
 
 
@@ -52,16 +51,6 @@ def test_class_folders_become_three_splits_without_their_copies(tmp_path):
     assert listed["cat/large.png"]["height"] == 256
     assert Counter(row["split"] for row in listed.values()) == {"train": 32, "val": 4, "test": 4}
     assert ShardDataset("out").classes == ["cat", "dog"]
-
-
-def tar_of(members):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as tar:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            tar.addfile(info, io.BytesIO(content))
-    return buffer.getvalue()
 
 
 WORDNET_IDS = ["n01440764", "n02105855", "n15075141"]

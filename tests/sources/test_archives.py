@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import shutil
@@ -8,23 +7,13 @@ import zipfile
 import pytest
 
 import prep
-from tests.helpers import digests, encoded, put, put_pictures, texture
+from tests.helpers import digests, encoded, put, put_pictures, tar_of, texture
 
 NAMES = ["pets/cat/1.jpg", "pets/cat/1.png", "pets/chien é/1.jpg", "pets/chien é/deep/2.webp"]
 
 
 def picture(seed):
     return encoded(texture(seed))
-
-
-def tar_of(members):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as tar:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            tar.addfile(info, io.BytesIO(content))
-    return buffer.getvalue()
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
