@@ -11,7 +11,8 @@ import torch
 from PIL import Image
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from loaders.pipeline import mask_tensor, to_planes
+from loaders.pipeline import mask_tensor
+from loaders.planes import to_planes
 
 IGNORE_INDEX = -100  # what torch's losses skip by default
 

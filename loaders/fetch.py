@@ -6,7 +6,7 @@ that worker built before.
 
 import gc
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import starmap
@@ -18,9 +18,9 @@ import torch
 from torch.utils.data import Dataset, get_worker_info
 
 from loaders.collate import map_leaves, mixed_sizes, stack_field, stack_samples
-from loaders.decode import Padded
+from loaders.geometry import Edited, Size
 from loaders.hashing import Keys, Purpose, derive
-from loaders.pipeline import Finish, Unfinished, to_planes, write_planes
+from loaders.pipeline import Finish, Unfinished
 from loaders.samples import Assembler
 from loaders.schedule import Step
 from loaders.seeding import preserved_globals, seed_globals, seed_worker
@@ -128,21 +128,21 @@ class Fetcher(Dataset[Any]):
             return None
         pending = assembler.pipeline.finish if self._finish_on_device else None
         finish = Finish() if pending else assembler.pipeline.finish
-        if assembler.runs_user_code or "mask" in assembler.fields:
-            samples: Iterator[list[Any]] = starmap(assembler.unfinished, self._seeded(records, seeds))
+        images = _Images(len(records), finish, allocate)
+        at, names = assembler.fields.index("image"), [name for name in assembler.fields if name != "image"]
+        if assembler.runs_user_code or "mask" in names:
+            rows = []
+            for values in starmap(assembler.unfinished, self._seeded(records, seeds)):
+                if not isinstance(image := values.pop(at), Unfinished):
+                    return None  # a step of the user's changed the kind of image, as Grayscale does
+                images.append(image)
+                rows.append(values)
+            columns: Iterable[Sequence[Any]] = zip(*rows, strict=True)
         else:
-            samples = assembler.unfinished_many(records, seeds.tolist())
-        at, rows = assembler.fields.index("image"), []
-        for row, values in enumerate(samples):
-            image = values.pop(at)
-            if not isinstance(image, Unfinished):
-                return None  # a step of the user's changed the kind of image, as Grayscale does
-            if row == 0:
-                images = _Images(len(records), image.pixels, finish, allocate)
-            images.write(row, image.pixels)
-            rows.append(values)
-        names = [name for name in assembler.fields if name != "image"]
-        data = list(map(stack_field, names, zip(*rows, strict=True)))
+            for edited in assembler.edited(records, seeds.tolist()):
+                images.append(edited)
+            columns = ([record.field(name) for record in records] for name in names)
+        data = list(map(stack_field, names, columns))
         data.insert(at, images.tensor)
         return data, pending
 
@@ -150,20 +150,28 @@ class Fetcher(Dataset[Any]):
 class _Images:
     """The images of a batch, of the size of the first."""
 
-    def __init__(self, count: int, first: Padded, finish: Finish, allocate: Callable[[int], Bytes]) -> None:
-        self._size, self._finish = first.shape[:2], finish
-        shape = (count, 3, *self._size)
-        block = allocate(math.prod(shape) * finish.dtype.itemsize)
-        self.tensor = torch.from_numpy(block).view(finish.dtype).view(shape)
-        self._bytes = block.reshape(shape) if finish.dtype == torch.uint8 else None
+    def __init__(self, count: int, finish: Finish, allocate: Callable[[int], Bytes]) -> None:
+        self._count, self._finish, self._allocate = count, finish, allocate
+        self._written = 0
 
-    def write(self, row: int, pixels: Padded) -> None:
-        if pixels.shape[:2] != self._size:
-            raise mixed_sizes((3, *self._size), (3, *pixels.shape[:2]))
+    def append(self, image: Unfinished | Edited) -> None:
+        if not self._written:
+            self._start(image.size)
+        elif image.size != self._size:
+            raise mixed_sizes((3, *self._size), (3, *image.size))
         if self._bytes is None:
-            self._finish.write(to_planes(pixels), self.tensor[row])
+            planes = np.empty((3, *self._size), np.uint8)
+            image.write(planes)
+            self._finish.write(torch.from_numpy(planes), self.tensor[self._written])
         else:
-            write_planes(pixels, self._bytes[row])
+            image.write(self._bytes[self._written])
+        self._written += 1
+
+    def _start(self, size: Size) -> None:
+        shape, dtype = (self._count, 3, *size), self._finish.dtype
+        block = self._allocate(math.prod(shape) * dtype.itemsize)
+        self._size, self.tensor = size, torch.from_numpy(block).view(dtype).view(shape)
+        self._bytes = block.reshape(shape) if dtype == torch.uint8 else None
 
 
 def _allocate(size: int) -> Bytes:

@@ -7,7 +7,7 @@ its mask alike, and which tells the decoder which part it needs.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from random import Random
 from typing import Any, NamedTuple, Protocol
 
@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from loaders.decode import Padded, Pixels
 from loaders.jpeg import Box
-from loaders.resample import Filter, is_warp, resample, unpadded
+from loaders.planes import Planes, write_planes
+from loaders.resample import Filter, Resampler, resampler, unpadded
 
 
 class Size(NamedTuple):
@@ -43,7 +44,14 @@ class Edit(NamedTuple):
     @property
     def box(self) -> Box:
         """What it reads of the input. The bottom and the right may overhang."""
-        return Box(max(self.top, 0), max(self.left, 0), self.rows, self.left + self.window.width)
+        top, left, (height, width) = self[:3]
+        return Box(top if top > 0 else 0, left if left > 0 else 0, top + height, left + width)
+
+    @property
+    def resampler(self) -> Resampler | None:
+        """What resizes the window, if anything must. It also flips left and right."""
+        _, _, window, size, interpolation, axis = self
+        return None if size == window else resampler(window, size, interpolation, mirror=axis == 1)
 
     def apply(self, pixels: Pixels) -> Pixels:
         return unpadded(self.apply_to_box(self.box.of(pixels)))
@@ -51,9 +59,8 @@ class Edit(NamedTuple):
     def apply_to_box(self, part: Padded) -> Padded:
         """As `apply`, given the pixels of `box` alone, for a caller that can ignore a fourth channel."""
         pixels, axis = self._filled(part), self.flip_axis
-        if self.size != self.window:
-            pixels = resample(pixels, self.size, self.interpolation, mirror=axis == 1)
-            axis = None if axis == 1 else axis
+        if resize := self.resampler:
+            pixels, axis = resize.apply(pixels), None if axis == 1 else axis
         return pixels if axis is None else np.asarray(cv2.flip(pixels, axis))
 
     def apply_to_mask(self, mask: NDArray[Any]) -> NDArray[Any]:
@@ -103,23 +110,32 @@ def decoded_already(pixels: Padded) -> Decoder:
     return lambda box, padded: partial(box.of, pixels)
 
 
-def editor(edits: Sequence[Edit], decoder: Decoder) -> Callable[[], Padded]:
-    """Read an image, and return a function that decodes as little of it as it can and edits that."""
-    first, *others = edits
-    padded = first.size != first.window and is_warp(first.window, first.size, first.interpolation)
-    decode = decoder(first.box, padded)
+class Edited:
+    """An image that has been read, and the edits that it is to get. As little as they need is decoded."""
 
-    def edited() -> Padded:
-        pixels = first.apply_to_box(decode())
+    def __init__(self, edits: Sequence[Edit], decoder: Decoder) -> None:
+        first, resize = edits[0], edits[0].resampler
+        self._decode = decoder(first.box, resize is not None and resize.wants_padding)
+        self._edits, self.size = edits, edits[-1].size
+        self._only_step = resize if len(edits) == 1 and first.flip_axis != 0 else None
+
+    def pixels(self) -> Padded:
+        return self._edited(self._decode())
+
+    def write(self, out: Planes) -> None:
+        """Write what `pixels` returns into planes."""
+        part = self._decode()
+        if self._only_step is not None and part.shape[:2] == self._edits[0].window:
+            self._only_step.write(part, out)
+        else:
+            write_planes(self._edited(part), out)
+
+    def _edited(self, part: Padded) -> Padded:
+        first, *others = self._edits
+        pixels = first.apply_to_box(part)
         for edit in others:
             pixels = edit.apply_to_box(edit.box.of(pixels))
         return pixels
-
-    return edited
-
-
-def _between(low: float, high: float, rng: Random) -> float:
-    return low + (high - low) * rng.random()
 
 
 def _anywhere(window: Size, size: Size, rng: Random) -> tuple[int, int]:
@@ -135,11 +151,13 @@ class RandomResizedCrop:
     interpolation: Filter = "bilinear"
 
     def draw(self, size: Size, rng: Random) -> Edit:
+        (least, most), narrowest, widest = self.scale, math.log(self.ratio[0]), math.log(self.ratio[1])
         for _ in range(10):
-            area = size.height * size.width * _between(*self.scale, rng)
-            ratio = math.exp(_between(math.log(self.ratio[0]), math.log(self.ratio[1]), rng))
-            window = Size(round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio)))
-            if 0 < window.height <= size.height and 0 < window.width <= size.width:
+            area = size.height * size.width * (least + (most - least) * rng.random())
+            ratio = math.exp(narrowest + (widest - narrowest) * rng.random())
+            height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < height <= size.height and 0 < width <= size.width:
+                window = Size(height, width)
                 return Edit(*_anywhere(window, size, rng), window, self.size, self.interpolation)
         # No draw fitted: take the largest central window of an allowed shape.
         window = Size(
@@ -200,4 +218,9 @@ class RandomFlip:
 
     def draw(self, size: Size, rng: Random) -> Edit:
         flipped = rng.random() < self.probability
-        return Edit(0, 0, size, size, flip_axis=self.axis if flipped else None)
+        return _flip(size, self.axis if flipped else None)
+
+
+@lru_cache(maxsize=64)
+def _flip(size: Size, axis: int | None) -> Edit:
+    return Edit(0, 0, size, size, flip_axis=axis)

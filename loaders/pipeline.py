@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from loaders.decode import Padded, Pixels
-from loaders.geometry import Decoder, Geometry, Size, decoded_already, draw_edits, editor
+from loaders.geometry import Decoder, Edited, Geometry, Size, decoded_already, draw_edits
 from loaders.jpeg import Box
+from loaders.planes import Planes, to_planes, write_planes
 from loaders.resample import unpadded
 
 Transform = Callable[..., Any]
@@ -62,18 +63,6 @@ def _gain_and_bias(finish: Finish, device: torch.device) -> tuple[torch.Tensor, 
         torch.tensor(1 / (255 * std), dtype=dtype, device=device),
         torch.tensor(-mean / std, dtype=dtype, device=device),
     )
-
-
-def write_planes(pixels: Padded, out: Pixels) -> None:
-    """Copy RGB pixels into three contiguous planes, several times faster than a transposed copy."""
-    unused = [np.empty_like(out[0])] if pixels.shape[2] == 4 else []
-    cv2.split(pixels, [out[0], out[1], out[2], *unused])
-
-
-def to_planes(pixels: Padded) -> torch.Tensor:
-    planes = np.empty((3, *pixels.shape[:2]), np.uint8)
-    write_planes(pixels, planes)
-    return torch.from_numpy(planes)
 
 
 def mask_tensor(mask: Image.Image | NDArray[Any]) -> torch.Tensor:
@@ -121,6 +110,13 @@ class Unfinished(NamedTuple):
     """Pixels that lack only the pipeline's finish."""
 
     pixels: Padded
+
+    @property
+    def size(self) -> Size:
+        return Size(*self.pixels.shape[:2])
+
+    def write(self, out: Planes) -> None:
+        write_planes(self.pixels, out)
 
 
 @dataclass(frozen=True)
@@ -178,7 +174,7 @@ class Pipeline:
                     break
             else:
                 edits = draw_edits(stage, size, rng)
-                pixels = editor(edits, decoder)()
+                pixels = Edited(edits, decoder).pixels()
                 for edit in edits:
                     labels = None if labels is None else edit.apply_to_mask(labels)
             size, decoder = Size(*pixels.shape[:2]), decoded_already(pixels)

@@ -25,8 +25,8 @@ class Preloaded:
     widths: Integers
 
     def pixels(self, index: int) -> Pixels:
-        stored = self.block.array()[self.starts[index] : self.starts[index + 1]]
-        return stored.reshape(-1, self.widths[index], 3)
+        start, stop, width = self.starts.item(index), self.starts.item(index + 1), self.widths.item(index)
+        return np.ndarray(((stop - start) // (3 * width), width, 3), np.uint8, self.block.map, start)
 
 
 def preload(

@@ -6,7 +6,13 @@ along them every pixel has weights of its own, which costs several times as much
 So both passes are made to run down, with the same result:
 
     (h, w, 3)  transpose  (w, 3, h)  filter  (W, 3, h)  transpose  (h, W, 3)  filter  (H, W, 3)
+                                                    or  transpose  (3, h, W)  filter  (3, H, W)
+
+The second ending gives planes at no cost, and writes them straight into the batch.
 """
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -15,75 +21,127 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from loaders.decode import Padded, Pixels
+from loaders.planes import Planes, write_planes
 
 Filter = str | Image.Resampling
 """One of torch's antialiased modes, or one of Pillow's filters."""
 
 _Size = tuple[int, int]
 _Rows = NDArray[np.uint8]
-"""A matrix of bytes whose width is a multiple of 3."""
+"""A matrix of bytes."""
 
 # These builds warp with Intel's IPP, which beats `cv2.resize`. The others are slower, and the older coarser.
 _WARPS_FAST = tuple(map(int, cv2.__version__.split(".")[:2])) >= (5, 1) and cv2.ipp.useIPP()
 _LONGEST_WARP = 4096
+_WARP_FLAGS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 # What `interpolate(antialias=True)` calls, after checks that take as long as the filter itself.
-_FILTERS = {"bilinear": torch._C._nn._upsample_bilinear2d_aa, "bicubic": torch._C._nn._upsample_bicubic2d_aa}
+_FILTERS: dict[str, Callable[..., torch.Tensor]] = {
+    "bilinear": torch._C._nn._upsample_bilinear2d_aa,
+    "bicubic": torch._C._nn._upsample_bicubic2d_aa,
+}
+# A row of a plane seldom divides into threes. torch's x86 kernel takes its bytes in fours too.
+_FILTERS_FOURS = torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-def resample(pixels: Padded, size: _Size, interpolation: Filter, *, mirror: bool = False) -> Padded:
-    """Resize to (height, width), and swap left and right if `mirror`."""
-    (height, width), old = size, pixels.shape[:2]
-    if is_warp(old, size, interpolation):
-        return _warped(pixels, height, width, mirror)
-    pixels = unpadded(pixels)
-    if isinstance(interpolation, Image.Resampling):
-        resized = np.array(Image.fromarray(pixels).resize((width, height), interpolation))
-    elif _cannot_alias(old, size, interpolation):
-        resized = np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR))
-    else:
-        return _filtered(pixels, height, width, interpolation, mirror)
-    return np.asarray(cv2.flip(resized, 1)) if mirror else resized
+class Resampler:
+    """One route to one size. It is chosen and set up before the pixels are at hand."""
+
+    wants_padding = False
+    """Whether a fourth channel makes it faster."""
+
+    def apply(self, pixels: Padded) -> Padded:
+        raise NotImplementedError
+
+    def write(self, pixels: Padded, out: Planes) -> None:
+        """Write what `apply` returns, byte for byte, into planes."""
+        write_planes(self.apply(pixels), out)
 
 
-def is_warp(old: _Size, new: _Size, interpolation: Filter) -> bool:
-    """Whether this resize takes the route that wants a fourth channel."""
-    return _WARPS_FAST and _cannot_alias(old, new, interpolation) and max(new) <= _LONGEST_WARP
-
-
-def _cannot_alias(old: _Size, new: _Size, interpolation: Filter) -> bool:
-    return interpolation == "bilinear" and new[0] >= old[0] and new[1] >= old[1]
+def resampler(old: _Size, new: _Size, interpolation: Filter, *, mirror: bool = False) -> Resampler:
+    """From one (height, width) to another, swapping left and right if `mirror`."""
+    height, width = new
+    if not isinstance(interpolation, str):
+        return _Plain(height, width, interpolation, mirror)
+    if interpolation != "bilinear" or height < old[0] or width < old[1]:
+        return _Separable(height, width, interpolation, mirror)
+    if _WARPS_FAST and height <= _LONGEST_WARP and width <= _LONGEST_WARP:
+        return _Warp(old, height, width, mirror)
+    return _Plain(height, width, None, mirror)
 
 
 def unpadded(pixels: Padded) -> Pixels:
     return pixels if pixels.shape[2] == 3 else np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB))
 
 
-def _warped(pixels: Padded, height: int, width: int, mirror: bool) -> Padded:
-    down, across = len(pixels) / height, pixels.shape[1] / width
-    x = (-across, 0, pixels.shape[1] - (across + 1) / 2) if mirror else (across, 0, (across - 1) / 2)
-    warped = cv2.warpAffine(
-        pixels if pixels.shape[2] == 4 else cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA),
-        np.array((x, (0, down, (down - 1) / 2))),
-        (width, height),
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
-    return np.asarray(warped)
+@dataclass
+class _Plain(Resampler):
+    height: int
+    width: int
+    pillows: Image.Resampling | None
+    """None for OpenCV's bilinear filter."""
+    mirror: bool
+
+    def apply(self, pixels: Padded) -> Pixels:
+        pixels, size = unpadded(pixels), (self.width, self.height)
+        if self.pillows is None:
+            resized = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR))
+        else:
+            resized = np.array(Image.fromarray(pixels).resize(size, self.pillows))
+        return np.asarray(cv2.flip(resized, 1) if self.mirror else resized)
 
 
-def _filtered(pixels: Pixels, height: int, width: int, mode: str, mirror: bool) -> Pixels:
-    lines: _Rows = np.asarray(cv2.transpose(pixels.reshape(len(pixels), -1)))
-    columns = _down_the_rows(lines.reshape(pixels.shape[1], -1), width, mode)
-    if mirror:
-        columns = np.asarray(cv2.flip(columns, 0))
-    lines = np.asarray(cv2.transpose(columns.reshape(3 * width, -1)))
-    return _down_the_rows(lines, height, mode).reshape(height, width, 3)
+class _Warp(Resampler):
+    wants_padding = True
+
+    def __init__(self, old: _Size, height: int, width: int, mirror: bool) -> None:
+        down, across = old[0] / height, old[1] / width
+        x = (-across, 0.0, old[1] - (across + 1) / 2) if mirror else (across, 0.0, (across - 1) / 2)
+        self._sources, self._size = np.array((x, (0.0, down, (down - 1) / 2))), (width, height)
+
+    def apply(self, pixels: Padded) -> Padded:
+        padded = pixels if pixels.shape[2] == 4 else cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+        warped = cv2.warpAffine(padded, self._sources, self._size, None, _WARP_FLAGS, cv2.BORDER_REPLICATE)
+        return np.asarray(warped)
 
 
-def _down_the_rows(rows: _Rows, count: int, mode: str) -> _Rows:
-    if count == len(rows):
-        return rows
-    # torch's SIMD kernel wants a channels-last RGB batch, though down the rows it treats all bytes alike.
-    batch = torch.from_numpy(rows.reshape(1, len(rows), -1, 3).transpose(0, 3, 1, 2))
-    resized = _FILTERS[mode](batch, (count, rows.shape[1] // 3), False, None)
-    return resized.numpy().transpose(0, 2, 3, 1).reshape(count, -1)
+@dataclass
+class _Separable(Resampler):
+    height: int
+    width: int
+    mode: str
+    mirror: bool
+
+    def apply(self, pixels: Padded) -> Pixels:
+        rows = _transposed(self._columns(pixels).reshape(3 * self.width, -1))
+        return self._down(rows, self.height).reshape(self.height, self.width, 3)
+
+    def write(self, pixels: Padded, out: Planes) -> None:
+        if self.width % 4 or not _FILTERS_FOURS:
+            super().write(pixels, out)
+            return
+        planes = _as_batch(_transposed(self._columns(pixels)), 3, len(pixels), 4)
+        target = _as_batch(out, 3, self.height, 4)
+        _FILTERS[self.mode](planes, (self.height, self.width // 4), False, None, out=target)
+
+    def _columns(self, pixels: Padded) -> _Rows:
+        """Resize across. Each row of the result is a column of the picture: its reds, greens and blues."""
+        # Copied first, because transposing a crop that is not in the CPU's cache stalls on every line.
+        lines = _transposed(np.ascontiguousarray(unpadded(pixels)).reshape(len(pixels), -1))
+        columns = self._down(lines.reshape(pixels.shape[1], -1), self.width)
+        return np.asarray(cv2.flip(columns, 0, columns)) if self.mirror else columns
+
+    def _down(self, rows: _Rows, count: int) -> _Rows:
+        if count == len(rows):
+            return rows
+        batch = _as_batch(rows, 1, len(rows), 3)
+        resized = _FILTERS[self.mode](batch, (count, rows.shape[1] // 3), False, None)
+        return resized.numpy().transpose(0, 2, 3, 1).reshape(count, -1)
+
+
+def _transposed(rows: _Rows) -> _Rows:
+    return np.asarray(cv2.transpose(rows))
+
+
+def _as_batch(data: NDArray[np.uint8], images: int, height: int, channels: int) -> torch.Tensor:
+    """torch's SIMD kernel wants a channels-last batch, though down the rows it treats all bytes alike."""
+    return torch.from_numpy(data.reshape(images, height, -1, channels).transpose(0, 3, 1, 2))

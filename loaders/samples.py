@@ -9,9 +9,9 @@ from PIL import Image
 
 from loaders.decode import Padded, Pixels
 from loaders.fusion import fuse, is_v2, name_of, torchvision_name
-from loaders.geometry import Size, draw_edits, editor
+from loaders.geometry import Edited, Size, draw_edits
 from loaders.jpeg import Box
-from loaders.pipeline import Pipeline, Transform, Unfinished, mask_tensor
+from loaders.pipeline import Pipeline, Transform, mask_tensor
 
 FIELDS = ("image", "label", "index", "path", "text", "mask", "meta")
 _READ_TOGETHER = 16  # few enough that their stored bytes stay in the CPU's cache
@@ -76,22 +76,20 @@ class Assembler:
             values["label"] = self.target_transform(values["label"])
         return [values[name] for name in self.fields]
 
-    def unfinished_many(self, records: Sequence[Record], seeds: Sequence[int]) -> Iterator[list[Any]]:
-        """`unfinished` for each record, given a pipeline and neither masks nor code of the user's.
+    def edited(self, records: Sequence[Record], seeds: Sequence[int]) -> Iterator[Edited]:
+        """The records' images, given a pipeline with no code of the user's.
 
         Decoding an image flushes the interpreter out of the CPU's caches, which slows the Python around it.
         So that is done for several samples at a time, before their pixels.
         """
         assert self.pipeline is not None
-        steps, at = self.pipeline.geometry, self.fields.index("image")
+        steps = self.pipeline.geometry
         for first in range(0, len(records), _READ_TOGETHER):
-            few, ready = slice(first, first + _READ_TOGETHER), []
-            for record, seed in zip(records[few], seeds[few], strict=True):
-                edited = editor(draw_edits(steps, record.size, Random(seed)), record.decoder)
-                values = [None if name == "image" else record.field(name) for name in self.fields]
-                ready.append((values, edited))
-            for values, edited in ready:
-                yield [*values[:at], Unfinished(edited()), *values[at + 1 :]]
+            few = slice(first, first + _READ_TOGETHER)
+            yield from [
+                Edited(draw_edits(steps, record.size, Random(seed)), record.decoder)
+                for record, seed in zip(records[few], seeds[few], strict=True)
+            ]
 
     def sample(self, record: Record, seed: int) -> tuple[Any, ...]:
         values = self.unfinished(record, seed)

@@ -17,9 +17,19 @@ from torchvision.transforms import v2
 
 from loaders import EvalTransform, ShardDataset, TrainTransform
 from loaders.decode import decode
-from loaders.geometry import CenterCrop, Edit, RandomFlip, RandomResizedCrop, Resize, Size
+from loaders.geometry import (
+    CenterCrop,
+    Edit,
+    Edited,
+    RandomFlip,
+    RandomResizedCrop,
+    Resize,
+    Size,
+    decoded_already,
+    draw_edits,
+)
 from loaders.pipeline import Finish, Pipeline
-from loaders.resample import _WARPS_FAST, resample
+from loaders.resample import _FILTERS_FOURS, _WARPS_FAST, resampler
 from loaders.transforms import IMAGENET_MEAN, IMAGENET_STD
 from tests.helpers import encoded
 from tests.loaders.support import loader, noise, sample, write
@@ -130,7 +140,42 @@ def test_filtering_down_the_rows_twice_gives_torchs_bytes(window, size, mode):
     pixels = noise(80, 80)[3:, 5:][: window.height, : window.width]
     batch = torch.from_numpy(pixels.copy()).unsqueeze(0).permute(0, 3, 1, 2)
     expected = torch.nn.functional.interpolate(batch, size, mode=mode, antialias=True)
-    assert np.array_equal(resample(pixels, size, mode), expected[0].permute(1, 2, 0))
+    assert np.array_equal(resampler(window, size, mode).apply(pixels), expected[0].permute(1, 2, 0))
+
+
+@settings(max_examples=500)
+@given(
+    st.builds(
+        Edit,
+        st.integers(-3, 20),
+        st.integers(-3, 20),
+        sizes,
+        sizes | st.builds(Size, st.integers(1, 70), st.sampled_from([4, 8, 32, 68])),
+        st.sampled_from(["bilinear", "bicubic", Image.Resampling.LANCZOS]),
+        st.sampled_from([None, 0, 1]),
+    ),
+    st.sampled_from(["", "height", "width"]),
+    st.sampled_from([3, 4]),
+    st.booleans(),
+)
+def test_writing_into_a_batch_gives_the_same_bytes_and_touches_nothing_else(edit, kept, channels, fours):
+    if kept:
+        edit = edit._replace(window=edit.window._replace(**{kept: getattr(edit.size, kept)}))
+    assume(min(edit.box[2:]) > 0)
+    pixels = np.dstack([noise(80, 80), noise(80, 80)[..., :1]])[..., :channels].copy()
+    original, batch = pixels.copy(), np.full((3, 3, *edit.size), 7, np.uint8)
+    with mock.patch("loaders.resample._FILTERS_FOURS", fours and _FILTERS_FOURS):
+        Edited([edit], decoded_already(pixels)).write(batch[1])
+    assert np.array_equal(batch[1], edit.apply(noise(80, 80)).transpose(2, 0, 1))
+    assert (batch[::2] == 7).all()
+    assert np.array_equal(pixels, original)
+
+
+def test_a_seed_draws_the_same_crop_in_every_release():
+    steps = TrainTransform().pipeline.geometry
+    edits = [edit for seed in (0, 1, 2**63) for edit in draw_edits(steps, Size(256, 341), Random(seed))]
+    drawn = [(*edit.box, edit.flip_axis) for edit in edits]
+    assert drawn == [(1, 12, 255, 307, None), (103, 49, 224, 196, 1), (13, 72, 213, 329, 1)]
 
 
 def test_shrinking_keeps_the_pixel_layout_that_later_steps_are_fast_on():
