@@ -12,6 +12,7 @@ from PIL import Image
 
 from benchmarks.speed import tables
 from benchmarks.speed.contenders import BATCH, Job
+from benchmarks.speed.contenders.epochs import loader as contender
 from benchmarks.speed.contenders.epochs import time_epochs
 from benchmarks.speed.inputs import ORIGINALS, amounts
 from benchmarks.speed.model import Contender, Row, Target
@@ -94,6 +95,13 @@ def test_a_loader_s_rate_leaves_out_its_start_at_any_scale(scale, workers, secon
 def test_a_loader_that_delivers_anything_else_has_no_rate(loader):
     with pytest.raises(ValueError, match=r"an epoch had|of a batch were"):
         loader.time(8 * BATCH)
+
+
+def test_a_loader_is_never_left_in_mid_epoch():
+    paced = Paced(8, 2)
+    contender("uint8")(lambda job: paced)(Job(Path(), Path(), 8 * BATCH, 2, 0))
+    assert paced.epochs == 2
+    assert paced.now == paced.epochs * (100 + paced.steps)
 
 
 def test_psnr_is_that_of_the_error(tmp_path):

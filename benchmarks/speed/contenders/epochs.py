@@ -31,6 +31,8 @@ def loader(dtype: str) -> Callable[[Callable[[Job], Iterable]], Callable[[Job], 
             for _ in islice(running, _warm_up(job)):
                 pass
             added = {name: (held - idle[name]) / job.workers for name, held in _memory().items()}
+            for _ in running:  # to the end: FFCV's thread can abort a process that exits in mid-epoch
+                pass
             return {"count": job.count, **figures, **added}
 
         return measure
