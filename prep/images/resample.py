@@ -6,7 +6,8 @@ filtered alike.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import numpy as np
 import PIL
@@ -67,15 +68,16 @@ def _resize(pixels: Band, box: FloatBox, size: Size) -> Band:
     result = np.empty((size[1], size[0], channels), np.uint8)
     target = Image.frombuffer(mode, size, result, "raw", mode, 0, 1)
     target.readonly = 0  # or Pillow may write to a copy
-    _resize_in_rust(image, box, target)
+    _rust_resizer(box)(image, target)
     return result
 
 
-def _resize_in_rust(image: Image.Image, box: FloatBox, target: Image.Image) -> None:
+@lru_cache(maxsize=256)
+def _rust_resizer(box: FloatBox) -> Callable[[Image.Image, Image.Image], None]:
+    """Kept, since photos come in few sizes and the options are slow to build."""
     from cykooz_resizer import CropBox, FilterType, ResizeAlg, ResizeOptions, Resizer
 
     left, top, right, bottom = box
     crop = CropBox(left, top, right - left, bottom - top)
-    Resizer().resize_pil(
-        image, target, ResizeOptions(ResizeAlg.convolution(FilterType.lanczos3), crop_box=crop)
-    )
+    options = ResizeOptions(ResizeAlg.convolution(FilterType.lanczos3), crop_box=crop)
+    return lambda image, target: Resizer().resize_pil(image, target, options)

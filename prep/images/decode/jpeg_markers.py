@@ -23,6 +23,7 @@ HUFFMAN_TABLE, SCAN, _EOI = 0xC4, 0xDA, 0xD9
 _APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {HUFFMAN_TABLE, 0xC8, 0xCC}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # Restart markers belong to the coded data around them.
+_CODES = frozenset(code for code in range(256) if _MARKER.match(bytes([0xFF, code])))
 _PADDING = 16  # Some writers round a file's size up.
 _NEAR, _STRETCH = 1 << 10, 1 << 17
 
@@ -71,14 +72,20 @@ class Header:
 
 def segments(data: bytes) -> Iterator[Segment]:
     """Each whole segment up to and including the end marker, passing over stray bytes as decoders do."""
-    position = len(START)
-    while (start := _next_marker(data, position)) is not None:
+    position, size = len(START), len(data)
+    while position + 2 <= size:
+        adjoins = data[position] == 0xFF and data[position + 1] in _CODES
+        if (start := position if adjoins else _next_marker(data, position)) is None:
+            return
         marker = data[start + 1]
         if marker == _EOI:
             yield Segment(marker, start, start + 2)
             return
-        position = start + 2 + max(2, int.from_bytes(data[start + 2 : start + 4]))
-        if position > len(data):
+        if start + 4 > size:
+            return
+        length = data[start + 2] << 8 | data[start + 3]
+        position = start + (length + 2 if length > 2 else 4)
+        if position > size:
             return
         yield Segment(marker, start, position)
 

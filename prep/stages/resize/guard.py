@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,19 +40,19 @@ Decode = Callable[[Job], Prepared]
 
 def decode_here(job: Job) -> Prepared:
     """Decode in this process, which dies of SIGALRM at the timeout: no Python handler could interrupt C."""
-
-    @contextmanager
-    def exclusive() -> Iterator[None]:
-        signal.alarm(0)  # waiting for the lock is not this file's fault
-        with file_lock(job.huge_lock) if job.huge_lock else nullcontext():
-            signal.alarm(job.timeout)
-            yield
-
     signal.alarm(job.timeout)
     try:
-        return prepare(job.data, job.settings, mask=job.mask, exclusive=exclusive)
+        return prepare(job.data, job.settings, mask=job.mask, exclusive=partial(_exclusive, job))
     finally:
         signal.alarm(0)
+
+
+@contextmanager
+def _exclusive(job: Job) -> Iterator[None]:
+    signal.alarm(0)  # waiting for the lock is not this file's fault
+    with file_lock(job.huge_lock) if job.huge_lock else nullcontext():
+        signal.alarm(job.timeout)
+        yield
 
 
 class Quarantine:

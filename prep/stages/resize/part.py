@@ -3,6 +3,7 @@
 import socket
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +40,14 @@ class Part:
     timeout: int
     lock_folder: Path
 
+    @cached_property
+    def name(self) -> str:
+        return self.path.stem
+
+    @cached_property
+    def huge_lock(self) -> Path:
+        return self.lock_folder / _HUGE_LOCK
+
 
 def resize_part(part: Part) -> list[Outcome]:
     started = part.path.with_suffix(".started")
@@ -66,8 +75,7 @@ def _resize(
 ) -> Outcome:
     if reason := too_large(original):
         return _unread(original, reason)
-    lock = part.lock_folder / _HUGE_LOCK
-    huge = original.image.size > _HUGE_FILE_BYTES
+    lock, huge = part.huge_lock, original.image.size > _HUGE_FILE_BYTES
     with file_lock(lock) if huge else nullcontext():
         try:
             data = reader.read(original.image)
@@ -84,13 +92,7 @@ def _resize(
             return {"content": content, "decoded": False, "reason": str(error), "timeout": timeout}
 
     stored = store(prepared, data, tar, name, part.settings)
-    return {
-        **stored,
-        "content": content,
-        "reason": prepared.warning,
-        "digest": digest,
-        "part": part.path.stem,
-    }
+    return {**stored, "content": content, "reason": prepared.warning, "digest": digest, "part": part.name}
 
 
 def too_large(original: Original) -> str | None:
