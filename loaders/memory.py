@@ -4,8 +4,10 @@ It has no name, so it cannot outlive a crash, and on Linux it is not part of /de
 container is often 64 MB.
 """
 
+import ctypes
 import mmap
 import os
+import sys
 import tempfile
 import weakref
 from multiprocessing import reduction
@@ -13,6 +15,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+_NAME = "shardprep"  # only a label in /proc
+_CLOSE_ON_EXEC = 1
 
 
 class SharedBytes:
@@ -25,11 +30,7 @@ class SharedBytes:
 
     @classmethod
     def allocate(cls, size: int) -> "SharedBytes":
-        if hasattr(os, "memfd_create"):
-            descriptor = os.memfd_create("shardprep")
-        else:
-            with tempfile.TemporaryFile() as file:
-                descriptor = os.dup(file.fileno())
+        descriptor = _nameless_file()
         try:
             os.ftruncate(descriptor, max(size, 1))
             if hasattr(os, "posix_fallocate"):  # a lack of room is then an error here, not a bus error later
@@ -47,6 +48,18 @@ class SharedBytes:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _attach, (reduction.DupFd(self.descriptor),)
+
+
+def _nameless_file() -> int:
+    """In memory if the system can do that, and otherwise among the temporary files."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create(_NAME)
+    if sys.platform == "linux":  # conda's Python is built for an older C library than the one it runs on
+        create = getattr(ctypes.CDLL(None), "memfd_create", None)
+        if create and (descriptor := create(_NAME.encode(), _CLOSE_ON_EXEC)) >= 0:
+            return int(descriptor)
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
 
 def _attach(handle: Any) -> SharedBytes:

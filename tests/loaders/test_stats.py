@@ -229,6 +229,9 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.skipif(
+    not hasattr(torch.distributed.ProcessGroup, "get_group_store"), reason="in this torch, rank 0 speaks"
+)
 def test_in_a_process_group_one_of_the_starved_ranks_speaks(root, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     command = [sys.executable, "-c", RANK, root, tmp_path / "store"]

@@ -18,6 +18,7 @@ from torch.utils.data import ConcatDataset, default_collate
 from torchvision import tv_tensors
 
 from loaders import ShardDataset, TrainTransform
+from loaders.memory import SharedBytes
 from loaders.transport import Slabs
 from tests.loaders.support import INDEXED, loader, seen
 
@@ -143,6 +144,14 @@ def test_a_lack_of_shared_memory_is_an_error_that_names_the_remedy(large):
 
     with pytest.raises(MemoryError, match="lower num_workers"):
         list(loader(large, num_workers=1, worker_init_fn=allow_only_small_files))
+
+
+@linux_only
+def test_shared_memory_stays_off_the_disk_in_a_python_built_without_memfd(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    block = SharedBytes.allocate(10)
+    assert os.readlink(f"/proc/self/fd/{block.descriptor}").startswith("/memfd:shardprep")
+    assert not os.get_inheritable(block.descriptor)
 
 
 def test_a_slab_is_passed_once_and_again_when_it_has_grown():
