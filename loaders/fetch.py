@@ -137,11 +137,12 @@ class Fetcher(Dataset[Any]):
                     return None  # a step of the user's changed the kind of image, as Grayscale does
                 images.append(image)
                 rows.append(values)
-            columns: Iterable[Sequence[Any]] = zip(*rows, strict=True)
+            columns: Iterable[tuple[Any, ...]] = zip(*rows, strict=True)
         else:
             for edited in assembler.edited(records, seeds.tolist()):
                 images.append(edited)
-            columns = ([record.field(name) for record in records] for name in names)
+            # Tuples, as `zip` gives: torch hands a column of strings back as it is.
+            columns = (tuple([record.field(name) for record in records]) for name in names)
         data = list(map(stack_field, names, columns))
         data.insert(at, images.tensor)
         return data, pending

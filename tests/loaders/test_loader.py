@@ -199,6 +199,15 @@ def test_the_callers_random_state_is_left_alone(root, transform, options):
         assert state() == before
 
 
+@pytest.mark.parametrize("target_transform", [None, int])
+def test_a_batch_has_the_types_that_a_stock_loader_gives(root, target_transform):
+    fields = ("path", "image", "label", "index")
+    dataset = ShardDataset(root, "val", EvalTransform(16), target_transform, fields=fields)
+    ours, stock = next(iter(loader(dataset, 4))), next(iter(DataLoader(dataset, 4)))
+    assert list(map(type, ours)) == list(map(type, stock))
+    assert ours[0] == stock[0]
+
+
 def test_a_random_collate_function_is_seeded_by_its_batch(train):
     def noisy(samples):
         return torch.rand(()).item()
