@@ -12,7 +12,7 @@ from typing import IO
 
 from prep.errors import PrepError
 from prep.format import remote
-from prep.format.files import Synced, json_bytes, replacing, stream_checksum
+from prep.format.files import Synced, json_bytes, replacing, stream_checksum, sync
 
 _CHUNK = 16 << 20
 _CONCURRENT_REQUESTS = 16
@@ -37,6 +37,9 @@ class Store(ABC):
     def write_json(self, name: str, value: object) -> None:
         with self.writing(name) as temporary:
             temporary.write_bytes(json_bytes(value))
+
+    def sync_names(self) -> None:  # noqa: B027
+        """Make the renames and removals so far in `root` itself outlast a power cut, if they might not."""
 
     @abstractmethod
     def children(self, folder: str = "") -> dict[str, int | None]:
@@ -142,6 +145,9 @@ class LocalStore(Store):
         for folder in sorted(folders, reverse=True):
             with suppress(OSError):
                 os.rmdir(self.root / folder)
+
+    def sync_names(self) -> None:
+        sync(Path(self.root))
 
     def _with_parent(self, name: str) -> Path:
         path = Path(self.path(name))

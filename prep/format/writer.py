@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from prep.format.batches import Batch, Batched, in_batches
-from prep.format.files import file_checksum, sync
+from prep.format.files import file_checksum
 from prep.format.folder import TOP_FOLDERS, write_folder
 from prep.format.index import UNLABELLED, Records, record_type, save_array
 from prep.format.manifest import INDEX_FOLDER, Manifest, Shard, Split, StoredFile, write_manifest
 from prep.format.samples import Layout, Offsets, Sample
-from prep.format.storage import LocalStore, Location, Store, open_store
+from prep.format.storage import Location, Store, open_store
 from prep.format.tar import write_wds
 
 _SHARD_NAMES = {
@@ -87,8 +87,8 @@ def publish(
 ) -> Manifest:
     """Write the index of each split's shards and, last, the manifest."""
     store = open_store(root)
-    if isinstance(store, LocalStore) and any(written.values()):
-        sync(Path(store.root))  # the shards' names, once for all
+    if any(written.values()):
+        store.sync_names()  # of the shards, once for all
     splits = {name: _write_index(store, layout, name, shards) for name, shards in written.items()}
     manifest = Manifest(
         id=dataset_id,

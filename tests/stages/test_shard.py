@@ -13,9 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prep
-from prep.format import ShardError, SplitReader, read_manifest, remote
+from prep.format import ShardError, SplitReader, WrittenShard, read_manifest, remote
+from prep.format.index import record_type
+from prep.format.manifest import Shard
 from prep.format.storage import open_store
 from prep.stages.shard import copy, stage
+from prep.stages.shard.destination import Destination
 from prep.stages.shard.plan import cut
 from prep.workspace import PartReader, parts
 from tests.helpers import digests, put, put_pictures, tar_samples
@@ -353,3 +356,38 @@ def test_shards_and_their_names_reach_the_disk_before_the_manifest(monkeypatch):
     before = synced[: synced.index((Path("out/manifest.json").stat().st_ino, count))]
     assert {path.stat().st_ino for path in Path("out").glob("*.lmdb")} <= {file for file, _ in before}
     assert (Path("out").stat().st_ino, count) in before
+
+
+def test_a_receipt_is_whole_or_passed_over_wherever_a_lost_sector_starts():
+    # More than the zip reader takes at once, so that numpy meets the array's header before the checksum.
+    records = np.ones(200, record_type({"image": "jpg", "meta": "json"}, False))
+    written = WrittenShard(Shard("a.tar", 1, "f" * 16, 200), records, np.arange(3, dtype="<i4"))
+    out = Destination(open_store("out"))
+    out.record("id", written)
+    Path("out/a.tar").write_bytes(b"a")
+    (receipt,) = Path("out/.unfinished").iterdir()
+    data = receipt.read_bytes()
+    assert out.finished("id", ["a.tar"])
+    for start in [*range(1200), *range(len(data) - 600, len(data))]:
+        receipt.write_bytes(data[:start].ljust(min(start + 512, len(data)), b"\0") + data[start + 512 :])
+        for found in out.finished("id", ["a.tar"]).values():
+            assert found.shard == written.shard
+            assert np.array_equal(found.records, records)
+            assert np.array_equal(found.label_ids, written.label_ids)
+
+
+def test_an_old_dataset_is_gone_from_the_disk_before_a_receipt_could_vouch_for_its_shards(monkeypatch):
+    shard()
+    listings, fsync = [], os.fsync
+
+    def note(descriptor):
+        if os.fstat(descriptor).st_ino == Path("out").stat().st_ino:
+            claim = json.loads(Path("out/.unfinished/claim.json").read_text())
+            listings.append(
+                (claim["cleared"], Path("out/manifest.json").exists(), any(Path("out").glob("*.tar")))
+            )
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", note)
+    shard(seed=1, task="0/1")
+    assert listings == [(False, False, True), (False, False, False)]

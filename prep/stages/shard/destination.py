@@ -9,10 +9,9 @@ is a whole dataset or has no manifest, and the next run knows every file that it
 import io
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -74,9 +73,11 @@ class Destination:
         _, own = self._contents()
         self.store.write_json(_CLAIM, {"id": dataset_id, "names": sorted({*own, *names}), "cleared": False})
         self.store.remove([MANIFEST])
+        self.store.sync_names()
         receipts = self._names(UNFINISHED_FOLDER).keys() - {_CLAIM}
         trees = own & set(TOP_FOLDERS)
         self.store.remove([*receipts, *(own - trees), *sample_files(self.store, trees)])
+        self.store.sync_names()  # or a new receipt could vouch for an old shard of the same size
         self.store.write_json(_CLAIM, wanted)
 
     def record(self, dataset_id: str, written: WrittenShard) -> None:
@@ -92,16 +93,9 @@ class Destination:
         found = {}
         for name in names:
             if (receipt := _receipt(dataset_id, name)) in sizes:
-                content = io.BytesIO(self.store.read(receipt))
-                # Receipts are not synced. A zip's checksums show one that a power cut has spoilt.
-                with (
-                    suppress(BadZipFile, EOFError, ValueError),
-                    np.load(content, allow_pickle=False) as arrays,
-                ):
-                    records = arrays["records"]
-                    shard = Shard(name, int(arrays["size"]), str(arrays["checksum"]), len(records))
-                    if sizes.get(name) == shard.size:
-                        found[name] = WrittenShard(shard, records, arrays["ids"])
+                written = _read_receipt(self.store.read(receipt), name)
+                if written and sizes.get(name) == written.shard.size:
+                    found[name] = written
         return found
 
     def release(self) -> None:
@@ -149,3 +143,17 @@ class Destination:
 
 def _receipt(dataset_id: str, shard: str) -> str:
     return f"{UNFINISHED_FOLDER}/{dataset_id}-{shard.rpartition('/')[2]}.npz"
+
+
+def _read_receipt(content: bytes, name: str) -> WrittenShard | None:
+    """None if a power cut has spoilt it, as receipts are not synced."""
+    try:
+        with ZipFile(io.BytesIO(content)) as archive:
+            # Each is read whole, so that its checksum is tested before numpy parses it.
+            size, checksum, records, ids = (
+                np.load(io.BytesIO(archive.read(f"{array}.npy")), allow_pickle=False)
+                for array in ("size", "checksum", "records", "ids")
+            )
+    except (BadZipFile, EOFError, KeyError, ValueError):
+        return None
+    return WrittenShard(Shard(name, int(size), str(checksum), len(records)), records, ids)
