@@ -37,6 +37,11 @@ class Edit(NamedTuple):
     flip_axis: int | None = None
 
     @property
+    def rows(self) -> int:
+        """How many rows of the input, from the top, it reads."""
+        return self.box.bottom
+
+    @property
     def box(self) -> Box:
         """What it reads of the input. The bottom and the right may overhang."""
         top, left, (height, width) = self[:3]

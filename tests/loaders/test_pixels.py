@@ -178,6 +178,12 @@ def test_a_seed_draws_the_same_crop_in_every_release():
     assert drawn == [(1, 12, 255, 307, None), (103, 49, 224, 196, 1), (13, 72, 213, 329, 1)]
 
 
+def test_an_edit_needs_no_more_than_its_rows():
+    edit = Edit(3, 5, Size(20, 30), Size(9, 9))
+    assert edit.rows == 23
+    assert np.array_equal(edit.apply(noise(40, 40)[: edit.rows]), edit.apply(noise(40, 40)))
+
+
 def test_shrinking_keeps_the_pixel_layout_that_later_steps_are_fast_on():
     assert Edit(1, 1, Size(30, 30), Size(9, 9)).apply(noise(40, 40)).flags.c_contiguous
 
