@@ -3,9 +3,14 @@
 Each takes its message as the only argument, so that it survives the trip back from a worker.
 """
 
+from prep.text import without_secrets
+
 
 class PrepError(Exception):
     """The work cannot be done as asked. The command exits with status 1."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
 
 
 class UsageError(PrepError, ValueError):

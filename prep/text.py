@@ -10,6 +10,10 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 FORMULA = "(^|[;\t\r\n])( *[-=+@\uff0d\uff1d\uff0b\uff20])"
 NUMBER = r"^ *-([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *$"
 
+# A URL carries its secrets before the host, or in its query. Punctuation after it is the sentence's.
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"""(://[^\s?'"`]*+)\?[^\s'"`]*[^\s'"`.,;:)]""")
+
 _FORMULA, _NUMBER = re.compile(FORMULA), re.compile(NUMBER)
 
 
@@ -21,3 +25,8 @@ def harmless(text: str) -> str:
 def without_formulas(cell: str) -> str:
     """A CSV cell with an apostrophe before whatever a spreadsheet would compute."""
     return cell if _NUMBER.fullmatch(cell) else _FORMULA.sub(r"\1'\2", cell)
+
+
+def without_secrets(text: str) -> str:
+    """A URL, or a text that holds some, without their logins and queries: the form to print and to store."""
+    return _QUERY.sub(r"\1", _LOGIN.sub("", text))

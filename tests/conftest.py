@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, settings
 
 # Nothing in the tests may reach the network.
 os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
-os.environ.update(AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_ALBUMENTATIONS_UPDATE="1")
 
 pytest_plugins = ["tests.s3"]
 

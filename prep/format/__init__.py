@@ -9,6 +9,7 @@ from prep.format.manifest import Manifest, read_manifest
 from prep.format.reader import SplitReader
 from prep.format.samples import Layout, Sample
 from prep.format.writer import WrittenShard, publish, write_shard
+from prep.text import without_secrets
 
 __all__ = [
     "NO_FOLD",
@@ -22,5 +23,6 @@ __all__ = [
     "publish",
     "read_manifest",
     "sample_key",
+    "without_secrets",
     "write_shard",
 ]

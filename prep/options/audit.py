@@ -34,6 +34,7 @@ class AuditOptions(Options):
     labels: resize.Tables = ()
     path_col: resize.PathColumn = None
     label_col: resize.LabelColumns = ()
+    encoding: resize.Encoding = None
     masks: resize.Masks = None
     window: resize.Window = None
     max_rejects: resize.MaxRejects = None

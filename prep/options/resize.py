@@ -28,6 +28,9 @@ LabelColumns = Annotated[
     Sequence[str],
     Flag("The label column (or each 0/1 column), or the word none.  [default: guessed]", "COLUMN"),
 ]
+Encoding = Annotated[
+    str | None, Flag("Of tables, captions and a zip's older names, such as cp1252.  [default: utf-8]", "NAME")
+]
 Masks = Annotated[AnyPath | None, Flag("Segmentation masks, paired with images by stem.", "DIR")]
 Window = Annotated[
     str | tuple[float, float] | None,
@@ -64,8 +67,10 @@ class ResizeOptions(Options):
     path_col: PathColumn = None
     label_col: LabelColumns = ()
     keep_cols: Annotated[
-        Sequence[str], Flag("The other columns to put in KEY.json: a,b or none.  [default: all]", "COLUMNS")
+        Sequence[str],
+        Flag("The other columns to publish in KEY.json: a,b or all.  [default: none]", "COLUMNS"),
     ] = ()
+    encoding: Encoding = None
     masks: Masks = None
     size: Annotated[int, Flag("Target size in pixels; 0 keeps the size.", "N", least=0, most=16383)] = 256
     fit: Annotated[
@@ -83,6 +88,7 @@ class ResizeOptions(Options):
     min_size: Annotated[int, Flag("Leave out images whose shorter side has fewer pixels.", "N", least=0)] = 0
     max_pixels: Annotated[int, Flag("Reject images with more pixels.", "N", least=1)] = 500_000_000
     max_rejects: MaxRejects = None
+    allow_loss: Annotated[bool, Flag("Go on although over a quarter of the dataset would be lost.")] = False
     decode_timeout: Annotated[int, Flag("Reject a file that takes longer to decode.", "SECONDS", least=1)] = (
         600
     )

@@ -20,7 +20,7 @@ from prep.options.split import SplitOptions
 _NOT_IN_A_RUN: dict[type[Options], tuple[str, ...]] = {
     ResizeOptions: ("task", "commit_only"),
     DedupeOptions: (),
-    SplitOptions: ("out", "label_col", "path_col", "no_dedupe", "escape_formulas"),
+    SplitOptions: ("out", "label_col", "path_col", "encoding", "no_dedupe", "escape_formulas"),
     ShardOptions: ("task", "commit_only"),
 }
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from prep.errors import UsageError
 from prep.options.base import AnyPath, Flag, Options, Seed
+from prep.options.resize import Encoding
 
 SPLITS = ("train", "val", "test")
 NO_GROUPS = "none"
@@ -57,6 +58,7 @@ class SplitOptions(Options):
         Sequence[str], Flag("With a TABLE: the label column, or each 0/1 column.", "COLUMN")
     ] = ()
     path_col: Annotated[str | None, Flag("With a TABLE: the column that names the files.", "COLUMN")] = None
+    encoding: Encoding = None
     escape_formulas: Annotated[
         bool, Flag("With a TABLE: put an apostrophe before text that a spreadsheet would compute.")
     ] = False

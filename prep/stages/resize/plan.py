@@ -41,7 +41,7 @@ _LEAST_COST, _MOST_COST = 4_000_000, 256_000_000
 _ENCODING = 2
 
 # Every other option is part of a frozen plan's identity, so a new one must not change that at its default.
-_SAME_PLAN = ("workers", "executor", "task", "commit_only", "max_rejects", "work", "dry_run")
+_SAME_PLAN = ("workers", "executor", "task", "commit_only", "max_rejects", "allow_loss", "work", "dry_run")
 
 log = logging.getLogger(__name__)
 
