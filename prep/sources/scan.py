@@ -110,6 +110,9 @@ def scan(options: ResizeOptions, spool: Path) -> Scan:
         raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
 
     kept_columns = _kept_columns(options.keep_cols, columns)
+    for name in kept_columns:
+        if join and name in join.unread:
+            raise join.unread[name]
     pixel_annotations = [name for name in kept_columns if _COORDINATES.intersection(words(name))]
     if gathered.has_pixel_texts:
         pixel_annotations.append("KEY.txt")
@@ -139,6 +142,7 @@ def _join(gathered: Gathered, options: ResizeOptions, spool: Path) -> tuple["Lab
         [_local_copy(os.fspath(file), spool) for file in options.labels],
         path_col=options.path_col,
         label_cols=options.label_col,
+        encoding=options.encoding,
     )
     left_out = np.array([image.left_out is not None for image in gathered.images])
     places = pa.array(np.cumsum(~left_out) - 1, mask=left_out)
@@ -238,8 +242,7 @@ def _classes(names: set[str], has_class_ids: bool, join: "LabelJoin | None") -> 
 
 
 def _kept_columns(asked: Sequence[str], columns: Collection[str]) -> list[str]:
-    if not asked:
-        return list(columns)
+    """The columns to publish: those named, or `all`."""
     by_spelling = {name.strip().casefold(): name for name in columns}
     # A name may itself hold a comma.
     spellings = [
@@ -248,6 +251,8 @@ def _kept_columns(asked: Sequence[str], columns: Collection[str]) -> list[str]:
         for spelling in ([value] if value.strip().casefold() in by_spelling else value.split(","))
     ]
     wanted = [spelling for spelling in spellings if spelling not in ("", "none")]
+    if "all" in wanted:
+        return list(columns)
     if unknown := [spelling for spelling in wanted if spelling.casefold() not in by_spelling]:
         raise PrepError(
             f"--keep-cols names {unknown[0]!r}, but the source has {counted(len(columns), 'other column')}"

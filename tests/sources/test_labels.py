@@ -60,9 +60,9 @@ def test_numbered_folders_sort_as_in_image_folder(tmp_path, src, sharded):
 
 @pytest.mark.parametrize(
     ("keep", "expected"),
-    [((), {"Age": "007", "source_group": "g"}), ("age", {"Age": "007"}), ("none", {})],
+    [("all", {"Age": "007", "source_group": "g"}), ((), {}), ("age", {"Age": "007"}), ("none", {})],
 )
-def test_other_columns_travel_unless_narrowed(tmp_path, src, sharded, keep, expected):
+def test_other_columns_travel_only_if_asked_for(tmp_path, src, sharded, keep, expected):
     put_pictures(src, ["a.jpg"])
     samples = sharded(src, labels=table(tmp_path, "file,label,Age,group", "a.jpg,x,007,g"), keep_cols=keep)
     meta = json.loads(samples["a.jpg"]["json"])

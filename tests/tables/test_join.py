@@ -80,7 +80,6 @@ def test_every_spelling_of_a_path_finds_its_own_file(tmp_path_factory, places, s
         (["007.jpg", "010.jpg"], "7,x\n10.0,y", "x y", 0),
         (["007.jpg", "010.jpg"], "7,x\n010,y", "- y", 1),
         (["2024-03-01.jpg", "b.jpg"], "2024-03-01,x\n2024-03-02,y", "x -", 1),
-        (["caf\udce9.jpg"], "café.jpg,x", "x", 0),
         (["a.jpg"], "a.jpg,x\na,x\na.jpg,\n,y", "x", 1),
     ],
 )

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prep.errors import PrepError
+from prep.errors import PrepError, UsageError
 from prep.sources.tables import read_labels, read_table, reader
 from tests.helpers import put
 
@@ -86,9 +86,7 @@ SAVED = {
     "windows": as_csv(lineterminator="\r\n").encode("utf-8-sig"),
     "doubled returns": as_csv(lineterminator="\r\r\n"),
     "old mac": as_csv(lineterminator="\r"),
-    "cp1252": as_csv().encode("cp1252"),
     "utf-16": as_csv().encode("utf-16"),
-    "utf-16 unmarked": as_csv().encode("utf-16-be"),
     "utf-32": as_csv().encode("utf-32"),
     "gzip": gzip.compress(as_csv().encode()),
     "title": "Export of 3 May\n\n" + as_csv(),
@@ -124,6 +122,31 @@ SAVED = {
 def test_every_way_of_saving_gives_the_same_rows(read, way):
     table = read(SAVED[way])
     assert (table.names, rows_of(table)) == (HEADER, ROWS)
+
+
+@pytest.mark.parametrize(
+    ("label", "saved", "asked"),
+    [
+        ("“naïve”", "cp1252", "latin-1"),
+        ("“naïve”", "cp1252", "Windows-1252"),
+        ("①ソファ", "cp932", "shift_jis"),
+        ("ソファ", "cp932", "cp932"),
+        ("猫", "gbk", "gbk"),  # whose bytes are also UTF-8's è
+        ("café", "cp850", "cp850"),
+        ("café", "utf-16-be", "utf-16-be"),
+        ("café", "utf-16", "cp1252"),
+        ("café", "utf-8", "cp1252"),
+        ("猫の写真", "utf-8", "cp932"),
+    ],
+)
+def test_an_encoding_reads_its_files_and_garbles_no_unicode_one(read, label, saved, asked):
+    assert rows_of(read(f"image,label\na,{label}\n".encode(saved), encoding=asked)) == [["a", label]]
+
+
+@pytest.mark.parametrize("name", ["klingon", "hex", "replacement", "\0"])
+def test_an_unknown_encoding_is_wrong_usage(read, name):
+    with pytest.raises(UsageError, match="is no encoding"):
+        read(SAVED["parquet"], encoding=name)
 
 
 @given(
@@ -257,10 +280,11 @@ REFUSED = {
     "line 2002 has 1,001 cells": "image,label\n" + "a,x\n" * 2000 + "," * 1000,
     "line 3 repeats the header": "image,label\na,x\nlabel,image\ny,b\n",
     "two different columns called 'label'": "image,label,label\na,x,y\n",
-    "line 2 is not UTF-8": "image,label\na,кошка\n".encode("cp1251"),
-    "line 3 is not UTF-8": "image,label\na,é\n".encode() + "b,é\n".encode("cp1252"),
-    "encoding cannot be told": "image,label\na,café\n".encode("mac_roman"),
-    "damaged UTF-16": as_csv().encode("utf-16")[:-1],
+    "line 2 cannot be read as text.*--encoding": "image,label\na,кошка\n".encode("cp1251"),
+    "line 3 cannot be read as text": "image,label\na,é\n".encode() + "b,é\n".encode("cp1252"),
+    "header of .* cannot be read": "image,café\na,b\n".encode("mac_roman"),
+    "--encoding utf-16": as_csv().encode("utf-16-be"),
+    "line 5 cannot be read as text": as_csv().encode("utf-16")[:-1],
     "damaged gzip": gzip.compress(as_csv().encode())[:-9],
     "damaged Parquet": SAVED["parquet"][:-9],
     "cannot be read as a workbook": SAVED["xlsx"][:-90],

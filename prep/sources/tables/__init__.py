@@ -1,7 +1,7 @@
 """Label tables: read as people save them, and joined to the images that they describe.
 
 reader                        any file becomes a `table.TextTable`, by way of:
-  encoding, delimited           CSV, TSV and lists
+  delimited                     CSV, TSV and lists
   sheets, formulas              workbooks
   grid, layout                  the table among the cells of those two
   records                       JSON and Parquet

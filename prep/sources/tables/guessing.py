@@ -28,26 +28,26 @@ def guess_path_column(table: TextTable, paths: pa.Array, label_cols: Sequence[st
     wanted = essence(paths)
     hits, rank = {}, {}
     for name in names:
-        values = pc.unique(table.column(name))
+        values = pc.unique(table.unchecked[name])
         hits[name] = int(mask(pc.is_in(pc.unique(essence(tidy(values))), wanted)).sum())
         has_suffix = matches(values[:1000], f"(?i){IMAGE_SUFFIX}$").mean() >= 0.5
         rank[name] = 2 if has_suffix else int(bare(name) in PATH_NAMES)
     if any(rank.values()):
         # Row numbers and class ids match files called 1.jpg, 2.jpg... by chance.
-        names = [n for n in names if rank[n] or not matches(table.column(n), r"^[0-9.]*$").all()]
+        names = [n for n in names if rank[n] or not matches(table.unchecked[n], r"^[0-9.]*$").all()]
     most = max(hits[name] for name in names)
     names = [name for name in names if hits[name] * 2 >= most]
     top = max(rank[name] for name in names)
     names = [name for name in names if rank[name] == top]
     if most and len(names) > 1:
-        first, *others = (essence(tidy(table.column(name))) for name in names)
+        first, *others = (essence(tidy(table.unchecked[name])) for name in names)
         if not all(first.equals(other) for other in others):
             raise PrepError(
                 f"{table.path} has several columns that name images ({quoted(names, 10)}); choose one "
                 "with --path-col."
             )
         # They agree, so take the one that says most about folders.
-        return max(names, key=lambda name: int(matches(table.column(name), r"[/\\]").sum()))
+        return max(names, key=lambda name: int(matches(table.unchecked[name], r"[/\\]").sum()))
     return names[0]
 
 
@@ -105,8 +105,8 @@ def _by_shape(table: TextTable, spare: list[str], has_class_folders: bool) -> li
         return []
     if len(spare) == 1:
         return [] if GROUP_WORDS.search(bare(spare[0])) else spare
-    flags = [name for name in spare if _holds_flags(table.column(name))]
-    rest = [name for name in spare if name not in flags and not GROUP_WORDS.search(bare(name))]
+    flags = [name for name in spare if _holds_flags(table.unchecked[name])]
+    rest = [name for name in set(spare).difference(flags) if not GROUP_WORDS.search(bare(name))]
     return flags if len(flags) > 1 and not rest else []
 
 

@@ -6,7 +6,7 @@ a file, so one table may hold the labels and another the patients, or one each s
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.sources.decoding import UNREAD, spelt
 from prep.sources.splits import split_name
 from prep.sources.tables.arrays import Ints, Mask, encode, mask
 from prep.sources.tables.guessing import choose_label_columns, guess_path_column
@@ -52,6 +53,8 @@ class LabelJoin:
     """Every class in the tables, sorted, those of rows without a file included."""
     rows_without_file: int
     rows_with_file: int = 0
+    unread: dict[str, PrepError] = field(default_factory=dict)
+    """The `columns` that spell some bytes as `\\xe9`, with the error that publishing each would be."""
 
 
 @dataclass(frozen=True)
@@ -79,16 +82,18 @@ def join_labels(
     *,
     path_col: str | None,
     label_cols: Sequence[str],
+    encoding: str | None = None,
 ) -> LabelJoin:
     """Join the tables in `files` to the images at the relative `paths`, and log how that went.
 
     `splits` is the split that each image's folder gives. There must be an image and a table.
     """
     images = images_of(paths, splits)
-    tables = [read_table(file, expected=[*filter(None, [path_col]), *label_cols]) for file in files]
+    expected = [*filter(None, [path_col]), *label_cols]
+    tables = [read_table(file, expected=expected, encoding=encoding, all_used=False) for file in files]
     if path_col is not None and all(table.find(path_col) is None for table in tables):
         tables[0].name(path_col)  # Raises, listing the real columns.
-    paired = [_pair(table, images, path_col, label_cols) for table in tables]
+    paired = [_pair(table, images, path_col, label_cols, encoding) for table in tables]
     matched = _reached(paired, len(paths))
     covered = np.isin(images.splits, np.unique(images.splits[matched]))
 
@@ -106,6 +111,7 @@ def join_labels(
             f"The tables {quoted(files, 10)} have the labels '{alike[0]}' and '{alike[1]}', which look "
             "like one class spelt two ways; spell them alike, or rename one."
         )
+    columns, unread = _other_columns(paired, label_columns, images)
     join = LabelJoin(
         matched=matched,
         covered=covered,
@@ -118,7 +124,8 @@ def join_labels(
         ),
         splits=_splits(paired, images),
         texts=_captions(paired, len(paths)),
-        columns=_other_columns(paired, label_columns, images),
+        columns=columns,
+        unread=unread,
         multi_label=any(own.multi_label for own in labels),
         classes=classes,
         rows_without_file=sum(int((one.files < 0).sum()) for one in paired),
@@ -128,14 +135,16 @@ def join_labels(
     return join
 
 
-def _pair(table: TextTable, images: Images, path_col: str | None, label_cols: Sequence[str]) -> _Paired:
+def _pair(
+    table: TextTable, images: Images, path_col: str | None, label_cols: Sequence[str], encoding: str | None
+) -> _Paired:
     column = table.find(path_col) if path_col is not None else None
     if column is None:
         column = guess_path_column(table, images.paths, label_cols)
         # Only the images can show that a first line such as `a17,cat` is a row and not a header.
         name = essence(tidy(pa.array([column])))
         if bare(column) not in KNOWN_NAMES and mask(pc.is_in(essence(images.paths), name)).any():
-            table = read_table(table.path, headed=False)
+            table = read_table(table.path, headed=False, encoding=encoding, all_used=False)
             column = guess_path_column(table, images.paths, label_cols)
         log.info("%s: guessed that '%s' names the files (--path-col).", table.path, column)
     taken = {column, *map(table.find, label_cols)}
@@ -201,16 +210,19 @@ def _caption(cell: str) -> str | None:
 
 def _other_columns(
     paired: Sequence[_Paired], label_columns: Sequence[list[str]], images: Images
-) -> dict[str, pa.Array]:
+) -> tuple[dict[str, pa.Array], dict[str, PrepError]]:
     claims: dict[str, list[Claims]] = {}
-    for one, labels in zip(paired, label_columns, strict=True):
+    unread: dict[str, PrepError] = {}
+    for one, labels in zip(paired, map(set, label_columns), strict=True):
         earlier = {fold(name): name for name in claims}
         for name in one.spare:
             if name not in labels:
-                cells = one.table.column(name)
-                values = pc.if_else(pc.equal(cells, ""), None, cells)
-                key = name if name in claims else earlier.get(fold(name), name)
-                claims.setdefault(key, []).append(one.claims(values))
+                cells, own_name = one.table.unchecked[name], spelt(name)
+                key = own_name if own_name in claims else earlier.get(fold(own_name), own_name)
+                if error := one.table.unread_in(name):
+                    unread.setdefault(key, error)
+                    cells = pc.replace_substring(cells, UNREAD, spelt(UNREAD))
+                claims.setdefault(key, []).append(one.claims(pc.if_else(pc.equal(cells, ""), None, cells)))
     columns = {}
     for name, own in claims.items():
         values, several = joined(own, len(images.paths), "|")
@@ -220,7 +232,7 @@ def _other_columns(
                 f"values ('{images.paths[several[0]]}' has {quoted(values.take(several[:1]))})."
             )
         columns[name] = pc.fill_null(values, "")
-    return columns
+    return columns, unread
 
 
 def _report(paired: Sequence[_Paired], images: Images, join: LabelJoin) -> None:

@@ -6,7 +6,6 @@ the table fits as a whole. Any other tie is an error.
 """
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,17 +42,9 @@ class Images:
 
 
 def images_of(paths: Sequence[str], splits: Sequence[str | None]) -> Images:
-    try:
-        names = pa.array(paths, pa.string())
-    except UnicodeEncodeError:  # A name that is not UTF-8 was most likely written on Windows.
-        names = pa.array(map(_as_windows, paths), pa.string())
-    names = tidy(names)
+    names = tidy(pa.array(paths, pa.string()))
     given = ints(pc.index_in(pa.array(splits, pa.string()), pa.array(SPLITS)))
     return Images(names, given, np.where(given > 0, given, _folder_hints(names)))
-
-
-def _as_windows(path: str) -> str:
-    return re.sub("[\udc80-\udcff]", lambda c: bytes([ord(c[0]) & 0xFF]).decode("cp1252", "replace"), path)
 
 
 def split_hint(name: str) -> int:

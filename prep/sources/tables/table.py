@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.sources.decoding import UNREAD, spelt, unreadable
 from prep.sources.tables.arrays import Ints, flat
 from prep.sources.tables.vocabulary import fold
 from prep.wording import some
@@ -35,6 +36,8 @@ class TextTable:
     """For each row, its line, sheet row or record number, from 1."""
     unit: str = "line"
     """What `lines` counts."""
+    has_unread: bool = False
+    """Whether some bytes of the file could not be decoded."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -42,7 +45,12 @@ class TextTable:
     @cached_property
     def cells(self) -> pa.Table:
         """The same without the spaces around cells."""
-        return pa.table([trim(column) for column in self.verbatim.columns], self.names)
+        return pa.table(self.unchecked)
+
+    @cached_property
+    def unchecked(self) -> dict[str, pa.Array]:
+        """The columns of `cells` by name, which may hold unread bytes: for guessing, not for use."""
+        return dict(zip(self.names, map(trim, self.verbatim.columns), strict=True))
 
     @cached_property
     def names(self) -> list[str]:
@@ -50,7 +58,7 @@ class TextTable:
 
     def find(self, spelling: str) -> str | None:
         """The real name of the column that a user spelt so, whatever the case and stray spaces."""
-        if spelling in self.names:
+        if spelling in self.unchecked:
             return spelling
         found = [name for name in self.names if fold(name) == fold(spelling)]
         if len(found) > 1:
@@ -63,11 +71,26 @@ class TextTable:
         """As `find`, but a miss is an error that lists the real columns."""
         found = self.find(spelling)
         if found is None:
+            if unread := next((name for name in self.names if UNREAD in name), None):
+                raise unreadable(f"{self.path} has no column '{spelling}', and its header", unread)
             raise PrepError(f"{self.path} has no column '{spelling}'; choose from {quoted(self.names, 60)}.")
         return found
 
     def column(self, spelling: str) -> pa.Array:
-        return flat(self.cells[self.name(spelling)])
+        name = self.name(spelling)
+        if error := self.unread_in(name):
+            raise error
+        return self.unchecked[name]
+
+    def unread_in(self, name: str) -> PrepError | None:
+        """The error that using this column would be, if its name or a cell could not be decoded."""
+        if not self.has_unread:
+            return None
+        if UNREAD in name:
+            return unreadable(f"The header of {self.path}", name)
+        cells = self.unchecked[name]
+        row = pc.index(pc.match_substring(cells, UNREAD), True).as_py()
+        return unreadable(self.where(row), cells[row].as_py()) if row >= 0 else None
 
     def where(self, row: int | np.integer) -> str:
         """Such as `train.csv line 12`."""
@@ -82,5 +105,5 @@ def trim(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def quoted(cells: Iterable[object], most: int = 3) -> str:
     """The first few cells for a message, in quotes since they may hold commas, and cut if long."""
-    texts = map(str, cells)
+    texts = map(spelt, map(str, cells))
     return some((f"'{t}'" if len(t) <= 120 else f"'{t[:60]}...{t[-50:]}'" for t in texts), most)
