@@ -64,7 +64,11 @@ if not TYPE_CHECKING:  # or type checkers would accept any name
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'prep' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        found = getattr(import_module(_HOMES[name]), name)
+        if name in ("resize", "dedupe", "split", "shard"):
+            found = import_module("prep.commands").public(found)
+        globals()[name] = found
+        return found
 
     def __dir__():
         return __all__

@@ -1,16 +1,23 @@
 """Errors meant for the user: one sentence with the file, the cause and the remedy.
 
-Each takes its message as the only argument, so that it survives the trip back from a worker.
+Each needs no argument but its message, so that it survives the trip back from a worker.
 """
+
+from collections.abc import Sequence
 
 from prep.text import without_secrets
 
 
 class PrepError(Exception):
-    """The work cannot be done as asked. The command exits with status 1."""
+    """The work cannot be done as asked. The command exits with status 1.
 
-    def __init__(self, message: str) -> None:
+    Attributes:
+        add: The words with which the same command would go on, if there is one plain way.
+    """
+
+    def __init__(self, message: str, *, add: Sequence[str] = ()) -> None:
         super().__init__(without_secrets(message))
+        self.add = tuple(add)
 
 
 class UsageError(PrepError, ValueError):

@@ -18,6 +18,7 @@ BASE = {"errors", "wording", "text", "progress", "locks", "options", "format"}
 MAY_IMPORT = {
     "loaders": {"format"},
     "prep/cli": {*BASE, "stages", "images"},
+    "prep/commands.py": {*BASE, "stages", "workspace"},
     "prep/stages": {*BASE, "workspace", "images", "sources", "executors", "report"},
     "prep/report": BASE,
     "prep/sources": {*BASE, "images"},

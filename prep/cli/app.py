@@ -4,18 +4,19 @@ import errno
 import io
 import logging
 import os
+import shlex
 import signal
 import sys
+from collections.abc import Sequence
 from types import FrameType
 from typing import Any, NoReturn
 
 import click
 
 from prep.cli.commands import COMMANDS
-from prep.cli.output import NoticeHandler
+from prep.cli.output import NoticeHandler, printable
 from prep.cli.process import slim_process
 from prep.errors import PrepError, UsageError
-from prep.text import harmless
 
 _EXAMPLES = """\b
 Examples:
@@ -38,7 +39,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except PrepError as error:
-            _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+            _fail(str(error), 2 if isinstance(error, UsageError) else 1, error.add)
         except BrokenPipeError:
             raise  # `prep list | head`; Click ends quietly
         except OSError as error:
@@ -104,6 +105,8 @@ def _sentence(error: OSError) -> str:
     return f"Cannot use {name} ({error.strerror or error}); mend that and run the same command again."
 
 
-def _fail(message: str, status: int) -> NoReturn:
-    click.echo(harmless(f"Error: {message}"), err=True)
+def _fail(message: str, status: int, add: Sequence[str] = ()) -> NoReturn:
+    click.echo(printable(f"Error: {message}"), err=True)
+    if add:
+        click.echo(printable("  " + shlex.join(["prep", *sys.argv[1:], *add])), err=True)
     sys.exit(status)

@@ -6,14 +6,15 @@ from typing import Any
 
 import click
 
-from prep.options.base import Declared, Options
+from prep.options.base import NONE, Declared, Options
 
 JSON_FLAG = click.Option(["--json", "as_json"], is_flag=True, help="Print the summary as one JSON object.")
 
 
 def parameters(fields: Sequence[Declared]) -> list[click.Parameter]:
-    reads_recipe = any(field.name == "config" for field in fields)
-    return [_argument(field) if field.positional else _option(field, reads_recipe) for field in fields]
+    """Where a recipe or the workspace may set an option, a flag must be able to undo that."""
+    clearable = any(field.name == "config" for field in fields)
+    return [_argument(field) if field.positional else _option(field, clearable=clearable) for field in fields]
 
 
 def help_texts(options: type[Options]) -> dict[str, Any]:
@@ -33,16 +34,28 @@ def _argument(field: Declared) -> click.Argument:
     return click.Argument([field.name], metavar=field.flag.metavar)
 
 
-def _option(field: Declared, reads_recipe: bool) -> click.Option:
+class _OrNone(click.ParamType):
+    """A number or a choice, or else the word that clears any option."""
+
+    def __init__(self, inner: click.ParamType) -> None:
+        self.inner, self.name = inner, inner.name
+        self.get_metavar = inner.get_metavar  # type: ignore[method-assign]
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == NONE else self.inner.convert(value, param, ctx)
+
+
+def _option(field: Declared, *, clearable: bool) -> click.Option:
     names = [field.spelling, field.name]
     if field.kind is bool:
-        if reads_recipe:  # which may turn the switch on, and flags must be able to override it
-            names[0] += "/--no-" + field.spelling.removeprefix("--")
+        if clearable:
+            names[0] += f"/{field.negation}"
         return click.Option(names, is_flag=True, help=field.flag.help)
+    kind = click.Choice(field.choices) if field.choices else click.types.convert_type(field.kind)
     has_default = field.default not in (None, ())
     return click.Option(
         names,
-        type=click.Choice(field.choices) if field.choices else field.kind,
+        type=_OrNone(kind) if clearable else kind,
         multiple=field.repeatable,
         default=field.default if has_default else None,
         show_default=has_default,

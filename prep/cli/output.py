@@ -9,7 +9,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from prep.options.base import Summary
-from prep.text import harmless, without_formulas
+from prep.text import harmless, without_formulas, without_secrets
+
+
+def printable(line: str) -> str:
+    return harmless(without_secrets(line))
 
 
 class NoticeHandler(logging.Handler):
@@ -19,12 +23,12 @@ class NoticeHandler(logging.Handler):
         from tqdm import tqdm
 
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(harmless(prefix + record.getMessage()), file=sys.stderr)
+        tqdm.write(printable(prefix + record.getMessage()), file=sys.stderr)
 
 
 def print_summary(summary: Summary, as_json: bool) -> None:
     assert dataclasses.is_dataclass(summary)
-    print(json.dumps(dataclasses.asdict(summary)) if as_json else "\n".join(map(harmless, summary.lines())))
+    print(json.dumps(dataclasses.asdict(summary)) if as_json else "\n".join(map(printable, summary.lines())))
 
 
 def print_jsonl(rows: Iterable[dict[str, Any]]) -> None:

@@ -33,6 +33,8 @@ from typing import Annotated, Any, Literal, ParamSpec, Protocol, TypeVar
 from prep.errors import UsageError
 
 AnyPath = str | os.PathLike[str]
+NONE = "none"
+"""Given for any option, it clears the value that the workspace remembers."""
 
 _P = ParamSpec("_P")
 _O = TypeVar("_O", bound="Options")
@@ -54,6 +56,7 @@ Executor = Annotated[
     Literal["local", "ray"],
     Flag("Where the work runs: on this machine, or on the Ray cluster that RAY_ADDRESS names."),
 ]
+Config = Annotated[AnyPath | None, Flag("A TOML file of options. Flags override it.", "FILE")]
 Seed = Annotated[int, Flag("Seed of the random choices.", "N", least=0)]
 
 
@@ -71,10 +74,17 @@ class Declared:
     """`bool`, `int` or `float`; `str` for whatever the command line passes on as text."""
     types: tuple[type, ...]
     """What Python callers and recipes may pass."""
+    is_path: bool
 
     @property
     def spelling(self) -> str:
         return "--" + self.name.replace("_", "-")
+
+    @property
+    def negation(self) -> str:
+        """The flag that turns a switch off."""
+        name = self.spelling.removeprefix("--")
+        return f"--{name.removeprefix('no-')}" if name.startswith("no-") else f"--no-{name}"
 
     def checked(self, value: Any) -> Any:
         """The value as a stage expects it: a tuple if repeatable, else of the right kind and in bounds."""
@@ -92,7 +102,8 @@ class Declared:
         if self.choices and value not in self.choices:
             raise UsageError(f"{self.spelling} must be one of {', '.join(self.choices)}, not {value!r}.")
         if self.kind in (int, float):
-            if not isinstance(value, numbers.Integral if self.kind is int else numbers.Real):
+            is_number = isinstance(value, numbers.Integral if self.kind is int else numbers.Real)
+            if not is_number or isinstance(value, bool):
                 wanted = "a whole number" if self.kind is int else "a number"
                 raise UsageError(f"{self.spelling} must be {wanted}, not {value!r}.")
             value = self.kind(value)  # type: ignore[call-overload]
@@ -103,7 +114,8 @@ class Declared:
         return value
 
     def _check_type(self, value: object, types: tuple[type, ...]) -> None:
-        if not isinstance(value, (*types, list) if tuple in types else types):
+        fits = isinstance(value, (*types, list) if tuple in types else types)
+        if not fits or (isinstance(value, bool) and self.kind is not bool):
             name = self.flag.metavar if self.positional else self.spelling
             wanted = "true or false" if self.kind is bool else "text"
             wanted += " or a whole number" * (int in types) + " or a list" * (tuple in types)
@@ -147,6 +159,7 @@ def declared(options: type[Options]) -> list[Declared]:
                 choices=typing.get_args(kinds[0]) if origins[0] is Literal else (),
                 kind=kinds[0] if kinds in ([bool], [int], [float]) else str,
                 types=tuple(origin or kind for origin, kind in zip(origins, kinds, strict=True)),
+                is_path=os.PathLike in origins or typing.get_args(kinds[0]) == (AnyPath,),
             )
         )
     return found
@@ -162,6 +175,7 @@ def takes(options: Callable[_P, _O]) -> Callable[[Callable[[_O], _R]], Callable[
 
         returns = inspect.signature(stage).return_annotation
         call.__signature__ = inspect.signature(options).replace(return_annotation=returns)  # type: ignore[attr-defined]
+        call.options = options  # type: ignore[attr-defined]
         return call
 
     return decorate

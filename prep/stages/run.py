@@ -1,20 +1,31 @@
 """`prep run`: the four stages, one after another, and then the report."""
 
 import logging
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, overload
 
 from prep.errors import PrepError
 from prep.options.base import AnyPath, Summary
-from prep.options.run import RunOptions, stage_options
+from prep.options.dedupe import DedupeOptions
+from prep.options.resize import ResizeOptions
+from prep.options.run import RunOptions, Stages, given_by_stage
+from prep.options.shard import ShardOptions
+from prep.options.split import SplitOptions
+from prep.stages.command import command, say_recalled, step
 from prep.stages.dedupe import dedupe
 from prep.stages.dryrun.summary import DryRunSummary
-from prep.stages.report import leave_report
+from prep.stages.report import leave_report, report
 from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.shard.stage import shard, usable_destination
 from prep.stages.split import check_grouping, check_settings, split
+from prep.workspace import Workspace
+
+_REPORT, _REFUSED_REPORT = "report.html", "refused.html"
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +39,17 @@ class RunSummary:
     shard: Summary
     report: str | None = None
     """The HTML report, unless it could not be written."""
+    changed: list[str] = field(default_factory=list)
+    """The options that differ from the last run's."""
 
     def lines(self) -> Iterator[str]:
         for stage in (self.resize, self.dedupe, self.split, self.shard):
             yield from stage.lines()
+        if self.changed:
+            yield f"changed: {', '.join(self.changed)}"
         if self.report:
             yield f"Open {self.report} in a browser to see the data."
-        yield f"Keep the workspace {self.work}: it remembers the splits, and `prep list` reads it."
+        yield f"Keep the workspace {self.work}: it remembers options and splits, and `prep list` reads it."
 
 
 @overload
@@ -64,22 +79,43 @@ def run(
     `options` are the keyword arguments of `resize`, `dedupe`, `split` and `shard`, and override `config`.
     With `dry_run`, given here or in `config`, nothing is made and the summary says what to expect.
     """
-    stages = stage_options(RunOptions(source, out, work=work, config=config), options)
-    work = stages.resize.work
+    work = RunOptions(source, out, work=work, config=config).workspace
+    given = given_by_stage(config, options)
+    steps = (
+        step(ResizeOptions, {"source": source, "work": work}, given[ResizeOptions]),
+        step(DedupeOptions, {"work": work}, given[DedupeOptions]),
+        step(SplitOptions, {"work": work}, given[SplitOptions]),
+        step(ShardOptions, {"work": work, "out": out}, given[ShardOptions]),
+    )
+    stages = Stages(steps[0].options, steps[1].options, steps[2].options, steps[3].options)
     check_outside_sources(out, stages.resize)
     usable_destination(work, out)
-    split_settings = check_settings(stages.split)
     if stages.resize.dry_run:
         from prep.stages.dryrun.stage import dry_run
 
+        say_recalled(steps)
         return dry_run(stages.resize, stages)
-    resized = run_resize(stages.resize, partial(check_grouping, options=split_settings))
+    check_outside_sources(work, stages.resize)
+    with command(Workspace.create(work), steps):
+        summaries = _run_stages(stages)
+    Path(work, _REFUSED_REPORT).unlink(missing_ok=True)
+    changed = list(dict.fromkeys(option for one in steps for option in one.changed))
+    return RunSummary(os.fspath(work), *summaries, leave_report(work), changed)
+
+
+def _run_stages(stages: Stages) -> tuple[Summary, Summary, Summary, Summary]:
+    resized = run_resize(stages.resize, partial(check_grouping, options=check_settings(stages.split)))
     deduped = dedupe(**vars(stages.dedupe))
     try:
         divided = split(**vars(stages.split))
     except PrepError:
-        if report := leave_report(work):  # the leaks on the page are what the user must choose by
-            log.info("%s shows what has been found so far.", report)
+        _show_findings(stages.resize.work)
         raise
-    sharded = shard(**vars(stages.shard))
-    return RunSummary(str(work), resized, deduped, divided, sharded, leave_report(work))
+    return resized, deduped, divided, shard(**vars(stages.shard))
+
+
+def _show_findings(work: AnyPath) -> None:
+    """The leaks on the page are what the user must choose by. The page of a good run is left alone."""
+    page = Path(work, _REFUSED_REPORT if Path(work, _REPORT).exists() else _REPORT)
+    with suppress(PrepError):
+        log.info("%s shows what has been found so far.", report(work, out=page).out)

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from prep.errors import PrepError
 from prep.format.files import write_json
-from prep.workspace.store import Workspace, read_json
+from prep.text import without_secrets
+from prep.workspace.store import Workspace, damaged, read_json
 
 _HISTORY = "history.json"
+_EMPTY: dict[str, list[str]] = {"classes": [], "datasets": [], "sources": []}
 
 
 def placements(workspace: Workspace, columns: Sequence[str] | None = None) -> pa.Table | None:
@@ -38,9 +41,16 @@ def remember_dataset(workspace: Workspace, dataset_id: str, classes: Sequence[st
     _update(workspace, classes=list(classes), datasets=datasets)
 
 
-def disown_datasets(workspace: Workspace) -> None:
-    """From now on, what the workspace has published needs `--overwrite` like anyone else's."""
-    _update(workspace, classes=[], datasets=[])
+def has_promised(workspace: Workspace) -> bool:
+    """Whether anyone may rely on the workspace's samples, as they have been placed or published."""
+    return bool(_read(workspace)["datasets"]) or (workspace.root / "split.json").exists()
+
+
+def start_afresh_if_lost(workspace: Workspace) -> None:
+    try:
+        _read(workspace)
+    except PrepError:
+        write_json(workspace.root / _HISTORY, _EMPTY)
 
 
 def sources(workspace: Workspace) -> list[str]:
@@ -49,7 +59,7 @@ def sources(workspace: Workspace) -> list[str]:
 
 
 def remember_sources(workspace: Workspace, locations: Sequence[str]) -> None:
-    _update(workspace, sources=list(locations))
+    _update(workspace, sources=list(map(without_secrets, locations)))
 
 
 def _update(workspace: Workspace, **changes: list[str]) -> None:
@@ -60,4 +70,10 @@ def _update(workspace: Workspace, **changes: list[str]) -> None:
 
 def _read(workspace: Workspace) -> dict[str, list[str]]:
     path = workspace.root / _HISTORY
-    return {"classes": [], "datasets": [], "sources": [], **(read_json(path) if path.exists() else {})}
+    if not path.exists():
+        if (workspace.root / "resize.json").exists() and (workspace.root / "command.json").exists():
+            raise damaged(path, "is missing")
+        return dict(_EMPTY)
+    if not isinstance(history := read_json(path), dict):
+        raise damaged(path, "is damaged")
+    return {**_EMPTY, **history}

@@ -6,6 +6,7 @@
     tables/              Parquet files, named after their content
     parts/               the resized images (`prep.workspace.parts`)
     cache/               what stages keep to save work; safe to delete
+    command.json         the options that each stage was last given (`prep.workspace.remembered`)
     history.json         class ids and published datasets (`prep.workspace.history`)
     report.html          optional: the page of `prep report`
     audit.json           optional: the grouping of `prep audit --work`
@@ -19,7 +20,7 @@ import json
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -40,9 +41,10 @@ from prep.format.remote import is_url
 from prep.format.storage import Store, open_store
 from prep.locks import file_lock
 from prep.wording import some
+from prep.workspace.transaction import Chore, open_in
 
 FORMAT = "shardprep-workspace"
-VERSION = 1
+VERSION = 2
 MARKER = "workspace.json"
 
 Stage = Literal["resize", "dedupe", "split"]
@@ -109,8 +111,25 @@ class Workspace:
     def locked(self, *, shared: bool = False) -> Iterator[None]:
         """Hold the workspace: alone to change it, or `shared` with other readers and task slices."""
         busy = f"Another prep command is at work in {self.root}; wait for it to end, then run this again."
-        with file_lock(self.root / "lock", shared=shared, busy=busy):
+        with nullcontext() if open_in(self.root) else file_lock(self.root / "lock", shared=shared, busy=busy):
             yield
+
+    def afterwards(self, chore: Chore) -> None:
+        """Clean up once the whole command has succeeded, as a refused one needs what was there before."""
+        if transaction := open_in(self.root):
+            transaction.chores.append(chore)
+        else:
+            chore()
+
+    def make_final(self) -> None:
+        """Keep what the command has done so far even if it fails from here on."""
+        if transaction := open_in(self.root):
+            transaction.is_final = True
+
+    def upgrade(self) -> None:
+        """Keep older releases from misreading what this one is about to write."""
+        if read_json(self.root / MARKER)["version"] < VERSION:
+            write_json(self.root / MARKER, {"format": FORMAT, "version": VERSION})
 
     def folder(self, *names: str) -> Path:
         """A folder inside the workspace, made if need be."""
@@ -120,10 +139,35 @@ class Workspace:
 
     def last(self, stage: Stage) -> Record | None:
         """The stage's latest record, even if stale."""
+        path = self.root / f"{stage}.json"
         try:
-            return Record(**read_json(self.root / f"{stage}.json"))
+            return Record(**read_json(path))
+        except TypeError as error:
+            raise damaged(path, f"is damaged ({error})") from None
         except FileNotFoundError:
+            # Without its record, a split would pass for one that never ran, and every sample be placed anew.
+            ran = stage == "split" and any(self.root.glob("tables/split-*"))
+            if ran and not self._unfinished_marker(stage).exists():
+                raise damaged(path, "is missing") from None
             return None
+
+    def is_whole(self, stage: Stage) -> bool:
+        """Whether the stage has a record, and every table that it names is as it was written."""
+        try:
+            record = self.last(stage)
+            return record is not None and all(
+                name.endswith(f"-{file_checksum(self.root / 'tables' / name)}.parquet")
+                for name in record.tables.values()
+            )
+        except (PrepError, FileNotFoundError):
+            return False
+
+    def discard_if_damaged(self, stage: Stage) -> None:
+        """Let a stage start from nothing if its last result cannot be read."""
+        if not self.is_whole(stage):
+            if any(self.root.glob(f"tables/{stage}-*")):
+                self.begin(stage)
+            (self.root / f"{stage}.json").unlink(missing_ok=True)
 
     def problem(self, stage: Stage) -> str | None:
         """Why the stage's result cannot be used, if it has been started but is unfinished or stale."""
@@ -178,13 +222,18 @@ class Workspace:
             names[name] = f"{stage}-{name}-{file_checksum(incoming)}.parquet"
             incoming.replace(folder / names[name])
         record = Record(dict(settings), dict(details or {}), self._inputs(stage), names)
+        self.upgrade()
         write_json(self.root / f"{stage}.json", dataclasses.asdict(record))
         self._unfinished_marker(stage).unlink(missing_ok=True)
+        self.afterwards(lambda: self._remove_old_tables(stage))
+        return record
+
+    def _remove_old_tables(self, stage: Stage) -> None:
+        record, folder = self.last(stage), self.root / "tables"
         for path in folder.glob(f"{stage}-*.parquet"):
-            if path.name not in names.values():
+            if record and path.name not in record.tables.values():
                 path.unlink()
         remove_temporaries(folder)
-        return record
 
     def _inputs(self, stage: Stage) -> dict[str, str | None]:
         records = {earlier: self.last(earlier) for earlier in STAGES[: STAGES.index(stage)]}
@@ -203,7 +252,7 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise _damaged(path, error) from None
+        raise damaged(path, f"is damaged ({error})") from None
 
 
 def write_table(path: Path, table: pa.Table) -> None:
@@ -213,13 +262,26 @@ def write_table(path: Path, table: pa.Table) -> None:
 
 
 def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    with path.open("rb") as file:
-        try:
+    # Arrow opens the file itself: its threads would read a Python file even as the interpreter exits.
+    try:
+        with pa.OSFile(os.fsencode(path)) as file:
             return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
-        except (pa.ArrowInvalid, OSError) as error:
-            raise _damaged(path, error) from None
+    except FileNotFoundError:
+        raise damaged(path, "is missing") from None
+    except (pa.ArrowInvalid, OSError) as error:
+        if getattr(error, "errno", None):  # the system's complaint, not Parquet's
+            raise
+        raise damaged(path, f"is damaged ({str(error).splitlines()[0]})") from None
 
 
-def _damaged(path: Path, error: Exception) -> PrepError:
-    cause = str(error).partition("\n")[0]
-    return PrepError(f"{path} is damaged ({cause}); restore it from a copy, or start a new workspace.")
+def damaged(path: Path, how: str) -> PrepError:
+    """Most files of a workspace can be made again from the source, but not what it has promised."""
+    remedy = "`prep run` makes it again, as does the stage that wrote it"
+    if path.name.startswith(("split", "history")):
+        remedy = (
+            "restore it from a copy, as it holds samples in their splits and classes to their ids, or give "
+            "--resplit to start over"
+        )
+    elif path.name == MARKER:
+        remedy = "restore it from a copy, or from any other workspace"
+    return PrepError(f"{path} {how}; {remedy}.")

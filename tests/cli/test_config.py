@@ -1,12 +1,13 @@
-"""`prep run --config`: flags win over the file, and a mistake in the file is named."""
+"""`--config`: flags win over the file, and a mistake in the file is named."""
 
 import pytest
 
 import prep
 from prep.cli.commands import COMMANDS
 from prep.cli.options import given
-from prep.options.run import RunOptions, stage_fields, stage_options
-from tests.helpers import put
+from prep.options.run import Stages, given_by_stage, stage_fields
+from prep.stages.command import step
+from tests.helpers import command, put, put_pictures, rows
 
 RECIPE = 'size = 64\nfit = "pad"\nignore-exif = true\nresplit = false\nexclude = ["a", "b"]\nseed = 3\n'
 
@@ -16,7 +17,10 @@ def stages(recipe, *flags):
     (run,) = (command for command in COMMANDS if command.name == "run")
     context = run.make_context("run", ["src", "out", *flags])
     values = given(context, context.params)
-    return stage_options(RunOptions(values.pop("source"), values.pop("out"), config=recipe), values)
+    source, out = values.pop("source"), values.pop("out")
+    arguments = [{"source": source, "work": "w"}, {"work": "w"}, {"work": "w"}, {"work": "w", "out": out}]
+    by_stage = zip(given_by_stage(recipe, values).items(), arguments, strict=True)
+    return Stages(*(step(kind, places, said).options for (kind, said), places in by_stage))
 
 
 def test_the_file_holds_where_no_flag_is_given(tmp_path):
@@ -50,6 +54,9 @@ def test_every_switch_of_a_recipe_can_be_turned_off(tmp_path, field):
         ("exclude = [1]", "--exclude must be text"),
         ('format = "tar"', "one of wds"),
         ("size = ", "not valid TOML"),
+        ("min-size = 1\nmin_size = 2", "twice"),
+        ("", "sets no option"),
+        ("min-size = false", "must be a whole number"),
     ],
 )
 def test_a_mistake_in_the_file_is_wrong_usage_that_names_the_file(tmp_path, line, complaint):
@@ -59,15 +66,21 @@ def test_a_mistake_in_the_file_is_wrong_usage_that_names_the_file(tmp_path, line
     assert "r.toml" in str(error.value)
 
 
-@pytest.mark.parametrize(
-    ("lines", "flags", "min_size", "warning"),
-    [
-        ("min-size = 1\nmin_size = 2", [], 2, "twice"),
-        ("", [], 0, "sets no option"),
-        ("min-size = false", [], 0, "false counts as 0"),
-        ('min-size = "set by the job"', ["--min-size", "8"], 8, None),
-    ],
-)
-def test_a_file_that_the_first_release_took_still_works(tmp_path, caplog, lines, flags, min_size, warning):
-    assert stages(put(tmp_path / "r.toml", lines), *flags).resize.min_size == min_size
-    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
+def test_a_value_that_a_flag_overrides_is_not_checked(tmp_path):
+    recipe = put(tmp_path / "r.toml", 'min-size = "set by the job"')
+    assert stages(recipe, "--min-size", "8").resize.min_size == 8
+
+
+def test_each_stage_takes_its_own_options_from_the_recipe_of_a_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    put_pictures(tmp_path / "src", [f"{i}.jpg" for i in range(20)])
+    put(tmp_path / "t.csv", "file,kind,site\n" + "".join(f"{i}.jpg,{i % 2},{i // 2}\n" for i in range(20)))
+    lines = ["size = 16", 'labels = "t.csv"', 'label_col = "kind"', 'group_by = "site"', 'format = "lmdb"']
+    put(tmp_path / "r.toml", "\n".join(lines))
+    done = command("resize", "src", "work", "--config", "r.toml")
+    assert "also sets --group-by, --format" in done.stderr
+    prep.dedupe("work", config="r.toml")
+    prep.split("work", config="r.toml")
+    assert prep.shard("work", "out", config="r.toml").format == "lmdb"
+    assert {row["height"] for row in rows("work").values()} == {16}
+    assert len({row["group"] for row in rows("work").values()}) == 10

@@ -15,18 +15,17 @@ from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
 from prep.sources.gather import DANGLING_LINK
 from prep.sources.scan import Facts
+from prep.stages.resize.loss import annotation_options, check_loss
 from prep.stages.resize.plan import Plan, discard_frozen, spool_folder
 from prep.stages.resize.receipts import Receipts, remove_unused
 from prep.stages.resize.summary import ResizeSummary
 from prep.wording import counted, some
 from prep.workspace import Workspace
-from prep.workspace.history import disown_datasets, remember_sources
-from prep.workspace.schema import FILTERED, KEPT, REJECTED, STORED
+from prep.workspace.history import remember_sources
+from prep.workspace.schema import COLUMN_PREFIX, FILTERED, KEPT, REJECTED, STORED
 
 Reasons = Sequence[tuple[str, str]]
 """Paths, each with a reason."""
-
-_NOTABLE_LOSS = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +57,13 @@ def commit(
     facts = dataclasses.replace(plan.facts, pixel_annotations=[]) if same_size else plan.facts
     builds = sorted(pc.unique(outcomes["build"].filter(is_kept)).to_pylist())
     recorded = {**dataclasses.asdict(settings), "min_size": options.min_size, "imaging": builds}
-    _compare_with_last(workspace, table)
+    check_loss(workspace, table, options)
     remember_sources(workspace, [absolute(source) for source in options.sources])
-    workspace.commit("resize", recorded, {"rows": table}, dataclasses.asdict(facts))
+    details = {**dataclasses.asdict(facts), "annotated_by": annotation_options(options)}
+    workspace.commit("resize", recorded, {"rows": table}, details)
     discard_frozen(workspace)
-    remove_unused(workspace, outcomes)
+    used = outcomes.select(["part", "receipt", "file_receipt"])
+    workspace.afterwards(lambda: remove_unused(workspace, used))
     shutil.rmtree(spool_folder(workspace), ignore_errors=True)
 
     warnings = _reasons(table, pc.and_(is_kept, pc.is_valid(table["reason"])))
@@ -78,6 +79,8 @@ def commit(
     _warn_of_coordinates(facts, settings)
     given = {row["values"]: row["counts"] for row in pc.value_counts(kept("given_split")).to_pylist()}
     count = pc.sum(is_kept).as_py()
+    columns = [n.removeprefix(COLUMN_PREFIX) for n in table.column_names if n.startswith(COLUMN_PREFIX)]
+    published = set(facts.kept_columns)
     return ResizeSummary(
         images=len(table),
         kept=count,
@@ -88,7 +91,11 @@ def commit(
         unlabelled=kept("labels").null_count,
         classes=facts.classes,
         given_splits={name: given[name] for name in ("train", "val", "test") if name in given},
+        captioned=pc.sum(pc.not_equal(kept("text"), ""), min_count=0).as_py(),
+        text_kind=facts.text_kind,
+        masked=pc.sum(kept("has_mask")).as_py(),
         columns=facts.kept_columns,
+        private_columns=[name for name in columns if name not in published],
         skipped=plan.skipped,
         original_bytes=pc.sum(kept("original_bytes")).as_py(),
         stored_bytes=pc.sum(kept("length")).as_py(),
@@ -125,27 +132,6 @@ def _verdicts(listed: pa.Table, outcomes: pa.Table, min_size: int) -> pa.Table:
         **{name: outcomes[name] for name in STORED.names},
     }
     return pa.table(columns)
-
-
-def _compare_with_last(workspace: Workspace, table: pa.Table) -> None:
-    """A mistyped source, or a disk half mounted, must not quietly become the dataset."""
-    if (record := workspace.last("resize")) is None:
-        return
-    last = workspace.table(record, ["path", "digest"])
-    same_bytes = pc.is_in(last["digest"], table["digest"], skip_nulls=True)
-    gone = last["path"].filter(pc.invert(pc.or_(same_bytes, pc.is_in(last["path"], table["path"]))))
-    if len(gone) == len(last):
-        disown_datasets(workspace)
-        log.warning(
-            "The source shares no image with the last one, so replacing that dataset needs --overwrite."
-        )
-    elif len(gone) > _NOTABLE_LOSS * len(last):
-        log.warning(
-            "%s of the %s of the last run are gone from the source (%s).",
-            f"{len(gone):,}",
-            counted(len(last), "image"),
-            some(gone[:4].to_pylist()),
-        )
 
 
 def _warn_of_coordinates(facts: Facts, settings: PixelSettings) -> None:

@@ -19,8 +19,14 @@ class ResizeSummary:
     unlabelled: int
     classes: list[str]
     given_splits: dict[str, int]
+    captioned: int
+    text_kind: str | None
+    """Whether those texts are each a `caption`, or `boxes`."""
+    masked: int
     columns: list[str]
     """The other columns that go to `KEY.json`."""
+    private_columns: list[str]
+    """Those that stay in the workspace."""
     skipped: dict[str, int]
     """Files that are not input images, by kind."""
     original_bytes: int
@@ -36,16 +42,19 @@ class ResizeSummary:
             f"{counted(self.decoded, 'file')} decoded in this run"
         )
         if self.classes:
-            unlabelled = f"; {counted(self.unlabelled, 'image')} unlabelled" if self.unlabelled else ""
-            yield f"  {counted(len(self.classes), 'class', 'classes')}: {some(self.classes, 6)}{unlabelled}"
-        else:
-            yield "  no class labels"
+            yield f"  {counted(len(self.classes), 'class', 'classes')}: {some(self.classes, 6)}"
+        yield (
+            f"  {self.kept - self.unlabelled:,} with a label, {self.captioned:,} with "
+            f"{'boxes' if self.text_kind == 'boxes' else 'a caption'}, {self.masked:,} with a mask"
+        )
         if self.given_splits:
             yield "  given splits: " + ", ".join(
                 f"{name} {count:,}" for name, count in self.given_splits.items()
             )
         if self.columns:
-            yield f"  other columns: {some(self.columns, 30)}"
+            yield f"  published columns: {some(self.columns, 30)}"
+        if self.private_columns:
+            yield f"  not published, unless --keep-cols names them: {some(self.private_columns, 30)}"
         if self.skipped:
             yield "  not input images: " + ", ".join(
                 f"{count:,} {kind}" for kind, count in self.skipped.items()

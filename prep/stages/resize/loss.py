@@ -1,0 +1,88 @@
+"""A mistyped source, a disk half mounted or a table cut short must not quietly become the dataset."""
+
+import os
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from prep.errors import PrepError
+from prep.format.files import fingerprint
+from prep.options.resize import ResizeOptions
+from prep.text import without_secrets
+from prep.wording import counted
+from prep.workspace import Workspace
+from prep.workspace.history import has_promised
+from prep.workspace.schema import FILTERED, KEPT
+
+_MOST_LOST = 0.25
+_COLUMNS = ["path", "digest", "status", "labels", "text", "has_mask"]
+
+Mask = NDArray[np.bool_]
+
+
+def annotation_options(options: ResizeOptions) -> str:
+    """A name for the options that choose labels, captions and masks, to tell when the user changes them."""
+    files = [os.path.basename(without_secrets(os.fspath(file))) for file in options.labels]
+    return fingerprint([files, options.label_col, options.masks is not None])
+
+
+def check_loss(workspace: Workspace, rows: pa.Table, options: ResizeOptions) -> None:
+    """Stop if resize's new table `rows` loses much of the last one in a way that no option asked for."""
+    record = workspace.last("resize")
+    if options.allow_loss or record is None or not has_promised(workspace):
+        return
+    last = workspace.table(record, _COLUMNS)
+    last = last.filter(pc.equal(last["status"], KEPT))
+    now = rows.select([*_COLUMNS, "reason"]).take(_successors(last, rows))
+    stays = _mask(pc.equal(now["status"], KEPT))
+    # A filter that the user asked for names its option in the reason.
+    asked = _mask(pc.and_(pc.equal(now["status"], FILTERED), pc.match_substring(now["reason"], " --")))
+    gone = _mask(now["path"].is_null())
+    losses = {"missing from the source": gone, "left out": ~gone & ~stays & ~asked}
+    if record.details.get("annotated_by") in (None, annotation_options(options)):
+        losses |= {
+            "losing their class": stays & _lose_their_class(last, now, rows),
+            "losing their caption or boxes": stays & _has_text(last) & ~_has_text(now),
+            "losing their mask": stays & _mask(last["has_mask"]) & ~_mask(now["has_mask"]),
+        }
+    lost = int(np.any(list(losses.values()), axis=0).sum())
+    if lost <= _MOST_LOST * len(last):
+        return
+    causes = []
+    for cause, hit in losses.items():
+        if hit.any():
+            first = int(hit.argmax())
+            reason = f": {now['reason'][first]}" if cause == "left out" else ""
+            causes.append(f"{hit.sum():,} {cause} ({last['path'][first]}{reason})")
+    raise PrepError(
+        f"This would cost {lost:,} of the {counted(len(last), 'image')} in {workspace.root}: "
+        f"{', '.join(causes)}. Nothing has changed; check that the source and its tables are the right ones "
+        "and whole, or give --allow-loss.",
+        add=["--allow-loss"],
+    )
+
+
+def _successors(last: pa.Table, rows: pa.Table) -> pa.ChunkedArray:
+    """Where each image is in `rows`: at its path, unless its bytes have moved elsewhere."""
+    by_path = pc.index_in(last["path"], rows["path"])
+    is_there = pc.equal(rows["digest"].take(by_path), last["digest"]).fill_null(False)
+    return pc.if_else(is_there, by_path, pc.coalesce(pc.index_in(last["digest"], rows["digest"]), by_path))
+
+
+def _lose_their_class(last: pa.Table, now: pa.Table, rows: pa.Table) -> Mask:
+    """Those that are left with no label, or that had a class which is no more. Correcting one is no loss."""
+    labels = last["labels"].combine_chunks()
+    vanished = ~_mask(pc.is_in(pc.list_flatten(labels), pc.unique(pc.list_flatten(rows["labels"]))))
+    lost = _mask(labels.is_valid()) & _mask(now["labels"].is_null())
+    lost[pc.list_parent_indices(labels).to_numpy()[vanished]] = True
+    return lost
+
+
+def _has_text(rows: pa.Table) -> Mask:
+    return _mask(pc.not_equal(rows["text"], ""))
+
+
+def _mask(column: pa.Array | pa.ChunkedArray) -> Mask:
+    return np.array(column.fill_null(False), np.bool_)
