@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from prep.errors import UsageError
 from prep.options.base import AnyPath, Executor, Flag, Options, Workers
+from prep.options.resize import Encoding
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class DedupeOptions(Options):
     Examples:
       prep dedupe work/
       prep dedupe work/ --drop exact --on-conflict drop
+      prep dedupe work/ --drop exact --tie exact
       prep dedupe work/ --against benchmark/
       prep dedupe work/ --hash phash --distance 10
     """
@@ -27,8 +29,12 @@ class DedupeOptions(Options):
     _: KW_ONLY
     drop: Annotated[
         Literal["none", "exact", "copies", "variants"],
-        Flag("What to drop; each includes the one before. The rest is only tied."),
+        Flag("What to drop; each includes the one before."),
     ] = "copies"
+    tie: Annotated[
+        Literal["exact", "copies", "variants"],
+        Flag("What to keep in one split, besides what --drop finds; each includes the one before."),
+    ] = "variants"
     on_conflict: Annotated[
         Literal["keep", "drop"], Flag("Keep or drop all copies whose labels, masks or boxes differ.")
     ] = "keep"
@@ -47,10 +53,20 @@ class DedupeOptions(Options):
         int | None,
         Flag("The most bits in which --hash values may differ.  [default: 0]", "N", least=0, most=16),
     ] = None
+    encoding: Encoding = None
     workers: Workers = None
     executor: Executor = "local"
+
+    @property
+    def compares_pixels(self) -> bool:
+        return self.tie != "exact" or self.drop in ("copies", "variants")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.distance is not None and self.hash is None:
             raise UsageError("--distance counts the bits of a classic hash: add --hash, or leave it out.")
+        if self.hash and not self.compares_pixels:
+            raise UsageError(
+                f"--tie exact with --drop {self.drop} compares bytes alone, so --hash would do nothing; "
+                "give --hash none, or another --tie."
+            )

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import prep
-from prep.stages.dedupe import cache, confirm, match
+from prep.stages.dedupe import cache, confirm, search
 from tests.dedupe.support import deduped, keepers, page, resized, scene, smaller, tied
 from tests.helpers import command, digests, put
 
@@ -31,7 +31,7 @@ def calls(monkeypatch):
         function = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, **k: counts.update([name]) or function(*a, **k))
 
-    for place in ((cache, "signature"), (match, "nearest"), (confirm, "align"), (confirm, "is_copy")):
+    for place in ((cache, "signature"), (search, "nearest"), (confirm, "align"), (confirm, "is_copy")):
         count(*place)
     return counts
 
@@ -41,7 +41,7 @@ def test_the_result_is_the_same_whatever_the_workers_parts_and_history(tmp_path)
     deduped(at_once)
     deduped(resized(tmp_path / "grown", EDITS), drop="variants")
     grown = resized(tmp_path / "grown", ORIGINALS)
-    deduped(grown)
+    deduped(grown, drop="copies")
     assert result(grown) == result(at_once)
     shutil.rmtree(grown / "cache")
     assert json.loads(command("dedupe", grown, "--workers", 2, "--json").stdout)["copies"] == 4
@@ -52,11 +52,14 @@ def test_reruns_do_only_the_new_work(tmp_path, calls):
     deduped(work := resized(tmp_path, ORIGINALS | EDITS))
     assert calls["signature"] == 16
     calls.clear()
+    deduped(work)
+    assert not calls
     for drop in ("none", "exact", "copies"):
         deduped(work, drop=drop)
-    assert not calls
+    assert not calls["signature"] + calls["is_copy"]
+    calls.clear()
     deduped(resized(tmp_path, {"7-small.jpg": smaller(scene(7))}))
-    assert (calls["signature"], calls["align"], calls["is_copy"]) == (1, 1, 1)
+    assert (calls["signature"], calls["align"], calls["is_copy"]) == (1, 0, 1)
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,40 @@ def test_each_level_of_drop_adds_to_the_one_before(tmp_path):
         assert found["broken.jpg"]["status"] == "rejected"
 
 
+@pytest.mark.parametrize(
+    ("tie", "drop", "joined"),
+    [
+        ("exact", "none", 2),
+        ("exact", "exact", 2),
+        ("exact", "copies", 3),
+        ("copies", "none", 3),
+        ("copies", "variants", 4),
+        ("variants", "none", 5),
+    ],
+)
+def test_a_cluster_holds_what_tie_names_and_what_drop_finds(tmp_path, tie, drop, joined):
+    files = {name: FAMILY[name] for name in ("best.jpg", "same.jpg", "small.jpg", "mirror.jpg")}
+    files["grey.jpg"] = ImageOps.grayscale(PICTURE)
+    found = deduped(resized(tmp_path, files), tie=tie, drop=drop)
+    assert {path for path in files if tied(found, "best.jpg", path)} == set(list(files)[:joined])
+    assert all(tied(found, path, keeper) for path, keeper in keepers(found).items())
+
+
+def test_tie_also_says_what_matches_another_dataset_or_a_hash(tmp_path):
+    other = put(tmp_path / "other" / "a.jpg", PICTURE).parent
+    work = resized(tmp_path, FAMILY)
+    for tie, count in (("exact", 2), ("copies", 3), ("variants", 4)):
+        found = deduped(work, against=other, tie=tie, drop="none")
+        assert with_status(found, "leak") == set(list(FAMILY)[:count])
+    work = resized(tmp_path / "hashed", FAMILY | {"grey.jpg": ImageOps.grayscale(PICTURE)})
+    for tie in ("copies", "variants"):
+        found = deduped(work, hash="phash", distance=6, tie=tie, drop="none")
+        assert tied(found, "best.jpg", "small.jpg")
+        assert tied(found, "best.jpg", "grey.jpg") == (tie == "variants")
+    with pytest.raises(prep.UsageError, match="--hash would do nothing"):
+        prep.dedupe(work, hash="phash", tie="exact", drop="exact")
+
+
 def test_the_summary_and_the_pairs_tell_the_kinds_apart(tmp_path):
     summary = prep.dedupe(work := resized(tmp_path, FAMILY), workers=1)
     assert (summary.images, summary.kept, summary.exact, summary.copies, summary.tied) == (4, 2, 1, 1, 2)
@@ -68,7 +102,7 @@ def test_given_val_and_test_outrank_train_and_are_not_cut(tmp_path, caplog):
     assert "given val split repeats" in caplog.text
 
 
-def test_a_test_split_for_prediction_takes_nothing_from_train(tmp_path):
+def test_an_unlabelled_test_image_is_tied_to_its_labelled_copies_and_replaces_none(tmp_path):
     files = {"train/c/a.jpg": smaller(PICTURE), "train/c/b.jpg": smaller(PICTURE, 0.5), "test/a.jpg": PICTURE}
     found = deduped(resized(tmp_path, files))
     assert keepers(found) == {"train/c/b.jpg": "train/c/a.jpg"}
@@ -84,7 +118,23 @@ def test_a_placed_sample_outlasts_a_better_newcomer(tmp_path):
         assert keepers(deduped(work)) == {"new.jpg": "0.jpg"}
         prep.split(work)
     deduped(work, drop="none")  # a trial, after which the newcomer has still never served
-    assert keepers(deduped(work)) == {"new.jpg": "0.jpg"}
+    assert keepers(deduped(work, drop="copies")) == {"new.jpg": "0.jpg"}
+
+
+def test_the_keeper_stays_the_same_picture_when_files_swap_names(tmp_path):
+    work = resized(tmp_path, {f"{seed}.jpg": smaller(scene(seed)) for seed in range(10)})
+    prep.dedupe(work, workers=1)
+    prep.split(work)
+    resized(tmp_path, {"0.jpg": PICTURE, "10.jpg": smaller(PICTURE)})
+    assert keepers(deduped(work)) == {"0.jpg": "10.jpg"}
+
+
+def test_a_copy_is_not_dropped_for_one_that_lacks_its_label(tmp_path):
+    files = {"a.jpg": PICTURE, "b.jpg": smaller(PICTURE), "c.jpg": smaller(PICTURE, 0.5), "d.jpg": scene(1)}
+    lines = "path,label,split\na.jpg,,val\nb.jpg,cat,train\nc.jpg,cat,train\nd.jpg,cat,val\n"
+    found = deduped(resized(tmp_path, files, labels=put(tmp_path / "labels.csv", lines)))
+    assert keepers(found) == {"c.jpg": "b.jpg"}
+    assert tied(found, "a.jpg", "b.jpg")
 
 
 def test_copies_with_different_labels_stay_or_all_go(tmp_path, caplog):
@@ -139,7 +189,7 @@ def test_copies_with_different_masks_conflict(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["folder", "archive", "workspace"])
-def test_whatever_matches_another_dataset_is_withheld(tmp_path, form, caplog):
+def test_whatever_matches_another_dataset_is_withheld(tmp_path, form):
     other = resized(tmp_path / "other", {f"{seed}.jpg": scene(seed) for seed in range(4)}, size=128)
     if form != "workspace":
         other = tmp_path / "other" / "src"
@@ -152,8 +202,6 @@ def test_whatever_matches_another_dataset_is_withheld(tmp_path, form, caplog):
     assert [found[path]["reason"][-5:] for path in [*leaks, "test/same.jpg"]] == [
         f"{n}.jpg" for n in range(4)
     ]
-    assert not with_status(deduped(work), "leak")
-    assert "comes back" in caplog.text
 
 
 def test_a_dataset_named_twice_counts_once(tmp_path):

@@ -27,7 +27,7 @@ from prep.stages.dedupe.signature import SIGNATURE, signature
 from prep.stages.dedupe.workers import Workers
 from prep.workspace import Workspace
 
-VERSION = "2"
+VERSION = "3"
 """Change this with any change to signatures, the search, alignment or the proofs."""
 
 _TRAILER = 8
@@ -59,9 +59,9 @@ def save(path: Path, array: NDArray[Any]) -> None:
         file.writelines([body, xxh3_64_digest(body)])
 
 
-def remembered(folder: Path, corpus: Corpus, compute: Callable[[], Numbers]) -> Numbers:
-    """The pairs that `compute` finds in this very corpus. `folder` holds the latest such result."""
-    path = folder / xxh3_128_hexdigest(corpus.identities.tobytes())
+def remembered(folder: Path, identities: NDArray[np.uint64], compute: Callable[[], Numbers]) -> Numbers:
+    """The pairs that `compute` finds among these very images. `folder` holds the latest such result."""
+    path = folder / xxh3_128_hexdigest(identities.tobytes())
     pairs = load(path, np.int64)
     if pairs is None:
         save(path, pairs := compute())
@@ -127,6 +127,7 @@ def _sign_part(folder: Path, classic: str | None, task: tuple[Part, Images]) -> 
         records = np.empty(0, dtype)
     missing = images[~np.isin(images["checksum"], records["checksum"])]
     if len(missing):
+        missing = missing[np.argsort(missing["offset"])]
         fresh = np.empty(len(missing), dtype)
         fresh["checksum"] = missing["checksum"]
         with reading() as read:

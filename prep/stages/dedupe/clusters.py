@@ -26,32 +26,48 @@ class Clusters:
     """For each image, the best image that it is a proven copy of, or itself."""
 
 
-def find_clusters(matches: Matches, rank: Numbers, own: int, apart: Pairs) -> Clusters:
-    """Images from number `own` on belong to other datasets, whose matches among themselves do not count."""
-    images = np.arange(len(rank))
+@dataclass(frozen=True)
+class Linker:
+    matches: Matches
+    count: int
+    own: int
+    """Images from this number on belong to other datasets, whose matches among themselves do not count."""
+    apart: Pairs
+    """What the user says is no match."""
 
-    def allowed(pairs: Pairs) -> Mask:
-        allowed: Mask = (pairs.min(axis=1) < own) & ~np.isin(pair_keys(pairs), pair_keys(apart))
+    def pictures(self, rank: Numbers) -> Clusters:
+        """Clusters of proven copies alone."""
+
+        def is_copy(pairs: Pairs) -> Mask:
+            proven = self._allowed(pairs)
+            proven[proven] = self.matches.is_copy(pairs[proven])
+            return proven
+
+        suspects, images = self.matches.suspects, np.arange(self.count)
+        picture = gather(rank, suspects[self._allowed(suspects)], is_copy)
+        pairs = distinct(paired(picture, images)[picture != images])
+        pairs = pairs[_keeping_apart(self.count, pairs, np.zeros(len(pairs)), self.apart)]
+        cluster = components(self.count, pairs)
+        picture = np.where(cluster[picture] == cluster, picture, images)
+        return Clusters(pairs, np.ones(len(pairs), np.float32), cluster, picture)
+
+    def joined(self, clusters: Clusters, ties: Pairs) -> Clusters:
+        """The clusters with these ties too. None of their own pairs gives way to a new one."""
+        known = np.isin(pair_keys(ties), pair_keys(clusters.pairs))
+        within = clusters.picture[ties[:, 0]] == clusters.picture[ties[:, 1]]
+        ties = distinct(ties[self._allowed(ties) & ~known & ~within])
+        scores = self.matches.score(ties).astype(np.float32)
+        strength = np.append(np.full(len(clusters.pairs), np.inf), scores)
+        pairs, scores = np.concatenate([clusters.pairs, ties]), np.append(clusters.scores, scores)
+        holds = _keeping_apart(self.count, pairs, strength, self.apart)
+        return Clusters(pairs[holds], scores[holds], components(self.count, pairs[holds]), clusters.picture)
+
+    def _allowed(self, pairs: Pairs) -> Mask:
+        allowed: Mask = (pairs.min(axis=1) < self.own) & ~np.isin(pair_keys(pairs), pair_keys(self.apart))
         return allowed
 
-    def is_copy(pairs: Pairs) -> Mask:
-        proven = allowed(pairs)
-        proven[proven] = matches.is_copy(pairs[proven])
-        return proven
 
-    picture = gather(rank, matches.suspects[allowed(matches.suspects)], is_copy)
-    pairs = distinct(matches.ties[allowed(matches.ties)], paired(picture, images)[picture != images])
-    scores = np.ones(len(pairs), np.float32)
-    variants = picture[pairs[:, 0]] != picture[pairs[:, 1]]
-    scores[variants] = matches.score(pairs[variants])
-    holds = _keeping_apart(len(rank), pairs, scores, apart)
-    cluster = components(len(rank), pairs[holds])
-    return Clusters(
-        pairs[holds], scores[holds], cluster, np.where(cluster[picture] == cluster, picture, images)
-    )
-
-
-def _keeping_apart(count: int, pairs: Pairs, scores: NDArray[np.float32], apart: Pairs) -> Mask:
+def _keeping_apart(count: int, pairs: Pairs, scores: NDArray[np.floating], apart: Pairs) -> Mask:
     """Which pairs hold if no chain may join two images that do not match. The weakest links give way."""
     holds = np.ones(len(pairs), bool)
     if not len(apart):

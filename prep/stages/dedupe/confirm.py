@@ -14,13 +14,16 @@ from prep.progress import progress
 from prep.stages.dedupe.align import TIE_SCORE, align
 from prep.stages.dedupe.cache import Signatures, load, read_signature, save
 from prep.stages.dedupe.corpus import Images, Part, reading
-from prep.stages.dedupe.graph import Numbers, Pairs
+from prep.stages.dedupe.graph import Mask, Numbers, Pairs
 from prep.stages.dedupe.pixels import Pixels, decode_colour
 from prep.stages.dedupe.proof import is_copy, is_variant
 from prep.stages.dedupe.workers import Workers
 
 Question = Literal["score", "copy", "variant"]
-"""How well do the thumbnails agree? Is it a proven copy? Is it a proven variant? Yes is 1 and no is 0."""
+"""How well do the thumbnails agree? Is it a copy? Is it a variant that may be dropped? No is 0."""
+
+SEEMS, PROVEN = 0.5, 1.0
+"""A pair seems to be copies if its stored pixels agree, and is proven if they speak for the originals too."""
 
 LEAST_PROOF_SIDE = 64
 """Images that resize shrank below this many pixels a side have lost what might tell them apart."""
@@ -38,7 +41,8 @@ class Judge:
     def ask(self, question: Question, pairs: Pairs) -> NDArray[np.float32]:
         """The answer for each pair, which is the same in either order."""
         identities = self.signatures.corpus.identities[pairs]
-        order = np.argsort(identities, axis=1)
+        # By the stored bytes first, which are the same when a finished dataset is audited.
+        order = np.lexsort((identities, self.signatures.corpus.images["checksum"][pairs]))
         pairs = np.take_along_axis(pairs, order, axis=1)
         keys = np.take_along_axis(identities, order, axis=1).view("S16").ravel()
         known = load(self.cache / question, _ANSWER)
@@ -59,6 +63,9 @@ class Judge:
             save(self.cache / question, known := known[np.argsort(known["pair"], kind="stable")])
         answers: NDArray[np.float32] = known["value"][np.searchsorted(known["pair"], keys)]
         return answers
+
+    def seems_copy(self, pairs: Pairs) -> Mask:
+        return self.ask("copy", pairs) >= SEEMS
 
     def _batches(self, pairs: Pairs) -> Iterator["_Batch"]:
         corpus = self.signatures.corpus
@@ -100,23 +107,28 @@ def _answer_batch(question: Question, folder: Path, batch: _Batch) -> list[float
             if question == "score":
                 return align(signature(a), signature(b)).score
             both = batch.images[[a, b]]
-            if is_too_small(both).any() or both["vanished"].any():
-                return False
             if question == "variant":
-                return _proves_variant(signature(a), signature(b), partial(pixels, a), partial(pixels, b))
-            if not _same_shape(*both) or _is_edit(*both):
-                return False
-            enlarged = max(1, both["scale"].max())
-            return is_copy(_unpadded(pixels(a), both[0]), _unpadded(pixels(b), both[1]), enlarged)
+                return not _is_blind(both) and _proves_variant(
+                    signature(a), signature(b), partial(pixels, a), partial(pixels, b)
+                )
+            first, second = _unpadded(pixels(a), both[0]), _unpadded(pixels(b), both[1])
+            same_shape = _same_shape(*both[["original_height", "original_width"]].tolist())
+            if not (same_shape or _same_shape(first.shape[:2], second.shape[:2])):
+                return 0
+            if not is_copy(first, second, max(1, both["scale"].max())):
+                return 0
+            return PROVEN if same_shape and not _is_edit(*both) and not _is_blind(both) else SEEMS
 
         return [answer(a, b) for a, b in batch.pairs.tolist()]
 
 
-def _same_shape(a: np.void, b: np.void) -> bool:
-    """Whether the originals have one aspect ratio, give or take a rounded pixel. Squares stored hide it."""
-    (width, height), (other_width, other_height) = (
-        (int(image["original_width"]), int(image["original_height"])) for image in (a, b)
-    )
+def _is_blind(both: Images) -> bool:
+    return bool(is_too_small(both).any() or both["vanished"].any())
+
+
+def _same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+    """Whether two sizes have one aspect ratio, give or take a rounded pixel."""
+    (height, width), (other_height, other_width) = a, b
     return abs(width * other_height - height * other_width) <= max(width + height, other_width + other_height)
 
 

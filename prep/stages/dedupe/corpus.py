@@ -1,7 +1,8 @@
 """The distinct images under comparison, and where their bytes lie.
 
 Rows with the same original bytes are one *image* from here on, so a file repeated 100,000 times is hashed
-once. Images are numbered in the order of their first path, the workspace's own before those of `--against`.
+once. Images are numbered in the order of their stored bytes' checksums, the workspace's own before those of
+`--against`. Wherever a search or a choice falls back on numbers, it thus depends on content and on no name.
 """
 
 from collections.abc import Iterator, Sequence
@@ -56,6 +57,11 @@ class Corpus:
     """For each workspace, the image of each of its rows, or -1 where resize kept none."""
 
     @property
+    def own(self) -> int:
+        """How many of the images the first workspace has."""
+        return int(self.image_of[0].max()) + 1
+
+    @property
     def identities(self) -> NDArray[np.uint64]:
         """A name for each image that holds in any workspace, covering all that comparisons look at."""
         sizes = (self.images["original_width"] << 32 | self.images["original_height"]).astype(np.uint64)
@@ -91,11 +97,14 @@ def read_corpus(workspaces: Sequence[Workspace]) -> Corpus:
         stored.append(is_stored.to_numpy())
 
     numbers = pa.concat_arrays(digests).dictionary_encode().indices.to_numpy()
-    image_of = np.full(sum(map(len, stored)), -1)
-    image_of[np.concatenate(stored)] = numbers
     first = np.unique(numbers, return_index=True)[1]
+    distinct = np.concatenate(images)[first]
+    by_digest = pc.rank(pa.concat_arrays(digests).take(first)).to_numpy()
+    order = np.lexsort((by_digest, distinct["checksum"], first >= len(images[0])))
+    image_of = np.full(sum(map(len, stored)), -1)
+    image_of[np.concatenate(stored)] = np.argsort(order)[numbers]
     ends = np.cumsum([len(rows) for rows in stored])
-    return Corpus(np.concatenate(images)[first], parts, np.split(image_of, ends[:-1]))
+    return Corpus(distinct[order], parts, np.split(image_of, ends[:-1]))
 
 
 @contextmanager

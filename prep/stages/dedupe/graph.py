@@ -1,5 +1,7 @@
 """Pairs of images as arrays, and the groups that they join."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +10,9 @@ Mask = NDArray[np.bool_]
 
 Pairs = NDArray[np.int64]
 """One row of two image numbers for each pair."""
+
+Proof = Callable[[Pairs], Mask]
+"""Says of each pair whether it passes."""
 
 NO_PAIRS: Pairs = np.empty((0, 2), np.int64)
 

@@ -4,16 +4,14 @@ Matching is not transitive: a slow pan matches frame to frame and ends somewhere
 leader only on a proof against that very leader, and no leader joins another.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from prep.stages.dedupe.graph import Mask, Numbers, Pairs, components, leaders, paired
+from prep.stages.dedupe.graph import Numbers, Pairs, Proof, components, leaders, paired
 
 _ROUNDS = 3
 
 
-def gather(rank: Numbers, suspects: Pairs, proves: Callable[[Pairs], Mask]) -> Numbers:
+def gather(rank: Numbers, suspects: Pairs, proves: Proof) -> Numbers:
     """For each image its leader, which is itself or an image of lower rank that `proves` accepts.
 
     A few rounds try everything in a chain of suspects against the chain's best, which settles ordinary groups

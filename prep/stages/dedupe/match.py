@@ -1,8 +1,8 @@
 """Which images match: hashes propose pairs, and pixels decide.
 
-A matcher offers the rest of the stage three things. *Ties* are confirmed pairs, enough of them to join each
-cluster though not every pair within it. *Suspects* are pairs that may be copies. And it proves, on request,
-that a pair is a copy or a variant.
+A matcher offers the rest of the stage three things. *Suspects* are pairs that may be copies. *Ties* are
+pairs of variants. Of both there are enough to join each group, though not every pair within it. And it
+proves, on request, that a pair is a copy or a variant.
 """
 
 import math
@@ -15,59 +15,73 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prep.stages.dedupe.align import TIE_SCORE
-from prep.stages.dedupe.cache import Signatures, remembered, signatures
+from prep.stages.dedupe.cache import remembered, signatures
 from prep.stages.dedupe.classic import pairs_within, spelled_out
-from prep.stages.dedupe.confirm import Judge
+from prep.stages.dedupe.confirm import PROVEN, Judge
 from prep.stages.dedupe.corpus import Corpus
-from prep.stages.dedupe.graph import NO_PAIRS, Mask, Pairs, components, distinct, group_sizes, leaders
-from prep.stages.dedupe.search import nearest
-from prep.stages.dedupe.signature import distances
+from prep.stages.dedupe.graph import NO_PAIRS, Mask, Numbers, Pairs, Proof, distinct, leaders, paired
+from prep.stages.dedupe.search import Search
+from prep.stages.dedupe.signature import Codes, distances
 from prep.stages.dedupe.workers import Workers
 
-Proof = Callable[[Pairs], Mask]
-
 _COPY_BITS = 24
-_PROBES = {"views": 24, "spots": 64}
-_MOST_ROUNDS = 12
+_PROBES = {"outline": 24, "views": 24, "spots": 64}
 
 
 @dataclass(frozen=True)
 class Matches:
-    ties: Pairs
     suspects: Pairs
+    ties: Callable[[Numbers], Pairs]
+    """Those among the images given, found as if there were no others."""
+    seems_copy: Proof
+    """By the stored pixels, which is enough for a tie."""
     is_copy: Proof
     is_variant: Proof
     score: Callable[[Pairs], NDArray[np.floating]]
     """How alike each pair is, from 0 to 1."""
 
 
+def match_bytes() -> Matches:
+    """Equal files are one image already, so nothing is left to match."""
+
+    def never(pairs: Pairs) -> Mask:
+        return np.zeros(len(pairs), bool)
+
+    return Matches(NO_PAIRS, lambda _: NO_PAIRS, never, never, never, lambda pairs: np.zeros(len(pairs)))
+
+
 def match_pixels(cache: Path, corpus: Corpus, workers: Workers) -> Matches:
     signed = signatures(cache, corpus, None, workers)
     judge = Judge(cache, signed, workers)
-    ties = remembered(cache / "ties", corpus, partial(_find_ties, signed, judge))
-    outlines = signed.column("outline")
-
-    def alike(pairs: Pairs) -> Mask:
-        return distances(outlines[pairs[:, 0], 0], outlines[pairs[:, 1], 0]) <= _COPY_BITS
 
     def find_suspects() -> Pairs:
         # Copies have a search of their own, so that finding them rests on no trimming or alignment.
-        alone = np.arange(len(outlines))
-        found = nearest(outlines, alone, limit=_COPY_BITS, probes=16, threads=workers.threads)
-        return distinct(found.pairs, ties[alike(ties)])
+        search = Search(len(corpus.images), judge.seems_copy, workers.threads)
+        search.extend(partial(signed.column, "outline"), _COPY_BITS, _PROBES["outline"])
+        return search.confirmed
+
+    def ties(among: Numbers) -> Pairs:
+        # Files that were stored alike are one file in the finished dataset.
+        checksums = corpus.images["checksum"][among]
+        _, first, alike = np.unique(checksums, return_index=True, return_inverse=True)
+        folder = cache / ("ties" if len(among) == len(corpus.images) else "ties-of-some")
+        found = remembered(folder, checksums[first], partial(_find_ties, judge, among[first]))
+        twins = paired(among[first][alike], among)
+        return distinct(among[first][found], twins[twins[:, 0] != twins[:, 1]])
 
     def is_copy(pairs: Pairs) -> Mask:
-        proven = alike(pairs)
-        proven[proven] = judge.ask("copy", pairs[proven]) > 0
+        outlines = signed.column("outline", pairs.ravel())[:, 0]
+        proven = distances(outlines[::2], outlines[1::2]) <= _COPY_BITS
+        proven[proven] = judge.ask("copy", pairs[proven]) == PROVEN
         return proven
 
     def is_variant(pairs: Pairs) -> Mask:
         proven = is_copy(pairs)
-        proven[~proven] = judge.ask("variant", pairs[~proven]) > 0
+        proven[~proven] = judge.ask("variant", pairs[~proven]) == PROVEN
         return proven
 
-    suspects = remembered(cache / "suspects", corpus, find_suspects)
-    return Matches(ties, suspects, is_copy, is_variant, partial(judge.ask, "score"))
+    suspects = remembered(cache / "suspects", corpus.identities, find_suspects)
+    return Matches(suspects, ties, judge.seems_copy, is_copy, is_variant, partial(judge.ask, "score"))
 
 
 def match_hashes(
@@ -80,7 +94,9 @@ def match_hashes(
     signed = signatures(cache, corpus, name, workers)
     judge, hashes = Judge(cache, signed, workers), signed.column("hash")
     ties = remembered(
-        cache / f"{name}-{distance}", corpus, partial(pairs_within, hashes, distance, workers.threads)
+        cache / f"{name}-{distance}",
+        corpus.identities,
+        partial(pairs_within, hashes, distance, workers.threads),
     )
     ties = spelled_out(ties, hashes, mismatches.ravel())
 
@@ -89,7 +105,7 @@ def match_hashes(
 
     def is_copy(pairs: Pairs) -> Mask:
         proven = apart(pairs) <= distance
-        proven[proven] = judge.ask("copy", pairs[proven]) > 0
+        proven[proven] = judge.ask("copy", pairs[proven]) == PROVEN
         return proven
 
     @lru_cache(maxsize=1)
@@ -101,46 +117,32 @@ def match_hashes(
         proven = is_copy(pairs)
         doubtful = ~proven & (apart(pairs) <= distance)
         if doubtful.any():
-            proven[doubtful] = aligning_judge().ask("variant", pairs[doubtful]) > 0
+            proven[doubtful] = aligning_judge().ask("variant", pairs[doubtful]) == PROVEN
         return proven
 
     # Look-alikes can match in their millions, and a proof is dear: each image offers only its closest match.
     ends = ties.T.ravel()
     closest = leaders(ends, np.tile(apart(ties), 2))
     suspects = distinct(np.tile(ties, (2, 1))[np.unique(closest)])
-    return Matches(ties, suspects, is_copy, is_variant, lambda pairs: 1 - apart(pairs) / 64)
+    # This search misses nothing, so it would find no more among fewer images.
+    return Matches(
+        suspects, lambda _: ties, judge.seems_copy, is_copy, is_variant, lambda pairs: 1 - apart(pairs) / 64
+    )
 
 
-def _find_ties(signed: Signatures, judge: Judge) -> Pairs:
-    """Confirm each image's closest matches, then each cluster's, until no cluster grows.
+def _find_ties(judge: Judge, images: Numbers) -> Pairs:
+    """The variants among `images`, as pairs of positions in it."""
 
-    An image with many copies spends its quota on them. The later rounds look past those, so that ten copies
-    of a picture are still tied to ten copies of its mirror image.
-    """
-    count = len(signed.slots)
-    ties = tried = NO_PAIRS
-    clusters = np.arange(count)
-    for field, probes in _PROBES.items():
-        chosen = np.arange(count)
-        for _ in range(_MOST_ROUNDS):
-            among = np.searchsorted(chosen, tried[np.isin(tried, chosen).all(axis=1)])
-            found = nearest(
-                signed.column(field, chosen),
-                clusters[chosen],
-                limit=_limit(field, count),
-                probes=probes,
-                threads=judge.workers.threads,
-                skip=among,
-            )
-            proposed = chosen[found.pairs]
-            confirmed = proposed[judge.ask("score", proposed) >= TIE_SCORE]
-            ties, tried = distinct(ties, confirmed), distinct(tried, proposed)
-            clusters = components(count, ties)
-            # A match that was passed over was passed over by both of its ends.
-            chosen = chosen[found.crowded & (group_sizes(clusters)[chosen] > 1)]
-            if not (len(confirmed) and len(chosen)):
-                break
-    return ties
+    def codes(field: str, chosen: Numbers) -> Codes:
+        return judge.signatures.column(field, images[chosen])
+
+    def is_tie(pairs: Pairs) -> Mask:
+        return judge.ask("score", images[pairs]) >= TIE_SCORE
+
+    search = Search(len(images), is_tie, judge.workers.threads)
+    for field in ("views", "spots"):
+        search.extend(partial(codes, field), _limit(field, len(images)), _PROBES[field])
+    return search.confirmed
 
 
 def _limit(field: str, count: int) -> int:

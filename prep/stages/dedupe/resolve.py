@@ -2,6 +2,7 @@
 
 In order: the user's drops go; then whatever is tied to another dataset; then, if asked, copies whose
 annotations conflict; then duplicates, each in favour of a row that stays and that it directly matches.
+A row is never dropped for one that lacks a kind of annotation that it has.
 Rows in a given test split, or that the user keeps, always stay. Those in a given val are never duplicates.
 """
 
@@ -11,9 +12,9 @@ import numpy as np
 
 from prep.options.dedupe import DedupeOptions
 from prep.stages.dedupe.clusters import Clusters
-from prep.stages.dedupe.graph import Mask, Numbers, group_sizes, leaders, paired
+from prep.stages.dedupe.graph import Mask, Numbers, Proof, group_sizes, leaders, paired
 from prep.stages.dedupe.keepers import gather
-from prep.stages.dedupe.match import Matches, Proof
+from prep.stages.dedupe.match import Matches
 from prep.stages.dedupe.overrides import Overrides
 from prep.stages.dedupe.samples import Samples
 
@@ -22,6 +23,7 @@ from prep.stages.dedupe.samples import Samples
 class Verdicts:
     """What became of each row. Where a field names another row or image, -1 stands for none."""
 
+    kept: Mask
     unwanted: Mask
     """Dropped by the user."""
     reference: Numbers
@@ -51,7 +53,7 @@ def resolve(
     withheld = (reference >= 0) & ~spared
     spared |= samples.given_val
 
-    rows = np.flatnonzero(stored & ~unwanted & ~withheld & ~samples.for_prediction)
+    rows = np.flatnonzero(stored & ~unwanted & ~withheld)
     rows = rows[group_sizes(clusters.cluster[samples.image[rows]]) > 1]
     picture = clusters.picture[samples.image[rows]]
     annotations = samples.annotations(rows)
@@ -66,12 +68,20 @@ def resolve(
     version = [np.where(in_conflict[rows], values, -1) for values in annotations.values()]
     stays = ~disputed[rows]
     keeper = np.full(len(stored), -1)
+    annotated = np.zeros(len(stored), np.int64)  # a bit for each kind
+    for bit, values in enumerate(annotations.values()):
+        annotated[rows] |= (values >= 0).astype(np.int64) << bit
 
     def thin(groups: Numbers, among: Mask, proves: Proof) -> None:
-        """Drop rows in favour of the best of their group, passing on any that were dropped for them."""
+        """Drop rows in favour of the best of their group, and else of the best that is annotated alike."""
+        for peers in (groups, _combined(groups, annotated[rows])):
+            drop_for_best(peers, among & (keeper[rows] < 0), proves)
+
+    def drop_for_best(groups: Numbers, among: Mask, proves: Proof) -> None:
+        """Rows that were dropped for one that goes are passed on to its keeper."""
         members = rows[among]
         best = members[leaders(groups[among], samples.rank[members])]
-        wanted = (members != best) & ~spared[members]
+        wanted = (members != best) & ~spared[members] & (annotated[members] & ~annotated[best] == 0)
         members, best = members[wanted], best[wanted]
         proven = _matching(samples.image[best], samples.image[members], proves)
         keeper[members[proven]] = best[proven]
@@ -85,11 +95,11 @@ def resolve(
         image_rank = image_ranks(samples, len(clusters.cluster))
         between = clusters.picture[clusters.pairs]
         family = gather(image_rank, between[between[:, 0] != between[:, 1]], matches.is_variant)[picture]
-        among = ~in_conflict[rows] & (keeper[rows] < 0)
-        thin(_combined(family, *annotations.values()), among, matches.is_variant)
+        thin(_combined(family, *annotations.values()), ~in_conflict[rows], matches.is_variant)
     if options.drop != "none":
-        thin(_combined(samples.image[rows], *version), stays & (keeper[rows] < 0), matches.is_copy)
-    return Verdicts(unwanted, reference, withheld, conflicts, disputed, keeper)
+        thin(_combined(samples.image[rows], *version), stays, matches.is_copy)
+    kept = stored & ~unwanted & ~withheld & ~disputed & (keeper < 0)
+    return Verdicts(kept, unwanted, reference, withheld, conflicts, disputed, keeper)
 
 
 def image_ranks(samples: Samples, count: int) -> Numbers:

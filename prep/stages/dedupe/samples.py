@@ -10,12 +10,11 @@ from prep.stages.dedupe.graph import Mask, Numbers
 from prep.stages.split.arrays import as_mask, numbered
 from prep.stages.split.ledger import split_codes
 from prep.stages.split.model import TEST, VAL
-from prep.stages.split.rows import for_prediction
 from prep.workspace import Workspace
 from prep.workspace.history import placements
 
 COLUMNS = [
-    *("path", "key", "labels", "given_split", "text", "has_mask", "mask_checksum"),
+    *("path", "key", "digest", "labels", "given_split", "text", "has_mask", "mask_checksum"),
     *("original_width", "original_height", "original_bytes", "lossless"),
 ]
 
@@ -31,7 +30,6 @@ class Samples:
     """The lower, the better a keeper. No two are equal."""
     given_val: Mask
     given_test: Mask
-    for_prediction: Mask
     has_boxes: bool
     """Whether the `text` column holds boxes, which copies must agree on, and not captions."""
 
@@ -51,35 +49,39 @@ def read_samples(workspace: Workspace, table: pa.Table, image: Numbers, unwanted
     annotated = [
         as_mask(has) for has in (table["labels"].is_valid(), table["text"].is_valid(), table["has_mask"])
     ]
-    prediction = for_prediction(given, image >= 0, annotated)
     width, height, size, lossless = (
         table[name].cast(pa.int64()).fill_null(0).to_numpy()
         for name in ("original_width", "original_height", "original_bytes", "lossless")
     )
     merits = [
         ~unwanted,
-        ~prediction,
         np.maximum(given, 0),
-        _placed_in(workspace, table["key"]),
+        *_placed_in(workspace, table),
         np.sum(annotated, axis=0),
         width * height,
         lossless,
         size,
+        -image,
     ]
-    # The sort is stable and the rows are in path order, so the path breaks the last tie.
+    # The sort is stable and the rows are in path order, so the path chooses only between identical files.
     order = np.lexsort([-merit.astype(np.int64) for merit in reversed(merits)])
     has_boxes = workspace.resized().details["text_kind"] == "boxes"
-    return Samples(table, image, np.argsort(order), given == VAL, given == TEST, prediction, has_boxes)
+    return Samples(table, image, np.argsort(order), given == VAL, given == TEST, has_boxes)
 
 
-def _placed_in(workspace: Workspace, keys: pa.ChunkedArray) -> Numbers:
-    """The split that each row already serves in, or -1. Split also remembers the copies that were dropped."""
-    placed = placements(workspace, ["key", "split", "served"])
+def _placed_in(workspace: Workspace, table: pa.Table) -> list[Numbers]:
+    """The split that each row's bytes already serve in, and then the one that its path does, or -1.
+
+    Split also remembers the copies that were dropped. A path says less, as files may be renumbered.
+    """
+    placed = placements(workspace, ["key", "digest", "split", "served"])
     if placed is None:
-        return np.full(len(keys), -1)
-    placed = placed.filter(placed["served"])
-    splits = placed["split"].take(pc.index_in(keys, placed["key"].combine_chunks()))
-    return split_codes(splits)
+        return []
+    placed = placed.filter(placed["served"])[::-1]  # the latest first
+    return [
+        split_codes(placed["split"].take(pc.index_in(table[name], placed[name].combine_chunks())))
+        for name in ("digest", "key")
+    ]
 
 
 def _plain_boxes(text: str | None) -> str | None:

@@ -9,7 +9,7 @@ number, so the result does not depend on the order in which probes finish.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -17,11 +17,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prep.progress import progress
-from prep.stages.dedupe.graph import NO_PAIRS, Mask, Numbers, Pairs, distinct, pair_keys, run_starts
+from prep.stages.dedupe.graph import (
+    NO_PAIRS,
+    Mask,
+    Numbers,
+    Pairs,
+    Proof,
+    components,
+    distinct,
+    group_sizes,
+    pair_keys,
+    run_starts,
+)
 from prep.stages.dedupe.signature import Codes, distances
 
 MATCHES_EACH = 2
 
+_MOST_ROUNDS = 12
 _NEIGHBOURS = 4
 _BLOCK = 1 << 16
 _NO_MATCHES = np.empty((3, 0), np.int64)
@@ -33,6 +45,44 @@ class Found:
     pairs: Pairs
     crowded: Mask
     """The images whose group filled its quota, and so may have further matches."""
+
+
+@dataclass
+class Search:
+    """The pairs among `count` images that codes have proposed and that `confirms` has accepted."""
+
+    count: int
+    confirms: Proof
+    threads: int
+
+    def __post_init__(self) -> None:
+        self.confirmed = self._tried = NO_PAIRS
+
+    def propose(self, pairs: Pairs) -> bool:
+        """Try these pairs, and say whether any holds."""
+        held = pairs[self.confirms(pairs)]
+        self.confirmed, self._tried = distinct(self.confirmed, held), distinct(self._tried, pairs)
+        return bool(len(held))
+
+    def extend(self, codes: Callable[[Numbers], Codes], limit: int, probes: int) -> None:
+        """Try each image's closest matches by the `codes` of images, then each group's, until none grows.
+
+        An image with many copies spends its quota on them. The later rounds look past those, so that ten
+        copies of a picture are still tied to ten copies of its mirror image.
+        """
+        chosen, groups = np.arange(self.count), components(self.count, self.confirmed)
+        for _ in range(_MOST_ROUNDS):
+            tried = np.searchsorted(chosen, self._tried[np.isin(self._tried, chosen).all(axis=1)])
+            found = nearest(
+                codes(chosen), groups[chosen], limit=limit, probes=probes, threads=self.threads, skip=tried
+            )
+            if not self.propose(chosen[found.pairs]):
+                return
+            groups = components(self.count, self.confirmed)
+            # A match that was passed over was passed over by both of its ends.
+            chosen = chosen[found.crowded & (group_sizes(groups)[chosen] > 1)]
+            if not len(chosen):
+                return
 
 
 def nearest(

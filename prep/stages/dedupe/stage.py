@@ -10,10 +10,11 @@ from prep.options.base import takes
 from prep.options.dedupe import DedupeOptions
 from prep.stages.dedupe.against import references, refuse_other_framing
 from prep.stages.dedupe.cache import cache_folder
-from prep.stages.dedupe.clusters import find_clusters
+from prep.stages.dedupe.clusters import Linker
 from prep.stages.dedupe.confirm import LEAST_PROOF_SIDE, is_too_small
 from prep.stages.dedupe.corpus import Corpus, read_corpus
-from prep.stages.dedupe.match import match_hashes, match_pixels
+from prep.stages.dedupe.graph import Pairs, distinct
+from prep.stages.dedupe.match import match_bytes, match_hashes, match_pixels
 from prep.stages.dedupe.overrides import read_overrides
 from prep.stages.dedupe.resolve import image_ranks, resolve
 from prep.stages.dedupe.samples import COLUMNS, read_samples
@@ -40,25 +41,31 @@ def _dedupe(
     if options.hash:
         refuse_other_framing(workspace, others)
     corpus = read_corpus([workspace, *others])
-    image_of, own = corpus.image_of[0], int(corpus.image_of[0].max()) + 1
+    image_of = corpus.image_of[0]
     paths = workspace.table(workspace.resized(), ["path"])["path"].combine_chunks()
     overrides = read_overrides(workspace, options.overrides, paths, image_of)
-    _give_notices(workspace, corpus, own, options)
+    _explain_small_images(corpus, options)
     workspace.begin("dedupe")
 
     cache, distance = cache_folder(workspace), options.distance or 0
     if options.hash:
         matches = match_hashes(cache, corpus, options.hash, distance, overrides.apart, workers)
     else:
-        matches = match_pixels(cache, corpus, workers)
+        matches = match_pixels(cache, corpus, workers) if options.compares_pixels else match_bytes()
 
     samples = read_samples(workspace, workspace.table(workspace.resized(), COLUMNS), image_of, overrides.drop)
-    clusters = find_clusters(matches, image_ranks(samples, len(corpus.images)), own, overrides.apart)
     foreign_paths = _foreign_paths(corpus, others)
     foreign = np.flatnonzero(foreign_paths.is_valid())
+    linker = Linker(matches, len(corpus.images), corpus.own, overrides.apart)
+    clusters = linker.pictures(image_ranks(samples, linker.count))
+    clusters = linker.joined(clusters, _deciding_ties(linker, options))
     verdicts = resolve(samples, clusters, matches, overrides, options, foreign)
+    if options.tie == "variants":
+        # What a search finds depends on the images in it. An audit of the dataset will repeat this one.
+        clusters = linker.joined(clusters, matches.ties(np.unique(image_of[verdicts.kept])))
     settings = {
         "drop": options.drop,
+        "tie": options.tie,
         "on_conflict": options.on_conflict,
         "hash": options.hash,
         "distance": distance if options.hash else None,
@@ -74,11 +81,20 @@ def _dedupe(
     return summarise(samples, clusters, verdicts)
 
 
-def _give_notices(workspace: Workspace, corpus: Corpus, own: int, options: DedupeOptions) -> None:
-    last = workspace.last("dedupe")
-    if last and last.settings["against_images"] and not options.against:
-        log.warning("The last run had --against and this one has not, so what it withheld comes back.")
-    small = int(is_too_small(corpus.images[:own]).sum())
+def _deciding_ties(linker: Linker, options: DedupeOptions) -> Pairs:
+    """The ties that can cost a row its place. Variants can only through `--against` or `--drop variants`."""
+    matches, everything = linker.matches, np.arange(linker.count)
+    ties = [matches.suspects[matches.seems_copy(matches.suspects)]] if options.tie != "exact" else []
+    if options.tie == "variants" and (options.against or options.drop == "variants"):
+        ties.append(matches.ties(everything))
+    elif options.drop == "variants":
+        variants = matches.ties(everything)
+        ties.append(variants[matches.is_variant(variants)])
+    return distinct(*ties)
+
+
+def _explain_small_images(corpus: Corpus, options: DedupeOptions) -> None:
+    small = int(is_too_small(corpus.images[: corpus.own]).sum())
     if small and options.drop in ("copies", "variants"):
         log.info(
             "Resize shrank %s below %d pixels a side, too few to prove a copy; of those only identical files "

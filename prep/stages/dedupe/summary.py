@@ -63,9 +63,8 @@ class DedupeSummary:
 
 def summarise(samples: Samples, clusters: Clusters, verdicts: Verdicts) -> DedupeSummary:
     """Count the verdicts, and warn of what the user should look at."""
-    stored, dropped = samples.image >= 0, verdicts.keeper >= 0
+    stored, kept, dropped = samples.image >= 0, verdicts.kept, verdicts.keeper >= 0
     filtered = verdicts.unwanted | verdicts.disputed
-    kept = stored & ~dropped & ~filtered & ~verdicts.withheld
     in_conflict = np.max(list(verdicts.conflicts.values()), axis=0) >= 0
     cluster = clusters.cluster[samples.image]
     sizes = np.bincount(cluster[stored])

@@ -69,7 +69,9 @@ def pairs_table(
 
     repeats = rows[first_row[images] != rows]
     shared = rows[verdicts.reference[rows] == images]
-    a, b = clusters.pairs.T  # our images have the lower numbers
+    # The earlier path comes first, and that of another dataset last.
+    place = np.where(first_row >= 0, first_row, len(paths))
+    a, b = np.take_along_axis(clusters.pairs, np.argsort(place[clusters.pairs], axis=1), axis=1).T
     other = pc.coalesce(_take(paths, first_row[b]), foreign_paths.take(b))
     pairs = [
         table(first_row[samples.image[repeats]], paths.take(repeats), 0, 1.0, False),
