@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image, features
 
 from prep.images.decode.source import Band, Notes, spans
-from prep.images.model import VANISHED
 from prep.images.samples import Form
 
 _SAME_LEVELS = 2
@@ -84,12 +83,6 @@ def to_srgb(
     for top, bottom in spans((width, height)):
         image = _convert(pixels[top:bottom], form, conversion, background)
         result[top:bottom] = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8).reshape(-1, width, 4)
-    if (
-        form == "RGBa"
-        and pixels[..., 3].min() < 255
-        and all((result[..., c] == background[c]).all() for c in range(3))
-    ):
-        notes.append(VANISHED)
     return result
 
 

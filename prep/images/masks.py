@@ -1,16 +1,20 @@
-"""Give a segmentation mask its image's geometry, and change nothing else.
+"""Give a segmentation mask its image's geometry.
 
 A mask's samples are ids, so they are only ever picked (nearest neighbour), never averaged, scaled or
-colour-managed.
+colour-managed. `prep.images.mask_forms` then gives it the form that the dataset's masks share.
 """
 
 import io
+import sys
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
+from prep.images.decode import open_source
 from prep.images.decode.source import Band, Notes, Source
 from prep.images.geometry import Plan, centre, set_upright, turned
+from prep.images.mask_forms import MaskLook, MaskRule, look_of
 from prep.images.model import Undecodable
 
 _PADDING_ID = 0
@@ -37,8 +41,10 @@ def mask_orientation(mask: Source, own: int, images: int, plan: Plan, notes: Not
     return fitting[0]
 
 
-def prepare_mask(mask: Source, orientation: int, plan: Plan, notes: Notes) -> bytes:
-    """The mask as a PNG of the plan's size."""
+def prepare_mask(
+    mask: Source, orientation: int, plan: Plan, rule: MaskRule | None, notes: Notes
+) -> tuple[bytes, MaskLook]:
+    """The mask as a PNG of the plan's size, and what it held before `rule` was applied."""
     if mask.mode not in ("L", "LA", "P", "RGB", "RGBA"):
         raise Undecodable(f"{mask.mode} pixels are not class ids; save it as a grey, palette or RGB PNG")
     if not mask.lossless:
@@ -49,8 +55,17 @@ def prepare_mask(mask: Source, orientation: int, plan: Plan, notes: Notes) -> by
         first, last = np.searchsorted(rows, (top, top + len(band)))
         picked.append(band.take(rows[first:last] - top, axis=0).take(columns, axis=1)[..., : len(mask.mode)])
         top += len(band)
-    ids = _as_ids(np.concatenate(picked), mask)
-    return _encode(centre(set_upright(ids, orientation), plan.canvas, _PADDING_ID), mask)
+    ids = set_upright(_as_ids(np.concatenate(picked), mask), orientation)
+    look = look_of(ids, mask.palette)
+    if rule and rule.change(look):
+        ids, mask = rule.apply(ids, mask.palette, look), replace(mask, palette=None, transparent=None)
+    return _encode(centre(ids, plan.canvas, _PADDING_ID), mask), look
+
+
+def look_of_stored(data: bytes) -> MaskLook:
+    """What a mask holds that was stored as it was saved."""
+    mask = open_source(data, [], sys.maxsize)
+    return look_of(np.concatenate(list(mask.read(1)))[..., : len(mask.mode)], mask.palette)
 
 
 def _as_ids(samples: Band, mask: Source) -> Band:

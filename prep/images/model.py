@@ -3,20 +3,22 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from prep.images.conventions import Traits
+
 Fit = Literal["shorter", "longer", "crop", "pad"]
 Encoding = Literal["jpg", "png", "webp"]
 Window = tuple[float, float] | Literal["auto"] | None
 Size = tuple[int, int]
 """Width, height."""
 
-# The warnings that say that the stored pixels no longer show the picture.
+# The reasons that say that the stored pixels do not show the picture.
 VANISHED = "nothing shows once the image is laid on the background; try another --background"
 NEARLY_BLACK = "the image comes out nearly black; try --window auto or another --window LO:HI"
 
 
 @dataclass(frozen=True)
 class PixelSettings:
-    """Everything that decides the stored pixels. docs/pixels.md describes the flags of the same names."""
+    """What the user decides of the stored pixels. docs/pixels.md describes the flags of the same names."""
 
     size: int = 256
     fit: Fit = "shorter"
@@ -41,6 +43,7 @@ class Prepared:
     lossless: bool
     """Whether the source's coding was lossless."""
     warning: str | None
+    traits: Traits
 
 
 class Undecodable(Exception):

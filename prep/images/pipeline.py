@@ -3,6 +3,7 @@
 header -> plan -> decode, reduced -> bytes, in bands -> resample -> sRGB -> upright -> pad -> encode
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -12,18 +13,24 @@ import simplejpeg
 from PIL import features
 
 from prep.images.colour import conversion_for, to_srgb
+from prep.images.conventions import Conventions, Span, Traits
 from prep.images.decode import open_source
 from prep.images.decode.source import Notes, Source
 from prep.images.encode import check_encodable, encode
+from prep.images.formats import identify
 from prep.images.geometry import Plan, centre, make_plan, set_upright, turned
+from prep.images.levels import Meter, own_window
 from prep.images.masks import mask_orientation, prepare_mask
-from prep.images.model import PixelSettings, Prepared, Undecodable
+from prep.images.model import NEARLY_BLACK, PixelSettings, Prepared, Undecodable
 from prep.images.resample import PILLOW_IS_SIMD, resample, resampler_name
 from prep.images.samples import form_of, read_samples
+from prep.images.transparency import visibility
 
 HUGE_PIXELS = 64_000_000
 _OVERSAMPLING = 2
 """A JPEG is decoded at no less than twice the stored size. At one times, fine detail aliases visibly."""
+_BLACK = (0, 0, 0)
+_UNCHOSEN = Conventions()
 
 Exclusive = Callable[[], AbstractContextManager[object]]
 
@@ -48,7 +55,12 @@ def imaging_build() -> str:
 
 
 def prepare(
-    data: bytes, settings: PixelSettings, *, mask: bytes | None = None, exclusive: Exclusive = nullcontext
+    data: bytes,
+    settings: PixelSettings,
+    conventions: Conventions = _UNCHOSEN,
+    *,
+    mask: bytes | None = None,
+    exclusive: Exclusive = nullcontext,
 ) -> Prepared:
     """Make an image upright 8-bit sRGB of the asked size, and give its mask the same geometry.
 
@@ -62,21 +74,27 @@ def prepare(
     plan = make_plan(turned(source.size, orientation), settings.size, settings.fit)
     check_encodable(plan.canvas, settings.encode)
 
-    stored_mask = None
+    stored_mask = look = None
     if mask is not None:
         with _about_the_mask(notes) as mask_notes:
             ids = open_source(mask, mask_notes, settings.max_pixels)
             turn = mask_orientation(ids, _orientation(ids, settings), orientation, plan, mask_notes)
             with _alone_if_huge(ids, 1, exclusive):
-                stored_mask = prepare_mask(ids, turn, plan, mask_notes)
+                stored_mask, look = prepare_mask(ids, turn, plan, conventions.masks, mask_notes)
 
     reduction = 1
     while reduction < source.max_reduction and 2 * reduction * _OVERSAMPLING <= plan.shrinkage:
         reduction *= 2
     with _alone_if_huge(source, reduction, exclusive):
-        image = _render(source, orientation, plan, reduction, settings, notes)
+        image, traits = _render(source, orientation, plan, reduction, settings, conventions, notes)
     warning = "; ".join(dict.fromkeys(notes)) or None
-    return Prepared(image, stored_mask, *plan.canvas, *plan.original, source.lossless, warning)
+    traits = traits._replace(mask=look) if look else traits
+    return Prepared(image, stored_mask, *plan.canvas, *plan.original, source.lossless, warning, traits)
+
+
+def has_levels(data: bytes) -> bool:
+    """Whether this is a deep image that `prepare` would measure. Only its header is read."""
+    return identify(data) in ("PNG", "TIFF", "PNM") and open_source(data, [], sys.maxsize).scale_is_open
 
 
 def _orientation(source: Source, settings: PixelSettings) -> int:
@@ -100,18 +118,44 @@ def _about_the_mask(notes: Notes) -> Iterator[Notes]:
 
 
 def _render(
-    source: Source, orientation: int, plan: Plan, reduction: int, settings: PixelSettings, notes: Notes
-) -> bytes:
+    source: Source,
+    orientation: int,
+    plan: Plan,
+    reduction: int,
+    settings: PixelSettings,
+    conventions: Conventions,
+    notes: Notes,
+) -> tuple[bytes, Traits]:
     form = form_of(source)
     conversion = conversion_for(source.profile, form, notes)
     untouched = settings.encode == "jpg" and plan.changes_nothing and orientation == 1 and conversion is None
     if untouched and source.verbatim and (kept := source.verbatim()):
-        return kept
+        return kept, Traits()
 
     stored = plan.as_stored(orientation)
     left, top, right, bottom = (edge / reduction for edge in stored.box)
-    bands = read_samples(source, reduction, settings.window, notes)
+    window, meter = _window(source, settings, conventions)
+    bands = read_samples(source, reduction, window, meter)
     pixels = resample(bands, -(-source.size[1] // reduction), (left, top, right, bottom), stored.scaled)
-    pixels = to_srgb(pixels, form, conversion, settings.background, notes)
-    pixels = set_upright(pixels, orientation)
-    return encode(centre(pixels, plan.canvas, (*settings.background, 255)), settings.encode, settings.quality)
+    if meter and settings.window and meter.is_nearly_black(window):
+        notes.append(NEARLY_BLACK)
+    traits = Traits(
+        levels=meter.levels() if meter and not settings.window else None,
+        visibility=visibility(pixels, settings.background) if form == "RGBa" else "shows",
+    )
+    background = _BLACK if conventions.lays_on_black(traits) else settings.background
+    pixels = set_upright(to_srgb(pixels, form, conversion, background, notes), orientation)
+    return encode(centre(pixels, plan.canvas, (*background, 255)), settings.encode, settings.quality), traits
+
+
+def _window(source: Source, settings: PixelSettings, conventions: Conventions) -> tuple[Span, Meter | None]:
+    """The values that become black and white, and a meter if it is not known whether they suit the image."""
+    if source.full_scale == 255:
+        return (0, 255), None
+    if settings.window == "auto":
+        return own_window(source), None
+    if settings.window:
+        return settings.window, None if source.mode == "CMYK" else Meter(source)
+    if source.scale_is_open:
+        return conventions.window_for(source.full_scale) or (0, source.full_scale), Meter(source)
+    return (0, source.full_scale), None

@@ -11,14 +11,12 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from prep.images.decode.source import BAND_PIXELS, Band, Notes, Source
-from prep.images.model import NEARLY_BLACK, Window
+from prep.images.conventions import Span
+from prep.images.decode.source import Band, Source
+from prep.images.levels import Meter, colours_of
 
 Form = Literal["L", "RGB", "RGBa", "CMYK", "LAB"]
 """`RGBa` is multiplied by its alpha. `RGB` and `LAB` have an unused fourth channel."""
-
-_AUTO_PERCENTILES = (0.1, 99.9)  # A few dead or hot pixels must not set the range.
-_NEARLY_BLACK = 32  # Where 13 bits in 16 end.
 
 
 def form_of(source: Source) -> Form:
@@ -37,25 +35,15 @@ def form_of(source: Source) -> Form:
             return mode
 
 
-def read_samples(source: Source, reduction: int, window: Window, notes: Notes) -> Iterator[Band]:
-    """Decode the source into bands of its `form_of`."""
-    form = form_of(source)
-    colours = {"L": 1, "LA": 1, "La": 1, "P": 1, "CMYK": 4}.get(source.mode, 3)
-    if source.full_scale == 255:
-        for stored in source.read(reduction):
-            yield _arrange(stored, _alpha(stored, source, colours), source, form)
-        return
-
-    low, high = _limits(source, colours, window, notes)
-    seen = lit = 0
+def read_samples(source: Source, reduction: int, window: Span, meter: Meter | None) -> Iterator[Band]:
+    """Decode the source into bands of its `form_of`, and show `meter` the values of a deep one."""
+    form, colours = form_of(source), colours_of(source)
+    black, white = window[::-1] if source.white_is_zero else window
     for stored in source.read(reduction):
-        band = _to_bytes(stored[..., :colours], *((high, low) if source.white_is_zero else (low, high)))
-        alpha = _alpha(stored, source, colours)
-        visible = band if alpha is None else np.maximum(band, ~alpha[..., None])
-        seen, lit = seen + band.size, lit + int(np.count_nonzero(visible > _NEARLY_BLACK))
-        yield _arrange(band, alpha, source, form)
-    if lit < seen / 200 and window != "auto" and form != "CMYK":
-        notes.append(NEARLY_BLACK)
+        if meter:
+            meter.add(stored)
+        band = stored if source.full_scale == 255 else _to_bytes(stored[..., :colours], black, white)
+        yield _arrange(band, _alpha(stored, source, colours), source, form)
 
 
 def _arrange(band: Band, alpha: Band | None, source: Source, form: Form) -> Band:
@@ -104,28 +92,3 @@ def _to_bytes(samples: Band, low: float, high: float) -> Band:
         scaled = (samples.astype(np.float64) - low) * (255 / (high - low))
         result: Band = np.rint(np.fmin(np.fmax(scaled, 0), 255)).astype(np.uint8)  # fmax also turns NaN to 0.
     return result
-
-
-def _limits(source: Source, colours: int, window: Window, notes: Notes) -> tuple[float, float]:
-    """The values that become 0 and 255. Finding them from the data takes a pass of its own."""
-    if isinstance(window, tuple):
-        return window
-    if window is None and not source.unbounded:
-        return 0, source.full_scale
-    step = 1 + source.size[0] * source.size[1] * colours // BAND_PIXELS
-    low, high, picked = np.inf, -np.inf, []
-    for band in source.read(1):
-        values = band[..., :colours].ravel()
-        values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
-        if len(values):
-            low, high = min(low, float(values.min())), max(high, float(values.max()))
-            picked.append(values[::step].astype(np.float64))
-    if window == "auto" and low < high:
-        inner_low, inner_high = np.percentile(np.concatenate(picked), _AUTO_PERCENTILES, method="nearest")
-        return (float(inner_low), float(inner_high)) if inner_low < inner_high else (low, high)
-    if window is None and (low < 0 or high > source.full_scale):
-        notes.append(
-            f"the values run from {low:g} to {high:g}, past 0 to {source.full_scale:g}, so this image was"
-            " scaled to fit; pass --window LO:HI to scale all images alike"
-        )
-    return min(0, low), max(source.full_scale, high)

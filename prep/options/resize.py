@@ -34,7 +34,11 @@ Encoding = Annotated[
 Masks = Annotated[AnyPath | None, Flag("Segmentation masks, paired with images by stem.", "DIR")]
 Window = Annotated[
     str | tuple[float, float] | None,
-    Flag("The values of 16-bit or float images that become black and white.", "LO:HI|auto"),
+    Flag(
+        "The values of 16-bit or float images that become black and white; auto stretches each image by its "
+        "own.  [default: one window for all, from the data]",
+        "LO:HI|auto",
+    ),
 ]
 MaxRejects = Annotated[
     int | str | None,
@@ -53,7 +57,7 @@ class ResizeOptions(Options):
       prep resize photos/ work/ --dry-run
       prep resize photos/ work/
       prep resize photos.zip work/ --size 384 --quality 95
-      prep resize scans/ work/ --labels train.csv --label-col target --window auto
+      prep resize scans/ work/ --labels train.csv --label-col target --window 0:4095
     """
 
     source: Annotated[AnyPath, Flag(metavar="SRC")]
@@ -81,8 +85,12 @@ class ResizeOptions(Options):
     quality: Annotated[int, Flag("JPEG or WebP quality.", "N", least=1, most=100)] = 90
     background: Annotated[
         str | tuple[int, int, int],
-        Flag("Behind transparency and padding: white, black, grey, #RRGGBB or R,G,B.", "COLOUR"),
-    ] = "white"
+        Flag(
+            "Behind transparency and padding: white, black, grey, #RRGGBB or R,G,B. auto is white, but black "
+            "under white shapes.",
+            "COLOUR",
+        ),
+    ] = "auto"
     window: Window = None
     ignore_exif: Annotated[bool, Flag("Do not turn images upright by their EXIF orientation.")] = False
     min_size: Annotated[int, Flag("Leave out images whose shorter side has fewer pixels.", "N", least=0)] = 0

@@ -59,8 +59,11 @@ def read_reject_limit(value: int | str | None, total: int) -> int:
     return math.floor(total * float(match[1]) / 100)
 
 
-def read_background(value: str | tuple[int, int, int]) -> tuple[int, int, int]:
+def read_background(value: str | tuple[int, int, int]) -> tuple[int, int, int] | None:
+    """None for `auto`."""
     text = value.strip().lower() if isinstance(value, str) else ",".join(map(str, value))
+    if text == "auto":
+        return None
     if text in _COLOURS:
         return _COLOURS[text]
     levels: list[int] = []
@@ -69,7 +72,7 @@ def read_background(value: str | tuple[int, int, int]) -> tuple[int, int, int]:
     elif re.fullmatch(r"\d+ *, *\d+ *, *\d+", text):
         levels = [int(level) for level in text.split(",")]
     if not levels or max(levels) > 255:
-        raise UsageError(f"--background must be white, black, grey, #RRGGBB or R,G,B, not {value!r}.")
+        raise UsageError(f"--background must be auto, white, black, grey, #RRGGBB or R,G,B, not {value!r}.")
     return levels[0], levels[1], levels[2]
 
 

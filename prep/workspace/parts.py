@@ -1,20 +1,29 @@
 """Parts: the resized images, packed a few hundred to a plain tar.
 
 `parts/NAME.tar` is written first and `parts/NAME.parquet`, its receipt, second. The name is a digest of the
-part's inputs and settings, and a part never changes, so whatever is derived from one can be cached by name.
+part's inputs and settings, and an image in it never changes or moves, though it is erased when it leaves the
+dataset. Whoever finds a part damaged leaves `parts/NAME.damaged`, and the next resize makes it again.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from prep.errors import PrepError
 
 _MOST_OPEN = 256
+
+
+class DamagedPart(PrepError):
+    """A part is damaged or missing. Running resize again mends that."""
 
 
 def part_path(root: Path, part: str) -> Path:
@@ -23,6 +32,45 @@ def part_path(root: Path, part: str) -> Path:
 
 def receipt_path(root: Path, part: str) -> Path:
     return root / "parts" / f"{part}.parquet"
+
+
+def damage_mark(root: Path, part: str) -> Path:
+    return root / "parts" / f"{part}.damaged"
+
+
+def seems_sound(root: Path, part: str, rows: pa.Table) -> bool:
+    """Whether a part is there, unmarked, and long enough for these `STORED` rows. It is not read."""
+    ends = (pc.max(pc.add(rows[f"{member}offset"], rows[f"{member}length"])) for member in ("", "mask_"))
+    try:
+        size = part_path(root, part).stat().st_size
+    except FileNotFoundError:
+        return False
+    return all(size >= (end.as_py() or 0) for end in ends) and not damage_mark(root, part).exists()
+
+
+class StoredBytes:
+    """Reads one part for a caller that expects damage, and so raises and marks nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+
+    def of(self, row: Mapping[str, Any], member: str = "") -> bytes | None:
+        """The image of a `STORED` row, or with `mask_` its mask. None unless it is sound."""
+        try:
+            if self._descriptor is None:
+                self._descriptor = os.open(self._path, os.O_RDONLY)
+            data = os.pread(self._descriptor, row[f"{member}length"], row[f"{member}offset"])
+        except FileNotFoundError:
+            return None
+        return data if xxh3_64_intdigest(data) == row[f"{member}checksum"] else None
+
+    def __enter__(self) -> "StoredBytes":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
 
 
 class PartReader:
@@ -54,9 +102,7 @@ class PartReader:
         found = list(map(self._unchecked, parts, offsets, lengths))
         for part, actual, expected in zip(parts, map(xxh3_64_intdigest, found), checksums, strict=True):
             if actual != expected:
-                raise PrepError(
-                    f"{part_path(self._root, part)} is damaged; delete that file and run `prep resize` again."
-                )
+                raise self._lost(part, "damaged")
         return found
 
     def cancel(self) -> None:
@@ -75,6 +121,14 @@ class PartReader:
     ) -> None:
         self.close()
 
+    def _lost(self, part: str, state: str) -> DamagedPart:
+        with suppress(OSError):  # The workspace may be read-only.
+            damage_mark(self._root, part).touch()
+        return DamagedPart(
+            f"{part_path(self._root, part)} is {state}; run `prep run` or `prep resize` again, which makes "
+            "it anew from the source."
+        )
+
     def _unchecked(self, part: str, offset: int, length: int) -> bytes:
         if (descriptor := self._open.get(part)) is not None:
             return os.pread(descriptor, length, offset)
@@ -83,9 +137,7 @@ class PartReader:
         try:
             descriptor = os.open(self._paths[part], os.O_RDONLY)
         except FileNotFoundError:
-            raise PrepError(
-                f"{self._paths[part]} is missing; run `prep resize` again to rebuild it."
-            ) from None
+            raise self._lost(part, "missing") from None
         try:
             return os.pread(descriptor, length, offset)
         finally:

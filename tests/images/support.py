@@ -96,6 +96,26 @@ def png(samples, depth, extra=b"", interlaced=False):
     return png_of((width, height), depth, colour, zlib.compress(lines), extra, interlaced)
 
 
+def grey_jpeg(*sampling):
+    """A mid-grey JPEG of one unit of coded data, with these sampling factors. A block is two zero bits."""
+
+    def segment(marker, body):
+        return struct.pack(">BBH", 255, marker, len(body) + 2) + body
+
+    factors = [divmod(both, 16) for both in sampling]
+    width, height = (8 * max(side) for side in zip(*factors, strict=True))
+    components = b"".join(bytes([number, both, 0]) for number, both in enumerate(sampling, 1))
+    bits = 2 * sum(across * down for across, down in factors)
+    parts = [
+        segment(0xDB, bytes([0] + [1] * 64)),
+        segment(0xC0, struct.pack(">BHHB", 8, height, width, 3) + components),
+        *(segment(0xC4, bytes([kind, 1]) + bytes(16)) for kind in (0, 16)),
+        segment(0xDA, bytes([3, 1, 0, 2, 0, 3, 0, 0, 63, 0])),
+        ((1 << -bits % 8) - 1).to_bytes(-(-bits // 8)),
+    ]
+    return b"".join([b"\xff\xd8", *parts, b"\xff\xd9"])
+
+
 def profile(primaries, gamma):
     """An ICC profile of three XYZ primaries and a power curve, or with no primaries, a grey one."""
 

@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms
 
+from prep.images import Conventions, PixelSettings, prepare
 from tests.images.support import (
     SWAPPED,
     chunk,
@@ -18,6 +19,7 @@ from tests.images.support import (
     png,
     profile,
     profile_of,
+    reason,
     run,
     saved,
 )
@@ -118,21 +120,45 @@ def test_hidden_colour_does_not_bleed():
 
 
 def test_the_background_is_not_colour_managed():
-    data = saved(Image.new("RGBA", (8, 8)), icc_profile=SWAPPED)
-    assert (pixels(data, background=(255, 0, 0)) == (255, 0, 0)).all()
+    image = Image.new("RGBA", (8, 8))
+    image.putpixel((0, 0), (0, 255, 0, 255))
+    assert (pixels(saved(image, icc_profile=SWAPPED), background=(255, 0, 0))[1:] == (255, 0, 0)).all()
 
 
-def test_artwork_that_vanishes_on_the_background_earns_a_warning():
-    logo = Image.new("RGBA", (8, 8))
-    logo.paste("white", (2, 2, 6, 6))
-    assert "--background" in run(saved(logo)).warning
-    assert run(saved(logo), background=(0, 0, 0)).warning is None
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize(
+    ("ink", "dot", "corner"),
+    [
+        ("white", None, 0),
+        ("#f0f0f0", None, 0),
+        ("white", "red", 0),
+        ("black", None, 255),
+        ("#ccc", None, 255),
+    ],
+)
+def test_only_what_white_would_hide_is_laid_on_black(mode, ink, dot, corner):
+    logo = Image.new("RGBA", (16, 16))
+    logo.paste(ink, (4, 4, 12, 12))
+    logo.paste(dot or ink, (7, 7, 9, 8))
+    result = run(saved(logo.quantize() if mode == "P" else logo.convert(mode)), size=16, fit="pad")
+    assert (opened(result.image).getpixel((0, 0)), result.warning) == ((corner,) * 3, None)
+
+
+def test_a_white_page_with_clear_corners_stays_on_white():
+    page = Image.new("RGBA", (64, 64), "white")
+    page.paste("black", (8, 8, 20, 10))
+    page.paste((0, 0, 0, 0), (0, 0, 2, 2))
+    assert pixels(saved(page))[0, 0].tolist() == [255] * 3
+
+
+def test_an_image_that_is_wholly_transparent_is_rejected():
+    assert "transparent" in reason(saved(Image.new("RGBA", (8, 8))))
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-def test_twelve_bits_in_sixteen_warn_until_a_window_is_given(channels):
+def test_a_given_window_is_applied_and_warns_if_it_shows_nothing(channels):
     data = png(np.dstack([RAMP * 16] * channels), 16)
-    assert "--window" in run(data).warning
+    assert "--window" in run(data, window=(0, 65535)).warning
     assert (pixels(data, window=(0, 4080)) == RAMP[..., None]).all()
     assert (pixels(data, window="auto") == RAMP[..., None]).all()
     assert run(data, window="auto").warning is run(data, window=(0, 4080)).warning is None
@@ -150,10 +176,23 @@ def test_auto_is_not_led_by_a_hot_pixel():
 
 
 @pytest.mark.parametrize("kind", ["TIFF", "PPM"])
-def test_floats_outside_the_unit_range_are_scaled_not_clipped(kind):
-    result = run(saved((RAMP * 4 - 20).astype(np.float32), kind))
+def test_floats_report_their_range_and_take_the_window_of_the_dataset(kind):
+    result = prepare(
+        saved((RAMP * 4 - 20).astype(np.float32), kind), PixelSettings(encode="png"), Conventions((-20, 1000))
+    )
     assert (np.asarray(opened(result.image))[..., 0] == RAMP).all()
-    assert "--window" in result.warning
+    assert result.traits.levels[:3] == (1, -20, 1000)
+
+
+@pytest.mark.parametrize(("dtype", "compression"), [("u1", None), ("u1", "zlib"), ("u2", None)])
+@pytest.mark.parametrize("named", [True, False])
+def test_a_fourth_band_that_is_not_called_alpha_is_not_alpha(dtype, compression, named):
+    picture, out = np.asarray(photo()), io.BytesIO()
+    samples = np.dstack([picture, picture[::-1, :, 0]]).astype(dtype) * (np.iinfo(dtype).max // 255)
+    tifffile.imwrite(out, samples, photometric="rgb", extrasamples=[0], compression=compression)
+    data = out.getvalue() if named else out.getvalue().replace(b"\x52\x01\x03\0", b"\x51\x01\x03\0", 1)
+    assert (338 in opened(data).tag_v2) == named
+    assert (pixels(data) == picture).all()
 
 
 @pytest.mark.filterwarnings("error")

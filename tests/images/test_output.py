@@ -1,9 +1,23 @@
 """What is stored: one kind of file with no metadata, and a small JPEG's own pixels."""
 
+import itertools
+
+import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image, ImageCms
 
-from tests.images.support import SWAPPED, difference, exif, opened, photo, reason, run, saved
+from tests.images.support import (
+    SWAPPED,
+    difference,
+    exif,
+    grey_jpeg,
+    opened,
+    photo,
+    reason,
+    run,
+    saved,
+)
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 SECRET = b"where I live"
@@ -82,3 +96,11 @@ def test_a_side_past_the_encoders_limit_is_refused_with_a_way_out(encode, limit)
     data = saved(Image.new("L", (limit + 1, 2)))
     assert "--fit longer" in reason(data, size=256, encode=encode)
     assert run(data, size=256, fit="longer", encode=encode).width == 256
+
+
+@pytest.mark.parametrize("luma", [0x11, 0x21, 0x12, 0x22, 0x41])
+def test_whatever_the_chroma_layout_turbojpeg_reads_what_is_stored(luma):
+    for chroma in itertools.product([0x11, 0x21, 0x12], repeat=2):
+        stored = run(grey_jpeg(luma, *chroma), encode="jpg").image
+        height, width, _, _ = simplejpeg.decode_jpeg_header(stored)
+        assert difference(simplejpeg.decode_jpeg(stored), np.full((height, width, 3), 128)).max() <= 1

@@ -52,7 +52,9 @@ def test_what_is_found_is_counted(source):
     put(Path("t.csv"), "\n".join(["file,label,age", *lines]))
     put(source / "a/p9_27.txt", "a caption")
     put(source / "a/skip.jpg", texture(77))
-    found = prep.resize("src", "work", labels="t.csv", exclude="skip.jpg", dry_run=True).found
+    found = prep.resize(
+        "src", "work", labels="t.csv", exclude="skip.jpg", keep_cols="all", dry_run=True
+    ).found
     assert (found.images, found.classes, found.columns) == (31, {"x": 23, "y": 5}, ["age"])
     assert (found.join.rows_matched, found.join.rows_without_file, found.join.images_without_row) == (
         28,

@@ -105,19 +105,6 @@ def test_min_size_filters_without_decoding_again(tmp_path):
     assert "--min-size" in rows("work")["a/tiny.jpg"]["reason"]
 
 
-def test_a_damaged_part_is_named_and_rebuilt(tmp_path):
-    resize()
-    part = sorted((tmp_path / "work/parts").glob("*.tar"))[0]
-    part.write_bytes(part.read_bytes()[:600])
-    with pytest.raises(prep.PrepError, match=f"{part.name} is damaged"):
-        prep.shard("work", "work-out")
-    assert not (tmp_path / "work-out/manifest.json").exists()
-    part.unlink()
-    assert 0 < resize().decoded < len(NAMES)
-    resize("fresh")
-    assert dataset("work") == dataset("fresh")
-
-
 @pytest.mark.parametrize(
     ("limit", "passes"), [(None, True), (3, True), (2, False), ("20%", True), ("19%", False)]
 )
@@ -128,7 +115,7 @@ def test_rejects_are_rows_up_to_the_limit(tmp_path, limit, passes):
         for _ in range(2):  # also when the rejects are known from the first run
             with pytest.raises(prep.PrepError, match=r"bad\d.*--max-rejects"):
                 resize(max_rejects=limit)
-        with pytest.raises(prep.PrepError, match="unfinished"):
+        with pytest.raises(prep.PrepError, match="no images yet"):
             prep.shard("work", "out")
     assert resize(max_rejects=limit if passes else 3).rejected == 3
     assert all(row["reason"] for row in rows("work").values() if row["status"] == "rejected")
@@ -169,9 +156,9 @@ def test_two_runs_never_share_a_workspace():
 def test_a_newer_workspace_is_refused(tmp_path):
     resize()
     marker = tmp_path / "work/workspace.json"
-    marker.write_text(json.dumps({**json.loads(marker.read_text()), "version": 2}))
+    marker.write_text(json.dumps({**json.loads(marker.read_text()), "version": 99}))
     for stage in (resize, lambda: rows("work"), lambda: prep.shard("work", "out")):
-        with pytest.raises(prep.PrepError, match=r"version 2.*upgrade"):
+        with pytest.raises(prep.PrepError, match=r"version 99.*upgrade"):
             stage()
 
 

@@ -30,7 +30,6 @@ from prep.images.decode.tags import exif_orientation
 
 _MODES: dict[int, Mode] = {1: "L", 3: "RGB", 4: "CMYK"}
 _COLOUR_SPACES = {1: "GRAY", 3: "RGBX", 4: "CMYK"}
-_COMMON_BLOCKS = ((8, 8), (16, 8), (8, 16), (16, 16))
 _RAN_OUT = "premature end of data segment"
 _HOLE = "part of its data is overwritten with zeros"
 _ZEROED = bytes(256)
@@ -200,7 +199,7 @@ def _loses_picture(stream: bytes, header: Header, spare: int) -> bool:
 
 
 def _verbatim(data: bytes, header: Header) -> bytes | None:
-    if len(header.components) != 3 or not header.huffman_coded or header.block not in _COMMON_BLOCKS:
+    if not header.portable:
         return None
     # Decoders disagree on files that may be coded in RGB, and on video frames that omit their tables.
     if header.components == b"RGB" or (b"Adobe" in header.colour_hint and header.colour_hint[-1] != 1):

@@ -24,6 +24,8 @@ _APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {HUFFMAN_TABLE, 0xC8, 0xCC}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # Restart markers belong to the coded data around them.
 _CODES = frozenset(code for code in range(256) if _MARKER.match(bytes([0xFF, code])))
+# 4:4:4, 4:2:2, 4:4:0 and 4:2:0. TurboJPEG, which reads the stored images, refuses many other layouts.
+_COMMON_SAMPLINGS = (b"\x11\x11\x11", b"\x21\x11\x11", b"\x12\x11\x11", b"\x22\x11\x11")
 _PADDING = 16  # Some writers round a file's size up.
 _NEAR, _STRETCH = 1 << 10, 1 << 17
 
@@ -45,14 +47,20 @@ class Header:
     """The frame's marker, which tells the coding process."""
     components: bytes
     """Their ids."""
-    block: Size
-    """The pixels in a unit of coded data."""
+    sampling: bytes
+    """For each component, its blocks across (the high four bits) and down in a unit of coded data."""
     single_scan: bool
     scan_start: int
     exif: bytes | None
     profile: bytes | None
     colour_hint: bytes
     """Segments, free of other metadata, from which a decoder tells YCbCr from RGB and YCCK from CMYK."""
+
+    @property
+    def block(self) -> Size:
+        """The pixels in a unit of coded data."""
+        across, down = zip(*(divmod(both, 16) for both in self.sampling), strict=True)
+        return 8 * max(1, *across), 8 * max(1, *down)
 
     @property
     def progressive(self) -> bool:
@@ -65,9 +73,9 @@ class Header:
         return self.frame & 3 == 3
 
     @property
-    def huffman_coded(self) -> bool:
-        """Whether this is one of the three processes that all decoders implement."""
-        return self.frame <= 0xC2
+    def portable(self) -> bool:
+        """Whether every decoder knows its coding process and its layout of chroma."""
+        return self.frame <= 0xC2 and self.sampling in _COMMON_SAMPLINGS
 
 
 def segments(data: bytes) -> Iterator[Segment]:
@@ -135,11 +143,10 @@ def read_header(data: bytes) -> Header:
             f"JPEG files with {count} channels of {bits} bits are not read; convert it to PNG or TIFF"
         )
     sampling = fields[7::3] if count > 1 else b"\x11"
-    block = 8 * max(1, *(both >> 4 for both in sampling)), 8 * max(1, *(both & 15 for both in sampling))
     single_scan = process & 3 != 2 and data[start + 4 : start + 5] == bytes([count])
     profile = b"".join(part[2:] for part in sorted(profile_parts)) or None  # Each part leads with its number.
     return Header(
-        (width, height), process, fields[6::3], block, single_scan, start, exif, profile, jfif + adobe
+        (width, height), process, fields[6::3], sampling, single_scan, start, exif, profile, jfif + adobe
     )
 
 
@@ -193,6 +200,11 @@ def read_body(data: bytes, header: Header) -> Body:
         elif marker < _APP0 and marker != _EOI:
             parts.append(data[start:end])
     return Body(parts, found[-1].marker == _EOI)
+
+
+def is_portable(stored: bytes) -> bool:
+    """Whether every reader decodes this stored image, which only a JPEG can fail."""
+    return not stored.startswith(START) or read_header(stored).portable
 
 
 def picture_bytes(data: bytes) -> int:

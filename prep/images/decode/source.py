@@ -59,6 +59,11 @@ class Source:
     verbatim: Callable[[], bytes | None] | None = None
     """Gives the file less its metadata, if it is a sound JPEG that every decoder reads alike."""
 
+    @property
+    def scale_is_open(self) -> bool:
+        """Whether the file leaves unsaid which value is white: 16 bits often hold 12, and floats anything."""
+        return self.lossless and self.mode != "CMYK" and (self.unbounded or self.full_scale == 65535)
+
 
 def band_height(width: int) -> int:
     """The rows in a band."""

@@ -25,7 +25,8 @@ from prep.images.model import Undecodable
 _SUBFILE_TYPE, _SUB_DIRECTORIES, _PROFILE, _DNG_VERSION = 254, 330, 34675, 50706
 _WANTED = tiff.LAYOUT_TAGS | {ORIENTATION, _SUBFILE_TYPE, _SUB_DIRECTORIES, _PROFILE, _DNG_VERSION}
 _OLD_JPEG, _LOSSY = 6, (6, 7, 50001)
-_SENSOR_MOSAIC, _STRAIGHT_ALPHA = 32803, 2
+_RGB, _SENSOR_MOSAIC = 2, 32803
+_NOT_ALPHA = 0  # An extra band that the file does not name may be anything, such as near infrared.
 _DEEP_MODES: dict[int, Mode] = {0: "L", 1: "L", 2: "RGB", 5: "CMYK"}
 _WITH_ALPHA: dict[tuple[Mode, int], Mode] = {
     ("L", 1): "La",
@@ -121,8 +122,12 @@ def _open_old_jpeg(data: bytes, directory: Directory) -> Source:
 
 
 def _open_shallow(layout: Layout) -> Source:
+    number, changes = layout.directory.number, {}
+    if len(layout.bits) == 4 and number(tiff.PHOTOMETRIC, 1) == _RGB:  # Pillow would assume alpha.
+        changes = {tiff.EXTRA_SAMPLES: [number(tiff.EXTRA_SAMPLES, _NOT_ALPHA)]}
+
     def excerpt(top: int, bottom: int) -> bytes:
-        return layout.excerpt(top, bottom, range(layout.planes), {})
+        return layout.excerpt(top, bottom, range(layout.planes), changes)
 
     def decode(top: int, bottom: int) -> Iterator[Band]:
         return bands_of(_load(excerpt(top, bottom)))
@@ -145,8 +150,8 @@ def _open_shallow(layout: Layout) -> Source:
 def _open_deep(layout: Layout, sample: np.dtype[np.generic]) -> Source:
     photometric = layout.directory.number(tiff.PHOTOMETRIC, 1)
     mode = _DEEP_MODES[photometric]
-    if len(layout.bits) > len(mode):  # OpenCV does not say that a fourth channel is alpha.
-        mode = _WITH_ALPHA.get((mode, layout.directory.number(tiff.EXTRA_SAMPLES, _STRAIGHT_ALPHA)), mode)
+    if len(layout.bits) > len(mode):
+        mode = _WITH_ALPHA.get((mode, layout.directory.number(tiff.EXTRA_SAMPLES, _NOT_ALPHA)), mode)
     if len(layout.bits) < len(mode) or len(set(layout.bits)) > 1:
         raise damaged("TIFF", "its channels do not fit its colour model")
     return Source(

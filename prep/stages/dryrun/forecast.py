@@ -11,19 +11,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.errors import PrepError
 from prep.format.tar import BLOCK
-from prep.images import PixelSettings
+from prep.images import Conventions, PixelSettings
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import entries
 from prep.stages.dryrun.sample import Numbers, Trial, draw, stand_ins, try_files
 from prep.stages.dryrun.summary import Sampled
+from prep.stages.resize.choice import Earlier
 from prep.stages.resize.commit import statuses
 from prep.stages.resize.part import Original
 from prep.stages.resize.plan import Plan
 from prep.stages.resize.receipts import Receipts
+from prep.stages.resize.settle import choose_for, without_misfits
 from prep.workspace.schema import STORED
 
-_OUTCOME = pa.schema([("decoded", pa.bool_()), *STORED])
+_OUTCOME = pa.schema(
+    [("decoded", pa.bool_()), ("reason", pa.string()), *STORED, ("traits", pa.large_string())]
+)
 # A receipt holds 72 bytes of digests a row, which do not compress, in Parquet with a footer of two pages.
 _RECEIPT_ROW_BYTES, _RECEIPT_BYTES = 72, 8192
 
@@ -36,10 +41,18 @@ class Forecast:
     """What one worker would need."""
     part_bytes: int
     """Of the parts and receipts still to be written."""
+    conventions: Conventions
+    refusal: str | None
+    """Why resize is likely to stop, if many images fit no conventions."""
 
 
 def forecast(
-    plan: Plan, receipts: Receipts, options: ResizeOptions, settings: PixelSettings, part: Path
+    plan: Plan,
+    receipts: Receipts,
+    options: ResizeOptions,
+    settings: PixelSettings,
+    earlier: Earlier,
+    part: Path,
 ) -> Forecast:
     """Try a sample of what `plan` has to do, storing its images in the tar at `part`."""
     todo = plan.todo["row"].to_numpy()
@@ -52,7 +65,7 @@ def forecast(
     if len(todo):
         drawn = draw(sizes)
         originals = [_original(plan, number) for number in drawn]
-        trials = try_files(originals, settings, options.decode_timeout, part)
+        trials = try_files(originals, settings, options.decode_timeout, part, conventions=plan.conventions)
         tried = drawn[: len(trials)]
         seconds = np.array([trial.seconds for trial in trials])[stand_ins(sizes, tried)].sum()
 
@@ -66,6 +79,13 @@ def forecast(
         chosen = np.arange(len(outcomes))
         chosen[todo] = len(outcomes) + nearest
         outcomes = pa.concat_tables([outcomes, guesses]).take(chosen)
+
+    conventions, refusal = plan.conventions, None
+    try:
+        choice = choose_for(plan, outcomes, options, earlier)
+        conventions, outcomes = choice.conventions, without_misfits(outcomes, choice)
+    except PrepError as error:
+        refusal = str(error)
 
     listed = plan.listed()
     status, rejected, small = statuses(listed, outcomes, options.min_size)
@@ -89,7 +109,7 @@ def forecast(
         expected_rejects=pc.sum(rejected).as_py(),
         expected_too_small=pc.sum(small).as_py(),
     )
-    return Forecast(pa.table(columns), sample, float(seconds), part_bytes)
+    return Forecast(pa.table(columns), sample, float(seconds), part_bytes, conventions, refusal)
 
 
 def tar_bytes(rows: pa.Table) -> Numbers:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prep.format.tar import TarWriter
-from prep.images import PixelSettings, Prepared, Undecodable
+from prep.images import Conventions, PixelSettings, Prepared, Undecodable
 from prep.progress import progress
 from prep.sources.entries import DamagedMember, ReadAhead
 from prep.stages.resize.guard import Job, Quarantine, TimedOut
@@ -34,6 +34,7 @@ PATIENCE = 10
 
 _MOST_STORED_BYTES = 256_000_000
 _QUICK = 2.0
+_UNCHOSEN = Conventions()
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -78,6 +79,7 @@ def try_files(
     timeout: int,
     part: Path,
     clock: Clock = time.perf_counter,
+    conventions: Conventions = _UNCHOSEN,
 ) -> list[Trial]:
     """Decode the first of these files, as many as there is time for, into the tar at `part`."""
     trials: list[Trial] = []
@@ -88,7 +90,7 @@ def try_files(
         part.open("wb") as file,
         progress("sample", len(originals)) as advance,
     ):
-        bench = _Bench(quarantine, reader, TarWriter(file), part.stem, settings, timeout, clock)
+        bench = _Bench(quarantine, reader, TarWriter(file), part.stem, settings, conventions, timeout, clock)
         start = clock()
         for original in originals:
             try:
@@ -108,6 +110,7 @@ class _Bench:
     tar: TarWriter
     part: str
     settings: PixelSettings
+    conventions: Conventions
     timeout: int
     clock: Clock
 
@@ -123,7 +126,7 @@ class _Bench:
         _, content = digests(data, mask)
         known, reading = content == original.known_content, self.clock() - start
 
-        job = Job(data, mask, self.settings, min(self.timeout, PATIENCE), None)
+        job = Job(data, mask, self.settings, min(self.timeout, PATIENCE), None, self.conventions)
         result, decoding = self._decode(job)
         if decoding < _QUICK:
             # The first go may have started the process or loaded a codec, which a real run does just once.

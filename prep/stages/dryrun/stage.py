@@ -31,8 +31,9 @@ from prep.stages.dryrun.found import describe
 from prep.stages.dryrun.rehearsal import disk_bytes, rehearse_dedupe, rehearse_shard, rehearse_split
 from prep.stages.dryrun.sample import PATIENCE
 from prep.stages.dryrun.summary import Disk, DryRunSummary, Found, Groups, Sampled, Time
-from prep.stages.resize.plan import make_plan, spool_folder
+from prep.stages.resize.plan import make_plan, replan, spool_folder
 from prep.stages.resize.receipts import Receipts
+from prep.stages.resize.settle import earlier_choice, last_window
 from prep.stages.resize.stage import check_outside_sources, pixel_settings
 from prep.stages.split import check_grouping, check_settings
 from prep.wording import counted
@@ -71,12 +72,20 @@ def _resize(
     listing = scan(options, spool)
     knowing = real if real and (real.root / "parts").exists() else trial
     receipts = Receipts.load(knowing, settings, options.decode_timeout)
-    plan = make_plan(listing, receipts, options, settings)
+    plan = make_plan(listing, receipts, options, settings, last_window(knowing, settings))
     if later:
         check_grouping(plan.listed(), check_settings(later.split))
-    likely = forecast(plan, receipts, options, settings, trial.folder("parts") / "sample.tar")
+    earlier, part = earlier_choice(knowing, receipts), trial.folder("parts") / "sample.tar"
+    likely = forecast(plan, receipts, options, settings, earlier, part)
+    suitable, refusal = receipts.under(likely.conventions), likely.refusal
+    if likely.conventions.window != plan.conventions.window or not suitable.holds.equals(receipts.holds):
+        plan = replan(plan, suitable, likely.conventions, options, settings)
+        likely = forecast(plan, suitable, options, settings, earlier, part)
     found, sample = describe(listing, options), likely.sample
-    summary = DryRunSummary(found, sample, None, {}, {}, list(_doubts(found, sample, options)))
+    doubts = list(_doubts(found, sample, options))
+    if refusal:
+        doubts.append(f"Resize is likely to stop. By the sample, {refusal}")
+    summary = DryRunSummary(found, sample, None, {}, {}, doubts)
     kept = likely.rows.filter(pc.equal(likely.rows["status"], KEPT))["length"]
     if kept.null_count or not len(kept):
         doubt = "The sample kept no image, so there is no estimate; a run that keeps none stops."

@@ -5,6 +5,7 @@ import logging
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,10 +16,12 @@ from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
 from prep.sources.gather import DANGLING_LINK
 from prep.sources.scan import Facts
+from prep.stages.resize.frozen import discard_frozen
 from prep.stages.resize.loss import annotation_options, check_loss
-from prep.stages.resize.plan import Plan, discard_frozen, spool_folder
-from prep.stages.resize.receipts import Receipts, remove_unused
+from prep.stages.resize.plan import Plan, spool_folder
+from prep.stages.resize.settle import Settled
 from prep.stages.resize.summary import ResizeSummary
+from prep.stages.resize.tidy import remove_leftovers
 from prep.wording import counted, some
 from prep.workspace import Workspace
 from prep.workspace.history import remember_sources
@@ -33,14 +36,13 @@ log = logging.getLogger(__name__)
 def commit(
     workspace: Workspace,
     plan: Plan,
+    settled: Settled,
     settings: PixelSettings,
     options: ResizeOptions,
     limit: int,
     decoded: int,
 ) -> ResizeSummary:
-    outcomes = Receipts.load(workspace, settings, options.decode_timeout).look_up(plan.versions())
-    if outcomes["decoded"].null_count != plan.versions().null_count:
-        raise PrepError(f"Parts have vanished from {workspace.root}; run the same command again.")
+    outcomes, choice = settled.outcomes, settled.choice
     table = _verdicts(plan.listed(), outcomes, options.min_size)
     is_kept = pc.equal(table["status"], KEPT)
     rejects = _reasons(table, pc.equal(table["status"], REJECTED))
@@ -56,14 +58,18 @@ def commit(
     same_size = all(kept(side).equals(kept(f"original_{side}")) for side in ("width", "height"))
     facts = dataclasses.replace(plan.facts, pixel_annotations=[]) if same_size else plan.facts
     builds = sorted(pc.unique(outcomes["build"].filter(is_kept)).to_pylist())
-    recorded = {**dataclasses.asdict(settings), "min_size": options.min_size, "imaging": builds}
+    recorded = {
+        **dataclasses.asdict(settings),
+        **choice.recorded(),
+        "min_size": options.min_size,
+        "imaging": builds,
+    }
     check_loss(workspace, table, options)
     remember_sources(workspace, [absolute(source) for source in options.sources])
     details = {**dataclasses.asdict(facts), "annotated_by": annotation_options(options)}
-    workspace.commit("resize", recorded, {"rows": table}, details)
+    record = workspace.commit("resize", recorded, {"rows": table}, details)
     discard_frozen(workspace)
-    used = outcomes.select(["part", "receipt", "file_receipt"])
-    workspace.afterwards(lambda: remove_unused(workspace, used))
+    workspace.afterwards(partial(remove_leftovers, workspace, settled.leftovers, record.id))
     shutil.rmtree(spool_folder(workspace), ignore_errors=True)
 
     warnings = _reasons(table, pc.and_(is_kept, pc.is_valid(table["reason"])))
@@ -99,6 +105,9 @@ def commit(
         skipped=plan.skipped,
         original_bytes=pc.sum(kept("original_bytes")).as_py(),
         stored_bytes=pc.sum(kept("length")).as_py(),
+        window=choice.conventions.window,
+        on_black=choice.on_black,
+        mask_form=choice.conventions.masks.form if choice.conventions.masks else None,
     )
 
 

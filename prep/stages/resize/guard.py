@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from prep.images import PixelSettings, Prepared, Undecodable, prepare
+from prep.images import Conventions, PixelSettings, Prepared, Undecodable, prepare
 from prep.locks import file_lock
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP)
@@ -29,6 +29,7 @@ class Job(NamedTuple):
     timeout: int
     huge_lock: Path | None
     """To take if the image is huge; None if the caller holds it already."""
+    conventions: Conventions = Conventions()
 
 
 class TimedOut(Undecodable):
@@ -42,7 +43,9 @@ def decode_here(job: Job) -> Prepared:
     """Decode in this process, which dies of SIGALRM at the timeout: no Python handler could interrupt C."""
     signal.alarm(job.timeout)
     try:
-        return prepare(job.data, job.settings, mask=job.mask, exclusive=partial(_exclusive, job))
+        return prepare(
+            job.data, job.settings, job.conventions, mask=job.mask, exclusive=partial(_exclusive, job)
+        )
     finally:
         signal.alarm(0)
 

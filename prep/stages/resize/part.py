@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_digest
 from prep.errors import PrepError
 from prep.format.files import replacing
 from prep.format.tar import TarWriter
-from prep.images import PixelSettings, Prepared, Undecodable, picture_bytes
+from prep.images import Conventions, PixelSettings, Prepared, Undecodable, picture_bytes
 from prep.locks import file_lock
 from prep.sources.entries import DamagedMember, Entry, ReadAhead
 from prep.stages.resize.guard import Decode, Job, Quarantine, TimedOut, decode_here
@@ -37,6 +37,7 @@ class Part:
     path: Path
     originals: list[Original]
     settings: PixelSettings
+    conventions: Conventions
     timeout: int
     lock_folder: Path
 
@@ -86,12 +87,16 @@ def _resize(
         if content == original.known_content:
             return {"content": content}
         try:
-            prepared = decode(Job(data, mask, part.settings, part.timeout, None if huge else lock))
+            prepared = decode(
+                Job(data, mask, part.settings, part.timeout, None if huge else lock, part.conventions)
+            )
         except Undecodable as error:
             timeout = part.timeout if isinstance(error, TimedOut) else None
             return {"content": content, "decoded": False, "reason": str(error), "timeout": timeout}
 
     stored = store(prepared, data, tar, name, part.settings)
+    if stored["traits"]:
+        stored["treatment"] = part.conventions.treatment(prepared.traits)
     return {**stored, "content": content, "reason": prepared.warning, "digest": digest, "part": part.name}
 
 
@@ -119,6 +124,7 @@ def store(prepared: Prepared, data: bytes, tar: TarWriter, name: bytes, settings
     """Add what was made of the original `data` to a part, and say what and where it is."""
     outcome: Outcome = {
         "decoded": True,
+        "traits": prepared.traits.to_text(),
         "original_bytes": picture_bytes(data),
         "original_width": prepared.original_width,
         "original_height": prepared.original_height,

@@ -3,11 +3,15 @@
 A row of a receipt maps a *version* of a file (its path, size and times) to its *content* (a digest), and
 says what decoding that content gave, unless an earlier row already does. So an unchanged file is not read
 again, and one that was only touched or moved is read but not decoded. A part counts once its receipt exists.
+A receipt that cannot be read, or whose part is damaged, simply does not count, so its files are done again.
 """
 
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +19,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from prep.format.files import fingerprint, remove_temporaries
-from prep.images import PixelSettings, imaging_build
+from prep.errors import PrepError
+from prep.format.files import fingerprint
+from prep.images import Conventions, PixelSettings, Traits, imaging_build
 from prep.stages.resize.part import Outcome
+from prep.stages.resize.upgrade import came_out_black, upgraded
 from prep.workspace import Workspace
-from prep.workspace.parts import receipt_path
+from prep.workspace.parts import damage_mark, receipt_path, seems_sound
 from prep.workspace.schema import STORED
 from prep.workspace.store import read_table, write_table
+
+# What the prefix of a part's name covers. A change here has every workspace decode its originals again.
+_NAMING = ("size", "fit", "encode", "quality", "background", "window", "ignore_exif", "max_pixels")
 
 _OUTCOME = pa.schema(
     [
@@ -30,6 +39,8 @@ _OUTCOME = pa.schema(
         ("reason", pa.string()),
         ("timeout", pa.int64()),  # the seconds that were too few, if that is the reason
         *STORED,
+        ("traits", pa.large_string()),  # null for an ordinary image; see `prep.images.conventions`
+        ("treatment", pa.large_string()),
     ]
 )
 _NAME = pa.dictionary(pa.int32(), pa.string())  # the same in every row of a receipt
@@ -47,7 +58,7 @@ _RECEIPT = pa.schema(
 
 def part_prefix(settings: PixelSettings) -> str:
     """How the names of the parts made with these settings begin."""
-    return fingerprint(dataclasses.asdict(settings))[:8] + "-"
+    return fingerprint({name: getattr(settings, name) for name in _NAMING})[:8] + "-"
 
 
 def write_receipt(workspace: Workspace, part: str, rows: pa.Table, outcomes: Sequence[Outcome]) -> None:
@@ -60,6 +71,33 @@ def write_receipt(workspace: Workspace, part: str, rows: pa.Table, outcomes: Seq
         pa.repeat(imaging_build(), len(rows)).dictionary_encode(),
     ]
     write_table(receipt_path(workspace.root, part), pa.table(columns, schema=_RECEIPT))
+    damage_mark(workspace.root, part).unlink(missing_ok=True)
+
+
+class Receipt(NamedTuple):
+    rows: pa.Table
+    upgraded: bool
+    """Whether the file is still in the form of workspace version 1."""
+
+
+def read_receipt(path: Path) -> Receipt | None:
+    """None if it is missing or damaged."""
+    try:
+        rows = read_table(path)
+        if old := {"traits", "treatment"}.isdisjoint(rows.column_names):
+            rows = upgraded(rows, path.with_suffix(".tar"))
+        rows = rows.select(_RECEIPT.names)
+    # The footer of a Parquet file has no checksum, so damage there shows in many ways.
+    except (PrepError, KeyError, ValueError, pa.ArrowNotImplementedError):
+        return None
+    return Receipt(rows, old) if rows.schema == _RECEIPT else None
+
+
+def without_outcomes(rows: pa.Table, chosen: pa.ChunkedArray) -> pa.Table:
+    """A receipt whose chosen rows only say which content their file had."""
+    for number, name in enumerate(_OUTCOME.names[1:], 1):
+        rows = rows.set_column(number, name, pc.if_else(chosen, None, rows[name]))
+    return rows
 
 
 def _clues(rows: pa.Table) -> list[NDArray[np.uint64]]:
@@ -77,25 +115,58 @@ class Receipts:
     """The rows of all receipts for one set of pixel settings."""
 
     rows: pa.Table
-    outcome_row: pa.ChunkedArray
-    """For each row, the one with an outcome for its content that still holds; null if there is none."""
+    holds: pa.ChunkedArray
+    """Whether each row has an outcome that can be used."""
+    traits: dict[str, Traits]
+    """By their text."""
+    upgraded: list[str]
+    """The receipts that are still in the form of workspace version 1."""
 
     @classmethod
     def load(cls, workspace: Workspace, settings: PixelSettings, timeout: int) -> "Receipts":
         folder = workspace.folder("parts")
         paths = sorted(folder.glob(f"{part_prefix(settings)}*.parquet"))
+        merged, old, sound = [_RECEIPT.empty_table()], [], []
         # Merged a few at a time, since a small table takes far more memory than its values do.
-        bundles = (paths[start : start + 16] for start in range(0, len(paths), 16))
-        merged = (pa.concat_tables(map(read_table, bundle)).combine_chunks() for bundle in bundles)
-        rows = pa.concat_tables([_RECEIPT.empty_table(), *merged])
-        parts = pa.array([path.stem for path in folder.glob("*.tar")], pa.string())
+        for start in range(0, len(paths), 16):
+            read = {path.stem: found for path in paths[start : start + 16] if (found := read_receipt(path))}
+            old += [name for name, receipt in read.items() if receipt.upgraded]
+            sound += [
+                name for name, receipt in read.items() if seems_sound(workspace.root, name, receipt.rows)
+            ]
+            if read:
+                merged.append(pa.concat_tables(receipt.rows for receipt in read.values()).combine_chunks())
+        rows = pa.concat_tables(merged)
         # Another build, with another decoder perhaps, or a longer timeout gives a reject another try.
         no_better = pc.and_(
             pc.is_in(rows["build"], pa.array([imaging_build()])),
             pc.greater_equal(rows["timeout"], timeout).fill_null(True),
         )
-        holds = pc.if_else(rows["decoded"], pc.is_in(rows["part"], parts), no_better)
-        return cls(rows, pc.index_in(rows["content"], pc.if_else(holds, rows["content"], None)))
+        stored = pc.is_in(rows["part"], pa.array(sound, pa.string()))
+        if settings.window is None:
+            stored = pc.and_not(stored, came_out_black(rows))
+        holds = pc.if_else(rows["decoded"], stored, no_better).fill_null(False)
+
+        traits = {text: Traits.from_text(text) for text in pc.unique(rows["traits"]).drop_null().to_pylist()}
+        if texts := [text for text, found in traits.items() if found.unmeasured]:  # Measured ones come first.
+            unmeasured = pc.is_in(rows["traits"], pa.array(texts, pa.large_string()))
+            measured = pc.is_in(rows["content"], rows["content"].filter(pc.and_not(holds, unmeasured)))
+            holds = pc.and_not(holds, pc.and_(unmeasured, measured))
+        return cls(rows, holds, traits, old)
+
+    @cached_property
+    def outcome_row(self) -> pa.ChunkedArray:
+        """For each row, the one with an outcome for its content that holds; null if there is none."""
+        return pc.index_in(self.rows["content"], pc.if_else(self.holds, self.rows["content"], None))
+
+    def under(self, conventions: Conventions) -> "Receipts":
+        """Less the outcomes that these conventions would treat in another way."""
+        if not self.traits:
+            return self
+        due = pa.array([conventions.treatment(traits) for traits in self.traits.values()], pa.large_string())
+        due = due.take(pc.index_in(self.rows["traits"], pa.array(self.traits, pa.large_string())))
+        same = pc.equal(due.fill_null(""), self.rows["treatment"].fill_null(""))
+        return dataclasses.replace(self, holds=pc.and_(self.holds, same))
 
     def knows(self, versions: pa.ChunkedArray) -> pa.ChunkedArray:
         return self._find(versions, "version").is_valid()
@@ -103,7 +174,9 @@ class Receipts:
     def look_up(self, versions: pa.ChunkedArray) -> pa.Table:
         """The outcome of each version, or nulls; `file_receipt` is the receipt that knows its content."""
         files = self._find(versions, "version")
-        outcomes = self.rows.select(["decoded", "reason", *STORED.names, "receipt", "build"])
+        outcomes = self.rows.select(
+            ["content", "decoded", "reason", *STORED.names, "traits", "receipt", "build"]
+        )
         return outcomes.take(self.outcome_row.take(files)).append_column(
             "file_receipt", self.rows["receipt"].take(files)
         )
@@ -119,17 +192,3 @@ class Receipts:
         """For each value, a row that has it in this column and has an outcome."""
         usable = pc.if_else(self.outcome_row.is_valid(), self.rows[column], None)
         return pc.index_in(values, usable, skip_nulls=True)
-
-
-def remove_unused(workspace: Workspace, outcomes: pa.Table) -> None:
-    """Delete the parts and receipts that none of these outcomes, from `Receipts.look_up`, rests on."""
-    used = {
-        f"{name}.{suffix}"
-        for column, suffix in (("part", "tar"), ("receipt", "parquet"), ("file_receipt", "parquet"))
-        for name in pc.unique(outcomes[column]).to_pylist()
-    }
-    folder = workspace.folder("parts")
-    remove_temporaries(folder)
-    for path in folder.iterdir():
-        if path.suffix in (".tar", ".parquet", ".started") and path.name not in used:
-            path.unlink()

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from prep.errors import PrepError
 from prep.executors import map_parts
@@ -14,17 +17,20 @@ from prep.options.resize import ResizeOptions
 from prep.options.values import read_background, read_reject_limit, read_task, read_window
 from prep.progress import progress
 from prep.sources.listing import check_exists
-from prep.sources.scan import entries
+from prep.sources.scan import entries, scan
 from prep.stages.dryrun.overloads import takes_dry_run
 from prep.stages.dryrun.summary import DryRunSummary
 from prep.stages.resize.commit import check_rejects, commit
+from prep.stages.resize.damage import find_damage
+from prep.stages.resize.frozen import discard_frozen, obtain_plan
 from prep.stages.resize.part import Original, Part, resize_part
-from prep.stages.resize.plan import Plan, discard_frozen, obtain_plan
-from prep.stages.resize.receipts import write_receipt
+from prep.stages.resize.plan import Plan, make_plan, spool_folder
+from prep.stages.resize.receipts import Receipts, read_receipt, write_receipt
+from prep.stages.resize.settle import last_window, settle
 from prep.stages.resize.summary import ResizeSummary
 from prep.stages.tasks import TaskSummary, check_none_missing
 from prep.workspace import Workspace
-from prep.workspace.parts import part_path, receipt_path
+from prep.workspace.parts import part_path, receipt_path, seems_sound
 
 
 @takes_dry_run(ResizeOptions)
@@ -46,7 +52,7 @@ def run_resize(
     settings = pixel_settings(options)
     task = read_task(options.task, options.commit_only)
     with workspace.locked(shared=task is not None):
-        plan = obtain_plan(workspace, options, settings)
+        plan = obtain_plan(workspace, options, partial(_new_plan, workspace, options, settings))
         if before_decoding:
             before_decoding(plan.listed())
         mine = [number for number in range(len(plan.parts)) if task is None or task.owns(number)]
@@ -57,12 +63,19 @@ def run_resize(
             workspace.begin("resize")
 
         limit = read_reject_limit(options.max_rejects, len(plan.rows) - plan.versions().null_count)
+        decoded = np.zeros(len(plan.rows), bool)
+
+        def decode(plan: Plan, numbers: Sequence[int] | None = None) -> None:
+            parts = plan.parts if numbers is None else [plan.parts[number] for number in numbers]
+            _decode(workspace, plan, parts, settings, options, limit, decoded)
+
         try:
-            decoded = _decode(workspace, plan, missing, settings, options, limit)
+            decode(plan, missing)
             if options.task is not None:
                 return TaskSummary("resize", options.task, len(mine), len(missing))
+            settled = settle(workspace, plan, settings, options, decode)
             plan = plan.decoded()
-            return commit(workspace, plan, settings, options, limit, decoded)
+            return commit(workspace, plan, settled, settings, options, limit, int(decoded.sum()))
         except PrepError:
             if task is None:  # the remedy is to change the source, which a frozen listing would not see
                 discard_frozen(workspace)
@@ -82,27 +95,35 @@ def pixel_settings(options: ResizeOptions) -> PixelSettings:
         fit=options.fit,
         encode=options.encode,
         quality=options.quality,
-        background=read_background(options.background),
+        background=read_background(options.background) or PixelSettings.background,
         window=read_window(options.window),
         ignore_exif=options.ignore_exif,
         max_pixels=options.max_pixels,
     )
 
 
+def _new_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSettings) -> Plan:
+    found = scan(options, spool_folder(workspace))
+    find_damage(workspace)
+    receipts = Receipts.load(workspace, settings, options.decode_timeout)
+    return make_plan(found, receipts, options, settings, last_window(workspace, settings))
+
+
 def _is_done(workspace: Workspace, part: str) -> bool:
-    return receipt_path(workspace.root, part).exists() and part_path(workspace.root, part).exists()
+    receipt = read_receipt(receipt_path(workspace.root, part))
+    return receipt is not None and seems_sound(workspace.root, part, receipt.rows)
 
 
 def _decode(
     workspace: Workspace,
     plan: Plan,
-    numbers: Sequence[int],
+    parts: Sequence[tuple[str, int, int]],
     settings: PixelSettings,
     options: ResizeOptions,
     limit: int,
-) -> int:
-    """Do these parts of the plan, and return how many files were decoded."""
-    parts = [plan.parts[number] for number in numbers]
+    decoded: NDArray[np.bool_],
+) -> None:
+    """Do these parts of the plan, and tick the rows of the files that were `decoded`."""
     locks = workspace.folder("cache")
 
     def job(name: str, start: int, stop: int) -> Part:
@@ -115,12 +136,12 @@ def _decode(
             part_path(workspace.root, name),
             list(map(Original._make, columns)),
             settings,
+            plan.conventions,
             options.decode_timeout,
             locks,
         )
 
     jobs = (job(*part) for part in parts)
-    decoded = 0
     rejects: list[tuple[str, str]] = []
     with (
         progress("resize", sum(stop - start for _, start, stop in parts)) as advance,
@@ -130,7 +151,7 @@ def _decode(
             name, start, stop = parts[number]
             rows = plan.rows_of(start, stop)
             write_receipt(workspace, name, rows, outcomes)
-            decoded += sum("decoded" in outcome for outcome in outcomes)
+            decoded[plan.todo["row"][start:stop].to_numpy()] |= ["decoded" in each for each in outcomes]
             rejects += [
                 (rows["path"][i].as_py(), outcome["reason"])
                 for i, outcome in enumerate(outcomes)
@@ -138,4 +159,3 @@ def _decode(
             ]
             check_rejects(rejects, limit)
             advance(len(outcomes))
-    return decoded

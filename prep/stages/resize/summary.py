@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from prep.stages.resize.choice.window import spelled
 from prep.wording import byte_size, counted, some
+
+_MASK_FORMS = {
+    "index": "the indices of the palette",
+    "grey": "their grey levels as ids",
+    "colour": "RGB colours",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,12 @@ class ResizeSummary:
     """Files that are not input images, by kind."""
     original_bytes: int
     stored_bytes: int
+    window: tuple[float, float] | None
+    """The one that was chosen for the 16-bit and float images; None if there are none, or it was given."""
+    on_black: int
+    """Transparent images that white would have hidden."""
+    mask_form: str | None
+    """What masks that were saved in several forms were brought to: `index`, `grey` or `colour`."""
 
     def lines(self) -> Iterator[str]:
         yield (
@@ -47,6 +60,12 @@ class ResizeSummary:
             f"  {self.kept - self.unlabelled:,} with a label, {self.captioned:,} with "
             f"{'boxes' if self.text_kind == 'boxes' else 'a caption'}, {self.masked:,} with a mask"
         )
+        if self.window:
+            yield f"  deep images share the window {spelled(self.window)}; --window sets another"
+        if self.on_black:
+            yield f"  {counted(self.on_black, 'image')} laid on black, as white would hide what they show"
+        if self.mask_form:
+            yield f"  masks were saved in several forms, and all hold {_MASK_FORMS[self.mask_form]}"
         if self.given_splits:
             yield "  given splits: " + ", ".join(
                 f"{name} {count:,}" for name, count in self.given_splits.items()

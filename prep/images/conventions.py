@@ -1,0 +1,84 @@
+"""What the images of one dataset must share, although no single file tells it.
+
+Preparing an image also reports its `Traits`. From those of all images, resize chooses the `Conventions`. An
+image's *treatment* is what the conventions do to it, so it must be prepared again only if that has changed.
+An ordinary image has no traits and no treatment.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from prep.images.mask_forms import MaskLook, MaskRule
+
+Span = tuple[float, float]
+Visibility = Literal["shows", "faint", "vanishes"]
+"""Of a transparent image on the background that the settings name."""
+
+FLOAT_SCALE, INTEGER_SCALE = 1, 65535
+
+
+class Levels(NamedTuple):
+    """The values of an image whose file does not say which is white."""
+
+    full_scale: float
+    """The usual white of its type of sample."""
+    low: float
+    high: float
+    inner_low: float
+    """`low`, but for dead pixels and a value that stands for "no data"."""
+    inner_high: float
+
+
+class Traits(NamedTuple):
+    levels: Levels | None = None
+    visibility: Visibility = "shows"
+    mask: MaskLook | None = None
+    unmeasured: bool = False
+    """It was stored at the full scale of its type by a release that took no `levels`, so it may be deep."""
+
+    def to_text(self) -> str | None:
+        return None if self == _ORDINARY else json.dumps(self)
+
+    @classmethod
+    def from_text(cls, text: str) -> "Traits":
+        levels, visibility, mask, unmeasured = json.loads(text)
+        if mask:
+            mode, colours, values, *flags = mask
+            mask = MaskLook(mode, tuple(colours), tuple(values), *flags)
+        return cls(levels and Levels(*levels), visibility, mask, unmeasured)
+
+
+_ORDINARY = Traits()
+
+
+@dataclass(frozen=True)
+class Conventions:
+    window: Span | None = None
+    """Of the images that have `Levels`. None leaves each type of sample its full scale."""
+    unit_floats: bool = False
+    """Whether floats run from 0 to 1 beside integers, which alone get the window."""
+    contrast: bool = True
+    """Whether what white would hide is laid on black. Not so if the user has named a background."""
+    masks: MaskRule | None = None
+    """None stores each mask as it was saved."""
+
+    def window_for(self, full_scale: float) -> Span | None:
+        """The window of this type of sample, unless it is its full scale."""
+        own = self.window == (0, full_scale) or (self.unit_floats and full_scale == FLOAT_SCALE)
+        return None if own else self.window
+
+    def lays_on_black(self, traits: Traits) -> bool:
+        return self.contrast and traits.visibility != "shows"
+
+    def treatment(self, traits: Traits) -> str | None:
+        """A text that differs whenever the stored bytes would."""
+        window = self.window_for(traits.levels.full_scale) if traits.levels else None
+        if traits.unmeasured and self.window not in ((0, FLOAT_SCALE), (0, INTEGER_SCALE)):
+            window = self.window
+        steps = [
+            window and [float(value) for value in window],
+            self.lays_on_black(traits),
+            self.masks.change(traits.mask) if self.masks and traits.mask else None,
+        ]
+        return json.dumps(steps) if any(steps) else None

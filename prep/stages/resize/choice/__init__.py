@@ -1,0 +1,133 @@
+"""Choose a dataset's conventions from the traits of all its images.
+
+The choice is a function of those traits and of the last committed choice, which stands for as long as it
+suits the data. So neither the order of the files nor the number of workers or tasks has a say in it.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.images import Conventions, Traits
+from prep.images.conventions import Span
+from prep.images.mask_forms import MaskLook
+from prep.images.model import VANISHED
+from prep.stages.resize.choice.masks import mask_rules
+from prep.stages.resize.choice.window import choose_window, is_lost, spelled
+from prep.wording import counted, some
+
+_FEW = 0.1
+"""Up to this share of the images may be rejected as odd. More mean that the dataset is of two kinds."""
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What the last committed run chose."""
+
+    window: Span | None = None
+    treatments: Mapping[str, str | None] = field(default_factory=dict)
+    """By the text of the traits."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    conventions: Conventions
+    misfits: dict[str, str]
+    """Why an image that does not fit them is rejected, by the text of its traits."""
+    on_black: int
+    """The images that are laid on black."""
+
+    def recorded(self) -> dict[str, Any]:
+        """What the choice adds to the settings of resize's record."""
+        window = self.conventions.window
+        return {"window": window, "window_chosen": True} if window else {}
+
+
+def recorded_window(settings: Mapping[str, Any]) -> Span | None:
+    """The window that `Choice.recorded` put in these settings."""
+    low, high = settings["window"] if settings.get("window_chosen") else (0, 0)
+    return (low, high) if low < high else None
+
+
+def choose(images: pa.Table, contrast: bool, earlier: Earlier) -> Choice:
+    """`images` has the `path` and `traits` of each decoded image. Stops if many fit no convention."""
+    counts = {
+        row["values"]: row["counts"] for row in pc.value_counts(images["traits"].drop_null()).to_pylist()
+    }
+    found = {text: Traits.from_text(text) for text in counts}
+
+    deep = {text: traits.levels for text, traits in found.items() if traits.levels}
+    in_minority = 2 * sum(counts[text] for text in deep) < len(images)
+    conventions = replace(choose_window(list(deep.values()), earlier.window, in_minority), contrast=contrast)
+
+    conventions, odd_looks = _with_mask_rule(conventions, found, counts, earlier)
+
+    window = spelled(conventions.window) if conventions.window else ""
+    kinds = [
+        _Misfits(
+            [text for text, levels in deep.items() if is_lost(levels, conventions)],
+            f"nothing of it would show in the dataset's window, {window}; choose another with --window",
+            f"would come out black or flat in the window that the others need, {window}",
+            "give --window LO:HI for all alike, or --window auto to stretch each by its own range",
+        ),
+        _Misfits(
+            [text for text, traits in found.items() if traits.visibility == "vanishes" and not contrast],
+            VANISHED,
+            "would vanish on the background",
+            "give another --background, or --background auto",
+        ),
+        _Misfits(
+            [text for text, traits in found.items() if traits.mask in odd_looks],
+            "mask: its values or colours are not those of the other masks; save it as they are saved",
+            "have masks whose values or colours cannot be matched with those of the others",
+            "save all masks in one form, or leave these out with --exclude",
+        ),
+    ]
+    many = [kind for kind in kinds if sum(counts[text] for text in kind.texts) > _FEW * len(images)]
+    if many:
+        raise PrepError(" ".join(kind.refusal(images) for kind in many))
+    misfits = {text: kind.reason for kind in kinds for text in kind.texts}
+    on_black = sum(counts[text] for text, traits in found.items() if conventions.lays_on_black(traits))
+    return Choice(conventions, misfits, on_black)
+
+
+def _with_mask_rule(
+    conventions: Conventions, found: Mapping[str, Traits], counts: Mapping[str, int], earlier: Earlier
+) -> tuple[Conventions, set[MaskLook]]:
+    """Also gives the looks that the rule does not fit."""
+    looks = {text: traits.mask for text, traits in found.items() if traits.mask}
+    stored = looks.keys() & earlier.treatments
+    weights, total = Counter[MaskLook](), sum(counts.values())
+    for text, look in looks.items():  # A mask that is stored as it was saved outweighs all newcomers.
+        weights[look] += counts[text] * (total if text in stored and not earlier.treatments[text] else 1)
+    rules, odd_looks = mask_rules(weights)
+
+    def upheaval(candidate: Conventions) -> tuple[int, bool, int]:
+        """Stored masks stay as they are. Next, ids beat colours, and then the form that most masks have."""
+        rule = candidate.masks
+        moved = (text for text in stored if candidate.treatment(found[text]) != earlier.treatments[text])
+        return (
+            sum(counts[text] for text in moved),
+            rule is not None and rule.form == "colour",
+            sum(counts[text] for text, look in looks.items() if rule and rule.change(look)),
+        )
+
+    return min((replace(conventions, masks=rule) for rule in rules), key=upheaval), odd_looks
+
+
+@dataclass(frozen=True)
+class _Misfits:
+    texts: list[str]
+    reason: str
+    fault: str
+    remedy: str
+
+    def refusal(self, images: pa.Table) -> str:
+        paths = images["path"].filter(pc.is_in(images["traits"], pa.array(self.texts, images["traits"].type)))
+        count = f"{len(paths):,} of {counted(len(images), 'image')}"
+        return f"{count} ({some(paths[:4].to_pylist())}) {self.fault}; {self.remedy}."

@@ -1,0 +1,39 @@
+"""Guess the window from a few files, so that most deep images are decoded only once.
+
+The guess has no say in the result: whatever it got wrong is prepared again once all traits are known.
+"""
+
+from contextlib import closing, suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.images import Conventions, PixelSettings, Undecodable, has_levels
+from prep.sources.entries import DamagedMember, read_entry
+from prep.sources.scan import entries
+from prep.stages.resize.choice.window import choose_window
+from prep.stages.resize.guard import Job, Quarantine
+
+WORTH_A_GUESS = 256
+"""With fewer files, a second go costs less than a guess."""
+
+_MAY_BE_DEEP = r"(?i)\.(png|tiff?|p[fgnp]m)$"
+_FILES, _MOST_BYTES, _SECONDS = 16, 64 << 20, 10
+
+
+def guess_window(waiting: pa.Table, settings: PixelSettings, fewest: int) -> Conventions:
+    """`waiting` has the `path` and `source` of the files to decode, of which `fewest` must be candidates."""
+    sources = waiting["source"].filter(pc.match_substring_regex(waiting["path"], _MAY_BE_DEEP))
+    if len(sources) < fewest:
+        return Conventions()
+    chosen = entries(sources.take(np.unique(np.linspace(0, len(sources) - 1, _FILES, dtype=np.int64))))
+    found = []
+    with closing(Quarantine()) as quarantine:
+        for entry in chosen:
+            with suppress(PrepError, DamagedMember, Undecodable, MemoryError):  # The real go reports these.
+                if entry and entry.size <= _MOST_BYTES and has_levels(data := read_entry(entry)):
+                    found.append(quarantine.decode(Job(data, None, settings, _SECONDS, None)).traits.levels)
+    deep = [levels for levels in found if levels]
+    return choose_window(deep, None, 2 * len(deep) * len(sources) < len(chosen) * len(waiting))

@@ -1,0 +1,105 @@
+"""After decoding: choose the conventions, and prepare again whatever lacks them or has been lost."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.images import PixelSettings
+from prep.images.conventions import Span
+from prep.options.resize import ResizeOptions
+from prep.stages.resize.choice import Choice, Earlier, choose, recorded_window
+from prep.stages.resize.choice.window import spelled
+from prep.stages.resize.plan import Plan, replan
+from prep.stages.resize.receipts import Receipts
+from prep.stages.resize.tidy import Leftovers, find_leftovers
+from prep.wording import counted
+from prep.workspace import Record, Workspace
+
+_ROUNDS = 5
+"""Lost parts, images that were never measured and the final choice each take a round at most."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Settled:
+    outcomes: pa.Table
+    """For each row of the plan, as `Receipts.look_up` gives them, with the misfits rejected."""
+    choice: Choice
+    leftovers: Leftovers
+
+
+def settle(
+    workspace: Workspace,
+    plan: Plan,
+    settings: PixelSettings,
+    options: ResizeOptions,
+    decode: Callable[[Plan], object],
+) -> Settled:
+    versions = plan.versions()
+    for _ in range(_ROUNDS):
+        receipts = Receipts.load(workspace, settings, options.decode_timeout)
+        outcomes, earlier = receipts.look_up(versions), earlier_choice(workspace, receipts)
+        choice = choose_for(plan, outcomes, options, earlier)
+        if (suitable := receipts.under(choice.conventions)) is not receipts:
+            outcomes = suitable.look_up(versions)
+        if outcomes["decoded"].null_count == versions.null_count:
+            if (window := choice.conventions.window) and earlier.window not in (None, window):
+                log.info(
+                    "The data has outgrown its last window, so all deep images have %s.", spelled(window)
+                )
+            return Settled(without_misfits(outcomes, choice), choice, find_leftovers(suitable, outcomes))
+        again = replan(plan, suitable, choice.conventions, options, settings)
+        log.info("Preparing %s again, to match the rest.", counted(len(again.todo), "image"))
+        decode(again)
+    raise PrepError(f"Parts keep vanishing from {workspace.root}; check its disk, and run the command again.")
+
+
+def choose_for(plan: Plan, outcomes: pa.Table, options: ResizeOptions, earlier: Earlier) -> Choice:
+    """The choice for those rows of the plan that have an image which is large enough."""
+    shorter = pc.min_element_wise(outcomes["original_width"], outcomes["original_height"])
+    images = pa.table({"path": plan.rows["path"], "traits": outcomes["traits"]})
+    return choose(
+        images.filter(pc.greater_equal(shorter, options.min_size)), plan.conventions.contrast, earlier
+    )
+
+
+def last_window(workspace: Workspace, settings: PixelSettings) -> Span | None:
+    """The window that the last committed run chose, unless the user gives one."""
+    record = _last(workspace)
+    return recorded_window(record.settings) if record and settings.window is None else None
+
+
+def earlier_choice(workspace: Workspace, receipts: Receipts) -> Earlier:
+    if (record := _last(workspace)) is None:
+        return Earlier()
+    treatments = {}
+    if any(traits.mask for traits in receipts.traits.values()):
+        parts = pc.unique(workspace.table(record, ["part"])["part"]).drop_null()
+        stored = receipts.rows.select(["traits", "treatment"]).filter(pc.is_in(receipts.rows["part"], parts))
+        treatments = dict(zip(stored["traits"].to_pylist(), stored["treatment"].to_pylist(), strict=True))
+    return Earlier(recorded_window(record.settings), treatments)
+
+
+def _last(workspace: Workspace) -> Record | None:
+    try:
+        return workspace.last("resize")
+    except PrepError:  # This run replaces a damaged record.
+        return None
+
+
+def without_misfits(outcomes: pa.Table, choice: Choice) -> pa.Table:
+    """The outcomes, with those of the images that do not fit the conventions turned into rejects."""
+    if not choice.misfits:
+        return outcomes
+    found = pc.index_in(outcomes["traits"], pa.array(choice.misfits, outcomes["traits"].type))
+    rejected = {"decoded": False, "reason": pa.array(choice.misfits.values()).take(found)}
+    columns = {
+        name: pc.if_else(found.is_valid(), rejected.get(name), outcomes[name])
+        for name in outcomes.column_names
+    }
+    return pa.table(columns)

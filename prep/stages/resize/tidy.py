@@ -1,0 +1,92 @@
+"""Take out of the workspace what the committed result does not need, above all the images that have left it.
+
+A part that is still in use keeps its name and its offsets: only the unwanted images in it become zeros. Every
+step can be repeated, so what a kill leaves undone is done by the next run.
+"""
+
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.format.files import remove_temporaries, replacing
+from prep.stages.resize.receipts import Receipts, read_receipt, without_outcomes
+from prep.workspace import Workspace
+from prep.workspace.parts import part_path, receipt_path
+from prep.workspace.store import write_table
+
+_SUFFIXES = (".tar", ".parquet", ".started", ".damaged")
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    used: set[str]
+    """The names of the files in `parts/` that stay."""
+    unwanted: dict[str, list[int]]
+    """For each part whose receipt is to be rewritten, the offsets of the images to erase."""
+
+
+def find_leftovers(receipts: Receipts, outcomes: pa.Table) -> Leftovers:
+    """`outcomes` are those of the current images, from `receipts.look_up`."""
+    parts = pc.unique(outcomes["part"]).drop_null()
+    used = {f"{name}.{suffix}" for name in parts.to_pylist() for suffix in ("tar", "damaged")} | {
+        f"{name}.parquet"
+        for column in ("receipt", "file_receipt")
+        for name in pc.unique(outcomes[column]).to_pylist()
+    }
+    wanted = pc.and_(receipts.holds, pc.is_in(receipts.rows["content"], outcomes["content"], skip_nulls=True))
+    spare = receipts.rows.select(["part", "offset"]).filter(
+        pc.and_not(pc.is_in(receipts.rows["part"], parts), wanted)
+    )
+    unwanted: dict[str, list[int]] = {name: [] for name in receipts.upgraded if f"{name}.parquet" in used}
+    for part, offset in zip(spare["part"].to_pylist(), spare["offset"].to_pylist(), strict=True):
+        unwanted.setdefault(part, []).append(offset)
+    return Leftovers(used, unwanted)
+
+
+def remove_leftovers(workspace: Workspace, leftovers: Leftovers, record_id: str) -> None:
+    """Does nothing if the record that they were found for has since been replaced."""
+    if workspace.resized().id != record_id:
+        return
+    folder = workspace.folder("parts")
+    remove_temporaries(folder)
+    unused = [
+        path for path in folder.iterdir() if path.suffix in _SUFFIXES and path.name not in leftovers.used
+    ]
+    shrinking = {path.stem for path in unused if path.suffix == ".tar"}
+    shrinking.update(part for part, offsets in leftovers.unwanted.items() if offsets)
+    if shrinking:
+        _remove_thumbnails(workspace, shrinking)
+    for path in unused:
+        path.unlink()
+    for part, offsets in leftovers.unwanted.items():
+        _erase(workspace.root, part, offsets)
+
+
+def _remove_thumbnails(workspace: Workspace, parts: Collection[str]) -> None:
+    """Those that dedupe caches under the name of their part, and a report of an earlier result."""
+    for path in workspace.root.glob("cache/dedupe/*/*/*"):
+        if path.name in parts:
+            path.unlink()
+    report = workspace.root / "report.html"
+    if report.exists() and report.stat().st_mtime_ns < (workspace.root / "resize.json").stat().st_mtime_ns:
+        report.unlink()
+
+
+def _erase(root: Path, part: str, offsets: list[int]) -> None:
+    """The receipt comes last, since it is what tells that there is something to erase."""
+    if (receipt := read_receipt(receipt_path(root, part))) is None:
+        return
+    going = pc.is_in(receipt.rows["offset"], pa.array(offsets, pa.int64()))
+    if offsets:
+        with replacing(part_path(root, part)) as copy:
+            shutil.copyfile(part_path(root, part), copy)
+            with copy.open("r+b") as file:
+                for row in receipt.rows.filter(going).to_pylist():
+                    for member in ("", "mask_") if row["mask_length"] else ("",):
+                        file.seek(row[f"{member}offset"])
+                        file.write(bytes(row[f"{member}length"]))
+    write_table(receipt_path(root, part), without_outcomes(receipt.rows, going))
