@@ -18,18 +18,25 @@ from prep.format.samples import Layout, Offsets, Sample
 from prep.format.storage import Store
 
 TOP_FOLDERS = ("train", "val", "test", "masks")
+NO_SAMPLES = ".empty"
+"""The file that keeps the folder of a class that a split lacks, so that ImageFolder counts it."""
 
-_SAMPLE_FILE = re.compile(rf"[0-9a-f]{{{KEY_LENGTH}}}\.(?:jpg|png|webp|json|txt)")
+_SAMPLE_FILE = re.compile(rf"[0-9a-f]{{{KEY_LENGTH}}}\.(?:jpg|png|webp|json|txt)|\{NO_SAMPLES}")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^\.|[. ]$')
 _LONGEST_NAME = 200
 
 
 def class_folders(classes: Sequence[str]) -> list[str]:
-    """A folder name for each class that is safe, and its own, on every usual file system."""
+    """A folder name for each class that is safe, and its own, on every usual file system.
+
+    ImageFolder takes its ids from the order of the names, so they begin with the id where it must be forced.
+    """
     names = [_UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) for name in classes]
     names = [name.encode()[:_LONGEST_NAME].decode(errors="ignore") for name in names]
     spellings = Counter(name.casefold() for name in names)
-    return [name if spellings[name.casefold()] == 1 else f"{name}%%{i}" for i, name in enumerate(names)]
+    names = [name if spellings[name.casefold()] == 1 else f"{name}%%{i}" for i, name in enumerate(names)]
+    digits = len(str(len(names) - 1))
+    return names if names == sorted(names) else [f"{i:0{digits}}-{name}" for i, name in enumerate(names)]
 
 
 def write_folder(

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ VERSION = 1
 MANIFEST = "manifest.json"
 INDEX_FOLDER = "__index__"  # Hugging Face takes any other file with "train" in its name for data
 UNFINISHED_FOLDER = ".unfinished"
+NEXT_FOLDER = f"{UNFINISHED_FOLDER}/next"
+"""Where an update is written, as a dataset of its own, before it takes the place of the old one."""
 
 _OWN_FILE = re.compile(rf"(?:{INDEX_FOLDER}/)?\w[\w.-]*")
 
@@ -79,14 +82,30 @@ def write_manifest(store: Store, manifest: Manifest) -> None:
 
 def read_manifest(root: Location) -> Manifest:
     """Read and check the manifest of the dataset in the folder, or at the URL, `root`."""
+    return open_dataset(root)[1]
+
+
+def open_dataset(root: Location) -> tuple[Store, Manifest]:
+    """The folder that holds a dataset's files, and its checked manifest.
+
+    While an update moves into place, `root` has no manifest, and the whole dataset is the one in `next`.
+    """
     store = open_store(root)
+    for place in (store, store.below(NEXT_FOLDER), store):  # again, in case the move has ended meanwhile
+        with suppress(FileNotFoundError):
+            return place, manifest_in(place)
+    raise ShardError(_why_no_manifest(store))
+
+
+def manifest_in(store: Store) -> Manifest:
+    """The checked manifest of this very folder, or `FileNotFoundError`."""
     path = store.path(MANIFEST)
     try:
         content = json.loads(store.read(MANIFEST))
     except NotADirectoryError:
         raise ShardError(f"{store} is a file; give the OUT folder of `prep shard` or `prep run`.") from None
     except FileNotFoundError:
-        raise ShardError(_why_no_manifest(store)) from None
+        raise
     except OSError as error:
         raise ShardError(f"Cannot read {path} ({error.strerror}); mend that and try again.") from error
     except ValueError as error:

@@ -1,6 +1,7 @@
 """The folder that a dataset lies in: on a file system, or in object storage."""
 
 import os
+import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -30,6 +31,9 @@ class Store(ABC):
     def path(self, name: str) -> str:
         return f"{self.root}/{name}" if name else self.root
 
+    def below(self, folder: str) -> "Store":
+        return type(self)(self.path(folder))
+
     def checksum(self, name: str) -> str:
         with self.open(name) as file:
             return stream_checksum(file)
@@ -37,6 +41,12 @@ class Store(ABC):
     def write_json(self, name: str, value: object) -> None:
         with self.writing(name) as temporary:
             temporary.write_bytes(json_bytes(value))
+
+    def remove_folder(self, folder: str) -> None:
+        children = self.children(folder)
+        self.remove(f"{folder}/{name}" for name, size in children.items() if size is not None)
+        for name in (name for name, size in children.items() if size is None):
+            self.remove_folder(f"{folder}/{name}")
 
     def sync_names(self) -> None:  # noqa: B027
         """Make the renames and removals so far in `root` itself outlast a power cut, if they might not."""
@@ -65,6 +75,10 @@ class Store(ABC):
     @abstractmethod
     def write_many(self, files: Iterable[tuple[str, bytes]]) -> None:
         """Write small files quickly. All are durable on return, but a kill may leave half of one."""
+
+    @abstractmethod
+    def copy_up(self, folder: str, names: Iterable[str]) -> None:
+        """Give these files of `folder` the same names below `root` too. All are durable on return."""
 
     @abstractmethod
     def remove(self, names: Iterable[str]) -> None:
@@ -137,6 +151,20 @@ class LocalStore(Store):
                 raise OSError(error.errno, error.strerror, self.path(name)) from error
         os.sync()  # once, rather than waiting for the disk after each file
 
+    def copy_up(self, folder: str, names: Iterable[str]) -> None:
+        parents = {Path(self.root)}
+        for name in names:
+            source, target = self.path(f"{folder}/{name}"), self._with_parent(name)
+            target.unlink(missing_ok=True)
+            try:
+                os.link(source, target)
+            except OSError:  # exFAT and many network mounts have no links
+                with replacing(target, "content") as temporary:
+                    shutil.copyfile(source, temporary)
+            parents.update((target.parent, target.parent.parent) if "/" in name else ())
+        for parent in parents:
+            sync(parent)
+
     def remove(self, names: Iterable[str]) -> None:
         folders: set[Path] = set()
         for name in names:
@@ -145,6 +173,10 @@ class LocalStore(Store):
         for folder in sorted(folders, reverse=True):
             with suppress(OSError):
                 os.rmdir(self.root / folder)
+
+    def remove_folder(self, folder: str) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.path(folder))
 
     def sync_names(self) -> None:
         sync(Path(self.root))
@@ -185,6 +217,18 @@ class RemoteStore(Store):
 
         with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
             list(pool.map(lambda file: write(*file), files))
+
+    def copy_up(self, folder: str, names: Iterable[str]) -> None:
+        def copy(name: str) -> None:
+            with (
+                self.open(f"{folder}/{name}") as source,
+                self.writing(name) as path,
+                path.open("wb") as target,
+            ):
+                shutil.copyfileobj(source, target, _CHUNK)
+
+        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+            list(pool.map(copy, names))
 
     def remove(self, names: Iterable[str]) -> None:
         with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:

@@ -45,7 +45,7 @@ class ReportOptions(Options):
 class VerifyOptions(Options):
     """Check every byte of the dataset OUT against its manifest, and that no group spans splits.
 
-    The exit status is 1 if anything is wrong.
+    The exit status is 1 if anything is wrong. Leaks that --on-leak keep let in are listed, and are no fault.
 
     Examples:
       prep verify data/

@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from prep.executors import BYTES_WORTH_WORKERS, map_parts
-from prep.format import Manifest, ShardError, read_manifest
+from prep.format import Manifest, ShardError
 from prep.format.checks import check_content, checked_ranges
-from prep.format.folder import listed_files, sample_files
-from prep.format.manifest import Shard, StoredFile
+from prep.format.folder import NO_SAMPLES, listed_files, sample_files
+from prep.format.manifest import Shard, StoredFile, open_dataset
 from prep.format.reader import load_array
-from prep.format.storage import LocalStore, Store, open_store
+from prep.format.storage import LocalStore, Store
 from prep.options.base import takes
 from prep.options.inspect import VerifyOptions
 from prep.progress import progress
+from prep.text import without_secrets
 from prep.wording import byte_size, counted
 
 _SHARD_NAME = re.compile(r".+-\d{6}\.(?:tar|lmdb|tfrecord)")
@@ -33,6 +34,9 @@ class VerifySummary:
     files: int
     bytes: int
     problems: list[str]
+    """Damage, and leaks that nobody chose."""
+    kept_leaks: list[str]
+    """The leaks of a dataset that was made with `--on-leak keep`."""
 
     def lines(self) -> Iterator[str]:
         if self.problems:
@@ -41,9 +45,10 @@ class VerifySummary:
         else:
             yield (
                 f"verify: {self.out} is sound: {counted(self.samples, 'sample')} in "
-                f"{counted(self.files, 'file')} ({byte_size(self.bytes)}) match the manifest, "
-                "and no group spans splits"
+                f"{counted(self.files, 'file')} ({byte_size(self.bytes)}) match the manifest"
+                + ("" if self.kept_leaks else ", and no group spans splits")
             )
+        yield from (f"  as --on-leak keep asked, {leak}" for leak in self.kept_leaks)
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,7 @@ class _Findings:
 @takes(VerifyOptions)
 def verify(options: VerifyOptions) -> VerifySummary:
     """Check the dataset `out`, as `prep verify` does. What is wrong is listed in the result's `problems`."""
-    store = open_store(options.out)
-    manifest = read_manifest(store)
+    store, manifest = open_dataset(options.out)
     files = manifest.files()
     total = sum(file.size for file in files)
     quick = total < BYTES_WORTH_WORKERS and isinstance(store, LocalStore)
@@ -85,18 +89,26 @@ def verify(options: VerifyOptions) -> VerifySummary:
             advance(1)
 
     present = [name for name in store.children() if _SHARD_NAME.fullmatch(name)]
+    kept_leaks = []
     if not problems:
-        problems += _leaks(store, manifest, groups)
+        leaks = list(_leaks(store, manifest, groups))
+        if manifest.settings.get("split", {}).get("on_leak") == "keep":
+            kept_leaks = leaks
+        else:
+            problems += [
+                f"{leak}; `prep split --on-leak withhold` or `--resplit` mends that." for leak in leaks
+            ]
         if manifest.container == "folder":
             files += listed
-            present += sample_files(store)
+            present += [name for name in sample_files(store) if not name.endswith(NO_SAMPLES)]
     problems += [
         f"{store.path(name)} is not in the manifest, but other readers would take it for data; remove it."
         for name in set(present) - {file.name for file in files}
     ]
     samples = sum(split.samples for split in manifest.splits.values())
+    size = sum(file.size for file in files)
     return VerifySummary(
-        str(options.out), samples, len(files), sum(file.size for file in files), sorted(problems)
+        without_secrets(str(options.out)), samples, len(files), size, sorted(problems), kept_leaks
     )
 
 
@@ -150,6 +162,5 @@ def _leaks(store: Store, manifest: Manifest, by_shard: dict[str, NDArray[np.uint
         if len(shared):
             yield (
                 f"{one} and {other} share {counted(len(shared), 'group')}, such as that of "
-                f"{path(one, in_one[0])} and {path(other, in_other[0])}; `prep split --on-leak withhold` or "
-                "`--resplit` mends that."
+                f"{path(one, in_one[0])} and {path(other, in_other[0])}"
             )

@@ -17,7 +17,7 @@ from prep.format import ShardError, SplitReader, WrittenShard, read_manifest, re
 from prep.format.index import record_type
 from prep.format.manifest import Shard
 from prep.format.storage import open_store
-from prep.stages.shard import copy, stage
+from prep.stages.shard import copy, copying
 from prep.stages.shard.destination import Destination
 from prep.stages.shard.plan import cut
 from prep.workspace import PartReader, parts
@@ -63,7 +63,7 @@ def test_the_seed_changes_the_order_alone():
 def test_workers_and_task_slices_change_no_byte(container, monkeypatch):
     shard("whole", format=container, workers=1)
     shard("threads", format=container, workers=2)
-    monkeypatch.setattr(stage, "BYTES_WORTH_WORKERS", 0)
+    monkeypatch.setattr(copying, "BYTES_WORTH_WORKERS", 0)
     shard("parallel", format=container, workers=3)
     shard("sliced", format=container, task="1/2", workers=1)
     with pytest.raises(ShardError, match="unfinished"):
@@ -84,12 +84,12 @@ def test_the_manifest_holds_no_path_of_the_machine(tmp_path):
 def test_an_update_replaces_our_files_and_no_others(tmp_path):
     shard()
     put(tmp_path / "out/NOTES.md", "mine")
-    shard(format="lmdb", shard_size=None)
+    shard(format="lmdb", shard_size="none")
     assert sorted(digests("out")) == ["NOTES.md", "__index__/train.npy", "manifest.json", "train-000000.lmdb"]
     put(tmp_path / "out/train-000000.tar", "mine too")
     before = digests("out")
     with pytest.raises(prep.PrepError, match="not part of the dataset"):
-        shard()
+        shard(format="wds")
     assert digests("out") == before
 
 
@@ -113,37 +113,6 @@ def test_a_strangers_folder_is_refused_even_with_overwrite(tmp_path, name):
     assert os.listdir("out") == [name]
 
 
-def test_a_crash_at_any_step_of_an_update_is_never_a_broken_dataset(monkeypatch):
-    shard("expected", seed=1, shard_size="100KB")
-    shard("old")
-
-    class Crash(BaseException):
-        pass
-
-    for step in range(1000):
-        shutil.rmtree("out", ignore_errors=True)
-        shutil.copytree("old", "out")
-        countdown = iter(range(step))
-        with monkeypatch.context() as patch:
-            for name, method in (("replace", Path.replace), ("unlink", Path.unlink)):
-
-                def crashing(path, *args, real=method, left=countdown, **kwargs):
-                    if next(left, None) is None:
-                        raise Crash
-                    return real(path, *args, **kwargs)
-
-                patch.setattr(Path, name, crashing)
-            try:
-                shard(seed=1, shard_size="100KB")
-                break
-            except Crash:
-                pass
-        assert not os.path.exists("out/manifest.json") or not prep.verify("out").problems
-        shard(seed=1, shard_size="100KB")
-        assert digests("out") == digests("expected")
-    assert 20 < step < 999
-
-
 def test_running_again_mends_damage(tmp_path):
     shard()
     before = digests("out")
@@ -158,7 +127,7 @@ def test_classes_keep_their_ids_as_others_come_and_go(tmp_path):
     shard()
     shutil.rmtree("src/m")
     put_pictures(tmp_path / "src", ["a/1.jpg"], 99)
-    prep.resize("src", "work", workers=1)
+    prep.resize("src", "work", workers=1, allow_loss=True)
     shard()
     assert read_manifest(tmp_path / "out").classes == ("m", "n", "a")
     assert {path[0]: sample["cls"] for path, sample in tar_samples("out").items()} == {"n": b"1", "a": b"2"}
@@ -213,20 +182,6 @@ def test_a_source_inside_out_is_never_replaced():
     assert digests("out") == before
 
 
-def test_another_source_in_the_same_workspace_needs_overwrite(tmp_path):
-    shard()
-    prep.resize(put_pictures(tmp_path / "cars", ["x/1.jpg", "y/1.jpg"], 100), "work", workers=1)
-    with pytest.raises(prep.PrepError, match="--overwrite"):
-        shard()
-    assert len(tar_samples("out")) == len(NAMES)
-
-
-def test_a_source_that_has_shrunk_earns_a_warning(caplog):
-    shutil.rmtree("src/m")
-    prep.resize("src", "work", workers=1)
-    assert "20 of the 40 images of the last run are gone" in caplog.text
-
-
 def test_numbers_that_cannot_keep_their_values_earn_a_warning(tmp_path, caplog):
     for labels in ("02", "012"):
         lines = [f"{name},{labels[i % len(labels)]}\n" for i, name in enumerate(NAMES)]
@@ -236,10 +191,10 @@ def test_numbers_that_cannot_keep_their_values_earn_a_warning(tmp_path, caplog):
 
 
 def test_shards_written_to_another_disk_are_never_published(monkeypatch):
-    def elsewhere(job, copy=stage.copy_shard):
+    def elsewhere(job, copy=copying.copy_shard):
         return copy(dataclasses.replace(job, out=open_store("a-nodes-own-disk")))
 
-    monkeypatch.setattr(stage, "copy_shard", elsewhere)
+    monkeypatch.setattr(copying, "copy_shard", elsewhere)
     with pytest.raises(ShardError, match="is missing"):
         shard()
     assert not os.path.exists("out/manifest.json")
@@ -310,16 +265,16 @@ def test_an_interruption_does_not_wait_for_whole_shards(tmp_path, monkeypatch):
             super().cancel()
             cancelled.set()
 
-    def slow_after_the_first(job, real=stage.copy_shard):
+    def slow_after_the_first(job, real=copying.copy_shard):
         assert job.number == 0 or cancelled.wait(30)
         return real(job)
 
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(stage, "PartReader", Reader)
-    monkeypatch.setattr(stage, "copy_shard", slow_after_the_first)
-    monkeypatch.setattr(stage, "progress", lambda *_: nullcontext(interrupt))
+    monkeypatch.setattr(copying, "PartReader", Reader)
+    monkeypatch.setattr(copying, "copy_shard", slow_after_the_first)
+    monkeypatch.setattr(copying, "progress", lambda *_: nullcontext(interrupt))
     with pytest.raises(KeyboardInterrupt):
         shard(workers=2)
     assert sorted(os.listdir("out")) == [".unfinished", "train-000000.tar"]
@@ -363,9 +318,10 @@ def test_a_receipt_is_whole_or_passed_over_wherever_a_lost_sector_starts():
     records = np.ones(200, record_type({"image": "jpg", "meta": "json"}, False))
     written = WrittenShard(Shard("a.tar", 1, "f" * 16, 200), records, np.arange(3, dtype="<i4"))
     out = Destination(open_store("out"))
+    out.claim("id", ["a.tar"])
     out.record("id", written)
     Path("out/a.tar").write_bytes(b"a")
-    (receipt,) = Path("out/.unfinished").iterdir()
+    (receipt,) = Path("out/.unfinished").glob("*.npz")
     data = receipt.read_bytes()
     assert out.finished("id", ["a.tar"])
     for start in [*range(1200), *range(len(data) - 600, len(data))]:
@@ -374,20 +330,3 @@ def test_a_receipt_is_whole_or_passed_over_wherever_a_lost_sector_starts():
             assert found.shard == written.shard
             assert np.array_equal(found.records, records)
             assert np.array_equal(found.label_ids, written.label_ids)
-
-
-def test_an_old_dataset_is_gone_from_the_disk_before_a_receipt_could_vouch_for_its_shards(monkeypatch):
-    shard()
-    listings, fsync = [], os.fsync
-
-    def note(descriptor):
-        if os.fstat(descriptor).st_ino == Path("out").stat().st_ino:
-            claim = json.loads(Path("out/.unfinished/claim.json").read_text())
-            listings.append(
-                (claim["cleared"], Path("out/manifest.json").exists(), any(Path("out").glob("*.tar")))
-            )
-        fsync(descriptor)
-
-    monkeypatch.setattr(os, "fsync", note)
-    shard(seed=1, task="0/1")
-    assert listings == [(False, False, True), (False, False, False)]

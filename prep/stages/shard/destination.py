@@ -1,31 +1,43 @@
-"""OUT while it is being written.
+"""OUT while it is being written. Whenever a run dies, the last whole dataset is still there.
 
-A run first *claims* the folder: it notes in `.unfinished/claim.json` which dataset it writes and which names
-are its own, then removes the old manifest, then the old files. Each finished shard leaves a receipt beside
-the claim. Publishing writes the manifest and removes the claim. So whenever a run dies, the folder either
-is a whole dataset or has no manifest, and the next run knows every file that it may delete.
+A run *claims* a folder by noting in `.unfinished/claim.json` which dataset it writes and which names are its
+own, so that the next run knows every file that it may delete. Each finished shard leaves a receipt beside the
+claim, and the manifest comes last.
+
+If OUT holds a dataset already, all that happens in `.unfinished/next`. Only when that is whole does the old
+dataset go, its manifest first, and the new files are linked into its place, their manifest last. In between,
+`prep.format.manifest.open_dataset` reads `next`, and any later run finishes the move.
 """
 
-import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
-
-import numpy as np
 
 from prep.errors import PrepError
-from prep.format import Manifest, ShardError, WrittenShard, read_manifest
+from prep.format import Manifest, ShardError, WrittenShard
 from prep.format.checks import check_sizes, check_whole
 from prep.format.files import is_temporary
 from prep.format.folder import TOP_FOLDERS, sample_files
-from prep.format.manifest import INDEX_FOLDER, MANIFEST, UNFINISHED_FOLDER, Shard, is_own_name
-from prep.format.storage import Store
+from prep.format.manifest import (
+    INDEX_FOLDER,
+    MANIFEST,
+    NEXT_FOLDER,
+    UNFINISHED_FOLDER,
+    is_own_name,
+    manifest_in,
+    write_manifest,
+)
+from prep.format.storage import LocalStore, Store
+from prep.locks import passing_lock
+from prep.stages.shard import receipts
 from prep.wording import some
 from prep.workspace.store import foreign_names
 
 _CLAIM = f"{UNFINISHED_FOLDER}/claim.json"
+_LOCK = f"{UNFINISHED_FOLDER}/lock"
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,26 @@ class Destination:
                 f"{self.store} holds files that are not a dataset ({some(names)}); "
                 "give a new or empty folder."
             )
+
+    def is_unfinished(self) -> bool:
+        return UNFINISHED_FOLDER in self.store.children()
+
+    @contextmanager
+    def locked(self, *, shared: bool) -> Iterator[None]:
+        """Keep other writers out. Object storage has no locks, so there a writer watches its claim."""
+        is_local = isinstance(self.store, LocalStore)
+        lock = Path(self.store.path(_LOCK))
+        try:
+            with passing_lock(lock, shared=shared, busy=self._taken()) if is_local else nullcontext():
+                yield
+        finally:
+            if is_local:
+                with suppress(OSError):  # it still holds unfinished work
+                    lock.parent.rmdir()
+
+    def place_to_write(self) -> "Destination":
+        """Beside the dataset that is here, if there is one."""
+        return self._next() if self._manifest() else self
 
     def holds(self, dataset_id: str, *, thorough: bool) -> Manifest | None:
         """The manifest, if this dataset is here with the right sizes and, if `thorough`, checksums."""
@@ -65,45 +97,86 @@ class Destination:
         if taken := sorted(self._names("", INDEX_FOLDER).keys() & set(names) - own):
             raise PrepError(f"{self.store.path(taken[0])} is not part of the dataset there; move it away.")
 
-    def claim(self, dataset_id: str, names: Sequence[str]) -> None:
-        """Make way for the dataset with these names. What an earlier run wrote of the same dataset stays."""
+    def claim(self, dataset_id: str, names: Sequence[str]) -> bool:
+        """Make way for the dataset with these names. False if a run has begun it already: its work stays."""
         wanted = {"id": dataset_id, "names": list(names), "cleared": True}
         if self._claim() == wanted and self._manifest() is None:
-            return
+            return False
         _, own = self._contents()
         self.store.write_json(_CLAIM, {"id": dataset_id, "names": sorted({*own, *names}), "cleared": False})
-        self.store.remove([MANIFEST])
-        self.store.sync_names()
-        receipts = self._names(UNFINISHED_FOLDER).keys() - {_CLAIM}
-        trees = own & set(TOP_FOLDERS)
-        self.store.remove([*receipts, *(own - trees), *sample_files(self.store, trees)])
-        self.store.sync_names()  # or a new receipt could vouch for an old shard of the same size
+        self._clear(own)
         self.store.write_json(_CLAIM, wanted)
+        return True
+
+    def check_claim(self, dataset_id: str) -> None:
+        if not self._is_claimed_for(dataset_id):
+            raise PrepError(self._taken())
+
+    def abandon(self, dataset_id: str) -> None:
+        """Remove the dataset that a refused run has begun."""
+        if self._is_claimed_for(dataset_id):
+            self._clear(self._contents()[1])
+            self.release()
 
     def record(self, dataset_id: str, written: WrittenShard) -> None:
-        shard = written.shard
-        with self.store.writing(_receipt(dataset_id, shard.name), "nothing") as path, path.open("wb") as file:
-            np.savez(
-                file, size=shard.size, checksum=shard.checksum, records=written.records, ids=written.label_ids
-            )
+        self.check_claim(dataset_id)
+        with self.store.writing(receipts.receipt_name(dataset_id, written.shard.name), "nothing") as path:
+            receipts.write_receipt(path, written)
 
     def finished(self, dataset_id: str, names: Sequence[str]) -> dict[str, WrittenShard]:
         """Those of the named shards that a run has finished for this dataset."""
         sizes = self._names("", INDEX_FOLDER, UNFINISHED_FOLDER)
         found = {}
         for name in names:
-            if (receipt := _receipt(dataset_id, name)) in sizes:
-                written = _read_receipt(self.store.read(receipt), name)
+            if (receipt := receipts.receipt_name(dataset_id, name)) in sizes:
+                written = receipts.read_receipt(self.store.read(receipt), name)
                 if written and sizes.get(name) == written.shard.size:
                     found[name] = written
         return found
 
+    def take_next(self) -> None:
+        """Put the finished update in the place of the old dataset."""
+        update = self._next()
+        if (manifest := update._manifest()) is None:
+            raise PrepError(self._taken())
+        names = [file.name for file in manifest.files()]
+        is_tree = manifest.container == "folder"
+        self.claim(manifest.id, [*names, *(TOP_FOLDERS if is_tree else ())])
+        self.store.copy_up(NEXT_FOLDER, [*names, *(sample_files(update.store) if is_tree else ())])
+        self.check_claim(manifest.id)
+        write_manifest(self.store, manifest)
+
+    def finish_update(self) -> None:
+        """Complete the move of a run that died after it had begun to remove the old dataset."""
+        if self._manifest() is None and self._next()._manifest():
+            self.take_next()
+            self.release()
+
     def release(self) -> None:
-        """Remove every trace of the writing, once the manifest is in place."""
+        """Remove every trace of the writing but the lock."""
+        self.store.remove([f"{NEXT_FOLDER}/{MANIFEST}"])  # first, as it vouches for the rest
+        self.store.remove_folder(NEXT_FOLDER)
         temporaries = [
             name for name in self._names("", INDEX_FOLDER) if is_temporary(name.rpartition("/")[2])
         ]
-        self.store.remove([*temporaries, *self._names(UNFINISHED_FOLDER)])
+        self.store.remove([*temporaries, *self._names(UNFINISHED_FOLDER).keys() - {_LOCK, NEXT_FOLDER}])
+
+    def _next(self) -> "Destination":
+        return Destination(self.store.below(NEXT_FOLDER))
+
+    def _taken(self) -> str:
+        return f"Another prep command is writing to {self.store}; wait for it to end, then run this again."
+
+    def _is_claimed_for(self, dataset_id: str) -> bool:
+        return (self._claim() or {}).get("id") == dataset_id
+
+    def _clear(self, own: set[str]) -> None:
+        self.store.remove([MANIFEST])
+        self.store.sync_names()
+        old_receipts = [name for name in self._names(UNFINISHED_FOLDER) if name.endswith(receipts.SUFFIX)]
+        trees = own & set(TOP_FOLDERS)
+        self.store.remove([*old_receipts, *(own - trees), *sample_files(self.store, trees)])
+        self.store.sync_names()  # or a new receipt could vouch for an old shard of the same size
 
     def _names(self, *folders: str) -> dict[str, int | None]:
         return {
@@ -123,7 +196,7 @@ class Destination:
         if MANIFEST not in self.store.children():
             return None
         try:
-            return read_manifest(self.store)
+            return manifest_in(self.store)
         except ShardError as error:
             cause = str(error).rpartition("; ")[0]
             raise PrepError(f"{cause}, so the folder is left alone; give a new or empty one.") from None
@@ -139,21 +212,3 @@ class Destination:
             ids.add(claim["id"])
             names |= set(filter(is_own_name, claim["names"]))
         return ids, names
-
-
-def _receipt(dataset_id: str, shard: str) -> str:
-    return f"{UNFINISHED_FOLDER}/{dataset_id}-{shard.rpartition('/')[2]}.npz"
-
-
-def _read_receipt(content: bytes, name: str) -> WrittenShard | None:
-    """None if a power cut has spoilt it, as receipts are not synced."""
-    try:
-        with ZipFile(io.BytesIO(content)) as archive:
-            # Each is read whole, so that its checksum is tested before numpy parses it.
-            size, checksum, records, ids = (
-                np.load(io.BytesIO(archive.read(f"{array}.npy")), allow_pickle=False)
-                for array in ("size", "checksum", "records", "ids")
-            )
-    except (BadZipFile, EOFError, KeyError, ValueError):
-        return None
-    return WrittenShard(Shard(name, int(size), str(checksum), len(records)), records, ids)

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from json.encoder import encode_basestring_ascii as quoted
@@ -17,10 +18,12 @@ from numpy.typing import NDArray
 from prep.errors import PrepError
 from prep.format import NO_FOLD, Layout
 from prep.format.files import fingerprint
+from prep.format.folder import NO_SAMPLES, class_folders
 from prep.format.tar import BLOCK
 from prep.format.writer import shard_name, top_names
 from prep.options.shard import ShardOptions
 from prep.options.values import read_bytes
+from prep.stages.shard.captions import with_inherited_captions
 from prep.wording import counted, some
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.history import class_order
@@ -63,6 +66,8 @@ class Plan:
     layout: Layout
     settings: dict[str, Any]
     shards: list[PlannedShard]
+    placeholders: list[str]
+    """The empty files of a folder export."""
 
     def shard_name(self, number: int) -> str:
         return shard_name(self.layout, self.shards[number].split, self.shards[number].number)
@@ -79,6 +84,16 @@ def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
     if not pc.any(is_kept).as_py():
         raise PrepError(f"No image in {workspace.root} is kept; `prep list` shows why.")
     records = {stage: record for stage in STAGES if (record := workspace.last(stage))}
+    splits = pc.coalesce(rows["split"], rows["given_split"], "train").filter(is_kept)
+    if "split" not in records and len(pc.unique(splits)) > 1:
+        work = shlex.quote(str(workspace.root))
+        first = "" if "dedupe" in records else f"`prep dedupe {work}` and "
+        raise PrepError(
+            f"The source of {workspace.root} has splits of its own, which nothing has checked for leaks; "
+            f"run {first}`prep split {work}` first."
+        )
+    if details["text_kind"] == "caption":
+        rows = with_inherited_captions(rows)
     members = {"image": records["resize"].settings["encode"], "meta": "json"}
     if details["text_kind"]:
         members["text"] = "txt"
@@ -96,7 +111,6 @@ def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
         0 if last_fold is None else last_fold + 1,
     )
 
-    splits = pc.coalesce(rows["split"], rows["given_split"], "train").filter(is_kept)
     starts = range(0, len(rows), _ROWS_AT_ONCE)
     batches = (rows[start : start + _ROWS_AT_ONCE] for start in starts)
     samples = pa.concat_tables(
@@ -118,7 +132,27 @@ def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
     settings: dict[str, Any] = {stage: record.settings for stage, record in records.items()}
     settings["shard"] = {"format": options.format, "shard_size": limit, "seed": options.seed}
     contents = [(shard.split, _digest(shard.rows)) for shard in shards]
-    return Plan(fingerprint([dataclasses.asdict(layout), settings, contents]), layout, settings, shards)
+    identity: list[object] = [dataclasses.asdict(layout), settings, contents]
+    placeholders = _placeholders(layout, shards) if options.format == "folder" else []
+    if options.format == "folder":
+        identity.append([class_folders(layout.classes), placeholders])
+    return Plan(fingerprint(identity), layout, settings, shards, placeholders)
+
+
+def _placeholders(layout: Layout, shards: Sequence[PlannedShard]) -> list[str]:
+    """ImageFolder numbers the folders of each split by itself, so a labelled split needs every class's."""
+    present: dict[str, set[int]] = {}
+    for shard in shards:
+        present.setdefault(shard.split, set()).update(pc.list_flatten(shard.rows["ids"]).to_pylist())
+    folders = list(enumerate(class_folders(layout.classes)))
+    empty = [
+        f"{split}/{name}" for split, ids in present.items() if ids for i, name in folders if i not in ids
+    ]
+    if empty:
+        log.info("ImageFolder needs allow_empty=True, as a split lacks a class (%s).", some(empty))
+    if layout.classes and (unlabelled := sum(shard.rows["ids"].null_count for shard in shards)):
+        log.info("ImageFolder passes over %s, in no class folder.", counted(unlabelled, "unlabelled image"))
+    return [f"{folder}/{NO_SAMPLES}" for folder in empty]
 
 
 def cut(sizes: NDArray[np.int64], limit: int | None) -> list[tuple[int, int]]:

@@ -1,0 +1,78 @@
+"""Share the copying of shards among threads, or among worker processes where those gain."""
+
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.executors import BYTES_WORTH_WORKERS, map_parts, usable_cpus
+from prep.format import WrittenShard
+from prep.format.storage import LocalStore
+from prep.options.shard import ShardOptions
+from prep.progress import progress
+from prep.stages.shard.copy import ShardJob, copy_shard
+from prep.stages.shard.destination import Destination
+from prep.stages.shard.plan import Plan, PlannedShard
+from prep.workspace import PartReader, Workspace
+
+# Copying is mostly the system's work, so threads can keep this many cores busy before they queue for Python.
+_CORES_FOR_THREADS = 2
+
+
+def copy_shards(
+    workspace: Workspace, out: Destination, plan: Plan, numbers: Sequence[int], options: ShardOptions
+) -> Iterator[WrittenShard]:
+    shards = [plan.shards[number] for number in numbers]
+    size = sum(pc.sum(shard.rows["length"]).as_py() for shard in shards)
+    workers = options.workers or usable_cpus()
+    # The exports do much of their work in Python, which only processes can share.
+    threads_suffice = size < BYTES_WORTH_WORKERS or (
+        workers <= _CORES_FOR_THREADS and options.format in ("wds", "lmdb")
+    )
+    if threads_suffice and isinstance(out.store, LocalStore) and options.executor == "local":
+        # One more thread than cores, since one is usually waiting for the disk.
+        threads = 1 if workers == 1 else _CORES_FOR_THREADS + 1
+        results = _copy_in_threads(workspace, out, plan, shards, threads)
+    else:
+        results = _copy_in_workers(workspace, out, plan, shards, options)
+    with progress("shard", sum(len(shard.rows) for shard in shards)) as advance, closing(results):
+        for written in results:
+            advance(written.shard.samples)
+            yield written
+
+
+def _copy_in_threads(
+    workspace: Workspace, out: Destination, plan: Plan, shards: Sequence[PlannedShard], threads: int
+) -> Generator[WrittenShard, None, None]:
+    def copy(shard: PlannedShard) -> WrittenShard:
+        written = copy_shard(_job(workspace, out, plan, shard, parts))
+        out.record(plan.id, written)
+        return written
+
+    # Each thread has a heap of its own, and could not reuse what planning has freed.
+    pa.default_memory_pool().release_unused()
+    with PartReader(workspace.root) as parts, ThreadPoolExecutor(threads) as pool:
+        try:
+            yield from pool.map(copy, shards)
+        finally:
+            parts.cancel()  # so that an error or Ctrl-C need not wait for whole shards
+            pool.shutdown(cancel_futures=True)
+
+
+def _copy_in_workers(
+    workspace: Workspace, out: Destination, plan: Plan, shards: Sequence[PlannedShard], options: ShardOptions
+) -> Generator[WrittenShard, None, None]:
+    jobs = (_job(workspace, out, plan, shard) for shard in shards)
+    with closing(map_parts(copy_shard, jobs, options.workers, options.executor)) as results:
+        for _, written in results:
+            out.record(plan.id, written)
+            yield written
+
+
+def _job(
+    workspace: Workspace, out: Destination, plan: Plan, shard: PlannedShard, parts: PartReader | None = None
+) -> ShardJob:
+    columns = shard.rows.to_pydict()
+    return ShardJob(workspace.root, out.store, plan.layout, shard.split, shard.number, columns, parts)
