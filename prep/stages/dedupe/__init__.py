@@ -3,6 +3,7 @@
 pixels, regions, signature   a stored image becomes a thumbnail and the codes of its regions
 search, classic              close codes become proposed pairs
 align, proof                 pixels decide whether a pair is one shot, or one picture
+foreground, crowds           or, before a background that many share, what stands in front of it
 corpus, cache, confirm       running those over a workspace, in parallel and only once
 match, keepers, clusters     pairs become clusters, and pictures gathered around their best image
 samples, resolve             splits, labels and the user's word decide which rows stay

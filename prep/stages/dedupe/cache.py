@@ -78,13 +78,20 @@ class Signatures:
     dtype: np.dtype[np.void]
     slots: Numbers
 
-    def column(self, field: str, chosen: Numbers | None = None) -> NDArray[Any]:
-        """One field of every image's signature, or of those `chosen`."""
-        chosen = np.arange(len(self.slots)) if chosen is None else chosen
-        values = np.empty(len(chosen), self.dtype[field])
+    def records(self, chosen: Numbers) -> NDArray[np.void]:
+        return self._gather(chosen, self.dtype, lambda records: records)
+
+    def column(self, field: str, chosen: Numbers) -> NDArray[Any]:
+        """One field of the signatures of the images `chosen`."""
+        return self._gather(chosen, self.dtype[field], lambda records: records[field])
+
+    def _gather(
+        self, chosen: Numbers, dtype: DTypeLike, select: Callable[[NDArray[Any]], NDArray[Any]]
+    ) -> NDArray[Any]:
+        values = np.empty(len(chosen), dtype)
         for part, members in _by_part(self.corpus.images["part"][chosen]):
-            records = np.memmap(signature_path(self.folder, self.corpus.parts[part]), np.uint8, "r")
-            values[members] = records[:-_TRAILER].view(self.dtype)[field][self.slots[chosen[members]]]
+            content = np.memmap(signature_path(self.folder, self.corpus.parts[part]), np.uint8, "r")
+            values[members] = select(content[:-_TRAILER].view(self.dtype))[self.slots[chosen[members]]]
         return values
 
 

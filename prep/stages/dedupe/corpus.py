@@ -108,17 +108,20 @@ def read_corpus(workspaces: Sequence[Workspace]) -> Corpus:
 
 
 @contextmanager
-def reading() -> Iterator[Read]:
-    """Set up for work on pixels, and yield the function that reads an image's stored bytes.
-
-    Libraries are held to one thread meanwhile: the arrays are too small to share out, and sums then round
-    alike in a worker and in the main process.
-    """
-    readers: dict[Path, PartReader] = {}
+def one_thread() -> Iterator[None]:
+    """For work on pixels. The arrays are too small to share out, and sums then round alike in any process."""
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(1)
+        yield
+
+
+@contextmanager
+def reading() -> Iterator[Read]:
+    """Set up for work on pixels, and yield the function that reads an image's stored bytes."""
+    readers: dict[Path, PartReader] = {}
+    with one_thread(), ExitStack() as stack:
 
         def read(part: Part, image: np.void) -> bytes:
             if part.root not in readers:

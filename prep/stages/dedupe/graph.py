@@ -34,6 +34,11 @@ def distinct(*lists: Pairs) -> Pairs:
     return paired(keys >> 32, keys & 0xFFFFFFFF)
 
 
+def inside(pairs: Pairs, chosen: Numbers) -> Pairs:
+    """The pairs with both ends among the sorted numbers `chosen`, as positions in it."""
+    return np.searchsorted(chosen, pairs[np.isin(pairs, chosen).all(axis=1)])
+
+
 def run_starts(*columns: NDArray[np.generic]) -> Mask:
     """Which rows of sorted columns differ from the row before."""
     starts: Mask = np.arange(len(columns[0])) == 0

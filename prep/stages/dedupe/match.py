@@ -19,6 +19,7 @@ from prep.stages.dedupe.cache import remembered, signatures
 from prep.stages.dedupe.classic import pairs_within, spelled_out
 from prep.stages.dedupe.confirm import PROVEN, Judge
 from prep.stages.dedupe.corpus import Corpus
+from prep.stages.dedupe.crowds import Crowds, crowd_size
 from prep.stages.dedupe.graph import NO_PAIRS, Mask, Numbers, Pairs, Proof, distinct, leaders, paired
 from prep.stages.dedupe.search import Search
 from prep.stages.dedupe.signature import Codes, distances
@@ -65,7 +66,9 @@ def match_pixels(cache: Path, corpus: Corpus, workers: Workers) -> Matches:
         checksums = corpus.images["checksum"][among]
         _, first, alike = np.unique(checksums, return_index=True, return_inverse=True)
         folder = cache / ("ties" if len(among) == len(corpus.images) else "ties-of-some")
-        found = remembered(folder, checksums[first], partial(_find_ties, judge, among[first]))
+        least = crowd_size(int((among[first] < corpus.own).sum()))
+        key = np.append(checksums[first], np.uint64(least))
+        found = remembered(folder, key, partial(_find_ties, judge, among[first], least))
         twins = paired(among[first][alike], among)
         return distinct(among[first][found], twins[twins[:, 0] != twins[:, 1]])
 
@@ -92,7 +95,7 @@ def match_hashes(
     `mismatches` are the pairs that the user will have cut.
     """
     signed = signatures(cache, corpus, name, workers)
-    judge, hashes = Judge(cache, signed, workers), signed.column("hash")
+    judge, hashes = Judge(cache, signed, workers), signed.column("hash", np.arange(len(corpus.images)))
     ties = remembered(
         cache / f"{name}-{distance}",
         corpus.identities,
@@ -130,7 +133,7 @@ def match_hashes(
     )
 
 
-def _find_ties(judge: Judge, images: Numbers) -> Pairs:
+def _find_ties(judge: Judge, images: Numbers, least_crowd: int) -> Pairs:
     """The variants among `images`, as pairs of positions in it."""
 
     def codes(field: str, chosen: Numbers) -> Codes:
@@ -142,7 +145,7 @@ def _find_ties(judge: Judge, images: Numbers) -> Pairs:
     search = Search(len(images), is_tie, judge.workers.threads)
     for field in ("views", "spots"):
         search.extend(partial(codes, field), _limit(field, len(images)), _PROBES[field])
-    return search.confirmed
+    return Crowds(judge.signatures, images, judge.workers).untangled(search.confirmed, least_crowd)
 
 
 def _limit(field: str, count: int) -> int:

@@ -26,6 +26,7 @@ from prep.stages.dedupe.graph import (
     components,
     distinct,
     group_sizes,
+    inside,
     pair_keys,
     run_starts,
 )
@@ -72,7 +73,7 @@ class Search:
         """
         chosen, groups = np.arange(self.count), components(self.count, self.confirmed)
         for _ in range(_MOST_ROUNDS):
-            tried = np.searchsorted(chosen, self._tried[np.isin(self._tried, chosen).all(axis=1)])
+            tried = inside(self._tried, chosen)
             found = nearest(
                 codes(chosen), groups[chosen], limit=limit, probes=probes, threads=self.threads, skip=tried
             )
