@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from xxhash import xxh3_64
 
@@ -11,17 +13,31 @@ from prep.format.manifest import Shard, StoredFile
 from prep.format.storage import Store
 
 _CHUNK = 1 << 20
+_CONCURRENT_REQUESTS = 16
 
 
 def check_sizes(store: Store, files: Iterable[StoredFile]) -> None:
-    """One listing per folder, which in object storage is far quicker than asking for each file."""
+    """One listing per folder, which in object storage is far quicker than asking for each file.
+
+    A file that the listing lacks is asked for, since a server may serve what it does not list.
+    """
     by_folder = defaultdict(list)
     for file in files:
         by_folder[file.name.rpartition("/")[0]].append(file)
+    unlisted = []
     for folder, inside in by_folder.items():
-        sizes = store.children(folder)
+        try:
+            sizes = store.children(folder)
+        except PermissionError:
+            sizes = {}
         for file in inside:
-            _check_size(store, file, sizes.get(file.name.rpartition("/")[2]))
+            if (size := sizes.get(file.name.rpartition("/")[2])) is None:
+                unlisted.append(file)
+            else:
+                _check_size(store, file, size)
+    if unlisted:
+        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+            list(pool.map(partial(_ask_size, store), unlisted))
 
 
 def check_content(store: Store, file: StoredFile) -> None:
@@ -30,10 +46,7 @@ def check_content(store: Store, file: StoredFile) -> None:
 
 def checked_ranges(store: Store, file: StoredFile, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
     """Check a file's content, and pick out the bytes at each offset and length in the same reading."""
-    try:
-        _check_size(store, file, store.size(file.name))
-    except FileNotFoundError:
-        _check_size(store, file, None)
+    _ask_size(store, file)
     state = xxh3_64()
     found = [b""] * len(ranges)
     waiting = sorted(range(len(ranges)), key=ranges.__getitem__, reverse=True)
@@ -64,8 +77,17 @@ def damaged(store: Store, file: StoredFile, how: str) -> ShardError:
     return ShardError(f"{store.path(file.name)} {how}; copy or write the dataset again.")
 
 
-def _check_size(store: Store, file: StoredFile, size: int | None) -> None:
-    if size is None:
-        raise damaged(store, file, "is missing")
+def _ask_size(store: Store, file: StoredFile) -> None:
+    try:
+        _check_size(store, file, store.size(file.name))
+    except FileNotFoundError:
+        raise damaged(store, file, "is missing") from None
+    except OSError as error:
+        raise ShardError(
+            f"Cannot read {store.path(file.name)} ({error.strerror}); mend that and try again."
+        ) from error
+
+
+def _check_size(store: Store, file: StoredFile, size: int) -> None:
     if size != file.size:
         raise damaged(store, file, f"has {size:,} bytes where the manifest says {file.size:,}")

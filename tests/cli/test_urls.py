@@ -55,7 +55,7 @@ def test_a_troubled_store_gives_the_bytes_of_a_local_run(tmp_path, s3):
     s3.fs.pipe_file(f"{bucket}/src/{NAMES[1]}", put(tmp_path / "new.jpg", texture(50)).read_bytes())
     s3.fs.pipe_file(f"{bucket}/out/NOTES.md", b"mine")
     s3.reset()
-    assert succeeds("run", f"{bucket}/src", f"{bucket}/out", *options[:-2])["resize"]["decoded"] == 1
+    assert succeeds("run", f"{bucket}/src", f"{bucket}/out", *options[:-1], "1MB")["resize"]["decoded"] == 1
     assert sum(request.method == "GET" and request.path.endswith(".jpg") for request in s3.requests) == 1
     names = download(s3, f"{bucket}/out", tmp_path / "updated")
     assert "NOTES.md" in names
