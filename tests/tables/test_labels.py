@@ -66,21 +66,20 @@ def test_doubtful_labels_are_refused_with_their_lines(tmp_path, rows, columns, m
 
 @pytest.mark.parametrize(
     ("cells", "warning"),
-    [(["0", "1", "nan"], "'nan' is read as a class"), (["cat", "dog", "cat;dog"], "join them with |")],
+    [(["0", "1", "?"], "'?' is read as a class"), (["cat", "dog", "cat;dog"], "join them with |")],
 )
 def test_a_class_that_may_be_none_or_several_is_kept_with_a_warning(tmp_path, caplog, cells, warning):
     assert cells[-1] in labels_of(tmp_path, cells).classes
     assert warning in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("cells", "warned"),
-    [
-        (["n01 240 170 260 240 ", "n02 1 2 3 4 n02 5.5 6 7 8", ""], True),
-        (["0 1 2 3 4", "3", "2 7"], False),
-        (["a b c d e", "room 1 2 3", "room 1 2 3 4 5"], False),
-    ],
-)
-def test_a_column_of_boxes_earns_a_warning_with_the_remedy(tmp_path, caplog, cells, warned):
-    assert len(labels_of(tmp_path, cells).classes) == len(list(filter(None, cells)))
-    assert ("seems to be boxes" in caplog.text and "cut -d" in caplog.text) == warned
+def test_what_tools_write_for_a_missing_number_is_no_class(tmp_path):
+    found = labels_of(tmp_path, ["0", "1.0", "NA", "nan"])
+    assert (found.values.to_pylist(), found.classes) == ([["0"], ["1"], None, None], ("0", "1"))
+
+
+def test_a_column_of_boxes_is_refused_with_the_remedy(tmp_path):
+    with pytest.raises(PrepError, match=r"has boxes after its classes.*cut -d"):
+        labels_of(tmp_path, ["n01 240 170 260 240 ", "n02 1 2 3 4 n02 5.5 6 7 8", ""])
+    for cells in (["0 1 2 3 4", "3", "2 7"], ["a b c d e", "room 1 2 3", "room 1 2 3 4 5"]):
+        assert len(labels_of(tmp_path, cells).classes) == 3

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.utils import get_column_letter
 
 from prep.errors import PrepError, UsageError
 from prep.sources.tables import read_labels, read_table, reader
@@ -29,13 +30,15 @@ def as_csv(rows=(HEADER, *ROWS), **dialect):
     return text.getvalue()
 
 
-def as_xlsx(merge=None, **sheets):
+def as_xlsx(merge=None, cells=None, **sheets):
     book, buffer = openpyxl.Workbook(), io.BytesIO()
     book.remove(book.active)
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
+        for place, value in (cells or {}).items():
+            sheet[place] = value
         if merge:
             sheet.merge_cells(merge)
     book.save(buffer)
@@ -255,6 +258,51 @@ def test_parquet_lists_and_structs_become_text(read):
 def test_a_merged_cell_counts_for_each_of_its_rows(read):
     table = read(as_xlsx(merge="B2:B3", a=[HEADER, ["a", "cat"], ["b"], ["c"]]))
     assert table.column("label").to_pylist() == ["cat", "cat", ""]
+
+
+@pytest.mark.parametrize("place", ["Z1048576", "XFD1048576", "XFD2"])
+def test_a_stray_cell_far_away_costs_nothing_and_moves_no_row(read, place):
+    rows = [[], ["", *HEADER], [], ["", "a", "cat"], ["", "b"], ["", "c", "#N/A"]]
+    table = read(as_xlsx(merge="C4:C5", cells={place: " "}, a=rows))
+    assert (rows_of(table), table.lines.tolist()) == ([["a", "cat"], ["b", "cat"], ["c", "#N/A"]], [4, 5, 6])
+
+
+def test_cells_scattered_over_a_sheet_are_refused(read):
+    cells = {f"{get_column_letter(i)}{i}": 1 for i in range(1, 3000)}
+    with pytest.raises(PrepError, match="scattered"):
+        read(as_xlsx(cells=cells, a=[]))
+
+
+def test_a_duration_out_of_range_is_named(read):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["image", "took"])
+    book.active.append(["a", 1e10])
+    book.active["B2"].number_format = "[h]:mm:ss"
+    book.save(buffer)
+    with pytest.raises(PrepError, match="out of range"):
+        read(buffer.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("label,id\nint,s1\nsum,s2\nsum,s3\n", 3),
+        ("label,id\nint,s1\nint,s2\nsum,s3\n", 3),
+        ("label,id\nint,0\nint,1\nint,2\ncount,3\n", 4),
+        ("label,id\nsum,7\nint,8\nsum,9\n", 3),
+        ("id,label\nduke,1\nearl,0\ncount,1\n", 3),
+        ("id,label\nduke,1\nearl,0\nking,0\ncount,1\n", 4),
+        ("id,label\nduke,a\nearl,b\ncount,\n", 3),
+        ("id,label\nmy first shot,a\nsecond,b\nmy last shot,\n", 3),
+        ("caption,file\n# one,a.jpg\ntwo,b.jpg\n", 2),
+        ("id,label\nduke,a\nearl,b\nTotal,2\n", 2),
+        ("id,cat,dog\na,1,0\nb,1,1\nc,0,1\nSum,2,2\n", 3),
+        ("file,label\na.jpg,1\nb.jpg,0\ntotal,1\n", 2),
+        ("id,label\na,x\nb,y\n(2 rows)\n", 2),
+    ],
+)
+def test_only_a_row_unlike_the_others_is_a_total_or_a_note(read, text, count):
+    assert len(read(text)) == count
 
 
 @pytest.mark.parametrize(("cell", "shown"), [("#N/A", "#N/A"), ("=A2", "#UNCALCULATED!")])

@@ -2,8 +2,8 @@
 
 reader                        any file becomes a `table.TextTable`, by way of:
   delimited                     CSV, TSV and lists
-  sheets, formulas              workbooks
-  grid, layout                  the table among the cells of those two
+  sheets, xlsx                  workbooks
+  grid, layout, footers         the table among the cells of those two
   records                       JSON and Parquet
 guessing, labels              which columns matter, and the classes in them
 matching, pairing             the file that each row names

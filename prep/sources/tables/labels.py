@@ -23,12 +23,12 @@ from prep.sources.tables.vocabulary import fold
 log = logging.getLogger(__name__)
 
 LABEL_LISTS = pa.list_(pa.string())
-CUT_OFF_BOXES = "keep only the class in each cell, as `cut -d' ' -f1 TABLE > labels.csv` does"
 _WHOLE = re.compile(r"(-?\d+)(?:[.,]0{1,2}|\.0+)?")
 _EXPONENT = re.compile(r"-?\d(?:\.\d+)?[Ee]\+0\d")  # As numpy.savetxt writes every number.
 _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,'"]++)""")
 _COORDINATE = re.compile(r"-?\d+(?:\.\d+)?")
-_MISSING = {"na", "n/a", "nan", "null", "none", "<na>", "-", "?"}
+_MISSING = {"na", "n/a", "nan", "null", "<na>"}  # As R, pandas and databases write a blank number.
+_PERHAPS_MISSING = {"none", "-", "?"}
 _SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!|UNCALCULATED!)|#{3,}")
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
@@ -79,13 +79,12 @@ def lookalikes(classes: Iterable[str]) -> tuple[str, str] | None:
     return None
 
 
-def boxed_classes(label: str) -> list[str]:
-    """The classes in `cat 24 17 26 24 dog 8 9 20 31`, where a box follows each; else none."""
+def _holds_boxes(label: str) -> bool:
+    """Whether it is like `cat 24 17 26 24 dog 8 9 20 31`, where a box follows each class."""
     words = label.split()
-    names = words[::5]
+    count = len(words)
     del words[::5]
-    is_boxes = len(words) == 4 * len(names) and all(map(_COORDINATE.fullmatch, words))
-    return names if is_boxes else []
+    return count % 5 == 0 and all(map(_COORDINATE.fullmatch, words))
 
 
 def parse_list(cell: str) -> list[str] | None:
@@ -113,8 +112,9 @@ def _from_names(table: TextTable, column: str) -> Labels:
     ]
     parts = [[unicodedata.normalize("NFC", p.strip(BLANKS)) for p in items] for items in parts]
     spelling = _respell(table, {name for items in parts for name in items if name})
-    parts = [sorted({spelling[name] for name in items if name}) for items in parts]
-    classes = sorted(set(spelling.values()))
+    blank = [not spelling.get(cell, cell) for cell in cells]
+    parts = [sorted({spelling[name] for name in items if name} - {""}) for items in parts]
+    classes = sorted(set(spelling.values()) - {""})
 
     def where(name: str) -> str:
         code = next(i for i, items in enumerate(parts) if name in items)
@@ -130,18 +130,18 @@ def _from_names(table: TextTable, column: str) -> Labels:
             f"{where(pair[0])} has the label '{pair[0]}' and {where(pair[1])} has '{pair[1]}', "
             "which look like one class spelt two ways; spell them alike, or rename one."
         )
-    boxed = list(filter(boxed_classes, classes))
+    boxed = list(filter(_holds_boxes, classes))
     if 2 * len(boxed) > len(classes):
-        log.warning(
-            f"{where(boxed[0])} has {quoted(boxed[:1])}, which seems to be boxes, yet each such cell is read "
-            f"as a class of its own ({len(boxed):,} in all); {CUT_OFF_BOXES}."
+        raise PrepError(
+            f"{where(boxed[0])} has boxes after its classes ({quoted(boxed[:1])}), so each such cell would "
+            "be a class of its own; keep only the class, as `cut -d' ' -f1 TABLE > labels.csv` does."
         )
-    elif lists_in_disguise := _joined_otherwise(classes):
+    if lists_in_disguise := _joined_otherwise(classes):
         log.warning(
             f"{where(lists_in_disguise[0])} has {quoted(lists_in_disguise[:1])}, which is read as one "
             "class; if it is several, join them with |."
         )
-    distinct = [items if cell else None for cell, items in zip(cells, parts, strict=True)]
+    distinct = [None if is_blank else items for is_blank, items in zip(blank, parts, strict=True)]
     return Labels(pa.array(distinct, LABEL_LISTS).take(codes), multi_label, tuple(classes))
 
 
@@ -153,8 +153,8 @@ def _joined_otherwise(classes: list[str]) -> list[str]:
 
 
 def _respell(table: TextTable, names: set[str]) -> dict[str, str]:
-    """Undo what re-saving does to a whole column: 1 to 1.0, and true to TRUE."""
-    markers = {name for name in names if name.lower() in _MISSING}
+    """Undo what re-saving does to a whole column: 1 to 1.0, true to TRUE, and a blank among them to NA."""
+    markers = {name for name in names if name.lower() in _MISSING | _PERHAPS_MISSING}
     rest = names - markers
     spelling = {name: name for name in names}
     if all(name.lower() in ("true", "false") for name in rest):
@@ -163,10 +163,12 @@ def _respell(table: TextTable, names: set[str]) -> dict[str, str]:
         spelling |= {name: _whole(name) or name for name in rest}
     else:
         return spelling
-    if markers and rest:
+    if rest:
+        spelling |= {name: "" for name in markers if name.lower() in _MISSING}
+    if rest and (doubtful := sorted(name for name in markers if spelling[name])):
         log.warning(
             "%s: %s is read as a class; if it means unlabelled, empty those cells.",
-            *(table.path, quoted(sorted(markers))),
+            *(table.path, quoted(doubtful)),
         )
     return spelling
 

@@ -17,15 +17,14 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.sources.tables.arrays import Ints, Mask, filled, mask, matches
+from prep.sources.tables.footers import is_note, is_total
 from prep.sources.tables.grid import HEAD_ROWS, Grid
 from prep.sources.tables.table import TextTable, quoted
-from prep.sources.tables.vocabulary import ENDS_AS_IMAGE, names_in
+from prep.sources.tables.vocabulary import ENDS_AS_IMAGE, NUMBER, names_in
 from prep.wording import counted
 
 log = logging.getLogger(__name__)
 
-_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
-_TOTAL = re.compile(r"(grand )?(totals?|sum|count)\b:?( *\d+.*)?|\(?\d+ rows?\b.*", re.IGNORECASE)
 _RULE_OR_UNIT = re.compile(r"[-=:+]*|\(.*\)|\[[^'\"]+\]")
 
 
@@ -101,7 +100,7 @@ def _find_start(head: list[list[str]], expected: Sequence[str]) -> tuple[int, bo
 def _looks_like_data(head: list[list[str]], index: int) -> bool:
     """A row is no header if it is all numbers, or if another row has one of its words in the same place."""
     row = head[index]
-    words = [(i, cell) for i, cell in enumerate(row) if cell and not _NUMBER.fullmatch(cell)]
+    words = [(i, cell) for i, cell in enumerate(row) if cell and not NUMBER.fullmatch(cell)]
     return not words or any(other[i] == cell for other in head if other != row for i, cell in words)
 
 
@@ -143,16 +142,20 @@ def _repeats(path: Path, grid: Grid, start: int) -> Mask:
 def _remarks(path: Path, grid: Grid, counts: Ints, keep: Mask) -> Mask:
     """Comment lines, a row of dashes or units under the header, and totals and notes at the end."""
     found = keep & matches(grid.columns[0], "^# ")
+    for index in np.flatnonzero(found & (counts > 1)):  # A caption or a class may begin so.
+        first, *others = grid.row(index)
+        found[index] = bool(ENDS_AS_IMAGE.search(first)) or not any(map(ENDS_AS_IMAGE.search, others))
     rows = np.flatnonzero(keep & ~found)
     if len(rows) > 1:
         found[rows[0]] = all(map(_RULE_OR_UNIT.fullmatch, grid.row(rows[0])))
         is_wide = np.median(counts[rows]) > 1
-        for index in rows[:0:-1][:5]:
-            cells = list(filter(None, grid.row(index)))
-            is_note = is_wide and len(cells) == 1 and len(cells[0].split()) > 2
-            if any(map(ENDS_AS_IMAGE.search, cells)) or not (is_note or _TOTAL.fullmatch(cells[0])):
+        for count in range(len(rows) - 1, 0, -1)[:5]:
+            row, above = grid.row(rows[count]), rows[:count]
+            if any(map(ENDS_AS_IMAGE.search, row)):
                 break
-            found[index] = True
+            if not (is_total(grid, row, above) or (is_wide and is_note(grid, row, above, counts))):
+                break
+            found[rows[count]] = True
     _notice(logging.WARNING, path, grid, np.flatnonzero(found), "of comments, units or totals")
     return found
 

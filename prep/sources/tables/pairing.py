@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.sources.decoding import UNREAD, unreadable
 from prep.sources.layout import split_in
 from prep.sources.splits import split_name
 from prep.sources.tables.arrays import Ints, encode, filled, ints, matches
@@ -78,6 +79,7 @@ def pair(table: TextTable, column: str, row_splits: Ints, images: Images) -> Int
             f"({len(tied):,} row(s) fit several files); write folders and extensions in '{column}', "
             "name the table for its split (train.csv), or leave files out with --exclude."
         )
+    _check_names_read(table, file, images)
     _check_not_mangled(table, cells, file, images)
     if not (file >= 0).any():
         raise PrepError(
@@ -127,6 +129,16 @@ def _only_fit(keys: pa.Array, found: Match, images: Images) -> int:
             holds[zone] = len(np.unique(file[file >= 0])) == (images.zones == zone).sum()
     fits = list(holds) if len(holds) == 1 else [zone for zone, whole in holds.items() if whole]
     return fits[0] if len(fits) == 1 else 0
+
+
+def _check_names_read(table: TextTable, file: Ints, images: Images) -> None:
+    """A row without a file may be about one whose name could not be decoded."""
+    if (file < 0).any():
+        unread = matches(images.paths, UNREAD)
+        unread[file[file >= 0]] = False
+        if unread.any():
+            name = images.paths[int(unread.argmax())].as_py()
+            raise unreadable(f"Some rows of {table.path} match no image, and the name of a file", name)
 
 
 def _check_not_mangled(table: TextTable, cells: pa.Array, file: Ints, images: Images) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 IMAGE_SUFFIX = r"\.(?:jpe?g|jpe|jfif|mpo|a?png|webp|avifs?|tiff?|bmp|gif|p[bgpn]m|hei[cf]|dcm)"
 ENDS_AS_IMAGE = re.compile(IMAGE_SUFFIX + "$", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 
 # All in the form that `bare` gives.
 PATH_NAMES = frozenset(
