@@ -10,6 +10,7 @@ import re
 import webencodings
 
 from prep.errors import PrepError, UsageError
+from prep.text import harmless
 
 UNREAD = "\ufdd0"
 """Stands before the two hexadecimal digits of such a byte. Unicode keeps it out of all real text."""
@@ -67,8 +68,9 @@ def spelt(text: str) -> str:
 
 def unreadable(where: str, text: str) -> PrepError:
     at = max(0, text.find(UNREAD) - 30)
+    shown = harmless(spelt(text[at : at + 60]))
     return PrepError(
-        f"{where} cannot be read as text ('{spelt(text[at : at + 60])}'); name its encoding with --encoding, "
+        f"{where} cannot be read as text ('{shown}'); name its encoding with --encoding, "
         "such as cp1252 (Western), cp1251 (Cyrillic), cp932 (Japanese) or gbk (Chinese)."
     )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from prep.errors import PrepError
 from prep.format import remote
-from prep.sources.entries import DANGLING, LOOSE, Entry, printable
+from prep.sources.entries import DANGLING, LOOSE, Entry, printable, stamp_of
 
 HIDDEN = "hidden or system"
 
@@ -31,8 +31,7 @@ def is_hidden(name: str) -> bool:
 
 
 def loose_entry(path: str, file: str, status: os.stat_result) -> Entry:
-    # The change time catches a file replaced by one of the same size and date, as `cp -p` does.
-    return Entry(path, LOOSE, file, 0, status.st_size, hash((status.st_mtime_ns, status.st_ctime_ns)))
+    return Entry(path, LOOSE, file, 0, status.st_size, stamp_of(status))
 
 
 def walk(root: str, skipped: Counter[str], avoid: frozenset[str] = frozenset()) -> Iterator[Entry]:
@@ -71,7 +70,11 @@ def walk(root: str, skipped: Counter[str], avoid: frozenset[str] = frozenset()) 
 def walk_url(root: str, skipped: Counter[str], avoid: frozenset[str]) -> Iterator[Entry]:
     """Every object below `root` but not below a URL in `avoid`. If `root` is an object, its path is ""."""
     apart = tuple(f"{url}/" for url in avoid if url.startswith(f"{root}/"))
-    for name, size, stamp in remote.find(root):
+    try:
+        objects = list(remote.find(root))
+    except OSError as error:
+        raise PrepError(f"Cannot list {root} ({error.strerror}); mend that and run again.") from error
+    for name, size, stamp in objects:
         url = f"{root}/{name}" if name else root
         if any(map(is_hidden, name.split("/"))):
             skipped[HIDDEN] += 1

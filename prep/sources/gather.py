@@ -3,21 +3,25 @@
 import logging
 import os
 import posixpath
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from pathlib import Path
 
 from prep.errors import PrepError
 from prep.format import remote
+from prep.format.storage import lies_in
 from prep.options.base import AnyPath
 from prep.options.resize import ResizeOptions
-from prep.sources.entries import DANGLING, Entry
-from prep.sources.globs import Globs
+from prep.options.values import read_reject_limit
+from prep.sources.entries import DANGLING, Entry, locate
+from prep.sources.globs import Globs, Places
 from prep.sources.layout import IMAGE_FOLDERS, Meaning, Names, read_layout, split_in
 from prep.sources.listing import OTHER, Listing, list_source, report_unread
-from prep.sources.masks import masks_among, pair_masks
+from prep.sources.masks import attach_masks, masks_among
+from prep.sources.model import Gathered, Image
+from prep.sources.names import LegacyNames
+from prep.sources.samples import take_own_samples
 from prep.sources.sidecars import Sidecars, read_sidecars
 from prep.sources.splits import split_name
 from prep.wording import counted, some
@@ -27,62 +31,34 @@ DANGLING_LINK = "a link whose target is missing"
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class Image:
-    """An input image, as far as it is known before decoding."""
-
-    entry: Entry
-    split: str | None = None
-    label: str | None = None
-    folder: str = ""
-    text: str | None = None
-    mask: Entry | None = None
-    left_out: str | None = None
-    """Why a rule filters it."""
-    warning: str | None = None
-
-
-@dataclass
-class Gathered:
-    images: list[Image] = field(default_factory=list)
-    """Sorted by path."""
-    columns: dict[str, dict[str, str]] = field(default_factory=dict)
-    """From JSON sidecars: by column, then by path."""
-    skipped: Counter[str] = field(default_factory=Counter)
-    """The files that are not input images, by kind."""
-    has_boxes: bool = False
-    has_pixel_texts: bool = False
-    """Whether the texts seem to be annotations in pixels of the originals."""
-    has_class_ids: bool = False
-    """Whether the labels are the numbers in WebDataset's `.cls` members."""
-
-    def included(self) -> list[Image]:
-        return [image for image in self.images if image.left_out is None]
-
-
-def gather(options: ResizeOptions, spool: Path) -> Gathered:
+def gather(options: ResizeOptions, spool: Path, proven: Places) -> Gathered:
     """List SRC, `--val`, `--test` and `--masks`. The paths of the extra splits begin `val/` and `test/`."""
     extra = {name: source for name, source in (("val", options.val), ("test", options.test)) if source}
     apart = frozenset(map(_real, filter(None, [*extra.values(), options.masks])))
-    include, exclude = Globs(options.include), Globs(options.exclude)
-    gathered, masks = Gathered(), []
+    roots = {"": locate(options.source)} | {f"{name}/": locate(source) for name, source in extra.items()}
+    include, exclude = Globs(options.include, roots, proven), Globs(options.exclude, roots, proven)
+    gathered, masks = Gathered(LegacyNames(options.encoding)), []
     masks_apart = options.masks and _real(options.masks) != _real(options.source)
     if options.masks and masks_apart:
-        masks = list_source(options.masks, spool, gathered.skipped).images
+        masks = list_source(options.masks, spool, gathered.skipped, gathered.names).images
+        if lies_in(options.masks, options.source):  # so to exclude that folder from the images is no miss
+            exclude.match(_real(options.masks).removeprefix(f"{_real(options.source)}/"))
 
     for split, source in [(None, options.source), *extra.items()]:
-        if split and any(image.split == split for image in gathered.images):
+        if split and any(image.split == split for image in gathered.included()):
             raise PrepError(f"{os.fspath(options.source)} has a {split} split already; drop --{split}.")
         prefix = f"{split}/" if split else ""
-        listing = list_source(source, spool, gathered.skipped, apart, exclude, prefix)
+        listing = list_source(source, spool, gathered.skipped, gathered.names, apart, exclude, prefix)
+        own = take_own_samples(listing, gathered, split)
+        strays: list[Image] = []
         if not masks_apart:
-            candidates = [entry for entry in listing.images if not exclude.match(prefix + entry.path)]
-            beside = set(masks_among(candidates, expected=bool(options.masks)))
-            listing.images = [entry for entry in listing.images if entry not in beside]
-            masks += [_below(split, mask) for mask in sorted(beside)]
-        images = [Image(_below(split, entry)) for entry in listing.images]
+            beside, odd = _take_masks(listing, exclude, prefix, expected=bool(options.masks))
+            masks += [_below(split, mask) for mask in beside]
+            strays = [Image(_below(split, entry), left_out="named like a mask") for entry in odd]
+        described = [Image(_below(split, entry)) for entry in listing.images]
+        images = [*described, *own, *strays]
         _apply_globs(images, include, exclude)
-        _describe(gathered, images, listing, split, options)
+        _describe(gathered, described, listing, split, options)
         if not images:
             held = ", ".join(f"{count:,} {kind}" for kind, count in gathered.skipped.items())
             raise PrepError(
@@ -91,18 +67,14 @@ def gather(options: ResizeOptions, spool: Path) -> Gathered:
             )
         if split is None and extra:
             for image in images:
-                image.split = image.split or "train"
+                image.split = image.split or (None if image.doubt else "train")
         gathered.images += images
         _warn_of_labels_above(source)
 
     gathered.images.sort(key=lambda image: image.entry.path)
     _check_paths_differ(gathered.images)
-    if unmatched := [*include.unmatched, *exclude.unmatched]:
-        log.warning(
-            "No file matches %s; globs match paths below SRC, such as %s.",
-            some(unmatched),
-            gathered.images[0].entry.path,
-        )
+    _check_matched(include, exclude, gathered.images[0].entry.path)
+    gathered.globs = include.places | exclude.places
     if not gathered.included():
         raise PrepError(
             f"No image is left, see {gathered.images[0].entry.path} ({gathered.images[0].left_out}); "
@@ -115,15 +87,46 @@ def gather(options: ResizeOptions, spool: Path) -> Gathered:
         )
     if masks:
         gathered.skipped["mask"] = len(masks)
-        _attach_masks(gathered.included(), masks)
+        attach_masks(gathered.included(), masks, asked=bool(options.masks))
     return gathered
 
 
 def _real(source: AnyPath) -> str:
-    return remote.absolute(source) if remote.is_url(source) else os.path.realpath(source)
+    return root if remote.is_url(root := locate(source)) else os.path.realpath(root)
+
+
+def _take_masks(
+    listing: Listing, exclude: Globs, prefix: str, *, expected: bool
+) -> tuple[list[Entry], list[Entry]]:
+    """Take the masks out of a listing's images, and the strays that are only named like masks."""
+    candidates: list[Entry] = []
+    excluded: list[Entry] = []
+    for entry in listing.images:
+        (excluded if exclude.match(prefix + entry.path) else candidates).append(entry)
+    masks, strays = masks_among(candidates, excluded, expected=expected)
+    if taken := {*masks, *strays}:
+        listing.images = [entry for entry in listing.images if entry not in taken]
+    if strays:
+        log.warning(
+            "Filtered %s named like a mask, as the other images have none: %s.",
+            *(counted(len(strays), "file"), some(entry.path for entry in strays)),
+        )
+    return masks, strays
+
+
+def _check_matched(include: Globs, exclude: Globs, example: str) -> None:
+    missed = [f"--include '{glob}'" for glob in include.unmatched]
+    missed += [f"--exclude '{glob}'" for glob in exclude.unmatched if not exclude.names_no_image(glob)]
+    if missed:
+        raise PrepError(
+            f"No file matches {some(missed, 10)}; mend or drop that. A glob matches a path below SRC, such "
+            f"as {example}, or a folder on the way."
+        )
 
 
 def _apply_globs(images: Sequence[Image], include: Globs, exclude: Globs) -> None:
+    for globs in (include, exclude):
+        globs.settle(image.entry.path for image in images)
     for image in images if include or exclude else ():
         if include and not include.match(image.entry.path):
             image.left_out = "not matched by --include"
@@ -145,21 +148,27 @@ def _describe(
         )
     wanted = [entry for entry, image in zip(listing.images, images, strict=True) if not image.left_out]
     meanings = _meanings(listing, wanted, split, {image.label for image in gathered.images if image.label})
-    tables = frozenset(map(remote.absolute, options.labels))
-    sidecars = read_sidecars(listing, wanted, tables)
+    tables = frozenset(map(locate, options.labels))
+    sidecars = read_sidecars(listing, wanted, tables, options.encoding)
+    _check_few_broken(sidecars, read_reject_limit(options.max_rejects, len(wanted)))
     for entry, image in zip(listing.images, images, strict=True):
         if image.left_out:
             continue
-        image.split, image.label, image.folder = meanings[posixpath.dirname(entry.path)]
+        image.split, image.label, image.folder, image.doubt = meanings[posixpath.dirname(entry.path)]
         image.text = sidecars.texts.get(entry.path)
-        image.warning = sidecars.warnings.get(entry.path)
+        if broken := sidecars.broken.get(entry.path):
+            # Where the others give columns, its group may be among them.
+            image.left_out, image.warning = (broken, None) if sidecars.columns else (None, broken)
         if (class_id := sidecars.class_ids.get(entry.path)) is not None:
             image.label = str(class_id) if class_id >= 0 else None
         elif sidecars.from_labels_tree and (sidecars.are_boxes or sidecars.are_in_pixels):
             image.label = None
         if entry.kind == DANGLING:
             image.left_out = DANGLING_LINK
+        elif image.left_out:
+            image.label = None
 
+    gathered.unread |= sidecars.unread
     gathered.has_boxes |= sidecars.are_boxes
     gathered.has_pixel_texts |= sidecars.are_in_pixels
     gathered.has_class_ids |= bool(sidecars.class_ids)
@@ -167,6 +176,18 @@ def _describe(
     for name, values in sidecars.columns.items():
         gathered.columns.setdefault(name, {}).update({prefix + path: value for path, value in values.items()})
     gathered.skipped.update(_other_files(listing, sidecars, tables, all_wanted=len(wanted) == len(images)))
+
+
+def _check_few_broken(sidecars: Sidecars, limit: int) -> None:
+    if not sidecars.columns or not sidecars.broken:
+        return
+    count, shown = counted(len(sidecars.broken), "image"), some(sidecars.broken.values(), 2)
+    if len(sidecars.broken) > limit:
+        raise PrepError(
+            f"The JSON sidecars of {count} cannot be read: {shown}; mend them, leave all sidecars out with "
+            "--exclude '*.json', or go on without those images with a higher --max-rejects."
+        )
+    log.warning("Filtered %s whose JSON sidecar cannot be read: %s.", count, shown)
 
 
 def _other_files(
@@ -244,20 +265,3 @@ def _check_paths_differ(images: Sequence[Image]) -> None:
                 f"{before.entry.file} and {after.entry.file} both give the path {after.entry.path}; "
                 "rename one."
             )
-
-
-def _attach_masks(images: Sequence[Image], masks: Sequence[Entry]) -> None:
-    """An image without a mask is filtered, unless its whole split has none, as a test split may."""
-    for image, mask in zip(images, pair_masks([image.entry.path for image in images], masks), strict=True):
-        image.mask = mask
-    masked_splits = {image.split for image in images if image.mask}
-    bare = [image for image in images if not image.mask and image.split in masked_splits]
-    for image in bare:
-        image.left_out, image.label = "no mask", None
-    if {(image.label or "").lower() for image in images if image.mask} <= IMAGE_FOLDERS:
-        for image in images:
-            image.label = None
-    if bare:
-        log.warning(
-            "Filtered %s without a mask: %s.", counted(len(bare), "image"), some(i.entry.path for i in bare)
-        )

@@ -11,7 +11,6 @@ Folders are read from the top:
 The rules look at distinct folders, never at files, so they cost nothing on a large source.
 """
 
-import logging
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -22,8 +21,10 @@ from prep.wording import some
 Names = tuple[str, ...]
 
 IMAGE_FOLDERS = frozenset({"data", "image", "images", "img", "imgs", "jpegimages"})
-
-log = logging.getLogger(__name__)
+_HELD_OUT_WORDS = frozenset(
+    {"dev", "eval", "evaluation", "heldout", "holdout", "out", "pred", "query", "unseen"}
+)
+_MOST_SPLIT_FOLDERS = 5
 
 
 class Meaning(NamedTuple):
@@ -31,6 +32,8 @@ class Meaning(NamedTuple):
     label: str | None
     folder: str
     """The folder's path less its wrapping and split folders."""
+    doubt: str | None = None
+    """Why its images may be held out, although they are in no split."""
 
 
 def words(name: str) -> list[str]:
@@ -64,19 +67,14 @@ def read_layout(
     splits = _split_folders(rests.values())
     tops = sorted({rest[0] for rest in rests.values() if rest})
     if not splits:
-        holds_folders = any(len(rest) > 1 and split_in(rest[0]) == "train" for rest in rests.values())
-        if holds_folders or {"train"} < {split_in(top) for top in tops} - {None}:
-            log.warning(
-                "The folders %s are taken for classes; if they are splits, give the train folder as SRC and "
-                "the others as --val and --test.",
-                some(sorted(tops, key=lambda top: not split_in(top))),
-            )
-        return {folder: _meaning(None, rest) for folder, rest in rests.items()}
+        doubt = _doubt_of_classes(rests.values(), tops)
+        return {folder: _meaning(None, rest, doubt) for folder, rest in rests.items()}
 
-    if strays := [top for top in tops if top not in splits]:
-        log.warning(
-            "Beside the split folders, %s belongs to no split; --exclude leaves it out.", some(strays)
-        )
+    strays = [top for top in tops if top not in splits]
+    doubt = (
+        f"Beside the split folders, {some(strays) or 'a loose image'} belongs to no split, and would reach "
+        "train; leave it out with --exclude, give it as --val or --test, or move it into a split."
+    )
     below: dict[str, dict[str, Names]] = {}
     for folder, rest in rests.items():
         below.setdefault(rest[0] if rest else "", {})[folder] = rest[1:]
@@ -86,12 +84,38 @@ def read_layout(
     for top, inner in below.items():
         while (lone := _lone_folder(inner.values())) and lone not in known_classes and _wraps(lone, top):
             inner = {folder: rest[1:] for folder, rest in inner.items()}
-        meanings |= {folder: _meaning(splits.get(top), rest) for folder, rest in inner.items()}
+        meanings |= {
+            folder: _meaning(splits.get(top), rest, None if top in splits else doubt)
+            for folder, rest in inner.items()
+        }
     return meanings
 
 
-def _meaning(split: str | None, rest: Names) -> Meaning:
-    return Meaning(split, rest[0] if rest else None, "/".join(rest))
+def _meaning(split: str | None, rest: Names, doubt: str | None = None) -> Meaning:
+    return Meaning(split, rest[0] if rest else None, "/".join(rest), doubt)
+
+
+def _doubt_of_classes(rests: Collection[Names], tops: list[str]) -> str | None:
+    """Among few folders, a `train` that holds classes or stands beside an `eval` is no class of vehicles."""
+    trains = [top for top in tops if split_in(top) == "train"]
+    if not trains or not 1 < len(tops) <= _MOST_SPLIT_FOLDERS:
+        return None
+    inside = {top: {rest[1] for rest in rests if rest[1:] and rest[0] == top} for top in tops}
+    train = max(trains, key=lambda top: split_name(top) is not None)
+    others = [top for top in tops if top != train]
+    is_exact = split_name(train) is not None
+    held_out = any(
+        _HELD_OUT_WORDS.intersection(words(top)) or (is_exact and split_in(top) in ("val", "test"))
+        for top in others
+    )
+    shares_classes = any(inside[train] & inside[top] for top in others)
+    alone_holds_classes = is_exact and len(inside[train]) > 1 and not any(inside[top] for top in others)
+    if not (held_out or shares_classes or alone_holds_classes):
+        return None
+    return (
+        f"The folders {some([train, *others], 5)} look like splits, but would be taken for classes; give "
+        f"{train} as SRC and the others as --val and --test, or rename it if it is a class."
+    )
 
 
 def _lone_folder(rests: Collection[Names]) -> str | None:

@@ -5,18 +5,21 @@ import os
 import posixpath
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from prep.errors import PrepError
 from prep.format import remote
-from prep.format.storage import check_apart as check_apart  # released under this name too
+from prep.format.manifest import MANIFEST
 from prep.images import IMAGE_SUFFIXES, looks_like_image
 from prep.sources.archives import ARCHIVE_SUFFIX, list_archive
-from prep.sources.entries import DANGLING, IN_TAR, LOOSE, DamagedMember, Entry, read_entry
+from prep.sources.datasets import Dataset, dataset_at
+from prep.sources.entries import DANGLING, IN_TAR, LOOSE, DamagedMember, Entry, locate, read_entry
 from prep.sources.folders import loose_entry, walk, walk_url
 from prep.sources.globs import Globs
-from prep.wording import counted, some
+from prep.sources.names import LegacyNames
+from prep.wording import byte_size, counted, some
 
 DICOM, VIDEO, ARCHIVE, XML, OTHER = "DICOM", "video", "unopened archive", "XML", "other"
 
@@ -28,6 +31,7 @@ _NOT_IMAGES = {
     ".xml": XML,
 }
 _SHARD_NAME = re.compile(r"(?:.*[-_.]|shard|part)?\d{5,}|.*-\d+-of-\d+", re.IGNORECASE)
+_MOST_PACKED_PER_LOOSE = 4
 _SHARD_MEMBERS = (".cls", ".json", ".txt")
 
 log = logging.getLogger(__name__)
@@ -40,6 +44,8 @@ class Listing:
     """The files that are not images, with their kinds, by path."""
     shards: set[str] = field(default_factory=set)
     """The folders that stand for WebDataset shards; "" if the source itself is one."""
+    dataset: Dataset | None = None
+    """If `prep` wrote the source."""
 
     def extra_members(self) -> set[str]:
         """Images such as `k.depth.png` in a shard whose sample `k` has its own `k.jpg`."""
@@ -68,7 +74,12 @@ def sample_stem(path: str) -> str:
 
 
 def check_exists(source: str | os.PathLike[str]) -> None:
-    if not (remote.exists(os.fspath(source)) if remote.is_url(source) else os.path.exists(source)):
+    root = locate(source)
+    try:
+        found = _web_dataset(root) or (remote.exists(root) if remote.is_url(root) else os.path.exists(root))
+    except OSError as error:
+        raise PrepError(f"Cannot read {root} ({error.strerror}); mend that and run again.") from error
+    if not found:
         raise PrepError(f"{os.fspath(source)} does not exist; give a folder of images, a zip or a tar.")
 
 
@@ -76,6 +87,7 @@ def list_source(
     source: str | os.PathLike[str],
     spool: Path,
     skipped: Counter[str],
+    legacy: LegacyNames,
     avoid: frozenset[str] = frozenset(),
     exclude: Globs | None = None,
     prefix: str = "",
@@ -84,24 +96,30 @@ def list_source(
 
     A file that `exclude` matches, with `prefix` before its path, is never opened.
     """
+
+    def excluded(path: str) -> bool:
+        return exclude is not None and exclude.match(prefix + path)
+
     check_exists(source)
-    root = remote.absolute(source)
-    if remote.is_url(root):
-        entries = list(walk_url(root, skipped, avoid))
-    elif os.path.isdir(root):
-        entries = list(walk(root, skipped, avoid))
-    else:
-        entries = [loose_entry("", root, os.stat(root))]
-    listing = Listing()
-    if [entry.path for entry in entries[:2]] == [""]:
-        entries = list_archive(entries[0], spool, skipped)
+    entries, dataset = _files(locate(source), skipped, avoid)
+    listing = Listing(dataset=dataset)
+    if dataset:
+        entries = [entry for entry in entries if entry.path not in dataset.files]
+        for shard, members in dataset.shards():
+            if not excluded(shard):
+                listing.shards.add(posixpath.splitext(shard)[0])
+                entries += members
+    elif [entry.path for entry in entries[:2]] == [""]:
+        entries = list_archive(entries[0], spool, skipped, legacy)
         if any(entry.suffix == ".cls" for entry in entries):
             listing.shards.add("")
+    if exclude:
+        exclude.settle(prefix + entry.path for entry in entries)
 
     archives: list[Entry] = []
 
     def sort_out(entry: Entry) -> None:
-        if exclude and entry.suffix not in IMAGE_SUFFIXES and exclude.match(prefix + entry.path):
+        if exclude and entry.suffix not in IMAGE_SUFFIXES and excluded(entry.path):
             skipped["excluded"] += 1
         elif _can_open(entry):
             archives.append(entry)
@@ -113,24 +131,57 @@ def list_source(
     for entry in entries:
         sort_out(entry)
     # An archive among loose images is most often the download that they were unpacked from.
-    has_loose_images = bool(listing.images)
+    loose = [image for image in listing.images if not excluded(image.path)] if archives else []
+    unopened = []
     while archives:
         archive = archives.pop()
         folder = ARCHIVE_SUFFIX.sub("", archive.path)
         name = folder.rpartition("/")[2]
         named_as_shard = archive.suffix != ".zip" and _SHARD_NAME.fullmatch(name)
-        if has_loose_images and not named_as_shard:
+        if loose and not named_as_shard:
+            unopened.append(archive)
             listing.others[archive.path] = archive, ARCHIVE
             continue
-        members = list_archive(archive, spool, skipped)
+        members = list_archive(archive, spool, skipped, legacy)
         suffixes = {member.suffix for member in members}
         numbered = re.search(r"[-_]\d+$", name) and not suffixes.isdisjoint(_SHARD_MEMBERS)
         if named_as_shard or numbered or ".cls" in suffixes:
             listing.shards.add(folder)
         for member in members:
             sort_out(member._replace(path=f"{folder}/{member.path}"))
+    _check_unpacked(unopened, listing.images)
     listing.images.sort()
     return listing
+
+
+def _files(root: str, skipped: Counter[str], avoid: frozenset[str]) -> tuple[list[Entry], Dataset | None]:
+    """The files at or below `root`, and the dataset that they make up, if `prep` wrote them."""
+    if dataset := _web_dataset(root):
+        return [], dataset
+    if remote.is_url(root):
+        entries = list(walk_url(root, skipped, avoid))
+    elif os.path.isdir(root):
+        entries = list(walk(root, skipped, avoid))
+    else:
+        entries = [loose_entry("", root, os.stat(root))]
+    return entries, dataset_at(root) if any(entry.path == MANIFEST for entry in entries) else None
+
+
+def _web_dataset(root: str) -> Dataset | None:
+    """A web server lists no folder, so only a manifest can tell what one holds."""
+    is_folder = remote.is_web(root) and not ARCHIVE_SUFFIX.search(root.partition("?")[0])
+    return dataset_at(root) if is_folder else None
+
+
+def _check_unpacked(archives: Sequence[Entry], images: Sequence[Entry]) -> None:
+    """A preview beside the archives that hold the data must not become the dataset."""
+    packed, loose = (sum(entry.size for entry in entries) for entries in (archives, images))
+    if packed > _MOST_PACKED_PER_LOOSE * loose:
+        raise PrepError(
+            f"The archives {some(sorted(archive.path for archive in archives))} ({byte_size(packed)}) lie "
+            f"beside {counted(len(images), 'loose image')} ({some(image.path for image in images)}; "
+            f"{byte_size(loose)}), and only one kind is read; leave out the other with --exclude."
+        )
 
 
 def report_unread(paths_by_kind: dict[str, list[str]]) -> None:

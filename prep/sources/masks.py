@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from prep.errors import PrepError
 from prep.sources.entries import Entry
 from prep.sources.layout import IMAGE_FOLDERS, Names
+from prep.sources.model import Image
 from prep.sources.splits import split_name
 from prep.wording import counted, some
 
@@ -15,14 +16,19 @@ _MASK_FOLDERS = frozenset({"annotations", "labels", "mask", "masks", "segmentati
 _MASK_ENDING = re.compile(r"[-_.](?:gt|l|label|mask|seg|segmentation)$", re.IGNORECASE)
 _PLAIN_MASK_ENDING = re.compile(r"[-_.](?:mask|segmentation)$", re.IGNORECASE)
 _SPLIT_AND_KIND = re.compile(r"([a-z]+)[-_]([a-z]+)")
+_MOST_STRAYS = 10
 
 log = logging.getLogger(__name__)
 
 
-def masks_among(images: Sequence[Entry], *, expected: bool) -> list[Entry]:
+def masks_among(
+    images: Sequence[Entry], excluded: Sequence[Entry], *, expected: bool
+) -> tuple[list[Entry], list[Entry]]:
     """The images that are plainly masks, by their folder or by being `a_mask.png` beside `a.jpg`.
 
-    If masks are `expected` here, any usual ending marks one, and so does a JPEG's.
+    If masks are `expected` here, any usual ending marks one, and so does a JPEG's. Otherwise a few such
+    files make no segmentation dataset, and are returned second, as strays. The mask of an `excluded`
+    image is still a mask.
     """
     folders = _mask_folders({posixpath.dirname(image.path) for image in images})
     ending = _MASK_ENDING if expected else _PLAIN_MASK_ENDING
@@ -32,23 +38,56 @@ def masks_among(images: Sequence[Entry], *, expected: bool) -> list[Entry]:
         if ending.search(stem := posixpath.splitext(image.path)[0])
         and (expected or image.suffix not in (".jpg", ".jpeg"))
     }
-    stems = {posixpath.splitext(image.path)[0] for image in images} if named else set()
+    stems = {posixpath.splitext(image.path)[0] for image in (*images, *excluded)} if named else set()
     masks = [
         image for image in images if posixpath.dirname(image.path) in folders or named.get(image) in stems
     ]
     if not masks:
-        return []
+        return [], []
     taken = set(masks)
     owners = {name for mask in masks for name in (_stem(mask), _MASK_ENDING.sub("", _stem(mask)))}
-    if not any(_stem(image) in owners for image in images if image not in taken):
-        log.warning(
-            "Images such as %s look like masks, but none has the stem of an image, so they count as images; "
-            "rename them, or leave them out with --exclude.",
-            masks[0].path,
+    is_paired = any(_stem(image) in owners for image in images if image not in taken)
+    others = len(images) - len(masks)
+    are_few = others > 2 and len(masks) <= min(_MOST_STRAYS, max(1, others // 10))
+    if are_few and not expected and not (folders and is_paired):
+        return [], masks
+    if not is_paired:
+        raise PrepError(
+            f"Images such as {masks[0].path} look like masks, but none has the stem of an image; name each "
+            "after its image, or leave them out with --exclude."
         )
-        return []
     log.info("Taking %s (%s) as masks.", counted(len(masks), "image"), some((m.path for m in masks), 1))
-    return masks
+    return masks, []
+
+
+def attach_masks(images: Sequence[Image], masks: Sequence[Entry], *, asked: bool) -> None:
+    """An image without a mask is filtered, unless its whole split has none, as a test split may.
+
+    Masks that nobody `asked` for may not cost much of the dataset.
+    """
+    for image, mask in zip(images, _pair_masks([image.entry.path for image in images], masks), strict=True):
+        image.mask = mask or image.mask
+    masked_splits = {image.split for image in images if image.mask}
+    bare = [image for image in images if not image.mask and image.split in masked_splits]
+    # Folders beside `images`, such as `depth` or `SegmentationObject`, hold neither samples nor classes.
+    folders = {(image.label or "").lower() for image in images if image.mask}
+    in_image_folder = folders <= IMAGE_FOLDERS
+    lost = [image for image in bare if not in_image_folder or (image.label or "").lower() in folders]
+    total = len(lost) + sum(image.mask is not None for image in images)
+    if not asked and len(lost) > max(1, total // 4):
+        raise PrepError(
+            f"Files such as {masks[0].path} look like masks, but {len(lost):,} of {total:,} images have none "
+            f"({some(image.entry.path for image in lost)}); give the masks' folder as --masks to keep only "
+            "the images that have one, or leave the masks out with --exclude."
+        )
+    for image in bare:
+        image.left_out, image.label = "no mask", None
+    if in_image_folder:
+        for image in images:
+            image.label = None
+    if bare:
+        shown = some(image.entry.path for image in bare)
+        log.warning("Filtered %s without a mask: %s.", counted(len(bare), "image"), shown)
 
 
 def _mask_folders(folders: set[str]) -> set[str]:
@@ -80,7 +119,7 @@ def _stem(image: Entry) -> str:
     return posixpath.splitext(posixpath.basename(image.path))[0]
 
 
-def pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | None]:
+def _pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | None]:
     """Each image's mask: the one of the same stem whose folders end like the image's, or the other way."""
     places = [_place(path) for path in paths]
     stems = {place[-1] for place in places}

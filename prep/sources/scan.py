@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,12 +13,15 @@ import pyarrow.compute as pc
 import xxhash
 
 from prep.errors import PrepError
-from prep.format import remote, sample_key
-from prep.format.files import fingerprint
+from prep.format import sample_key, without_secrets
 from prep.options.resize import ResizeOptions
+from prep.sources.columns import ALL, kept_columns, with_coordinates
+from prep.sources.decoding import UNREAD, codec, unreadable
 from prep.sources.entries import Entry
-from prep.sources.gather import Gathered, Image, gather
-from prep.sources.layout import words
+from prep.sources.gather import gather
+from prep.sources.globs import Places
+from prep.sources.model import Gathered, Image
+from prep.sources.spool import local_table
 from prep.wording import counted, some
 
 if TYPE_CHECKING:
@@ -33,19 +36,12 @@ _ENTRY = pa.struct(
         ("size", pa.int64()),
         ("stamp", pa.int64()),
         ("archive_stamp", pa.int64()),
+        ("checksum", pa.int64()),
     ]
-)
-_COORDINATES = frozenset(
-    {
-        *("x", "y", "xmin", "xmax", "ymin", "ymax", "xcenter", "ycenter", "cx", "cy"),
-        *("xywh", "xyxy", "left", "top"),
-        *("bbox", "bboxes", "bndbox", "box", "boxes", "rect", "roi", "coordinates", "coords", "vertices"),
-        *("points", "keypoint", "keypoints", "landmarks", "joints", "polygon", "polygons", "shapes"),
-        *("segmentation", "rle", "pixels", "annotations", "objects", "regions"),
-    }
 )
 MOST_PATH_BYTES = 2**31 - 1  # what one Arrow string array holds
 _ROWS_AT_ONCE = 8192
+_FEW_LOOSE = 3
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +56,13 @@ class Facts:
     text_kind: str | None
     """`caption` or `boxes`."""
     kept_columns: list[str]
+    """Those that `--keep-cols` publishes. The rows hold all."""
     pixel_annotations: list[str]
     """What is passed on although it seems to hold pixel coordinates of the originals."""
+    globs: Places = field(default_factory=dict)
+    """Those of `--include` and `--exclude`, to be passed to the next scan as `proven`."""
+    group_column: str | None = None
+    """The column with the groups that the source declares itself, as a dataset of ours does."""
 
 
 @dataclass(frozen=True)
@@ -75,19 +76,19 @@ class Scan:
     join: "LabelJoin | None" = None
 
 
-def scan(options: ResizeOptions, spool: Path) -> Scan:
-    gathered = gather(options, spool)
+def scan(options: ResizeOptions, spool: Path, proven: Places | None = None) -> Scan:
+    """A glob must match something, unless it is `proven`: in the `globs` of the last run's facts."""
+    codec(options.encoding)
+    gathered = gather(options, spool, proven or {})
     images = gathered.images
     if sum(len(image.entry.path.encode()) for image in images) > MOST_PATH_BYTES:
         raise PrepError(
             f"The paths in {os.fspath(options.source)} add up to over 2 GiB, more than a workspace holds; "
             "divide the source."
         )
-    if gathered.has_boxes and options.fit in ("crop", "pad"):
-        raise PrepError(
-            f"--fit {options.fit} would put the YOLO boxes of {os.fspath(options.source)} in the wrong "
-            "place; use --fit shorter or longer."
-        )
+    _check_annotations_hold(gathered, options)
+    if options.task is not None:
+        _check_no_secrets(images)
     columns = {
         name: pa.array([values.get(image.entry.path, "") for image in images], pa.large_string())
         for name, values in sorted(gathered.columns.items())
@@ -98,6 +99,14 @@ def scan(options: ResizeOptions, spool: Path) -> Scan:
         table_labels = pc.if_else(join.labelled, join.labels, None).take(places)
         columns |= {name: values.take(places).fill_null("") for name, values in join.columns.items()}
 
+    _check_splits_plain(gathered.included())
+    _read_class_names(gathered)
+    published = kept_columns(options.keep_cols, columns)
+    unread = gathered.unread | (join.unread if join else {})
+    if error := next((unread[name] for name in published if name in unread), None):
+        raise error
+
+    has_lists = any(image.labels is not None for image in images)
     has_texts = any(image.text is not None for image in images)
     chunks = []
     while images:  # from the end, letting go of the objects as they become columns
@@ -109,19 +118,15 @@ def scan(options: ResizeOptions, spool: Path) -> Scan:
     if pc.count_distinct(rows["key"]).as_py() != len(rows):
         raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
 
-    kept_columns = _kept_columns(options.keep_cols, columns)
-    for name in kept_columns:
-        if join and name in join.unread:
-            raise join.unread[name]
-    pixel_annotations = [name for name in kept_columns if _COORDINATES.intersection(words(name))]
-    if gathered.has_pixel_texts:
-        pixel_annotations.append("KEY.txt")
+    present = set(pc.unique(pc.list_flatten(labels)).to_pylist())
     facts = Facts(
-        classes=_classes(set(pc.unique(pc.list_flatten(labels)).to_pylist()), gathered.has_class_ids, join),
-        multi_label=join is not None and join.multi_label,
+        classes=_classes(present, gathered, join),
+        multi_label=has_lists or (join is not None and join.multi_label),
         text_kind=None if not has_texts else "boxes" if gathered.has_boxes else "caption",
-        kept_columns=kept_columns,
-        pixel_annotations=pixel_annotations,
+        kept_columns=published,
+        pixel_annotations=with_coordinates(published) + ["KEY.txt"] * gathered.has_pixel_texts,
+        globs=gathered.globs,
+        group_column=gathered.group_column,
     )
     return Scan(rows, columns, facts, dict(sorted(gathered.skipped.items())), join)
 
@@ -131,15 +136,66 @@ def entries(column: pa.ChunkedArray) -> list[Entry | None]:
     return [row and Entry(**{**row, "file": os.fsdecode(row["file"])}) for row in column.to_pylist()]
 
 
+def _check_annotations_hold(gathered: Gathered, options: ResizeOptions) -> None:
+    source = os.fspath(options.source)
+    if (gathered.has_boxes or gathered.has_pixel_texts) and options.fit in ("crop", "pad"):
+        what = "coordinates" if gathered.has_pixel_texts else "YOLO boxes"
+        raise PrepError(
+            f"--fit {options.fit} would put the {what} of {source} in the wrong place; use --fit shorter or "
+            "longer."
+        )
+    if gathered.has_pixel_texts and options.size and ALL not in options.keep_cols:
+        raise PrepError(
+            f"The text files of {source} hold coordinates in pixels, which resizing would make wrong; keep "
+            "the size with --size 0, leave them out with --exclude '*.txt', or give --keep-cols all to "
+            "publish them as they are, beside each image's original size."
+        )
+
+
+def _check_no_secrets(images: Sequence[Image]) -> None:
+    """Tasks share their listing through the workspace, which must hold no password."""
+    for file in {entry.file for image in images for entry in (image.entry, image.mask) if entry}:
+        if file != without_secrets(file):
+            raise PrepError(
+                f"--task would store the login or query of {file} in the workspace; run without --task, or "
+                "give the login in fsspec's configuration."
+            )
+
+
+def _check_splits_plain(images: Sequence[Image]) -> None:
+    """What may be held out must not reach train. A preview or two beside the splits is only filtered."""
+    doubtful = [image for image in images if image.doubt and image.split is None]
+    if not doubtful:
+        return
+    paths = some(image.entry.path for image in doubtful)
+    depth = min((image.entry.path.count("/") for image in images if image.split), default=0)
+    if len(doubtful) > _FEW_LOOSE or any(image.entry.path.count("/") >= depth for image in doubtful):
+        raise PrepError(f"{doubtful[0].doubt} See {paths}.")
+    for image in doubtful:
+        image.left_out, image.label = "beside the split folders", None
+    log.warning("Filtered %s beside the split folders: %s.", counted(len(doubtful), "image"), paths)
+
+
+def _read_class_names(gathered: Gathered) -> None:
+    """A folder's name keeps its spelling in paths, but as a class it must be text."""
+    labels = {image.label for image in gathered.images if image.label}
+    names = {label: name for label in sorted(labels) if (name := gathered.names.read(label)) != label}
+    if unread := next((name for name in names.values() if UNREAD in name), None):
+        raise unreadable("The name of a class folder", unread)
+    for image in gathered.images if names else ():
+        image.label = names.get(image.label or "", image.label)
+
+
 def _join(gathered: Gathered, options: ResizeOptions, spool: Path) -> tuple["LabelJoin", pa.Array]:
     """Apply the label tables to the images; also return each image's place in the join, null if left out."""
     from prep.sources.tables import join_labels  # late, since most runs have no table
 
     images = gathered.included()
+    paths = [gathered.names.read(image.entry.path) for image in images]
     join = join_labels(
-        [image.entry.path for image in images],
+        paths,
         [image.split for image in images],
-        [_local_copy(os.fspath(file), spool) for file in options.labels],
+        [local_table(os.fspath(file), spool / f"table{i}") for i, file in enumerate(options.labels, 1)],
         path_col=options.path_col,
         label_cols=options.label_col,
         encoding=options.encoding,
@@ -155,48 +211,30 @@ def _join(gathered: Gathered, options: ResizeOptions, spool: Path) -> tuple["Lab
         if covered and not matched:
             image.left_out = "no row in the label table"
         if labelled or image.left_out:
-            image.label = None
+            image.label = image.labels = None
     if join.classes:
+        _read_class_names(gathered)
         _check_folder_labels(images, join.classes)
     return join, places
 
 
-def _local_copy(table: str, spool: Path) -> Path:
-    if not remote.is_url(table):
-        return Path(table)
-    copy = spool / fingerprint(table) / table.rpartition("/")[2]
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    copy.write_bytes(remote.read(table))
-    log.info("Fetched %s as %s.", table, copy)  # by which name the join's messages know it
-    return copy
-
-
 def _check_folder_labels(images: Sequence[Image], table_classes: Collection[str]) -> None:
     """Where no table applies, folders give the labels; but a test split's may be mere cases or studies."""
-    from prep.sources.tables.labels import CUT_OFF_BOXES, boxed_classes  # late, as in `_join`
-
     for split in sorted({image.split or "" for image in images if image.label}):
         labelled = [image for image in images if image.label and (image.split or "") == split]
         names = sorted({image.label or "" for image in labelled})
         if not set(names).isdisjoint(table_classes):
             continue
-        known = set(names)
-        if boxed := next(
-            (label for label in table_classes if known.intersection(boxed_classes(label))), None
-        ):
-            raise PrepError(
-                f"The label table has boxes after the names of the class folders ('{boxed[:60]}'), so none "
-                f"of its labels would be a folder's class; {CUT_OFF_BOXES}."
-            )
         folders, tables = some(names), some(sorted(table_classes))
-        if split == "test":
-            log.info("The test folders (%s) are none of the table's classes, so test is unlabelled.", folders)
-            for image in labelled:
-                image.label = None
-        else:
-            log.warning(
-                "The class folders (%s) and the table's labels (%s) have no name in common.", folders, tables
+        if split != "test":
+            raise PrepError(
+                f"The class folders ({folders}) and the table's labels ({tables}) have no name in common, as "
+                f"at {labelled[0].entry.path}; add a table for those images, spell the classes alike, or "
+                "leave all labels to the folders with --label-col none."
             )
+        log.info("The test folders (%s) are none of the table's classes, so test is unlabelled.", folders)
+        for image in labelled:
+            image.label = None
 
 
 def _table(images: Sequence[Image]) -> pa.Table:
@@ -214,7 +252,9 @@ def _table(images: Sequence[Image]) -> pa.Table:
             "key": pa.array([sample_key(image.entry.path) for image in images], text),
             "left_out": pa.array([image.left_out for image in images], text),
             "warning": pa.array([image.warning for image in images], text),
-            "labels": pa.array([[image.label] if image.label else None for image in images], pa.list_(text)),
+            "labels": pa.array(
+                [[image.label] if image.label else image.labels for image in images], pa.list_(text)
+            ),
             "given_split": pa.array([image.split for image in images], text),
             "folder": pa.array([image.folder for image in images], text),
             "text": pa.array([image.text for image in images], pa.large_string()),
@@ -226,8 +266,10 @@ def _table(images: Sequence[Image]) -> pa.Table:
     )
 
 
-def _classes(names: set[str], has_class_ids: bool, join: "LabelJoin | None") -> list[str]:
+def _classes(names: set[str], gathered: Gathered, join: "LabelJoin | None") -> list[str]:
     """Sorted names, as in ImageFolder; but labels that are class ids already keep their values."""
+    if gathered.class_order and not (join and join.classes):
+        return [*gathered.class_order, *sorted(names.difference(gathered.class_order))]
     everything = names | set(join.classes if join else ())
     if not all(name.isascii() and name.isdecimal() and len(name) < 10 for name in everything):
         return sorted(names)
@@ -236,27 +278,6 @@ def _classes(names: set[str], has_class_ids: bool, join: "LabelJoin | None") -> 
         if count == len(everything) and everything == set(map(str, range(count))):
             return list(map(str, range(count)))
         log.info("The labels are numbers but not 0 to K-1, so their class ids follow their order as text.")
-    elif has_class_ids:
+    elif gathered.has_class_ids:
         return list(map(str, range(count)))
     return sorted(names)
-
-
-def _kept_columns(asked: Sequence[str], columns: Collection[str]) -> list[str]:
-    """The columns to publish: those named, or `all`."""
-    by_spelling = {name.strip().casefold(): name for name in columns}
-    # A name may itself hold a comma.
-    spellings = [
-        spelling.strip()
-        for value in asked
-        for spelling in ([value] if value.strip().casefold() in by_spelling else value.split(","))
-    ]
-    wanted = [spelling for spelling in spellings if spelling not in ("", "none")]
-    if "all" in wanted:
-        return list(columns)
-    if unknown := [spelling for spelling in wanted if spelling.casefold() not in by_spelling]:
-        raise PrepError(
-            f"--keep-cols names {unknown[0]!r}, but the source has {counted(len(columns), 'other column')}"
-            f"{': ' if columns else ''}{some(columns, 30)}; name one of those."
-        )
-    chosen = {spelling if spelling in columns else by_spelling[spelling.casefold()] for spelling in wanted}
-    return [name for name in columns if name in chosen]

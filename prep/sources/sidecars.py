@@ -1,14 +1,14 @@
 """The small files that describe one image each: captions, JSON, WebDataset classes and YOLO boxes."""
 
-import codecs
 import json
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from prep.errors import PrepError
+from prep.sources.decoding import UNREAD, decode, spelt, unreadable
 from prep.sources.entries import DANGLING, DamagedMember, Entry, ReadAhead
 from prep.sources.layout import IMAGE_FOLDERS
 from prep.sources.listing import Listing, sample_stem
@@ -33,7 +33,10 @@ class Sidecars:
     class_ids: dict[str, int] = field(default_factory=dict)
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     """By column, then by path."""
-    warnings: dict[str, str] = field(default_factory=dict)
+    unread: dict[str, PrepError] = field(default_factory=dict)
+    """The columns that could not be decoded, with the error that publishing each would be."""
+    broken: dict[str, str] = field(default_factory=dict)
+    """Why an image's JSON cannot be parsed."""
     used: set[str] = field(default_factory=set)
     """The paths of the sidecars themselves."""
     from_labels_tree: bool = False
@@ -43,7 +46,9 @@ class Sidecars:
     are_in_pixels: bool = False
 
 
-def read_sidecars(listing: Listing, images: Sequence[Entry], tables: frozenset[str]) -> Sidecars:
+def read_sidecars(
+    listing: Listing, images: Sequence[Entry], tables: frozenset[str], encoding: str | None
+) -> Sidecars:
     """Read the sidecars of these images. The files named in `tables` are label tables, and no sidecars."""
     available = {
         (posixpath.splitext(path)[0], entry.suffix): entry
@@ -63,11 +68,16 @@ def read_sidecars(listing: Listing, images: Sequence[Entry], tables: frozenset[s
     with closing(ReadAhead(entry for _, entry in pairs)) as reader:
         for path, entry in pairs:
             found.used.add(entry.path)
-            _absorb(found, path, entry, _read_text(entry, reader))
-    rows = [text.strip().partition("\n")[0] for text in found.texts.values() if text.strip()]
-    found.are_in_pixels = _most(rows, _holds_pixels)
-    found.are_boxes = _most(rows, _BOX_LINE.fullmatch) or (found.from_labels_tree and not rows)
+            _absorb(found, path, entry, _read(entry, reader), encoding)
+    found.are_boxes, found.are_in_pixels = judge_texts(found.texts.values())
+    found.are_boxes |= found.from_labels_tree and not any(map(str.strip, found.texts.values()))
     return found
+
+
+def judge_texts(texts: Iterable[str]) -> tuple[bool, bool]:
+    """Whether they are YOLO rows, and whether they seem to hold coordinates in pixels."""
+    rows = [text.strip().partition("\n")[0] for text in texts if text.strip()]
+    return _most(rows, _BOX_LINE.fullmatch), _most(rows, _holds_pixels)
 
 
 def _most(rows: Sequence[str], holds: Callable[[str], object]) -> bool:
@@ -93,8 +103,11 @@ def _in_labels_tree(stem: str) -> Iterator[str]:
         yield from (f"{match[1]}{name}{match[2]}" for name in ("labels", "Labels", "LABELS"))
 
 
-def _absorb(found: Sidecars, path: str, sidecar: Entry, text: str) -> None:
+def _absorb(found: Sidecars, path: str, sidecar: Entry, data: bytes, encoding: str | None) -> None:
+    text = decode(data, encoding).replace("\r\n", "\n")
     if sidecar.suffix == ".txt":
+        if UNREAD in text or "\0" in (text := text.rstrip("\0")):  # as UTF-16 without its mark does
+            raise unreadable(sidecar.path, text)
         found.texts[path] = text
     elif sidecar.suffix == ".cls":
         if not re.fullmatch(r"-1|[0-9]{1,7}", text.strip()) or int(text) > MOST_CLASS_ID:
@@ -104,40 +117,41 @@ def _absorb(found: Sidecars, path: str, sidecar: Entry, text: str) -> None:
             )
         found.class_ids[path] = int(text)
     else:
-        try:
-            content = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            found.warnings[path] = (
-                f"{posixpath.basename(sidecar.path)} is not valid JSON, and is ignored ({error})"
-            )
-            return
-        for name, value in (content if isinstance(content, dict) else {"json": content}).items():
-            if name != "imageData" and value is not None:  # LabelMe embeds the whole original there
-                found.columns.setdefault(_valid(name), {})[path] = _valid(
-                    value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-                )
-        if len(found.columns) > MOST_COLUMNS:
-            raise PrepError(
-                f"With {sidecar.path}, the JSON sidecars have over {MOST_COLUMNS} different top-level keys, "
-                "and each becomes a column; nest them under one key."
-            )
+        _absorb_json(found, path, sidecar, text)
 
 
-def _read_text(sidecar: Entry, reader: ReadAhead) -> str:
+def _absorb_json(found: Sidecars, path: str, sidecar: Entry, text: str) -> None:
+    try:
+        content = json.loads(text, strict=False)
+    except (ValueError, RecursionError) as error:
+        cause = "it may need --encoding" if UNREAD in text or "\0" in text else error
+        found.broken[path] = f"{posixpath.basename(sidecar.path)} is not valid JSON ({cause})"
+        return
+    for key, value in (content if isinstance(content, dict) else {"json": content}).items():
+        if key != "imageData" and value is not None:  # LabelMe embeds the whole original there
+            cell = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            name, cell = _valid(key), _valid(cell)
+            if UNREAD in name or UNREAD in cell:
+                found.unread.setdefault(spelt(name), unreadable(sidecar.path, f"{name}: {cell}"))
+                name, cell = spelt(name), spelt(cell)
+            found.columns.setdefault(name, {})[path] = cell
+    if len(found.columns) > MOST_COLUMNS:
+        raise PrepError(
+            f"With {sidecar.path}, the JSON sidecars have over {MOST_COLUMNS} different top-level keys, and "
+            "each becomes a column; nest them under one key, or leave them out with --exclude '*.json'."
+        )
+
+
+def _read(sidecar: Entry, reader: ReadAhead) -> bytes:
     if sidecar.size > MOST_BYTES:
         raise PrepError(
-            f"{sidecar.path} is too large for a sidecar (over {MOST_BYTES >> 20} MiB); rename it."
+            f"{sidecar.path} is too large for a sidecar (over {MOST_BYTES >> 20} MiB); leave it out with "
+            "--exclude."
         )
     try:
-        data = reader.read(sidecar)
+        return reader.read(sidecar)
     except DamagedMember as error:
         raise PrepError(f"{sidecar.path} is {error}; get {sidecar.file} again.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
-    return text.replace("\r\n", "\n")
 
 
 def _valid(text: str) -> str:

@@ -45,7 +45,7 @@ def test_webdataset_shards_keep_their_classes_captions_and_json(src, sharded, tm
     for i, (shard, cls) in enumerate([("train-0000", 11), ("train-0001", 2), ("validation-0000", 2)]):
         members = {"k.left.jpg": picture(i), "k.cls": b"%d" % cls, "k.txt": b"text %d" % i}
         put(src / f"{shard}.tar", tar_of({**members, "k.json": b'{"url": "u", "path": "p", "n": 1.5}'}))
-    samples = sharded(src)
+    samples = sharded(src, keep_cols="all")
     assert [(sample["cls"], sample["txt"]) for _, sample in sorted(samples.items())] == [
         (b"11", b"text 0"),
         (b"2", b"text 1"),
@@ -111,6 +111,61 @@ def test_zips_from_other_systems(tmp_path, listed):
         "cat/bad.jpg": "rejected",
     }
     assert "damaged inside the zip" in rows["cat/bad.jpg"]["reason"]
+
+
+class LegacyInfo(zipfile.ZipInfo):
+    def _encodeFilenameFlags(self):
+        return self.filename.encode("cp932"), self.flag_bits
+
+
+def legacy_zip(path, names):
+    with zipfile.ZipFile(path, "w") as packed:
+        for seed, name in enumerate(names):
+            packed.writestr(LegacyInfo(name), picture(seed))
+    return path
+
+
+@pytest.mark.parametrize("separator", ["/", "\\"])
+def test_a_zips_legacy_class_names_need_their_encoding(tmp_path, listed, separator):
+    classes = ["ソファ", "机", "表"]  # ソ and 表 end in the byte of a backslash
+    archive = legacy_zip(tmp_path / "a.zip", [f"{name}{separator}1.jpg" for name in ["a", *classes]])
+    with pytest.raises(prep.PrepError, match=r"class folder cannot be read.*--encoding"):
+        listed(archive)
+    rows = listed(archive, encoding="cp932")
+    assert {path: row["label"] for path, row in rows.items()} == {f"{n}/1.jpg": n for n in ["a", *classes]}
+
+
+def test_legacy_names_that_are_no_classes_keep_their_spelling_until_a_table_needs_them(tmp_path, listed):
+    archive = legacy_zip(tmp_path / "a.zip", ["cat/表.jpg", "dog/机.jpg"])
+    assert {path: row["label"] for path, row in listed(archive).items()} == {
+        "cat/ò\\.jpg": "cat",
+        "dog/è≈.jpg": "dog",
+    }
+    table = put(tmp_path / "t.csv", "file,label\n表.jpg,a\n机.jpg,b\n")
+    with pytest.raises(prep.PrepError, match="--encoding"):
+        listed(archive, labels=table)
+    assert [row["label"] for row in listed(archive, labels=table, encoding="cp932").values()] == ["a", "b"]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_member_is_a_reject_however_it_was_packed(tmp_path, listed, method):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as packed:
+        packed.writestr("bad.jpg", picture(0))
+        packed.writestr("good.jpg", picture(1))
+    with open(tmp_path / "a.zip", "r+b") as file:
+        file.seek(60)
+        file.write(bytes(50))
+    assert [row["status"] for row in listed(tmp_path / "a.zip").values()] == ["rejected", "kept"]
+
+
+def test_a_preview_beside_the_archives_is_not_taken_for_the_dataset(src, listed):
+    put(src / "all.tar", tar_of({f"{i}.jpg": picture(i) for i in range(8)}))
+    put(src / "preview.jpg", texture(9))
+    with pytest.raises(prep.PrepError, match=r"all\.tar .*preview\.jpg.*--exclude"):
+        listed(src)
+    assert [row["status"] for row in listed(src, exclude="preview.jpg").values()] == ["kept"] * 8 + [
+        "filtered"
+    ]
 
 
 def test_a_member_replaced_by_one_of_the_same_size_and_date_is_noticed(tmp_path, listed):

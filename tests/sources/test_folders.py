@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 
 import pytest
@@ -57,7 +58,17 @@ def test_many_dangling_links_stop_the_run(src, listed):
 def test_any_name_reaches_the_shards(src, sharded):
     names = ["猫/é.jpg", "猫/line\nbreak.jpg", os.fsdecode(b"caf\xe9/\xff.jpg")]
     put_pictures(src, names)
-    assert sorted(sharded(src)) == ["caf\\xe9/\\xff.jpg", "猫/line\nbreak.jpg", "猫/é.jpg"]
+    with pytest.raises(prep.PrepError, match=r"caf.xe9.*--encoding"):
+        sharded(src)
+    labelled = {
+        path: json.loads(one["json"])["label"] for path, one in sharded(src, encoding="cp1252").items()
+    }
+    assert labelled == {"caf\\xe9/\\xff.jpg": "café", "猫/line\nbreak.jpg": "猫", "猫/é.jpg": "猫"}
+
+
+def test_a_name_that_is_no_class_needs_no_encoding(src, listed):
+    put_pictures(src, [os.fsdecode(b"a/\xe9/\xff.jpg"), "b/1.jpg"])
+    assert labels(listed(src)) == {"a/\\xe9/\\xff.jpg": "a", "b/1.jpg": "b"}
 
 
 @pytest.mark.parametrize(
@@ -131,11 +142,10 @@ def test_a_dangling_link_to_a_class_is_named(src, listed):
         listed(src, max_rejects=0)
 
 
-def test_globs_can_choose_among_trees_and_say_when_they_miss(src, listed, caplog):
+def test_globs_can_choose_among_trees(src, listed):
     put_pictures(src, [f"{tree}/{label}/1.jpg" for tree in ("colour", "grey") for label in "ab"])
-    listed(src, include="colour", exclude="src/thumbs")
+    listed(src, include="colour")
     assert listed.summary.classes == ["a", "b"]
-    assert "No file matches src/thumbs;" in caplog.text
 
 
 def test_more_paths_than_a_workspace_holds_are_refused_before_decoding(tmp_path, src, listed, monkeypatch):

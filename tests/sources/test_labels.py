@@ -78,10 +78,45 @@ def test_a_misspelt_kept_column_is_named_beside_the_real_ones(tmp_path, src, lis
 def test_boxes_after_the_folders_classes_are_refused_and_the_remedy_works(tmp_path, src, listed):
     put_pictures(src, ["train/n1/a.jpg", "train/n2/b.jpg", "val/v.jpg", "val/w.jpg"])
     lines = ["ImageId,PredictionString", "v,n2 240 170 260 240 ", "w,n1 1 2 3 4 n1 5 6 7 8 "]
-    with pytest.raises(prep.PrepError, match=r"boxes after .*'n1 1 2 3 4 n1 5 6 7 8'.*cut -d' ' -f1"):
+    with pytest.raises(prep.PrepError, match=r"boxes after its.*'n1 1 2 3 4 n1 5 6 7 8'.*cut -d' ' -f1"):
         listed(src, labels=table(tmp_path, *lines))
     rows = listed(src, labels=table(tmp_path, *(line.split(" ")[0] for line in lines)))
     assert [row["label"] for row in rows.values()] == ["n1", "n2", "n2", "n1"]
+
+
+def test_undecodable_cells_stop_only_the_columns_in_use(tmp_path, src, listed):
+    put_pictures(src, ["a.jpg", "b.jpg"])
+    labels = put(tmp_path / "t.csv", "file,label,Größe,by\na.jpg,x,1,René\nb.jpg,y,2,Renè\n".encode("cp1252"))
+    assert [row["label"] for row in listed(src, labels=labels).values()] == ["x", "y"]
+    for options in ({"keep_cols": "by"}, {"keep_cols": "all"}, {"label_col": "by"}, {"label_col": "Größe"}):
+        with pytest.raises(prep.PrepError, match=r"t\.csv.*--encoding"):
+            listed(src, labels=labels, **options)
+    rows = listed(src, labels=labels, label_col="by", encoding="cp1252")
+    assert [row["label"] for row in rows.values()] == ["René", "Renè"]
+
+
+def test_folders_that_are_none_of_the_tables_classes_stop_the_run(tmp_path, src, listed):
+    put_pictures(src, ["train/a.jpg", "train/b.jpg", "val/case1/c.jpg", "val/case2/d.jpg"])
+    with pytest.raises(prep.PrepError, match=r"case1, case2.*no name in common"):
+        listed(src, labels=table(tmp_path, "id,label", "a,sick", "b,well"))
+
+
+def test_what_may_be_held_out_needs_a_split_or_an_exclusion(tmp_path, src, listed):
+    names = ["train/a/2.jpg", "train/b/3.jpg", "val/a/4.jpg", "holdout/a/1.jpg"]
+    put_pictures(src, names)
+    with pytest.raises(prep.PrepError, match=r"holdout belongs to no split.*--exclude"):
+        listed(src)
+    rows = (f"{name},{'test' if name == names[-1] else ''}" for name in names)
+    assert listed(src, labels=table(tmp_path, "file,split", *rows))[names[-1]]["split"] == "test"
+    assert listed(src, labels="none", exclude="holdout")[names[-1]]["status"] == "filtered"
+
+
+def test_a_preview_beside_the_splits_is_filtered_and_more_images_stop_the_run(src, listed):
+    put_pictures(src, ["train/1.jpg", "val/2.jpg", "preview.jpg"])
+    assert listed(src)["preview.jpg"]["reason"] == "beside the split folders"
+    put_pictures(src, [f"{i}.jpg" for i in range(4)], 10)
+    with pytest.raises(prep.PrepError, match="belongs to no split"):
+        listed(src)
 
 
 def test_messages_about_a_fetched_table_can_be_traced_to_its_url(tmp_path, src, listed, caplog):

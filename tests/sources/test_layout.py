@@ -61,6 +61,33 @@ def test_the_only_class_of_a_separate_split_is_no_wrapper():
     assert meanings(["x/cat"], split="val", classes={"cat", "dog"}) == {"x/cat": ("val", "cat")}
 
 
-def test_classes_that_look_like_splits_earn_a_warning(caplog):
-    assert meanings(["train/a", "eval/a"])["train/a"] == (None, "train")
-    assert "--val and --test" in caplog.text
+def doubted(folders):
+    found = read_layout({folder: tuple(folder.split("/")) for folder in folders})
+    return [folder for folder, meaning in found.items() if meaning.doubt]
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["train/a", "eval/a"],
+        ["train", "holdout"],
+        ["train/a", "train/b", "unlabelled"],
+        ["bounding_box_train/a", "gallery/a"],
+        ["train", "test_stg1", "extra"],
+    ],
+)
+def test_classes_that_look_like_splits_are_in_doubt(folders):
+    assert doubted(folders) == folders
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["bus", "train"],
+        ["bus/city", "train/steam", "train/diesel"],
+        ["train_station/platform", "beach", "test_tube"],
+        [f"{name}/day" for name in ("bike", "boat", "bus", "car", "tram", "train")],
+    ],
+)
+def test_classes_called_train_are_not(folders):
+    assert doubted(folders) == []

@@ -27,31 +27,48 @@ def test_captions_read_alike_however_they_were_saved(src, sharded, encoding):
     put_pictures(src, ["a.v1.jpg", "a.v2.jpg", "none.jpg"])
     put(src / "a.v1.txt", "café\r\nau lait".encode(encoding))
     put(src / "a.v2.jpg.TXT", "two".encode(encoding))
-    texts = {path: sample["txt"].decode() for path, sample in sharded(src).items()}
+    options = {"encoding": encoding} if encoding == "cp1252" else {}
+    texts = {path: sample["txt"].decode() for path, sample in sharded(src, **options).items()}
     assert texts == {"a.v1.jpg": "café\nau lait", "a.v2.jpg": "two", "none.jpg": ""}
 
 
-def test_json_sidecars_give_one_schema_and_a_broken_one_a_warning(src, sharded, listed):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
+def test_a_caption_is_never_garbled(src, listed, encoding):
+    put(put_pictures(src, ["a.jpg"]) / "a.txt", "a café".encode(encoding))
+    with pytest.raises(prep.PrepError, match=r"a\.txt cannot be read.*--encoding"):
+        listed(src)
+
+
+def test_json_keys_are_published_only_if_asked_for_and_readable(src, sharded):
+    put(put_pictures(src, ["a.jpg"]) / "a.json", '{"by": "René", "iso": 100}'.encode("cp1252"))
+    assert set(json.loads(sharded(src)["a.jpg"]["json"])) == {"path", "label", "group"}
+    assert json.loads(sharded(src, keep_cols="iso")["a.jpg"]["json"])["iso"] == "100"
+    with pytest.raises(prep.PrepError, match=r"a\.json cannot be read.*--encoding"):
+        sharded(src, keep_cols="by")
+    assert json.loads(sharded(src, keep_cols="by", encoding="cp1252")["a.jpg"]["json"])["by"] == "René"
+
+
+def test_json_sidecars_give_one_schema_and_an_image_with_a_broken_one_is_filtered(src, sharded, listed):
     put_pictures(src, ["1.jpg", "2.jpg", "3.jpg"])
     put(src / "1.json", '{"by": "é\\ud800", "tags": ["a"], "100%s": null}')
     put(src / "2.json", '{"100%s": 3}')
     put(src / "3.json", "{")
-    metas = {path: json.loads(sample["json"]) for path, sample in sharded(src).items()}
+    metas = {path: json.loads(sample["json"]) for path, sample in sharded(src, keep_cols="all").items()}
     assert [[meta[name] for name in ("by", "tags", "100%s")] for _, meta in sorted(metas.items())] == [
         ["é?", '["a"]', ""],
         ["", "", "3"],
-        ["", "", ""],
     ]
-    row = listed(src)["3.jpg"]
-    assert row["status"] == "kept"
-    assert "3.json is not valid JSON" in row["reason"]
+    assert "3.json is not valid JSON" in listed(src)["3.jpg"]["reason"]
+    with pytest.raises(prep.PrepError, match=r"3\.json.*--exclude '\*\.json'"):
+        listed(src, max_rejects=0)
+    assert listed(src, exclude=["1.json", "2.json"], keep_cols="none")["3.jpg"]["status"] == "kept"
 
 
 @pytest.mark.parametrize("size", [24, 0])
 def test_pixel_coordinates_are_never_passed_on_silently(src, sharded, caplog, size):
     put_pictures(src, ["1.jpg"])
     put(src / "1.json", '{"bbox": [10, 10, 40, 30]}')
-    meta = json.loads(sharded(src, size=size)["1.jpg"]["json"])
+    meta = json.loads(sharded(src, size=size, keep_cols="bbox")["1.jpg"]["json"])
     assert ("coordinates in bbox" in caplog.text) == (meta.get("original_width") == 64) == bool(size)
 
 
@@ -77,11 +94,15 @@ def test_a_fit_that_moves_boxes_is_refused(src, listed, fit, boxes):
         listed(src, fit=fit)
 
 
-def test_boxes_in_pixels_earn_a_warning(src, listed, caplog):
+def test_boxes_in_pixels_are_published_only_where_they_hold_or_on_request(src, listed, sharded):
     put_pictures(src, ["images/a.jpg"])
     put(src / "labels/a.txt", "Car 0.0 0 1.5 10.2 12.0 50.3 40.1\n")
-    listed(src, size=24)
-    assert "coordinates in KEY.txt" in caplog.text
+    with pytest.raises(prep.PrepError, match=r"coordinates in pixels.*--size 0"):
+        listed(src, size=24)
+    assert sharded(src, size=0)["images/a.jpg"]["txt"].startswith(b"Car")
+    assert json.loads(sharded(src, size=24, keep_cols="all")["images/a.jpg"]["json"])["original_width"] == 64
+    with pytest.raises(prep.PrepError, match="--fit crop"):
+        listed(src, size=24, keep_cols="all", fit="crop")
 
 
 @pytest.mark.parametrize(
@@ -161,9 +182,25 @@ def test_excluded_masks_are_not_used(src, sharded):
     assert {sample["cls"] for sample in samples.values()} == {b"-1"}
 
 
-def test_masks_that_pair_with_nothing_earn_a_warning(src, listed, caplog):
-    listed(put_pictures(src, ["images/img_1.jpg", "masks/mask_1.png"]))
-    assert "look like masks" in caplog.text
+def test_masks_that_pair_with_nothing_are_not_taken_for_images(src, listed):
+    with pytest.raises(prep.PrepError, match=r"mask_1\.png look like masks.*--exclude"):
+        listed(put_pictures(src, ["images/img_1.jpg", "masks/mask_1.png"]))
+
+
+def test_a_few_files_named_like_masks_cost_no_image(src, listed):
+    put_pictures(src, [*(f"{'ab'[i % 2]}/{i}.jpg" for i in range(8)), "b/1_mask.png"])
+    left_out = {path: row["reason"] for path, row in listed(src).items() if row["status"] != "kept"}
+    assert left_out == {"b/1_mask.png": "named like a mask"}
+    put_pictures(src, ["a/0_mask.png", "a/2_mask.png"], 20)
+    with pytest.raises(prep.PrepError, match=r"5 of 8 images have none.*--masks.*--exclude"):
+        listed(src)
+    assert sum(row["status"] == "kept" for row in listed(src, exclude="*_mask.png").values()) == 8
+
+
+def test_the_mask_of_an_excluded_image_is_no_image(src, listed):
+    put_pictures(src, [f"{stem}{ending}" for stem in "abc" for ending in (".jpg", "_mask.png")])
+    rows = listed(src, exclude=["a.jpg", "b.jpg"])
+    assert [row["status"] for row in rows.values()] == ["filtered", "filtered", "kept"]
 
 
 @pytest.mark.parametrize(
@@ -178,7 +215,7 @@ def test_masks_that_pair_with_nothing_earn_a_warning(src, listed, caplog):
 )
 def test_coordinates_are_told_from_captions_and_shares(src, listed, caplog, name, content, warned):
     put(put_pictures(src, ["a.jpg"]) / name, content)
-    listed(src, size=24)
+    listed(src, size=24, keep_cols="all")
     assert ("pixel coordinates" in caplog.text) == warned
 
 

@@ -1,0 +1,62 @@
+"""A dataset that `prep` wrote, as a source: its members by its index, whatever container holds them."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from prep.format import Manifest, ShardError
+from prep.format.checks import check_sizes
+from prep.format.index import Records
+from prep.format.manifest import MANIFEST, open_dataset
+from prep.format.reader import load_array
+from prep.format.storage import Store
+from prep.sources.entries import IN_TAR, Entry
+
+
+@dataclass(frozen=True)
+class Dataset:
+    store: Store
+    manifest: Manifest
+
+    @cached_property
+    def files(self) -> set[str]:
+        return {MANIFEST, *(file.name for file in self.manifest.files())}
+
+    def shards(self) -> Iterator[tuple[str, list[Entry]]]:
+        """The name of each shard, and its members as a tar's would be listed."""
+        for name, split in self.manifest.splits.items():
+            check_sizes(self.store, split.shards)
+            start = 0
+            for shard in split.shards:
+                records = self._indexes[name][start : (start := start + shard.samples)]
+                yield shard.name, list(self._members(shard.name, records))
+
+    def with_no_class(self) -> set[str]:
+        """The keys of the multi-label samples that are known to show no class, unlike unlabelled ones."""
+        if not self.manifest.multi_label:
+            return set()
+        keys = (index["key"][index["label_count"] == 0].tolist() for index in self._indexes.values())
+        return {key.decode() for own in keys for key in own}
+
+    @cached_property
+    def _indexes(self) -> dict[str, Records]:
+        return {name: load_array(self.store, split.index) for name, split in self.manifest.splits.items()}
+
+    def _members(self, shard: str, records: Records) -> Iterator[Entry]:
+        folder, file = posixpath.splitext(shard)[0], self.store.path(shard)
+        for member, extension in self.manifest.members.items():
+            fields = ["key", *(f"{member}_{field}" for field in ("offset", "length", "checksum"))]
+            for key, offset, length, checksum in records[fields].tolist():
+                if offset:
+                    path = f"{folder}/{key.decode()}.{extension}"
+                    yield Entry(path, IN_TAR, file, offset, length, checksum >> 1, checksum=checksum >> 1)
+
+
+def dataset_at(root: str) -> Dataset | None:
+    """The dataset at `root`, if it has a sound manifest and shards."""
+    try:
+        store, manifest = open_dataset(root)
+    except ShardError:
+        return None
+    return None if manifest.container == "folder" else Dataset(store, manifest)
