@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: bench bench-folder demo test test-cluster
+.PHONY: bench bench-folder demo test test-cluster test-floors
 
 # Folder names are exported unexpanded rather than pasted into commands, so that any name stays text.
 unexport SRC PHOTOS LARGE
@@ -30,6 +30,13 @@ test: $(VENV)/installed-dev
 # Needs Debian and root: it installs buildah, Slurm and Ray, and runs them in a network namespace.
 test-cluster: $(VENV)/installed-dev
 	VENV=$(VENV) bash tests/cluster/run.sh
+
+# The tests again, with the oldest release that pyproject.toml allows of each library.
+test-floors:
+	$(PYTHON) -m venv .venv-floors
+	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-floors/floors.txt
+	.venv-floors/bin/python -m pip install --constraint .venv-floors/floors.txt --editable '.[dev]'
+	tests/offline .venv-floors/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --editable '.[$*]'

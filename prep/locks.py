@@ -26,7 +26,7 @@ def file_lock(path: Path, *, shared: bool = False, busy: str | None = None) -> I
                 descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (fcntl.LOCK_NB if busy else 0)
             )
         except BlockingIOError:
-            raise PrepError(busy) from None
+            raise PrepError(busy or f"{path} is locked.") from None
         except OSError as error:
             if error.errno not in _UNSUPPORTED:
                 raise

@@ -34,10 +34,10 @@ def _argument(field: Declared) -> click.Argument:
     return click.Argument([field.name], metavar=field.flag.metavar)
 
 
-class _OrNone(click.ParamType):
+class _OrNone(click.ParamType):  # type: ignore[type-arg]  # generic only in later releases of Click
     """A number or a choice, or else the word that clears any option."""
 
-    def __init__(self, inner: click.ParamType) -> None:
+    def __init__(self, inner: Any) -> None:
         self.inner, self.name = inner, inner.name
         self.get_metavar = inner.get_metavar  # type: ignore[method-assign]
 

@@ -106,7 +106,7 @@ class Declared:
             if not is_number or isinstance(value, bool):
                 wanted = "a whole number" if self.kind is int else "a number"
                 raise UsageError(f"{self.spelling} must be {wanted}, not {value!r}.")
-            value = self.kind(value)  # type: ignore[call-overload]
+            value = self.kind(value)
             if self.flag.least is not None and value < self.flag.least:
                 raise UsageError(f"{self.spelling} must be at least {self.flag.least}, not {value}.")
             if self.flag.most is not None and value > self.flag.most:
