@@ -4,10 +4,9 @@
 #     sbatch --array=0-31 slurm-job.sbatch 32 resize photos/ work/
 #     sbatch --dependency=afterok:ARRAY_ID slurm-job.sbatch 32 resize photos/ work/ --commit-only
 #
-# slurm-submit.sh submits both, and the rest of the pipeline. Options given to sbatch override these;
-# give memory as --mem-per-cpu, since sbatch refuses --mem beside it.
+# slurm-submit.sh submits both, and the rest of the pipeline. Memory is not set here, since sbatch refuses
+# --mem beside --mem-per-cpu: allow 1 GB a CPU. Options given to sbatch override these:
 #SBATCH --cpus-per-task=8
-#SBATCH --mem-per-cpu=1G
 #SBATCH --time=4:00:00
 #SBATCH --requeue
 #SBATCH --open-mode=append

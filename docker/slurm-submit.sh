@@ -35,6 +35,8 @@ while (($#)) && [ "$1" != -- ]; do
     options+=("$1")
     shift
 done
+# sbatch refuses two ways of asking for memory, so ours is only for want of the user's.
+[[ " ${options[*]}" =~ \ --mem(-per-[cg]pu)?(=|\ ) ]] || options+=(--mem-per-cpu=1G)
 
 # The whole line is checked first, so that a slip at its end does not leave half a pipeline queued.
 (($#)) || usage

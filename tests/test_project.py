@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import put_pictures
+from tests.helpers import put, put_pictures
 
 ROOT = Path(__file__).parent.parent
 PAGE = (ROOT / "docs/architecture.md").read_text()
@@ -129,3 +129,17 @@ def test_the_demo_finds_what_it_planted(tmp_path):
     assert "7 left out" in done.stdout
     assert "122 samples" in done.stdout
     assert "(32, 3, 224, 224) torch.float32" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("given", "asked"),
+    [([], ["--mem-per-cpu=1G"]), (["--mem=4G"], ["--mem=4G"]), (["--mem", "4G"], ["--mem"])],
+)
+def test_a_slurm_job_asks_for_memory_in_one_way(tmp_path, given, asked):
+    put(tmp_path / "sbatch", '#!/bin/sh\necho "$@" > arguments\necho 1\n').chmod(0o755)
+    environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    submit = [ROOT / "docker/slurm-submit.sh", "2", *given, "--", "verify", "out"]
+    subprocess.run(submit, cwd=tmp_path, env=environment, check=True, capture_output=True)
+    directives = re.findall(r"(?m)^#SBATCH (\S+)", (ROOT / "docker/slurm-job.sbatch").read_text())
+    words = [*(tmp_path / "arguments").read_text().split(), *directives]
+    assert [word for word in words if word.startswith("--mem")] == asked
