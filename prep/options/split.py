@@ -26,8 +26,8 @@ GroupPattern = Annotated[
 class SplitOptions(Options):
     r"""Divide the images of WORK into train, val and test so that no group or picture spans two.
 
-    Splits that the source has are kept and mended. Run again, it places only the new images, by the
-    settings of the first run. With --out it splits the rows of a label table instead.
+    Splits that the source has are kept and mended. Run again, it places only the new images. With --out
+    it splits the rows of a label table instead, and those that FILE already has stay where they are.
 
     Examples:
       prep split work/ --group-by patient_id
@@ -60,16 +60,16 @@ class SplitOptions(Options):
     path_col: Annotated[str | None, Flag("With a TABLE: the column that names the files.", "COLUMN")] = None
     encoding: Encoding = None
     escape_formulas: Annotated[
-        bool, Flag("With a TABLE: put an apostrophe before text that a spreadsheet would compute.")
-    ] = False
+        bool, Flag("With a TABLE: put an apostrophe before what a spreadsheet would run.  [default: on]")
+    ] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.ratios is not None:
             read_ratios(self.ratios)
         check_group_options(self.group_by, self.group_pattern)
-        if self.escape_formulas and self.out is None:
-            raise UsageError("--escape-formulas is for a TABLE with --out; `prep list` always escapes them.")
+        if not self.escape_formulas and self.out is None:
+            raise UsageError("--no-escape-formulas is for a TABLE with --out; `prep list` always escapes.")
 
 
 def check_group_options(group_by: Sequence[str], group_pattern: str | None) -> None:
@@ -103,6 +103,11 @@ def read_ratios(value: Ratios) -> tuple[float, float, float]:
         )
     train, val, test = (round(share / sum(shares), 12) for share in shares)
     return train, val, test
+
+
+def named_splits(value: Ratios) -> tuple[int, ...]:
+    """The positions in `SPLITS` of those that sound ratios speak of, if only to give them nothing."""
+    return tuple(SPLITS.index(name) for name, _ in _named_numbers(value))
 
 
 def _named_numbers(value: Ratios) -> list[tuple[str, float]]:

@@ -138,7 +138,7 @@ class Matches:
     """Pairs of variants whose labels differ."""
 
 
-LeakOutcome = Literal["open", "kept", "prediction", "withheld", "dropped", "against", "against kept"]
+LeakOutcome = Literal["open", "kept", "withheld", "dropped", "against", "against kept"]
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,6 @@ class Pair:
     theirs: Tile | None
     score: float | None
     """If dedupe matched these very two."""
-    shared_id: str | None = None
 
 
 @dataclass(frozen=True)

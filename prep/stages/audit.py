@@ -22,10 +22,10 @@ from prep.stages.contamination import contaminators
 from prep.stages.dedupe import dedupe
 from prep.stages.report import leave_report, remember_audit
 from prep.stages.resize.stage import check_outside_sources, run_resize
-from prep.stages.split.arrays import Ints, numbered
-from prep.stages.split.ids import Grouping, Ids, check_grouping
+from prep.stages.split.arrays import Ints, as_mask, highest, numbered
+from prep.stages.split.ids import Grouping, Ids, declared_ids
 from prep.stages.split.model import TEST, TRAIN, VAL, Samples
-from prep.stages.split.rows import read_samples
+from prep.stages.split.rows import given_splits, read_samples
 from prep.wording import counted
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.schema import KEPT
@@ -56,7 +56,7 @@ class HeldOut:
     repeats: int
     """Samples that are copies of another in the same split. They are no leak."""
     for_prediction: bool
-    """A test split without the annotations of train, whose overlaps are no leak."""
+    """A test split without the annotations of train. Its overlaps are leaks like any other."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class SpanningIds:
     spanning: int
     largest: dict[str, dict[str, int]]
     """The largest of them, with their samples in each split."""
+    examples: list[str]
+    """The path of an image of each. The summary prints these, since an id may be a person's name."""
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,10 @@ class AuditSummary:
                 yield f"    {cause.cause}: {cause.samples:,} ({share:.1%}), such as {ours} and {theirs}"
             if split.repeats:
                 yield f"    copies within {name}, which are no leak: {split.repeats:,}"
-            if split.for_prediction and split.contaminated:
-                yield "    it lacks the annotations of train, so it is for prediction and these are no leak"
         for kind in self.groups:
             yield f"  {kind.kind}: {kind.spanning:,} of {counted(kind.ids, 'id')} in more than one split"
-            for name, counts in kind.largest.items():
-                yield f"    {name}: " + ", ".join(f"{count:,} {split}" for split, count in counts.items())
+            for path, counts in zip(kind.examples, kind.largest.values(), strict=True):
+                yield f"    that of {path}: " + ", ".join(f"{n:,} {split}" for split, n in counts.items())
         if self.leaking:
             yield "`prep run` mends the splits, or with --resplit replaces them."
         if self.report:
@@ -108,7 +108,7 @@ def audit(options: AuditOptions) -> AuditSummary:
 
     def check(listed: pa.Table) -> None:
         _require_splits(listed, options.source)
-        check_grouping(listed, options)
+        declared_ids(listed, options, as_mask(pc.equal(listed["status"], KEPT)))
 
     scratch = nullcontext(options.work) if options.work else tempfile.TemporaryDirectory(prefix="prep-audit-")
     with scratch as work:
@@ -146,10 +146,10 @@ def examine(rows: pa.Table, grouping: Grouping) -> AuditSummary:
     splits = np.where(samples.kept, np.maximum(samples.given, TRAIN), -1)
     held_out = {SPLITS[i]: _held_out(rows, samples, splits, i) for i in (VAL, TEST) if (splits == i).any()}
     return AuditSummary(
-        leaking=any(split.contaminated and not split.for_prediction for split in held_out.values()),
+        leaking=any(split.contaminated for split in held_out.values()),
         train=int((splits == TRAIN).sum()),
         held_out=held_out,
-        groups=[_spanning(ids, splits) for ids in samples.ids],
+        groups=[_spanning(ids, splits, rows["path"]) for ids in samples.ids],
     )
 
 
@@ -165,12 +165,11 @@ def _held_out(rows: pa.Table, samples: Samples, splits: Ints, split: int) -> Hel
     contaminated = int(np.any([source >= 0 for source in found.values()], axis=0).sum())
     copied = pictures[inside & (pictures >= 0)]
     repeats = len(copied) - len(np.unique(copied))
-    return HeldOut(
-        total, contaminated, contaminated / total, causes, repeats, bool(samples.for_prediction[inside].any())
-    )
+    is_bare = bool(given_splits(rows, samples.active)[1][inside].any())
+    return HeldOut(total, contaminated, contaminated / total, causes, repeats, is_bare)
 
 
-def _spanning(ids: Ids, splits: Ints) -> SpanningIds:
+def _spanning(ids: Ids, splits: Ints, paths: pa.ChunkedArray) -> SpanningIds:
     codes, values = ids.codes, ids.spellings
     counts = np.zeros((len(values), len(SPLITS)), np.int64)
     known = (codes >= 0) & (splits >= 0)
@@ -181,4 +180,5 @@ def _spanning(ids: Ids, splits: Ints) -> SpanningIds:
         values[i].as_py(): {name: int(count) for name, count in zip(SPLITS, counts[i], strict=True) if count}
         for i in largest
     }
-    return SpanningIds(ids.kind, int(counts.any(axis=1).sum()), len(spanning), shown)
+    examples = paths.take(highest(codes[known], np.nonzero(known)[1], len(values))[largest]).to_pylist()
+    return SpanningIds(ids.kind, int(counts.any(axis=1).sum()), len(spanning), shown, examples)

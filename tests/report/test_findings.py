@@ -134,19 +134,34 @@ def test_an_audit_leaves_a_page_with_its_findings_that_report_repeats(tmp_path, 
     assert (summary.report, written) == (str(work / "report.html"), (work / "report.html").read_bytes())
     assert number(section["h3"].text) == sum(split.contaminated for split in summary.held_out.values()) == 3
     assert {pair[::-1] for pair in pairs(section)} == set(LEAKS)
-    assert section.all(".head")[-1].text == "p16"
 
     put(leaky / "train/a/unlike_the_pattern.jpg", picture(60))
     assert "Shared patients, videos and the like were not" in page(stages(leaky, work))["#leaks"].text
 
 
-def test_overlaps_with_a_test_split_for_prediction_are_only_reported(tmp_path):
+def test_overlaps_with_a_test_split_for_prediction_are_leaks(tmp_path):
     files = {f"train/{name}": seed for name, seed in PLAIN.items()} | {"test/x.jpg": 0, "test/y.jpg": 70}
-    report = page(stages(put_all(tmp_path / "src", files), tmp_path / "work", split={}))
-    assert report["#leaks"]["h3"].text == "1 image overlapping in a test split for prediction"
-    assert pairs(report["#leaks"]) == [("test/x.jpg", "train/a/p0_0.jpg")]
+    source = put_all(tmp_path / "src", files)
+    assert page(stages(source, tmp_path / "work"))["#leaks"]["h3"].text.startswith("1 image contaminated")
+    report = page(stages(source, tmp_path / "work", split={}))
+    assert pairs(report["#leaks"]) == [("train/a/p0_0.jpg", "test/x.jpg")]
     assert report["#classes"].table["unlabelled"][0] == "2"
     assert not report.all(".lacking")
+
+
+def test_no_declared_id_or_other_cell_is_shown_or_published(tmp_path, caplog):
+    source = put_all(tmp_path / "src", {f"{i}.jpg": i for i in range(12)})
+    lines = [f"{i}.jpg,a,{'test' if i > 9 else 'train'},Hush {i % 11},hush{i}@example.org" for i in range(12)]
+    table = put(tmp_path / "t.csv", "\n".join(["file,label,split,patient,email", *lines]))
+    options = {"labels": table, "group_by": "patient", "workers": 1}
+    audited = prep.audit(source, work=tmp_path / "audit", **options)
+    done = prep.run(source, tmp_path / "out", on_leak="keep", **options)
+    assert audited.leaking
+    assert done.split.leaks == 1
+    files = [*(tmp_path / "out").iterdir(), *tmp_path.glob("*/report.html")]
+    printed = "".join([*audited.lines(), *done.lines(), caplog.text])
+    for text in (printed, *(file.read_text("latin-1") for file in files if file.is_file())):
+        assert not re.search(r"(?i)hush[ \d]\d*[@\W]", text)
 
 
 def test_a_match_in_another_dataset_is_named(tmp_path):

@@ -43,16 +43,16 @@ def test_a_table_is_escaped_as_a_listing_is(tmp_path_factory, cells):
     assert [row[0] for row in read(out)] == ["'=name", *map(without_formulas, cells)]
 
 
-def test_a_split_table_warns_of_formulas_or_escapes_them(tmp_path, caplog):
+def test_a_split_table_escapes_formulas_unless_told_not_to(tmp_path, caplog):
     table = put(tmp_path / "in.csv", "label,score\n" + "=1+1,-3\ncat,-2\n" * 10)
     prep.split(table, out=tmp_path / "out.csv")
-    assert read(tmp_path / "out.csv")[1][:2] == ["=1+1", "-3"]
-    assert "10 cells that a spreadsheet would run" in caplog.text
+    assert read(tmp_path / "out.csv")[1][:2] == ["'=1+1", "-3"]
+    assert "in 1 column (label)" in caplog.text
     caplog.clear()
-    prep.split(table, out=tmp_path / "out.csv", escape_formulas=True)
-    assert (read(tmp_path / "out.csv")[1][:2], caplog.text) == (["'=1+1", "-3"], "")
+    prep.split(table, out=tmp_path / "out.csv", escape_formulas=False)
+    assert (read(tmp_path / "out.csv")[1][:2], caplog.text) == (["=1+1", "-3"], "")
     with pytest.raises(prep.UsageError, match="is for a TABLE"):
-        prep.split(tmp_path, escape_formulas=True)
+        prep.split(tmp_path, escape_formulas=False)
 
 
 def test_a_name_can_neither_forge_a_line_nor_reverse_one(tmp_path):

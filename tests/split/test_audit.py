@@ -76,9 +76,10 @@ def test_each_cause_is_counted_against_the_lower_splits(tmp_path):
     assert "  patient: 2 of 4 ids in more than one split" in list(summary.lines())
 
 
-def test_overlap_with_a_test_split_for_prediction_is_shown_and_is_no_leak(tmp_path):
+def test_overlap_with_a_test_split_for_prediction_is_a_leak(tmp_path):
     summary = examined(tmp_path, [*patients(3, given="train"), File("t", "p000", "s", None, "test")])
-    assert (summary.held_out["test"].contaminated, summary.leaking) == (1, False)
+    assert (summary.held_out["test"].contaminated, summary.leaking) == (1, True)
+    assert summary.held_out["test"].for_prediction
 
 
 def test_any_of_an_images_ids_contaminates_it(tmp_path):

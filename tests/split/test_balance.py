@@ -105,6 +105,14 @@ def test_free_groups_make_up_for_placed_ones_class_by_class():
     assert points_off(parts, one_hot(labels)) == 0
 
 
+@pytest.mark.parametrize("sizes", [[30_000], [12_000], [9_000, 5_000, 2_000, 1_000]])
+def test_large_groups_do_not_unbalance_the_rest(sizes):
+    labels = np.random.default_rng(0).integers(10, size=40_000)
+    groups = np.arange(len(labels))
+    groups[: sum(sizes)] = np.repeat(np.arange(len(sizes)), sizes)
+    assert points_off(deal(groups, one_hot(labels)), one_hot(labels)) < 0.2
+
+
 def test_the_splitter_balances_at_least_as_well_as_stratified_group_k_fold():
     groups, labels = patients(np.random.default_rng(1), 600)
     errors = []

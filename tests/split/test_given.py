@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from prep.errors import PrepError
-from prep.stages.split import split
-from prep.workspace import Workspace
-from tests.split.worlds import File, leaks, load, patients, places, result, run, spanning
+from prep.errors import PrepError, UsageError
+from prep.stages.split.rows import for_prediction
+from tests.split.worlds import File, first_in, leaks, patients, places, run, spanning
 
 TRAIN = patients(20, given="train")
 VAL = patients(3, first=20, given="val")
@@ -24,12 +24,52 @@ def test_clean_splits_stay_as_given(tmp_path):
     assert all(row["split"] == row["given_split"] for row in rows.values())
 
 
-@pytest.mark.parametrize(("ratios", "val"), [(None, 4), ("60/20/20", 10), ("100/0/0", 0)])
-def test_a_missing_val_is_cut_from_train_by_group(tmp_path, caplog, ratios, val):
-    rows = run(tmp_path, TRAIN + TEST, ratios=ratios)
-    assert sizes(rows) == Counter(train=40 - val, val=val, test=6)
+@pytest.mark.parametrize(
+    ("given", "ratios", "expected"),
+    [
+        (TEST, None, (36, 4, 6)),
+        (TEST, "75/25", (30, 10, 6)),
+        (TEST, "train=1", (40, 0, 6)),
+        (TEST, "65/22/13", (30, 10, 6)),
+        (VAL, "train=4,test=1", (32, 6, 8)),
+        (VAL + TEST, "77/11.5/11.5", (40, 6, 6)),
+        ([], None, (36, 4, 0)),
+        ([], "80/0/20", (32, 0, 8)),
+        ([], "60/20/20", (24, 8, 8)),
+    ],
+)
+def test_the_splits_that_the_source_lacks_are_cut_from_train_by_group(tmp_path, given, ratios, expected):
+    rows = run(tmp_path, TRAIN + given, ratios=ratios)
+    assert tuple(sizes(rows)[name] for name in ("train", "val", "test")) == expected
+    assert all(rows[file.path]["split"] == file.given for file in given)
     assert not spanning(rows, "column:patient")
-    assert ("--ratios only sizes" in caplog.text) == bool(ratios)
+
+
+@pytest.mark.parametrize(
+    ("given", "ratios"),
+    [(VAL + TEST, "60/20/20"), (VAL + TEST, "train=1"), (TEST, "100/0/0"), (VAL, "50/50"), (VAL, "train=1")],
+)
+def test_ratios_that_the_given_splits_contradict_are_refused_at_any_time(tmp_path, given, ratios):
+    for _ in range(2):
+        with pytest.raises(UsageError, match=r"--ratios.*--resplit|--resplit.*--ratios"):
+            run(tmp_path, TRAIN + given, ratios=ratios)
+        run(tmp_path, TRAIN + given)
+
+
+def test_ratios_that_once_held_do_not_stop_a_source_that_grows(tmp_path):
+    run(tmp_path, TRAIN + VAL + TEST, ratios="77/11.5/11.5")
+    more = patients(40, first=100, given="train")
+    assert sizes(run(tmp_path, TRAIN + VAL + TEST + more, ratios="77/11.5/11.5"))["train"] == 120
+
+
+def test_a_test_split_cut_beside_a_given_val_takes_in_its_own_patients_only(tmp_path):
+    old = run(tmp_path, TRAIN + VAL, ratios="train=4,test=1")
+    visits = [
+        File(f"x_{name}.jpg", first_in(old, name)["column:patient"], given="train")
+        for name in ("val", "test")
+    ]
+    new = run(tmp_path, TRAIN + VAL + visits, ratios="train=4,test=1")
+    assert (places(new), leaks(new)) == ({**places(old), "x_test.jpg": ("test", None)}, {"x_val.jpg"})
 
 
 def test_images_beside_a_given_split_are_train_and_never_enter_it(tmp_path):
@@ -68,11 +108,47 @@ def test_a_new_test_image_is_never_cut_and_its_old_train_patient_is(tmp_path):
     assert leaks(rows) == {"p000_0.jpg", "p000_1.jpg"}
 
 
-def test_overlaps_with_an_unlabelled_test_split_are_only_reported(tmp_path, caplog):
-    rows = run(tmp_path, [*TRAIN, *VAL, File("t.jpg", "p000", label=None, given="test")])
-    assert not leaks(rows)
-    assert not spanning(rows, "group")
-    assert "for prediction" in caplog.text
+@pytest.mark.parametrize("resplit", [False, True])
+def test_an_unlabelled_test_split_stays_whole_and_its_kin_leave_train(tmp_path, resplit):
+    hidden = [
+        File(f"t{i}.jpg", patient, label=None, given="test") for i, patient in enumerate(["p000", "", "", ""])
+    ]
+    copy = File("copy.jpg", given="train", content="t1.jpg")
+    rows = run(tmp_path, [*TRAIN, *VAL, *hidden, copy], drop=False, resplit=resplit)
+    assert leaks(rows) == {"p000_0.jpg", "p000_1.jpg", "copy.jpg"}
+    assert {path for path, row in rows.items() if row["split"] == "test"} == {file.path for file in hidden}
+    assert run(tmp_path, [*TRAIN, *VAL, *hidden, copy], drop=False) == rows
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "expected"),
+    [
+        ("LT", "L", False),
+        ("L", "", True),
+        ("T", "", True),
+        ("LT", "T", True),
+        ("LM", "L", True),
+        ("", "", False),
+    ],
+)
+def test_a_test_split_is_for_prediction_when_it_lacks_a_target(train, test, expected):
+    annotations = [np.array([kind in train, kind in test]) for kind in "LTM"]  # labels, texts, masks
+    assert for_prediction(np.array([0, 2]), np.ones(2, bool), annotations).tolist() == [False, expected]
+
+
+def test_withholding_a_whole_split_needs_a_choice(tmp_path):
+    files = TRAIN + VAL + [replace(file, path=f"t{file.path}", given="test") for file in VAL]
+    with pytest.raises(PrepError, match=r"6 of 6 val .*--on-leak"):
+        run(tmp_path, files)
+    assert sizes(run(tmp_path, files, on_leak="withhold")) == {"train": 40, "test": 6}
+
+
+@pytest.mark.parametrize("shared", [{"content": "c"}, {"scene": "v"}, {"patient": "p000"}])
+def test_kept_leaks_move_nothing_even_when_the_files_are_renamed(tmp_path, shared):
+    for prefix in "xy":
+        kin = [File(f"{prefix}_{name}", given=name, **shared) for name in ("train", "val", "test")]
+        rows = run(tmp_path, TRAIN + VAL + TEST + kin, drop=False, on_leak="keep")
+        assert all(row["split"] == row["given_split"] for row in rows.values())
 
 
 def test_mending_over_a_quarter_of_train_needs_a_choice(tmp_path):
@@ -95,7 +171,7 @@ def test_kept_leaks_stay_in_their_given_split_with_a_warning(tmp_path, folds):
     assert rows["p000_0.jpg"]["split"] == "train"
     assert "t.jpg in test" in rows["p000_0.jpg"]["reason"]
     assert spanning(rows, "group") == {rows["t.jpg"]["group"]}
-    assert run(tmp_path, files) == rows
+    assert run(tmp_path, files, on_leak="keep", folds=folds) == rows
 
 
 def test_folds_take_in_a_given_val_and_leave_test_alone(tmp_path):
@@ -107,9 +183,8 @@ def test_given_splits_stay_ignored_after_a_resplit(tmp_path):
     files = patients(10, given="train") + patients(10, first=10, given="test")
     old = run(tmp_path, files, resplit=True)
     assert sizes(old) == {"train": 32, "val": 4, "test": 4}
-    load(tmp_path, files + patients(10, first=20, given="test"))
-    split(tmp_path)
-    assert sizes(result(Workspace.open(tmp_path))) == {"train": 48, "val": 6, "test": 6}
+    new = run(tmp_path, files + patients(10, first=20, given="test"))
+    assert sizes(new) == {"train": 48, "val": 6, "test": 6}
 
 
 def test_deleting_the_val_copy_of_a_picture_releases_the_train_copy(tmp_path):

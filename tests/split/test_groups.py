@@ -7,10 +7,13 @@ from dataclasses import replace
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions, read_ratios
-from prep.stages.split import check_grouping, split
+from prep.stages.split import check_grouping, check_settings, split
+from prep.stages.split.cells import plain_ids
 from tests.helpers import digests
 from tests.split.worlds import File, leaks, load, patients, places, run, spanning
 
@@ -41,14 +44,21 @@ def test_sharing_any_one_link_joins_and_a_blank_id_does_not(tmp_path):
 
 
 def test_spellings_of_one_id_are_one_group(tmp_path):
-    ids = ["12", "12.0", "José", "JOSE\u0301 ", "007", "7"]
-    rows = run(tmp_path, [File(str(i), patient) for i, patient in enumerate(ids)])
-    assert groups(rows) == [["0", "1"], ["2", "3"], ["4"], ["5"]]
+    alike = [["12", "12.0"], ["José", "JOSE\u0301 "], ["007", "7", "07.00"], ["P 01", "p1"], ["0", "000"]]
+    alike += [["Ann  Lee", "annlee"], ["70"], ["1 23", "1  23"], ["12 3"], ["1.05"], ["1.5"]]
+    rows = run(tmp_path, [File(patient, patient) for same in alike for patient in same])
+    assert groups(rows) == sorted(map(sorted, alike))
+
+
+@given(st.text("01 .pP'=", max_size=8))
+def test_an_id_as_it_is_compared_compares_equal_to_itself(cell):
+    once = plain_ids(pa.array([cell]))
+    assert plain_ids(once) == once
 
 
 def test_folders_and_patterns_group(tmp_path):
     files = [File(path) for path in ("x/v1_0", "x/v2_0", "y/v2_1", "y/still")]
-    assert groups(run(tmp_path / "a", files, group_by="folder")) == [
+    assert groups(run(tmp_path / "a", files, group_by="folder", ratios="1/1")) == [
         ["x/v1_0", "x/v2_0"],
         ["y/still", "y/v2_1"],
     ]
@@ -67,9 +77,10 @@ def test_a_group_name_does_not_depend_on_the_declared_id(tmp_path):
 
 def test_a_group_keeps_its_name_without_its_founder_and_its_parts_get_their_own(tmp_path):
     files = [File(name, "p1") for name in "abc"]
-    name = run(tmp_path, files)["a"]["group"]
-    assert run(tmp_path, files[1:])["c"]["group"] == name
-    assert groups(run(tmp_path, [File("a", "p2"), File("b", "p3"), files[2]])) == [["a"], ["b"], ["c"]]
+    name = run(tmp_path, files, ratios="train=1")["a"]["group"]
+    assert run(tmp_path, files[1:], ratios="train=1")["c"]["group"] == name
+    parted = [File("a", "p2"), File("b", "p3"), files[2]]
+    assert groups(run(tmp_path, parted, ratios="train=1")) == [["a"], ["b"], ["c"]]
 
 
 @pytest.mark.parametrize("drop", [True, False])
@@ -103,16 +114,22 @@ def test_split_wants_dedupe_and_without_it_still_ties_equal_bytes(tmp_path):
 def listed(**columns):
     paths = ["p1_a.jpg", "p1_b.jpg", "p2_a.jpg", "odd.jpg"]
     table = {"path": paths, "status": ["kept"] * 4, "folder": [""] * 4}
+    table |= {name: pa.nulls(4, pa.string()) for name in ("given_split", "labels", "text")}
+    table["has_mask"] = [False] * 4
     return pa.table(table | {f"column:{name}": list(cells) for name, cells in columns.items()})
+
+
+def settings(**options):
+    return check_settings(SplitOptions("work", **{"ratios": "1/1", **options}))
 
 
 @pytest.mark.parametrize("name", ["patient_id", "Patient ID", "subject", "videoName", "lesion_id"])
 def test_a_column_of_repeated_ids_must_be_declared_or_waived(name):
     table = listed(**{name: "1122"})
     with pytest.raises(UsageError, match=f"--group-by '?{name}.*--group-by none"):
-        check_grouping(table, SplitOptions("work"))
-    check_grouping(table, SplitOptions("work", group_by="none"))
-    check_grouping(table, SplitOptions("work", group_by=name.upper()))
+        check_grouping(table, settings())
+    check_grouping(table, settings(group_by="none"))
+    check_grouping(table, settings(group_by=name.upper()))
 
 
 @pytest.mark.parametrize(
@@ -120,7 +137,7 @@ def test_a_column_of_repeated_ids_must_be_declared_or_waived(name):
     [{"Patient Age": "1122"}, {"patient_id": "1234"}, {"video": ["1", "2", "", ""]}, {"subject": "1111"}],
 )
 def test_other_columns_raise_no_question(tmp_path, columns):
-    assert check_grouping(listed(**columns), SplitOptions("work")) is None
+    assert check_grouping(listed(**columns), settings()) is None
 
 
 @pytest.mark.parametrize(
@@ -129,6 +146,8 @@ def test_other_columns_raise_no_question(tmp_path, columns):
         ({"group_by": "patent"}, "no column 'patent'; choose from patient, empty, folder, none"),
         ({"group_by": "empty"}, "empty is blank"),
         ({"group_pattern": r"(p\d)_"}, r"misses 1 file of 4 \(odd.jpg\)"),
+        ({"group_pattern": r"(?:p\d)_|^((((((((((((\w*)*)*)*)*)*)*)*)*)*)*)*)*!"}, "backtracks.* odd.jpg"),
+        ({"group_by": "patient", "ratios": None}, "only 2 groups, too few to fill 3 splits"),
         ({"group_pattern": r"p\d"}, "captures nothing"),
         ({"group_pattern": "("}, "no regular expression"),
         ({"group_by": ["none", "patient"]}, "excludes"),
@@ -136,7 +155,7 @@ def test_other_columns_raise_no_question(tmp_path, columns):
 )
 def test_a_grouping_that_cannot_work_is_an_error(options, message):
     with pytest.raises(PrepError, match=message):
-        check_grouping(listed(patient="1122", empty=[""] * 4), SplitOptions("work", **options))
+        check_grouping(listed(patient="1122", empty=[""] * 4), settings(**options))
 
 
 @pytest.mark.parametrize(
@@ -158,7 +177,7 @@ def test_other_ratios_are_refused(text):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (patients(2, 5), "as there are only 2 groups for 3 splits"),
+        (patients(2, 1), "as there are only 2 groups for 3 splits"),
         (patients(1, 95) + patients(5, 1, first=1), "as one group holds 95% of the samples"),
         (patients(4, 25), "as the 4 groups, of 25 samples, cannot be divided more finely"),
         ([File(str(i), str(i), label=str(i // 4)) for i in range(80)], "got a group of each of 20 classes"),
@@ -195,9 +214,35 @@ def test_the_result_depends_on_the_seed_and_not_on_the_folder_or_a_rerun(tmp_pat
     assert places(results["a"]) != places(results["c"])
 
 
-def test_ratios_that_leave_folds_no_test_split_are_pointed_out(tmp_path, caplog):
-    run(tmp_path, patients(10), folds=2, ratios="80/20")
-    assert "nothing is held out" in caplog.text
+def test_ratios_that_leave_folds_no_test_split_are_refused(tmp_path):
+    with pytest.raises(UsageError, match="--ratios train=80,test=20"):
+        run(tmp_path, patients(10), folds=2, ratios="80/20")
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "message"),
+    [
+        (patients(2, 3), {}, "--group-by patient, the 6 samples .* 2 groups"),
+        (patients(1, 20, given="train"), {}, "fill val"),
+        (patients(5), {"folds": 5}, "fill fold .*lower --folds"),
+        ([File(str(i), scene="v") for i in range(11)], {"group_by": "none"}, "fill val, test; .*--tie"),
+    ],
+)
+def test_a_split_or_fold_that_the_groups_leave_empty_is_a_stop(tmp_path, files, options, message):
+    with pytest.raises(PrepError, match=message):
+        run(tmp_path, files, **options)
+    assert len(places(run(tmp_path, files, **options, ratios="train=1"))) == len(files)
+
+
+def test_a_handful_of_images_without_declared_groups_is_no_stop(tmp_path):
+    rows = run(tmp_path, [File(str(i), scene="v") for i in range(10)], group_by="none")
+    assert set(places(rows).values()) == {("train", None)}
+
+
+def test_a_pattern_means_what_it_does_to_python(tmp_path):
+    files = [File(path) for path in ("a{d}1", "a{d}2", "ab", "e\u0301_1", "e_2")]
+    rows = run(tmp_path, files, group_pattern=r"(a{d})|^(\w+)|$", ratios="1/1")
+    assert groups(rows) == [["ab"], ["a{d}1", "a{d}2"], ["e_2"], ["e\u0301_1"]]
 
 
 def test_a_rerun_blames_earlier_placements_only_when_they_are_the_cause(tmp_path, caplog):
@@ -217,16 +262,10 @@ def test_a_cell_with_several_ids_joins_through_each(tmp_path):
 
 def test_ids_that_repeat_only_inside_cells_must_be_declared():
     with pytest.raises(UsageError, match="repeats 5 ids over 4 images"):
-        check_grouping(listed(patient=["a|b", "b|c", "d", "e"]), SplitOptions("work"))
+        check_grouping(listed(patient=["a|b", "b|c", "d", "e"]), settings())
 
 
 @pytest.mark.parametrize(("cell", "error"), [("|".join(map(str, range(33))), "33 ids"), ("|", "blank")])
 def test_cells_of_too_many_ids_or_none_are_refused(cell, error):
     with pytest.raises(PrepError, match=error):
-        check_grouping(listed(patient=[cell, "", "", ""]), SplitOptions("work", group_by="patient"))
-
-
-def test_resplit_says_when_it_deals_out_a_test_split_for_prediction(tmp_path, caplog):
-    files = patients(10, given="train") + patients(2, first=10, given="test", label=None)
-    run(tmp_path, files, resplit=True)
-    assert "deals its 4 images" in caplog.text
+        check_grouping(listed(patient=[cell, "", "", ""]), settings(group_by="patient"))

@@ -17,7 +17,7 @@ from prep.workspace import Workspace
 from prep.workspace.history import class_order, remember_dataset
 from tests.helpers import digests, put, put_pictures
 from tests.helpers import rows as listed
-from tests.split.worlds import File, first_in, leaks, load, patients, places, result, run, spanning
+from tests.split.worlds import File, first_in, leaks, patients, places, result, run, spanning
 
 PATIENT, SITE = "column:patient", "column:site"
 
@@ -110,14 +110,6 @@ def test_the_ledger_outlives_removal(tmp_path, change, folds):
     assert [new[back(file).path] for file in files] == [places(old)[file.path] for file in files]
 
 
-def test_renumbered_files_keep_the_split_of_their_picture(tmp_path):
-    old = run(tmp_path, [File(f"{i}.jpg", content=f"c{i}") for i in range(40)], group_by="none")
-    new = run(tmp_path, [File(f"{i + 1}.jpg", content=f"c{i}") for i in range(40)], group_by="none")
-    assert {r["picture"]: r["split"] for r in new.values()} == {
-        r["picture"]: r["split"] for r in old.values()
-    }
-
-
 def test_only_the_newcomer_that_would_join_two_splits_is_withheld(tmp_path):
     files = patients(20)
     old = run(tmp_path, files)
@@ -171,7 +163,7 @@ def test_a_placeholder_that_dwindles_does_not_come_to_join_its_groups(tmp_path):
 
 @pytest.mark.parametrize(
     "change",
-    [{"ratios": "60/20/20"}, {"seed": 1}, {"folds": 3}, {"group_by": "none"}, {"group_pattern": "(p..)"}],
+    [{"ratios": "60/20/20"}, {"seed": 1}, {"folds": 3}, {"group_by": "none"}, {"group_pattern": "(p...)"}],
 )
 def test_changed_settings_are_refused_until_resplit(tmp_path, change):
     files = patients(20)
@@ -182,12 +174,11 @@ def test_changed_settings_are_refused_until_resplit(tmp_path, change):
     assert run(tmp_path, files, resplit=True, **change) == run(tmp_path / "fresh" / "work", files, **change)
 
 
-def test_settings_left_out_are_those_of_the_earlier_run(tmp_path):
-    run(tmp_path, patients(10), ratios="train=1,test=1", folds=2)
-    workspace = load(tmp_path, patients(40))
-    summary = split(tmp_path)
-    assert not spanning(result(workspace), PATIENT)
-    assert (summary.splits["test"].samples, len(summary.folds), summary.new) == (40, 2, 60)
+@pytest.mark.parametrize("setting", [{"ratios": "1/1"}, {"folds": 2}, {"seed": 1}])
+def test_a_cleared_setting_is_a_change(tmp_path, setting):
+    run(tmp_path, patients(10), **setting)
+    with pytest.raises(UsageError, match=f"go on with --{next(iter(setting))}"):
+        run(tmp_path, patients(10))
 
 
 def test_the_same_ratios_spelt_otherwise_are_no_change(tmp_path):
@@ -202,15 +193,14 @@ def test_a_new_grouping_mends_the_old_splits_when_asked(tmp_path):
     assert places(new).items() < places(old).items()
 
 
-def test_resplit_forgets_class_ids_and_says_when_it_forgets_groups(tmp_path, caplog):
-    run(tmp_path, [replace(file, patient="") for file in patients(10)], group_pattern=r"(p\d+)_")
+def test_resplit_forgets_class_ids(tmp_path):
+    run(tmp_path, patients(10))
     workspace = Workspace.open(tmp_path)
     remember_dataset(workspace, "id", ["z", "a"])
-    split(tmp_path)
+    split(tmp_path, group_by="patient")
     assert class_order(workspace, ["a", "b"]) == ["z", "a", "b"]
-    split(tmp_path, resplit=True)
+    split(tmp_path, group_by="patient", resplit=True)
     assert class_order(workspace, ["a", "b"]) == ["a", "b"]
-    assert "forgets --group-pattern" in caplog.text
 
 
 def test_a_source_that_moves_a_placed_sample_is_refused(tmp_path):

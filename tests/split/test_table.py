@@ -66,9 +66,10 @@ def test_the_command_adds_a_split_column_and_leaves_the_input_alone(tmp_path):
 @pytest.mark.parametrize("name", ["o.csv", "o.tsv", "new/o.csv.gz", "o.parquet"])
 def test_rows_and_cells_come_out_as_they_went_in_and_the_bytes_repeat(tmp_path, name):
     table, out = write(tmp_path / "in.csv", [HEADER, *records(40)]), tmp_path / name
-    prep.split(table, group_by="patient", out=out)
+    options = {"group_by": "patient", "out": out, "escape_formulas": "parquet" in name}
+    prep.split(table, **options)
     first = out.read_bytes()
-    prep.split(table, group_by="patient", out=out)
+    prep.split(table, **options)
     assert out.read_bytes() == first
     rows = (
         [list(row.values()) for row in pq.read_table(out).to_pylist()] if "parquet" in name else read(out)[1:]
@@ -171,9 +172,22 @@ def test_repeated_images_in_a_doubtful_column_must_be_declared_or_waived(tmp_pat
     assert len(split(tmp_path, rows, group_by="none")) == 41
 
 
-def test_resplit_says_when_it_leaves_old_folds_behind(tmp_path, caplog):
-    split(tmp_path, split(tmp_path, [HEADER, *records(40)], folds=2), resplit=True)
-    assert "fold column does not follow" in caplog.text
+def test_resplit_leaves_no_old_folds_behind_and_deals_no_unlabelled_test_row(tmp_path):
+    folded = split(tmp_path, [HEADER, *records(40)], folds=2, ratios="train=1")
+    hidden = [[f"t{i}.jpg", "", f"t{i}", "", "test", ""] for i in range(10)]
+    header, *rows = split(tmp_path, folded + hidden, resplit=True)
+    assert header == [*HEADER, "split"]
+    assert Counter((bool(row[1]), row[-1]) for row in rows) == {
+        (True, "train"): 36,
+        (True, "val"): 4,
+        (False, "test"): 10,
+    }
+
+
+def test_a_table_is_read_in_the_encoding_given(tmp_path):
+    table = put(tmp_path / "in.csv", "id,label\n1,crème\n".encode("cp1252"))
+    prep.split(table, out=tmp_path / "o.csv", encoding="cp1252")
+    assert read(tmp_path / "o.csv")[1] == ["1", "crème", "train"]
 
 
 @pytest.mark.parametrize("folds", [None, 7])

@@ -1,10 +1,9 @@
 """Every image that joins two splits, beside one on the other side, by what became of it.
 
-Where a stage acted, its reason names the other image. Where none did (an audit, a workspace not yet split,
-a test split for prediction), the overlap is measured as `prep audit` measures it.
+Where a stage acted, its reason names the other image. Where none did (an audit, a workspace not yet split),
+the overlap is measured as `prep audit` measures it. A shared id is never shown: it may be a person's name.
 """
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,8 +17,7 @@ from prep.stages.contamination import contaminators
 from prep.stages.report.state import State, rows_of
 from prep.stages.split.arrays import Ints, Mask, as_ints, as_mask, look_up, numbered
 from prep.stages.split.model import TEST, VAL, Settings
-from prep.stages.split.rows import for_prediction, read_samples
-from prep.workspace.schema import COLUMN_PREFIX
+from prep.stages.split.rows import given_splits, read_samples
 
 MOST_PAIRS = 24
 """For each outcome, shared among its causes."""
@@ -44,35 +42,27 @@ def leaks(state: State) -> list[Leaks]:
 def _measured(state: State) -> Iterator[Leaks]:
     if (state.given < VAL).all():
         return
-    if "split" in state.records and not _has_prediction_split(state):
-        return  # split has dealt with every other overlap
+    if "split" in state.records and not _may_be_unmended(state):
+        return
     samples = read_samples(state.rows, state.grouping or Settings(group_by=(NO_GROUPS,)), warn=False)
     found = {split: contaminators(samples, state.pictures, state.splits, split) for split in (VAL, TEST)}
     # Each split's findings are -1 outside it, so the larger of two is the one that applies.
     others = {cause: np.maximum(found[VAL][cause], found[TEST][cause]) for cause in found[VAL]}
     contaminated = np.any([other >= 0 for other in others.values()], axis=0)
-    outcomes: dict[LeakOutcome, Mask] = {
-        "open": ~samples.for_prediction & ("split" not in state.records),
-        "prediction": samples.for_prediction,
+    hits = {cause: np.flatnonzero(other >= 0) for cause, other in others.items()}
+    by_split = {
+        SPLITS[split]: (int((contaminated & inside).sum()), int(inside.sum()))
+        for split in (VAL, TEST)
+        if (inside := state.splits == split).any()
     }
-    for outcome, among in outcomes.items():
-        hits = {cause: np.flatnonzero(among & (other >= 0)) for cause, other in others.items()}
-        by_split = {
-            SPLITS[split]: (int((contaminated & inside).sum()), int(inside.sum()))
-            for split in (VAL, TEST)
-            if (inside := among & (state.splits == split)).any()
-        }
-        causes = {cause: (rows, others[cause][rows]) for cause, rows in hits.items()}
-        yield Leaks(outcome, int((contaminated & among).sum()), _examples(state, causes), by_split)
+    causes = {cause: (rows, others[cause][rows]) for cause, rows in hits.items()}
+    yield Leaks("open", int(contaminated.sum()), _examples(state, causes), by_split)
 
 
-def _has_prediction_split(state: State) -> bool:
-    rows = state.rows
-    annotations = [
-        as_mask(has) for has in (rows["labels"].is_valid(), rows["text"].is_valid(), rows["has_mask"])
-    ]
-    active = as_mask(rows["group"].is_valid())
-    return bool(for_prediction(np.where(active, state.given, -1), active, annotations).any())
+def _may_be_unmended(state: State) -> bool:
+    """A split that release 0.2.0 stored leaves the overlaps with a test split for prediction in the data."""
+    _, prediction = given_splits(state.rows, as_mask(state.rows["group"].is_valid()))
+    return bool(prediction.any()) and state.records["split"].settings["on_leak"] != "keep"
 
 
 def _met_by_split(state: State) -> Iterator[Leaks]:
@@ -134,22 +124,11 @@ def _side_by_side(state: State, cause: str, rows: Ints, others: Ints, most: int)
     order = np.argsort(-scores, kind="stable")
     is_repeat = np.ones(len(order), np.bool_)
     is_repeat[np.unique(others[order], return_index=True)[1]] = False
-    pairs, is_id = [], cause.startswith("shared ")
+    pairs = []
     for i in order[np.argsort(is_repeat, kind="stable")[:most]]:
         ours, *theirs = state.tiles([row for row in (rows[i], others[i]) if row >= 0])
-        shared_id = _id_of(state, cause.removeprefix("shared "), int(rows[i])) if is_id else None
-        pairs.append(Pair(ours, theirs[0] if theirs else None, float(scores[i]) or None, shared_id))
+        pairs.append(Pair(ours, theirs[0] if theirs else None, float(scores[i]) or None))
     return Excerpt(pairs, len(rows))
-
-
-def _id_of(state: State, kind: str, row: int) -> str | None:
-    """A row's declared id of this kind, as the user spelt it."""
-    for column in (COLUMN_PREFIX + kind, kind):
-        if column in state.rows.column_names:
-            return str(state.rows[column][row].as_py())
-    pattern = state.grouping.group_pattern if state.grouping else None
-    match = re.search(pattern, state.rows["path"][row].as_py()) if pattern else None
-    return next(filter(None, match.groups()), None) if match else None
 
 
 def _closest(state: State, rows: Ints, others: Ints) -> tuple[Ints, NDArray[np.float32]]:

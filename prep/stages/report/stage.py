@@ -21,6 +21,7 @@ from prep.stages.report import totals
 from prep.stages.report.leaks import leaks
 from prep.stages.report.matches import matches
 from prep.stages.report.state import State, read_state, stage_states
+from prep.text import without_secrets
 from prep.wording import byte_size, counted
 from prep.workspace import PartReader, Workspace
 from prep.workspace.history import sources
@@ -115,8 +116,8 @@ def _gather(workspace: Workspace) -> Report:
         for stage, state in states.items()
         if state == "done" and (record := workspace.last(stage))
     }
-    # Only the last part of the source's location: the page is for sharing, and a URL may hold a secret.
-    names = [source.partition("?")[0].rpartition("/")[2].rpartition("@")[2] for source in sources(workspace)]
+    # Only the last part of the source's location, since the page is for sharing.
+    names = [without_secrets(source).rpartition("/")[2] for source in sources(workspace)]
     return Report(
         name=names[0] if names else None,
         stages={stage: states[stage] for stage in STAGES},

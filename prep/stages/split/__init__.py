@@ -3,20 +3,25 @@
 model, arrays    the samples, settings and places, as arrays
 rows             a workspace's rows as those samples
 ids, links       what samples share, and the groups that follow
+cells, pattern   when two ids are one, and the ids in paths
 mend             who gives way when a group reaches into two splits
 balance, search  dealing the free groups so that sizes and classes follow the ratios
 place            those three in order: one pure function from samples and earlier places to places
 ledger           the earlier places
+settings         the options, held against earlier ones and the given splits
+refusals         where the samples cannot be split as asked
 stage, table     `place` for a workspace, and for a label table
-writing          the label table that comes out
+columns          what a label table says of its rows
+writing, memory  the label table that comes out, and the rows that it holds from an earlier run
 summary          the balance that was reached, and why it falls short
 crossval         `balance` as a scikit-learn splitter; the only module that imports scikit-learn
 """
 
 from prep.options.base import takes
 from prep.options.split import SplitOptions
-from prep.stages.split.ids import check_grouping
-from prep.stages.split.stage import check_settings, split_workspace
+from prep.stages.split.refusals import check_grouping
+from prep.stages.split.settings import check_settings
+from prep.stages.split.stage import split_workspace
 from prep.stages.split.summary import SplitSummary
 from prep.stages.split.table import is_table, split_table
 

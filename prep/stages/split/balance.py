@@ -10,13 +10,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from prep.stages.split.arrays import Ints, highest, sum_rows
+from prep.stages.split.arrays import Floats, Ints, highest, sum_rows
 from prep.stages.split.search import Problem, Search
 
 # With few groups a descent is quick and easily stuck, so it is repeated from other starts.
 _RESTART_BUDGET = 2000
 _MAX_RESTARTS = 32
 _ENOUGH_AGREEMENT = 3
+# A round of the search moves a few hundred groups, too few to make up for one this many times the median.
+_LARGE = 256
+_MOST_LARGE = 1000
 
 
 def balance(
@@ -62,6 +65,7 @@ def _solve(problem: Problem, rng: np.random.Generator) -> Ints:
 
 def _first_cut(problem: Problem, rng: np.random.Generator) -> Ints:
     """Shuffle each class's groups round a circle, and give each part an arc as long as its need."""
+    large, large_parts, needs = _place_large(problem, rng)
     counts = problem.counts
     columns = counts.shape[1]
     # The column for all samples has the most groups and the highest index, so only classless groups get it.
@@ -69,16 +73,31 @@ def _first_cut(problem: Problem, rng: np.random.Generator) -> Ints:
     strata = np.minimum.reduceat(rarity[counts.indices], counts.indptr[:-1]) % columns
     order = rng.permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
+    order = order[~np.isin(order, large)]
     strata, sizes = strata[order], problem.sizes[order]
     lengths = np.bincount(strata, sizes, columns)
     middles = np.cumsum(sizes) - sizes / 2 - (np.cumsum(lengths) - lengths)[strata]
     angles = (middles / lengths[strata] + rng.random(columns)[strata]) % 1
-    needs = np.cumsum(np.maximum(-problem.fixed_surplus, 1e-9), axis=0)
+    needs = np.cumsum(np.maximum(needs, 1e-9), axis=0)
     parts = np.zeros(len(strata), np.int32)
     for cut in needs[:-1] / needs[-1]:
         parts += angles >= cut[strata]
     _fill_gaps(problem, strata, parts)
-    return parts[np.argsort(order)]
+    return np.append(parts, large_parts)[np.argsort(np.append(order, large))]
+
+
+def _place_large(problem: Problem, rng: np.random.Generator) -> tuple[Ints, Ints, Floats]:
+    """The groups that dwarf the rest, a part with room for each, and what the parts need after that."""
+    large = np.flatnonzero(problem.sizes > _LARGE * np.median(problem.sizes))
+    large = large[np.argsort(-problem.sizes[large], kind="stable")][:_MOST_LARGE]
+    parts, needs = np.empty(len(large), np.int32), -problem.fixed_surplus
+    for i, group in enumerate(large):
+        cells = slice(*problem.counts.indptr[group : group + 2])
+        columns, counts = problem.counts.indices[cells], problem.counts.data[cells]
+        room = needs[:, -1] * (needs[:, columns] >= counts).all(axis=1)
+        parts[i] = rng.choice(len(room), p=room / room.sum()) if room.any() else needs[:, -1].argmax()
+        needs[parts[i], columns] -= counts
+    return large, parts, needs
 
 
 def _fill_gaps(problem: Problem, strata: Ints, parts: Ints) -> None:

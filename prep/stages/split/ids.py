@@ -16,8 +16,10 @@ from prep.errors import PrepError, UsageError
 from prep.options.split import NO_GROUPS
 from prep.sources.tables.vocabulary import bare, fold
 from prep.stages.split.arrays import Ints, Mask, as_ints, as_mask, look_up, numbered, position_in, whole
+from prep.stages.split.cells import plain_ids
+from prep.stages.split.pattern import TooSlow, first_captures
 from prep.wording import counted, some
-from prep.workspace.schema import COLUMN_PREFIX, KEPT
+from prep.workspace.schema import COLUMN_PREFIX
 
 FOLDER = "folder"
 # Every row gets as many slots as the fullest cell needs, so one wild cell must not set the memory for all.
@@ -50,12 +52,6 @@ class Ids:
     """The distinct ids, in the form in which they are compared."""
     spellings: pa.Array
     """The same, as the user first spelt each."""
-
-
-def check_grouping(table: pa.Table, options: Grouping) -> None:
-    """Raise what split would raise about groups, given resize's table from before any decoding."""
-    wanted = as_mask(pc.equal(table["status"], KEPT))
-    declared_ids(table, options, wanted)
 
 
 def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]:
@@ -100,12 +96,8 @@ def _column_named(spelling: str, names: list[str]) -> str:
 
 def _ids(kind: str, cells: pa.Array | pa.ChunkedArray, wanted: Mask) -> Ids:
     """One id a cell."""
-    # Taking two ids for one only constrains the split, while taking one for two is a leak. So `P01` is
-    # `p01`, and `12.0`, as pandas saves a column that has gaps, is `12`.
     codes, spellings = numbered(cells)
-    plain = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(spellings, "NFKD")))
-    plain = pc.replace_substring_regex(plain, r"^(\d+)\.0+$", r"\1")
-    plain = pc.if_else(pc.equal(plain, ""), None, plain)
+    plain = plain_ids(spellings)
     merged, values = numbered(plain)
     first = position_in(values, plain)
     return Ids(kind, np.where(wanted, look_up(merged, codes), -1)[None], values, spellings.take(first))
@@ -124,10 +116,9 @@ def _column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
     slots = np.arange(len(rows)) - rows.searchsorted(rows)
     count = int(slots.max(initial=0)) + 1
     if count > _MOST_IDS:
-        shown = some(cells[rows[slots.argmax()]].as_py().split("|"))
         raise PrepError(
-            f"One image has {count:,} ids in '{name}' ({shown}), and the limit is {_MOST_IDS}; leave that "
-            "image out, or group by another column."
+            f"One image has {count:,} ids in '{name}', and the limit is {_MOST_IDS}; leave out the image "
+            "whose cell has so many '|', or group by another column."
         )
     table = np.full((count, len(cells)), -1, np.int32)
     table[slots, rows] = codes
@@ -135,20 +126,20 @@ def _column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
 
 
 def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:
-    search = re.compile(pattern).search
-    captures: list[str | None] = []
-    missed = []
-    for path, needed in zip(paths.to_pylist(), wanted.tolist(), strict=True):
-        match = search(path) if needed else None
-        captures.append(next(filter(None, match.groups()), None) if match else None)
-        if needed and not match:
-            missed.append(path)
-    if missed:
+    names = paths.filter(wanted).fill_null("").to_pylist()
+    try:
+        found = first_captures(pattern, names)
+    except TooSlow as error:
+        raise PrepError(
+            f"--group-pattern '{pattern}' backtracks too much to finish on {error}; rewrite it so that no "
+            "text can match in many ways, as it can when one repeat holds another."
+        ) from None
+    if missed := [name for name, capture in zip(names, found, strict=True) if capture is None]:
         raise PrepError(
             f"--group-pattern '{pattern}' misses {counted(len(missed), 'file')} of {wanted.sum():,} "
             f"({some(missed)}); widen it, or end it with '|$' to leave such files in no group."
         )
-    return pa.array(captures, pa.string())
+    return pa.array(found, pa.string()).take(pa.array(np.cumsum(wanted) - 1, mask=~wanted))
 
 
 def _refuse_undeclared(columns: dict[str, pa.ChunkedArray], wanted: Mask) -> None:

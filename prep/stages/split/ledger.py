@@ -4,6 +4,8 @@
 if it was dropped or withheld when last seen. `ids` has one for each declared id,
 so that a patient keeps a split even while none of their images is there.
 `unplaced` has the files that were seen and turned away, so that none is later taken for a placed file moved.
+
+A placement follows the picture and its group. A path says little, since an export may number its files anew.
 """
 
 from dataclasses import dataclass
@@ -14,7 +16,10 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from prep.options.split import SPLITS
+from prep.sources.tables.vocabulary import fold
 from prep.stages.split.arrays import Ints, Mask, as_ints, highest, look_up, position_in, whole
+from prep.stages.split.cells import plain_ids
+from prep.stages.split.ids import Ids
 from prep.stages.split.model import Earlier, Placement, Samples, Settings
 from prep.workspace import Record, Workspace
 
@@ -59,37 +64,35 @@ class Ledger:
     def tables(self) -> dict[str, pa.Table]:
         return {name: getattr(self, name) for name in _TABLES}
 
-    def entries(self, rows: pa.Table, samples: Samples) -> Ints:
-        """Each row's entry: the same file, else the same bytes moved here, else the same path changed."""
-        old = self.placements
-        exact = np.where(samples.active, position_in(_identity(rows), _identity(old)), -1)
-        # Bytes that are still where they were have been copied, not moved, and a copy is a newcomer.
-        copied = position_in(rows["digest"], rows["digest"].filter(exact >= 0)) >= 0
-        unmoved = copied | samples.placeholder | self._turned_away(rows)
-        moved = np.where(unmoved, -1, _latest(rows["digest"], old["digest"]))
-        changed = _latest(rows["key"], old["key"])
-        return np.select([~samples.active, exact >= 0, moved >= 0], [-1, exact, moved], changed)
-
-    def earlier(self, entries: Ints, samples: Samples) -> Earlier:
-        claims = [np.empty(0, np.int64)]
+    def recall(self, rows: pa.Table, samples: Samples) -> tuple[Ints, Earlier]:
+        """Each row's entry, if its bytes were placed, and all that the ledger says of the rows."""
+        claims, by_id, has_id = [np.empty(0, np.int64)], np.full(len(rows), -1), np.zeros(len(rows), np.bool_)
         for ids in samples.ids:
-            known = self.ids.filter(pc.equal(self.ids["kind"], ids.kind))
-            claims.append(
-                look_up(self._places(known), position_in(ids.values.cast(pa.string()), known["id"]))
-            )
-        return Earlier(look_up(self._places(self.placements), entries), np.concatenate(claims))
+            known = self.ids.filter(_is_kind(self.ids, ids))
+            at = position_in(plain_ids(known["id"]), ids.values.cast(pa.string()))
+            claims.append(highest(at, self._places(known), len(ids.values)))
+            by_id = np.maximum(by_id, look_up(claims[-1], ids.codes).max(axis=0))
+            has_id |= (ids.codes >= 0).any(axis=0) & (len(known) > 0)
+        entries, places = self._entries(rows, samples, by_id), self._places(self.placements)
+        # New bytes at an old path may be the old picture edited. Where there is an id, it knows better.
+        namesakes = np.where(samples.active & (entries < 0) & ~has_id, self._namesakes(rows), -1)
+        return entries, Earlier(look_up(places, entries), np.concatenate(claims), look_up(places, namesakes))
 
     def given(self, entries: Ints) -> Ints:
         """The split that the source gave each row when it was placed."""
         return look_up(split_codes(self.placements["given"]), entries)
 
-    def group_names(self, rows: pa.Table, entries: Ints, groups: Ints) -> Ints:
+    def group_names(self, rows: pa.Table, entries: Ints, placement: Placement) -> Ints:
         """For each row, a number that names its group and tells nothing of the declared id.
 
         A group takes the name of its oldest member. When one has fallen apart, its oldest part does.
         """
-        old = len(self.placements)
-        seniority = np.where(entries >= 0, entries, old + np.arange(len(groups)))
+        old, groups, namesakes = len(self.placements), placement.groups, self._namesakes(rows)
+        edited = (namesakes >= 0) & (look_up(self._places(self.placements), namesakes) == placement.places)
+        seniority = np.select(
+            [entries >= 0, edited], [entries, old + namesakes], 2 * old + np.arange(len(rows))
+        )
+        entries = np.where((entries < 0) & edited, namesakes, entries)
         by_age = np.argsort(seniority, kind="stable")
         eldest = by_age[np.sort(np.unique(groups[by_age], return_index=True)[1])]
         inherited = look_up(np.array(self.placements["group"], np.int64), entries[eldest])
@@ -121,15 +124,35 @@ class Ledger:
         unplaced = pa.concat_tables([self.unplaced, rows.select(UNPLACED.names).filter(turned_away)])
 
         table = self.ids
-        counted = np.where(samples.for_prediction, -1, places)
         for ids in samples.ids:
-            held = highest(ids.codes.ravel(), np.tile(counted, len(ids.codes)), len(ids.values))
+            held = highest(ids.codes.ravel(), np.tile(places, len(ids.codes)), len(ids.values))
             values = ids.values.filter(held >= 0).cast(pa.string())
             columns = {"kind": pa.repeat(ids.kind, len(values)), "id": values}
             columns |= place_columns(held[held >= 0], self.settings)
-            known = pc.if_else(pc.equal(table["kind"], ids.kind), table["id"], None)
-            table = _updated(table, pa.table(columns, IDS), position_in(values, known))
+            outdated = _is_kind(table, ids) & (position_in(plain_ids(table["id"]), values) >= 0)
+            table = pa.concat_tables([table.filter(~outdated), pa.table(columns, IDS)])
         return Ledger(placements, table, unplaced, self.settings)
+
+    def _entries(self, rows: pa.Table, samples: Samples, by_id: Ints) -> Ints:
+        """The same file, or else the same bytes moved here. `by_id` is where each row's ids were placed."""
+        old, digests = self.placements, rows["digest"]
+        exact = np.where(samples.active, position_in(_identity(rows), _identity(old)), -1)
+        if not len(old) or (exact >= 0)[samples.active].all():
+            return exact
+        alike = _latest(_beside(digests, split_names(samples.given)), _beside(old["digest"], old["given"]))
+        moved = np.where(alike >= 0, alike, _latest(digests, old["digest"]))
+        moved[~samples.active | samples.placeholder | self._turned_away(rows)] = -1
+        fits = (moved >= 0) & (alike >= 0) & ((by_id < 0) | (by_id == look_up(self._places(old), moved)))
+
+        def shares_bytes_with(others: Mask) -> Mask:
+            return position_in(digests, digests.filter(others)) >= 0
+
+        # A copy is a newcomer: its bytes are still where they were, or in a file that fits the entry better.
+        copied = shares_bytes_with(exact >= 0) | (~fits & shares_bytes_with(fits))
+        return np.select([exact >= 0, copied], [exact, -1], moved)
+
+    def _namesakes(self, rows: pa.Table) -> Ints:
+        return _latest(rows["key"], self.placements["key"])
 
     def _turned_away(self, rows: pa.Table) -> Mask:
         return position_in(_identity(rows), _identity(self.unplaced)) >= 0
@@ -138,8 +161,18 @@ class Ledger:
         return self.settings.place(split_codes(table["split"]), as_ints(table["fold"]))
 
 
+def _is_kind(table: pa.Table, ids: Ids) -> Mask:
+    """The rows of the table `ids` that are of this kind, however the column's name was written then."""
+    spellings = [kind for kind in pc.unique(table["kind"]).to_pylist() if fold(kind) == fold(ids.kind)]
+    return position_in(table["kind"], pa.array(spellings, pa.string())) >= 0
+
+
 def _identity(table: pa.Table) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(table["digest"].cast(pa.binary()), table["key"].cast(pa.binary()), b"")
+    return _beside(table["digest"], table["key"])
+
+
+def _beside(digests: pa.ChunkedArray, texts: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(digests.cast(pa.binary()), texts.fill_null("").cast(pa.binary()), b"")
 
 
 def _latest(cells: pa.ChunkedArray, values: pa.ChunkedArray) -> Ints:

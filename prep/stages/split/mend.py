@@ -29,11 +29,11 @@ def outranked(links: Links, places: Ints) -> Mask:
     return losers
 
 
-def admit(links: Links, claims: Ints, newcomers: Mask, open_places: int) -> tuple[Ints, Mask]:
+def admit(links: Links, claims: Ints, newcomers: Mask, is_open: Mask) -> tuple[Ints, Mask]:
     """The place that each newcomer inherits, if any, and the newcomers to withhold.
 
-    `claims` has the place that each link belongs to, if any. Newcomers may enter only the places below
-    `open_places`; one that is bound to another is withheld, and so are the newcomers of its group.
+    `claims` has the place that each link belongs to, if any. Newcomers may enter only a place that
+    `is_open`; one that is bound to another is withheld, and so are the newcomers of its group.
     """
     links = links.among(newcomers)
     touched = look_up(claims, links.codes)
@@ -41,15 +41,16 @@ def admit(links: Links, claims: Ints, newcomers: Mask, open_places: int) -> tupl
     top = throughout(groups, touched.max(axis=0))
     torn = ((touched >= 0) & (touched != top)).any(axis=0)
     contested = throughout(groups, torn.astype(np.int8)) > 0
-    places = np.where(contested | (top >= open_places), -1, top)
-    withheld = ~contested & (top >= open_places)
+    closed = (top >= 0) & ~is_open[top]
+    places = np.where(contested | closed, -1, top)
+    withheld = ~contested & closed
     rows = np.flatnonzero(contested)
-    places[rows], withheld[rows] = _spread(links.codes[:, rows], claims, open_places)
+    places[rows], withheld[rows] = _spread(links.codes[:, rows], claims, is_open.tolist())
     # Whoever is left was cut off by a withheld newcomer, and forms a new group.
     return places, withheld
 
 
-def _spread(codes: Ints, claims: Ints, open_places: int) -> tuple[list[int], list[bool]]:
+def _spread(codes: Ints, claims: Ints, is_open: list[bool]) -> tuple[list[int], list[bool]]:
     """Let each place, highest first, spread from link to link until it meets another."""
     links_of = [[link for link in links if link >= 0] for links in codes.T.tolist()]
     members = defaultdict(list)
@@ -65,11 +66,11 @@ def _spread(codes: Ints, claims: Ints, open_places: int) -> tuple[list[int], lis
                 if places[sample] >= 0 or withheld[sample]:
                     continue
                 touched = {owners[link] for link in links_of[sample] if link in owners}
-                if len(touched) == 1 and place < open_places:
+                if len(touched) == 1 and is_open[place]:
                     places[sample] = place
                 else:
                     withheld[sample] = True
-                    if min(touched) < open_places:
+                    if any(is_open[other] for other in touched):
                         continue  # a bridge: without it, its other links join nothing
                 unclaimed = [link for link in links_of[sample] if link not in owners]
                 owners.update(dict.fromkeys(unclaimed, place))

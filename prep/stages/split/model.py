@@ -8,20 +8,24 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from prep.options.split import SplitOptions, read_ratios
+from prep.options.split import SPLITS, SplitOptions, named_splits, read_ratios
 from prep.stages.split.arrays import Ints, Mask
 from prep.stages.split.ids import Ids
 from prep.stages.split.links import Links
 
 TRAIN, VAL, TEST = range(3)
 
+NOTABLE_MISS = 0.02
+"""A split this far from its share of the samples does not meet the ratios."""
+
 _DEFAULT_RATIOS = (0.8, 0.1, 0.1)
 _DEFAULT_CARVE = (0.9, 0.1, 0.0)
+_UNRECORDED = ("is_first", "named")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The options that shape the result, as they are recorded."""
+    """The options that shape the result."""
 
     ratios: tuple[float, float, float] | None = None
     group_by: tuple[str, ...] = ()
@@ -30,6 +34,10 @@ class Settings:
     seed: int = 0
     on_leak: Literal["withhold", "keep"] | None = None
     ignore_given: bool = False
+    is_first: bool = True
+    """Whether no earlier placements bind this run."""
+    named: tuple[int, ...] = ()
+    """The splits that `--ratios` speaks of, unless an earlier run went by the same ratios."""
 
     @classmethod
     def of(cls, options: SplitOptions) -> "Settings":
@@ -41,29 +49,48 @@ class Settings:
             seed=options.seed,
             on_leak=options.on_leak,
             ignore_given=options.resplit,
+            named=() if options.ratios is None else named_splits(options.ratios),
         )
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "Settings":
         fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
-        return cls(**fields)
+        return cls(**fields, is_first=False)
 
     def to_json(self) -> dict[str, Any]:
-        return {k: list(v) if isinstance(v, tuple) else v for k, v in dataclasses.asdict(self).items()}
+        values = {k: v for k, v in dataclasses.asdict(self).items() if k not in _UNRECORDED}
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in values.items()}
 
     def shares(self, given: Ints) -> tuple[float, float, float]:
         """How the samples that are in no given val or test split are to be divided."""
-        train, val, test = self.ratios or _DEFAULT_RATIOS
-        if (given < 0).all():
-            return (1 - test, 0.0, test) if self.folds else (train, val, test)
-        if self.folds or (given == VAL).any():
-            return 1.0, 0.0, 0.0
-        return (train / (train + val), val / (train + val), 0.0) if self.ratios else _DEFAULT_CARVE
+        has_given = (given >= 0).any()
+        train, val, test = self.ratios or (_DEFAULT_CARVE if has_given else _DEFAULT_RATIOS)
+        if self.folds:
+            train, val = 1 - test, 0.0
+        if not has_given:
+            return train, val, test
+        val, test = 0.0 if (given == VAL).any() else val, 0.0 if (given == TEST).any() else test
+        total = train + val + test
+        return train / total, val / total, test / total
+
+    def open_places(self, given: Ints) -> Mask:
+        """Whether each place takes newcomers. Beside given splits, only those that are cut from train do."""
+        is_open = (np.array(self.shares(given)) > 0) | (given < 0).all()
+        return np.asarray(is_open[self.split_of(np.arange(self.train_places + 2))])
+
+    def pooled(self, given: Ints) -> Ints:
+        """The given splits, with train for all that is free to be dealt."""
+        return np.where(given > (VAL if self.folds else TRAIN), given, TRAIN)
 
     @property
     def train_places(self) -> int:
         """Places are the folds of train (or train whole), then val, then test."""
         return self.folds or 1
+
+    @property
+    def place_names(self) -> list[str]:
+        train = [f"fold {i}" for i in range(self.folds)] if self.folds else [SPLITS[TRAIN]]
+        return [*train, *SPLITS[VAL:]]
 
     def place(self, splits: Ints, folds: Ints | int = 0) -> Ints:
         held_out = splits + (self.train_places - 1)
@@ -89,8 +116,6 @@ class Samples:
     placeholder: Mask
     given: Ints
     """The split that the source gives each row."""
-    for_prediction: Mask
-    """The rows of a given test split that lacks the annotations of train."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +126,8 @@ class Earlier:
     """For each row."""
     claims: Ints
     """For each link of a declared id, whether or not any of its images are left."""
+    hints: Ints
+    """For each row that may be an earlier one changed, that one's place. It binds only a free group."""
 
 
 @dataclass(frozen=True)

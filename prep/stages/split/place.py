@@ -6,43 +6,56 @@ from prep.stages.split.arrays import Ints, Mask, highest, look_up
 from prep.stages.split.balance import balance
 from prep.stages.split.links import Links, throughout
 from prep.stages.split.mend import admit, outranked
-from prep.stages.split.model import TEST, TRAIN, VAL, Earlier, Placement, Samples, Settings
+from prep.stages.split.model import TEST, TRAIN, Earlier, Placement, Samples, Settings
 
 
 def place(samples: Samples, earlier: Earlier, settings: Settings) -> Placement:
     """A pure function of its arguments, which leaves no group and no cluster in two places."""
     shares = settings.shares(samples.given)
-    links = samples.links.without_clusters(samples.placeholder).apart(samples.for_prediction)
-    # Given train is not final, as val or the folds may yet be cut from it.
-    held_out = samples.given > (VAL if settings.folds else TRAIN)
-    fixed = np.where(held_out, settings.place(samples.given), earlier.places)
-    open_places = settings.train_places + (bool(shares[VAL]) if (samples.given >= 0).any() else 2)
+    links = samples.links.without_clusters(samples.placeholder)
+    # Given train is not final, as other splits or the folds may yet be cut from it.
+    fixed = np.where(settings.pooled(samples.given) > TRAIN, settings.place(samples.given), earlier.places)
+    # One more place, which is closed, stands for being withheld. -1 finds it too.
+    is_open = np.append(settings.open_places(samples.given), False)
 
     losers = outranked(links, fixed)
-    claims = _claims(links, fixed, losers, earlier.claims, open_places)
-    inherited, refused = admit(links, claims, fixed < 0, open_places)
+    claims = _claims(links, fixed, losers, earlier.claims, is_open)
+    inherited, refused = admit(links, claims, fixed < 0, is_open)
     places, leaks = np.maximum(fixed, inherited), losers | refused
 
+    groups = links.apart(leaks).groups()
+    hinted = throughout(groups, np.where(is_open[earlier.hints], earlier.hints, -1))
+    places = np.where((places < 0) & ~leaks, hinted, places)
     keep = settings.on_leak == "keep"
     if keep:
-        in_train = links.highest(np.where(places < settings.train_places, places, -1))
-        places = np.where(refused, look_up(in_train, links.codes).max(axis=0), places)
-    groups = links.apart(leaks).groups()
+        places = np.where(refused, _refuge(links, places, is_open, settings), places)
+        # Leaks that lie in different splits are dealt apart, lest one pull the other after it.
+        sides = groups.astype(np.int64) * len(is_open) + np.maximum(settings.split_of(places), TRAIN)
+        groups = np.unique(sides, return_inverse=True)[1]
     places = _fill(samples, groups, places, leaks, shares, settings)
-    places, strays = _gather_placeholders(samples, places, leaks, fixed >= 0, open_places)
+    places, strays = _gather_placeholders(samples, places, leaks, fixed >= 0, is_open)
     leaks |= strays
     return Placement(places, leaks, leaks & (not keep), links.groups() if keep else groups, shares)
 
 
-def _claims(links: Links, places: Ints, losers: Mask, remembered: Ints, open_places: int) -> Ints:
+def _claims(links: Links, places: Ints, losers: Mask, remembered: Ints, is_open: Mask) -> Ints:
     """The place that each link belongs to."""
     claims = np.full(links.count, -1)
     # The source alone says who is in its held-out splits, so an id that has left one is free again.
-    claims[: len(remembered)] = np.where(remembered < open_places, remembered, -1)
+    claims[: len(remembered)] = np.where(is_open[remembered], remembered, -1)
     # A link whose samples are all withheld admits nobody.
-    claims[links.highest(np.where(losers, places, -1)) >= 0] = open_places
+    claims[links.highest(np.where(losers, places, -1)) >= 0] = len(is_open) - 1
     standing = links.highest(np.where(losers, -1, places))
     return np.where(standing >= 0, standing, claims)
+
+
+def _refuge(links: Links, places: Ints, is_open: Mask, settings: Settings) -> Ints:
+    """Where a leaking newcomer is kept: beside its kin in train, or else in another open place."""
+    in_train, anywhere = (
+        look_up(links.highest(np.where(among, places, -1)), links.codes).max(axis=0)
+        for among in (places < settings.train_places, is_open[places])
+    )
+    return np.where(in_train >= 0, in_train, anywhere)
 
 
 def _fill(
@@ -70,13 +83,13 @@ def _fill(
 
 
 def _gather_placeholders(
-    samples: Samples, places: Ints, leaks: Mask, fixed: Mask, open_places: int
+    samples: Samples, places: Ints, leaks: Mask, fixed: Mask, is_open: Mask
 ) -> tuple[Ints, Mask]:
     """A placeholder joins no groups, yet its kept copies must lie in one place: find those that do not.
 
     That place is the highest that a copy had already, or else the lowest that one has now.
     """
-    copies = samples.placeholder & samples.kept & ~leaks & ~samples.for_prediction
+    copies = samples.placeholder & samples.kept & ~leaks
     clusters = np.where(copies, samples.links.codes[-1], -1)
 
     def top(values: Ints) -> Ints:
@@ -87,5 +100,5 @@ def _gather_placeholders(
     home = np.where(before >= 0, before, ceiling - top(ceiling - places))
     # A new copy with no declared id is tied to nothing else.
     loose = copies & ~fixed & (samples.links.codes[:-1] < 0).all(axis=0)
-    places = np.where(loose & (home < open_places), home, places)
+    places = np.where(loose & is_open[home.clip(-1, len(is_open) - 1)], home, places)
     return places, copies & (places != home)

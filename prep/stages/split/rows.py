@@ -38,29 +38,34 @@ def read_samples(
             some(rows["path"].take(shown).to_pylist()),
             counted(int(placeholder.sum()), "file"),
         )
+    given, _ = given_splits(rows, active, ignore=ignore_given)
+    return Samples(kept, active, *class_matrix(rows["labels"]), ids, links, placeholder, given)
+
+
+def given_splits(rows: pa.Table, active: Mask, *, ignore: bool = False) -> tuple[Ints, Mask]:
+    """The split that the source gives each row, and the rows of a test split for prediction.
+
+    Those cannot be trained or scored on, so they stay in test even if the other given splits are ignored.
+    """
     given = np.where(active, split_codes(rows["given_split"]), -1)
     annotations = [
         as_mask(column) for column in (rows["labels"].is_valid(), rows["text"].is_valid(), rows["has_mask"])
     ]
     prediction = for_prediction(given, active, annotations)
-    if ignore_given:
-        if bare := int((prediction & kept).sum()):
-            log.warning(
-                "The source's test split lacks the annotations of train, yet --resplit deals its %s to "
-                "every split; leave them out with --exclude.",
-                counted(bare, "image"),
-            )
-        given, prediction = np.full_like(given, -1), np.zeros_like(prediction)
-    return Samples(kept, active, *class_matrix(rows["labels"]), ids, links, placeholder, given, prediction)
+    return np.where(prediction, TEST, -1) if ignore else given, prediction
 
 
 def for_prediction(given: Ints, active: Mask, annotations: list[Mask]) -> Mask:
-    """The given test split, if it has no annotations while the rest has, or none of a kind that most have."""
+    """The given test split, if it has no annotations while the rest has, or lacks a target that most have.
+
+    `annotations` are the rows that have labels, texts and masks. Beside another target, a text is an extra.
+    """
     test = given == TEST
     rest = active & ~test
+    labels, _, masks = annotations
     annotated = np.any(annotations, axis=0)
     lacking = (annotated[rest].any() and not annotated[test].any()) or any(
-        2 * has[rest].sum() > rest.sum() and not has[test].any() for has in annotations
+        2 * has[rest].sum() > rest.sum() and not has[test].any() for has in (labels, masks)
     )
     return np.asarray(test & lacking)
 

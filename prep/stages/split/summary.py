@@ -7,17 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from prep.errors import PrepError
 from prep.options.split import SPLITS
 from prep.stages.split.arrays import Floats, Ints, Mask, sum_rows
-from prep.stages.split.links import throughout
-from prep.stages.split.model import TEST, TRAIN, VAL, Earlier, Placement, Samples, Settings
+from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Earlier, Placement, Samples, Settings
 from prep.stages.split.search import WELL_SPREAD
 from prep.wording import counted, some
 
 log = logging.getLogger(__name__)
-
-_NOTABLE_MISS = 0.02
 
 
 @dataclass(frozen=True)
@@ -46,6 +42,8 @@ class SplitSummary:
     """Samples placed by this run for the first time."""
     leaks: int
     withheld: int
+    without_id: int = 0
+    """Samples whose declared ids are all blank, so that only their pictures can tie them to others."""
 
     def lines(self) -> Iterator[str]:
         total = sum(part.samples for part in self.splits.values())
@@ -68,22 +66,11 @@ class SplitSummary:
                 f"  {scope}sizes within {self.size_error:.2f} points of target, and classes in {WELL_SPREAD} "
                 f"groups or more within {self.class_error:.2f}"
             )
+        if self.without_id:
+            yield f"  no group id for {counted(self.without_id, 'sample')}"
         if self.leaks:
             fate = "withheld" if self.withheld else "kept"
             yield f"  {fate} {counted(self.leaks, 'sample')} that would join two splits"
-
-
-def refuse_heavy_mending(samples: Samples, placement: Placement, settings: Settings, source: object) -> None:
-    """Stop if more than a quarter of train would be withheld without the user having asked for it."""
-    splits = np.where(samples.given >= 0, samples.given, settings.split_of(placement.places))
-    train = samples.kept & (splits <= (VAL if settings.folds else TRAIN))
-    lost, total = (train & placement.withheld).sum(), train.sum()
-    if settings.on_leak is None and 4 * lost > total:
-        raise PrepError(
-            f"Mending the leaks in {source} would withhold {lost:,} of {total:,} train samples "
-            f"({lost / total:.0%}); give --resplit to split afresh and lose none, or choose with "
-            "--on-leak withhold or --on-leak keep."
-        )
 
 
 def summarise(samples: Samples, earlier: Earlier, placement: Placement, settings: Settings) -> SplitSummary:
@@ -96,7 +83,7 @@ def summarise(samples: Samples, earlier: Earlier, placement: Placement, settings
     is_given = bool((samples.given >= 0).any())
     targets: list[float | None] = [None] * len(SPLITS)
     size_error, class_error = 0.0, None
-    bound = counts & (earlier.places >= 0)
+    bound = counts & ((earlier.places >= 0) | (earlier.hints >= 0))
     if len(dealt) > 1 or not is_given:
         for split in dealt:
             targets[split] = float(shares[split] * tally.sizes[dealt].sum() / max(counts.sum(), 1))
@@ -104,14 +91,14 @@ def summarise(samples: Samples, earlier: Earlier, placement: Placement, settings
         tally.explain(shares, bound, "splits")
     folds = []
     if settings.folds:
-        names = [f"fold {i}" for i in range(settings.folds)]
+        names = settings.place_names[: settings.folds]
         by_fold = _Tally(
             samples, placement.groups, np.where(counts, settings.fold_of(placement.places), -1), names
         )
         by_fold.explain(np.full(settings.folds, 1 / settings.folds), bound, "folds")
         folds = [by_fold.part(i, 1 / settings.folds) for i in range(settings.folds)]
-    _warn_of_gaps(samples, tally, settings)
-    _warn_of_reinterpretation(samples, settings)
+    _warn_of_gaps(samples, tally)
+    _note_given(samples, settings)
     return SplitSummary(
         splits={
             SPLITS[i]: tally.part(i, targets[i]) for i in range(len(SPLITS)) if tally.sizes[i] or shares[i]
@@ -123,6 +110,7 @@ def summarise(samples: Samples, earlier: Earlier, placement: Placement, settings
         new=int((counts & ~bound).sum()),
         leaks=int((samples.kept & placement.leaks).sum()),
         withheld=int((samples.kept & placement.withheld).sum()),
+        without_id=int((samples.links.codes[:-1, counts] < 0).all(axis=0).sum()) if samples.ids else 0,
     )
 
 
@@ -156,7 +144,7 @@ class _Tally:
         total = int(rows.sum())
         empty = [self.names[part] for part in dealt if not self.sizes[part]]
         misses = abs(self.sizes - shares * total)[dealt]
-        if not empty and misses.max() <= max(_NOTABLE_MISS * total, 1):
+        if not empty and misses.max() <= max(NOTABLE_MISS * total, 1):
             return
         worst = dealt[misses.argmax()]
         group_sizes = np.unique(self.groups[rows], return_counts=True)[1]
@@ -188,40 +176,19 @@ class _Tally:
         return np.bincount(by_group.indices, minlength=by_group.shape[1])
 
 
-def _warn_of_gaps(samples: Samples, tally: _Tally, settings: Settings) -> None:
+def _warn_of_gaps(samples: Samples, tally: _Tally) -> None:
     anywhere = tally.classes.sum(axis=0) > 0
     for split, name in enumerate(SPLITS):
-        if (
-            not tally.sizes[split]
-            and (samples.kept & (samples.given == split)).any()
-            and not (settings.folds and split == VAL)
-        ):
-            log.warning("The given %s split is withheld whole; --resplit would lose nothing.", name)
         missing = np.flatnonzero(anywhere & (tally.classes[split] == 0))
         if len(missing) and tally.classes[split].any():
             names = some(sorted(samples.class_names[i] for i in missing))
             log.warning("The %s split lacks %s (%s).", name, counted(len(missing), "class", "classes"), names)
-    if samples.for_prediction.any():
-        groups = samples.links.without_clusters(samples.placeholder).groups()
-        elsewhere = throughout(groups, ((tally.parts >= 0) & (tally.parts != TEST)).astype(np.int8)) > 0
-        if overlap := int((samples.for_prediction & samples.kept & elsewhere).sum()):
-            log.warning(
-                "The test split shares a group or a picture with train or val in %s. It lacks the "
-                "annotations of train, so it is taken to be for prediction and nothing is withheld.",
-                counted(overlap, "sample"),
-            )
 
 
-def _warn_of_reinterpretation(samples: Samples, settings: Settings) -> None:
-    if (samples.given >= 0).any():
-        if (samples.given[samples.kept] > (VAL if settings.folds else TRAIN)).all():
-            log.warning("The source gives no image to train; --resplit would divide them all afresh.")
-        if settings.ratios:
-            log.warning(
-                "The source has splits of its own, so --ratios only sizes a val split cut from train; "
-                "give --resplit to divide all the samples by it."
-            )
-        if settings.folds and (samples.given == VAL).any():
-            log.info("The given val split is divided among the folds, along with train.")
-    elif settings.folds and settings.ratios and settings.ratios[VAL] and not settings.ratios[TEST]:
-        log.warning("The folds take val's share, so nothing is held out; --ratios train=8,test=2 would.")
+def _note_given(samples: Samples, settings: Settings) -> None:
+    if (settings.pooled(samples.given[samples.kept]) > TRAIN).all():
+        log.info("The source gives no image to train; --resplit would divide them all afresh.")
+    if settings.folds and (samples.given == VAL).any():
+        log.info("The given val split is divided among the folds, along with train.")
+    if settings.ignore_given and (samples.given >= 0).any():
+        log.info("The given test split lacks the annotations of train, so it stays as it is.")

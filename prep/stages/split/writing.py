@@ -1,13 +1,14 @@
 """Write a split label table.
 
-Programs read it back and join it by its cells, so those stay as they were, even where a spreadsheet would
-take one for a formula. That earns a warning, and `--escape-formulas` writes the copy to open in one.
+A spreadsheet runs a CSV cell such as `=1+1` as a formula, so an apostrophe goes before it unless the user
+asks for exact cells. Parquet needs none.
 """
 
 import csv
 import gzip
 import io
 import logging
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -25,17 +26,15 @@ log = logging.getLogger(__name__)
 
 def write_table(table: pa.Table, out: Path, escape_formulas: bool) -> None:
     name = out.name.lower()
-    if not name.endswith(".parquet"):
-        escaped = _without_formulas(table)
-        if escape_formulas:
-            table = escaped
-        else:
-            _warn_of_formulas(table, escaped, out)
     out.parent.mkdir(parents=True, exist_ok=True)
+    if name.endswith(".parquet"):
+        # Arrow's own file, since one of its threads that holds a Python object can abort the exit.
+        with replacing(out) as temporary, pa.OSFile(os.fsencode(temporary), "wb") as sink:
+            pq.write_table(table, sink)
+        return
+    if escape_formulas:
+        table = _without_formulas(table, out)
     with replacing(out) as temporary, temporary.open("wb") as file:
-        if name.endswith(".parquet"):
-            pq.write_table(table, file)
-            return
         # No name or time in the header, so that the same table gives the same bytes.
         stream = gzip.GzipFile("", "wb", 6, file, mtime=0) if name.endswith(".gz") else file
         with io.TextIOWrapper(stream, "utf-8", newline="") as text:
@@ -53,29 +52,22 @@ def _quoting(table: pa.Table) -> Literal[0, 1]:
     return csv.QUOTE_ALL if has_return else csv.QUOTE_MINIMAL
 
 
-def _without_formulas(table: pa.Table) -> pa.Table:
-    def escaped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        if pa.types.is_integer(cells.type):  # the folds; all else is text
-            return cells
-        is_number = pc.match_substring_regex(cells, NUMBER)
-        return pc.if_else(is_number, cells, pc.replace_substring_regex(cells, FORMULA, r"\1'\2"))
-
-    return pa.table(list(map(escaped, table.columns)), list(map(without_formulas, table.column_names)))
-
-
-def _warn_of_formulas(table: pa.Table, escaped: pa.Table, out: Path) -> None:
-    examples = [name for name in table.column_names if without_formulas(name) != name]
-    count = len(examples)
-    for before, after in zip(table.columns, escaped.columns, strict=True):
-        if not before.equals(after):
-            cells = before.filter(pc.not_equal(before, after))
-            count += len(cells)
-            examples += [cell[:40] for cell in cells[:4].to_pylist()]
-    if count:
+def _without_formulas(table: pa.Table, out: Path) -> pa.Table:
+    columns, changed = [], []
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        safe = cells
+        if not pa.types.is_integer(cells.type):  # the folds; all else is text
+            is_number = pc.match_substring_regex(cells, NUMBER)
+            safe = pc.if_else(is_number, cells, pc.replace_substring_regex(cells, FORMULA, r"\1'\2"))
+        columns.append(safe)
+        if without_formulas(name) != name or not safe.equals(cells):
+            changed.append(name)
+    if changed:
         log.warning(
-            "%s has %s that a spreadsheet would run as a formula (%s); to open it in one, write it with "
-            "--escape-formulas.",
+            "%s has an apostrophe before the text that a spreadsheet would run as a formula, in %s (%s); for "
+            "exact cells, write a .parquet file or give --no-escape-formulas.",
             out,
-            counted(count, "cell"),
-            some(examples),
+            counted(len(changed), "column"),
+            some(changed),
         )
+    return pa.table(columns, list(map(without_formulas, table.column_names)))

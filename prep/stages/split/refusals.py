@@ -1,0 +1,85 @@
+"""Where the samples cannot be split as asked, stop and name the cause and the way out."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.options.split import SPLITS
+from prep.stages.split.arrays import Ints, Mask, as_mask
+from prep.stages.split.ids import declared_ids
+from prep.stages.split.links import Links
+from prep.stages.split.model import TEST, TRAIN, VAL, Placement, Samples, Settings
+from prep.stages.split.rows import given_splits
+from prep.stages.split.settings import grouping, refuse_idle_ratios
+from prep.wording import counted, some
+from prep.workspace.schema import KEPT
+
+_HANDFUL = 10
+"""So few images are a trial, in which nobody counts on every split having some."""
+
+
+def check_grouping(table: pa.Table, options: Settings) -> None:
+    """Raise what split will, by `check_settings` and resize's table from before any decoding."""
+    settings, wanted = options, as_mask(pc.equal(table["status"], KEPT))
+    ids = declared_ids(table, settings, wanted)
+    given, _ = given_splits(table, wanted, ignore=settings.ignore_given)
+    if settings.is_first:
+        refuse_idle_ratios(given[wanted], settings)
+    if settings.is_first and ids and wanted.any():
+        train, val, test = settings.shares(given)
+        parts = (train > 0) * settings.train_places + (val > 0) + (test > 0)
+        groups = Links.of(ids, np.full(len(table), -1)).groups()[wanted & (settings.pooled(given) == TRAIN)]
+        if len(np.unique(groups)) < parts:
+            _refuse_too_few(groups, f"{parts} {'parts' if settings.folds else 'splits'}", True, settings)
+
+
+def refuse_shortfalls(samples: Samples, placement: Placement, settings: Settings, source: object) -> None:
+    """Stop if the placement loses much, or lacks a split or fold, without the user having chosen that."""
+    if settings.on_leak is None:
+        _refuse_heavy_mending(samples, placement, settings, source)
+    if not settings.is_first:
+        return  # placed samples never move, whatever becomes of the balance
+    stays = samples.kept & ~placement.withheld
+    dealt = stays & (settings.pooled(samples.given) == TRAIN)
+    filled = np.bincount(placement.places[stays], minlength=settings.train_places + 2) > 0
+    asked = np.array(placement.shares)[settings.split_of(np.arange(len(filled)))] > 0
+    if len(empty := np.flatnonzero(asked & ~filled)):
+        names = some((settings.place_names[place] for place in empty), 5)
+        _refuse_too_few(placement.groups[dealt], names, bool(samples.ids), settings)
+
+
+def moved_by_source(given: Ints, was_given: Ints, places: Ints, settings: Settings) -> Mask:
+    """The placed samples that the source has come to give to another split. One of the two must be broken."""
+    now, then = settings.pooled(given), settings.pooled(was_given)
+    return np.asarray((places >= 0) & (given >= 0) & (now != then) & (now != settings.split_of(places)))
+
+
+def _refuse_too_few(groups: Ints, parts: str, is_declared: bool, settings: Settings) -> None:
+    """`groups` has the group of each sample that is free to be dealt."""
+    count = len(np.unique(groups))
+    is_tied = count < len(groups)
+    if len(groups) <= _HANDFUL and not (is_declared and is_tied) and not settings.folds:
+        return
+    cause, remedies = f"There {'is' if count == 1 else 'are'} only {counted(count, 'sample')} to deal", []
+    if is_tied:
+        ties = grouping(settings) if is_declared else "their copies and variants"
+        cause = f"By {ties}, the {len(groups):,} samples to deal form only {counted(count, 'group')}"
+        remedies = ["group by something finer" if is_declared else "tie fewer with --tie"]
+    remedies += ["lower --folds"] if settings.folds else []
+    remedies += ["ask for fewer splits, as with --ratios train=1"]
+    raise PrepError(f"{cause}, too few to fill {parts}; {', or '.join(remedies)}.")
+
+
+def _refuse_heavy_mending(samples: Samples, placement: Placement, settings: Settings, source: object) -> None:
+    """More than a quarter of train, or all of another split."""
+    splits = np.where(samples.given >= 0, settings.pooled(samples.given), settings.split_of(placement.places))
+    for split in (TRAIN, VAL, TEST):
+        inside = samples.kept & (np.maximum(splits, TRAIN) == split)
+        lost, total = (inside & placement.withheld).sum(), inside.sum()
+        if 4 * lost > total if split == TRAIN else lost == total > 0:
+            raise PrepError(
+                f"Mending the leaks in {source} would withhold {lost:,} of {total:,} {SPLITS[split]} samples "
+                f"({lost / total:.0%}); give --resplit to split afresh, or choose with "
+                "--on-leak withhold or --on-leak keep."
+            )

@@ -1,0 +1,108 @@
+"""Settle what a split goes by: the options, held against an earlier split's settings and the given splits."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from prep.errors import UsageError
+from prep.options.split import NO_GROUPS, SPLITS, SplitOptions
+from prep.stages.split.arrays import Ints
+from prep.stages.split.ledger import split_codes
+from prep.stages.split.model import NOTABLE_MISS, TEST, TRAIN, VAL, Settings
+from prep.workspace import Workspace
+from prep.workspace.store import MARKER
+
+
+def check_settings(options: SplitOptions) -> Settings:
+    """The settings that split would go by, raising if they contradict those of the workspace's last split."""
+    asked = Settings.of(options)
+    if options.resplit or not Path(options.work, MARKER).is_file():
+        return asked
+    workspace = Workspace.open(options.work)
+    if (record := workspace.last("split")) is None:
+        return asked
+    given = split_codes(workspace.table(record, ["given"], "placements")["given"])
+    return continued(Settings.from_json(record.settings), asked, given, options.work)
+
+
+def continued(before: Settings, asked: Settings, given: Ints, result: object) -> Settings:
+    """The settings with which to go on from an earlier split, which the options must not contradict."""
+
+    def refuse(old: str, new: str, otherwise: str = "") -> UsageError:
+        return UsageError(
+            f"{result} was split with {old}, and placed samples never move; give --resplit to start over "
+            f"with {new}{otherwise}, or go on with {old}."
+        )
+
+    if not np.allclose(replace(before, ratios=asked.ratios).shares(given), before.shares(given)):
+        raise refuse(_ratios(before), _ratios(asked))
+    if asked.folds != before.folds:
+        raise refuse(_folds(before), _folds(asked))
+    if asked.seed != before.seed:
+        raise refuse(f"--seed {before.seed}", f"--seed {asked.seed}")
+    declares = bool(asked.group_by) or asked.group_pattern is not None
+    if grouping(asked) != grouping(before) and not (declares and asked.on_leak):
+        mend = ", --on-leak withhold to mend the splits by it" if declares else ""
+        raise refuse(grouping(before), grouping(asked), mend)
+    return replace(
+        asked,
+        group_by=asked.group_by if declares else before.group_by,
+        ignore_given=before.ignore_given,
+        is_first=False,
+        named=asked.named if asked.ratios != before.ratios else (),
+    )
+
+
+def refuse_idle_ratios(given: Ints, settings: Settings) -> None:
+    """Stop unless new `--ratios` take effect. `given` has the given split of each sample that is to be split.
+
+    They size the splits that the source lacks. For one that it has, they must be right or say nothing.
+    """
+    if settings.ratios is None or not settings.named:
+        return
+    asked = np.array(settings.ratios)
+    if settings.folds and asked[VAL] and not asked[TEST] and not (given == TEST).any():
+        raise UsageError(
+            f"The folds take val's share, so {_ratios(settings)} would hold nothing out; give --ratios "
+            f"train={asked[TRAIN] * 100:g},test={asked[VAL] * 100:g} for a test split, or --ratios train=1."
+        )
+    sizes = np.bincount(np.maximum(given, TRAIN), minlength=len(SPLITS))
+    fixed = [split for split in ((TEST,) if settings.folds else (VAL, TEST)) if sizes[split]]
+    has_rest = sizes[fixed].sum() < len(given)
+    decides = has_rest and (VAL not in fixed or (TEST not in fixed and asked[TEST] > 0))
+    spoken_of = [split for split in fixed if split in settings.named or not decides]
+    misses = abs(sizes - asked * len(given))[spoken_of]
+    if not (misses > np.where(asked[spoken_of] > 0, max(NOTABLE_MISS * len(given), 1), 0)).any():
+        return
+    owned = " and ".join(f"{SPLITS[split]} ({sizes[split] / len(given):.0%})" for split in fixed)
+    rest = ",".join(f"{SPLITS[i]}={asked[i] * 100:g}" for i in np.flatnonzero(asked) if i not in fixed)
+    keep = f"give --ratios {rest} to divide the rest" if decides else "give --ratios none to keep that"
+    if settings.ignore_given:
+        raise UsageError(
+            f"The source's {owned} lacks the annotations of train and is never dealt out, which contradicts "
+            f"{_ratios(settings)}; {keep}, or leave its images out."
+        )
+    raise UsageError(
+        f"The source has its own {owned}, which contradicts {_ratios(settings)}; {keep}, or --resplit to "
+        "divide all the samples afresh."
+    )
+
+
+def grouping(settings: Settings) -> str:
+    """The options that declare these groups."""
+    words = [word for column in settings.group_by for word in ("--group-by", column)]
+    if settings.group_pattern is not None:
+        words += ["--group-pattern", settings.group_pattern]
+    return shlex.join(words or ["--group-by", NO_GROUPS])
+
+
+def _ratios(settings: Settings) -> str:
+    if settings.ratios is None:
+        return "the default ratios"
+    return "--ratios " + "/".join(f"{share * 100:.10g}" for share in settings.ratios)
+
+
+def _folds(settings: Settings) -> str:
+    return f"--folds {settings.folds}" if settings.folds else "no --folds"
