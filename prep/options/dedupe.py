@@ -54,6 +54,9 @@ class DedupeOptions(Options):
         Flag("The most bits in which --hash values may differ.  [default: 0]", "N", least=0, most=16),
     ] = None
     encoding: Encoding = None
+    allow_loss: Annotated[bool, Flag("Go on although a dataset of --against has lost over a quarter.")] = (
+        False
+    )
     workers: Workers = None
     executor: Executor = "local"
 

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
+from prep.stages.dedupe.pixels import decode_colour
+from prep.stages.dedupe.signature import signature
 from tests.dedupe.support import deduped, keepers, lettered, page, resized, scene, smaller, tied, with_status
 from tests.helpers import encoded
+from tests.images.support import grey_jpeg
 
 
 def sticker(image):
@@ -140,6 +143,12 @@ def test_images_of_any_size_and_shape_are_accepted(tmp_path, drop):
     found = deduped(resized(tmp_path, files, encode="png"), drop=drop)
     assert all(path[0] == keeper[0] for path, keeper in keepers(found).items())
     assert len(keepers(found)) == len(sizes)
+
+
+def test_a_stored_jpeg_of_a_rare_chroma_layout_is_read():
+    data = grey_jpeg(0x22, 0x11, 0x12)
+    assert (decode_colour(data) == 128).all()
+    assert (signature(data)["thumbnail"] == 128).all()
 
 
 def test_many_copies_do_not_crowd_out_the_tie_to_a_variant(tmp_path):

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from tests.dedupe.support import deduped, keepers, lettered, page, resized, scene, smaller, tied
+from tests.helpers import encoded
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
@@ -15,6 +16,53 @@ def test_pages_that_differ_in_one_small_figure_stay(tmp_path, suffix):
     found = deduped(resized(tmp_path, files))
     assert not keepers(found)
     assert tied(found, *files)
+
+
+def form(paper="white", ink="black"):
+    sheet = Image.new("RGB", (1240, 1754), paper)
+    for line in range(12):
+        ImageDraw.Draw(sheet).rectangle((80, 100 + 120 * line, 1160, 190 + 120 * line), outline=ink, width=2)
+        sheet = lettered(sheet, (100, 130 + 120 * line), "Name, date and account number:", 20, ink)
+    return sheet
+
+
+def screenshot():
+    screen = scene(0, 1600, 900)
+    screen.paste("white", (1200, 0, 1600, 900))
+    return lettered(screen, (1220, 60), "Orders that were shipped in the last week\n" * 3, 16)
+
+
+DOCUMENTS = {
+    "page": lambda: page(0).resize((1240, 1754)),
+    "sideways page": lambda: page(0).resize((1240, 1754)).rotate(90, expand=True),
+    "form": form,
+    "dark form": lambda: form("#202020", "#c0c0c0"),
+    "screenshot": screenshot,
+    "bare sheet": lambda: ImageOps.expand(scene(0, 500, 500), 500, "white"),
+    "grey scan": lambda: scene(0, 1800, 1400).convert("L").convert("RGB"),
+}
+
+
+@pytest.mark.parametrize("kind", DOCUMENTS)
+def test_a_figure_that_resizing_hides_makes_a_tie_and_no_drop(tmp_path, kind):
+    sheet = DOCUMENTS[kind]()
+    first, second = (lettered(sheet, (900, 800), total, 14, "grey") for total in ("1300", "1800"))
+    work = resized(tmp_path, {"a.jpg": first, "b.jpg": encoded(smaller(second, 0.8), quality=75)})
+    for options in ({"drop": "copies", "tie": "copies"}, {"drop": "variants", "tie": "variants"}):
+        found = deduped(work, **options)
+        assert not keepers(found)
+        assert tied(found, *found)
+
+
+def test_the_copy_of_a_large_photo_is_dropped(tmp_path):
+    photo = scene(0, 1800, 1400)
+    assert keepers(deduped(resized(tmp_path, {"a.jpg": photo, "b.jpg": smaller(photo, 0.8)})))
+
+
+def test_pages_that_differ_only_in_what_was_cropped_off_stay(tmp_path):
+    sheet = page(0)
+    files = {"a.jpg": lettered(sheet, (30, 615), "Paid"), "b.jpg": smaller(sheet, 0.95)}
+    assert not keepers(deduped(resized(tmp_path, files, fit="crop", size=448)))
 
 
 def test_lossless_originals_of_one_size_must_be_equal(tmp_path):

@@ -10,8 +10,9 @@ from PIL import Image, ImageOps
 
 import prep
 from prep.stages.dedupe import cache, confirm, search
+from prep.workspace import Workspace
 from tests.dedupe.support import deduped, keepers, page, resized, scene, smaller, tied
-from tests.helpers import command, digests, put
+from tests.helpers import command, digests, encoded, put
 
 ORIGINALS = {f"{seed}.jpg": scene(seed) for seed in range(8)}
 EDITS = {f"{seed}-small.jpg": smaller(scene(seed)) for seed in range(4)}
@@ -84,13 +85,26 @@ def test_a_damaged_part_is_an_error_that_names_it(tmp_path):
         prep.dedupe(work, workers=1)
 
 
-def test_no_thumbnail_outlives_its_image(tmp_path):
-    deduped(work := resized(tmp_path, {"private.jpg": scene(0)}))
-    deduped(resized(tmp_path, {"public.jpg": scene(1)}))
-    (tmp_path / "src" / "private.jpg").unlink()
-    deduped(resized(tmp_path, {}))
-    stored = next((work / "cache" / "dedupe").glob("*/signatures"))
-    assert len(list(stored.iterdir())) == 1
+@pytest.mark.parametrize("where", ["src", "other"])
+def test_nothing_in_the_cache_outlives_its_image(tmp_path, where):
+    files = {"private.jpg": scene(0), "a.jpg": ImageOps.mirror(scene(0)), "b.jpg": scene(1)}
+    for folder in ("src", "other"):
+        for name, image in files.items():
+            put(tmp_path / folder / name, smaller(image, 0.8 if folder == where else 0.7))
+    deduped(work := resized(tmp_path, {}), against=tmp_path / "other")
+    deduped(work, hash="phash")
+    holder = Workspace.open(work if where == "src" else next(work.glob("cache/against/*")))
+    private = holder.table(holder.resized()).to_pylist()[-1]
+    identity = private["checksum"] ^ (private["original_width"] << 32 | private["original_height"])
+
+    def traces():
+        cached = b"".join(path.read_bytes() for path in work.glob("cache/dedupe/**/*") if path.is_file())
+        return [name.to_bytes(8, "little") in cached for name in (private["checksum"], identity)]
+
+    assert all(traces())
+    (tmp_path / where / "private.jpg").unlink()
+    deduped(resized(tmp_path, {}), allow_loss=True)
+    assert not any(traces())
 
 
 @pytest.mark.parametrize("name", ["phash", "dhash", "whash", "ahash"])
@@ -115,8 +129,8 @@ def test_a_classic_hash_alone_drops_nothing(tmp_path):
 
 
 def test_lookalikes_under_a_classic_hash_cost_few_proofs_and_all_stay(tmp_path, calls):
-    files = {f"{seed}.jpg": page(seed) for seed in range(24)} | {"copy.jpg": smaller(page(0), 0.9)}
-    found = deduped(resized(tmp_path, files, size=128), hash="phash", distance=16)
+    files = {f"{seed}.jpg": page(seed) for seed in range(24)} | {"copy.jpg": encoded(page(0), quality=80)}
+    found = deduped(resized(tmp_path, files, size=0), hash="phash", distance=16)
     assert sum(row["cluster"] is not None for row in found.values()) > 20
     assert keepers(found) == {"copy.jpg": "0.jpg"}
     assert calls["is_copy"] <= 4 * len(files)

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
@@ -204,6 +205,36 @@ def test_whatever_matches_another_dataset_is_withheld(tmp_path, form):
     ]
 
 
+def test_another_dataset_that_has_shrunk_stops_the_command(tmp_path):
+    files = [put(tmp_path / "other" / f"{seed}.jpg", scene(seed)) for seed in range(3)]
+    work = resized(tmp_path, {"a.jpg": MIRROR, "b.jpg": scene(9)})
+    before = deduped(work, against=tmp_path / "other")
+    files[0].unlink()
+    for _ in range(2):
+        with pytest.raises(prep.PrepError, match=r"2 images where it had 3.*--allow-loss"):
+            deduped(work)
+    assert rows(work) == before
+    assert not with_status(deduped(work, allow_loss=True), "leak")
+
+
+@pytest.mark.parametrize("tie", ["copies", "variants"])
+def test_the_deep_images_of_another_dataset_are_read_like_ours(tmp_path, tie):
+    def deep(seed, gain):
+        return Image.fromarray(np.asarray(scene(seed).convert("L")).astype(np.uint16) * gain)
+
+    other = put(tmp_path / "other" / "a.tif", deep(0, 6)).parent
+    work = resized(tmp_path, {"dim.png": deep(0, 6), "bright.png": deep(1, 16)})
+    assert with_status(deduped(work, against=other, tie=tie), "leak") == {"dim.png"}
+
+
+@pytest.mark.parametrize("pattern", ["workspace.json", "resize.json", "tables/*"])
+def test_a_damaged_copy_of_another_dataset_is_made_again(tmp_path, pattern):
+    other = put(tmp_path / "other" / "a.jpg", MIRROR).parent
+    before = deduped(work := resized(tmp_path, {"a.jpg": PICTURE}), against=other)
+    next(work.glob(f"cache/against/*/{pattern}")).write_bytes(b"?")
+    assert deduped(work) == before
+
+
 def test_a_dataset_named_twice_counts_once(tmp_path):
     other = put(tmp_path / "other" / "a.jpg", MIRROR).parent
     work = resized(tmp_path, {"a.jpg": PICTURE})
@@ -266,17 +297,43 @@ def test_not_a_match_unties_no_other_pair_of_equal_hashes(tmp_path):
         ("not-a-match,best.jpg,", "line 2: not-a-match takes"),
         ("keep,best.jpg,\ndrop,best.jpg,", "line 3: best.jpg is both kept and dropped"),
         ("keep,src/best.jpg,", "names no known image"),
+        ("keep,best.jpg,\ndrop,smal.jpg,", "names no known image in smal.jpg"),
+        ("not-a-match,best.jpg,miror.jpg", "names no known image in miror.jpg"),
+        ("keep,broken.jpg,", "keeps broken.jpg, which resize has rejected"),
         ("not-a-match,best.jpg,same.jpg", "their bytes are equal"),
     ],
 )
 def test_faulty_overrides_are_refused(tmp_path, lines, complaint):
     file = put(tmp_path / "fixes.csv", f"action,path,other\n{lines}\n")
     with pytest.raises(prep.PrepError, match=complaint):
-        prep.dedupe(resized(tmp_path, FAMILY), overrides=file)
+        prep.dedupe(resized(tmp_path, FAMILY | {"broken.jpg": b"no image"}), overrides=file)
 
 
-def test_a_cluster_that_swallows_the_data_is_warned_of(tmp_path, caplog):
-    data = encoded(PICTURE)
-    found = deduped(resized(tmp_path, {f"{n}.jpg": data for n in range(60)}))
-    assert with_status(found, "kept") == {"0.jpg"}
+def test_a_correction_may_outlive_its_file_but_not_miss_a_renamed_one(tmp_path):
+    work = resized(tmp_path, {f"{seed}.jpg": scene(seed) for seed in range(3)})
+    file = put(tmp_path / "fixes.csv", "action,path\ndrop,0.jpg\n")
+    assert with_status(deduped(work, overrides=file), "filtered") == {"0.jpg"}
+    (tmp_path / "src" / "0.jpg").unlink()
+    assert with_status(deduped(resized(tmp_path, {})), "kept") == {"1.jpg", "2.jpg"}
+
+    resized(tmp_path, {"0.jpg": scene(3), "3.jpg": scene(0)})
+    with pytest.raises(prep.PrepError, match=r"`drop` of 0\.jpg, whose picture is now 3\.jpg"):
+        deduped(work)
+    file.write_text("action,path\ndrop,3.jpg\n")
+    assert with_status(deduped(work), "filtered") == {"3.jpg"}
+
+
+def test_overrides_are_read_in_the_encoding_given(tmp_path):
+    work = resized(tmp_path, {"café.jpg": PICTURE, "other.jpg": scene(1)})
+    file = put(tmp_path / "fixes.csv", "action,path\ndrop,café.jpg\n".encode("cp1252"))
+    with pytest.raises(prep.PrepError, match="--encoding"):
+        deduped(work, overrides=file)
+    assert with_status(deduped(work, overrides=file, encoding="cp1252"), "filtered") == {"café.jpg"}
+
+
+def test_a_cluster_that_swallows_what_is_kept_is_warned_of(tmp_path, caplog):
+    work = resized(tmp_path, dict.fromkeys((f"{n}.jpg" for n in range(60)), encoded(PICTURE)))
+    assert with_status(deduped(work), "kept") == {"0.jpg"}
+    assert "One cluster" not in caplog.text
+    deduped(work, drop="none")
     assert "One cluster holds 100% of the data" in caplog.text

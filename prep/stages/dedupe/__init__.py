@@ -3,7 +3,8 @@
 pixels, regions, signature   a stored image becomes a thumbnail and the codes of its regions
 search, classic              close codes become proposed pairs
 align, proof                 pixels decide whether a pair is one shot, or one picture
-foreground, crowds           or, before a background that many share, what stands in front of it
+fine_print                   unless resizing may have hidden what sets the two apart
+foreground, crowds           a background that many pictures share does not make them one shot
 corpus, cache, confirm       running those over a workspace, in parallel and only once
 match, keepers, clusters     pairs become clusters, and pictures gathered around their best image
 samples, resolve             splits, labels and the user's word decide which rows stay

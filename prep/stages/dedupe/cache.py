@@ -20,27 +20,53 @@ from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
 from prep.format.files import fingerprint, replacing
 from prep.progress import progress
-from prep.stages.dedupe.classic import classic_hash
+from prep.stages.dedupe.classic import FUNCTIONS, classic_hash
 from prep.stages.dedupe.corpus import Corpus, Images, Part, reading
 from prep.stages.dedupe.graph import Numbers, run_starts
 from prep.stages.dedupe.signature import SIGNATURE, signature
 from prep.stages.dedupe.workers import Workers
 from prep.workspace import Workspace
 
-VERSION = "3"
+VERSION = "4"
 """Change this with any change to signatures, the search, alignment or the proofs."""
+
+ANSWER = np.dtype([("pair", "S16"), ("value", "<f4")])
+"""What the pixels said of a pair, which is named by the identities of its images."""
 
 _TRAILER = 8
 
 
-def cache_folder(workspace: Workspace) -> Path:
+def cache_folder(workspace: Workspace, corpus: Corpus) -> Path:
+    """The cache, holding nothing of any image that is not in the corpus."""
     # Another release of a library may round differently.
     libraries = [np.__version__, cv2.__version__, simplejpeg.__version__, PIL.__version__]
     folder = workspace.folder("cache", "dedupe", f"{VERSION}-{fingerprint(libraries)[:8]}")
     for other in folder.parent.iterdir():
         if other != folder:
             shutil.rmtree(other, ignore_errors=True)
+    present, last = np.sort(corpus.identities), load(folder / "images", np.uint64)
+    if last is None or not np.isin(last, present).all():
+        _forget_absent(folder, corpus)
+    save(folder / "images", present)
     return folder
+
+
+def _forget_absent(cache: Path, corpus: Corpus) -> None:
+    identities, checksums = corpus.identities, np.sort(corpus.images["checksum"])
+    for path in cache.glob("*/*"):
+        kind = path.parent.name
+        if kind == "answers":
+            if (records := load(path, ANSWER)) is not None:
+                pairs = records["pair"].copy().view(np.uint64).reshape(-1, 2)
+                save(path, records[np.isin(pairs, identities).all(axis=1)])
+                continue
+        elif kind == "signatures" or kind in FUNCTIONS:
+            records = load(path, _record_type(kind if kind in FUNCTIONS else None))
+            if records is not None:
+                found = checksums.take(np.searchsorted(checksums, records["checksum"]), mode="clip")
+                if (found == records["checksum"]).all():
+                    continue
+        path.unlink()
 
 
 def load(path: Path, dtype: DTypeLike) -> NDArray[Any] | None:

@@ -22,15 +22,14 @@ from prep.stages.dedupe.search import collisions
 Hashes = NDArray[np.uint64]
 
 MOST_PAIRS = 10_000_000
-
-_FUNCTIONS = {"phash": "phash", "dhash": "dhash", "whash": "whash", "ahash": "average_hash"}
+FUNCTIONS = {"phash": "phash", "dhash": "dhash", "whash": "whash", "ahash": "average_hash"}
 
 
 def classic_hash(name: str, data: bytes) -> int:
     """The hash of a stored image, as the number whose hexadecimal imagehash prints."""
     import imagehash  # slow to import, and of no use to the default method
 
-    return int(str(getattr(imagehash, _FUNCTIONS[name])(Image.fromarray(decode_colour(data)))), 16)
+    return int(str(getattr(imagehash, FUNCTIONS[name])(Image.fromarray(decode_colour(data)))), 16)
 
 
 def pairs_within(hashes: Hashes, distance: int, threads: int) -> Pairs:

@@ -1,6 +1,6 @@
 """Put questions about pairs of images to the pixels, in parallel, and never the same question twice."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from prep.images.geometry import make_plan
 from prep.progress import progress
 from prep.stages.dedupe.align import TIE_SCORE, align
-from prep.stages.dedupe.cache import Signatures, load, read_signature, save
+from prep.stages.dedupe.cache import ANSWER, Signatures, load, read_signature, save
 from prep.stages.dedupe.corpus import Images, Part, reading
+from prep.stages.dedupe.fine_print import may_hide_a_difference
 from prep.stages.dedupe.graph import Mask, Numbers, Pairs
 from prep.stages.dedupe.pixels import Pixels, decode_colour
 from prep.stages.dedupe.proof import is_copy, is_variant
@@ -28,7 +29,6 @@ SEEMS, PROVEN = 0.5, 1.0
 LEAST_PROOF_SIDE = 64
 """Images that resize shrank below this many pixels a side have lost what might tell them apart."""
 
-_ANSWER = np.dtype([("pair", "S16"), ("value", "<f4")])
 _BATCH = 256
 
 
@@ -45,14 +45,14 @@ class Judge:
         order = np.lexsort((identities, self.signatures.corpus.images["checksum"][pairs]))
         pairs = np.take_along_axis(pairs, order, axis=1)
         keys = np.take_along_axis(identities, order, axis=1).view("S16").ravel()
-        known = load(self.cache / question, _ANSWER)
+        known = load(self.cache / "answers" / question, ANSWER)
         if known is None:
-            known = np.empty(0, _ANSWER)
+            known = np.empty(0, ANSWER)
         # Files that differ only in their metadata have one identity, so a key can come many times.
         firsts = np.sort(np.unique(keys, return_index=True)[1])
         new = firsts[~np.isin(keys[firsts], known["pair"])]
         if len(new):
-            fresh = np.empty(len(new), _ANSWER)
+            fresh = np.empty(len(new), ANSWER)
             fresh["pair"] = keys[new]
             work = partial(_answer_batch, question, self.signatures.folder)
             with progress("compare", len(new), "pairs") as done:
@@ -60,7 +60,7 @@ class Judge:
                     fresh["value"][number * _BATCH : (number + 1) * _BATCH] = values
                     done(len(values))
             known = np.concatenate([known, fresh])
-            save(self.cache / question, known := known[np.argsort(known["pair"], kind="stable")])
+            save(self.cache / "answers" / question, known := known[np.argsort(known["pair"], kind="stable")])
         answers: NDArray[np.float32] = known["value"][np.searchsorted(known["pair"], keys)]
         return answers
 
@@ -107,23 +107,26 @@ def _answer_batch(question: Question, folder: Path, batch: _Batch) -> list[float
             if question == "score":
                 return align(signature(a), signature(b)).score
             both = batch.images[[a, b]]
-            if question == "variant":
-                return not _is_blind(both) and _proves_variant(
-                    signature(a), signature(b), partial(pixels, a), partial(pixels, b)
-                )
             first, second = _unpadded(pixels(a), both[0]), _unpadded(pixels(b), both[1])
+            if question == "variant":
+                agree = _agree_as_variants(signature(a), signature(b), pixels(a), pixels(b))
+                return PROVEN if agree and _speak_for_originals(first, second, both) else 0
             same_shape = _same_shape(*both[["original_height", "original_width"]].tolist())
             if not (same_shape or _same_shape(first.shape[:2], second.shape[:2])):
                 return 0
             if not is_copy(first, second, max(1, both["scale"].max())):
                 return 0
-            return PROVEN if same_shape and not _is_edit(*both) and not _is_blind(both) else SEEMS
+            proven = same_shape and not _is_edit(*both) and _speak_for_originals(first, second, both)
+            return PROVEN if proven else SEEMS
 
         return [answer(a, b) for a, b in batch.pairs.tolist()]
 
 
-def _is_blind(both: Images) -> bool:
-    return bool(is_too_small(both).any() or both["vanished"].any())
+def _speak_for_originals(first: Pixels, second: Pixels, both: Images) -> bool:
+    """Whether two stored images that agree have kept enough for their originals to agree too."""
+    if is_too_small(both).any() or both["vanished"].any():
+        return False
+    return not may_hide_a_difference(first, second, tuple(both["scale"]), bool(both["cropped"].any()))
 
 
 def _same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
@@ -148,12 +151,11 @@ def _unpadded(stored: Pixels, image: np.void) -> Pixels:
     return stored[top : top + height, left : left + width]
 
 
-def _proves_variant(a: np.void, b: np.void, *decoders: Callable[[], Pixels]) -> bool:
+def _agree_as_variants(a: np.void, b: np.void, first: Pixels, second: Pixels) -> bool:
     alignment = align(a, b)
     if alignment.score < TIE_SCORE:
         return False
-    first, second = (_inside(decode(), sign["box"]) for decode, sign in zip(decoders, (a, b), strict=True))
-    return is_variant(first, second, alignment.warp)
+    return is_variant(_inside(first, a["box"]), _inside(second, b["box"]), alignment.warp)
 
 
 def _inside(image: Pixels, box: Pixels) -> Pixels:

@@ -34,10 +34,12 @@ IMAGE = np.dtype(
         ("scale", "<f8"),  # stored pixels to an original one, along a side
         ("lossless", "?"),  # of the original
         ("padded", "?"),
+        ("cropped", "?"),  # by resize, so that part of the original is not stored
         ("vanished", "?"),  # resize warned that the stored pixels do not show the picture
     ]
 )
 
+_FLAGS = ("lossless", "padded", "cropped", "vanished")
 _COPIED = ("offset", "length", "checksum", "original_width", "original_height", "lossless")
 
 Images = NDArray[np.void]
@@ -65,8 +67,8 @@ class Corpus:
     def identities(self) -> NDArray[np.uint64]:
         """A name for each image that holds in any workspace, covering all that comparisons look at."""
         sizes = (self.images["original_width"] << 32 | self.images["original_height"]).astype(np.uint64)
-        flags = self.images["lossless"] + 2 * self.images["padded"] + 4 * self.images["vanished"]
-        identities: NDArray[np.uint64] = (self.images["checksum"] ^ sizes) + (flags.astype(np.uint64) << 61)
+        flags = sum(self.images[name].astype(np.uint64) << bit for bit, name in enumerate(_FLAGS, 60))
+        identities: NDArray[np.uint64] = (self.images["checksum"] ^ sizes) + flags
         return identities
 
 
@@ -88,6 +90,7 @@ def read_corpus(workspaces: Sequence[Workspace]) -> Corpus:
             found[column] = table[column].to_numpy()
         scales = [table[side].to_numpy() / found[f"original_{side}"] for side in ("width", "height")]
         found["padded"] = padded = record.settings["fit"] == "pad"
+        found["cropped"] = (record.settings["fit"] == "crop") & (scales[0] != scales[1])
         found["scale"] = np.min(scales, axis=0) if padded else np.max(scales, axis=0)
         warned = (pc.match_substring(table["reason"], warning) for warning in (VANISHED, NEARLY_BLACK))
         found["vanished"] = pc.or_(*warned).fill_null(False).to_numpy()

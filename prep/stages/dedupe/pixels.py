@@ -1,6 +1,7 @@
 """Stored bytes to pixels: the cheap grey thumbnail that finds matches, and the colour that proves them."""
 
 import io
+from contextlib import suppress
 from typing import Any
 
 import cv2
@@ -21,20 +22,20 @@ _LEAST_INSIDE = 0.2
 
 def decode_grey(data: bytes, least_side: int) -> Pixels:
     """Decode luminance, skipping detail that is finer than `least_side` pixels a side needs."""
-    if not simplejpeg.is_jpeg(data):
-        return cv2.cvtColor(decode_colour(data), cv2.COLOR_RGB2GRAY)
-    height, width, _, _ = simplejpeg.decode_jpeg_header(data, strict=False)
-    # Only reductions by a power of two have fast transforms in libjpeg-turbo.
-    step = next((s for s in (8, 4, 2) if min(height, width) >= s * least_side), 1)
-    grey: Pixels = simplejpeg.decode_jpeg(
-        data, "GRAY", min_height=-(-height // step), min_width=-(-width // step), strict=False
-    )
-    return grey[:, :, 0]
+    with suppress(ValueError):
+        height, width, _, _ = simplejpeg.decode_jpeg_header(data, strict=False)
+        # Only reductions by a power of two have fast transforms in libjpeg-turbo.
+        step = next((s for s in (8, 4, 2) if min(height, width) >= s * least_side), 1)
+        grey: Pixels = simplejpeg.decode_jpeg(
+            data, "GRAY", min_height=-(-height // step), min_width=-(-width // step), strict=False
+        )
+        return grey[:, :, 0]
+    return cv2.cvtColor(decode_colour(data), cv2.COLOR_RGB2GRAY)
 
 
 def decode_colour(data: bytes) -> Pixels:
     """Decode all of a stored image to RGB."""
-    if simplejpeg.is_jpeg(data):
+    with suppress(ValueError):  # It is no JPEG, or has a rare chroma layout that only Pillow reads.
         rgb: Pixels = simplejpeg.decode_jpeg(data, "RGB", strict=False)
         return rgb
     with Image.open(io.BytesIO(data)) as image:

@@ -1,14 +1,14 @@
 """Dedupe a workspace: match its images, decide which rows stay, and commit the tables."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from prep.options.base import takes
 from prep.options.dedupe import DedupeOptions
-from prep.stages.dedupe.against import references, refuse_other_framing
+from prep.stages.dedupe.against import Reference, references, refuse_other_framing
 from prep.stages.dedupe.cache import cache_folder
 from prep.stages.dedupe.clusters import Linker
 from prep.stages.dedupe.confirm import LEAST_PROOF_SIDE, is_too_small
@@ -30,24 +30,24 @@ log = logging.getLogger(__name__)
 @takes(DedupeOptions)
 def dedupe(options: DedupeOptions) -> DedupeSummary:
     """Find the copies and variants in the workspace `work`, as `prep dedupe` does."""
-    workspace, workers = Workspace.open(options.work), Workers(options.workers, options.executor)
-    with workspace.locked(), references(workspace, options.against, workers) as others:
-        return _dedupe(workspace, others, options, workers)
+    workspace = Workspace.open(options.work)
+    with workspace.locked(), references(workspace, options) as found:
+        return _dedupe(workspace, found, options)
 
 
-def _dedupe(
-    workspace: Workspace, others: Sequence[Workspace], options: DedupeOptions, workers: Workers
-) -> DedupeSummary:
+def _dedupe(workspace: Workspace, found: Mapping[str, Reference], options: DedupeOptions) -> DedupeSummary:
+    others = [reference.workspace for reference in found.values()]
+    workers = Workers(options.workers, options.executor)
     if options.hash:
         refuse_other_framing(workspace, others)
     corpus = read_corpus([workspace, *others])
     image_of = corpus.image_of[0]
     paths = workspace.table(workspace.resized(), ["path"])["path"].combine_chunks()
-    overrides = read_overrides(workspace, options.overrides, paths, image_of)
+    overrides = read_overrides(workspace, options.overrides, paths, image_of, encoding=options.encoding)
     _explain_small_images(corpus, options)
     workspace.begin("dedupe")
 
-    cache, distance = cache_folder(workspace), options.distance or 0
+    cache, distance = cache_folder(workspace, corpus), options.distance or 0
     if options.hash:
         matches = match_hashes(cache, corpus, options.hash, distance, overrides.apart, workers)
     else:
@@ -77,7 +77,8 @@ def _dedupe(
         "pairs": pairs_table(samples, clusters, verdicts, foreign_paths),
         "overrides": overrides.table,
     }
-    workspace.commit("dedupe", settings, tables)
+    details = {"against": {name: reference.images for name, reference in found.items()}} if found else {}
+    workspace.commit("dedupe", settings, tables, details)
     return summarise(samples, clusters, verdicts)
 
 

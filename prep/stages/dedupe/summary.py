@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from prep.stages.dedupe.clusters import Clusters
+from prep.stages.dedupe.crowds import crowd_size
 from prep.stages.dedupe.graph import Mask, group_sizes
 from prep.stages.dedupe.resolve import Verdicts
 from prep.stages.dedupe.samples import Samples
@@ -16,7 +17,6 @@ from prep.wording import counted, some
 
 log = logging.getLogger(__name__)
 
-_LARGE_SHARE = 0.1
 _LARGE_CLUSTER = 50
 
 
@@ -84,12 +84,13 @@ def summarise(samples: Samples, clusters: Clusters, verdicts: Verdicts) -> Dedup
         repeated = kept & given
         repeated[repeated] = group_sizes(clusters.picture[samples.image[repeated]]) > 1
         _warn(paths, repeated, f"The given {name} split repeats pictures in %s (%s); it is left as it is.")
-    if sizes.max() >= max(_LARGE_CLUSTER, _LARGE_SHARE * stored.sum()):
+    staying = np.bincount(cluster[kept], minlength=1)
+    if staying.max() >= max(_LARGE_CLUSTER, crowd_size(int(kept.sum()))):
         _warn(
             paths,
-            stored & (cluster == sizes.argmax()),
-            f"One cluster holds {100 * sizes.max() / stored.sum():.0f}%% of the data, %s (%s), and cannot be "
-            "divided between splits; look for a placeholder picture or the frames of one video.",
+            kept & (cluster == staying.argmax()),
+            f"One cluster holds {100 * staying.max() / kept.sum():.0f}%% of the data, %s (%s). They match "
+            "one another and so share a split; --tie copies or exact would part them.",
         )
 
     by_kind = np.bincount(

@@ -1,0 +1,61 @@
+"""Tell the pictures in which a few pixels can matter, and whose stored form thus cannot prove a copy.
+
+Two photos that agree at the stored size are one photo. Two invoices, forms, screenshots or scans that agree
+there may differ in a figure or a mark, which resizing has made fainter than compression noise. Such
+pictures are known by their lines of print, by being nearly bare, or by being large and grey. To mistake a
+photo for one of them only keeps its copy.
+"""
+
+import cv2
+import numpy as np
+
+from prep.stages.dedupe.pixels import Pixels, rescale
+
+_BLURS_PRINT = 0.55  # stored pixels to an original one
+_BLURS_MARKS = 0.25
+
+_SIDE = 256  # the shorter side at which the sizes below hold
+_WORD = 31
+_LINE = 10
+_PAGE_OF_PRINT, _LINE_OF_PRINT = 800, 100  # pixels
+_BARE_SHARE = 0.7
+
+# In grey levels.
+_PAPER_NOISE = 12
+_INK = 12
+_STEP = 4
+
+
+def may_hide_a_difference(a: Pixels, b: Pixels, scales: tuple[float, float], cropped: bool) -> bool:
+    """Of two stored RGB images that agree. `scales` has the stored pixels to an original one of each."""
+    if min(scales) >= 1 and not cropped:
+        return False
+    # Only what both have lost can be a difference, so the less shrunk one counts.
+    image, scale = (a, scales[0]) if scales[0] >= scales[1] else (b, scales[1])
+    height, width = image.shape[:2]
+    shrink = max(1, min(height, width) / _SIDE)
+    image = rescale(image, round(width / shrink), round(height / shrink))
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    printed = max(_print_along_rows(grey), _print_along_rows(np.ascontiguousarray(grey.T)))
+    if scale > _BLURS_PRINT and not cropped:
+        return printed >= _PAGE_OF_PRINT
+    is_scan = scale <= _BLURS_MARKS and np.ptp(image, axis=2).mean() <= _STEP
+    return bool(printed >= _LINE_OF_PRINT or _bare_share(grey) >= _BARE_SHARE or is_scan)
+
+
+def _print_along_rows(grey: Pixels) -> int:
+    """How many pixels lie in a busy strip with plain paper of one tone above and below, dark or light."""
+    word, line = np.ones((1, _WORD), np.uint8), np.ones((_LINE, 1), np.uint8)
+    is_paper = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, word) <= _PAPER_NOISE
+    steps = np.abs(np.diff(grey.astype(np.int16), append=grey[:, -1:])) >= _STEP
+    is_busy = cv2.blur(steps.astype(np.float32), (_WORD, 1)) >= 0.45
+    counts = []
+    for tones in (grey, 255 - grey):
+        above, below = (cv2.dilate(tones * is_paper, line, anchor=(0, y)) for y in (_LINE - 1, 0))
+        is_inked = cv2.subtract(np.minimum(above, below), cv2.blur(tones, (_WORD, 1))) >= _INK
+        counts.append(int((is_busy & is_inked & (cv2.absdiff(above, below) <= _STEP)).sum()))
+    return max(counts)
+
+
+def _bare_share(grey: Pixels) -> float:
+    return float(np.mean(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) <= _STEP))
