@@ -3,12 +3,14 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from PIL import Image, features
 
-from prep.images.decode.source import Band, Notes, spans
+from prep.images.decode.source import Band, Notes, Source, spans
+from prep.images.gamut import from_wide_gamut
+from prep.images.model import Undecodable
 from prep.images.samples import Form
 
 _SAME_LEVELS = 2
@@ -27,8 +29,11 @@ class Conversion:
     apply: _Transform
 
 
-def conversion_for(profile: bytes | None, form: Form, notes: Notes) -> Conversion | None:
-    """What the profile calls for; None if it is sRGB, absent or unusable."""
+def conversion_for(source: Source, form: Form, notes: Notes) -> Conversion | None:
+    """What the file's colour space calls for; None if it is sRGB, unsaid or unusable."""
+    if source.primaries:
+        return Conversion("RGB", partial(from_wide_gamut, source.primaries))
+    profile = source.profile
     if form == "LAB":  # Lab means the same everywhere.
         profile = None
     elif profile is None:
@@ -42,7 +47,11 @@ def conversion_for(profile: bytes | None, form: Form, notes: Notes) -> Conversio
 @lru_cache(maxsize=64)
 def _build(profile: bytes | None, form: Form) -> tuple[Conversion | None, str | None]:
     if not features.check_module("littlecms2"):
-        return None, "this build of Pillow lacks littlecms, so the colours were not converted to sRGB"
+        if profile and b"sRGB" in profile:
+            return None, None
+        raise Undecodable(
+            "this build of Pillow cannot convert its colours; install one with littlecms support"
+        )
     from PIL import ImageCms
 
     try:

@@ -127,7 +127,7 @@ def _render(
     notes: Notes,
 ) -> tuple[bytes, Traits]:
     form = form_of(source)
-    conversion = conversion_for(source.profile, form, notes)
+    conversion = conversion_for(source, form, notes)
     untouched = settings.encode == "jpg" and plan.changes_nothing and orientation == 1 and conversion is None
     if untouched and source.verbatim and (kept := source.verbatim()):
         return kept, Traits()

@@ -68,8 +68,19 @@ def test_an_unusable_profile_costs_a_warning_not_the_image(icc):
     assert "ICC profile" in result.warning
 
 
-def test_hdr_without_a_profile_earns_a_warning():
-    assert "HDR" in run(png(np.asarray(photo()), 8, chunk(b"cICP", bytes([9, 16, 0, 1])))).warning
+def test_hdr_without_a_profile_is_rejected():
+    assert "HDR" in reason(png(np.asarray(photo()), 8, chunk(b"cICP", bytes([9, 16, 0, 1]))))
+
+
+def test_display_p3_without_a_profile_is_converted():
+    red_green_grey = np.array([[[234, 51, 35], [117, 251, 76], [90, 90, 90]]])
+    found = pixels(png(red_green_grey, 8, chunk(b"cICP", bytes([12, 13, 0, 1]))))
+    assert difference(found, [[[255, 0, 0], [0, 255, 0], [90, 90, 90]]]).max() <= 5
+
+
+def test_without_littlecms_a_profile_that_matters_rejects_the_image(monkeypatch):
+    monkeypatch.setattr("PIL.features.check_module", lambda name: name != "littlecms2")
+    assert "littlecms" in reason(saved(photo(), icc_profile=profile((), 1.37)))
 
 
 @pytest.mark.parametrize(

@@ -222,6 +222,12 @@ def test_stored_masks_keep_their_ids_when_others_arrive():
     assert all(np.array_equal(mask, SHAPE) for mask in stored("mask.png").values())
 
 
+def test_alpha_is_no_part_of_a_target():
+    put_pairs([BINARY.convert("RGBA")])
+    resize()
+    assert np.array_equal(stored("mask.png")["images/0.png"], BINARY)
+
+
 def test_an_empty_grey_mask_joins_colour_masks_but_one_of_ids_cannot():
     put_pairs([COLOURED, COLOURED, Image.new("L", (64, 48))])
     resize()

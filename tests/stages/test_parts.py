@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from PIL import Image
 
 import prep
 from prep.images import PixelSettings
+from prep.images.decode import jpeg_markers
 from prep.images.model import NEARLY_BLACK
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import entries, scan
@@ -195,6 +197,13 @@ def test_old_receipts_of_black_scans_do_not_count():
     as_version_1(NEARLY_BLACK)
     summary = resize()
     assert (summary.decoded, summary.window, summary.warnings) == (1, (0, 4095), 0)
+
+
+def test_an_old_verbatim_jpeg_that_readers_refuse_does_not_count(monkeypatch):
+    resize()
+    as_version_1()
+    monkeypatch.setattr(jpeg_markers, "_COMMON_SAMPLINGS", ())
+    assert not pc.any(Receipts.load(Workspace.open("work"), PixelSettings(), 600).holds).as_py()
 
 
 def test_old_masks_are_matched_with_new_ones_without_being_decoded():

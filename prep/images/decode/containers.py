@@ -23,10 +23,10 @@ from prep.images.decode.source import (
     Notes,
     Source,
     cut_short,
-    note_colour_codes,
     spare_pixels,
 )
 from prep.images.decode.tags import exif_orientation
+from prep.images.gamut import wide_gamut
 from prep.images.model import Undecodable
 
 _WEBP_PICTURES = (b"VP8 ", b"VP8L", b"ANMF")
@@ -153,12 +153,8 @@ def _open(codec: _Codec, data: bytes, gap: int, notes: Notes, max_pixels: int, *
 
     header = opened(bytes(gap), load=False)
     profile = header.info.get("icc_profile") or None
-    if (
-        codec.kind != "WebP"
-        and not profile
-        and (codes := re.search(rb"colrnclx\0(.)\0(.)", data[:_GAP_LIMIT], re.DOTALL))
-    ):
-        note_colour_codes(codes[1] + codes[2], notes)
+    coded = codec.kind != "WebP" and not profile
+    codes = re.search(rb"colrnclx\0(.)\0(.)", data[:_GAP_LIMIT], re.DOTALL) if coded else None
     return Source(
         header.size,
         mode_of(header),
@@ -168,6 +164,7 @@ def _open(codec: _Codec, data: bytes, gap: int, notes: Notes, max_pixels: int, *
         orientation=1 if codec.kind == "HEIF" else exif_orientation(header.info.get("exif"), notes),
         orientation_is_exif=codec.kind == "WebP",
         profile=profile,
+        primaries=wide_gamut(codes[1] + codes[2]) if codes else None,
         full_scale=65535 if header.mode == "I;16" else 255,
     )
 

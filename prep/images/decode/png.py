@@ -29,11 +29,11 @@ from prep.images.decode.source import (
     cut_short,
     damaged,
     grey_palette,
-    note_colour_codes,
     spans,
     spare_rows,
 )
 from prep.images.decode.tags import exif_orientation
+from prep.images.gamut import wide_gamut
 from prep.images.model import Size
 
 _MODES: dict[int, tuple[Mode, tuple[int, ...]]] = {
@@ -73,8 +73,6 @@ def open_png(data: bytes, notes: Notes) -> Source:
     if mode in ("L", "RGB") and len(key) == 2 * len(mode):
         transparent = struct.unpack(f">{len(mode)}H", key)
     profile = chunks.others.get(b"iCCP")
-    if not profile:
-        note_colour_codes(chunks.others.get(b"cICP", b""), notes)
     return Source(
         layout.size,
         layout.mode,
@@ -82,6 +80,7 @@ def open_png(data: bytes, notes: Notes) -> Source:
         lossless=True,
         orientation=exif_orientation(_exif(chunks, notes), notes),
         profile=inflate_metadata(profile.partition(b"\0")[2][1:], notes) if profile else None,
+        primaries=None if profile else wide_gamut(chunks.others.get(b"cICP", b"")),
         full_scale=65535 if depth == 16 else 255,
         palette=_palette(chunks) if mode == "P" else grey_palette(1 << depth) if depth < 8 else None,
         transparent=transparent,

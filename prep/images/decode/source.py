@@ -44,6 +44,8 @@ class Source:
     """1 to 8, as in EXIF."""
     orientation_is_exif: bool = True
     profile: bytes | None = None
+    primaries: int | None = None
+    """Those of a wide gamut, if a file without a profile names them; see `prep.images.gamut`."""
     full_scale: float = 255
     """The sample value that stands for white."""
     unbounded: bool = False
@@ -105,11 +107,3 @@ def cut_short(kind: str) -> Undecodable:
 def damaged(kind: str, cause: object) -> Undecodable:
     """The error for a file that contradicts its format."""
     return Undecodable(f"the {kind} file is damaged ({cause}); replace it with a sound copy")
-
-
-def note_colour_codes(codes: bytes, notes: Notes) -> None:
-    """Warn if the primaries or the curve that a file names by number (ITU-T H.273) are far from sRGB's."""
-    if len(codes) >= 2 and (codes[0] not in (0, 1, 2, 5, 6, 7) or codes[1] in (8, 16, 18)):
-        notes.append(
-            "the image is HDR or wide-gamut and has no ICC profile, so its colours were not converted"
-        )

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.format.files import file_checksum, fingerprint, write_json
-from prep.format.remote import absolute, is_url
+from prep.format.remote import absolute
 from prep.images import Conventions, imaging_build
 from prep.locks import file_lock
 from prep.options.resize import ResizeOptions
@@ -26,6 +27,7 @@ from prep.workspace.store import read_json, read_table, write_table
 _VERSION = 2
 _TABLES = ("rows.parquet", "todo.parquet")
 _SAME_PLAN = ("workers", "executor", "task", "commit_only", "max_rejects", "allow_loss", "work", "dry_run")
+_URL = re.compile(rb"[^/]+?(?:(://[^/]*@)|://)[^?]*(\?.+)?", re.DOTALL)
 
 log = logging.getLogger(__name__)
 
@@ -122,13 +124,10 @@ def _secrets(options: ResizeOptions) -> list[tuple[bytes, bytes]]:
     """The login and the query of each source's URL, with what stands in for them on disk."""
     found = []
     for number, source in enumerate(map(absolute, options.sources)):
-        if is_url(source):
-            address, mark, query = source.partition("?")
-            if (plain := without_secrets(address)) != address:
-                found.append((os.fsencode(address), os.fsencode(plain) + b"\0login %d\0" % number))
-            if query:
-                found.append((os.fsencode(mark + query), b"\0query %d\0" % number))
-    return found
+        if match := _URL.fullmatch(os.fsencode(source)):
+            login, query = match.groups()
+            found += [(login, b"://\0login %d\0" % number), (query, b"\0query %d\0" % number)]
+    return [(secret, stand_in) for secret, stand_in in found if secret]
 
 
 def _respelled(rows: pa.Table, changes: Iterable[tuple[bytes, bytes]]) -> pa.Table:

@@ -43,7 +43,7 @@ class ResizeSummary:
     on_black: int
     """Transparent images that white would have hidden."""
     mask_form: str | None
-    """What masks that were saved in several forms were brought to: `index`, `grey` or `colour`."""
+    """What the masks were brought to: `index`, `grey` or `colour`. None if all are as they were saved."""
 
     def lines(self) -> Iterator[str]:
         yield (
@@ -65,7 +65,7 @@ class ResizeSummary:
         if self.on_black:
             yield f"  {counted(self.on_black, 'image')} laid on black, as white would hide what they show"
         if self.mask_form:
-            yield f"  masks were saved in several forms, and all hold {_MASK_FORMS[self.mask_form]}"
+            yield f"  masks were brought to one form, and hold {_MASK_FORMS[self.mask_form]}"
         if self.given_splits:
             yield "  given splits: " + ", ".join(
                 f"{name} {count:,}" for name, count in self.given_splits.items()

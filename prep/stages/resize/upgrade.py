@@ -11,7 +11,8 @@ from prep.images.masks import look_of_stored
 from prep.images.model import NEARLY_BLACK, VANISHED
 from prep.workspace.parts import StoredBytes
 
-_SCALED_ALONE = "scaled to fit; pass --window"
+# From the warnings with which version 1 kept wrong pixels.
+_WRONG = (VANISHED, "scaled to fit; pass --window", "colours were not converted")
 
 
 def upgraded(rows: pa.Table, part: Path) -> pa.Table:
@@ -34,7 +35,7 @@ def came_out_black(rows: pa.Table) -> pa.ChunkedArray:
 
 def _traits(row: dict[str, Any], stored: StoredBytes) -> Traits | None:
     """None if the image must be prepared again."""
-    if any(warning in (row["reason"] or "") for warning in (VANISHED, _SCALED_ALONE)):
+    if any(warning in (row["reason"] or "") for warning in _WRONG):
         return None
     may_be_verbatim = not row["lossless"] and row["width"] == row["original_width"]
     if may_be_verbatim and not ((image := stored.of(row)) and is_portable(image)):

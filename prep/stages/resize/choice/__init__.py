@@ -106,13 +106,15 @@ def _with_mask_rule(
     for text, look in looks.items():  # A mask that is stored as it was saved outweighs all newcomers.
         weights[look] += counts[text] * (total if text in stored and not earlier.treatments[text] else 1)
     rules, odd_looks = mask_rules(weights)
+    has_alpha = any(look.mode.endswith("A") for look in weights)
 
-    def upheaval(candidate: Conventions) -> tuple[int, bool, int]:
-        """Stored masks stay as they are. Next, ids beat colours, and then the form that most masks have."""
+    def upheaval(candidate: Conventions) -> tuple[int, bool, bool, int]:
+        """Stored masks stay as they are. Next, alpha goes, ids beat colours, and the commonest form wins."""
         rule = candidate.masks
         moved = (text for text in stored if candidate.treatment(found[text]) != earlier.treatments[text])
         return (
             sum(counts[text] for text in moved),
+            rule is None and has_alpha,
             rule is not None and rule.form == "colour",
             sum(counts[text] for text, look in looks.items() if rule and rule.change(look)),
         )
