@@ -45,4 +45,5 @@ def _to_srgb(primaries: int) -> NDArray[np.floating]:
 def _to_xyz(corners: tuple[tuple[float, float], ...]) -> NDArray[np.floating]:
     *columns, white = ((x / y, 1, (1 - x - y) / y) for x, y in (*corners, _WHITE))
     matrix = np.array(columns).T
-    return matrix * np.linalg.solve(matrix, white)
+    scaled: NDArray[np.floating] = matrix * np.linalg.solve(matrix, white)
+    return scaled

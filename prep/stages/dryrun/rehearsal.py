@@ -124,9 +124,11 @@ def rehearse_shard(trial: Workspace, real: Workspace | None, options: ShardOptio
         (part_of.root / "parts").symlink_to(trial.root / "parts")
         for stage in STAGES:
             if record := trial.last(stage):
-                part_of.commit(
-                    stage, record.settings, {"rows": trial.table(record).take(chosen)}, record.details
-                )
+                table = trial.table(record).take(chosen)
+                if stage == "resize":  # If split would stop, shard would refuse the given splits.
+                    at = table.schema.get_field_index("given_split")
+                    table = table.set_column(at, "given_split", pa.nulls(len(table), pa.string()))
+                part_of.commit(stage, record.settings, {"rows": table}, record.details)
         # One shard a split: a real run opens and syncs a file for far more samples than these.
         local = dataclasses.replace(
             options, work=part_of.root, out=scratch / name, executor="local", shard_size="1GB"
