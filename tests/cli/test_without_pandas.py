@@ -20,7 +20,10 @@ def test_parquet_times_keep_their_nanoseconds(tmp_path):
     put_pictures(tmp_path / "src", names)
     taken = pa.array(list(spelt), pa.timestamp("ns", "UTC"))
     pq.write_table(pa.table({"file": names, "label": list("ababa"), "taken": taken}), tmp_path / "t.parquet")
-    for arguments in (["resize", "src", "work", "--labels", "t.parquet"], ["shard", "work", "out"]):
+    for arguments in (
+        ["resize", "src", "work", "--labels", "t.parquet", "--keep-cols", "all"],
+        ["shard", "work", "out"],
+    ):
         done = command(*arguments, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
     samples = tar_samples(tmp_path / "out")

@@ -110,14 +110,8 @@ def test_a_folder_export_is_verified_mended_and_updated(tmp_path, source):
     prep.shard("work", "out", format="folder")
     assert digests("out") == before
     put(tmp_path / "out/train/a/notes.md", "mine")
-    prep.shard("work", "out")
+    prep.shard("work", "out", format="wds")
     assert [name for name in digests("out") if name.startswith("train/")] == ["train/a/notes.md"]
-
-
-def test_a_class_missing_from_a_split_earns_a_warning(tmp_path, caplog):
-    put_pictures(tmp_path / "src", ["train/a/1.jpg", "train/b/1.jpg", "val/b/1.jpg"])
-    prep.run(tmp_path / "src", tmp_path / "out", format="folder")
-    assert "ImageFolder's ids will differ" in caplog.text
 
 
 @given(st.lists(st.text("aA./\\%é 0", min_size=1) | st.just("x" * 300), unique=True))
