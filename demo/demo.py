@@ -38,7 +38,7 @@ def load_epoch(out: Path) -> None:
 
     split = next(iter(read_manifest(out).splits))
     heading(f"One epoch of ShardLoader(ShardDataset({str(out)!r}, {split!r}, TrainTransform(224)), 32)")
-    dataset = ShardDataset(out, split, transform=TrainTransform(224))
+    dataset = ShardDataset(out, split, TrainTransform(224), unlabelled="keep")
     seen: Counter[int] = Counter()
     start = time.perf_counter()
     for step, (images, labels) in enumerate(ShardLoader(dataset, batch_size=32, num_workers=2), 1):

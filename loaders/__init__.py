@@ -2,6 +2,7 @@
 
 A batch comes about like this:
 
+    progress, seeds     which epoch a new pass takes, and under which seed
     order, samplers     which sample stands at each position
     schedule            which positions make this rank's next step, and their seeds
     blocks, readahead   both of those for slow storage, and its bytes ahead of need
@@ -11,6 +12,7 @@ A batch comes about like this:
     fetch, transport    build the batch in a worker and hand it over
     device              copy it ahead and normalise it there
     course, loader      count what was delivered
+    peers               and make sure that the other ranks count the same
     stats, starvation   time it, and warn if training waits
 
 `python -m loaders bench` (the `bench` package) finds out why it waits.
@@ -27,8 +29,8 @@ from prep.format import ShardError
 if TYPE_CHECKING:
     from loaders.collate import pad_collate
     from loaders.dataset import ShardDataset
+    from loaders.generators import seed_worker
     from loaders.loader import ShardLoader
-    from loaders.seeding import seed_worker
     from loaders.stats import LoaderStats
     from loaders.stream import ShardStream
     from loaders.transforms import EvalTransform, TrainTransform
@@ -54,7 +56,7 @@ _NEED_TORCH = {
     "ShardStream": "stream",
     "TrainTransform": "transforms",
     "pad_collate": "collate",
-    "seed_worker": "seeding",
+    "seed_worker": "generators",
 }
 
 

@@ -24,7 +24,7 @@ from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 
-from prep.format import Manifest, ShardError
+from prep.format import Manifest, ShardError, without_secrets
 from prep.format.files import fingerprint
 from prep.format.manifest import StoredFile
 
@@ -43,7 +43,7 @@ class Cache:
 
     def __init__(self, folder: str | os.PathLike[str], limit: float, manifest: Manifest) -> None:
         if "://" in os.fspath(folder):
-            raise ValueError(f"cache_dir must be a local folder, not {folder}.")
+            raise ValueError(f"cache_dir must be a local folder, not {without_secrets(os.fspath(folder))}.")
         if not isinstance(limit, int | float) or not limit > 0:
             raise ValueError(f"cache_size must be a number of bytes above 0, such as 50e9, not {limit!r}.")
         shards = [shard for split in manifest.splits.values() for shard in split.shards]

@@ -1,7 +1,6 @@
-"""Putting samples together as a batch, and walking the result."""
+"""Putting samples together as a batch, and cutting one to no rows."""
 
-import copy
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from dataclasses import fields, is_dataclass
 from numbers import Number
 from typing import Any
@@ -11,6 +10,7 @@ import torch
 from PIL import Image
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
+from loaders.nested import rebuilt, with_parts
 from loaders.pipeline import mask_tensor
 from loaders.planes import to_planes
 
@@ -83,26 +83,6 @@ def _padded(tensors: Sequence[torch.Tensor], fill: float, multiple: int) -> torc
     return batch
 
 
-def map_leaves(function: Callable[[Any], Any], data: Any) -> Any:
-    """Apply a function to everything inside nested lists, tuples and dicts."""
-    if isinstance(data, MutableMapping):
-        mapped = copy.copy(data)
-        mapped.update({key: map_leaves(function, value) for key, value in data.items()})
-        return mapped
-    if isinstance(data, list | tuple):
-        return rebuilt(data, [map_leaves(function, item) for item in data])
-    return function(data)
-
-
-def map_tensors(function: Callable[[torch.Tensor], Any], data: Any) -> Any:
-    return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, torch.Tensor) else leaf, data)
-
-
-def rebuilt(like: Any, items: list[Any]) -> Any:
-    """The items in the same kind of list, tuple or named tuple."""
-    return type(like)(*items) if hasattr(like, "_fields") else type(like)(items)
-
-
 def without_rows(batch: Any, *, custom: bool) -> Any:
     """A batch of one sample, cut to none. `custom` says that the user's `collate_fn` made it."""
     if custom and type(batch) in (list, tuple) and len(batch) == 1:
@@ -120,10 +100,7 @@ def _cut(batch: Any) -> Any:
     if isinstance(batch, list | tuple):
         return rebuilt(batch, list(map(_cut_part, batch)))
     if is_dataclass(batch):
-        cut = copy.copy(batch)
-        for field in fields(batch):  # not `replace`, which would run __post_init__ on finished values
-            object.__setattr__(cut, field.name, _cut_part(getattr(batch, field.name)))
-        return cut
+        return with_parts(batch, {one.name: _cut_part(getattr(batch, one.name)) for one in fields(batch)})
     raise TypeError(
         f"This rank has no sample in the last step, and a {type(batch).__name__} cannot be cut to zero "
         "rows: have collate_fn return tensors in lists, dicts or dataclasses, or pass drop_last=True."

@@ -11,13 +11,14 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from loaders.cache import Cache
+from loaders.hashing import Integers
 from loaders.pipeline import Transform
-from loaders.samples import Assembler, checked_fields
+from loaders.samples import Assembler, Unlabelled, checked_fields, checked_unlabelled, unlabelled_error
 from loaders.seeding import draw_seed
-from loaders.stored import StoredSplit
+from loaders.stored import Fold, StoredSplit
 from loaders.stream import ShardStream, is_shard_pattern
 from loaders.transforms import is_built_in
-from prep.format import UNLABELLED, remote
+from prep.format import UNLABELLED, remote, without_secrets
 from prep.format.manifest import MANIFEST
 
 _SPLIT_FOLDERS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
@@ -32,9 +33,12 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
     Args:
         path: The OUT of `prep shard` or `prep run`: a folder, or a URL such as `s3://bucket/data`.
         split: "train" unless the path ends in another. With `fold`, "val" is that fold of the train
-            shards and "train" is the rest.
+            shards and "train" is the rest, or every fold with `fold="all"`.
         transform: Takes a PIL image; with the `mask` field, takes and returns an image and a mask.
+        target_transform: Takes the label or, if that is not among the fields, the mask or the text.
         fields: What a sample's tuple holds: any of image, label, index, path, text, mask and meta.
+        unlabelled: "skip" leaves out the samples without a label, and "keep" gives them -1. Where others
+            have one, loaders need to be told which.
         preload: Decode everything now and keep the pixels in memory, once for all workers.
         cache_dir: A local folder that keeps what is read, for all ranks and for later runs.
         cache_size: The most bytes that it may hold.
@@ -53,7 +57,8 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
         target_transform: Transform | None = None,
         *,
         fields: Sequence[str] = ("image", "label"),
-        fold: int | None = None,
+        fold: Fold = None,
+        unlabelled: Unlabelled = None,
         preload: bool = False,
         cache_dir: str | os.PathLike[str] | None = None,
         cache_size: float = 50e9,
@@ -70,13 +75,16 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
         self.split, self.fold, self.fields = split, fold, checked_fields(fields)
         self.transform, self.target_transform = transform, target_transform
         self._stored = StoredSplit(path, split, fold)
+        self.unlabelled = checked_unlabelled(unlabelled)
+        if unlabelled == "skip":
+            self._stored.skip_unlabelled()
         manifest = self._stored.reader.manifest
         self.root, self.multi_label = self._stored.reader.root, manifest.multi_label
         self.classes = list(manifest.classes)
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         for member in ("text", "mask"):
             if member in self.fields and member not in manifest.members:
-                raise ValueError(f"{self.root} was prepared without any {member}: leave out that field.")
+                raise ValueError(f"{self._stored} was prepared without any {member}: leave out that field.")
         if cache_dir is not None:
             self._stored.reader.cache = Cache(cache_dir, cache_size, manifest)
         if preload:
@@ -86,6 +94,7 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
         return len(self._stored)
 
     def __getitem__(self, index: SupportsIndex) -> tuple[Any, ...]:
+        self._stored.reader.check_index()
         record, transform = self._stored.record(index), self.transform
         if is_built_in(transform):
             assembler = Assembler(self.fields, transform, self.target_transform, transform.pipeline)
@@ -93,7 +102,27 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
         if "mask" in self.fields and transform is not None:
             return Assembler.fused(self.fields, transform, self.target_transform).sample(record, draw_seed())
         # Outside ShardLoader a Compose runs as given, so it draws just what it would with ImageFolder.
-        return Assembler(self.fields, transform, self.target_transform, None).sample(record, 0)
+        return Assembler(self.fields, transform, self.target_transform, None).sample(record, None)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
+        """What a stock `DataLoader` calls for a batch."""
+        samples = [self[index] for index in indices]
+        if self._needs_labels:
+            self._check_labelled(np.asarray(indices, np.int64))
+        return samples
+
+    @cached_property
+    def _needs_labels(self) -> bool:
+        """Not without classes, nor in a split that has no label at all and is only predicted on."""
+        if self.unlabelled is not None or "label" not in self.fields or not self.classes:
+            return False
+        missing = self._stored.unlabelled()
+        return bool(missing.any() and (self.split in ("train", "val") or not missing.all()))
+
+    def _check_labelled(self, indices: Integers | None) -> None:
+        chosen = slice(None) if indices is None else indices
+        if self._needs_labels and self._stored.unlabelled(chosen).any():
+            raise unlabelled_error(f"{self._stored.unlabelled().sum():,} of the samples in {self._stored}")
 
     @cached_property
     def targets(self) -> Any:
@@ -114,9 +143,9 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
     imgs = samples
 
     def __repr__(self) -> str:
-        fold = "" if self.fold is None else f", fold={self.fold}"
+        fold = "" if self.fold is None else f", fold={self.fold!r}"
         return (
-            f"{type(self).__name__}({str(self.root)!r}, {self.split!r}{fold}: "
+            f"{type(self).__name__}({without_secrets(str(self.root))!r}, {self.split!r}{fold}: "
             f"{len(self):,} samples, {len(self.classes):,} classes)"
         )
 
@@ -128,13 +157,17 @@ def _locate(path: str | os.PathLike[str], split: str | None) -> tuple[str, str]:
     """The dataset's folder and the split, which may be given as if it were a folder inside."""
     is_url = remote.is_url(os.fspath(path))
     folder = remote.absolute(path if is_url else Path(path).expanduser())
-    parent, _, name = folder.rpartition("/")
+    place, mark, query = folder.partition("?") if remote.is_web(folder) else (folder, "", "")
+    parent, _, name = place.rpartition("/")
     named = _SPLIT_FOLDERS.get(name)
-    if named is None or (remote.exists(f"{folder}/{MANIFEST}") if is_url else os.path.exists(folder)):
+    if named is None or (remote.exists(remote.below(folder, MANIFEST)) if is_url else os.path.exists(folder)):
         return folder, "train" if split is None else split
     if split not in (None, named):
-        raise ValueError(f"{folder} names the split {named!r}, and the split argument {split!r}: give one.")
-    return parent or "/", named
+        raise ValueError(
+            f"{without_secrets(folder)} names the split {named!r}, and the split argument {split!r}: "
+            "give one."
+        )
+    return (parent or "/") + mark + query, named
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,19 @@ On CUDA the copy and the normalisation of the next batch run on a side stream wh
 this one. Any other device, the CPU included, runs the same code without the stream.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 
-from loaders.collate import map_tensors, rebuilt
 from loaders.fetch import Batch
+from loaders.generators import Generators
 from loaders.hashing import Purpose, root_key
-from loaders.seeding import preserved_globals, seed_globals
+from loaders.nested import map_tensors, tensors_in, with_parts
 
 
 class _Lane:
@@ -24,7 +25,8 @@ class _Lane:
     def __init__(self, device: torch.device) -> None:
         self.device = device
 
-    def ahead(self) -> AbstractContextManager[Any]:
+    def ahead(self, data: Any) -> AbstractContextManager[None]:
+        """Queue work on this data."""
         return nullcontext()
 
     def hand_over(self, data: Any) -> None:
@@ -40,14 +42,23 @@ class _CudaLane(_Lane):
         super().__init__(device)
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
-    def ahead(self) -> AbstractContextManager[Any]:
-        return torch.cuda.stream(self._stream)
+    @contextmanager
+    def ahead(self, data: Any) -> Iterator[None]:
+        # Only for what is on this GPU already: a wait would otherwise hold the copy up behind the model.
+        if present := self._own(data):
+            self._stream.wait_stream(torch.cuda.current_stream(self.device))
+            _keep_for(self._stream, present)
+        # The device comes first, or leaving the stream would select GPU 0, and claim memory there.
+        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
+            yield
 
     def hand_over(self, data: Any) -> None:
         consumer = torch.cuda.current_stream(self.device)
         consumer.wait_stream(self._stream)
-        # Without this, a freed tensor could go to the next copy while the model still reads it.
-        map_tensors(lambda tensor: tensor.record_stream(consumer), data)
+        _keep_for(consumer, self._own(data))
+
+    def _own(self, data: Any) -> list[torch.Tensor]:
+        return [tensor for tensor in tensors_in(data) if tensor.device == self.device]
 
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
@@ -58,6 +69,13 @@ class _CudaLane(_Lane):
             yield
         finally:
             generator.set_state(state)
+
+
+def _keep_for(stream: Any, tensors: list[torch.Tensor]) -> None:
+    """Without this, a freed tensor could be given out again while that stream still reads it."""
+    for tensor in tensors:
+        if tensor.layout == torch.strided and not tensor.is_nested:  # torch records no other kind
+            tensor.record_stream(stream)
 
 
 @cache
@@ -73,7 +91,8 @@ class DeviceStage:
     channels_last: bool
     transform: Callable[..., Any] | None
     image_at: int | None
-    mask_at: int | None
+    fields: tuple[str, ...] | None
+    """None if the dataset does not tell."""
 
     def __post_init__(self) -> None:
         if self.device.type == "cuda" and not torch.cuda.is_available():
@@ -87,19 +106,19 @@ class DeviceStage:
 
     def deliver(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         lane = self._lane()
-        waiting = None
+        generators, waiting = Generators(self.transform), None
         for batch in batches:
             # The hand-over comes first, so that it waits for the earlier batch's work alone.
             if waiting is not None:
                 lane.hand_over(waiting.data)
-            with lane.ahead():
+            with lane.ahead(batch.data):
                 sent = self._send(batch, lane.device)
             if waiting is not None:
-                yield self._augmented(waiting, lane)
+                yield self._augmented(waiting, lane, generators)
             waiting = sent
         if waiting is not None:
             lane.hand_over(waiting.data)
-            yield self._augmented(waiting, lane)
+            yield self._augmented(waiting, lane, generators)
 
     def _lane(self) -> _Lane:
         if self.device.type != "cuda":
@@ -108,8 +127,7 @@ class DeviceStage:
         return _cuda_lane(index)
 
     def _send(self, batch: Batch, device: torch.device) -> Batch:
-        # Only CUDA's pinned memory is held until an asynchronous copy is done with it.
-        data = map_tensors(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"), batch.data)
+        data = map_tensors(partial(_moved, device), batch.data, "to")
         if batch.pending is None and self.dtype is None and not self.channels_last:
             return replace(batch, data=data)
         images = self._images(data)
@@ -125,20 +143,31 @@ class DeviceStage:
             images = images.to(self.dtype or images.dtype, memory_format=self._layout)
         return replace(batch, data=_replaced(data, {self.image_at: images}), pending=None)
 
-    def _augmented(self, batch: Batch, lane: _Lane) -> Batch:
+    def _augmented(self, batch: Batch, lane: _Lane, generators: Generators) -> Batch:
         if self.transform is None:
             return batch
         seed = root_key(batch.seed, Purpose.BATCH).item()  # not the one that collate_fn had
-        with preserved_globals(), lane.seeded(seed):
-            seed_globals(seed)
-            if self.mask_at is None:
-                changed = {self.image_at: self.transform(self._images(batch.data))}
+        images = self._images(batch.data)
+        with generators.preserved(), lane.seeded(seed):
+            generators.seed(seed)
+            if (mask_at := self._mask_at(batch.data, images)) is None:
+                changed = {self.image_at: self.transform(images)}
             else:
-                images, masks = self.transform(self._images(batch.data), batch.data[self.mask_at])
-                changed = {self.image_at: images, self.mask_at: masks}
+                images, masks = _with_masks(self.transform, images, batch.data[mask_at])
+                changed = {self.image_at: images, mask_at: masks}
         if self.channels_last:
             changed[self.image_at] = changed[self.image_at].contiguous(memory_format=self._layout)
         return replace(batch, data=_replaced(batch.data, changed))
+
+    def _mask_at(self, data: Any, images: torch.Tensor) -> int | None:
+        """In the user's own dataset, masks are what has the images' size but is not another view of them."""
+        if self.fields is not None:
+            return self.fields.index("mask") if "mask" in self.fields else None
+        for at, item in enumerate(data if isinstance(data, list | tuple) else ()):
+            fits = isinstance(item, torch.Tensor) and item.ndim > 2 and item.shape[-2:] == images.shape[-2:]
+            if fits and (item.shape != images.shape or item.dtype == torch.int64 != images.dtype):
+                return at
+        return None
 
     @property
     def _layout(self) -> torch.memory_format:
@@ -154,7 +183,23 @@ class DeviceStage:
         return images
 
 
+def _moved(device: torch.device, thing: Any) -> Any:
+    if isinstance(thing, torch.Tensor):
+        # Only CUDA's pinned memory is held until an asynchronous copy is done with it.
+        return thing.to(device, non_blocking=device.type == "cuda")
+    moved = thing.to(device)  # it knows what has to stay behind, as a PackedSequence does
+    return thing if moved is None else moved
+
+
+def _with_masks(transform: Callable[..., Any], images: torch.Tensor, masks: Any) -> tuple[Any, Any]:
+    """torchvision's v2 transforms, also inside a function, pass over masks that are plain tensors."""
+    tv_tensors = sys.modules.get("torchvision.tv_tensors")
+    mask_type = tv_tensors.Mask if tv_tensors and type(masks) is torch.Tensor else None
+    pair = transform(images, mask_type(masks) if mask_type else masks)
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise TypeError("With masks, device_transform must return (images, masks).")
+    return pair[0], pair[1].as_subclass(torch.Tensor) if type(pair[1]) is mask_type else pair[1]
+
+
 def _replaced(data: Any, changes: dict[int | None, Any]) -> Any:
-    if isinstance(data, torch.Tensor):
-        return next(iter(changes.values()))
-    return rebuilt(data, [changes.get(at, item) for at, item in enumerate(data)])
+    return next(iter(changes.values())) if isinstance(data, torch.Tensor) else with_parts(data, changes)

@@ -7,9 +7,9 @@ that worker built before.
 import gc
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from itertools import starmap
+from functools import cached_property
 from typing import Any, Protocol
 
 import cv2
@@ -17,13 +17,15 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, get_worker_info
 
-from loaders.collate import map_leaves, mixed_sizes, stack_field, stack_samples
+from loaders.collate import mixed_sizes, stack_field, stack_samples
+from loaders.generators import Generators
 from loaders.geometry import Edited, Size
 from loaders.hashing import Keys, Purpose, derive
+from loaders.nested import map_tensors
 from loaders.pipeline import Finish, Unfinished
 from loaders.samples import Assembler
 from loaders.schedule import Step
-from loaders.seeding import preserved_globals, seed_globals, seed_worker
+from loaders.seeding import seed_globals
 from loaders.transport import Bytes, Slabs
 
 Collate = Callable[[list[Any]], Any]
@@ -43,11 +45,11 @@ class Batch:
 
     def pin_memory(self) -> "Batch":
         """Called by the DataLoader's pinning thread."""
-        return replace(self, data=map_leaves(_pinned, self.data))
+        return replace(self, data=map_tensors(_pinned, self.data, "pin_memory"))
 
 
 def _pinned(leaf: Any) -> Any:
-    return leaf.pin_memory() if hasattr(leaf, "pin_memory") and getattr(leaf, "is_cpu", True) else leaf
+    return leaf.pin_memory() if getattr(leaf, "is_cpu", True) else leaf
 
 
 class Source(Protocol):
@@ -86,9 +88,16 @@ class Fetcher(Dataset[Any]):
 
     def __getitem__(self, step: Step) -> Any:
         in_worker = get_worker_info() is not None
-        with preserved_globals() if self._seeds_globals else nullcontext():
+        with self._generators.preserved() if self._seeds_globals else nullcontext(), _NeverStopping():
             batch = self._batch(step, self._slabs.reserve if in_worker else _allocate)
         return self._slabs.send(batch) if in_worker else batch
+
+    @cached_property
+    def _generators(self) -> Generators:
+        """Looked for at the first batch, since a `worker_init_fn` may make some."""
+        assembler = self._assembler
+        code = (self.dataset,) if assembler is None else (assembler.transform, assembler.target_transform)
+        return Generators(*code, self._collate_fn)
 
     def _batch(self, step: Step, allocate: Callable[[int], Bytes]) -> Batch | None:
         if (found := self._source.read(step)) is None:
@@ -101,7 +110,7 @@ class Fetcher(Dataset[Any]):
     def _seeded(self, items: Sequence[Any], seeds: Keys) -> Iterator[tuple[Any, int]]:
         for item, seed in zip(items, seeds.tolist(), strict=True):
             if self._seeds_globals:
-                seed_globals(seed)
+                self._generators.seed(seed)
             yield item, seed
 
     def _collated(self, items: Sequence[Any], seeds: Keys, batch_seed: int) -> Any:
@@ -111,7 +120,7 @@ class Fetcher(Dataset[Any]):
             for item, seed in self._seeded(items, seeds)
         ]
         if self._collate_fn is not None:
-            seed_globals(batch_seed)
+            self._generators.seed(batch_seed)
             return self._collate_fn(samples)
         if assembler is None:
             return stack_samples(samples)
@@ -132,7 +141,8 @@ class Fetcher(Dataset[Any]):
         at, names = assembler.fields.index("image"), [name for name in assembler.fields if name != "image"]
         if assembler.runs_user_code or "mask" in names:
             rows = []
-            for values in starmap(assembler.unfinished, self._seeded(records, seeds)):
+            for record, seed in self._seeded(records, seeds):
+                values = assembler.unfinished(record, seed)
                 if not isinstance(image := values.pop(at), Unfinished):
                     return None  # a step of the user's changed the kind of image, as Grayscale does
                 images.append(image)
@@ -179,12 +189,23 @@ def _allocate(size: int) -> Bytes:
     return np.empty(size, np.uint8)
 
 
+class _NeverStopping(AbstractContextManager[None]):
+    """A DataLoader would take a `StopIteration` of the user's code for the end of the epoch."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, StopIteration):
+            raise RuntimeError(
+                "The dataset or a function given to the loader raised StopIteration."
+            ) from error
+
+
 def start_worker(user_init: Callable[[int], object] | None, worker_id: int) -> None:
     cv2.setNumThreads(0)  # the workers are the parallelism, and a forked thread pool has no threads
     gc.freeze()  # a collection would visit every inherited object, and so copy the parent's pages
     if (info := get_worker_info()) and isinstance(info.dataset, Fetcher):
         # Scripts reach their dataset through this record, which is frozen. torch does not read from it.
         object.__setattr__(info, "dataset", info.dataset.dataset)
-    seed_worker(worker_id)
+    seed_globals(torch.initial_seed())  # which differs by rank and worker, for what `user_init` draws
     if user_init is not None:
-        user_init(worker_id)
+        with _NeverStopping():
+            user_init(worker_id)

@@ -23,6 +23,7 @@ from loaders.geometry import (
 )
 from loaders.pipeline import Finish, Pipeline, Transform, UserSteps
 from loaders.resample import Filter
+from loaders.thin import ResizeAndCrop
 from loaders.transforms import is_built_in
 
 # Steps that move no pixel and keep three channels, so that a mask needs no matching change.
@@ -69,10 +70,34 @@ def fuse(transform: Transform | None, *, with_mask: bool = False) -> Pipeline | 
     return pipeline
 
 
-def _flatten(transform: Any) -> Iterator[Transform]:
-    if torchvision_name(transform) == "Compose":
-        for step in transform.transforms:
-            yield from _flatten(step)
+def resize_and_crop(transform: Any) -> ResizeAndCrop | None:
+    """The resize to a shorter side that a transform starts its geometry with, if a crop follows it."""
+    side = 0
+    for step in _flatten(transform, modules=True):
+        name, size = torchvision_name(step), getattr(step, "size", None)
+        if is_built_in(step):
+            return step.resize_and_crop
+        if name == "ImageClassification" and len(step.resize_size) == 1:  # `weights.transforms()`
+            return ResizeAndCrop(step.resize_size[0], max(step.crop_size), is_random=False)
+        if name == "Resize":
+            if size is None or len(sides := _sides(size)) > 1 or step.max_size is not None:
+                return None
+            side = max(side, sides[0])
+        elif name in ("CenterCrop", "RandomCrop", "RandomResizedCrop"):
+            # Of so thin an image, no random shape fits, and RandomResizedCrop falls back on the centre.
+            return ResizeAndCrop(side, max(_sides(size)), name == "RandomCrop") if side else None
+    return None
+
+
+def _sides(size: Any) -> list[int]:
+    return [size] if isinstance(size, int) else list(map(int, size))
+
+
+def _flatten(transform: Any, *, modules: bool = False) -> Iterator[Any]:
+    is_sequence = modules and type(transform) is torch.nn.Sequential
+    if is_sequence or torchvision_name(transform) == "Compose":
+        for step in transform if is_sequence else transform.transforms:
+            yield from _flatten(step, modules=modules)
     else:
         yield transform
 
@@ -164,7 +189,7 @@ def _geometry(step: Any, tensor_type: type | None) -> Geometry | None:
             size = Size(*map(int, step.size))
             return RandomResizedCrop(size, tuple(step.scale), tuple(step.ratio), mode)
         case "Resize" if step.size is not None and (mode := _interpolation(step, tensor_type)):
-            sides = [step.size] if isinstance(step.size, int) else list(map(int, step.size))
+            sides = _sides(step.size)
             return Resize(sides[0] if len(sides) == 1 else Size(*sides), step.max_size, mode)
     return None
 

@@ -24,6 +24,8 @@ class Purpose(IntEnum):
     SAMPLER = 2
     WORKER = 3
     BATCH = 4
+    LOADER = 5
+    GENERATOR = 6
 
 
 def root_key(seed: int, purpose: Purpose, *path: int) -> Keys:

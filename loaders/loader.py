@@ -16,13 +16,14 @@ from numpy.typing import ArrayLike
 from torch.utils.data import IterableDataset
 
 from loaders import starvation
-from loaders.collate import map_tensors, without_rows
-from loaders.course import Course
+from loaders.collate import without_rows
+from loaders.course import Course, Leg
 from loaders.device import DeviceStage
 from loaders.fetch import Collate, Fetcher
 from loaders.fusion import name_of
+from loaders.nested import map_tensors
 from loaders.pipeline import Finish, Pipeline
-from loaders.planning import choose_reading, choose_schedule, is_shuffled, warn_of_data, warn_of_ranks
+from loaders.planning import choose_reading, choose_schedule, warn_of_enlarging
 from loaders.ranks import default_workers
 from loaders.samples import Assembler
 from loaders.schedule import Batching
@@ -32,8 +33,6 @@ from loaders.views import View
 from loaders.workers import WorkerOptions, Workers
 
 log = logging.getLogger(__name__)
-
-_STARTS_BEFORE_WARNING = 4  # a peek, a sanity check and the real start are all normal
 
 
 class ShardLoader:
@@ -46,7 +45,8 @@ class ShardLoader:
         batch_size: Samples a step on each rank.
         shuffle: None shuffles a train split and nothing else.
         num_workers: None takes this rank's share of the CPUs, up to 8.
-        seed: Must be the same on all ranks. `generator`, if given, supplies it.
+        seed: The same on all ranks. Without one, each loader gets its own, which in a single process
+            follows `generator` or `torch.manual_seed`.
         device: Deliver batches there. Fused images cross as uint8 and are normalised on it.
         sampling: "balanced", "stratified", or one weight for each sample.
         sampler: Shared out among the ranks, unless it has a rank of its own.
@@ -56,6 +56,7 @@ class ShardLoader:
             size. "random" reads each sample by itself. None takes blocks for a URL where it can.
         dtype, channels_last: The float type and the memory format of the images on the device.
         device_transform: Runs on each batch of images on the device, and takes the masks too if any.
+        empty_batches: Give a rank a batch of no rows when samples are too few to go round.
     """
 
     def __init__(
@@ -66,7 +67,7 @@ class ShardLoader:
         *,
         num_workers: int | None = None,
         drop_last: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
         device: torch.device | str | int | None = None,
         sampling: str | ArrayLike | None = None,
         sampler: Iterable[int] | None = None,
@@ -77,6 +78,7 @@ class ShardLoader:
         dtype: torch.dtype | None = None,
         channels_last: bool = False,
         device_transform: Callable[..., Any] | None = None,
+        empty_batches: bool = False,
         batch_sampler: Iterable[list[int]] | None = None,
         collate_fn: Collate | None = None,
         pin_memory: bool = False,
@@ -92,22 +94,22 @@ class ShardLoader:
         if generator is not None and seed:
             raise ValueError("seed and generator both give the seed: pass one of them.")
         self._dataset, self.collate_fn, self.generator = dataset, collate_fn, generator
-        seed = _whole("seed", seed if generator is None else generator.initial_seed(), 0)
+        seed = None if seed is None or generator is not None else _whole("seed", seed, 0)
         batching = Batching(
             _whole("batch_size", batch_size, 1),
             drop_last,
             None if steps_per_epoch is None else _whole("steps_per_epoch", steps_per_epoch, 1),
+            empty_batches,
         )
         self._source: Any = dataset if isinstance(dataset, ShardStream) else View.of(dataset)
         assembler = self._assembler()
-        fields = assembler.fields if assembler else ("image",)
-        self._image_at, mask_at = (
-            fields.index(name) if name in fields else None for name in ("image", "mask")
-        )
+        fields = self._source.fields
+        self._image_at = 0 if fields is None else fields.index("image") if "image" in fields else None
         self._stage = None
         if device is not None or dtype or channels_last or device_transform is not None:
             target = torch.device("cpu" if device is None else device)
-            self._stage = DeviceStage(target, dtype, channels_last, device_transform, self._image_at, mask_at)
+            self._stage = DeviceStage(target, dtype, channels_last, device_transform, self._image_at, fields)
+        self._any_workers = num_workers is None
         self._num_workers = default_workers() if num_workers is None else num_workers
         # Plain attributes, read when workers start: Lightning assigns a `worker_init_fn`.
         self.prefetch_factor = 2 if prefetch_factor is None else prefetch_factor
@@ -117,7 +119,6 @@ class ShardLoader:
         schedule = choose_schedule(
             self._source,
             batching,
-            seed,
             self.num_workers,
             shuffle=shuffle,
             sampling=sampling,
@@ -127,12 +128,13 @@ class ShardLoader:
         schedule = choose_reading(schedule, self._source, read)
         self._sampler, self._batch_sampler = sampler, batch_sampler
         followed = batch_sampler if sampler is None else sampler
-        self._course = Course(self._source, schedule, batching, seed, followed, (rank, world_size))
+        self._course = Course(self._source, schedule, batching, followed, (rank, world_size), seed, generator)
         self._stats, self._watch = LoaderStats(), starvation.Watch(self.num_workers)
         self._announced = False
         self._idle: Workers | None = None
         if isinstance(self._source, View):
-            warn_of_data(self._source, assembler.pipeline if assembler else None)
+            self._source.check_labelled()
+            warn_of_enlarging(self._source, assembler.pipeline if assembler else None)
 
     @property
     def dataset(self) -> Any:
@@ -152,7 +154,7 @@ class ShardLoader:
 
     @property
     def seed(self) -> int:
-        return self._course.seed
+        return self._course.seed.use(self._course.ranks())
 
     @property
     def rank(self) -> int:
@@ -165,7 +167,7 @@ class ShardLoader:
     @property
     def epoch(self) -> int:
         """The epoch that the next batch belongs to."""
-        return self._course.progress.cursor.epoch
+        return self._course.progress.epoch
 
     @property
     def stats(self) -> LoaderStats:
@@ -188,40 +190,58 @@ class ShardLoader:
     def __iter__(self) -> Iterator[Any]:
         # A generator, so that nothing starts before the first batch is wanted: Lightning calls iter()
         # before it restores the state and sets the epoch.
-        stopwatch, progress = Stopwatch(), self._course.progress
+        stopwatch = Stopwatch()
         if isinstance(self._source, View):
             self._source.check_unchanged(self.dataset)
         leg = self._course.begin()
+        try:
+            yield from self._batches(leg, stopwatch)
+            self._course.exhaust(leg)
+        finally:
+            leg.own.is_open = False
+
+    def _batches(self, leg: Leg, stopwatch: Stopwatch) -> Iterator[Any]:
         # Taken, not shared: a second iterator must not reset the workers under this one.
         workers, self._idle = self._idle or Workers(self._fetcher(), self._options()), None
-        self._announce()
+        if not self._announced:
+            self._announced = True
+            log.info("%r", self)
         batches = workers.run(
             leg.steps, leg.worker_seed, self._stage.pinning() if self._stage else nullcontext()
         )
-        custom = self.collate_fn is not None
         last = []
         try:
             for number, batch in enumerate(self._stage.deliver(batches) if self._stage else batches, 1):
-                data = without_rows(batch.data, custom=custom) if batch.placeholder else batch.data
+                data = self._emptied(batch.data) if batch.placeholder else batch.data
                 self._time(stopwatch, leg.sizes.popleft(), data)
                 if number == leg.length:
-                    last.append(data)
+                    last.append((data, batch.end))
                     break
-                progress.advance(leg.ticket, batch.end)
+                self._course.advance(leg, batch.end)
                 yield data
                 stopwatch.asks()
         except GeneratorExit:
             self._park(workers)
             raise
-        batches.close()
+        finally:
+            batches.close()
         self._park(workers)
-        progress.complete(leg.ticket)
-        yield from last
+        for data, end in last:
+            self._course.advance(leg, end, is_last=True)
+            yield data
+
+    def _emptied(self, data: Any) -> Any:
+        if not self._course.batching.empty_batches:
+            raise ValueError(
+                "The batch_sampler gave an empty batch, whose mean loss is NaN: have it leave that out, or "
+                "pass empty_batches=True and sum the losses."
+            )
+        return without_rows(data, custom=self.collate_fn is not None)
 
     def numpy(self) -> Iterator[Any]:
         """Iterate an epoch as NumPy arrays, with images as (N, H, W, C), for JAX and Keras."""
         for batch in self:
-            arrays = map_tensors(lambda tensor: tensor.numpy(force=True), batch)
+            arrays = map_tensors(_as_array, batch)
             if isinstance(arrays, list) and self._image_at is not None:
                 images = arrays[self._image_at]
                 if getattr(images, "ndim", 0) == 4:
@@ -230,8 +250,7 @@ class ShardLoader:
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch. Naming the current one keeps the position in it."""
-        if _whole("epoch", epoch, 0) != self.epoch:
-            self._course.progress.turn_to(operator.index(epoch))
+        self._course.progress.set_epoch(_whole("epoch", epoch, 0))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed over: a few JSON values, equal on all ranks."""
@@ -240,9 +259,13 @@ class ShardLoader:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next `iter()` go on from a saved position, on any batch size, workers and ranks.
 
-        Raises `ValueError` for the state of another dataset, seed or order.
+        A loader that was given no seed takes the state's. Raises `ValueError` for the state of another
+        dataset, seed or order.
         """
-        self._course.restore(state_dict)
+        self._course.restore(state_dict, any_workers=self._any_workers)
+        schedule = self._course.schedule
+        if isinstance(schedule, StreamSchedule) and schedule.lanes != max(1, self.num_workers):
+            self._num_workers, self._idle = schedule.lanes, None
 
     def __repr__(self) -> str:
         ranks, assembler = self._course.ranks(), self._assembler()
@@ -255,7 +278,7 @@ class ShardLoader:
         device = f", device={self._stage.device}" if self._stage else ""
         return (
             f"ShardLoader({self.dataset!r}, batch_size={self.batch_size}, {self._course.schedule.name}, "
-            f"seed={self.seed}, rank {ranks.rank} of {ranks.world_size}, "
+            f"seed={self._course.seed.value(ranks)}, rank {ranks.rank} of {ranks.world_size}, "
             f"num_workers={self.num_workers}{device}, transform: {transform})"
         )
 
@@ -286,7 +309,7 @@ class ShardLoader:
     def _fetcher(self) -> Fetcher:
         source = self._source
         if isinstance(self._course.schedule, StreamSchedule):
-            source = StreamSource(source, self._course.schedule, check_labels=not self._announced)
+            source = StreamSource(source, self._course.schedule)
         return Fetcher(
             self.dataset,
             source,
@@ -296,31 +319,23 @@ class ShardLoader:
             slab_limit=self._options().slab_limit,
         )
 
-    def _announce(self) -> None:
-        course = self._course
-        if not self._announced:
-            self._announced = True
-            log.info("%r", self)
-            warn_of_ranks(self._source, course.schedule, course.run, course.ranks())
-        if course.progress.starts == _STARTS_BEFORE_WARNING and is_shuffled(course.schedule):
-            log.warning(
-                "Epoch %d of %r keeps being restarted, and gives the same batches each time: keep one "
-                "iterator, call set_epoch, or pass steps_per_epoch for short epochs.",
-                self.epoch,
-                self.dataset,
-            )
-
     def _time(self, stopwatch: Stopwatch, samples: int, data: Any) -> None:
         step = stopwatch.gets(samples, data)
         self._stats = stopwatch.stats
         if step is not None and (spell := self._watch.see(step)):
             stored = self._source.stored if isinstance(self._source, View) else None
             stored_at = None if stored is None else (stored.reader.root, stored.reader.name)
-            starvation.warn(spell, self.num_workers, self._course.run.dataset, stored_at)
+            starvation.warn(spell, self.num_workers, self._course.identity, stored_at)
 
     def _park(self, workers: Workers) -> None:
         if self.persistent_workers:
             self._idle = workers
+
+
+def _as_array(tensor: torch.Tensor) -> Any:
+    if tensor.dtype == torch.bfloat16:
+        raise TypeError("NumPy has no bfloat16: load float16 or float32, and cast in your framework.")
+    return tensor.numpy(force=True)
 
 
 def _whole(name: str, value: Any, least: int) -> int:

@@ -102,16 +102,16 @@ class Stratified:
 
     def __init__(self, seed: int, strata: Strata) -> None:
         self.size = len(strata.members)
-        self._seed, self._strata = seed, strata
-        self._latest: tuple[int, Integers] | None = None
+        self.seed, self._strata = seed, strata
+        self._latest: tuple[tuple[int, int], Integers] | None = None
 
     def at(self, lap: int, positions: Integers) -> Integers:
-        keys = derive(root_key(self._seed, Purpose.ORDER, lap), np.arange(len(self._strata.sizes)))
+        keys = derive(root_key(self.seed, Purpose.ORDER, lap), np.arange(len(self._strata.sizes)))
         starts, sizes = self._strata.starts, self._strata.sizes
-        if self._latest is None or self._latest[0] != lap:
+        if self._latest is None or self._latest[0] != (self.seed, lap):
             # Member j of a class of n stands at (j + phase) / n along the pass.
             places = np.arange(self.size) + np.repeat(uniform(keys) - starts, sizes)
-            self._latest = lap, np.argsort(places / np.repeat(sizes, sizes), kind="stable")
+            self._latest = (self.seed, lap), np.argsort(places / np.repeat(sizes, sizes), kind="stable")
         slots = self._latest[1][positions]
         strata = np.searchsorted(starts, slots, side="right") - 1
         dealt = permute(slots - starts[strata], sizes[strata], keys[strata])
@@ -129,11 +129,11 @@ class Weighted:
             )
         if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
             raise ValueError("sampling weights must be finite, not negative and not all zero.")
-        self.size, self._seed = size, seed
+        self.size, self.seed = size, seed
         self.name = f"weighted {hashlib.sha256(values.tobytes()).hexdigest()[:12]}"
         totals = np.cumsum(values / values.max())
         self._bounds = totals / totals[-1]
 
     def at(self, lap: int, positions: Integers) -> Integers:
-        draws = uniform(derive(root_key(self._seed, Purpose.ORDER, lap), positions))
+        draws = uniform(derive(root_key(self.seed, Purpose.ORDER, lap), positions))
         return np.searchsorted(self._bounds, draws, side="right")

@@ -1,7 +1,9 @@
-"""From a `ShardLoader`'s arguments to its schedule, and the warnings that they deserve."""
+"""From a `ShardLoader`'s arguments to its schedule, and what is refused on the way."""
 
+import copy
 import logging
 from collections.abc import Callable, Iterator, Sized
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -12,11 +14,11 @@ from torch.utils.data import SequentialSampler
 from loaders.blocks import BlockSchedule
 from loaders.order import Balanced, Order, Sequential, Shuffled, Stratified, Weighted
 from loaders.pipeline import Pipeline
-from loaders.ranks import Ranks, seed_of_other_rank
+from loaders.ranks import Ranks, group_store
 from loaders.remote import network_file_system
 from loaders.samplers import BatchSamplerSchedule, SamplerSchedule, own_ranks
 from loaders.schedule import Batching, Cursor, OrderSchedule, Schedule, Step
-from loaders.state import Run, refit
+from loaders.state import refit
 from loaders.stream import ShardStream, StreamSchedule
 from loaders.views import View
 
@@ -28,7 +30,6 @@ _SIZE_SAMPLE = 1000  # shards are shuffled, so their first images stand for all
 def choose_schedule(
     source: View | ShardStream,
     batching: Batching,
-    seed: int,
     workers: int,
     *,
     shuffle: bool | None,
@@ -36,7 +37,8 @@ def choose_schedule(
     sampler: Any,
     batch_sampler: Any,
 ) -> Schedule:
-    choices = {"sampling": sampling, "sampler": sampler, "batch_sampler": batch_sampler}
+    """With a seed of 0, until it is `reseeded`."""
+    seed, choices = 0, {"sampling": sampling, "sampler": sampler, "batch_sampler": batch_sampler}
     given = [name for name, value in choices.items() if value is not None]
     if len(given) > 1 or (shuffle and given and sampling is None):
         raise ValueError(
@@ -46,11 +48,10 @@ def choose_schedule(
         if given:
             raise ValueError(f"{given[0]} needs an index: pass these shards through `prep run` first.")
         shuffled = source.split == "train" if shuffle is None else shuffle
-        if batching.steps_per_epoch and not shuffled:
-            log.warning(
-                "%r is not shuffled, so with steps_per_epoch every epoch has the same samples; "
-                "pass shuffle=True to see the rest.",
-                source,
+        if batching.steps_per_epoch and not shuffled and source.split == "train":
+            raise ValueError(
+                f"{source!r} is not shuffled, so with steps_per_epoch every epoch would have the same "
+                "samples: leave out shuffle=False, or open it with split='val' to evaluate on those."
             )
         return StreamSchedule(batching, seed, shuffled, max(1, workers))
     if len(source) == 0 and (batching.steps_per_epoch or sampling is not None):
@@ -73,8 +74,6 @@ def _order(view: View, seed: int, shuffle: bool | None, sampling: str | ArrayLik
     if sampling is None:
         if view.is_train if shuffle is None else shuffle:
             return Shuffled(len(view), seed)
-        if view.is_train and view.indices is None:  # a Subset of train is often for validation
-            log.warning("%r is not shuffled; to train on it, leave out shuffle=False.", view.base)
         return Sequential(len(view))
     if not isinstance(sampling, str):
         return Weighted(len(view), seed, sampling)
@@ -83,6 +82,16 @@ def _order(view: View, seed: int, shuffle: bool | None, sampling: str | ArrayLik
     if sampling == "stratified":
         return Stratified(seed, view.strata(overlapping=False))
     raise ValueError(f"sampling must be 'balanced', 'stratified' or an array of weights, not {sampling!r}.")
+
+
+def reseeded(schedule: Schedule, seed: int) -> Schedule:
+    if schedule.seed == seed:
+        return schedule
+    changes: dict[str, Any] = {"seed": seed}
+    if isinstance(schedule, OrderSchedule) and not isinstance(schedule.order, Sequential):
+        changes["order"] = copy.copy(schedule.order)  # which spares sorting the classes again
+        object.__setattr__(changes["order"], "seed", seed)
+    return replace(schedule, **changes)  # type: ignore[type-var]
 
 
 def choose_reading(schedule: Schedule, source: View | ShardStream, read: str | None) -> Schedule:
@@ -138,32 +147,54 @@ def epoch_steps(schedule: Schedule, cursor: Cursor, ranks: Ranks) -> tuple[Calla
     return partial(steps, cursor, ranks), ""
 
 
-def refitted(schedule: Schedule, cursor: Cursor, saved_size: int, ranks: Ranks) -> Cursor:
-    """A saved cursor for epochs of `steps_per_epoch`, whose size moves with the batch and world size."""
+def refitted(schedule: Schedule, batching: Batching, cursor: Cursor, saved_size: int, ranks: Ranks) -> Cursor:
+    """A saved cursor for this loader, whose epochs of `steps_per_epoch` may have another size."""
     size = schedule.epoch_size(ranks)
+    if not batching.steps_per_epoch:
+        if cursor.shift or (isinstance(schedule, OrderSchedule) and saved_size != size):
+            raise ValueError(
+                f"The loader state has epoch_size {saved_size:,} and shift {cursor.shift:,}, which this "
+                f"loader of {size:,} samples cannot have saved: call set_epoch to go on without the state."
+            )
+        return cursor
     if isinstance(schedule, OrderSchedule):
         return refit(cursor, saved_size, size, schedule.count(0, ranks))
-    if isinstance(schedule, SamplerSchedule | BatchSamplerSchedule) and cursor.offset and saved_size != size:
+    if cursor.offset and saved_size != size:
         raise ValueError(
             f"The loader state was saved within an epoch of {saved_size:,} positions where this loader has "
-            f"{size:,}: with an endless sampler, keep steps_per_epoch, the batch size and the world size, "
+            f"{size:,}: keep steps_per_epoch, the batch size and the world size, "
             "or call set_epoch to go on without the state."
         )
     return cursor
 
 
-def warn_of_data(view: View, pipeline: Pipeline | None) -> None:
+def refuse_uneven_steps(
+    source: View | ShardStream, schedule: Schedule, batching: Batching, start: Cursor, ranks: Ranks
+) -> None:
+    """Stop every rank before the first step, if some rank would be left without samples in a later one."""
+    if isinstance(schedule, StreamSchedule):
+        trains = source.split == "train" and schedule.shuffle and ranks.world_size > 1
+        if trains and batching.steps_per_epoch is None and group_store(ranks) is not None:
+            raise ValueError(
+                "Ranks get different numbers of batches from shards without an index, which hangs "
+                "distributed training: pass steps_per_epoch, or pass the shards through `prep run`."
+            )
+    elif not batching.empty_batches and not isinstance(schedule, BatchSamplerSchedule):
+        left = schedule.epoch_size(ranks) - start.offset
+        if batching.leaves_a_rank_empty(left, ranks.world_size) and not own_ranks(
+            getattr(schedule, "sampler", None)
+        ):
+            raise ValueError(
+                f"{left:,} samples in batches of {batching.batch_size} leave some of {ranks.world_size} "
+                "ranks an empty batch, whose mean loss is NaN: pass drop_last=True, or "
+                "empty_batches=True and sum the losses."
+            )
+
+
+def warn_of_enlarging(view: View, pipeline: Pipeline | None) -> None:
     dataset, stored = view.base, view.stored
     if stored is None or len(view) == 0:
         return
-    if view.is_train and "label" in dataset.fields:
-        missing = stored.unlabelled()
-        if count := int((missing if view.indices is None else missing[view.indices]).sum()):
-            log.warning(
-                "%s samples of %r have no label and get -1; give `prep` their labels with --labels.",
-                f"{count:,}",
-                dataset,
-            )
     if pipeline is not None and (wanted := pipeline.shorter_side):
         first = slice(_SIZE_SAMPLE)
         side = int(np.median(np.minimum(stored.column("width", first), stored.column("height", first))))
@@ -175,38 +206,6 @@ def warn_of_data(view: View, pipeline: Pipeline | None) -> None:
                 dataset,
                 side,
             )
-
-
-def warn_of_ranks(source: View | ShardStream, schedule: Schedule, run: Run, ranks: Ranks) -> None:
-    if ranks.world_size == 1:
-        return
-    if isinstance(schedule, StreamSchedule) and schedule.batching.steps_per_epoch is None:
-        log.warning(
-            "Ranks may get different numbers of batches from shards without an index, which hangs "
-            "distributed training; pass steps_per_epoch."
-        )
-    followed = isinstance(schedule, BatchSamplerSchedule) or own_ranks(getattr(schedule, "sampler", None))
-    if not followed and isinstance(source, View) and _is_share(source, ranks):
-        log.warning(
-            "This Subset looks like the share of rank %d already, and is split among the ranks again, so "
-            "samples are missed; pass the whole dataset, or world_size=1.",
-            ranks.rank,
-        )
-    if is_shuffled(schedule) and not followed:
-        other = seed_of_other_rank(f"{run.dataset}/{run.order}", run.seed, ranks)
-        if other is not None:
-            log.warning(
-                "Rank %d shuffles with seed %d where another rank has seed %s, so an epoch repeats some "
-                "samples and misses others; give every rank the same seed.",
-                ranks.rank,
-                run.seed,
-                other,
-            )
-
-
-def _is_share(view: View, ranks: Ranks) -> bool:
-    share = range(ranks.rank, len(view.base), ranks.world_size)
-    return view.indices is not None and len(view) == len(share) and np.array_equal(view.indices, share)
 
 
 def is_shuffled(schedule: Schedule) -> bool:

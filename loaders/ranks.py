@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import torch.distributed
 
@@ -41,24 +42,18 @@ def find_ranks(rank: int | None = None, world_size: int | None = None) -> Ranks:
     )
 
 
-def seed_of_other_rank(subject: str, seed: int, ranks: Ranks) -> str | None:
-    """Another rank's different seed for the same loader, if one has got there first.
-
-    Seeds meet in the process group's store. A collective would hang when only some ranks iterate.
-    """
-    group = torch.distributed.group.WORLD if torch.distributed.is_available() else None
-    if group is None or find_ranks() != ranks or not hasattr(group, "get_group_store"):
+def group_store(ranks: Ranks) -> Any:
+    """The store of the process group, if there is one and these are its ranks."""
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()) or find_ranks() != ranks:
         return None
-    store = group.get_group_store()
-    ordinal = store.add(f"shardprep/{subject}/rank {ranks.rank}", 1)  # this rank's nth such loader
-    first = store.compare_set(f"shardprep/{subject}/seed {ordinal}", "", str(seed)).decode()
-    return None if first == str(seed) else first
+    return torch.distributed.distributed_c10d._get_default_store()  # public only from torch 2.5
 
 
 def usable_cpus() -> int:
-    """This rank's share of the CPUs that the process may run on."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, cpus // int(os.environ.get("LOCAL_WORLD_SIZE") or 1))
+    """This rank's share of the CPUs that its affinity and its container's quota allow."""
+    import loky  # only here, since workers that are spawned import this module too
+
+    return max(1, int(loky.cpu_count()) // int(os.environ.get("LOCAL_WORLD_SIZE") or 1))
 
 
 def default_workers() -> int:

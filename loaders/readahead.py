@@ -16,6 +16,7 @@ import numpy as np
 
 from loaders.hashing import Integers
 from loaders.remote import Fetched, Reader
+from prep.format import without_secrets
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,8 @@ def fetch(reader: Reader, request: Request) -> Fetched:
     except OSError as error:
         path = reader.store.path(reader.split.shards[request.shard].name)
         # Not raised here: the worker tries each sample, so an error comes with its batch and no sooner.
-        log.warning("Cannot read ahead in %s (%s): trying its samples one by one.", path, error.strerror)
+        what = without_secrets(f"{path} ({error.strerror})")
+        log.warning("Cannot read ahead in %s: trying its samples one by one.", what)
         return {}
     found = {}
     for pair in request.members:

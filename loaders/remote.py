@@ -21,8 +21,9 @@ from torch.utils.data import get_worker_info
 
 from loaders.cache import Cache
 from loaders.memory import SharedBytes
-from prep.format import SplitReader
+from prep.format import SplitReader, without_secrets
 from prep.format.manifest import StoredFile
+from prep.format.reader import LARGEST_READ
 from prep.format.storage import LocalStore
 
 log = logging.getLogger(__name__)
@@ -32,11 +33,12 @@ Fetched = Mapping[tuple[int, str], bytes]
 
 _SINGLE_READS_BEFORE_WARNING = 200  # looking at a few samples is no mistake
 _NETWORK_FILE_SYSTEMS = {"nfs": "NFS", "nfs4": "NFS", "lustre": "Lustre"}
+_WORTH_SHARING = 1 << 20  # shared memory costs two descriptors
 _MOUNTS = Path("/proc/self/mounts")
 
 
 class Reader(SplitReader):
-    """A fetched index lies in shared memory, so workers neither fetch it again nor copy it."""
+    """An index that was read lies in shared memory, so spawned workers neither read it again nor copy it."""
 
     def __init__(self, root: str, split: str) -> None:
         self.cache: Cache | None = None
@@ -78,7 +80,7 @@ class Reader(SplitReader):
             log.warning(
                 "%s is read with a request for each sample %s, which is slow: give the dataset a "
                 "cache_dir, with a cache_size of at least %s bytes.",
-                self.root,
+                without_secrets(self.root),
                 when,
                 f"{sum(file.size for file in self.manifest.files()):,}",
             )
@@ -97,7 +99,7 @@ class Reader(SplitReader):
             super().__setstate__(state)
 
     def _load(self, file: StoredFile, *, check: bool) -> NDArray[Any]:
-        if not self.is_remote:
+        if not self.is_remote and not _WORTH_SHARING < file.size <= LARGEST_READ:
             return super()._load(file, check=check)
         if file.name not in self._shared:
             array = super()._load(file, check=check)

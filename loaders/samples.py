@@ -3,18 +3,23 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from PIL import Image
 
 from loaders.decode import Padded, Pixels
-from loaders.fusion import fuse, is_v2, name_of, torchvision_name
+from loaders.fusion import fuse, is_v2, name_of, resize_and_crop, torchvision_name
 from loaders.geometry import Edited, Size, draw_edits
 from loaders.jpeg import Box
 from loaders.pipeline import Pipeline, Transform, mask_tensor
+from loaders.seeding import draw_seed
+from loaders.thin import LONGEST, Trimmed
 
 FIELDS = ("image", "label", "index", "path", "text", "mask", "meta")
+_TARGETS = ("label", "mask", "text")  # `target_transform` takes the first of these that is asked for
 _READ_TOGETHER = 16  # few enough that their stored bytes stay in the CPU's cache
+
+Unlabelled = Literal["skip", "keep"] | None
 
 
 class Record(Protocol):
@@ -41,6 +46,19 @@ def checked_fields(fields: Sequence[str], allowed: Sequence[str] = FIELDS) -> tu
     return tuple(fields)
 
 
+def checked_unlabelled(choice: Unlabelled) -> Unlabelled:
+    if choice not in (None, "skip", "keep"):
+        raise ValueError(f"unlabelled must be 'skip' or 'keep', not {choice!r}.")
+    return choice
+
+
+def unlabelled_error(samples: str) -> ValueError:
+    return ValueError(
+        f"{samples} have no label, and would reach the loss as -1: open the dataset with unlabelled='skip' "
+        "to leave them out, or with unlabelled='keep' if your code handles -1."
+    )
+
+
 @dataclass(frozen=True)
 class Assembler:
     fields: tuple[str, ...]
@@ -48,6 +66,13 @@ class Assembler:
     target_transform: Transform | None
     pipeline: Pipeline | None
     """What runs in place of the transform, if it could be fused."""
+
+    def __post_init__(self) -> None:
+        if self.target_transform is not None and not set(_TARGETS) & set(self.fields):
+            raise ValueError(
+                f"target_transform has nothing to work on in the fields {self.fields}: add a label, mask or "
+                "text, or leave it out."
+            )
 
     @classmethod
     def fused(
@@ -67,13 +92,17 @@ class Assembler:
             return True
         return self.transform is not None if self.pipeline is None else self.pipeline.runs_user_code
 
-    def unfinished(self, record: Record, seed: int) -> list[Any]:
-        """The fields in order. The image may be `Unfinished`."""
+    def unfinished(self, record: Record, seed: int | None) -> list[Any]:
+        """The fields in order. The image may be `Unfinished`. Only a pipeline needs the seed."""
+        has_pixels = "image" in self.fields or "mask" in self.fields
+        if has_pixels:
+            record, _ = self._trimmed(record, seed)
         values = {name: record.field(name) for name in self.fields if name != "image"}
-        if "image" in self.fields or "mask" in self.fields:
-            values["image"], values["mask"] = self._transformed(record, values.get("mask"), seed)
-        if self.target_transform is not None and "label" in values:
-            values["label"] = self.target_transform(values["label"])
+        if has_pixels:
+            values["image"], values["mask"] = self._transformed(record, values.get("mask"), seed or 0)
+        if self.target_transform is not None:
+            target = next(name for name in _TARGETS if name in self.fields)
+            values[target] = self.target_transform(values[target])
         return [values[name] for name in self.fields]
 
     def edited(self, records: Sequence[Record], seeds: Sequence[int]) -> Iterator[Edited]:
@@ -86,14 +115,24 @@ class Assembler:
         steps = self.pipeline.geometry
         for first in range(0, len(records), _READ_TOGETHER):
             few = slice(first, first + _READ_TOGETHER)
-            yield from [
-                Edited(draw_edits(steps, record.size, Random(seed)), record.decoder)
-                for record, seed in zip(records[few], seeds[few], strict=True)
-            ]
+            some = []
+            for whole, seed in zip(records[few], seeds[few], strict=True):
+                record, size = self._trimmed(whole, seed)
+                some.append(Edited(draw_edits(steps, size, Random(seed)), record.decoder))
+            yield from some
 
-    def sample(self, record: Record, seed: int) -> tuple[Any, ...]:
+    def sample(self, record: Record, seed: int | None) -> tuple[Any, ...]:
         values = self.unfinished(record, seed)
         return tuple(values if self.pipeline is None else map(self.pipeline.finished, values))
+
+    def _trimmed(self, record: Record, seed: int | None) -> tuple[Record, Size]:
+        height, width = size = record.size
+        if width <= LONGEST * height and height <= LONGEST * width:
+            return record, size
+        plan = resize_and_crop(self.transform)
+        if plan and (window := plan.window(size, draw_seed if seed is None else lambda: seed)):
+            record = Trimmed(record, window)
+        return record, record.size
 
     def _transformed(self, record: Record, mask: Image.Image | None, seed: int) -> tuple[Any, Any]:
         if self.pipeline is not None:

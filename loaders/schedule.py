@@ -63,6 +63,8 @@ class Batching:
     batch_size: int
     drop_last: bool
     steps_per_epoch: int | None
+    empty_batches: bool = False
+    """Whether a rank may be left without a sample in a step."""
 
     def count(self, samples: int, world_size: int) -> int:
         """The steps that it takes to deliver this many samples."""
@@ -73,6 +75,9 @@ class Batching:
         if self.steps_per_epoch is None:
             return samples
         return self.steps_per_epoch * self.batch_size * world_size
+
+    def leaves_a_rank_empty(self, samples: int, world_size: int) -> bool:
+        return 0 < samples < self.count(samples, world_size) * world_size
 
     def share(self, size: int, ranks: Ranks) -> int:
         """How many samples of an epoch this rank gets. Only the last two steps can be short."""
@@ -95,6 +100,9 @@ class Batching:
 
 class Schedule(Protocol):
     """Where a loader's steps come from."""
+
+    @property
+    def seed(self) -> int: ...
 
     @property
     def name(self) -> str:

@@ -7,9 +7,6 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from loaders.hashing import Purpose, root_key
-from loaders.ranks import find_ranks
-
 
 def seed_globals(seed: int) -> None:
     """Seed all three from one 64-bit number, leaving the generators of GPUs alone."""
@@ -34,13 +31,3 @@ def preserved_globals() -> Iterator[None]:
 def draw_seed() -> int:
     """A seed from torch's global generator, so that `torch.manual_seed` governs direct calls."""
     return int(torch.randint(2**63 - 1, ()))
-
-
-def seed_worker(worker_id: int) -> None:
-    """A `worker_init_fn` that seeds `random`, NumPy and torch differently on every worker and rank.
-
-    torch's own worker seeds ignore the rank, so ranks that were seeded alike augment alike.
-    `ShardLoader` installs this by itself; pass it to a stock `DataLoader`.
-    """
-    key = root_key(torch.initial_seed(), Purpose.WORKER, find_ranks().rank, worker_id)
-    seed_globals(key.item())

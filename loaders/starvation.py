@@ -8,10 +8,9 @@ Spells are short at first, so that a trial of a few steps is told, and long once
 import logging
 import shlex
 
-import torch.distributed
-
-from loaders.ranks import find_ranks
+from loaders.ranks import find_ranks, group_store
 from loaders.stats import LoaderStats, TimedStep, plus
+from prep.format import without_secrets
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +60,7 @@ def warn(spell: LoaderStats, workers: int, identity: str, stored_at: tuple[str, 
     if stored_at is None:
         remedy = "Try more workers or a cheaper transform, and watch loader.stats"
     else:
-        root, split = (word if word.isprintable() else "..." for word in stored_at)
+        root, split = (without_secrets(word) if word.isprintable() else "..." for word in stored_at)
         command = (
             f"python -m loaders bench {shlex.quote(root)} --split {shlex.quote(split)} "
             f"--batch-size {round(spell.images / spell.steps)} "
@@ -81,7 +80,7 @@ def warn(spell: LoaderStats, workers: int, identity: str, stored_at: tuple[str, 
 
 def _speaks_for_the_job(identity: str) -> bool:
     """The first rank to starve does: the others may only be waiting for it, in what looks like the model."""
-    group = torch.distributed.group.WORLD if torch.distributed.is_available() else None
-    if group is None or not hasattr(group, "get_group_store"):
-        return find_ranks().rank == 0
-    return bool(group.get_group_store().add(f"shardprep/{identity}/starved", 1) == 1)
+    ranks = find_ranks()
+    if (store := group_store(ranks)) is None:
+        return ranks.rank == 0
+    return bool(store.add(f"shardprep/{identity}/starved", 1) == 1)

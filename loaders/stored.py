@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.context import get_spawning_popen
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 import torch
@@ -21,7 +21,9 @@ from loaders.jpeg import Box, cut_down
 from loaders.preload import Preloaded, preload
 from loaders.readahead import read_ahead
 from loaders.remote import Fetched, Reader
-from prep.format import UNLABELLED, ShardError, read_manifest
+from prep.format import UNLABELLED, ShardError, read_manifest, without_secrets
+
+Fold = int | Literal["all"] | None
 
 _MEMBERS_OF_FIELD = {
     "image": ["image"],
@@ -40,20 +42,27 @@ class StoredSplit:
             `__getitem__` finds them too. Whatever is not among them is read, so stale ones do no harm.
     """
 
-    def __init__(self, root: str, split: str, fold: int | None) -> None:
-        self.split, self.fold = split, fold
+    def __init__(self, root: str, split: str, fold: Fold) -> None:
+        self.split = split
         self.reader, self._rows = _open(root, split, fold)
+        self._part = "" if self._rows is None else f" fold {fold}"
         self._preloaded: Preloaded | None = None
         self.fetched: Fetched = {}
 
     def __len__(self) -> int:
         return len(self.reader if self._rows is None else self._rows)
 
+    def __str__(self) -> str:
+        return f"{without_secrets(self.reader.root)} ({self.split})"
+
     @property
     def identity(self) -> str:
         """Equal for the same samples in the same order, wherever they are stored."""
-        fold = "" if self._rows is None else f" fold {self.fold}"
-        return f"{self.reader.manifest.id} {self.split}{fold}"
+        return f"{self.reader.manifest.id} {self.split}{self._part}"
+
+    def skip_unlabelled(self) -> None:
+        if (missing := self.unlabelled()).any():
+            self._rows, self._part = self.rows(None)[~missing], f"{self._part} labelled"
 
     def column(self, name: str, indices: Integers | slice = slice(None)) -> Integers:
         """A column of the index, such as `width` or `height`."""
@@ -71,10 +80,9 @@ class StoredSplit:
         needed = {member for field in fields for member in _MEMBERS_OF_FIELD.get(field, ())}
         return tuple(sorted(needed if self._preloaded is None else needed - {"image"}))
 
-    def unlabelled(self) -> NDArray[np.bool_]:
-        return np.equal(
-            self.column("label_count" if self.reader.manifest.multi_label else "label"), UNLABELLED
-        )
+    def unlabelled(self, indices: Integers | slice = slice(None)) -> NDArray[np.bool_]:
+        name = "label_count" if self.reader.manifest.multi_label else "label"
+        return np.equal(self.column(name, indices), UNLABELLED)
 
     def memberships(self) -> tuple[Integers, Integers]:
         """Every (sample, class) pair, as two arrays, by sample."""
@@ -90,20 +98,13 @@ class StoredSplit:
     def record(self, index: SupportsIndex) -> "StoredRecord":
         number, count = operator.index(index), len(self)
         if not -count <= number < count:
-            raise IndexError(
-                f"Index {number} is outside the {count} samples of {self.reader.root} ({self.split})."
-            )
+            raise IndexError(f"Index {number} is outside the {count} samples of {self}.")
         number %= count
         row = number if self._rows is None else self._rows.item(number)
         return StoredRecord(self.reader, row, number, self._preloaded, self.fetched)
 
     def preload(self) -> None:
-        name, heights, widths = (
-            f"{self.reader.root} ({self.split})",
-            self.column("height"),
-            self.column("width"),
-        )
-        self._preloaded = preload(name, heights, widths, self._pixels)
+        self._preloaded = preload(str(self), self.column("height"), self.column("width"), self._pixels)
 
     def _pixels(self, indices: range) -> Iterator[Pixels]:
         records = [self.record(index) for index in indices]
@@ -120,15 +121,21 @@ class StoredSplit:
         return {**vars(self), "fetched": {}, "_preloaded": self._preloaded if get_spawning_popen() else None}
 
 
-def _open(root: str, split: str, fold: int | None) -> tuple[Reader, Integers | None]:
+def _open(root: str, split: str, fold: Fold) -> tuple[Reader, Integers | None]:
     """The reader of a split, and its rows that belong to the dataset unless all do."""
-    manifest = read_manifest(root)
-    if fold is None:
+    manifest, name = read_manifest(root), without_secrets(root)
+    folds = f"fold=0 to {manifest.folds - 1}"
+    if fold is None or fold == "all":
         if split == "val" and manifest.folds and split not in manifest.splits:
-            raise ValueError(f"{root} has folds in place of val: pass fold=0 to {manifest.folds - 1}.")
-    elif not 0 <= operator.index(fold) < manifest.folds:
-        remedy = f"pass 0 to {manifest.folds - 1}" if manifest.folds else "run `prep split --folds K`"
-        raise ValueError(f"{root} has no fold {fold}: {remedy}.")
+            raise ValueError(f"{name} has folds in place of val: pass {folds}.")
+        if split == "train" and manifest.folds and fold is None:
+            raise ValueError(
+                f"The train split of {name} holds the val samples of every fold: pass {folds} as for val, "
+                "or fold='all' to train on them all."
+            )
+    elif isinstance(fold, str) or not 0 <= operator.index(fold) < manifest.folds:
+        remedy = f"pass {folds}" if manifest.folds else "run `prep split --folds K`"
+        raise ValueError(f"{name} has no fold {fold!r}: {remedy}.")
     elif split in ("train", "val"):
         reader = Reader(root, "train")
         return reader, np.flatnonzero((reader.index["fold"] == fold) == (split == "val"))

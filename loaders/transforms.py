@@ -10,6 +10,7 @@ from PIL import Image
 from loaders.geometry import CenterCrop, Geometry, RandomFlip, RandomResizedCrop, Resize, Size
 from loaders.pipeline import Finish, Pipeline
 from loaders.seeding import draw_seed
+from loaders.thin import ResizeAndCrop, corners
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -35,6 +36,10 @@ class BuiltInTransform:
         return 0
 
     @property
+    def resize_and_crop(self) -> ResizeAndCrop | None:
+        return None
+
+    @property
     def pipeline(self) -> Pipeline:
         finish = Finish(self.dtype, IMAGENET_MEAN, IMAGENET_STD)
         return Pipeline(self._geometry(), finish, summary=f"fused {self!r}")
@@ -47,6 +52,9 @@ class BuiltInTransform:
 
     def __call__(self, image: Image.Image, mask: Image.Image | None = None) -> object:
         """Transform any PIL image, as at inference time, and its mask if given."""
+        plan = self.resize_and_crop
+        if plan and (window := plan.window(Size(image.height, image.width), self.next_seed)):
+            image, mask = image.crop(corners(window)), mask and mask.crop(corners(window))
         pixels, pipeline = np.array(image.convert("RGB")), self.pipeline
         size = Size(image.height, image.width)
         result, labels = pipeline.run(size, lambda _: pixels, mask, self.next_seed())
@@ -74,6 +82,10 @@ class EvalTransform(BuiltInTransform):
 
     def _geometry(self) -> tuple[Geometry, ...]:
         return Resize(int(self.size / _EVAL_CROP)), CenterCrop(Size(self.size, self.size))
+
+    @property
+    def resize_and_crop(self) -> ResizeAndCrop:
+        return ResizeAndCrop(int(self.size / _EVAL_CROP), self.size, is_random=False)
 
 
 def is_built_in(transform: object) -> TypeGuard[BuiltInTransform]:

@@ -9,17 +9,20 @@ than writing to used ones. A slab's first byte says whether it is lent out:
 
 So a batch that is kept is never overwritten. Once a caller keeps more batches than a worker has
 slabs for, the further ones are copied out on arrival, which bounds the slabs and open files.
-Passing a descriptor takes a connection and a handshake, so a slab's goes only with its first batch,
-and the caller's process keeps it mapped. Nothing goes through /dev/shm.
+A slab's descriptor goes only with its first batch, and the caller's process keeps it mapped. It goes over
+a socket that both sides have from the start: `multiprocessing` would open a connection on a thread of its
+own, and wait for ever if no descriptor were left for that. Nothing goes through /dev/shm.
 """
 
+import errno
 import io
 import mmap
 import os
 import pickle
 import secrets
+import socket
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,13 +34,41 @@ from loaders.memory import SharedBytes
 Bytes = NDArray[np.uint8]
 
 _ALIGNMENT = 64
+_TAG = 16
 _HEADER = mmap.PAGESIZE
 _SMALL = 64 * 1024  # buffers below this travel in the message, so that kept labels hold no slab
 
 _Place = tuple[int, int]
 """A worker's process id, and a slab's number among that worker's."""
 
-_mapped: dict[str, dict[_Place, mmap.mmap]] = {}
+
+@dataclass
+class _Inbox:
+    """The caller's side."""
+
+    socket: socket.socket
+    maps: dict[_Place, mmap.mmap] = field(default_factory=dict)
+    early: dict[bytes, mmap.mmap] = field(default_factory=dict)
+    """By their tags, the slabs that came before their batches."""
+
+    def slab(self, place: _Place, tag: bytes | None) -> mmap.mmap:
+        if tag is not None:
+            while tag not in self.early:
+                self._receive()
+            self.maps[place] = self.early.pop(tag)
+        return self.maps[place]
+
+    def _receive(self) -> None:
+        tag, descriptors, _, _ = socket.recv_fds(self.socket, _TAG, 1)
+        if not descriptors:
+            raise OSError(errno.EMFILE, "Too many open files to take a batch: raise `ulimit -n`")
+        try:
+            self.early[tag] = mmap.mmap(descriptors[0], 0)
+        finally:
+            os.close(descriptors[0])
+
+
+_inboxes: dict[str, _Inbox] = {}
 """In the caller's process, by the name of their `Slabs`."""
 
 
@@ -45,8 +76,8 @@ _mapped: dict[str, dict[_Place, mmap.mmap]] = {}
 class _Loan:
     owner: str
     place: _Place
-    slab: SharedBytes | None
-    """None if the caller has it already."""
+    tag: bytes | None
+    """What the slab was sent under; None if the caller has it already."""
     copy_out: bool
     ranges: list[tuple[int, int, int]]
     """Each buffer's number in the pickle, start and size."""
@@ -65,8 +96,9 @@ class Slabs:
         self._sent: set[int] = set()
         self._reserved: SharedBytes | None = None
         self._name = secrets.token_hex(8)
-        _mapped[self._name] = {}
-        weakref.finalize(self, _mapped.pop, self._name).atexit = False
+        self._socket, callers = socket.socketpair()
+        _inboxes[self._name] = _Inbox(callers)
+        weakref.finalize(self, _close, self._name, self._socket).atexit = False
 
     def reserve(self, size: int) -> Bytes:
         """Memory for the images of the batch in hand, which `send` then need not copy."""
@@ -128,9 +160,11 @@ class Slabs:
 
     def _lend(self, slab: SharedBytes, ranges: list[tuple[int, int, int]]) -> _Loan:
         number = self._slabs.index(slab)
-        new = None if number in self._sent else slab
-        self._sent.add(number)
-        return _Loan(self._name, (os.getpid(), number), new, number >= self._limit, ranges)
+        tag = None if number in self._sent else secrets.token_bytes(_TAG)
+        if tag is not None:
+            socket.send_fds(self._socket, [tag], [slab.descriptor])
+            self._sent.add(number)
+        return _Loan(self._name, (os.getpid(), number), tag, number >= self._limit, ranges)
 
     def _release_reserved(self) -> None:
         if self._reserved is not None:
@@ -152,16 +186,21 @@ class Parcel:
 def _receive(message: bytes, loans: list[_Loan]) -> Any:
     buffers = {}
     for loan in loans:
-        maps = _mapped.get(loan.owner, {})
-        if loan.slab is not None:
-            maps[loan.place] = loan.slab.map
-        block = np.frombuffer(maps[loan.place], np.uint8)
+        if (inbox := _inboxes.get(loan.owner)) is None:
+            return None  # its loader is gone, and the pinning thread is about to follow
+        slab = inbox.slab(loan.place, loan.tag)
+        block = np.frombuffer(slab, np.uint8)
         # Every view keeps this array alive, so its end is the end of the last view.
-        weakref.finalize(block, _clear_flag, maps[loan.place], os.getpid()).atexit = False
+        weakref.finalize(block, _clear_flag, slab, os.getpid()).atexit = False
         for number, start, size in loan.ranges:
             data = block[start : start + size]
             buffers[number] = data.copy() if loan.copy_out else data
     return pickle.loads(message, buffers=[buffers[number].data for number in sorted(buffers)])
+
+
+def _close(name: str, workers: socket.socket) -> None:
+    _inboxes.pop(name).socket.close()
+    workers.close()
 
 
 def _clear_flag(slab: mmap.mmap, caller: int) -> None:

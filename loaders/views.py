@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,21 +24,26 @@ class View:
     base: Any
     indices: Integers | None
     size: int
+    whole: int
+    """The size of what the outermost `Subset` was taken from."""
 
     @classmethod
     def of(cls, dataset: Any) -> "View":
+        parent: Any = dataset.dataset if type(dataset) is Subset else dataset
         indices = None
         while type(dataset) is Subset:
             chosen = np.asarray(dataset.indices, np.int64).copy()  # the user may change theirs
             indices = chosen if indices is None else chosen[indices]
             dataset = dataset.dataset
-        return cls(dataset, indices, len(dataset if indices is None else indices))
+        return cls(dataset, indices, len(dataset if indices is None else indices), len(parent))
 
     def __len__(self) -> int:
         return self.size
 
     def check_unchanged(self, dataset: Any) -> None:
         """Raise `ValueError` if the dataset that this was made of now has other samples."""
+        for part in self.shard_datasets():
+            part._stored.reader.check_index()
         now = View.of(dataset)
         same = now.base is self.base and now.size == self.size
         if not same or not np.array_equal(np.asarray(now.indices), np.asarray(self.indices)):
@@ -62,6 +68,30 @@ class View:
         return self.stored is not None and self.stored.split == "train"
 
     @property
+    def split(self) -> str:
+        return " + ".join(sorted({dataset.split for dataset in self.shard_datasets()}))
+
+    @property
+    def fields(self) -> tuple[str, ...] | None:
+        """What a sample holds, unless the user's own `__getitem__` decides that."""
+        if isinstance(self.base, ConcatDataset):
+            found = {View.of(part).fields for part in self.base.datasets}
+            return found.pop() if len(found) == 1 else None
+        return self.base.fields if self.has_records else None
+
+    def check_labelled(self, chosen: Integers | None = None) -> None:
+        """Raise `ValueError` if these samples, or all, would bring a target of -1 that nobody asked for."""
+        if self.indices is not None:
+            chosen = self.indices if chosen is None else self.indices[chosen]
+        if isinstance(self.base, ShardDataset):
+            self.base._check_labelled(chosen)
+        elif isinstance(self.base, ConcatDataset):
+            starts = [0, *self.base.cumulative_sizes]
+            for part, (start, stop) in zip(self.base.datasets, pairwise(starts), strict=True):
+                inside = None if chosen is None else chosen[(start <= chosen) & (chosen < stop)] - start
+                View.of(part).check_labelled(inside)
+
+    @property
     def identity(self) -> str:
         if self.stored is not None:
             name = self.stored.identity
@@ -84,6 +114,7 @@ class View:
             indices, seeds = np.zeros(1, np.int64), np.zeros(1, np.uint64)
         chosen = (indices if self.indices is None else self.indices[indices]).tolist()
         if self.stored is not None:
+            self.stored.reader.check_index()
             self.stored.fetched = step.fetched
         if self.has_records:
             return [self.base._stored.record(index) for index in chosen], seeds

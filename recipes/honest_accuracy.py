@@ -74,8 +74,8 @@ def load(out):
     transform = v2.Compose([v2.Resize((SIZE, SIZE)), v2.PILToTensor()])
     batches = []
     for number, split in enumerate(SPLITS):
-        dataset = ShardDataset(out, split, transform)
-        for images, labels in ShardLoader(dataset, 256, num_workers=0):
+        dataset = ShardDataset(out, split, transform, unlabelled="keep")
+        for images, labels in ShardLoader(dataset, 256, num_workers=0, seed=0):
             if labels.ndim > 1 or not dataset.classes:
                 sys.exit("Each image needs one class: give class folders, or --labels and --label-col.")
             known = labels >= 0

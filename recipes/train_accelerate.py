@@ -25,11 +25,13 @@ def main():
     parser.add_argument("--model", default="resnet18", help="a torchvision model")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--size", type=int, default=224)
+    parser.add_argument("--seed", type=int, default=0, help="of the order and the crops")
     args = parser.parse_args()
 
     accelerator = Accelerator(cpu=not torch.cuda.is_available())
     dataset = ShardDataset(args.data, "train", TrainTransform(args.size))
-    loader = ShardLoader(dataset, args.batch_size, num_workers=args.workers, device=accelerator.device)
+    options = {"num_workers": args.workers, "seed": args.seed, "device": accelerator.device}
+    loader = ShardLoader(dataset, args.batch_size, empty_batches=True, **options)  # the losses are sums
     model = models.get_model(args.model, num_classes=len(dataset.classes))
     model, optimizer, loader = accelerator.prepare(model, torch.optim.AdamW(model.parameters()), loader)
     accelerator.register_for_checkpointing(loader)

@@ -83,6 +83,7 @@ def train(args, device):
         )
     args.checkpoint.parent.mkdir(parents=True, exist_ok=True)
     options = {"batch_size": args.batch_size // world_size, "num_workers": args.workers, "device": device}
+    options["empty_batches"] = True  # the losses below are sums
     loader = ShardLoader(
         ShardDataset(args.data, "train", TrainTransform(args.size)), seed=args.seed, **options
     )

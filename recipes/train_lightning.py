@@ -57,11 +57,13 @@ def main():
     parser.add_argument("--size", type=int, default=224)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--seed", type=int, default=0, help="of the order and the crops")
     args = parser.parse_args()
 
     # Loaders look their rank up when they start, so they can be built before the trainer's processes.
+    options = {"num_workers": args.workers, "seed": args.seed, "empty_batches": True}
     train, val = (
-        ShardLoader(ShardDataset(args.data, split, transform), args.batch_size, num_workers=args.workers)
+        ShardLoader(ShardDataset(args.data, split, transform), args.batch_size, **options)
         for split, transform in (("train", TrainTransform(args.size)), ("val", EvalTransform(args.size)))
     )
     trainer = lightning.Trainer(

@@ -31,9 +31,10 @@ def settings(findings: Findings) -> list[str]:
     names: dict[str, list[str]] = {"loaders": ["ShardDataset", "ShardLoader"]}
     names.setdefault(setup.transform_module, []).append(setup.transform.partition("(")[0])
     device = "" if setup.device is None else f", device={setup.device!r}"
+    fold = ", fold=0" if setup.needs_fold else ""
     return [
         *(f"from {module} import {', '.join(sorted(found))}" for module, found in names.items()),
-        f"dataset = ShardDataset({setup.path!r}, {setup.split!r}, {setup.transform})",
+        f"dataset = ShardDataset({setup.path!r}, {setup.split!r}, {setup.transform}{fold})",
         f"loader = ShardLoader(dataset, batch_size={setup.batch_size}, "
         f"num_workers={findings.best.workers}, persistent_workers=True{device})",
     ]

@@ -15,7 +15,7 @@ import click
 
 from loaders.bench import page
 from loaders.bench.findings import Findings
-from prep.format import ShardError
+from prep.format import ShardError, without_secrets
 
 _EXAMPLES = """\b
 Examples:
@@ -161,6 +161,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    spelled = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)
+    spelled = "".join(
+        letter if letter.isprintable() else repr(letter)[1:-1] for letter in without_secrets(message)
+    )
     click.echo(f"Error: {spelled}", err=True)
     sys.exit(status)

@@ -22,9 +22,9 @@ from PIL import Image
 
 from loaders.bench.findings import Costs, side_to_store
 from loaders.bench.subject import Subject
-from loaders.collate import map_tensors
 from loaders.dataset import ShardDataset
 from loaders.loader import ShardLoader
+from loaders.nested import tensors_in
 from loaders.readahead import read_ahead
 from loaders.transforms import EvalTransform, TrainTransform
 from prep.format import Layout, Sample, publish, sample_key, write_shard
@@ -119,8 +119,7 @@ def _read(subject: Subject) -> tuple[float, list[Sample]]:
 
 def _output(loader: ShardLoader) -> tuple[int, int, bool]:
     """The shorter side of a transformed image, its bytes, and whether it is in floats."""
-    tensors: list[torch.Tensor] = []
-    map_tensors(tensors.append, next(iter(loader))[0])
+    tensors = list(tensors_in(next(iter(loader))[0]))
     if not tensors or tensors[0].ndim < 3:
         raise TypeError("the transform does not give images as tensors")
     size = sum(tensor.nbytes for tensor in tensors) // len(tensors[0])

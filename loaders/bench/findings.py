@@ -32,6 +32,7 @@ class Setup:
     device: str | None
     cpus: int
     free_memory: int | None
+    needs_fold: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import click
-import loky
 import numpy as np
 import torch
 
@@ -15,7 +14,7 @@ from loaders.preload import available_memory
 from loaders.ranks import usable_cpus
 from loaders.remote import Reader
 from loaders.transforms import EvalTransform, TrainTransform
-from prep.format import ShardError, read_manifest
+from prep.format import ShardError, read_manifest, without_secrets
 
 _USUAL_SIDE = 224
 
@@ -35,7 +34,7 @@ def open_subject(
 ) -> Subject:
     if device is not None:
         _check_device(device)
-    dataset = ShardDataset(path, _chosen_split(path, split))
+    dataset = ShardDataset(path, _chosen_split(path, split), fold="all", unlabelled="keep")
     reader = dataset._stored.reader
     if not len(dataset):
         raise ShardError(f"The {dataset.split} split of {path} has no images; choose another with --split.")
@@ -48,7 +47,7 @@ def open_subject(
     else:
         dataset.transform, module, expression = _imported(transform)
     setup = Setup(
-        path=path,
+        path=without_secrets(path),
         split=dataset.split,
         images=len(dataset),
         container=reader.manifest.container,
@@ -61,8 +60,9 @@ def open_subject(
         transform=expression,
         transform_module=module,
         device=device,
-        cpus=min(usable_cpus(), loky.cpu_count()),  # loky knows the cgroup's quota
+        cpus=usable_cpus(),
         free_memory=available_memory(),
+        needs_fold=bool(reader.manifest.folds) and dataset.split == "train",
     )
     return Subject(setup, dataset)
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import resource
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from prep.format.index import Records
 from prep.format.manifest import StoredFile, read_manifest
 from prep.format.storage import LocalStore, Location, Store, open_store
 
-# Well under the usual limit of 1,024 open files, which a process shares between its datasets.
+LARGEST_READ = 128 << 20
+"""A larger index is mapped, so that ranks share it, though to cut its file short is then a bus error."""
+
 _MOST_KEPT_OPEN = 128
 
 
@@ -25,7 +28,7 @@ class SplitReader:
     file locks, and may be shared by threads, forked or pickled; a pickle holds no index.
 
     Attributes:
-        index: The split's records, memory-mapped; `prep.format.index.record_type` lists their fields.
+        index: The split's records, read-only; `prep.format.index.record_type` lists their fields.
         label_ids: The class ids that the records of a multi-label dataset slice; otherwise None.
     """
 
@@ -89,6 +92,19 @@ class SplitReader:
         finally:
             self._files.keep_or_close(shard, descriptor)
 
+    def check_index(self) -> None:
+        """Raise `ShardError` if the index has been written to. One that was renamed over is still whole."""
+        for file, before in self._stamps.items():
+            now = _stamp(self.store.path(file.name))
+            if now is not None and before is not None and now[0] == before[0] and now != before:
+                try:
+                    check_content(self.store, file)
+                except ShardError:
+                    raise ShardError(
+                        f"{self.store.path(file.name)} was changed while in use; open the dataset again."
+                    ) from None
+                self._stamps[file] = now
+
     def shard_path(self, sample: int) -> str:
         return self.store.path(self.split.shards[int(self._shards[sample])].name)
 
@@ -97,13 +113,16 @@ class SplitReader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._attach(check=False)
-        # Asked after mapping: an update removes the manifest before it touches the index.
-        if read_manifest(self.store).id != self.manifest.id:
-            raise ShardError(f"{self.root} was replaced while in use; open the dataset again.")
+        try:
+            self._attach(check=False)
+        finally:  # asked afterwards, so that a large index is known to be this manifest's without reading it
+            if read_manifest(self.store).id != self.manifest.id:
+                raise ShardError(f"{self.root} was replaced while in use; open the dataset again.") from None
 
     def _attach(self, *, check: bool) -> None:
         self._files = _OpenFiles()
+        local = (self.split.index, self.split.labels) if isinstance(self.store, LocalStore) else ()
+        self._stamps = {file: _stamp(self.store.path(file.name)) for file in local if file}
         self.index: Records = self._load(self.split.index, check=check)
         labels = self.split.labels
         self.label_ids: NDArray[np.int32] | None = self._load(labels, check=check) if labels else None
@@ -118,16 +137,26 @@ class SplitReader:
 
 
 def load_array(store: Store, file: StoredFile, *, check: bool = True) -> NDArray[Any]:
-    """An index file: mapped read-only if it is local, and otherwise fetched."""
+    """An index file: read and checked or, if it is local and large, mapped."""
     check_sizes(store, [file])  # always, since a mapping that is too short is a bus error
-    if isinstance(store, LocalStore):
+    if isinstance(store, LocalStore) and file.size > LARGEST_READ:
         if check:
             check_content(store, file)
         return np.asarray(np.load(store.path(file.name), mmap_mode="r", allow_pickle=False))
     content = store.read_range(file.name, 0, file.size)
     if xxh3_64_hexdigest(content) != file.checksum:
         raise damaged(store, file, "does not match its checksum in the manifest")
-    return np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
+    array = np.asarray(np.load(io.BytesIO(content), allow_pickle=False))
+    array.flags.writeable = False
+    return array
+
+
+def _stamp(path: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class _OpenFiles:
@@ -137,8 +166,11 @@ class _OpenFiles:
         self.descriptors: dict[int, int] = {}
 
     def keep_or_close(self, shard: int, descriptor: int) -> None:
+        # A new descriptor is the lowest free one, so it tells how many the whole process has open.
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         if (
             len(self.descriptors) >= _MOST_KEPT_OPEN
+            or 0 < limit < 3 * descriptor
             or self.descriptors.setdefault(shard, descriptor) != descriptor
         ):
             os.close(descriptor)

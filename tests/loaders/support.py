@@ -64,10 +64,11 @@ def draws(_):
 
 
 def loader(dataset, batch_size=8, **options):
-    return ShardLoader(dataset, batch_size, **{"num_workers": 0, **options})
+    return ShardLoader(dataset, batch_size, **{"num_workers": 0, "seed": 0, **options})
 
 
 def ranks(dataset, batch_size, world_size, **options):
+    options = {"empty_batches": True, **options}
     return [
         loader(dataset, batch_size, rank=rank, world_size=world_size, **options) for rank in range(world_size)
     ]

@@ -101,7 +101,8 @@ def test_an_epoch_restarted_after_a_change_of_ranks_is_an_ordinary_one(numbers):
     _, state = run(numbers, 4, 3, None, 2)
     restarted = loader(numbers, read="blocks")
     restarted.load_state_dict(state)
-    next(iter(restarted))
+    list(islice(restarted, 2))
+    restarted.set_epoch(0)
     assert indices(restarted) == indices(loader(numbers, read="blocks"))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import ConcatDataset, DataLoader, Subset
 from torchvision import transforms
 
 from loaders import EvalTransform, ShardDataset, ShardError, preload
@@ -65,7 +65,7 @@ def test_fields_choose_the_tuple(tmp_path):
 def test_multi_label_targets_are_multi_hot_and_can_be_sampled_by(tmp_path):
     labels = [[0, 2], [], None, [2], [1, 2], [2], [2], [2]]
     write(tmp_path, [sample(n, labels=ids) for n, ids in enumerate(labels)], multi_label=True, per_shard=3)
-    dataset = ShardDataset(tmp_path, fields=("label", "index"))
+    dataset = ShardDataset(tmp_path, fields=("label", "index"), unlabelled="keep")
     expected = [[1, 0, 1], [0, 0, 0], [-1, -1, -1], [0, 0, 1], [0, 1, 1], *[[0, 0, 1]] * 3]
     ((targets, _),) = loader(dataset, shuffle=False)
     assert targets.dtype == torch.float32
@@ -73,6 +73,47 @@ def test_multi_label_targets_are_multi_hot_and_can_be_sampled_by(tmp_path):
     assert sorted(indices(loader(dataset, sampling="stratified"))) == list(range(8))
     drawn = indices(loader(dataset, 24, sampling="balanced", steps_per_epoch=1))
     assert np.bincount(drawn).tolist() == [7, 3, 3, 1, 7, 1, 1, 1]
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_target_of_minus_one_reaches_no_batch_unasked(tmp_path, multi_label):
+    splits = {
+        "train": [sample(n, labels=[1] if n % 3 else None) for n in range(6)],
+        "test": [sample(9, labels=None)],
+    }
+    write(tmp_path, splits, multi_label=multi_label)
+
+    def opened(split="train", **options):
+        return ShardDataset(tmp_path, split, EvalTransform(8), **{"fields": INDEXED, **options})
+
+    for make in (loader, DataLoader):
+        for dataset in (opened(), Subset(opened(), [1, 3])):
+            with pytest.raises(ValueError, match=r"2 of the samples.*unlabelled='skip'"):
+                list(make(dataset, 4))
+        assert sorted(indices(make(Subset(opened(), [1, 2]), 4))) == [1, 2]
+        assert len(indices(make(opened(unlabelled="keep"), 4))) == 6
+        assert len(indices(make(opened(fields=("image", "index")), 4))) == 6
+        assert indices(make(opened("test"), 4)) == [0]
+    with pytest.raises(ValueError, match="no label"):
+        loader(ConcatDataset([opened(unlabelled="skip"), opened()]))
+    assert [path[7] for path, _ in opened(unlabelled="skip").samples] == ["1", "2", "4", "5"]
+
+
+@pytest.mark.parametrize("largest_read", [0, 1 << 20], ids=["mapped", "read"])
+@pytest.mark.parametrize("keeps_its_size", [False, True])
+def test_an_index_that_is_written_to_while_in_use_is_an_error(
+    root, tmp_path, monkeypatch, largest_read, keeps_its_size
+):
+    monkeypatch.setattr("prep.format.reader.LARGEST_READ", largest_read)
+    dataset = ShardDataset(shutil.copytree(root, tmp_path / "copy"))
+    index, batches = tmp_path / "copy" / dataset._stored.reader.split.index.name, iter(loader(dataset))
+    next(batches)
+    os.utime(index, (1, 1))
+    next(batches)
+    index.write_bytes(bytes(index.stat().st_size * keeps_its_size))
+    for read in (lambda: next(batches), lambda: dataset[60]):
+        with pytest.raises(ShardError, match="changed while in use"):
+            read()
 
 
 def test_folds_divide_train_between_train_and_val(tmp_path):
@@ -86,7 +127,8 @@ def test_folds_divide_train_between_train_and_val(tmp_path):
     state = loader(ShardDataset(tmp_path, fold=0)).state_dict()
     with pytest.raises(ValueError, match="fold 0"):
         loader(ShardDataset(tmp_path, fold=1)).load_state_dict(state)
-    for options in ({"split": "val"}, {"fold": 3}):
+    assert numbers("train", "all") == list(range(9))
+    for options in ({}, {"split": "val"}, {"split": "val", "fold": "all"}, {"fold": 3}):
         with pytest.raises(ValueError, match="0 to 2"):
             ShardDataset(tmp_path, **options)
 

@@ -1,13 +1,21 @@
 """The device stage. Every test runs on the CPU, and on CUDA where there is a GPU."""
 
+from collections import UserDict
+from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter, itemgetter
+from types import MappingProxyType, SimpleNamespace
+from unittest.mock import MagicMock
 
 import kornia.augmentation
 import pytest
 import torch
+from torch.nn.utils.rnn import pack_sequence
+from torch.utils.data import default_collate
 from torchvision import transforms
 
 from loaders import ShardDataset, TrainTransform
+from loaders.device import _CudaLane
 from tests.loaders.support import INDEXED, indices, loader, ranks
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -88,6 +96,58 @@ def test_the_device_transform_is_spared_empty_batches(train, device):
     last_rank = ranks(train, 1, 2, device=device, device_transform=lambda images: images / images.max())[1]
     images = list(last_rank)[-1][0]
     assert (images.shape, images.device.type) == ((0, 3, 16, 16), device)
+
+
+@dataclass(frozen=True, slots=True)
+class Frozen:
+    images: torch.Tensor
+
+
+@pytest.mark.parametrize(
+    ("pack", "unpack"),
+    [
+        (Frozen, attrgetter("images")),
+        (lambda images: [SimpleNamespace(inner={"x": images})], lambda batch: batch[0].inner["x"]),
+        (lambda images: MappingProxyType({"x": images}), itemgetter("x")),
+        (lambda images: UserDict(x=images), itemgetter("x")),
+        (pack_sequence, attrgetter("data")),
+    ],
+    ids=["dataclass", "object", "mapping", "user dict", "packed"],
+)
+def test_tensors_are_moved_in_a_batch_of_any_make(train, pack, unpack):
+    batch = next(
+        iter(loader(train, device="meta", collate_fn=lambda samples: pack(default_collate(samples)[0])))
+    )
+    assert type(batch) is type(pack(torch.ones(1, 1)))
+    assert unpack(batch).is_meta
+    assert getattr(batch, "batch_sizes", torch.ones(1)).is_cpu
+
+
+def test_the_cuda_lane_orders_its_streams(monkeypatch):
+    """With a mock for CUDA, and the meta device for the GPU."""
+    cuda, gpu = MagicMock(), torch.device("meta")
+    monkeypatch.setattr(torch, "cuda", cuda)
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: cuda.record(id(tensor), stream))
+    lane, side, model = _CudaLane(gpu), cuda.Stream.return_value, cuda.current_stream.return_value
+    there = torch.empty(1, device=gpu)
+    batch = UserDict(there=there, here=torch.empty(1))
+
+    def calls(action):
+        cuda.reset_mock()
+        action()
+        return [name for name, *_ in cuda.mock_calls if name.endswith(("wait_stream", "record", "__enter__"))]
+
+    def queue(data):
+        with lane.ahead(data):
+            pass
+
+    entering = ["device().__enter__", "stream().__enter__"]
+    assert calls(lambda: queue([batch["here"]])) == entering
+    assert calls(lambda: queue(batch)) == ["Stream().wait_stream", "record", *entering]
+    cuda.record.assert_called_once_with(id(there), side)
+    assert calls(lambda: lane.hand_over(batch)) == ["current_stream().wait_stream", "record"]
+    cuda.record.assert_called_once_with(id(there), model)
+    assert batch["there"] is there
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs the lack of a GPU")

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Subset
 from torchvision import transforms
 
 from loaders import EvalTransform, ShardDataset, ShardLoader, TrainTransform, seed_worker
-from tests.loaders.support import INDEXED, draws, indices, loader, ranks, sample, seen, together, write
+from tests.loaders.support import INDEXED, draws, indices, loader, ranks, seen, together
 
 JITTERED = transforms.Compose(
     [transforms.RandomResizedCrop(16), transforms.ColorJitter(0.4), transforms.ToTensor()]
@@ -113,6 +113,30 @@ def test_a_state_of_another_run_is_refused_with_both_sides(root, train):
             loader(train).load_state_dict(junk)
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"offset": 61},
+        {"offset": 90, "epoch_size": 100},
+        {"shift": 3},
+        {"epoch": True},
+        {"epoch": 2**70},
+        {"version": 0},
+        {"seed": "0"},
+        {"deals": 7},
+        {"deals": [[500, 2]]},
+        {"offset": 8, "readers": [1, 1, 8]},
+    ],
+    ids=str,
+)
+def test_a_state_that_no_such_loader_can_have_saved_is_refused_and_changes_nothing(train, changes):
+    one = loader(train, seed=None)
+    state = one.state_dict()
+    with pytest.raises(ValueError, match="state"):
+        one.load_state_dict({**state, **changes})
+    assert one.state_dict() == state
+
+
 def test_a_state_moves_between_containers(roots):
     tar, lmdb = (loader(ShardDataset(root, transform=draws, fields=INDEXED)) for root in roots.values())
     batches = iter(tar)
@@ -166,6 +190,17 @@ def test_drop_last_gives_only_full_batches_and_an_exact_len(train):
 def test_an_epoch_with_no_steps_still_ends(train):
     empty = loader(train, 100, drop_last=True)
     assert (len(empty), list(empty), empty.epoch) == (0, [], 1)
+
+
+@pytest.mark.parametrize(("size", "batch_size", "world"), [(61, 1, 2), (2, 8, 3)])
+def test_an_empty_batch_is_refused_on_every_rank_before_the_first_step(train, size, batch_size, world):
+    subset = Subset(train, range(size))
+    for one in ranks(subset, batch_size, world, empty_batches=False):
+        with pytest.raises(ValueError, match="empty_batches=True"):
+            next(iter(one))
+    assert len(together(ranks(subset, batch_size, world, empty_batches=False, drop_last=True))) < size
+    with pytest.raises(ValueError, match="empty batch"):
+        list(loader(train, 1, batch_sampler=[[0], []]))
 
 
 def test_a_rank_left_without_samples_gets_zero_rows_of_the_right_shape(root):
@@ -252,6 +287,11 @@ def test_numpy_batches_are_the_same_values_with_channels_last(train):
         assert np.array_equal(arrays[1], tensors[1])
 
 
+def test_numpy_refuses_bfloat16_in_a_sentence(train):
+    with pytest.raises(TypeError, match="NumPy has no bfloat16"):
+        next(loader(train, dtype=torch.bfloat16).numpy())
+
+
 def test_the_seed_and_rank_are_logged_once_and_a_sound_run_warns_of_nothing(train, caplog):
     caplog.set_level(logging.INFO, "loaders")
     one = loader(train, seed=5, rank=1, world_size=2)
@@ -261,19 +301,9 @@ def test_the_seed_and_rank_are_logged_once_and_a_sound_run_warns_of_nothing(trai
     assert "seed=5, rank 1 of 2" in caplog.text
 
 
-def test_likely_mistakes_are_warned_of(root, train, tmp_path, caplog):
-    def warnings_of(dataset, peeks=0, **options):
-        caplog.clear()
-        made = loader(dataset, **options)
-        for _ in range(peeks):
-            next(iter(made))
-        return caplog.text
-
-    assert "not shuffled" in warnings_of(train, shuffle=False)
-    assert "asks for 64 pixels" in warnings_of(ShardDataset(root, transform=TrainTransform(64)))
-    assert "have no label" in warnings_of(ShardDataset(write(tmp_path, [sample(0, labels=None)])))
-    assert "restarted" in warnings_of(train, peeks=5)
-    assert warnings_of(train, peeks=2) == warnings_of(ShardDataset(root, "val"), peeks=5) == ""
+def test_a_transform_larger_than_the_stored_images_is_warned_of(root, caplog):
+    loader(ShardDataset(root, transform=TrainTransform(64)))
+    assert "asks for 64 pixels" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.utils.data import ConcatDataset
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from loaders import ShardDataset, TrainTransform, pad_collate
+from loaders import EvalTransform, ShardDataset, TrainTransform, pad_collate
 from tests.loaders.support import loader, sample, write
 
 PAIR = ("image", "mask")
+FLIP = v2.RandomHorizontalFlip(1)
 
 
 def blocks(number):
@@ -92,6 +94,24 @@ def test_the_device_transform_gets_images_and_masks(tmp_path):
     (changed,) = loader(dataset, device_transform=lambda images, masks: (-images, masks + 1))
     assert changed[0].equal(masks + 1)
     assert changed[2].equal(-images)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda one: one, lambda one: ConcatDataset([one]), list], ids=["own", "joined", "foreign"]
+)
+@pytest.mark.parametrize("flip", [FLIP, lambda *pair: FLIP(*pair)], ids=["v2", "function"])
+def test_masks_follow_a_v2_device_transform(tmp_path, wrap, flip):
+    dataset = wrap(ShardDataset(painted(tmp_path), transform=EvalTransform(32), fields=PAIR))
+    (plain,), (flipped,) = loader(dataset), loader(dataset, device_transform=flip)
+    assert type(flipped[1]) is torch.Tensor
+    assert all(after.equal(before.flip(-1)) for before, after in zip(plain, flipped, strict=True))
+
+
+def test_target_transform_takes_the_mask_where_there_is_no_label(tmp_path):
+    dataset = ShardDataset(painted(tmp_path), "train", EvalTransform(32), lambda mask: mask + 10, fields=PAIR)
+    assert next(iter(loader(dataset)))[1].min() == 10 <= dataset[0][1].min()
+    with pytest.raises(ValueError, match="target_transform has nothing"):
+        loader(ShardDataset(tmp_path, target_transform=int, fields=("image", "path")))
 
 
 @pytest.mark.parametrize("transform", [None, v1.PILToTensor()])

@@ -46,7 +46,7 @@ def large(s3_server, tmp_path_factory):
 
 
 def dataset_at(place, split="train", **options):
-    return ShardDataset(place, split, EvalTransform(16), **{"fields": INDEXED, **options})
+    return ShardDataset(place, split, EvalTransform(16), **{"fields": INDEXED, "fold": "all", **options})
 
 
 def shard_requests(s3):
@@ -153,7 +153,9 @@ def test_a_split_may_be_spelled_as_a_folder_of_the_url(s3, url):
 
 def test_validation_can_fork_its_workers_in_the_middle_of_an_epoch(s3, large, url, root):
     s3.faults, s3.every = ["delay"], 1
-    batches = iter(loader(ShardDataset(large["wds"][0], fields=("path", "index")), 8, shuffle=False))
+    batches = iter(
+        loader(ShardDataset(large["wds"][0], fields=("path", "index"), fold="all"), 8, shuffle=False)
+    )
     next(batches)
     val = loader(dataset_at(url, "val"), read="random", num_workers=2, timeout=120)
     assert seen(val) == seen(loader(dataset_at(root, "val")))

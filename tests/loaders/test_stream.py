@@ -1,6 +1,9 @@
 """WebDataset shards that somebody else wrote."""
 
+import io
 import os
+import tarfile
+import traceback
 from collections import Counter
 from itertools import islice
 
@@ -68,13 +71,12 @@ def test_the_shuffle_depends_on_seed_and_epoch(pattern, stream):
     assert indices(loader(ShardDataset(pattern, "val"))) == EVERYTHING
 
 
-def test_steps_per_epoch_gives_equal_full_steps(stream, caplog):
+def test_steps_per_epoch_gives_equal_full_steps(stream):
     for rank in ranks(stream, 4, 3, steps_per_epoch=9):
         assert [len(labels) for _, labels in rank] == [4] * len(rank) == [4] * 9
     assert set(Counter(indices(loader(stream, 10, steps_per_epoch=10))).values()) == {2}
-    assert not caplog.text
-    list(ranks(stream, 4, 3)[0])
-    assert "steps_per_epoch" in caplog.text
+    with pytest.raises(ValueError, match="the same samples"):
+        loader(stream, shuffle=False, steps_per_epoch=2)
     with pytest.raises(TypeError, match="steps_per_epoch"):
         len(loader(stream))
     with pytest.raises(ValueError, match="too few samples"):
@@ -104,6 +106,56 @@ def test_damage_names_the_shard(tmp_path):
     shard.unlink()
     with pytest.raises(ShardError, match=r"part-02\.tar is missing"):
         ShardDataset(pattern)
+
+
+def test_a_state_brings_its_workers_to_a_loader_that_was_given_no_number(stream, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    whole, stopped = (loader(stream, 4, num_workers=2, seed=3) for _ in range(2))
+    head, resumed = list(islice(stopped, 3)), loader(stream, 4, num_workers=None, seed=None)
+    assert resumed.num_workers == 1
+    resumed.load_state_dict(stopped.state_dict())
+    assert seen([*head, *resumed]) == seen(whole)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data, at: data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :],
+        lambda data, at: data[:at] + bytes(1024) + data[at + 1024 :],
+        lambda data, at: data[:at],
+        lambda data, at: data[: at + 100],
+    ],
+    ids=["flipped", "zeroed", "cut before", "cut inside"],
+)
+def test_a_damaged_header_is_not_taken_for_the_end(tmp_path, damage):
+    write_foreign(tmp_path)
+    shard = tmp_path / "part-00.tar"
+    content = shard.read_bytes()
+    with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+        shard.write_bytes(damage(content, tar.getmembers()[20].offset))
+    with pytest.raises(ShardError, match=r"part-00\.tar"):
+        list(ShardDataset(str(shard)))
+
+
+def test_a_command_is_read_and_its_secrets_are_not_shown(pattern):
+    assert sorted(indices(loader(ShardDataset(f"pipe:cat {pattern}")))) == EVERYTHING
+    stream = ShardDataset("pipe:false --token MADEUP a.tar")
+    with pytest.raises(ShardError, match=r"a\.tar") as raised:
+        list(stream)
+    assert "MADEUP" not in repr(stream) + "".join(traceback.format_exception(raised.value, limit=0))
+
+
+def test_samples_without_a_label_among_others_need_a_choice(tmp_path):
+    path = str(tmp_path / "some.tar")
+    with webdataset.TarWriter(path) as tar:
+        for number in range(4):
+            tar.write(
+                {"__key__": str(number), "jpg": encoded(texture(number))} | ({"cls": 1} if number else {})
+            )
+    with pytest.raises(ValueError, match="unlabelled='skip'"):
+        list(loader(ShardDataset(path)))
+    assert sorted(indices(loader(ShardDataset(path, unlabelled="keep")))) == [-1, 1, 1, 1]
+    assert indices(loader(ShardDataset(path, unlabelled="skip"))) == [1, 1, 1]
 
 
 def test_what_needs_an_index_is_refused(pattern, stream):

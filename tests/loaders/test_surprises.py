@@ -17,12 +17,10 @@ from torch.utils.data import (
     get_worker_info,
 )
 from torchvision import transforms as v1
-from webdataset import TarWriter
 
 from loaders import ShardDataset, TrainTransform
 from loaders.fetch import Batch
-from tests.helpers import encoded, texture
-from tests.loaders.support import indices, loader, sample, write
+from tests.loaders.support import indices, loader, ranks, sample, together, write
 
 
 def state_after(batches, steps):
@@ -54,7 +52,9 @@ class Boxed:
 
 def test_a_rank_without_samples_gets_none_from_any_collate_function(train):
     def last(collate):
-        return list(loader(Subset(train, [4, 5, 6]), 1, rank=1, world_size=2, collate_fn=collate))[-1]
+        return list(
+            loader(Subset(train, [4, 5, 6]), 1, rank=1, world_size=2, collate_fn=collate, empty_batches=True)
+        )[-1]
 
     assert last(list) == []
     assert last(lambda samples: tuple(zip(*samples, strict=True))) == ((), (), ())
@@ -119,16 +119,6 @@ def test_a_sampler_that_counts_its_own_epochs_resumes(train):
     assert [indices(resumed), indices(resumed)] == [indices(plain)[16:], indices(plain)]
 
 
-def test_a_peek_that_rewinds_a_resumed_epoch_is_warned_of(train, caplog):
-    state, resumed = state_after(loader(train), 3), loader(train)
-    resumed.load_state_dict(state)
-    assert [len(indices(resumed)), len(indices(resumed)), caplog.text] == [37, 61, ""]
-    resumed.load_state_dict(state)
-    next(iter(resumed))
-    assert len(indices(resumed)) == 61
-    assert "resumed at position 24" in caplog.text
-
-
 def test_a_dataset_that_changes_under_its_loader_is_refused(train):
     subset, numbers = Subset(train, np.arange(3)), [1, 2, 3]
     loaders = loader(subset), loader(numbers)
@@ -139,12 +129,33 @@ def test_a_dataset_that_changes_under_its_loader_is_refused(train):
             list(stale)
 
 
-def test_a_subset_that_is_a_ranks_share_already_is_warned_of(train, caplog):
-    share = Subset(train, range(1, 61, 2))
-    list(loader(Subset(train, range(30)), rank=1, world_size=2))
-    assert (len(indices(loader(share, world_size=1))), caplog.text) == (30, "")
-    list(loader(share, rank=1, world_size=2))
-    assert "world_size=1" in caplog.text
+@pytest.mark.parametrize(
+    "share", [range(1, 61, 2), range(31, 61), np.random.default_rng(0).permutation(61)[:30]]
+)
+def test_a_subset_that_may_be_a_ranks_share_is_not_split_again(train, share):
+    subset = Subset(train, share)
+    with pytest.raises(ValueError, match="world_size=1"):
+        list(loader(subset, rank=1, world_size=2))
+    assert len(indices(loader(subset, world_size=1))) == 30
+    assert len(together(ranks(subset, 4, 2, sampler=RandomSampler(subset)))) == 30
+    assert len(together(ranks(Subset(train, range(30)), 4, 2))) == 30
+
+
+@pytest.mark.parametrize("num_workers", [0, 1])
+@pytest.mark.parametrize("place", ["transform", "step", "target_transform", "collate_fn", "worker_init_fn"])
+def test_stop_iteration_in_the_users_code_is_an_error(root, place, num_workers):
+    def stop(_):
+        raise StopIteration
+
+    dataset, options = ShardDataset(root, transform=TrainTransform(8)), {"num_workers": num_workers}
+    if place == "step":
+        dataset.transform = v1.Compose([stop, v1.ToTensor()])
+    elif place.endswith("transform"):
+        setattr(dataset, place, stop)
+    else:
+        options |= {place: stop, "num_workers": max(num_workers, place == "worker_init_fn")}
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(loader(dataset, **options))
 
 
 def test_a_worker_sees_and_can_change_the_users_dataset():
@@ -185,19 +196,6 @@ def test_v1_bicubic_on_tensors_matches_on_hard_edges(tmp_path):
     root = write(tmp_path, [sample(0, image=image)])
     images, _ = next(iter(loader(ShardDataset(root, transform=compose))))
     assert (images[0] - compose(ShardDataset(root)[0][0])).abs().max() <= 3 / 255
-
-
-def test_streams_without_labels_or_with_repeating_epochs_are_warned_of(tmp_path, caplog):
-    path = str(tmp_path / "bare.tar")
-    with TarWriter(path) as tar:
-        for number in range(4):
-            tar.write({"__key__": str(number), "jpg": encoded(texture(number), "JPEG")})
-    stream = ShardDataset(path, transform=TrainTransform(8))
-    batches = loader(stream, 2, steps_per_epoch=2)
-    assert len([*batches, *batches]) == 4
-    assert ["have no cls" in message for message in caplog.messages] == [True]
-    loader(stream, shuffle=False, steps_per_epoch=2)
-    assert "the same samples" in caplog.text
 
 
 def test_only_tensors_on_the_cpu_are_pinned():

@@ -1,6 +1,7 @@
 """Real trainers that other people wrote: the classic ImageNet script, and Lightning."""
 
 import json
+from itertools import islice
 from pathlib import Path
 
 import lightning
@@ -20,7 +21,18 @@ def test_the_classic_imagenet_script_runs_with_two_names_changed(root):
     done = torchrun(2, SCRIPTS / "classic_imagenet.py", root)
     results = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
     assert results == [{"followed": [True, True], "classes": [2, 3, 6]}] * 2
-    assert done.stderr.count("give every rank the same seed") == 1
+
+
+def test_ranks_agree_or_are_refused(root):
+    done = torchrun(2, SCRIPTS / "disagreeing_ranks.py", root)
+    first, second = (json.loads(line) for line in done.stdout.splitlines() if line.startswith("{"))
+    epochs = [one + other for one, other in zip(first.pop("epochs"), second.pop("epochs"), strict=True)]
+    assert [sorted(epoch) for epoch in epochs] == [list(range(61))] * 2
+    assert epochs[0] != epochs[1]
+    errors = {name: first[name] + second[name] for name in first}
+    assert errors.pop("one subset") == ""
+    assert "steps_per_epoch" in errors.pop("stream")
+    assert all(f"has {name} " in error for name, error in errors.items()), errors
 
 
 class Recorder(lightning.LightningModule):
@@ -42,19 +54,25 @@ class Recorder(lightning.LightningModule):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
-    "options", [{}, {"sampler": WeightedRandomSampler([1] * 61, 61)}], ids=["own", "sampler"]
+    ("options", "limit"),
+    [({}, None), ({"sampler": WeightedRandomSampler([1] * 61, 61)}, None), ({"seed": None}, 3)],
+    ids=["own", "sampler", "unseeded and short"],
 )
-def test_lightning_resumes_mid_epoch_on_the_last_batch_and_at_the_epochs_end(root, train, tmp_path, options):
+def test_lightning_resumes_mid_epoch_on_the_last_batch_and_at_the_epochs_end(
+    root, train, tmp_path, options, limit
+):
     def fit(callbacks=(), checkpoint=None):
         model = Recorder()
         quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
         trainer = lightning.Trainer(
             accelerator="cpu",
             max_epochs=3,
+            limit_train_batches=limit,
             callbacks=list(callbacks),
             enable_checkpointing=bool(callbacks),
             **quiet,
         )
+        torch.manual_seed(1)
         batches = loader(train, 16, num_workers=1, **options)
         trainer.fit(model, batches, loader(ShardDataset(root, "val")), ckpt_path=checkpoint)
         return seen(model.batches)
@@ -65,7 +83,13 @@ def test_lightning_resumes_mid_epoch_on_the_last_batch_and_at_the_epochs_end(roo
             ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1, save_on_train_epoch_end=True),
         ]
     )
-    alone = loader(train, 16, **options)
-    assert whole == seen(alone) + seen(alone) + seen(alone)
-    for name, done in (("step=6", 61 + 32), ("step=4", 61), ("epoch=1", 122)):
+    torch.manual_seed(1)
+    alone, size = loader(train, 16, **options), 16 * limit if limit else 61
+    assert whole == [pair for _ in range(3) for pair in seen(islice(alone, limit))]
+    for name, done in (
+        ("step=2", 32),
+        ("step=6", 96 if limit else 93),
+        ("step=4", 64 if limit else 61),
+        ("epoch=1", 2 * size),
+    ):
         assert fit(checkpoint=tmp_path / f"{name}.ckpt") == whole[done:], name

@@ -7,6 +7,7 @@ import pickle
 import resource
 import subprocess
 import sys
+from contextlib import suppress
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
@@ -17,10 +18,10 @@ import torch
 from torch.utils.data import ConcatDataset, default_collate
 from torchvision import tv_tensors
 
-from loaders import ShardDataset, TrainTransform
+from loaders import ShardDataset, ShardError, TrainTransform
 from loaders.memory import SharedBytes
 from loaders.transport import Slabs
-from tests.loaders.support import INDEXED, loader, seen
+from tests.loaders.support import INDEXED, loader, sample, seen, write
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
 
@@ -158,7 +159,7 @@ def test_a_slab_is_passed_once_and_again_when_it_has_grown():
     slabs, passed = Slabs(limit=2), []
     for size in (70_000, 70_000, 90_000, 80_000, 90_000):
         parcel = slabs.send(sent := np.full(size, len(passed), np.uint8))
-        passed.append(parcel.loans[0].slab is not None)
+        passed.append(parcel.loans[0].tag is not None)
         assert np.array_equal(pickle.loads(ForkingPickler.dumps(parcel)), sent)
     assert passed == [True, False, True, False, False]
 
@@ -183,7 +184,8 @@ def test_any_batch_arrives_as_it_was_sent():
     ]  # fmt: skip
     arrays = [big.numpy(), big.numpy().T, big.numpy()[::2]]
     sent = {"tensors": tensors, "arrays": arrays, "text": ("a", None)}
-    arrived = pickle.loads(ForkingPickler.dumps(Slabs(limit=2).send(sent)))
+    slabs = Slabs(limit=2)
+    arrived = pickle.loads(ForkingPickler.dumps(slabs.send(sent)))
     assert arrived["text"] == ("a", None)
     assert all(map(np.array_equal, arrived["arrays"], arrays))
     for after, before in zip(arrived["tensors"], tensors, strict=True):
@@ -201,6 +203,43 @@ def test_an_error_stops_the_workers_even_while_its_traceback_is_held(root):
         list(loader(ShardDataset(root, transform=lambda image: 1 / 0), num_workers=2))
     assert held.tb is not None
     assert set(multiprocessing.active_children()) <= children
+
+
+@linux_only
+@pytest.mark.parametrize("spare", range(0, 12, 2))
+def test_a_worker_short_of_descriptors_gives_its_batches_or_an_error(large, spare):
+    def use_up(_):
+        limit = max(map(int, os.listdir("/proc/self/fd"))) + 20
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+        held = []
+        with suppress(OSError):
+            while True:
+                held.append(os.dup(0))
+        for descriptor in held[:spare]:
+            os.close(descriptor)
+
+    try:
+        outcome = len(list(loader(large, num_workers=1, worker_init_fn=use_up, timeout=60)))
+    except (OSError, ShardError) as error:
+        outcome = str(error)
+    assert outcome == 8 or "Too many open files" in outcome
+
+
+@linux_only
+def test_datasets_together_leave_the_process_its_descriptors(tmp_path):
+    write(tmp_path, [sample(number) for number in range(40)], per_shard=1)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files() + 100, limits[1]))
+    try:
+        datasets = [ShardDataset(tmp_path) for _ in range(4)]
+        assert sum(len(list(dataset)) for dataset in datasets) == 160
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_default_workers_follow_the_cpu_quota(train, monkeypatch):
+    monkeypatch.setattr("loky.backend.context._cpu_count_cgroup", lambda _: 1)
+    assert loader(train, num_workers=None).num_workers == 1
 
 
 def test_a_dead_worker_is_an_error_not_a_hang(root):

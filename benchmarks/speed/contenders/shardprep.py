@@ -34,4 +34,4 @@ def _loader(job: Job, transform: Callable, *, preload: bool = False) -> Iterable
     from loaders import ShardDataset, ShardLoader
 
     dataset = ShardDataset(job.source, transform=transform, preload=preload)
-    return ShardLoader(dataset, BATCH, num_workers=job.workers, persistent_workers=True)
+    return ShardLoader(dataset, BATCH, num_workers=job.workers, seed=0, persistent_workers=True)

@@ -51,7 +51,5 @@ if len(val_loader.sampler) * world_size < len(val_loader.dataset):
     counts += count_classes(ShardLoader(rest, shuffle=False, **common))
 sys.stdout.write(json.dumps({"followed": followed, "classes": counts.round().tolist()}) + "\n")
 
-# A habit of such scripts that would break the split among ranks, and has to be warned of.
-next(iter(ShardLoader(train_set, num_workers=0, seed=dist.get_rank())))
 dist.barrier()
 dist.destroy_process_group()

@@ -1,0 +1,161 @@
+"""Seeding the generators that the user's code keeps for itself, as Albumentations does.
+
+Each worker starts every epoch with a copy of them, so left alone they give the same draws over and over.
+They are found by following what the code can reach: attributes, closures, and the globals that it names.
+"""
+
+import random
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from loaders.hashing import Purpose, root_key
+from loaders.nested import attributes
+from loaders.ranks import find_ranks
+from loaders.seeding import preserved_globals, seed_globals
+
+_Generator = random.Random | np.random.Generator | np.random.RandomState | torch.Generator
+_GLOBAL = (random.getstate.__self__, np.random.get_state.__self__, torch.default_generator)  # type: ignore[attr-defined]
+_PLAIN = frozenset({*sys.stdlib_module_names, "loaders", "prep"}) - {"__main__"}
+# The objects of these hold the user's, but their code names no generator of its own.
+_LIBRARIES = _PLAIN | {"PIL", "albumentations", "cv2", "kornia", "numpy", "torch", "torchvision"}
+_LARGEST_CONTAINER, _DEEPEST = 1000, 16  # anything beyond is data
+
+
+class Generators:
+    """The global generators, and those that the given objects can reach."""
+
+    def __init__(self, *roots: object) -> None:
+        for found in list(_reachable(roots, set(), _DEEPEST)):
+            if _is_albumentations(found):  # one pair for all of its steps is much quicker to seed
+                found.set_random_state(found.random_generator, found.py_random)
+        self._own = [
+            found
+            for found in _reachable(roots, set(map(id, _GLOBAL)), _DEEPEST)
+            if issubclass(type(found), _Generator) and not isinstance(found, random.SystemRandom)
+        ]
+
+    def seed(self, seed: int) -> None:
+        seed_globals(seed)
+        for number, generator in enumerate(self._own):
+            _seed(generator, root_key(seed, Purpose.GENERATOR, number).item())
+
+    @contextmanager
+    def preserved(self) -> Iterator[None]:
+        """Put the state of them all back afterwards."""
+        states = list(map(_state, self._own))
+        try:
+            with preserved_globals():
+                yield
+        finally:
+            for generator, state in zip(self._own, states, strict=True):
+                _set_state(generator, state)
+
+
+def seed_worker(worker_id: int) -> None:
+    """A `worker_init_fn` that seeds every generator differently on every worker and rank.
+
+    torch's own worker seeds ignore the rank, and the generators that a transform keeps for itself.
+    `ShardLoader` needs none of this; pass it to a stock `DataLoader`.
+    """
+    key = root_key(torch.initial_seed(), Purpose.WORKER, find_ranks().rank, worker_id)
+    Generators(getattr(torch.utils.data.get_worker_info(), "dataset", None)).seed(key.item())
+
+
+def _seed(generator: _Generator, seed: int) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    elif isinstance(generator, np.random.RandomState):
+        kind = getattr(np.random, generator.get_state(legacy=False)["bit_generator"])
+        generator.set_state(np.random.RandomState(kind(seed)).get_state(legacy=False))
+    elif isinstance(generator, torch.Generator):
+        generator.manual_seed(seed)
+    else:
+        generator.seed(seed)
+
+
+def _state(generator: _Generator) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    if isinstance(generator, np.random.RandomState):
+        return generator.get_state(legacy=False)
+    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+
+
+def _set_state(generator: _Generator, state: Any) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif isinstance(generator, random.Random):
+        generator.setstate(state)
+    else:
+        generator.set_state(state)
+
+
+def _is_albumentations(thing: object) -> bool:
+    kinds = type(thing).__mro__
+    return any(_package(kind) == "albumentations" and "set_random_state" in vars(kind) for kind in kinds)
+
+
+def _package(thing: object) -> str:
+    return str(getattr(thing, "__module__", "")).partition(".")[0]
+
+
+def _reachable(thing: Any, seen: set[int], depth: int) -> Iterator[Any]:
+    """In an order that is the same in every process."""
+    if id(thing) in seen or type(thing) in (str, int, float, bool, bytes):
+        return
+    seen.add(id(thing))
+    yield thing
+    for part in _parts(thing) if depth else ():
+        yield from _reachable(part, seen, depth - 1)
+
+
+def _parts(thing: Any) -> list[Any]:
+    kind = type(thing)  # not `isinstance`, which would wake a lazy proxy
+    if issubclass(kind, list | tuple | dict):
+        values = dict.values(thing) if issubclass(kind, dict) else thing
+        return list(values) if len(values) <= _LARGEST_CONTAINER else []
+    if kind is partial:
+        return [thing.func, thing.args, thing.keywords]
+    if kind in (MethodType, staticmethod, classmethod):
+        return [getattr(thing, "__self__", None), thing.__func__]
+    if kind is FunctionType:
+        return _parts_of_function(thing)
+    if issubclass(kind, type):
+        own = [base for base in thing.__mro__ if _package(base) not in _LIBRARIES]
+        return [value for base in own for value in vars(base).values()]
+    if _package(kind) in _PLAIN and not issubclass(kind, Dataset | SimpleNamespace):
+        return []
+    return [*attributes(thing).values(), kind]
+
+
+def _parts_of_function(function: FunctionType) -> list[Any]:
+    parts: list[Any] = [function.__defaults__, function.__kwdefaults__]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            parts.append(cell.cell_contents)
+    if _package(function) in _LIBRARIES:
+        return parts
+    names = list(_names(function.__code__))
+    for value in _named(function.__globals__, names):
+        is_own_module = type(value) is ModuleType and value.__name__.partition(".")[0] not in _LIBRARIES
+        parts += _named(vars(value), names) if is_own_module else [value]
+    return parts
+
+
+def _named(scope: Mapping[str, Any], names: list[str]) -> list[Any]:
+    return [scope[name] for name in names if name in scope]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
