@@ -24,8 +24,10 @@ from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.shard.stage import shard, usable_destination
 from prep.stages.split import check_grouping, check_settings, split
 from prep.workspace import Workspace
+from prep.workspace.parts import DamagedPart
 
 _REPORT, _REFUSED_REPORT = "report.html", "refused.html"
+_Summaries = tuple[Summary, Summary, Summary, Summary]
 
 log = logging.getLogger(__name__)
 
@@ -97,13 +99,26 @@ def run(
         return dry_run(stages.resize, stages)
     check_outside_sources(work, stages.resize)
     with command(Workspace.create(work), steps):
-        summaries = _run_stages(stages)
+        summaries = _run_until_sound(stages)
     Path(work, _REFUSED_REPORT).unlink(missing_ok=True)
     changed = list(dict.fromkeys(option for one in steps for option in one.changed))
     return RunSummary(os.fspath(work), *summaries, leave_report(work), changed)
 
 
-def _run_stages(stages: Stages) -> tuple[Summary, Summary, Summary, Summary]:
+def _run_until_sound(stages: Stages) -> _Summaries:
+    """A stage that finds a part damaged marks it, and resize then makes it again from the source."""
+    found = set()
+    while True:
+        try:
+            return _run_stages(stages)
+        except DamagedPart as error:
+            if str(error) in found:  # made again, and no better
+                raise
+            found.add(str(error))
+            log.info("A part of %s is damaged, and is made again.", stages.resize.work)
+
+
+def _run_stages(stages: Stages) -> _Summaries:
     resized = run_resize(stages.resize, partial(check_grouping, options=check_settings(stages.split)))
     deduped = dedupe(**vars(stages.dedupe))
     try:

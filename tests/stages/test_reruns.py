@@ -159,6 +159,17 @@ def test_what_can_be_made_again_is(how):
         assert (digests("out"), rows("out.work")) == before[::2]
 
 
+def test_a_run_makes_a_damaged_part_again_by_itself():
+    run()
+    before = digests("out")
+    shutil.rmtree("out")
+    with next(Path("out.work/parts").glob("*.tar")).open("r+b") as part:
+        part.seek(600)
+        part.write(b"damage")
+    run()
+    assert digests("out") == before
+
+
 @pytest.mark.parametrize("how", ["lost", "cut"])
 @pytest.mark.parametrize("pattern", ["split.json", "history.json", "tables/split-placements-*"])
 def test_a_record_that_cannot_be_made_again_is_named_every_time(pattern, how):
