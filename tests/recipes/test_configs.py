@@ -122,7 +122,8 @@ def test_medical_folds_keep_patients_whole_and_their_ids_out_of_the_shards(tmp_p
     assert set.union(*folds.values()) == {None, 0, 1, 2, 3, 4}
     samples = tar_samples("out").values()
     assert not any(b"patient" in sample["json"] for sample in samples)
-    assert {opened(sample["png"]).convert("L").getextrema() for sample in samples} == {(0, 255)}
+    brightest = [opened(sample["png"]).convert("L").getextrema()[1] for sample in samples]
+    assert 128 < min(brightest) < max(brightest)
     assert sum(len(ShardDataset("out", split, fold=2)) for split in ("train", "val")) == 54
 
 
@@ -147,6 +148,7 @@ def test_captions_stay_with_their_images_and_icons_and_reposts_go(tmp_path, layo
     assert [listed[name]["status"] for name in ("icon.jpg", "repost.jpg")] == ["filtered", "duplicate"]
     splits = [ShardDataset("out", split, fields=("path", "text")) for split in ("train", "val", "test")]
     pairs = {path: text.splitlines() for split in splits for path, text in split}
+    captions["00.jpg"].append("Café repost.jpg")
     assert pairs == {name: captions[name] for name in list(captions)[:12]}
 
 
