@@ -83,6 +83,8 @@ def _from_record(workspace: Workspace, stage: str, record: Record) -> Remembered
         return Remembered(options)
     if options["background"] == _WHITE:  # which nobody had to ask for
         del options["background"]
+    if options.get("window_chosen"):  # from the data
+        del options["window"]
     rows = workspace.table(record, ["reason", "labels", "folder"])
     reasons = set(pc.unique(rows["reason"]).to_pylist())
     traces = [

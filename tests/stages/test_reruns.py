@@ -59,6 +59,14 @@ def test_options_that_are_left_out_keep_their_values_from_any_folder(tmp_path, m
     assert (again.changed, state()) == ([], before)
 
 
+def test_an_exclusion_that_the_shell_completed_holds_from_elsewhere_and_after_its_files_go(monkeypatch):
+    run(exclude=f"src/{NAMES[0]}")
+    monkeypatch.chdir("out")
+    assert prep.run("../src", "../out", workers=1).resize.kept == 19
+    os.remove(f"../src/{NAMES[0]}")
+    assert prep.run("../src", "../out", workers=1).resize.kept == 19
+
+
 def test_none_clears_an_option_and_the_summary_says_what_changed():
     run(labels=table(), label_col="label", size=24, exclude="p9_*", ignore_exif=True, quality=70)
     done = command("run", "src", "out", "--labels", "none", "--size", "none", "--no-ignore-exif")

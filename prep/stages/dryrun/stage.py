@@ -33,7 +33,7 @@ from prep.stages.dryrun.sample import PATIENCE
 from prep.stages.dryrun.summary import Disk, DryRunSummary, Found, Groups, Sampled, Time
 from prep.stages.resize.plan import make_plan, replan, spool_folder
 from prep.stages.resize.receipts import Receipts
-from prep.stages.resize.settle import earlier_choice, last_window
+from prep.stages.resize.settle import earlier_choice, last_window, proven_globs
 from prep.stages.resize.stage import check_outside_sources, pixel_settings
 from prep.stages.split import check_grouping, check_settings
 from prep.wording import counted
@@ -69,7 +69,7 @@ def _resize(
             (spool / unpacked.name).symlink_to(unpacked)
         if (real.root / "plan").exists():
             log.info("Tasks have frozen a listing in %s; this is of the source as it is now.", real.root)
-    listing = scan(options, spool)
+    listing = scan(options, spool, proven_globs(real or trial))
     knowing = real if real and (real.root / "parts").exists() else trial
     receipts = Receipts.load(knowing, settings, options.decode_timeout)
     plan = make_plan(listing, receipts, options, settings, last_window(knowing, settings))

@@ -11,6 +11,7 @@ from prep.errors import PrepError
 from prep.images import PixelSettings
 from prep.images.conventions import Span
 from prep.options.resize import ResizeOptions
+from prep.sources.globs import Places
 from prep.stages.resize.choice import Choice, Earlier, choose, recorded_window
 from prep.stages.resize.choice.window import spelled
 from prep.stages.resize.plan import Plan, replan
@@ -72,6 +73,12 @@ def last_window(workspace: Workspace, settings: PixelSettings) -> Span | None:
     """The window that the last committed run chose, unless the user gives one."""
     record = _last(workspace)
     return recorded_window(record.settings) if record and settings.window is None else None
+
+
+def proven_globs(workspace: Workspace) -> Places:
+    """Those that matched in the last committed run."""
+    record = _last(workspace)
+    return dict(record.details.get("globs", {})) if record else {}
 
 
 def earlier_choice(workspace: Workspace, receipts: Receipts) -> Earlier:

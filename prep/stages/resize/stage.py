@@ -26,7 +26,7 @@ from prep.stages.resize.frozen import discard_frozen, obtain_plan
 from prep.stages.resize.part import Original, Part, resize_part
 from prep.stages.resize.plan import Plan, make_plan, spool_folder
 from prep.stages.resize.receipts import Receipts, read_receipt, write_receipt
-from prep.stages.resize.settle import last_window, settle
+from prep.stages.resize.settle import last_window, proven_globs, settle
 from prep.stages.resize.summary import ResizeSummary
 from prep.stages.tasks import TaskSummary, check_none_missing
 from prep.workspace import Workspace
@@ -103,7 +103,7 @@ def pixel_settings(options: ResizeOptions) -> PixelSettings:
 
 
 def _new_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSettings) -> Plan:
-    found = scan(options, spool_folder(workspace))
+    found = scan(options, spool_folder(workspace), proven_globs(workspace))
     find_damage(workspace)
     receipts = Receipts.load(workspace, settings, options.decode_timeout)
     return make_plan(found, receipts, options, settings, last_window(workspace, settings))
