@@ -27,7 +27,7 @@ from prep.stages.dedupe.signature import SIGNATURE, signature
 from prep.stages.dedupe.workers import Workers
 from prep.workspace import Workspace
 
-VERSION = "4"
+VERSION = "6"
 """Change this with any change to signatures, the search, alignment or the proofs."""
 
 ANSWER = np.dtype([("pair", "S16"), ("value", "<f4")])

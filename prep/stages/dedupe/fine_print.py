@@ -2,7 +2,7 @@
 
 Two photos that agree at the stored size are one photo. Two invoices, forms, screenshots or scans that agree
 there may differ in a figure or a mark, which resizing has made fainter than compression noise. Such
-pictures are known by their lines of print, by being nearly bare, or by being large and grey. To mistake a
+pictures are known by their lines of print, by being mostly paper, or by being large and grey. To mistake a
 photo for one of them only keeps its copy.
 """
 
@@ -17,8 +17,8 @@ _BLURS_MARKS = 0.25
 _SIDE = 256  # the shorter side at which the sizes below hold
 _WORD = 31
 _LINE = 10
-_PAGE_OF_PRINT, _LINE_OF_PRINT = 800, 100  # pixels
-_BARE_SHARE = 0.7
+_PARAGRAPH, _SENTENCE, _PHRASE = 400, 250, 100  # pixels of print
+_PAPER_SHARE = 0.5
 
 # In grey levels.
 _PAPER_NOISE = 12
@@ -30,17 +30,19 @@ def may_hide_a_difference(a: Pixels, b: Pixels, scales: tuple[float, float], cro
     """Of two stored RGB images that agree. `scales` has the stored pixels to an original one of each."""
     if min(scales) >= 1 and not cropped:
         return False
-    # Only what both have lost can be a difference, so the less shrunk one counts.
+    # Only what both have lost can be a difference, so the less shrunk one counts. The more that has
+    # lost, the less print it takes to raise a doubt.
     image, scale = (a, scales[0]) if scales[0] >= scales[1] else (b, scales[1])
     height, width = image.shape[:2]
     shrink = max(1, min(height, width) / _SIDE)
     image = rescale(image, round(width / shrink), round(height / shrink))
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     printed = max(_print_along_rows(grey), _print_along_rows(np.ascontiguousarray(grey.T)))
+    is_paper = _paper_share(grey) >= _PAPER_SHARE
     if scale > _BLURS_PRINT and not cropped:
-        return printed >= _PAGE_OF_PRINT
+        return printed >= _SENTENCE if is_paper else scale < 1 and printed >= _PARAGRAPH
     is_scan = scale <= _BLURS_MARKS and np.ptp(image, axis=2).mean() <= _STEP
-    return bool(printed >= _LINE_OF_PRINT or _bare_share(grey) >= _BARE_SHARE or is_scan)
+    return bool(printed >= _PHRASE or is_paper or is_scan)
 
 
 def _print_along_rows(grey: Pixels) -> int:
@@ -57,5 +59,6 @@ def _print_along_rows(grey: Pixels) -> int:
     return max(counts)
 
 
-def _bare_share(grey: Pixels) -> float:
-    return float(np.mean(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) <= _STEP))
+def _paper_share(grey: Pixels) -> float:
+    """The share of the pixels that have the commonest tone."""
+    return float(np.convolve(np.bincount(grey.ravel()), np.ones(2 * _STEP + 1)).max() / grey.size)
