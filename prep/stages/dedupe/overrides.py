@@ -104,8 +104,10 @@ def read_overrides(
 
 def _refuse_renamed(table: pa.Table, before: list[dict[str, Any] | None], rows: pa.Table, named: str) -> None:
     """A correction that outlives a renumbering would miss its picture, and perhaps hit another."""
-    meant = [(row, end, row.get(f"{end}_digest")) for row in before if row for end in _ENDS]
-    wanted = pa.array([digest for *_, digest in meant if digest], _DIGEST)
+    meant = [
+        (row, end, known) for row in before if row for end in _ENDS if (known := row.get(f"{end}_digest"))
+    ]
+    wanted = pa.array([digest for *_, digest in meant], _DIGEST)
     paths = defaultdict[bytes, list[str]](list)
     for row in rows.filter(pc.is_in(rows["digest"], wanted)).to_pylist():
         paths[row["digest"]].append(row["path"])
