@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -21,11 +21,15 @@ from prep.sources.entries import Entry
 from prep.sources.gather import gather
 from prep.sources.globs import Places
 from prep.sources.model import Gathered, Image
+from prep.sources.pictures import gather_pictures
 from prep.sources.spool import local_table
 from prep.wording import counted, some
 
 if TYPE_CHECKING:
     from prep.sources.tables import LabelJoin
+
+Purpose = Literal["publish", "audit", "match"]
+"""An audit publishes no annotations, and to match against a source takes nothing but its pictures."""
 
 _ENTRY = pa.struct(
     [
@@ -76,17 +80,20 @@ class Scan:
     join: "LabelJoin | None" = None
 
 
-def scan(options: ResizeOptions, spool: Path, proven: Places | None = None) -> Scan:
+def scan(
+    options: ResizeOptions, spool: Path, proven: Places | None = None, purpose: Purpose = "publish"
+) -> Scan:
     """A glob must match something, unless it is `proven`: in the `globs` of the last run's facts."""
     codec(options.encoding)
-    gathered = gather(options, spool, proven or {})
+    gathered = gather_pictures(options, spool) if purpose == "match" else gather(options, spool, proven or {})
     images = gathered.images
     if sum(len(image.entry.path.encode()) for image in images) > MOST_PATH_BYTES:
         raise PrepError(
             f"The paths in {os.fspath(options.source)} add up to over 2 GiB, more than a workspace holds; "
             "divide the source."
         )
-    _check_annotations_hold(gathered, options)
+    if purpose == "publish":
+        _check_annotations_hold(gathered, options)
     if options.task is not None:
         _check_no_secrets(images)
     columns = {
@@ -170,7 +177,7 @@ def _check_splits_plain(images: Sequence[Image]) -> None:
     paths = some(image.entry.path for image in doubtful)
     depth = min((image.entry.path.count("/") for image in images if image.split), default=0)
     if len(doubtful) > _FEW_LOOSE or any(image.entry.path.count("/") >= depth for image in doubtful):
-        raise PrepError(f"{doubtful[0].doubt} See {paths}.")
+        raise PrepError(f"{doubtful[0].doubt} One such image is {doubtful[0].entry.path}.")
     for image in doubtful:
         image.left_out, image.label = "beside the split folders", None
     log.warning("Filtered %s beside the split folders: %s.", counted(len(doubtful), "image"), paths)

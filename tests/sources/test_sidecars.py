@@ -6,6 +6,8 @@ import pytest
 from PIL import Image
 
 import prep
+from prep.options.resize import ResizeOptions
+from prep.sources.scan import scan
 from tests.helpers import put, put_pictures, texture
 
 BOX = "0 0.5 0.5 0.25 0.125\n"
@@ -195,6 +197,19 @@ def test_a_few_files_named_like_masks_cost_no_image(src, listed):
     with pytest.raises(prep.PrepError, match=r"5 of 8 images have none.*--masks.*--exclude"):
         listed(src)
     assert sum(row["status"] == "kept" for row in listed(src, exclude="*_mask.png").values()) == 8
+
+
+def test_to_match_against_a_source_takes_all_its_pictures_and_nothing_else(tmp_path, src):
+    names = ["holdout/1.jpg", "preview.jpg", "train/2.jpg", "train/3.jpg", "val/4.jpg"]
+    put_pictures(src, [*names, "train/2_mask.png", "val/4_mask.png"])
+    put(src / "train/2.txt", b"caf\xe9")
+    rows = scan(ResizeOptions(src, "work"), tmp_path, purpose="match").rows
+    assert (rows["path"].to_pylist(), rows["left_out"].null_count) == (names, len(names))
+
+
+def test_an_audit_minds_no_coordinates(tmp_path, src):
+    put(put_pictures(src, ["a.jpg"]) / "a.txt", "Car 0.00 0 -1.58 10 12 50 40")
+    assert len(scan(ResizeOptions(src, "work"), tmp_path, purpose="audit").rows) == 1
 
 
 def test_the_mask_of_an_excluded_image_is_no_image(src, listed):
