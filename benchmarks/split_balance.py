@@ -137,6 +137,7 @@ def compare(title: str, table: Path, label: str, group: str, scratch: Path) -> N
         with np.load(saved) as result:
             results[name] = result["splits"], float(result["seconds"]), peak
     out = scratch / "split.csv"
+    out.unlink(missing_ok=True)  # or it would be taken for an earlier split of this table
     prep = Path(sys.executable).with_name("prep")
     cost = measured([prep, "split", table, "--label-col", label, "--group-by", group, "--out", out])
     codes, names = column(out, "split")

@@ -1,7 +1,7 @@
 """The options of `prep audit`."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from prep.options import resize
 from prep.options.base import AnyPath, Flag, Options, Workers
@@ -25,6 +25,10 @@ class AuditOptions(Options):
     _: KW_ONLY
     group_by: GroupBy = ()
     group_pattern: GroupPattern = None
+    tie: Annotated[
+        Literal["exact", "copies", "variants"],
+        Flag("Which matches count as leaks; each includes the one before."),
+    ] = "variants"
     work: Annotated[AnyPath | None, Flag("Keep the findings here, with report.html.", "DIR")] = None
     # The rest say how to read the source, and go to resize under the same names.
     val: resize.ValSource = None

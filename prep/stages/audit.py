@@ -121,7 +121,7 @@ def audit(options: AuditOptions) -> AuditSummary:
                 f"{work} holds a split dataset, which an audit would disturb; give another --work."
             )
         run_resize(reading, check)
-        dedupe(work, drop="none", workers=options.workers)
+        dedupe(work, drop="none", tie=options.tie, workers=options.workers)
         rows = joined_rows(workspace, "dedupe")
         _require_splits(rows, options.source)
         summary = examine(rows, options)

@@ -37,6 +37,7 @@ def test_the_exit_status_tells_of_a_leak_and_nothing_is_left_behind(tmp_path):
         "variant": [[NAMES[0], "train/a/mirror.jpg"]],
     }
     assert digests(tmp_path) == before
+    assert prep.audit(source, tie="copies", workers=1).held_out["val"].contaminated == 1
 
 
 def test_a_kept_workspace_lists_every_image_and_a_split_one_is_refused(tmp_path):

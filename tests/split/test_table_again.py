@@ -56,6 +56,17 @@ def test_a_patient_whose_rows_are_all_new_keeps_the_split_under_another_spelling
     assert split(people(range(59, -1, -1), "new{}.jpg", now)) == old[::-1]
 
 
+@pytest.mark.parametrize(
+    ("name", "group_by"), [("{}.jpg", "patient"), ("{}.jpg", "none"), ("scan{}", "none")]
+)
+def test_what_leaves_the_table_returns_to_its_split(split, tmp_path, name, group_by):
+    old = split(people(range(100), name), group_by=group_by, folds=3)
+    for numbers in (range(2), range(100, 140)):
+        split(people([0, 1, *numbers[2:]], name), group_by=group_by, folds=3)
+    assert "p49" not in (tmp_path / ".out.csv.json").read_text()
+    assert split(people(range(99, -1, -1), name), group_by=group_by, folds=3) == old[::-1]
+
+
 def test_names_that_pass_to_other_patients_move_nobody(split):
     def export(shots):
         patients = [p for p in range(30) for _ in range(shots)]
@@ -94,7 +105,7 @@ def test_other_settings_need_resplit(split, tmp_path, change):
 
 def test_a_result_without_its_settings_is_still_a_memory(split, tmp_path):
     old = split(people(range(60)), seed=5)
-    (tmp_path / ".out.csv.settings").unlink()
+    (tmp_path / ".out.csv.json").unlink()
     assert split(people(range(100)))[:60] == old
 
 

@@ -12,7 +12,8 @@ settings         the options, held against earlier ones and the given splits
 refusals         where the samples cannot be split as asked
 stage, table     `place` for a workspace, and for a label table
 columns          what a label table says of its rows
-writing, memory  the label table that comes out, and the rows that it holds from an earlier run
+writing          the label table that comes out
+memory, matching what that table remembers, and which of today's rows it holds
 summary          the balance that was reached, and why it falls short
 crossval         `balance` as a scikit-learn splitter; the only module that imports scikit-learn
 """

@@ -62,8 +62,8 @@ def read_splits(table: TextTable, *, strict: bool = True) -> tuple[Ints, Mask]:
     return splits, as_mask(pc.equal(table.column("split"), LEAK))
 
 
-def read_folds(table: TextTable, splits: Ints, count: int | None) -> Ints:
-    """Each row's fold, if an earlier run with `count` folds wrote the table."""
+def read_folds(table: TextTable, splits: Ints, count: int | None, *, whole: bool = True) -> Ints:
+    """Each row's fold of `count`, if an earlier run wrote the table. A `whole` one has the last fold."""
     if table.find("fold") is None:
         return np.full(len(table), -1)
     if not count:
@@ -74,7 +74,7 @@ def read_folds(table: TextTable, splits: Ints, count: int | None) -> Ints:
         return np.full(len(table), -1)
     known = {"": -1} | {text: i for i in range(count) for text in (str(i), f"{i}.0")}
     folds = _read_cells(table, "fold", known.get, f"--folds {count} has 0 to {count - 1}")
-    if 0 <= folds.max() < count - 1 or (folds[splits < 0] >= 0).any():
+    if (whole and 0 <= folds.max() < count - 1) or (folds[splits < 0] >= 0).any():
         raise UsageError(
             f"{table.path} has a fold column that `prep split --folds {count}` did not write; rename "
             "it, or give --resplit to replace it."

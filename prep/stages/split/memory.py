@@ -1,45 +1,50 @@
-"""The table that an earlier `prep split TABLE --out FILE` left in FILE, and which of today's rows it holds.
+"""What `prep split TABLE --out FILE` remembers: FILE itself, and a hidden note beside it.
 
-A row is known by all its cells, or else by all but its labels, or else by a column that tells the rows apart.
-A declared id is known whatever became of its rows. The settings lie in a hidden file beside FILE, so that
-FILE itself stays a plain table; without that file the options are taken at their word.
+The note has what a plain table has no room for: the settings, and the places of the ids and rows that have
+left the table, under hashes of their names. Without it, FILE is memory enough for the rows that it has.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from xxhash import xxh3_64_hexdigest
 
 from prep.errors import PrepError, UsageError
 from prep.format.files import write_json
 from prep.sources.tables import TextTable, read_table
-from prep.sources.tables.vocabulary import fold
-from prep.stages.split.arrays import Ints, Mask, highest, look_up, numbered, position_in, whole
-from prep.stages.split.cells import unescaped
+from prep.stages.split.arrays import Ints, Mask, highest, look_up, position_in
 from prep.stages.split.columns import read_folds, read_ids, read_paths, read_splits
 from prep.stages.split.ids import Ids
+from prep.stages.split.matching import comparable, equal_rows, key_column, namesakes, renumbered, unclaimed
 from prep.stages.split.model import TRAIN, Earlier, Settings
 
-_MOST_KEYS, _MOST_WITNESSES = 8, 32
-_MOSTLY_DISTINCT = 0.9
+Departed = dict[str, dict[str, int]]
+"""By kind of id, or by the column that names the rows: the place that each name had, under its hash."""
 
-Pairs = dict[str, tuple[pa.Array, pa.Array]]
-"""By column: today's cells and the earlier ones."""
+_ID, _ROW = "id:", "row:"
 
 
-def remember_settings(out: Path, settings: Settings) -> None:
-    write_json(_settings_path(out), settings.to_json())
+class Recalled(NamedTuple):
+    earlier: Earlier
+    withheld: Mask
+    departed: Departed
+
+
+def leave_note(out: Path, settings: Settings, departed: Departed) -> None:
+    write_json(_note_path(out), {"settings": settings.to_json(), "departed": departed})
 
 
 @dataclass(frozen=True)
 class Memory:
     table: TextTable
     settings: Settings | None
+    departed: Departed
 
     @classmethod
     def read(cls, out: Path) -> "Memory | None":
@@ -52,12 +57,13 @@ class Memory:
         if table.find("split") is None:
             raise _unmatched(out, "it has no split column")
         try:
-            return cls(table, Settings.from_json(json.loads(_settings_path(out).read_bytes())))
+            note = json.loads(_note_path(out).read_bytes())
+            return cls(table, Settings.from_json(note["settings"]), note["departed"])
         except FileNotFoundError:
-            return cls(table, None)
-        except (ValueError, TypeError, AttributeError):
+            return cls(table, None, {})
+        except (ValueError, TypeError, KeyError, AttributeError):
             raise PrepError(
-                f"{_settings_path(out)} is damaged; delete it, and repeat the options that made {out}."
+                f"{_note_path(out)} is damaged; delete it, and repeat the options that made {out}."
             ) from None
 
     def recall(
@@ -67,45 +73,52 @@ class Memory:
         labels: Sequence[str],
         path_col: str | None,
         settings: Settings,
-    ) -> tuple[Earlier, Mask]:
-        """Where the rows and ids of `table` were placed, and the rows that were withheld."""
+    ) -> Recalled:
+        """Where the rows and ids of `table` were placed."""
         places, withheld = self._places(settings, passes_folds_on=table.find("fold") is not None)
-        new, old = _comparable(table, self.table)
-        old_ids = _earlier_ids(old, ids, path_col, settings)
+        new, old = comparable(table, self.table)
+        if not new.names:
+            raise _unmatched(old.path, f"it has none of the columns of {table.path}")
+        departed = {name: dict(known) for name, known in self.departed.items()}
+        kinds = _earlier_ids(old, ids, path_col, settings)
         claims, has_id = [np.empty(0, np.int64)], np.zeros(len(table), np.bool_)
-        for kind in ids:
-            claims.append(np.full(len(kind.values), -1))
-            if then := old_ids.get(kind.kind):
+        for now in ids:
+            claims.append(np.full(len(now.values), -1))
+            if then := kinds.get(now.kind):
                 held = highest(then.codes.ravel(), np.tile(places, len(then.codes)), len(then.values))
-                claims[-1] = look_up(held, position_in(kind.values, then.values))
-                has_id |= (kind.codes >= 0).any(axis=0)
+                _depart(departed, _ID + now.kind, then.values, held, position_in(then.values, now.values) < 0)
+                stayed = look_up(held, position_in(now.values, then.values))
+                claims[-1] = np.maximum(stayed, _returning(departed, _ID + now.kind, now.values, stayed < 0))
+                has_id |= (now.codes >= 0).any(axis=0)
 
-        pairs = {name: (new.column(name), old.column(name)) for name in new.names}
-        rows = np.full(len(table), -1)
-        for columns in (list(pairs), [name for name in pairs if name not in labels]):
-            if columns and (gone := _unclaimed(rows, len(old))).any() and (rows < 0).any():
-                rows[rows < 0] = _twins([pairs[name] for name in columns], rows < 0, gone)
-        if _unclaimed(rows, len(old)).any() and (rows < 0).any():
-            if key := _key(pairs, labels, path_col):
-                namesakes = np.where(rows < 0, _positions(*pairs[key]), -1)
-                for kind in ids:
-                    if kind.kind in old_ids:
-                        namesakes[_renumbered(namesakes, kind, old_ids[kind.kind])] = -1
-                rows = np.maximum(rows, namesakes)
+        rows = equal_rows(new, old, labels)
+        if unclaimed(rows, len(old)).any():
+            if key := key_column(new, old, labels, path_col):
+                named = np.where(rows < 0, namesakes(new, old, key), -1)
+                for now in ids:
+                    if then := kinds.get(now.kind):
+                        named[renumbered(named, now, then)] = -1
+                rows = np.maximum(rows, named)
+                _depart(departed, _ROW + key, old.column(key), places, namesakes(old, new, key) < 0)
             elif ((rows < 0) & ~has_id).any():
-                raise _unmatched(
-                    old.path, f"its rows differ from those of {table.path}, and no column names them"
+                raise _unmatched(old.path, f"its rows differ from {table.path}'s, and no column names them")
+        hints = np.full(len(table), -1)
+        for name in new.names:
+            if _ROW + name in departed:
+                hints = np.maximum(
+                    hints, _returning(departed, _ROW + name, new.column(name), (rows < 0) & ~has_id)
                 )
-        earlier = Earlier(look_up(places, rows), np.concatenate(claims), np.full(len(table), -1))
-        if (rows < 0).all() and (earlier.claims < 0).all():
+        earlier = Earlier(look_up(places, rows), np.concatenate(claims), hints)
+        if max(rows.max(), hints.max(), earlier.claims.max(initial=-1)) < 0:
             raise _unmatched(old.path, f"it has none of the rows of {table.path}")
-        return earlier, (rows >= 0) & withheld[rows]
+        return Recalled(earlier, (rows >= 0) & withheld[rows], departed)
 
     def _places(self, settings: Settings, passes_folds_on: bool) -> tuple[Ints, Mask]:
+        """Each earlier row's place, and whether it was withheld."""
         splits, withheld = read_splits(self.table)
         if passes_folds_on and not settings.folds:
             return settings.place(splits), withheld
-        folds = read_folds(self.table, splits, settings.folds)
+        folds = read_folds(self.table, splits, settings.folds, whole=self.settings is None)
         if settings.folds and ((settings.pooled(splits) == TRAIN) & (splits >= 0) & (folds < 0)).any():
             raise UsageError(
                 f"{self.table.path} was split without folds; leave out --folds, or give --resplit."
@@ -113,8 +126,8 @@ class Memory:
         return settings.place(splits, folds), withheld
 
 
-def _settings_path(out: Path) -> Path:
-    return out.with_name(f".{out.name}.settings")
+def _note_path(out: Path) -> Path:
+    return out.with_name(f".{out.name}.json")
 
 
 def _unmatched(out: Path, cause: str) -> PrepError:
@@ -122,28 +135,6 @@ def _unmatched(out: Path, cause: str) -> PrepError:
         f"{out} exists and placed rows never move, but {cause}; name another --out, or give --resplit to "
         "start over and replace it."
     )
-
-
-def _comparable(new: TextTable, old: TextTable) -> tuple[TextTable, TextTable]:
-    """The columns that both have, but for those that split writes, unescaped and under today's names."""
-
-    def plain(names: list[str]) -> list[str]:
-        return list(map(fold, unescaped(pa.array(names, pa.string())).to_pylist()))
-
-    def narrowed(table: TextTable, names: Iterable[str]) -> TextTable:
-        return replace(
-            table, verbatim=pa.table([unescaped(table.verbatim[name]) for name in names], list(shared))
-        )
-
-    by_plain, exact = dict(zip(plain(old.names), old.names, strict=True)), set(old.names)
-    shared = {
-        name: name if name in exact else by_plain[key]
-        for name, key in zip(new.names, plain(new.names), strict=True)
-        if key in by_plain and key not in ("split", "fold")
-    }
-    if not shared:
-        raise _unmatched(old.path, f"it has none of the columns of {new.path}")
-    return narrowed(new, shared), narrowed(old, shared.values())
 
 
 def _earlier_ids(old: TextTable, ids: list[Ids], path_col: str | None, settings: Settings) -> dict[str, Ids]:
@@ -156,61 +147,19 @@ def _earlier_ids(old: TextTable, ids: list[Ids], path_col: str | None, settings:
     return {}
 
 
-def _unclaimed(rows: Ints, count: int) -> Mask:
-    return np.bincount(rows[rows >= 0], minlength=count) == 0
+def _depart(departed: Departed, kind: str, names: pa.Array, places: Ints, gone: Mask) -> None:
+    if (gone := gone & (places >= 0)).any():
+        departed.setdefault(kind, {}).update(
+            zip(_hashes(names.filter(gone)), places[gone].tolist(), strict=True)
+        )
 
 
-def _twins(columns: list[tuple[pa.Array, pa.Array]], ours: Mask, theirs: Mask) -> Ints:
-    """For each of `ours`, one of `theirs` with the same cells. Equal rows are paired in their order."""
-    both = [pa.chunked_array([new.filter(ours), old.filter(theirs)]) for new, old in columns]
-    text = pa.large_string()
-    joined = pc.binary_join_element_wise(*(cells.cast(text) for cells in both), pa.scalar("\x1f", text))
-    codes = numbered(joined)[0].astype(np.int64)
-    new, old = (pa.array(side * len(codes) + _repeat(side)) for side in np.split(codes, [ours.sum()]))
-    return look_up(np.flatnonzero(theirs), position_in(new, old))
+def _returning(departed: Departed, kind: str, names: pa.Array, among: Mask) -> Ints:
+    places = np.full(len(names), -1)
+    if known := departed.get(kind):
+        places[among] = [known.get(name, -1) for name in _hashes(names.filter(among))]
+    return places
 
 
-def _repeat(codes: Ints) -> Ints:
-    """How often each code has come before."""
-    order = np.argsort(codes, kind="stable")
-    return np.asarray((np.arange(len(codes)) - codes[order].searchsorted(codes[order]))[np.argsort(order)])
-
-
-def _positions(new: pa.Array, old: pa.Array) -> Ints:
-    return position_in(pc.if_else(pc.equal(new, ""), None, new), old)
-
-
-def _key(pairs: Pairs, labels: Sequence[str], path_col: str | None) -> str | None:
-    """The column that names the rows: that of the files, or else the one by which most other cells agree.
-
-    A column of line numbers tells rows apart too, but pairs the wrong ones once they have moved.
-    """
-    if path_col is not None and path_col in pairs and (_positions(*pairs[path_col]) >= 0).any():
-        return path_col
-    keys = [
-        name
-        for name, (_, old) in pairs.items()
-        if name not in labels and len(pc.unique(old)) > _MOSTLY_DISTINCT * len(old)
-    ]
-
-    def agreement(key: str) -> int:
-        rows = _positions(*pairs[key])
-        at = pa.array(rows, mask=rows < 0)
-        witnesses = list(pairs.values())[:_MOST_WITNESSES]
-        return sum(pc.sum(pc.equal(new, whole(old.take(at)))).as_py() or 0 for new, old in witnesses)
-
-    return max(keys[:_MOST_KEYS], key=agreement, default=None)
-
-
-def _renumbered(namesakes: Ints, now: Ids, then: Ids) -> Mask:
-    """The rows that only bear the name of an earlier row of another id.
-
-    Correcting a row's id takes a row from one id and gives one to another. Numbering the rows anew does not.
-    """
-    into_now = position_in(then.values, now.values)
-    new, old = now.codes[0], look_up(then.codes[0], namesakes)
-    changed = (new >= 0) & (old >= 0) & (new != look_up(into_now, old))
-    has, had = (np.bincount(i.codes[i.codes >= 0], minlength=len(i.values)) for i in (now, then))
-    lost = had > look_up(has, into_now)
-    gained = has > look_up(had, position_in(now.values, then.values))
-    return np.asarray(changed & ~(lost[old[changed]] & gained[new[changed]]).all())
+def _hashes(names: pa.Array) -> list[str]:
+    return [xxh3_64_hexdigest(name.encode()) for name in names.to_pylist()]

@@ -55,7 +55,7 @@ def _refuge(links: Links, places: Ints, is_open: Mask, settings: Settings) -> In
         look_up(links.highest(np.where(among, places, -1)), links.codes).max(axis=0)
         for among in (places < settings.train_places, is_open[places])
     )
-    return np.where(in_train >= 0, in_train, anywhere)
+    return np.asarray(np.where(in_train >= 0, in_train, anywhere))
 
 
 def _fill(

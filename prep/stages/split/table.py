@@ -21,7 +21,7 @@ from prep.stages.split import columns
 from prep.stages.split.arrays import Ints, Mask, as_mask, class_matrix, numbered
 from prep.stages.split.ledger import place_columns
 from prep.stages.split.links import Links
-from prep.stages.split.memory import Memory, remember_settings
+from prep.stages.split.memory import Departed, Memory, leave_note
 from prep.stages.split.model import TEST, TRAIN, Earlier, Samples, Settings
 from prep.stages.split.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls
@@ -65,8 +65,9 @@ def split_table(options: SplitOptions) -> SplitSummary:
         columns.refuse_repeated_files(table, names)
 
     earlier = Earlier(placed, np.empty(0, np.int64), np.full(len(table), -1))
+    departed: Departed = {}
     if memory:
-        earlier, withheld = memory.recall(table, ids, label_cols, path_col, settings)
+        earlier, withheld, departed = memory.recall(table, ids, label_cols, path_col, settings)
         _refuse_moves(table, given, placed, earlier.places, settings, out)
         earlier = replace(earlier, places=np.maximum(earlier.places, placed))
         # The result does not say where a withheld row lay, so only the table itself can bring it back.
@@ -79,7 +80,7 @@ def split_table(options: SplitOptions) -> SplitSummary:
 
     places = np.where(kept & ~placement.withheld, placement.places, -1)
     write_table(_result(table, places, settings), out, options.escape_formulas)
-    remember_settings(out, settings)
+    leave_note(out, settings, departed)
     summary, still = summarise(samples, earlier, placement, settings), int((~kept).sum())
     return replace(summary, leaks=summary.leaks + still, withheld=summary.withheld + still)
 
