@@ -26,7 +26,7 @@ class Globs:
     """
 
     def __init__(self, globs: Sequence[str], roots: Mapping[str, str], proven: Places) -> None:
-        self.places = {glob: sorted({*_places(glob, roots), *proven.get(glob, ())}) for glob in globs}
+        self.places = {glob: sorted(set(proven.get(glob, _places(glob, roots)))) for glob in globs}
         self._patterns = {glob: self._compile(glob, sets=True) for glob in globs}
         self.unmatched = [glob for glob in self.places if glob not in proven]
 

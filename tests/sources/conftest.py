@@ -22,10 +22,12 @@ def listed(tmp_path):
 
 @pytest.fixture
 def sharded(tmp_path, listed):
-    """Resize and shard a source, and return its samples."""
+    """Resize and shard a source, keeping any splits that it has, and return its samples."""
 
     def run(source, **options):
         listed(source, **options)
+        if listed.summary.given_splits:
+            prep.split(tmp_path / "work", no_dedupe=True)
         prep.shard(tmp_path / "work", tmp_path / "out")
         return tar_samples(tmp_path / "out")
 

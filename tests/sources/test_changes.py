@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 import prep
+from prep.format import remote
 from prep.options.resize import ResizeOptions
 from prep.sources import gather
 from prep.sources.entries import ReadAhead
@@ -48,7 +49,8 @@ def test_a_compressed_tar_is_read_as_it_was_listed(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["folder", "tar", "zip"])
-def test_a_replaced_object_stops_the_reading(tmp_path, s3, kind):
+def test_a_replaced_object_stops_the_reading(tmp_path, s3, monkeypatch, kind):
+    monkeypatch.setattr(remote, "_PAUSES", (0,))
     url = f"{s3.bucket()}/src"
     s3.fs.put(str(export(tmp_path, kind, 0)), url, recursive=kind == "folder")
     found = scan(ResizeOptions(url, "work"), tmp_path / "spool")

@@ -155,7 +155,6 @@ def test_more_paths_than_a_workspace_holds_are_refused_before_decoding(tmp_path,
     assert not list(tmp_path.rglob("*.tar"))
 
 
-def test_a_source_that_is_all_val_earns_a_warning(tmp_path, src, listed, caplog):
+def test_a_source_may_be_all_val(src, listed):
     listed(put_pictures(src, ["val2017/1.jpg", "val2017/2.jpg"]))
-    prep.split(tmp_path / "work", no_dedupe=True)
-    assert "no image to train" in caplog.text
+    assert listed.summary.given_splits == {"val": 2}
