@@ -7,9 +7,11 @@ import errno
 import io
 import os
 import re
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
 from xxhash import xxh3_64_intdigest
@@ -146,13 +148,34 @@ def upload(file: os.PathLike[str], url: str) -> None:
     expected = os.stat(file).st_size
 
     def put(fs: Any) -> None:
-        if "file" in fs.protocol:  # elsewhere, folders need no making
-            fs.makedirs(url.rpartition("/")[0], exist_ok=True)
+        _make_folder(fs, url)
         fs.put_file(os.fspath(file), url)
         if (stored := fs.info(url)["size"]) != expected:
             raise OSError(f"stored {stored:,} of {expected:,} bytes")
 
     _retried(url, put)
+
+
+def copy(source: str, url: str) -> None:
+    """Copy an object within its store, and where the store can do that, without fetching it."""
+
+    def within(fs: Any) -> bool:
+        _make_folder(fs, url)
+        try:
+            fs.cp_file(source, url)
+        except NotImplementedError:
+            return False
+        return True
+
+    if not _retried(url, within):
+        with tempfile.TemporaryDirectory(prefix="shardprep-") as folder:
+            download(source, file := Path(folder, "copy"))
+            upload(file, url)
+
+
+def _make_folder(fs: Any, url: str) -> None:
+    if "file" in fs.protocol:  # elsewhere, folders need no making
+        fs.makedirs(url.rpartition("/")[0], exist_ok=True)
 
 
 def remove(url: str) -> None:

@@ -14,6 +14,7 @@ from typing import IO
 from prep.errors import PrepError
 from prep.format import remote
 from prep.format.files import Synced, json_bytes, replacing, stream_checksum, sync
+from prep.text import without_secrets
 
 _CHUNK = 16 << 20
 _CONCURRENT_REQUESTS = 16
@@ -188,6 +189,12 @@ class LocalStore(Store):
 
 
 class RemoteStore(Store):
+    def __str__(self) -> str:
+        return without_secrets(self.root)
+
+    def path(self, name: str) -> str:
+        return remote.below(self.root, name)
+
     def children(self, folder: str = "") -> dict[str, int | None]:
         return remote.children(self.path(folder))
 
@@ -219,16 +226,9 @@ class RemoteStore(Store):
             list(pool.map(lambda file: write(*file), files))
 
     def copy_up(self, folder: str, names: Iterable[str]) -> None:
-        def copy(name: str) -> None:
-            with (
-                self.open(f"{folder}/{name}") as source,
-                self.writing(name) as path,
-                path.open("wb") as target,
-            ):
-                shutil.copyfileobj(source, target, _CHUNK)
-
+        sources = {name: self.path(f"{folder}/{name}") for name in names}
         with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
-            list(pool.map(copy, names))
+            list(pool.map(remote.copy, sources.values(), map(self.path, sources)))
 
     def remove(self, names: Iterable[str]) -> None:
         with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:

@@ -80,6 +80,13 @@ def test_an_update_needs_no_links(monkeypatch):
     assert digests("out") == digests("expected")
 
 
+def test_an_update_of_a_url_is_copied_into_place(tmp_path):
+    shard("expected", seed=1)
+    for seed in (0, 1):
+        shard(f"file://{tmp_path}/out", seed=seed)
+    assert digests("out") == digests("expected")
+
+
 def test_tasks_leave_the_old_dataset_until_the_commit():
     shard("expected", seed=1)
     shard()

@@ -16,15 +16,15 @@ from prep.format.remote import is_url
 from prep.images import PixelSettings
 from prep.options.base import AnyPath
 from prep.options.dedupe import DedupeOptions
-from prep.stages.resize.stage import resize
+from prep.options.resize import ResizeOptions
+from prep.stages.resize.loss import MOST_LOST
+from prep.stages.resize.stage import run_resize
 from prep.text import without_secrets
 from prep.wording import counted
 from prep.workspace import Workspace
 from prep.workspace.remembered import recall
 from prep.workspace.schema import KEPT
 from prep.workspace.store import MARKER
-
-_MOST_LOST = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _reading(workspace: Workspace, options: DedupeOptions) -> dict[str, Any]:
 def _resize(source: AnyPath, root: Path, reading: Mapping[str, Any]) -> None:
     if root.exists() and not _is_sound(root):
         shutil.rmtree(root)
-    resize(source, root, **reading)
+    run_resize(ResizeOptions(source, root, **reading), purpose="match")
 
 
 def _is_sound(root: Path) -> bool:
@@ -95,7 +95,7 @@ def _refuse_shrunken(workspace: Workspace, found: Mapping[str, Reference]) -> No
     """A benchmark on a disk that is half mounted would let its other images into train."""
     last = workspace.last("dedupe")
     for name, before in last.details.get("against", {}).items() if last else ():
-        if name in found and found[name].images < (1 - _MOST_LOST) * before:
+        if name in found and found[name].images < (1 - MOST_LOST) * before:
             raise PrepError(
                 f"--against {found[name].source} has {counted(found[name].images, 'image')} where it had "
                 f"{before:,}, so matches of the rest would come back; check that it is whole, or give "

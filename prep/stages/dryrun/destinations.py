@@ -50,7 +50,7 @@ def shortages(disks: Mapping[str, Disk]) -> Iterator[str]:
             by_device.setdefault(_nearest_folder(disk.path).stat().st_dev, []).append(disk)
     for sharing in by_device.values():
         # An unpacked tar is gone before OUT is begun.
-        needed = max(sharing[0].bytes + sharing[0].temporary, sum(d.bytes - d.replaces for d in sharing))
+        needed = max(sharing[0].bytes + sharing[0].temporary, sum(d.bytes for d in sharing))
         if needed > (free := sharing[0].free or 0):
             yield (
                 f"{' and '.join(disk.path for disk in sharing)} will not fit: that takes about "

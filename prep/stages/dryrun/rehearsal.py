@@ -54,7 +54,10 @@ class Cost:
 def rehearse_dedupe(trial: Workspace, real: Workspace | None, options: DedupeOptions) -> Cost:
     """Commit the verdicts of the last real dedupe, for the rows that it saw, and time the hashing."""
     rows = trial.table(trial.resized(), ["path", "status", "part", "offset", "length", "checksum"])
-    read_overrides(trial, options.overrides, rows["path"].combine_chunks(), np.arange(len(rows)))
+    paths = rows["path"].combine_chunks()
+    read_overrides(
+        trial, options.overrides, paths, np.arange(len(rows)), encoding=options.encoding, real=real
+    )
     verdicts, places = DEDUPE.empty_table(), pa.nulls(len(rows), pa.int32())
     last = real.last("dedupe") if real and not real.problem("resize") and not real.problem("dedupe") else None
     if real and last and last.settings["drop"] == options.drop:

@@ -65,7 +65,7 @@ def _resize(
     """Also commits the forecast table to `trial`, if it keeps any image."""
     settings, spool = pixel_settings(options), trial.folder("cache", "spool")
     if real:
-        for unpacked in spool_folder(real).glob("*.tar"):
+        for unpacked in _spooled(spool_folder(real)):
             (spool / unpacked.name).symlink_to(unpacked)
         if (real.root / "plan").exists():
             log.info("Tasks have frozen a listing in %s; this is of the source as it is now.", real.root)
@@ -100,10 +100,14 @@ def _resize(
         os.fspath(options.work),
         likely.part_bytes + _table_bytes(trial, real),
         free_bytes(options.work),
-        temporary=sum(path.stat().st_size for path in spool.glob("*.tar") if not path.is_symlink()),
+        temporary=sum(path.stat().st_size for path in _spooled(spool) if not path.is_symlink()),
     )
     time = Time(likely.seconds / workers, basis if sample.to_read else "nothing to decode")
     return dataclasses.replace(summary, time={"resize": time}, disk={"work": work})
+
+
+def _spooled(spool: Path) -> list[Path]:
+    return [*spool.glob("*.tar"), *spool.glob("*.download")]
 
 
 def _with_later_stages(

@@ -156,7 +156,7 @@ class Disk:
     temporary: int = 0
     """Needed besides, until resize ends, for compressed tars."""
     replaces: int = 0
-    """The size of the dataset in OUT, which is removed first."""
+    """The size of the dataset in OUT, which is removed once the new one is whole."""
 
     def line(self, name: str) -> str:
         notes = [

@@ -16,7 +16,7 @@ from prep.workspace import Workspace
 from prep.workspace.history import has_promised
 from prep.workspace.schema import FILTERED, KEPT
 
-_MOST_LOST = 0.25
+MOST_LOST = 0.25
 _COLUMNS = ["path", "digest", "status", "labels", "text", "has_mask"]
 
 Mask = NDArray[np.bool_]
@@ -48,7 +48,7 @@ def check_loss(workspace: Workspace, rows: pa.Table, options: ResizeOptions) -> 
             "losing their mask": stays & _mask(last["has_mask"]) & ~_mask(now["has_mask"]),
         }
     lost = int(np.any(list(losses.values()), axis=0).sum())
-    if lost <= _MOST_LOST * len(last):
+    if lost <= MOST_LOST * len(last):
         return
     causes = []
     for cause, hit in losses.items():

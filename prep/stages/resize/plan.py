@@ -79,9 +79,8 @@ def make_plan(
     found: Scan, receipts: Receipts, options: ResizeOptions, settings: PixelSettings, window: Span | None
 ) -> Plan:
     """Cut what the receipts do not know into parts. `window` is the last one chosen. Nothing is written."""
-    rows = found.rows
-    for name, values in found.columns.items():
-        rows = rows.append_column(COLUMN_PREFIX + name, values.cast(pa.large_string()))
+    columns = {COLUMN_PREFIX + name: values.cast(pa.large_string()) for name, values in found.columns.items()}
+    rows = pa.table(dict(zip(found.rows.column_names, found.rows.columns, strict=True)) | columns)
     numbers, waiting = _waiting(rows, receipts)
     guess = Conventions(window)
     if window is None and settings.window is None:

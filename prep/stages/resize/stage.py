@@ -17,7 +17,7 @@ from prep.options.resize import ResizeOptions
 from prep.options.values import read_background, read_reject_limit, read_task, read_window
 from prep.progress import progress
 from prep.sources.listing import check_exists
-from prep.sources.scan import entries, scan
+from prep.sources.scan import Purpose, entries, scan
 from prep.stages.dryrun.overloads import takes_dry_run
 from prep.stages.dryrun.summary import DryRunSummary
 from prep.stages.resize.commit import check_rejects, commit
@@ -44,7 +44,9 @@ def resize(options: ResizeOptions) -> ResizeSummary | TaskSummary | DryRunSummar
 
 
 def run_resize(
-    options: ResizeOptions, before_decoding: Callable[[pa.Table], object] | None = None
+    options: ResizeOptions,
+    before_decoding: Callable[[pa.Table], object] | None = None,
+    purpose: Purpose = "publish",
 ) -> ResizeSummary | TaskSummary:
     """`before_decoding` sees the table of listed images, and may raise to spare the user a long wait."""
     check_outside_sources(options.work, options)
@@ -52,7 +54,7 @@ def run_resize(
     settings = pixel_settings(options)
     task = read_task(options.task, options.commit_only)
     with workspace.locked(shared=task is not None):
-        plan = obtain_plan(workspace, options, partial(_new_plan, workspace, options, settings))
+        plan = obtain_plan(workspace, options, partial(_new_plan, workspace, options, settings, purpose))
         if before_decoding:
             before_decoding(plan.listed())
         mine = [number for number in range(len(plan.parts)) if task is None or task.owns(number)]
@@ -102,8 +104,10 @@ def pixel_settings(options: ResizeOptions) -> PixelSettings:
     )
 
 
-def _new_plan(workspace: Workspace, options: ResizeOptions, settings: PixelSettings) -> Plan:
-    found = scan(options, spool_folder(workspace), proven_globs(workspace))
+def _new_plan(
+    workspace: Workspace, options: ResizeOptions, settings: PixelSettings, purpose: Purpose
+) -> Plan:
+    found = scan(options, spool_folder(workspace), proven_globs(workspace), purpose)
     find_damage(workspace)
     receipts = Receipts.load(workspace, settings, options.decode_timeout)
     return make_plan(found, receipts, options, settings, last_window(workspace, settings))

@@ -143,6 +143,7 @@ class Destination:
         is_tree = manifest.container == "folder"
         self.claim(manifest.id, [*names, *(TOP_FOLDERS if is_tree else ())])
         self.store.copy_up(NEXT_FOLDER, [*names, *(sample_files(update.store) if is_tree else ())])
+        check_sizes(self.store, manifest.files())
         self.check_claim(manifest.id)
         write_manifest(self.store, manifest)
 
