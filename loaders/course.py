@@ -112,7 +112,7 @@ class Course:
             with self.progress.sampler_at(start.epoch):
                 steps, drawn = epoch_steps(schedule, start, ranks)
         except BaseException:
-            own.is_open = False
+            self.progress.close(own)
             raise
         length = schedule.count(start.offset, ranks)
         return Leg(own, replace(start, drawn=drawn), ranks, seed, length, steps, deque())
@@ -176,9 +176,9 @@ class Course:
             self._peers.compare(leg.ranks, f"epoch {leg.start.epoch}", facts)
 
     def _compare_epochs(self, leg: Leg) -> None:
-        if self._shares_out and is_shuffled(self.schedule) and leg.own.host is None:
-            occasion = f"end {self.progress.directions} {self.progress.completed}"
-            self._peers.compare(leg.ranks, occasion, {"epoch": leg.start.epoch})
+        is_one_order = self._shares_out or self._own_ranks is not None
+        if is_one_order and is_shuffled(self.schedule) and leg.own.host is None:
+            self._peers.compare(leg.ranks, f"end {self.progress.milestone}", {"epoch": leg.start.epoch})
 
     def _schedule_for(self, seed: int) -> Schedule:
         self.schedule = reseeded(self.schedule, seed)

@@ -26,19 +26,20 @@ _GLOBAL = (random.getstate.__self__, np.random.get_state.__self__, torch.default
 _PLAIN = frozenset({*sys.stdlib_module_names, "loaders", "prep"}) - {"__main__"}
 # The objects of these hold the user's, but their code names no generator of its own.
 _LIBRARIES = _PLAIN | {"PIL", "albumentations", "cv2", "kornia", "numpy", "torch", "torchvision"}
-_LARGEST_CONTAINER, _DEEPEST = 1000, 16  # anything beyond is data
+# Anything beyond these is data. Containers inside one another share the room, but a small one always fits.
+_DEEPEST, _ROOM, _SMALL = 16, 2000, 64
 
 
 class Generators:
     """The global generators, and those that the given objects can reach."""
 
     def __init__(self, *roots: object) -> None:
-        for found in list(_reachable(roots, set(), _DEEPEST)):
+        for found in list(_reachable(roots, set())):
             if _is_albumentations(found):  # one pair for all of its steps is much quicker to seed
                 found.set_random_state(found.random_generator, found.py_random)
         self._own = [
             found
-            for found in _reachable(roots, set(map(id, _GLOBAL)), _DEEPEST)
+            for found in _reachable(roots, set(map(id, _GLOBAL)))
             if issubclass(type(found), _Generator) and not isinstance(found, random.SystemRandom)
         ]
 
@@ -107,21 +108,24 @@ def _package(thing: object) -> str:
     return str(getattr(thing, "__module__", "")).partition(".")[0]
 
 
-def _reachable(thing: Any, seen: set[int], depth: int) -> Iterator[Any]:
+def _reachable(thing: Any, seen: set[int], depth: int = _DEEPEST, room: int = _ROOM) -> Iterator[Any]:
     """In an order that is the same in every process."""
     if id(thing) in seen or type(thing) in (str, int, float, bool, bytes):
         return
     seen.add(id(thing))
     yield thing
-    for part in _parts(thing) if depth else ():
-        yield from _reachable(part, seen, depth - 1)
+    if issubclass(type(thing), list | tuple | dict):  # not `isinstance`, which would wake a lazy proxy
+        values = dict.values(thing) if issubclass(type(thing), dict) else thing
+        parts = list(values) if len(values) <= max(room, _SMALL) else []
+        room //= max(len(parts), 1)
+    else:
+        parts = _parts(thing)
+    for part in parts if depth else ():
+        yield from _reachable(part, seen, depth - 1, room)
 
 
 def _parts(thing: Any) -> list[Any]:
-    kind = type(thing)  # not `isinstance`, which would wake a lazy proxy
-    if issubclass(kind, list | tuple | dict):
-        values = dict.values(thing) if issubclass(kind, dict) else thing
-        return list(values) if len(values) <= _LARGEST_CONTAINER else []
+    kind = type(thing)
     if kind is partial:
         return [thing.func, thing.args, thing.keywords]
     if kind in (MethodType, staticmethod, classmethod):

@@ -198,7 +198,7 @@ class ShardLoader:
             yield from self._batches(leg, stopwatch)
             self._course.exhaust(leg)
         finally:
-            leg.own.is_open = False
+            self._course.progress.close(leg.own)
 
     def _batches(self, leg: Leg, stopwatch: Stopwatch) -> Iterator[Any]:
         # Taken, not shared: a second iterator must not reset the workers under this one.

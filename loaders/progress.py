@@ -35,6 +35,7 @@ class Pass:
     """One iterator's way through an epoch."""
 
     origin: Cursor
+    free_peeks: int
     host: "Pass | None" = None
     host_had: int = 0
     """The batches that the host had given when this began."""
@@ -49,8 +50,7 @@ class Progress:
     """A cursor, kept in step with the epoch of the user's sampler.
 
     Attributes:
-        directions: How often the user has said where to go.
-        completed: The epochs that have ended since.
+        completed: The epochs that have ended.
     """
 
     def __init__(self, sampler: Any) -> None:
@@ -59,7 +59,9 @@ class Progress:
         self._lead: Pass | None = None
         self._again = False  # `set_epoch` has named the lead's epoch
         self._peeks = self._guest_epoch = 0
-        self.directions = self.completed = 0
+        self.completed = self._directions = 0
+        self._last_direction = (0, 0)  # the epoch that the user named, and `completed` at the time
+        self._told = 0  # the epoch that the sampler has unless the user has set another
 
     @property
     def cursor(self) -> Cursor:
@@ -76,49 +78,52 @@ class Progress:
     def epoch(self) -> int:
         """That of the cursor, unless a peek has taken an epoch's only batch, which is to come again."""
         cursor, lead = self.report(), self._lead
-        return lead.origin.epoch if lead and lead.is_peek and not self._peeks else cursor.epoch
+        return min(cursor.epoch, self._after(lead).epoch) if lead else cursor.epoch
+
+    @property
+    def milestone(self) -> str:
+        """Ranks that share this must be in one epoch: they were sent to the same, and have ended as many."""
+        epoch, completed = self._last_direction
+        return "first" if self.completed == 1 else f"{self._directions} {epoch} {self.completed - completed}"
 
     def set_epoch(self, epoch: int) -> None:
+        self._follow_sampler()
         lead = self._lead
         if lead is None or lead.origin.epoch != epoch:
             self.resume_at(self._cursor if epoch == self._cursor.epoch else self._top(epoch))
         elif lead.is_complete:
             self.resume_at(lead.origin if lead.is_peek else self._top(epoch))
         else:  # it may be under way, as when Lightning has read ahead
-            self._direct()
+            self._direct(epoch)
             self._again = True
             self._move(self._cursor)
 
     def resume_at(self, cursor: Cursor) -> None:
-        self._direct()
+        self._follow_sampler()
+        self._direct(cursor.epoch)
         self._lead, self._again = None, False
         self._move(cursor)
 
     def begin(self, ranks: Ranks) -> Pass:
         origin, lead = self.cursor, self._lead
-        if lead is not None and self._again:
-            origin = lead.origin if lead.is_peek else self._top(lead.origin.epoch)
-        elif lead is not None and lead.is_open:
-            return Pass(self._guest_origin(lead, ranks), lead, lead.taken)
-        elif lead is not None:
-            self._peeks += lead.is_peek and lead.taken
-            is_free = lead.is_peek and (self._peeks <= free_peeks(ranks) or not lead.taken)
-            origin = lead.origin if is_free else self._top(lead.origin.epoch + 1)
-        self._lead, self._again = Pass(origin), False
+        if lead is not None:
+            if lead.is_open and not self._again:
+                return Pass(self._guest_origin(lead), free_peeks(ranks), lead, lead.taken)
+            origin = self._after(lead)
+            self._peeks += lead.is_peek and lead.taken and not self._again
+        self._lead, self._again = Pass(origin, free_peeks(ranks)), False
         self._move(origin)
         return self._lead
 
     @contextmanager
     def sampler_at(self, epoch: int) -> Iterator[None]:
         """Lend the user's sampler to a guest."""
-        differs = self._sampler is not None and epoch != self._cursor.epoch
-        if differs:
-            self._sampler.set_epoch(epoch)
+        told = self._told
+        self._tell(epoch)
         try:
             yield
         finally:
-            if differs:
-                self._sampler.set_epoch(self._cursor.epoch)
+            self._tell(told)
 
     def advance(self, one: Pass, reached: Cursor, *, is_last: bool) -> None:
         """Count a batch that is about to be handed over."""
@@ -137,11 +142,29 @@ class Progress:
             self._go_on(one)
             self._complete(one)
 
+    def close(self, one: Pass) -> None:
+        one.is_open = False
+        self._follow_sampler()
+        if one is self._lead and not one.is_complete:
+            self._tell(self._after(one).epoch)  # now, so that it shows if the user names this one again
+
+    def _after(self, lead: Pass) -> Cursor:
+        """Where the pass that follows this one starts."""
+        if lead.is_peek and (self._again or not lead.taken or self._peeks < lead.free_peeks):
+            return lead.origin
+        return self._top(lead.origin.epoch + (not self._again))
+
     def _follow_sampler(self) -> None:
         """Scripts set the epoch on their sampler, not on the loader."""
-        epoch = getattr(self._sampler, "epoch", self._cursor.epoch)
-        if hasattr(epoch, "__index__") and epoch != self._cursor.epoch:
-            self.set_epoch(operator.index(epoch))
+        epoch = getattr(self._sampler, "epoch", self._told)
+        if hasattr(epoch, "__index__") and epoch != self._told:
+            self._told = operator.index(epoch)
+            self.set_epoch(self._told)
+
+    def _tell(self, epoch: int) -> None:
+        if self._sampler is not None and epoch != self._told:
+            self._sampler.set_epoch(epoch)
+        self._told = epoch
 
     def _go_on(self, one: Pass) -> None:
         one.is_peek, lead, host = False, self._lead, one.host
@@ -165,21 +188,20 @@ class Progress:
         if one is self._lead:
             self._move(self._top(one.origin.epoch + 1))
 
-    def _guest_origin(self, host: Pass, ranks: Ranks) -> Cursor:
+    def _guest_origin(self, host: Pass) -> Cursor:
         host.guests += 1
-        if host.guests <= free_peeks(ranks):
+        if host.guests <= host.free_peeks:
             return host.origin if host.is_peek else self._top(host.origin.epoch + 1)
         self._guest_epoch = max(self._guest_epoch, host.origin.epoch + 1) + 1
         return self._top(self._guest_epoch)
 
-    def _direct(self) -> None:
-        self.directions += 1
-        self.completed = self._peeks = 0
+    def _direct(self, epoch: int) -> None:
+        self._directions += 1
+        self._last_direction, self._peeks = (epoch, self.completed), 0
 
     def _top(self, epoch: int) -> Cursor:
         return replace(self._cursor, epoch=epoch, offset=0, drawn="")
 
     def _move(self, cursor: Cursor) -> None:
-        before, self._cursor = getattr(self._sampler, "epoch", self._cursor.epoch), cursor
-        if self._sampler is not None and before != cursor.epoch:
-            self._sampler.set_epoch(cursor.epoch)
+        self._cursor = cursor
+        self._tell(cursor.epoch)

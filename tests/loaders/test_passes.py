@@ -102,10 +102,11 @@ def test_a_loop_that_leaves_on_seeing_the_epoch_end_was_no_peek(numbers):
     assert indices(batches) == epochs(loader(numbers), 2)[1]
 
 
-def test_set_epoch_repeats_an_epoch_that_was_broken_off(numbers):
-    batches = loader(numbers)
+@EVERY_ORDER
+def test_set_epoch_repeats_an_epoch_that_was_broken_off(numbers, order):
+    batches = loader(numbers, **order(numbers))
     first = indices(islice(batches, 3))
-    batches.set_epoch(0)
+    getattr(batches.sampler, "set_epoch", batches.set_epoch)(0)
     assert indices(batches)[:24] == first
 
 

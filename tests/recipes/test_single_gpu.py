@@ -52,7 +52,7 @@ def test_each_update_follows_the_mean_gradient_of_its_samples(data, train, batch
     torch.manual_seed(0)
     model = plain_model("", 3)
     whole = ShardLoader(
-        ShardDataset(data, "train", TrainTransform(32)), batch_size * accumulate, num_workers=0
+        ShardDataset(data, "train", TrainTransform(32)), batch_size * accumulate, num_workers=0, seed=0
     )
     expected = [
         torch.autograd.grad(nn.functional.cross_entropy(model(images), labels), model[-1].weight)[0]
