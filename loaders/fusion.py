@@ -23,7 +23,7 @@ from loaders.geometry import (
 )
 from loaders.pipeline import Finish, Pipeline, Transform, UserSteps
 from loaders.resample import Filter
-from loaders.thin import ResizeAndCrop
+from loaders.thin import Place, ResizeAndCrop
 from loaders.transforms import is_built_in
 
 # Steps that move no pixel and keep three channels, so that a mask needs no matching change.
@@ -43,6 +43,13 @@ _COLOUR_ONLY = frozenset(
         "RandomSolarize",
     }
 )
+_CROPS: dict[str, Place] = {
+    "CenterCrop": "centre",
+    "FiveCrop": "centre and corners",
+    "RandomCrop": "anywhere",
+    "RandomResizedCrop": "centre",  # which it falls back on, since no random shape fits a very thin image
+    "TenCrop": "centre and corners",
+}
 
 
 def torchvision_name(step: object) -> str | None:
@@ -78,14 +85,17 @@ def resize_and_crop(transform: Any) -> ResizeAndCrop | None:
         if is_built_in(step):
             return step.resize_and_crop
         if name == "ImageClassification" and len(step.resize_size) == 1:  # `weights.transforms()`
-            return ResizeAndCrop(step.resize_size[0], max(step.crop_size), is_random=False)
+            return ResizeAndCrop(step.resize_size[0], max(step.crop_size))
         if name == "Resize":
             if size is None or len(sides := _sides(size)) > 1 or step.max_size is not None:
                 return None
             side = max(side, sides[0])
-        elif name in ("CenterCrop", "RandomCrop", "RandomResizedCrop"):
-            # Of so thin an image, no random shape fits, and RandomResizedCrop falls back on the centre.
-            return ResizeAndCrop(side, max(_sides(size)), name == "RandomCrop") if side else None
+        elif name == "RandomResize":
+            side = max(side, step.max_size)
+        elif name == "RandomShortestSize" and step.max_size is None:
+            side = max(side, *step.min_size)
+        elif name in _CROPS:
+            return ResizeAndCrop(side, max(_sides(size)), _CROPS[name]) if side else None
     return None
 
 

@@ -24,7 +24,7 @@ _REMEDIES = {
 
 
 class Peers:
-    """The same loader on the other ranks: the one that was as many-th of its `kind` to be trained on."""
+    """The same loader on the other ranks: the nth of its `kind` that each of them trains on."""
 
     def __init__(self, kind: str) -> None:
         self._kind, self._ordinal = kind, 0

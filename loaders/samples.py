@@ -130,8 +130,8 @@ class Assembler:
         if width <= LONGEST * height and height <= LONGEST * width:
             return record, size
         plan = resize_and_crop(self.transform)
-        if plan and (window := plan.window(size, draw_seed if seed is None else lambda: seed)):
-            record = Trimmed(record, window)
+        if plan and (trim := plan.trim(size, draw_seed if seed is None else lambda: seed)):
+            record = Trimmed(record, trim)
         return record, record.size
 
     def _transformed(self, record: Record, mask: Image.Image | None, seed: int) -> tuple[Any, Any]:

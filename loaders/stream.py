@@ -116,10 +116,15 @@ class ShardStream(IterableDataset[tuple[Any, ...]]):
         return records if key is None else _shuffled(records, self.buffer_size, derive(key, reader).item())
 
     def _labelled(self, records: Iterable[TarRecord]) -> Iterator[TarRecord]:
-        kinds = set()
+        must_agree = self.unlabelled is None and "label" in self.fields
+        kinds: set[bool] = set()
         for record in records:
-            kinds.add(has_label := "cls" in record.members)
-            if len(kinds) > 1 and self.unlabelled is None and "label" in self.fields:
+            has_label = "cls" in record.members
+            if must_agree and not kinds and not has_label:  # the labels may all be in other readers' shards
+                ends = (islice(read_shard(url), 1) for url in (self.urls[0], self.urls[-1]))
+                kinds.update("cls" in first.members for end in ends for first in end)
+            kinds.add(has_label)
+            if must_agree and len(kinds) > 1:
                 raise unlabelled_error(f"Some samples of {self!r}")
             if has_label or self.unlabelled != "skip":
                 yield record

@@ -1,17 +1,21 @@
 """Keeping a resize from blowing up a very thin image, of which a crop then takes almost nothing.
 
-To a shorter side of 256, an image of 20000 x 1 takes 4 GB. So its ends are cut off beforehand. Each loses
-an even multiple of the shorter side, which leaves the scale and the centre as they were, and with them
-the pixels of a central crop. Before a random crop, what is kept lies anywhere.
+To a shorter side of 256, an image of 20000 x 1 takes 4 GB. So what the crop will not see is cut out
+beforehand. Each half loses an even multiple of the shorter side, which leaves the scale and the centre as
+they were, and with them the pixels of a central crop. Before a random crop, what is kept lies anywhere.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+from PIL import Image
 
 from loaders.decode import Padded, Pixels
 from loaders.geometry import Size
-from loaders.hashing import Purpose, root_key
+from loaders.hashing import Integers, Purpose, root_key
 from loaders.jpeg import Box
 
 if TYPE_CHECKING:
@@ -20,50 +24,64 @@ if TYPE_CHECKING:
 LONGEST = 64
 """Times its shorter side, for an image to be left as it is."""
 
+Place = Literal["centre", "centre and corners", "anywhere"]
+
+
+class Trim(NamedTuple):
+    """The rows or the columns to keep."""
+
+    lines: Integers
+    axis: int
+
+    def of(self, image: Image.Image) -> Image.Image:
+        trimmed = Image.fromarray(np.asarray(image).take(self.lines, self.axis))
+        if palette := image.getpalette():
+            trimmed.putpalette(palette)
+        return trimmed
+
 
 class ResizeAndCrop(NamedTuple):
     """What a transform does, as far as it matters here."""
 
     shorter_side: int
     crop: int
-    is_random: bool
+    place: Place = "centre"
 
-    def window(self, size: Size, seed: Callable[[], int]) -> Box | None:
+    def trim(self, size: Size, seed: Callable[[], int]) -> Trim | None:
         """The part of an image that is enough for it, unless that is all."""
         short, long = sorted(size)
-        kept = short * max(LONGEST, 2 * self.crop // self.shorter_side)
-        margin = (long - kept) // (4 * short) * 2 * short
+        enough = short * max(LONGEST, 8 * self.crop // self.shorter_side)
+        margin = (long - enough) // (4 * short) * 2 * short
         if margin <= 0 or short >= self.shorter_side:
             return None
-        start = root_key(seed(), Purpose.SAMPLE).item() % (2 * margin + 1) if self.is_random else margin
-        stop = start + long - 2 * margin
-        return Box(0, start, short, stop) if size.width == long else Box(start, 0, stop, short)
+        lines = np.arange(long - 2 * margin)
+        if self.place == "anywhere":
+            lines += root_key(seed(), Purpose.SAMPLE).item() % (2 * margin + 1)
+        elif self.place == "centre":
+            lines += margin
+        else:
+            lines += margin * (3 * lines // len(lines))
+        return Trim(lines, axis=int(size.width == long))
 
 
 @dataclass(frozen=True)
 class Trimmed:
-    """A record of which only a window is seen."""
+    """A record of which only a part is seen."""
 
     record: "Record"
-    window: Box
+    trim: Trim
 
     @property
     def size(self) -> Size:
-        top, left, bottom, right = self.window
-        return Size(bottom - top, right - left)
+        (height, width), (lines, axis) = self.record.size, self.trim
+        return Size(height, len(lines)) if axis else Size(len(lines), width)
 
     def pixels(self, rows: int | None = None) -> Pixels:
-        return self.window.of(self.record.pixels())
+        return self.record.pixels().take(*self.trim)
 
     def decoder(self, box: Box, padded: bool) -> Callable[[], Padded]:
-        decode = self.record.decoder(self.window, padded)
-        return lambda: box.of(decode())
+        return partial(box.of, self.pixels())
 
     def field(self, name: str) -> Any:
         value = self.record.field(name)
-        return value.crop(corners(self.window)) if name == "mask" else value
-
-
-def corners(box: Box) -> tuple[int, int, int, int]:
-    """In Pillow's order."""
-    return box.left, box.top, box.right, box.bottom
+        return self.trim.of(value) if name == "mask" else value

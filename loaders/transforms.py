@@ -10,7 +10,7 @@ from PIL import Image
 from loaders.geometry import CenterCrop, Geometry, RandomFlip, RandomResizedCrop, Resize, Size
 from loaders.pipeline import Finish, Pipeline
 from loaders.seeding import draw_seed
-from loaders.thin import ResizeAndCrop, corners
+from loaders.thin import ResizeAndCrop
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -52,10 +52,10 @@ class BuiltInTransform:
 
     def __call__(self, image: Image.Image, mask: Image.Image | None = None) -> object:
         """Transform any PIL image, as at inference time, and its mask if given."""
-        plan = self.resize_and_crop
-        if plan and (window := plan.window(Size(image.height, image.width), self.next_seed)):
-            image, mask = image.crop(corners(window)), mask and mask.crop(corners(window))
-        pixels, pipeline = np.array(image.convert("RGB")), self.pipeline
+        plan, image = self.resize_and_crop, image.convert("RGB")
+        if plan and (trim := plan.trim(Size(image.height, image.width), self.next_seed)):
+            image, mask = trim.of(image), None if mask is None else trim.of(mask)
+        pixels, pipeline = np.array(image), self.pipeline
         size = Size(image.height, image.width)
         result, labels = pipeline.run(size, lambda _: pixels, mask, self.next_seed())
         return pipeline.finished(result) if mask is None else (pipeline.finished(result), labels)
@@ -85,7 +85,7 @@ class EvalTransform(BuiltInTransform):
 
     @property
     def resize_and_crop(self) -> ResizeAndCrop:
-        return ResizeAndCrop(int(self.size / _EVAL_CROP), self.size, is_random=False)
+        return ResizeAndCrop(int(self.size / _EVAL_CROP), self.size)
 
 
 def is_built_in(transform: object) -> TypeGuard[BuiltInTransform]:

@@ -145,7 +145,7 @@ def test_a_command_is_read_and_its_secrets_are_not_shown(pattern):
     assert "MADEUP" not in repr(stream) + "".join(traceback.format_exception(raised.value, limit=0))
 
 
-def test_samples_without_a_label_among_others_need_a_choice(tmp_path):
+def test_samples_without_a_label_among_others_need_a_choice(pattern, tmp_path):
     path = str(tmp_path / "some.tar")
     with webdataset.TarWriter(path) as tar:
         for number in range(4):
@@ -156,6 +156,11 @@ def test_samples_without_a_label_among_others_need_a_choice(tmp_path):
         list(loader(ShardDataset(path)))
     assert sorted(indices(loader(ShardDataset(path, unlabelled="keep")))) == [-1, 1, 1, 1]
     assert indices(loader(ShardDataset(path, unlabelled="skip"))) == [1, 1, 1]
+    with webdataset.TarWriter(path) as tar:
+        tar.write({"__key__": "0", "jpg": encoded(texture(0))})
+    assert indices(loader(ShardDataset(path))) == [-1]
+    with pytest.raises(ValueError, match="unlabelled='skip'"):
+        list(loader(ShardDataset([pattern, path], "val"), rank=5, world_size=6))
 
 
 def test_what_needs_an_index_is_refused(pattern, stream):

@@ -46,6 +46,15 @@ def test_no_step_sees_the_whole_enlarged(tmp_path, crop, fields):
     assert max(sides) <= 16 * 70
 
 
+def test_five_crops_keep_their_corners_and_centre(tmp_path):
+    sides = []
+    steps = [v1.Resize(17), lambda image: sides.append(image.width) or image, v1.FiveCrop(15), np.array]
+    dataset = ShardDataset(thin(tmp_path, 3, 3001), transform=v1.Compose(steps))
+    got, wanted = dataset[0][0], dataset.transform(ShardDataset(tmp_path)[0][0])
+    assert np.abs(got.astype(int) - wanted).max() <= 3
+    assert sides[0] <= 17 * 70 < sides[1]
+
+
 def test_the_transform_of_pretrained_weights_is_recognised(tmp_path, monkeypatch):
     sides, resize = [], Image.Image.resize
     dataset = ShardDataset(
