@@ -38,7 +38,6 @@ def failure(action):
     return "".join(traceback.format_exception(raised.value, limit=0))
 
 
-@pytest.mark.parametrize("url_of", [LOGIN], indirect=True, ids=["login"])
 def test_a_datasets_secrets_are_neither_shown_nor_stored(url_of, tmp_path, caplog, capsys):
     caplog.set_level(logging.INFO, "loaders")
     dataset = ShardDataset(url_of("data/train"), fields=("image", "index"), cache_dir=tmp_path / "cache")
