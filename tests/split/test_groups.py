@@ -94,6 +94,12 @@ def test_a_placeholder_is_reported_joins_no_groups_and_lies_in_one_split(tmp_pat
     assert leaks(rows) <= {file.path for file in blanks[:30]}
 
 
+def test_no_split_is_left_with_placeholders_alone(tmp_path):
+    blanks = [File(f"x{i}.jpg", f"q{i}", content="no image") for i in range(8)]
+    rows = run(tmp_path, patients(3, 10) + blanks, drop=False)
+    assert Counter(row["split"] for row in rows.values()) == {"train": 18, "val": 10, "test": 10}
+
+
 def test_rejected_files_have_no_group_and_join_nothing(tmp_path):
     files = [File("a", "p1"), File("b", site="s1"), File("c", "p1", "s1", rejected=True)]
     rows = run(tmp_path, files, group_by=["patient", "site"])
@@ -232,6 +238,11 @@ def test_a_split_or_fold_that_the_groups_leave_empty_is_a_stop(tmp_path, files, 
     with pytest.raises(PrepError, match=message):
         run(tmp_path, files, **options)
     assert len(places(run(tmp_path, files, **options, ratios="train=1"))) == len(files)
+
+
+def test_test_takes_no_group_that_a_fold_needs(tmp_path):
+    rows = run(tmp_path, patients(1, 45) + patients(3, 2, first=1), folds=3)
+    assert len(set(places(rows).values())) == 4
 
 
 def test_a_handful_of_images_without_declared_groups_is_no_stop(tmp_path):

@@ -1,6 +1,7 @@
 """A split workspace whose source changes."""
 
 import random
+import re
 import tempfile
 from collections import Counter
 from dataclasses import replace
@@ -65,7 +66,8 @@ def test_no_history_puts_a_group_or_cluster_in_two_places_or_moves_a_sample(hist
         for files in history:
             try:
                 rows = run(work, files, **options)
-            except PrepError as error:  # a removed picture has come back in another given split
+            except PrepError as error:  # few groups, or a removed picture is back in another given split
+                assume(not re.search("only [0-3] .*too few", str(error)))
                 assume("but the source now gives it to" not in str(error))
                 raise
             for column in (PATIENT, SITE, "cluster", "group"):

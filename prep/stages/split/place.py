@@ -68,18 +68,29 @@ def _fill(
 ) -> Ints:
     """Balance the free groups over the splits, and then those of train over the folds."""
     takes_part = ~leaks | (settings.on_leak == "keep")
-    rows = np.flatnonzero(samples.kept & takes_part)
+    # Copies of a placeholder may yet be withheld, so no split must count on them.
+    rows = np.flatnonzero(samples.kept & takes_part & ~samples.placeholder)
     split_seed, fold_seed = np.random.SeedSequence(settings.seed).spawn(2)
     bound = np.where(leaks & (places < 0), TRAIN, settings.split_of(places))
     splits = balance(groups[rows], samples.classes[rows], shares, split_seed, bound[rows])
+    if settings.folds:
+        splits[_needed_by_folds(groups[rows], splits, bound[rows] < 0, settings.folds)] = TRAIN
     chosen = np.full(len(places), -1)
     chosen[rows] = settings.place(splits)
     if settings.folds:
         rows = rows[splits == TRAIN]
         folds = settings.fold_of(places[rows])
         chosen[rows] = balance(groups[rows], samples.classes[rows], [1] * settings.folds, fold_seed, folds)
-    # Dropped copies follow their group.
+    # Dropped copies and placeholders follow their group. One that has nothing else goes to train.
+    chosen[samples.kept & takes_part & (chosen < 0)] = 0
     return np.where((places < 0) & takes_part, throughout(groups, chosen), places)
+
+
+def _needed_by_folds(groups: Ints, splits: Ints, free: Mask, folds: int) -> Mask:
+    """The samples that test gives back so that each fold has a group: its smallest groups, but never all."""
+    lacking = max(folds - len(np.unique(groups[splits == TRAIN])), 0)
+    spare, sizes = np.unique(groups[free & (splits == TEST)], return_counts=True)
+    return np.isin(groups, spare[np.argsort(sizes, kind="stable")][:-1][:lacking])
 
 
 def _gather_placeholders(

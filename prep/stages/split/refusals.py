@@ -41,7 +41,7 @@ def refuse_shortfalls(samples: Samples, placement: Placement, settings: Settings
     if not settings.is_first:
         return  # placed samples never move, whatever becomes of the balance
     stays = samples.kept & ~placement.withheld
-    dealt = stays & (settings.pooled(samples.given) == TRAIN)
+    dealt = stays & ~samples.placeholder & (settings.pooled(samples.given) == TRAIN)
     filled = np.bincount(placement.places[stays], minlength=settings.train_places + 2) > 0
     asked = np.array(placement.shares)[settings.split_of(np.arange(len(filled)))] > 0
     if len(empty := np.flatnonzero(asked & ~filled)):
