@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from prep.options.base import AnyPath, Options, declared
+from prep.options.base import AnyPath, Options, StageSummary, declared
 from prep.options.recipe import read_recipe
 from prep.options.resize import ResizeOptions
 from prep.options.run import fields_in_a_run, stage_fields
@@ -41,7 +41,11 @@ def public(stage: Callable[..., Any]) -> Callable[..., Any]:
             return stage(**vars(options))
         with command(_workspace(options), [one]):
             summary = stage(**vars(options))
-        return dataclasses.replace(summary, changed=one.changed) if hasattr(summary, "changed") else summary
+        return (
+            dataclasses.replace(summary, changed=one.changed)
+            if isinstance(summary, StageSummary)
+            else summary
+        )
 
     call.__module__ = "prep"
     return call

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from prep.options.base import Summary
+from prep.options.base import StageSummary, Summary
 from prep.text import harmless, without_formulas, without_secrets
 
 
@@ -28,7 +28,10 @@ class NoticeHandler(logging.Handler):
 
 def print_summary(summary: Summary, as_json: bool) -> None:
     assert dataclasses.is_dataclass(summary)
-    print(json.dumps(dataclasses.asdict(summary)) if as_json else "\n".join(map(printable, summary.lines())))
+    lines = list(summary.lines())
+    if isinstance(summary, StageSummary) and summary.changed:
+        lines.insert(0, f"changed: {', '.join(summary.changed)}")
+    print(json.dumps(dataclasses.asdict(summary)) if as_json else "\n".join(map(printable, lines)))
 
 
 def print_jsonl(rows: Iterable[dict[str, Any]]) -> None:

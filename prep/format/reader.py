@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from prep.format.checks import check_content, check_sizes, damaged
 from prep.format.errors import ShardError
 from prep.format.index import Records
-from prep.format.manifest import StoredFile, read_manifest
+from prep.format.manifest import StoredFile, open_dataset, read_manifest
 from prep.format.storage import LocalStore, Location, Store, open_store
 
 LARGEST_READ = 128 << 20
@@ -33,9 +33,8 @@ class SplitReader:
     """
 
     def __init__(self, root: Location, split: str) -> None:
-        self.store = open_store(root)
-        self.root = self.store.root
-        self.manifest = read_manifest(self.store)
+        self.root = open_store(root).root
+        self.store, self.manifest = open_dataset(root)
         if self.manifest.container == "folder":
             raise ShardError(f"{self.root} is a folder export; read it with torchvision's ImageFolder.")
         if split not in self.manifest.splits:

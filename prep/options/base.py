@@ -139,6 +139,14 @@ class Summary(Protocol):
         ...
 
 
+@dataclass(frozen=True, kw_only=True)
+class StageSummary:
+    """What the summaries of the commands that remember their options share."""
+
+    changed: list[str] = dataclasses.field(default_factory=list)
+    """The options that differ from the last run's."""
+
+
 def declared(options: type[Options]) -> list[Declared]:
     """The fields of an options class, in order."""
     found = []

@@ -4,13 +4,13 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
 from prep.errors import PrepError
-from prep.options.base import AnyPath, Summary
+from prep.options.base import AnyPath, StageSummary, Summary
 from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
 from prep.options.run import RunOptions, Stages, given_by_stage
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class RunSummary:
+class RunSummary(StageSummary):
     work: str
     resize: Summary
     dedupe: Summary
@@ -41,14 +41,10 @@ class RunSummary:
     shard: Summary
     report: str | None = None
     """The HTML report, unless it could not be written."""
-    changed: list[str] = field(default_factory=list)
-    """The options that differ from the last run's."""
 
     def lines(self) -> Iterator[str]:
         for stage in (self.resize, self.dedupe, self.split, self.shard):
             yield from stage.lines()
-        if self.changed:
-            yield f"changed: {', '.join(self.changed)}"
         if self.report:
             yield f"Open {self.report} in a browser to see the data."
         yield f"Keep the workspace {self.work}: it remembers options and splits, and `prep list` reads it."
@@ -102,7 +98,7 @@ def run(
         summaries = _run_until_sound(stages)
     Path(work, _REFUSED_REPORT).unlink(missing_ok=True)
     changed = list(dict.fromkeys(option for one in steps for option in one.changed))
-    return RunSummary(os.fspath(work), *summaries, leave_report(work), changed)
+    return RunSummary(os.fspath(work), *summaries, leave_report(work), changed=changed)
 
 
 def _run_until_sound(stages: Stages) -> _Summaries:

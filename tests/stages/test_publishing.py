@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import prep
-from prep.format import read_manifest
+from prep.format import SplitReader, read_manifest
 from prep.format.storage import open_store
 from prep.stages.shard import copying
 from prep.stages.shard.destination import Destination
@@ -62,7 +62,8 @@ def test_a_crash_at_any_step_of_an_update_leaves_the_old_dataset_or_the_new(old,
             except Crash:
                 pass
         assert prep.verify("out").problems == []
-        seen.append(read_manifest("out").id)
+        seen.append((manifest := read_manifest("out")).id)
+        assert manifest.container == "folder" or SplitReader("out", "train").read(5)
         shard(seed=1, format=new)
         assert digests("out") == digests("expected")
         assert not os.path.exists("out/.unfinished")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from prep.options.base import StageSummary
 from prep.stages.dedupe.clusters import Clusters
 from prep.stages.dedupe.crowds import crowd_size
 from prep.stages.dedupe.graph import Mask, group_sizes
@@ -21,7 +22,7 @@ _LARGE_CLUSTER = 50
 
 
 @dataclass(frozen=True)
-class DedupeSummary:
+class DedupeSummary(StageSummary):
     images: int
     """Those that resize kept."""
     kept: int

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from prep.options.base import StageSummary
 from prep.stages.resize.choice.window import spelled
 from prep.wording import byte_size, counted, some
 
@@ -14,7 +15,7 @@ _MASK_FORMS = {
 
 
 @dataclass(frozen=True)
-class ResizeSummary:
+class ResizeSummary(StageSummary):
     images: int
     """Input images: `kept`, `rejected` and `filtered` add up to this."""
     kept: int

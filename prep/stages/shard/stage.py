@@ -11,7 +11,7 @@ from prep.format.checks import check_sizes
 from prep.format.reader import load_array
 from prep.format.storage import check_apart, lies_in, open_store
 from prep.locks import file_lock
-from prep.options.base import AnyPath, takes
+from prep.options.base import AnyPath, StageSummary, takes
 from prep.options.shard import ShardOptions
 from prep.options.values import read_task
 from prep.stages.shard.copying import copy_shards
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class ShardSummary:
+class ShardSummary(StageSummary):
     out: str
     format: str
     samples: dict[str, int]
