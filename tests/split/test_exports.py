@@ -6,7 +6,9 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
+import prep
 from prep.workspace import Workspace
+from tests.helpers import put, rows, texture
 from tests.split.worlds import File, first_in, leaks, patients, places, run
 
 PATIENT = "column:patient"
@@ -19,8 +21,8 @@ def numbered(files, coding=""):
     ]
 
 
-def by(column, rows):
-    return {(row[column], row["split"], row["fold"]) for row in rows.values() if row["status"] == "kept"}
+def by(column, found):
+    return {(row[column], row["split"], row["fold"]) for row in found.values() if row["status"] == "kept"}
 
 
 @pytest.mark.parametrize("folds", [None, 3])
@@ -38,6 +40,17 @@ def test_renumbered_files_without_ids_keep_the_split_of_their_picture(tmp_path):
     files = patients(20)
     old = run(tmp_path, numbered(files), group_by="none")
     assert by("picture", run(tmp_path, numbered(files[::-1]), group_by="none")) == by("picture", old)
+
+
+def test_pictures_without_ids_keep_their_splits_though_renumbered_and_re_encoded(tmp_path):
+    def export(seeds, quality):
+        for at, seed in enumerate(seeds):
+            texture(seed).save(put(tmp_path / f"src/{at}.jpg", b""), quality=quality)
+        prep.run(tmp_path / "src", tmp_path / "out", workers=1, ratios="2/1/1")
+        listed = rows(tmp_path / "out.work")
+        return {seed: listed[f"{at}.jpg"]["split"] for at, seed in enumerate(seeds)}
+
+    assert export(range(24), 95).items() < export(range(31, -1, -1), 60).items()
 
 
 def test_a_name_reused_for_a_variant_of_another_picture_withholds_nothing(tmp_path):

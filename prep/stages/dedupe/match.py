@@ -40,6 +40,8 @@ class Matches:
     is_variant: Proof
     score: Callable[[Pairs], NDArray[np.floating]]
     """How alike each pair is, from 0 to 1."""
+    outlines: Callable[[Numbers], Codes] | None = None
+    """The code that copies of each image share, if the matcher has one."""
 
 
 def match_bytes() -> Matches:
@@ -84,7 +86,15 @@ def match_pixels(cache: Path, corpus: Corpus, workers: Workers) -> Matches:
         return proven
 
     suspects = remembered(cache / "suspects", corpus.identities, find_suspects)
-    return Matches(suspects, ties, judge.seems_copy, is_copy, is_variant, partial(judge.ask, "score"))
+    return Matches(
+        suspects,
+        ties,
+        judge.seems_copy,
+        is_copy,
+        is_variant,
+        partial(judge.ask, "score"),
+        partial(signed.column, "outline"),
+    )
 
 
 def match_hashes(

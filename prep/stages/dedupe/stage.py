@@ -13,11 +13,12 @@ from prep.stages.dedupe.cache import cache_folder
 from prep.stages.dedupe.clusters import Linker
 from prep.stages.dedupe.confirm import LEAST_PROOF_SIDE, is_too_small
 from prep.stages.dedupe.corpus import Corpus, read_corpus
-from prep.stages.dedupe.graph import Pairs, distinct
+from prep.stages.dedupe.graph import Numbers, Pairs, distinct
 from prep.stages.dedupe.match import match_bytes, match_hashes, match_pixels
 from prep.stages.dedupe.overrides import read_overrides
 from prep.stages.dedupe.resolve import image_ranks, resolve
 from prep.stages.dedupe.samples import COLUMNS, read_samples
+from prep.stages.dedupe.signature import Codes
 from prep.stages.dedupe.summary import DedupeSummary, summarise
 from prep.stages.dedupe.tables import pairs_table, rows_table
 from prep.stages.dedupe.workers import Workers
@@ -77,9 +78,17 @@ def _dedupe(workspace: Workspace, found: Mapping[str, Reference], options: Dedup
         "pairs": pairs_table(samples, clusters, verdicts, foreign_paths),
         "overrides": overrides.table,
     }
+    if matches.outlines:
+        tables["looks"] = _looks_table(matches.outlines(np.arange(corpus.own)), image_of)
     details = {"against": {name: reference.images for name, reference in found.items()}} if found else {}
     workspace.commit("dedupe", settings, tables, details)
     return summarise(samples, clusters, verdicts)
+
+
+def _looks_table(outlines: Codes, image_of: Numbers) -> pa.Table:
+    """Each row's outline, by which split knows a picture that returns re-encoded under another name."""
+    looks = pa.Array.from_buffers(pa.binary(32), len(outlines), [None, pa.py_buffer(outlines.tobytes())])
+    return pa.table({"look": looks.take(pa.array(image_of, mask=image_of < 0))})
 
 
 def _deciding_ties(linker: Linker, options: DedupeOptions) -> Pairs:

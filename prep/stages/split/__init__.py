@@ -7,7 +7,7 @@ cells, pattern   when two ids are one, and the ids in paths
 mend             who gives way when a group reaches into two splits
 balance, search  dealing the free groups so that sizes and classes follow the ratios
 place            those three in order: one pure function from samples and earlier places to places
-ledger           the earlier places
+ledger, looks    the earlier places, and the pictures that had them
 settings         the options, held against earlier ones and the given splits
 refusals         where the samples cannot be split as asked
 stage, table     `place` for a workspace, and for a label table

@@ -20,6 +20,7 @@ from prep.sources.tables.vocabulary import fold
 from prep.stages.split.arrays import Ints, Mask, as_ints, highest, look_up, position_in, whole
 from prep.stages.split.cells import plain_ids
 from prep.stages.split.ids import Ids
+from prep.stages.split.looks import LOOK, lookalikes
 from prep.stages.split.model import Earlier, Placement, Samples, Settings
 from prep.workspace import Record, Workspace
 
@@ -27,7 +28,7 @@ _TABLES = ("placements", "ids", "unplaced")
 _PLACE = [("split", pa.string()), ("fold", pa.int32())]
 UNPLACED = pa.schema([("key", pa.string()), ("digest", pa.binary(16))])
 PLACEMENTS = pa.schema(
-    [*UNPLACED, ("given", pa.string()), *_PLACE, ("group", pa.int64()), ("served", pa.bool_())]
+    [*UNPLACED, ("given", pa.string()), *_PLACE, ("group", pa.int64()), ("served", pa.bool_()), LOOK]
 )
 IDS = pa.schema([("kind", pa.string()), ("id", pa.string()), *_PLACE])
 
@@ -59,7 +60,10 @@ class Ledger:
     @classmethod
     def read(cls, workspace: Workspace, record: Record) -> "Ledger":
         settings = Settings.from_json(record.settings)
-        return cls(**{name: workspace.table(record, name=name) for name in _TABLES}, settings=settings)
+        placements, ids, unplaced = (workspace.table(record, name=name) for name in _TABLES)
+        if LOOK.name not in placements.column_names:
+            placements = placements.append_column(LOOK, pa.nulls(len(placements), LOOK.type))
+        return cls(placements, ids, unplaced, settings)
 
     def tables(self) -> dict[str, pa.Table]:
         return {name: getattr(self, name) for name in _TABLES}
@@ -74,9 +78,13 @@ class Ledger:
             by_id = np.maximum(by_id, look_up(claims[-1], ids.codes).max(axis=0))
             has_id |= (ids.codes >= 0).any(axis=0) & (len(known) > 0)
         entries, places = self._entries(rows, samples, by_id), self._places(self.placements)
+        unknown, namesakes = samples.active & (entries < 0), self._namesakes(rows)
+        gone = position_in(self.placements["digest"], rows["digest"]) < 0
+        asked = unknown & (by_id < 0) & ~samples.placeholder
+        kin = lookalikes(rows[LOOK.name], asked, self.placements[LOOK.name], gone, namesakes)
         # New bytes at an old path may be the old picture edited. Where there is an id, it knows better.
-        namesakes = np.where(samples.active & (entries < 0) & ~has_id, self._namesakes(rows), -1)
-        return entries, Earlier(look_up(places, entries), np.concatenate(claims), look_up(places, namesakes))
+        kin = np.where((kin < 0) & unknown & ~has_id, namesakes, kin)
+        return entries, Earlier(look_up(places, entries), np.concatenate(claims), look_up(places, kin))
 
     def given(self, entries: Ints) -> Ints:
         """The split that the source gave each row when it was placed."""
@@ -114,7 +122,7 @@ class Ledger:
         spare = samples.placeholder & (~samples.kept | placement.withheld)
         recorded = (places >= 0) & (~spare | (position_in(rows["key"], self.placements["key"]) >= 0))
         columns = {"key": rows["key"], "digest": rows["digest"], "given": split_names(samples.given)}
-        columns |= {**place_columns(places, self.settings), "group": names}
+        columns |= {**place_columns(places, self.settings), "group": names, LOOK.name: rows[LOOK.name]}
         columns["served"] = samples.kept & ~placement.withheld
         placements = _updated(
             self.placements, pa.table(columns, PLACEMENTS).filter(recorded), exact[recorded]

@@ -13,6 +13,7 @@ from prep.options.split import SPLITS, SplitOptions
 from prep.stages.split.arrays import Ints, look_up
 from prep.stages.split.ledger import Ledger, place_columns
 from prep.stages.split.links import nearest_rivals
+from prep.stages.split.looks import LOOK, read_looks
 from prep.stages.split.model import Earlier, Placement, Samples, Settings
 from prep.stages.split.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls
@@ -44,6 +45,7 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
         before = Ledger.read(workspace, record) if record else Ledger.empty(settings)
         ledger = Ledger.empty(settings) if options.resplit else replace(before, settings=settings)
         rows = joined_rows(workspace, "dedupe").drop_columns([n for n in STORED.names if n != "digest"])
+        rows = rows.append_column(LOOK, read_looks(workspace, len(rows)))
         samples = read_samples(rows, settings, ignore_given=settings.ignore_given)
         entries, earlier = ledger.recall(rows, samples)
         was_given = ledger.given(entries)
