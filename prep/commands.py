@@ -26,13 +26,12 @@ def public(stage: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(stage, assigned=("__name__", "__qualname__", "__doc__"))
     def call(*args: Any, **kwargs: Any) -> Any:
-        config = kwargs.pop("config", None)
         given = dict(inspect.signature(stage).bind(*args, **kwargs).arguments)
         arguments = {name: given.pop(name) for name in positional}
         is_table = kind is SplitOptions and (
             given.get("out") is not None or Path(arguments["work"]).is_file()
         )
-        if config is not None:
+        if (config := given.pop("config", None)) is not None:
             given |= _from_recipe(config, kind, given, is_table)
         one = step(kind, arguments, given)
         options = one.options

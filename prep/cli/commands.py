@@ -47,10 +47,10 @@ def _list(work: str, format: str) -> None:
 
 COMMANDS = [
     _command("run", RunOptions, stage_fields()),
-    _command("resize", ResizeOptions, declared(RunOptions)[-1:]),
-    _command("dedupe", DedupeOptions, declared(RunOptions)[-1:]),
-    _command("split", SplitOptions, declared(RunOptions)[-1:]),
-    _command("shard", ShardOptions, declared(RunOptions)[-1:]),
+    _command("resize", ResizeOptions),
+    _command("dedupe", DedupeOptions),
+    _command("split", SplitOptions),
+    _command("shard", ShardOptions),
     click.Command(
         "list", callback=_list, params=parameters(declared(ListOptions)), **help_texts(ListOptions)
     ),

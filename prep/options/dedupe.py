@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
-from prep.options.base import AnyPath, Executor, Flag, Options, Workers
+from prep.options.base import AnyPath, Config, Executor, Flag, Options, Workers
 from prep.options.resize import Encoding
 
 
@@ -57,6 +57,7 @@ class DedupeOptions(Options):
     allow_loss: Annotated[bool, Flag("Go on although a dataset of --against has lost over a quarter.")] = (
         False
     )
+    config: Config = None
     workers: Workers = None
     executor: Executor = "local"
 

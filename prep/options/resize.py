@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
-from prep.options.base import AnyPath, Executor, Flag, Options, Workers
+from prep.options.base import AnyPath, Config, Executor, Flag, Options, Workers
 from prep.options.values import (
     CommitOnly,
     TaskFlag,
@@ -100,6 +100,7 @@ class ResizeOptions(Options):
     decode_timeout: Annotated[int, Flag("Reject a file that takes longer to decode.", "SECONDS", least=1)] = (
         600
     )
+    config: Config = None
     workers: Workers = None
     executor: Executor = "local"
     task: TaskFlag = None

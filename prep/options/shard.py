@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
-from prep.options.base import AnyPath, Executor, Flag, Options, Seed, Workers
+from prep.options.base import AnyPath, Config, Executor, Flag, Options, Seed, Workers
 from prep.options.values import CommitOnly, TaskFlag, read_bytes, read_task
 
 
@@ -31,6 +31,7 @@ class ShardOptions(Options):
     ] = None
     seed: Seed = 0
     overwrite: Annotated[bool, Flag("Replace a dataset in OUT that this workspace did not write.")] = False
+    config: Config = None
     workers: Workers = None
     executor: Executor = "local"
     task: TaskFlag = None

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
-from prep.options.base import AnyPath, Flag, Options, Seed
+from prep.options.base import AnyPath, Config, Flag, Options, Seed
 from prep.options.resize import Encoding
 
 SPLITS = ("train", "val", "test")
@@ -53,6 +53,7 @@ class SplitOptions(Options):
     ] = None
     resplit: Annotated[bool, Flag("Start over: forget given splits, placements and class ids.")] = False
     no_dedupe: Annotated[bool, Flag("Split although dedupe has not run.")] = False
+    config: Config = None
     out: Annotated[AnyPath | None, Flag("With a TABLE: the table to write.", "FILE")] = None
     label_col: Annotated[
         Sequence[str], Flag("With a TABLE: the label column, or each 0/1 column.", "COLUMN")

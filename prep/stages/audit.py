@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import UsageError
+from prep.format import ShardError, read_manifest
 from prep.options.audit import AuditOptions
 from prep.options.base import AnyPath, takes
 from prep.options.resize import ResizeOptions
@@ -26,6 +27,7 @@ from prep.stages.split.arrays import Ints, as_mask, highest, numbered
 from prep.stages.split.ids import Grouping, Ids, declared_ids
 from prep.stages.split.model import TEST, TRAIN, VAL, Samples
 from prep.stages.split.rows import given_splits, read_samples
+from prep.stages.split.settings import with_source_groups
 from prep.wording import counted
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.schema import KEPT
@@ -120,15 +122,23 @@ def audit(options: AuditOptions) -> AuditSummary:
             raise UsageError(
                 f"{work} holds a split dataset, which an audit would disturb; give another --work."
             )
-        run_resize(reading, check)
+        run_resize(_as_stored(reading), check, "audit")
         dedupe(work, drop="none", tie=options.tie, workers=options.workers)
         rows = joined_rows(workspace, "dedupe")
         _require_splits(rows, options.source)
-        summary = examine(rows, options)
+        summary = examine(rows, with_source_groups(options, workspace))
         if not options.work:
             return summary
         remember_audit(workspace, options)
         return dataclasses.replace(summary, report=leave_report(work))
+
+
+def _as_stored(reading: ResizeOptions) -> ResizeOptions:
+    """A dataset of ours is compared in the very pixels that its own dedupe saw."""
+    try:
+        return dataclasses.replace(reading, size=0, encode=read_manifest(reading.source).members["image"])  # type: ignore[arg-type]
+    except ShardError:
+        return reading
 
 
 def _require_splits(rows: pa.Table, source: AnyPath) -> None:

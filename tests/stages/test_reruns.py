@@ -224,3 +224,10 @@ def test_a_workspace_of_a_newer_version_is_refused():
 )
 def test_a_url_is_shown_without_its_secrets(text, shown):
     assert without_secrets(text) == shown
+
+
+def test_a_dataset_that_is_split_anew_keeps_its_groups_whole():
+    run(group_pattern=r"(p\d+)_")
+    prep.run("out", "again", resplit=True, ratios="1/1", seed=1, workers=1)
+    assert len({(path.split("_")[0][2:], row["split"]) for path, row in rows("again.work").items()}) == 10
+    assert not prep.audit("again", workers=1).leaking

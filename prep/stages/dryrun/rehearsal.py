@@ -94,7 +94,7 @@ def rehearse_split(
     try:
         summary = split(**{**vars(options), "work": trial.root})
     except PrepError as error:
-        for path in trial.root.glob("split.*"):  # so that shard goes ahead without it
+        for path in [*trial.root.glob("split.*"), *trial.root.glob("tables/split-*")]:  # shard does without
             path.unlink()
         return str(error).replace(str(trial.root), os.fspath(options.work)), time.perf_counter() - start
     seconds = time.perf_counter() - start

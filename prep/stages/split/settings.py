@@ -9,6 +9,7 @@ import numpy as np
 from prep.errors import UsageError
 from prep.options.split import NO_GROUPS, SPLITS, SplitOptions
 from prep.stages.split.arrays import Ints
+from prep.stages.split.ids import Grouping
 from prep.stages.split.ledger import split_codes
 from prep.stages.split.model import NOTABLE_MISS, TEST, TRAIN, VAL, Settings
 from prep.workspace import Workspace
@@ -53,6 +54,12 @@ def continued(before: Settings, asked: Settings, given: Ints, result: object) ->
         is_first=False,
         named=asked.named if asked.ratios != before.ratios else (),
     )
+
+
+def with_source_groups(asked: Grouping, workspace: Workspace) -> Grouping:
+    """A dataset of ours has its groups in it, and they hold unless the user names others."""
+    column = workspace.resized().details.get("group_column")
+    return Settings(group_by=(column,)) if column and not (asked.group_by or asked.group_pattern) else asked
 
 
 def refuse_idle_ratios(given: Ints, settings: Settings) -> None:

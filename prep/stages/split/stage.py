@@ -18,7 +18,7 @@ from prep.stages.split.model import Earlier, Placement, Samples, Settings
 from prep.stages.split.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls
 from prep.stages.split.rows import read_samples
-from prep.stages.split.settings import check_settings, refuse_idle_ratios
+from prep.stages.split.settings import check_settings, refuse_idle_ratios, with_source_groups
 from prep.stages.split.summary import SplitSummary, summarise
 from prep.wording import counted
 from prep.workspace import Workspace, joined_rows
@@ -46,7 +46,9 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
         ledger = Ledger.empty(settings) if options.resplit else replace(before, settings=settings)
         rows = joined_rows(workspace, "dedupe").drop_columns([n for n in STORED.names if n != "digest"])
         rows = rows.append_column(LOOK, read_looks(workspace, len(rows)))
-        samples = read_samples(rows, settings, ignore_given=settings.ignore_given)
+        samples = read_samples(
+            rows, with_source_groups(settings, workspace), ignore_given=settings.ignore_given
+        )
         entries, earlier = ledger.recall(rows, samples)
         was_given = ledger.given(entries)
         if settings.ignore_given:  # what has been dealt stays so, even if it loses its annotations

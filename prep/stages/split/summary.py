@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from prep.options.base import StageSummary
 from prep.options.split import SPLITS
 from prep.stages.split.arrays import Floats, Ints, Mask, sum_rows
 from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Earlier, Placement, Samples, Settings
@@ -30,7 +31,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class SplitSummary:
+class SplitSummary(StageSummary):
     splits: dict[str, Part]
     folds: list[Part]
     classes: int
