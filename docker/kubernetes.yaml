@@ -34,7 +34,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: resize
-          image: shardprep:0.2.0
+          image: shardprep:0.3.0
           args: [resize, /source, /data/work, --size, "256", --task, "$(JOB_COMPLETION_INDEX)/8"]
           resources:
             limits: {cpu: "8", memory: 8Gi}
@@ -73,7 +73,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: commit-resize
-          image: &image shardprep:0.2.0
+          image: &image shardprep:0.3.0
           args: [resize, /source, /data/work, --size, "256", --commit-only]
           resources: &resources
             limits: {cpu: "16", memory: 32Gi}
@@ -128,7 +128,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: shard
-          image: shardprep:0.2.0
+          image: shardprep:0.3.0
           args: [shard, /data/work, /data/out, --task, "$(JOB_COMPLETION_INDEX)/4"]
           resources:
             limits: {cpu: "4", memory: 8Gi}
@@ -165,7 +165,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: commit-shard
-          image: &image shardprep:0.2.0
+          image: &image shardprep:0.3.0
           args: [shard, /data/work, /data/out, --commit-only]
           resources: &resources
             limits: {cpu: "4", memory: 8Gi}

@@ -10,7 +10,9 @@ from tests.docs.pages import PAGES, README, ROOT, anchors, blocks, lines, links,
 
 PROGRAMS = {f"prep {command.name}": command for command in COMMANDS} | {"python -m loaders bench": bench}
 
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+every_page = pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: str(page.relative_to(ROOT))
+)
 
 
 def broken_links(page):
