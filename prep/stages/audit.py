@@ -17,10 +17,11 @@ from prep.errors import UsageError
 from prep.format import ShardError, read_manifest
 from prep.options.audit import AuditOptions
 from prep.options.base import AnyPath, takes
+from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
 from prep.options.split import SPLITS
 from prep.stages.contamination import contaminators
-from prep.stages.dedupe import dedupe
+from prep.stages.dedupe.stage import run_dedupe
 from prep.stages.report import leave_report, remember_audit
 from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.split.arrays import Ints, as_mask, highest, numbered
@@ -123,7 +124,8 @@ def audit(options: AuditOptions) -> AuditSummary:
                 f"{work} holds a split dataset, which an audit would disturb; give another --work."
             )
         run_resize(_as_stored(reading), check, "audit")
-        dedupe(work, drop="none", tie=options.tie, workers=options.workers)
+        matching = DedupeOptions(work, drop="none", tie=options.tie, workers=options.workers)
+        run_dedupe(matching, thinned=_was_mended(options.source))
         rows = joined_rows(workspace, "dedupe")
         _require_splits(rows, options.source)
         summary = examine(rows, with_source_groups(options, workspace))
@@ -139,6 +141,17 @@ def _as_stored(reading: ResizeOptions) -> ResizeOptions:
         return dataclasses.replace(reading, size=0, encode=read_manifest(reading.source).members["image"])  # type: ignore[arg-type]
     except ShardError:
         return reading
+
+
+def _was_mended(source: AnyPath) -> bool:
+    """Whether it is a dataset of ours, in which no cluster of variants was left to span two splits."""
+    try:
+        settings = read_manifest(source).settings
+    except ShardError:
+        return False
+    dedupe, split = (settings.get(stage) or {} for stage in ("dedupe", "split"))
+    is_tied = dedupe.get("tie") == "variants" and not dedupe.get("hash")
+    return is_tied and bool(split) and split.get("on_leak") != "keep"
 
 
 def _require_splits(rows: pa.Table, source: AnyPath) -> None:

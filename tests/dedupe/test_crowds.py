@@ -112,3 +112,12 @@ def test_an_audit_of_the_dataset_finds_no_leak(tmp_path, drop):
         put(tmp_path / "src" / name, content)
     prep.run(tmp_path / "src", tmp_path / "out", ratios="40/30/30", size=200, drop=drop, workers=1)
     assert not prep.audit(tmp_path / "out", workers=1).leaking
+
+
+def test_an_audit_knows_a_fixed_camera_of_which_split_withheld_some_frames(tmp_path):
+    for seed in range(13):
+        put(tmp_path / "src/train" / f"{seed}.jpg", frame(seed))
+    for seed in range(4):
+        put(tmp_path / "src/val" / f"{seed}.jpg", ImageOps.mirror(frame(seed)))
+    assert prep.run(tmp_path / "src", tmp_path / "out", on_leak="withhold", workers=1).split.withheld == 4
+    assert not prep.audit(tmp_path / "out", workers=1).leaking

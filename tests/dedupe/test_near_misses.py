@@ -54,6 +54,13 @@ def test_a_figure_that_resizing_hides_makes_a_tie_and_no_drop(tmp_path, kind):
         assert tied(found, *found)
 
 
+@pytest.mark.parametrize(("paper", "ink"), [("white", "black"), ("#202030", "white")])
+def test_tiny_print_in_a_page_that_was_shrunk_before_makes_no_drop(tmp_path, paper, ink):
+    sheet = lettered(Image.new("RGB", (620, 877), paper), (40, 40), "Your order of May\n" * 6, 8, ink)
+    first, second = (lettered(sheet, (40, 140), total, 8, ink) for total in ("1300", "1800"))
+    assert not keepers(deduped(resized(tmp_path, {"a.jpg": first, "b.jpg": smaller(second, 0.55)})))
+
+
 def test_the_copy_of_a_large_photo_is_dropped(tmp_path):
     photo = scene(0, 1800, 1400)
     assert keepers(deduped(resized(tmp_path, {"a.jpg": photo, "b.jpg": smaller(photo, 0.8)})))

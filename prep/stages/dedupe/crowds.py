@@ -41,9 +41,12 @@ _PLACE = np.dtype([("found", "?"), ("framed", "?"), ("warp", "<f4", (3, 3)), ("c
 Records = NDArray[np.void]
 
 
-def crowd_size(images: int) -> int:
-    """From how many images on a cluster is a crowd, in a dataset of this size."""
-    return max(_LEAST_CROWD, int(_LARGE_SHARE * images) + 1)
+def crowd_size(images: int, *, thinned: bool = False) -> int:
+    """From how many images on a cluster is a crowd, in a dataset of this size.
+
+    In one that is `thinned`, by a split that withheld some of its images, any cluster may have been one.
+    """
+    return _LEAST_SCENES if thinned else max(_LEAST_CROWD, int(_LARGE_SHARE * images) + 1)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ _SIDE = 256  # the shorter side at which the sizes below hold
 _WORD = 31
 _LINE = 10
 _PARAGRAPH, _SENTENCE, _PHRASE = 400, 250, 100  # pixels of print
-_PAPER_SHARE = 0.5
+_PAPER_SHARE, _BARE_SHARE = 0.5, 0.75
+_OFF_LINE = 0.1
 
 # In grey levels.
 _PAPER_NOISE = 12
@@ -38,7 +39,10 @@ def may_hide_a_difference(a: Pixels, b: Pixels, scales: tuple[float, float], cro
     image = rescale(image, round(width / shrink), round(height / shrink))
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     printed = max(_print_along_rows(grey), _print_along_rows(np.ascontiguousarray(grey.T)))
-    is_paper = _paper_share(grey) >= _PAPER_SHARE
+    paper = _paper_share(grey)
+    if paper >= _BARE_SHARE and _has_one_ink(image):  # its print may be too small to be known as such
+        return True
+    is_paper = paper >= _PAPER_SHARE
     if scale > _BLURS_PRINT and not cropped:
         return printed >= _SENTENCE if is_paper else scale < 1 and printed >= _PARAGRAPH
     is_scan = scale <= _BLURS_MARKS and np.ptp(image, axis=2).mean() <= _STEP
@@ -57,6 +61,14 @@ def _print_along_rows(grey: Pixels) -> int:
         is_inked = cv2.subtract(np.minimum(above, below), cv2.blur(tones, (_WORD, 1))) >= _INK
         counts.append(int((is_busy & is_inked & (cv2.absdiff(above, below) <= _STEP)).sum()))
     return max(counts)
+
+
+def _has_one_ink(image: Pixels) -> bool:
+    """Whether all colours are mixtures of two, so that they spread along one line."""
+    colours = image.reshape(-1, 3).astype(np.float32)
+    colours -= colours.mean(axis=0)
+    _, across, along = np.linalg.eigvalsh(colours.T @ colours)
+    return bool(across < _OFF_LINE**2 * along)
 
 
 def _paper_share(grey: Pixels) -> float:

@@ -53,7 +53,7 @@ def match_bytes() -> Matches:
     return Matches(NO_PAIRS, lambda _: NO_PAIRS, never, never, never, lambda pairs: np.zeros(len(pairs)))
 
 
-def match_pixels(cache: Path, corpus: Corpus, workers: Workers) -> Matches:
+def match_pixels(cache: Path, corpus: Corpus, workers: Workers, *, thinned: bool = False) -> Matches:
     signed = signatures(cache, corpus, None, workers)
     judge = Judge(cache, signed, workers)
 
@@ -68,7 +68,7 @@ def match_pixels(cache: Path, corpus: Corpus, workers: Workers) -> Matches:
         checksums = corpus.images["checksum"][among]
         _, first, alike = np.unique(checksums, return_index=True, return_inverse=True)
         folder = cache / ("ties" if len(among) == len(corpus.images) else "ties-of-some")
-        least = crowd_size(int((among[first] < corpus.own).sum()))
+        least = crowd_size(int((among[first] < corpus.own).sum()), thinned=thinned)
         key = np.append(checksums[first], np.uint64(least))
         found = remembered(folder, key, partial(_find_ties, judge, among[first], least))
         twins = paired(among[first][alike], among)

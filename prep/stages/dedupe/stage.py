@@ -31,12 +31,19 @@ log = logging.getLogger(__name__)
 @takes(DedupeOptions)
 def dedupe(options: DedupeOptions) -> DedupeSummary:
     """Find the copies and variants in the workspace `work`, as `prep dedupe` does."""
+    return run_dedupe(options)
+
+
+def run_dedupe(options: DedupeOptions, *, thinned: bool = False) -> DedupeSummary:
+    """`thinned` says that the images are what is left of a dataset whose variants were tied before."""
     workspace = Workspace.open(options.work)
     with workspace.locked(), references(workspace, options) as found:
-        return _dedupe(workspace, found, options)
+        return _dedupe(workspace, found, options, thinned)
 
 
-def _dedupe(workspace: Workspace, found: Mapping[str, Reference], options: DedupeOptions) -> DedupeSummary:
+def _dedupe(
+    workspace: Workspace, found: Mapping[str, Reference], options: DedupeOptions, thinned: bool
+) -> DedupeSummary:
     others = [reference.workspace for reference in found.values()]
     workers = Workers(options.workers, options.executor)
     if options.hash:
@@ -51,8 +58,10 @@ def _dedupe(workspace: Workspace, found: Mapping[str, Reference], options: Dedup
     cache, distance = cache_folder(workspace, corpus), options.distance or 0
     if options.hash:
         matches = match_hashes(cache, corpus, options.hash, distance, overrides.apart, workers)
+    elif options.compares_pixels:
+        matches = match_pixels(cache, corpus, workers, thinned=thinned)
     else:
-        matches = match_pixels(cache, corpus, workers) if options.compares_pixels else match_bytes()
+        matches = match_bytes()
 
     samples = read_samples(workspace, workspace.table(workspace.resized(), COLUMNS), image_of, overrides.drop)
     foreign_paths = _foreign_paths(corpus, others)
