@@ -16,14 +16,15 @@ def visibility(pixels: Band, background: tuple[int, int, int]) -> Visibility:
     """Of pixels that are multiplied by their alpha.
 
     A shape is lost where its colour and the clear area around it, or within it, become one. So what counts is
-    the smaller of those two areas: a white page with clear corners loses nothing.
+    the smaller of those two areas: a white page with clear corners loses nothing. Less of it may be lost if
+    the outline goes too, as that of white letters beside a red emblem does.
     """
     alphas = pixels[..., 3]
     if alphas.min() == 255:
         return "shows"
     if alphas.max() == 0:
         raise Undecodable("the image is wholly transparent")
-    opaque = unlike = contrast = 0
+    opaque = unlike = contrast = outline = outline_shown = 0
     for top, bottom in spans((pixels.shape[1], pixels.shape[0])):
         alpha = alphas[top:bottom].astype(np.int32)
         change = np.zeros_like(alpha)  # What the image changes the background by, times 255.
@@ -31,8 +32,13 @@ def visibility(pixels: Band, background: tuple[int, int, int]) -> Visibility:
             colour = pixels[top:bottom, :, channel].astype(np.int32)
             np.maximum(change, np.abs(255 * colour - level * alpha), out=change)
         opaque += int(alpha.sum())
-        unlike += int(alpha.sum(where=change > _ALIKE * alpha + 255))
+        shows, solid = change > _ALIKE * alpha + 255, alpha > 127
+        unlike += int(alpha.sum(where=shows))
+        rows, columns = np.nonzero(solid[:, 1:] != solid[:, :-1])
+        outline += len(rows)
+        outline_shown += int((shows[rows, columns] | shows[rows, columns + 1]).sum())
         contrast = max(contrast, int(change.max()) // 255)
-    if unlike * _HIDDEN_TO_SHOWN >= min(opaque - unlike, 255 * alphas.size - opaque):
+    most_hidden = 1 if 2 * outline_shown < outline else _HIDDEN_TO_SHOWN
+    if unlike * most_hidden >= min(opaque - unlike, 255 * alphas.size - opaque):
         return "shows"
     return "vanishes" if contrast < _UNSEEN else "faint"

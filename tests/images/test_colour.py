@@ -155,6 +155,14 @@ def test_only_what_white_would_hide_is_laid_on_black(mode, ink, dot, corner):
     assert (opened(result.image).getpixel((0, 0)), result.warning) == ((corner,) * 3, None)
 
 
+def test_white_letters_beside_an_emblem_are_laid_on_black():
+    logo = Image.new("RGBA", (64, 64))
+    logo.paste("red", (2, 2, 14, 14))
+    for left in range(20, 60, 8):
+        logo.paste("white", (left, 10, left + 3, 50))
+    assert pixels(saved(logo))[0, 0].tolist() == [0] * 3
+
+
 def test_a_white_page_with_clear_corners_stays_on_white():
     page = Image.new("RGBA", (64, 64), "white")
     page.paste("black", (8, 8, 20, 10))
