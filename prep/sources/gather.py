@@ -5,7 +5,7 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 from prep.errors import PrepError
@@ -22,7 +22,7 @@ from prep.sources.masks import attach_masks, masks_among
 from prep.sources.model import Gathered, Image
 from prep.sources.names import LegacyNames
 from prep.sources.samples import take_own_samples
-from prep.sources.sidecars import Sidecars, read_sidecars
+from prep.sources.sidecars import Sidecars, boxes_outside, read_sidecars
 from prep.sources.splits import split_name
 from prep.wording import counted, some
 
@@ -69,10 +69,12 @@ def gather(options: ResizeOptions, spool: Path, proven: Places) -> Gathered:
             for image in images:
                 image.split = image.split or (None if image.doubt else "train")
         gathered.images += images
-        _warn_of_labels_above(source)
+        if split is None and (missed := boxes_outside(roots[""], listing.images)):
+            gathered.boxes_outside = None if exclude.match(posixpath.basename(missed)) else missed
 
     gathered.images.sort(key=lambda image: image.entry.path)
     _check_paths_differ(gathered.images)
+    _take_sidecar_splits(gathered)
     _check_matched(include, exclude, gathered.images[0].entry.path)
     gathered.globs = include.places | exclude.places
     if not gathered.included():
@@ -178,6 +180,16 @@ def _describe(
     gathered.skipped.update(_other_files(listing, sidecars, tables, all_wanted=len(wanted) == len(images)))
 
 
+def _take_sidecar_splits(gathered: Gathered) -> None:
+    """A sidecar's `split` holds its image out, as a table's does. A folder that holds it out comes first."""
+    column = next((values for name, values in gathered.columns.items() if name.lower() == "split"), {})
+    if {"val", "test"}.isdisjoint(map(split_name, set(column.values()))):
+        return
+    for image in gathered.images:
+        if image.split in (None, "train"):
+            image.split = split_name(column.get(image.entry.path, "")) or image.split
+
+
 def _check_few_broken(sidecars: Sidecars, limit: int) -> None:
     if not sidecars.columns or not sidecars.broken:
         return
@@ -207,18 +219,6 @@ def _other_files(
             some(sorted(unused)),
         )
     return {kind: len(paths) for kind, paths in by_kind.items()}
-
-
-def _warn_of_labels_above(source: AnyPath) -> None:
-    """A YOLO data.yaml names `images/train`, whose boxes lie outside it."""
-    path = Path(source).absolute()
-    for folder in (path, path.parent):
-        if folder.name.lower() in IMAGE_FOLDERS and any(islice(folder.glob("../labels/**/*.txt"), 1)):
-            log.warning(
-                "The boxes in %s are not read; to keep them, give %s as SRC.",
-                folder.parent / "labels",
-                folder.parent,
-            )
 
 
 def _meanings(

@@ -22,8 +22,12 @@ Names = tuple[str, ...]
 
 IMAGE_FOLDERS = frozenset({"data", "image", "images", "img", "imgs", "jpegimages"})
 _HELD_OUT_WORDS = frozenset(
-    {"dev", "eval", "evaluation", "heldout", "holdout", "out", "pred", "query", "unseen"}
+    {"dev", "eval", "evaluation", "heldout", "holdout", "out", "pred", "predict", "query", "unseen"}
 )
+_FILLER_WORDS = IMAGE_FOLDERS | {
+    *("annotations", "captions", "dataset", "files", "final", "gt", "hidden", "ids", "label", "labels"),
+    *("list", "metadata", "private", "public", "set", "split"),
+}
 _MOST_SPLIT_FOLDERS = 5
 
 
@@ -47,6 +51,14 @@ def split_in(name: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+def held_out_as(name: str) -> str | None:
+    """`val`, `test` or `holdout`, if a name such as `test_images` says that and no more: not `test_tube`."""
+    word = "".join(word for word in words(name) if word not in _FILLER_WORDS)
+    if word in ("eval", "evaluation", "heldout", "holdout"):
+        return "holdout"
+    return split if (split := split_name(word)) != "train" else None
+
+
 def read_layout(
     folders: Mapping[str, Names], *, split: str | None = None, classes: Collection[str] = ()
 ) -> dict[str, Meaning]:
@@ -68,7 +80,11 @@ def read_layout(
     tops = sorted({rest[0] for rest in rests.values() if rest})
     if not splits:
         doubt = _doubt_of_classes(rests.values(), tops)
-        return {folder: _meaning(None, rest, doubt) for folder, rest in rests.items()}
+        doubts = _doubts_of_held_out(rests.values(), tops)
+        return {
+            folder: _meaning(None, rest, doubt or (doubts.get(rest[0]) if rest else None))
+            for folder, rest in rests.items()
+        }
 
     strays = [top for top in tops if top not in splits]
     doubt = (
@@ -116,6 +132,18 @@ def _doubt_of_classes(rests: Collection[Names], tops: list[str]) -> str | None:
         f"The folders {some([train, *others], 5)} look like splits, but would be taken for classes; give "
         f"{train} as SRC and the others as --val and --test, or rename it if it is a class."
     )
+
+
+def _doubts_of_held_out(rests: Collection[Names], tops: list[str]) -> dict[str, str]:
+    """A `test` among classes is no class. A `valid` may be one, unless it holds the others."""
+    classes = set(tops)
+    holders = {rest[0] for rest in rests if rest[1:] and rest[1] in classes}
+    return {
+        top: f"The folder {top} looks held out, but would be taken for a class and reach train; give it as "
+        "--val or --test, leave it out with --exclude, or rename it if it is a class."
+        for top in tops
+        if held_out_as(top) and (top in holders or "valid" not in words(top))
+    }
 
 
 def _lone_folder(rests: Collection[Names]) -> str | None:

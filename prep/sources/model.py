@@ -43,6 +43,8 @@ class Gathered:
     has_boxes: bool = False
     has_pixel_texts: bool = False
     """Whether the texts seem to be annotations in pixels of the originals."""
+    boxes_outside: str | None = None
+    """An image's text that is not read, since its `labels` tree lies beside SRC."""
     has_class_ids: bool = False
     """Whether the labels are the numbers in WebDataset's `.cls` members."""
     class_order: tuple[str, ...] = ()

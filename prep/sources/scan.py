@@ -145,17 +145,25 @@ def entries(column: pa.ChunkedArray) -> list[Entry | None]:
 
 def _check_annotations_hold(gathered: Gathered, options: ResizeOptions) -> None:
     source = os.fspath(options.source)
+    if (missed := gathered.boxes_outside) and not (options.labels or options.masks):
+        above = os.path.commonpath([os.path.abspath(source), missed])
+        raise PrepError(
+            f"Annotations such as {missed} lie outside SRC, and would be lost; give {above} as SRC, or go "
+            "without them with --exclude '*.txt'."
+        )
     if (gathered.has_boxes or gathered.has_pixel_texts) and options.fit in ("crop", "pad"):
         what = "coordinates" if gathered.has_pixel_texts else "YOLO boxes"
         raise PrepError(
             f"--fit {options.fit} would put the {what} of {source} in the wrong place; use --fit shorter or "
-            "longer."
+            "longer.",
+            add=["--fit", "longer" if options.fit == "pad" else "shorter"],
         )
     if gathered.has_pixel_texts and options.size and ALL not in options.keep_cols:
         raise PrepError(
             f"The text files of {source} hold coordinates in pixels, which resizing would make wrong; keep "
             "the size with --size 0, leave them out with --exclude '*.txt', or give --keep-cols all to "
-            "publish them as they are, beside each image's original size."
+            "publish them as they are, beside each image's original size.",
+            add=["--size", "0"],
         )
 
 
@@ -209,14 +217,16 @@ def _join(gathered: Gathered, options: ResizeOptions, spool: Path) -> tuple["Lab
     )
     left_out = np.array([image.left_out is not None for image in gathered.images])
     places = pa.array(np.cumsum(~left_out) - 1, mask=left_out)
-    columns = (join.matched, join.covered, join.labelled, join.splits, join.texts)
-    for image, matched, covered, labelled, split, text in zip(
+    columns = (join.matched, join.covered, join.withheld, join.labelled, join.splits, join.texts)
+    for image, matched, covered, withheld, labelled, split, text in zip(
         images, *(pa.array(column).to_pylist() for column in columns), strict=True
     ):
         image.split = split or image.split
         image.text = image.text if text is None or gathered.has_boxes else text
         if covered and not matched:
             image.left_out = "no row in the label table"
+        elif withheld:
+            image.left_out = "withheld as a leak by the label table"
         if labelled or image.left_out:
             image.label = image.labels = None
     if join.classes:

@@ -1,11 +1,13 @@
 """The small files that describe one image each: captions, JSON, WebDataset classes and YOLO boxes."""
 
 import json
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import islice
 
 from prep.errors import PrepError
 from prep.sources.decoding import UNREAD, decode, spelt, unreadable
@@ -17,6 +19,7 @@ MOST_BYTES = 64 << 20
 MOST_COLUMNS = 500
 MOST_CLASS_ID = 1_000_000
 
+_TRIED_FOR_BOXES = 100
 _SUFFIXES = (".txt", ".json", ".cls")
 _NUMBER = r"-?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _BOX_LINE = re.compile(rf"\s*\d+(?:\.0*)?(?:\s+{_NUMBER}){{4,}}\s*")
@@ -72,6 +75,15 @@ def read_sidecars(
     found.are_boxes, found.are_in_pixels = judge_texts(found.texts.values())
     found.are_boxes |= found.from_labels_tree and not any(map(str.strip, found.texts.values()))
     return found
+
+
+def boxes_outside(root: str, images: Iterable[Entry]) -> str | None:
+    """A text in a `labels` tree outside `root`, as when that is the `images/train` of a data.yaml."""
+    for image in islice(images, _TRIED_FOR_BOXES):
+        for stem in _in_labels_tree(posixpath.splitext(f"{root}/{image.path}")[0]):
+            if not stem.startswith(f"{root}/") and os.path.isfile(f"{stem}.txt"):
+                return f"{stem}.txt"
+    return None
 
 
 def judge_texts(texts: Iterable[str]) -> tuple[bool, bool]:

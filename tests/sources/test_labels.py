@@ -127,3 +127,14 @@ def test_messages_about_a_fetched_table_can_be_traced_to_its_url(tmp_path, src, 
     assert listed(put_pictures(src, ["a.jpg"]), labels=url)["a.jpg"]["label"] == "cat"
     (name,) = (line.partition(": found")[0] for line in caplog.messages if ": found the image" in line)
     assert f"Fetched {url} as {name}." in caplog.messages
+
+
+def test_a_split_table_serves_as_labels_with_its_escaped_cells_and_withheld_rows(tmp_path, src, listed):
+    names = [f"{sign}{i}.jpg" for sign in "-=@a" for i in range(3)]
+    put_pictures(src, names)
+    lines = [f"{name},=x,{i % 11},{'test' if i > 8 else 'train'}" for i, name in enumerate(names)]
+    table = put(tmp_path / "t.csv", "\n".join(["file,label,patient,split", *lines]))
+    prep.split(table, out=tmp_path / "o.csv", group_by=["patient"])
+    found = listed(src, labels=[tmp_path / "o.csv"])
+    assert "withheld as a leak" in found.pop("-0.jpg")["reason"]
+    assert {(row["status"], row["label"]) for row in found.values()} == {("kept", "=x")}

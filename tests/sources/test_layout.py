@@ -91,3 +91,12 @@ def test_classes_that_look_like_splits_are_in_doubt(folders):
 )
 def test_classes_called_train_are_not(folders):
     assert doubted(folders) == []
+
+
+@pytest.mark.parametrize("held", ["test", "holdout/cat", "test_images", "valid/dog", "Validation"])
+def test_a_held_out_folder_among_classes_is_in_doubt(held):
+    assert doubted(["cat", "dog", held]) == [held]
+
+
+def test_valid_may_be_a_class():
+    assert doubted(["valid", "invalid"]) == []

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import prep
+from prep.errors import PrepError
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import scan
 from tests.helpers import put, put_pictures, texture
@@ -240,17 +241,25 @@ def test_other_spellings_of_a_yolo_tree(src, sharded, images, labels):
     assert sharded(src)[f"{images}/a.jpg"]["txt"].decode() == BOX
 
 
-def test_boxes_that_are_not_read_earn_a_warning(src, listed, caplog):
+def test_boxes_are_not_left_unread_in_silence(src, listed, caplog):
     put_pictures(src, [f"images/train/{i}.jpg" for i in range(5)])
     for i in range(5):
         put(src / f"labels/train/{i}.txt", BOX)
-    listed(src / "images/train")
-    assert "are not read; to keep them" in caplog.text
+    with pytest.raises(PrepError, match=f"lie outside SRC.* give {src} as SRC"):
+        listed(src / "images/train")
+    assert len(listed(src / "images/train", exclude=["*.txt"])) == 5
     (src / "labels").rename(src / "boxes")
-    listed(src)
+    listed(src, exclude="none", allow_loss=True)
     assert "Not read: 5 text or JSON files" in caplog.text
 
 
 def test_captions_in_a_labels_tree_leave_the_classes(src, listed):
     put(put_pictures(src, ["images/cat/0.jpg", "images/dog/0.jpg"]) / "labels/cat/0.txt", "a cat")
     assert [row["label"] for row in listed(src).values()] == ["cat", "dog"]
+
+
+def test_a_split_in_the_sidecars_holds_images_out(src, listed):
+    for name, split in (("a", "train"), ("b", "Test")):
+        put(put_pictures(src, [f"{name}.jpg"]) / f"{name}.json", json.dumps({"split": split}))
+    listed(src)
+    assert listed.summary.given_splits == {"train": 1, "test": 1}

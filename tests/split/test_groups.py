@@ -46,11 +46,12 @@ def test_sharing_any_one_link_joins_and_a_blank_id_does_not(tmp_path):
 def test_spellings_of_one_id_are_one_group(tmp_path):
     alike = [["12", "12.0"], ["José", "JOSE\u0301 "], ["007", "7", "07.00"], ["P 01", "p1"], ["0", "000"]]
     alike += [["Ann  Lee", "annlee"], ["70"], ["1 23", "1  23"], ["12 3"], ["1.05"], ["1.5"]]
+    alike += [["S2-008", "s2_8", "S2 8"], ["009A", "9a"], ["'041", "41", "41,0"], ["-41"]]
     rows = run(tmp_path, [File(patient, patient) for same in alike for patient in same])
     assert groups(rows) == sorted(map(sorted, alike))
 
 
-@given(st.text("01 .pP'=", max_size=8))
+@given(st.text("01 .,-_pP'=", max_size=8))
 def test_an_id_as_it_is_compared_compares_equal_to_itself(cell):
     once = plain_ids(pa.array([cell]))
     assert plain_ids(once) == once

@@ -196,3 +196,18 @@ def test_the_summary_claims_no_balance_for_folds_that_it_did_not_measure(tmp_pat
     summary = prep.split(table, out=tmp_path / "out.csv", group_by="patient", folds=folds)
     (line,) = (line for line in summary.lines() if "sizes within" in line)
     assert ("folds aside" in line) == bool(folds)
+
+
+@pytest.mark.parametrize("others", [("1", "2"), ("8", "8")], ids=["the same ids", "ids that repeat"])
+def test_rows_without_the_declared_id_may_not_have_one_under_another_name(tmp_path, others):
+    lines = ["patient_id,subject", "1,", "2,", "3,", *(f",{other}" for other in others)]
+    table = put(tmp_path / "t.csv", "\n".join(lines))
+    with pytest.raises(prep.UsageError, match="2 images with a blank patient_id would leak"):
+        prep.split(table, out=tmp_path / "o.csv", group_by=["patient_id"])
+
+
+def test_a_stop_for_groups_gives_the_words_with_which_to_go_on(tmp_path):
+    table = put(tmp_path / "t.csv", "\n".join(["Patient ID,x", *(f"{i // 2},{i}" for i in range(20))]))
+    with pytest.raises(prep.UsageError) as stop:
+        prep.split(table, out=tmp_path / "o.csv")
+    assert stop.value.add == ("--group-by", "Patient ID")

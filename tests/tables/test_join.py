@@ -132,9 +132,40 @@ def test_a_training_row_whose_file_is_missing_leaves_the_test_folder_alone(join)
     assert (joined.rows_without_file, joined.classes) == (1, ("x", "y"))
 
 
-def test_a_table_reaching_beyond_the_split_it_is_named_for_earns_a_warning(join, caplog):
-    assert labels(join(["train/a.jpg", "val/b.jpg"], {"train.csv": "id,label\na,x\nb,y\n"})) == "x y"
-    assert "named for train, yet also names 1 image elsewhere: 'val/b.jpg'" in caplog.text
+def test_a_table_may_label_a_split_cut_from_its_own_but_not_match_it_by_chance(join):
+    tables = {"train.csv": "id,label\na,x\nb,y\n"}
+    assert labels(join(["train/a.jpg", "val/b.jpg"], tables)) == "x y"
+    with pytest.raises(PrepError, match="named for train, yet fits 1 image of another split"):
+        join(["train/a.jpg", "test/b.jpg", "test/c.jpg", "test/d.jpg"], tables)
+
+
+@pytest.mark.parametrize(
+    ("folder", "first", "second", "split"),
+    [
+        ("", "labels.csv", "test.csv", "test"),
+        ("train/", "train.csv", "val_labels.csv", "val"),
+        ("", "labels.csv", "blood_test.csv", None),
+    ],
+)
+def test_a_table_named_as_held_out_holds_its_images_out(join, folder, first, second, split):
+    joined = join([f"{folder}a.jpg", f"{folder}b.jpg"], {first: "id,label\na,x\n", second: "id,label\nb,y\n"})
+    assert joined.splits.to_pylist() == [None, split]
+
+
+def test_a_table_held_out_under_another_name_is_refused(join):
+    with pytest.raises(PrepError, match=r"holdout\.csv looks held out"):
+        join(["a.jpg", "b.jpg"], {"train.csv": "id,label\na,x\n", "holdout.csv": "id,label\nb,y\n"})
+
+
+def test_a_column_spelt_two_ways_in_two_tables_is_one(join):
+    tables = {"a.csv": "id,patient_id\na,1\n", "b.csv": "id,PatientID\nb,1\n"}
+    assert join(["a.jpg", "b.jpg"], tables).columns["patient_id"].to_pylist() == ["1", "1"]
+
+
+@pytest.mark.parametrize("marker", ["-", "None"])
+def test_what_may_be_a_class_or_a_blank_among_numbers_is_refused(join, marker):
+    with pytest.raises(PrepError, match=f"'{marker}' among labels that are numbers"):
+        join(["a.jpg", "b.jpg"], f"id,label\na,1\nb,{marker}\n")
 
 
 def test_folders_that_only_hint_at_splits_settle_ties_but_a_class_called_train_does_not(join):

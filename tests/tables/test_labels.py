@@ -64,17 +64,13 @@ def test_doubtful_labels_are_refused_with_their_lines(tmp_path, rows, columns, m
         labels_of(tmp_path, rows, columns)
 
 
-@pytest.mark.parametrize(
-    ("cells", "warning"),
-    [(["0", "1", "?"], "'?' is read as a class"), (["cat", "dog", "cat;dog"], "join them with |")],
-)
-def test_a_class_that_may_be_none_or_several_is_kept_with_a_warning(tmp_path, caplog, cells, warning):
-    assert cells[-1] in labels_of(tmp_path, cells).classes
-    assert warning in caplog.text
+def test_a_class_that_may_be_several_is_kept_with_a_warning(tmp_path, caplog):
+    assert "cat;dog" in labels_of(tmp_path, ["cat", "dog", "cat;dog"]).classes
+    assert "join them with |" in caplog.text
 
 
 def test_what_tools_write_for_a_missing_number_is_no_class(tmp_path):
-    found = labels_of(tmp_path, ["0", "1.0", "NA", "nan"])
+    found = labels_of(tmp_path, ["0", "1.0", "NA", "?"])
     assert (found.values.to_pylist(), found.classes) == ([["0"], ["1"], None, None], ("0", "1"))
 
 

@@ -45,7 +45,7 @@ def as_xlsx(merge=None, cells=None, **sheets):
     return buffer.getvalue()
 
 
-def as_ods(rows):
+def as_ods(rows, tail=""):
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
     body = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in rows)
     spaces = " ".join(
@@ -59,7 +59,7 @@ def as_ods(rows):
         archive.writestr(
             "content.xml",
             f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="a">'
-            f"{body}</table:table></office:spreadsheet></office:body></office:document-content>",
+            f"{body}{tail}</table:table></office:spreadsheet></office:body></office:document-content>",
         )
     return buffer.getvalue()
 
@@ -265,6 +265,16 @@ def test_a_stray_cell_far_away_costs_nothing_and_moves_no_row(read, place):
     rows = [[], ["", *HEADER], [], ["", "a", "cat"], ["", "b"], ["", "c", "#N/A"]]
     table = read(as_xlsx(merge="C4:C5", cells={place: " "}, a=rows))
     assert (rows_of(table), table.lines.tolist()) == ([["a", "cat"], ["b", "cat"], ["c", "#N/A"]], [4, 5, 6])
+
+
+def test_a_stray_cell_far_away_in_an_ods_file_costs_little(read):
+    row = '<table:table-row table:number-rows-repeated="{}">{}</table:table-row>'.format
+    gap = '<table:table-cell table:number-columns-repeated="16000"/>'
+    stray = '<table:table-cell office:value-type="string"><text:p> </text:p></table:table-cell>'
+    table = read(as_ods([HEADER, ["a", "cat"]], row(1_000_000, gap) + row(1, gap + stray)))
+    assert rows_of(table) == [["a", "cat"]]
+    with pytest.raises(PrepError, match="scattered"):
+        read(as_ods([HEADER], row(1_000_000, gap + stray)))
 
 
 def test_cells_scattered_over_a_sheet_are_refused(read):

@@ -1,8 +1,16 @@
-"""Spells the typed values of sheets, JSON and Parquet as the text that a CSV file would hold."""
+"""The text that a cell stands for: a typed value as a CSV file would hold it, and escaped text as it was."""
 
 import datetime
 import json
 import math
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.sources.tables.arrays import flat
+from prep.text import FORMULA
+
+_ESCAPED = FORMULA.replace(")(", ")'+(", 1)
 
 
 def cell_text(value: object) -> str:
@@ -25,3 +33,15 @@ def cell_text(value: object) -> str:
             return json.dumps(value, ensure_ascii=False, default=str)
         case _:
             return str(value)
+
+
+def unescaped(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Without the apostrophes that keep a spreadsheet from running text as a formula."""
+    return replaced(flat(cells), "'", _ESCAPED, r"\1\2")
+
+
+def replaced(cells: pa.Array, sign: str, pattern: str, replacement: str) -> pa.Array:
+    """Replace a pattern whose every match holds `sign`, which is far quicker to look for."""
+    if not pc.any(pc.match_substring(cells, sign)).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, pattern, replacement)

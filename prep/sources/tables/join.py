@@ -15,16 +15,16 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.sources.decoding import UNREAD, spelt
-from prep.sources.splits import split_name
-from prep.sources.tables.arrays import Ints, Mask, encode, mask
+from prep.sources.tables.arrays import Ints, Mask, mask
 from prep.sources.tables.guessing import choose_label_columns, guess_path_column
 from prep.sources.tables.labels import lookalikes, parse_list, read_labels
 from prep.sources.tables.matching import essence, folders, tidy
 from prep.sources.tables.merging import Claims, agreed, joined
-from prep.sources.tables.pairing import SPLITS, Images, images_of, pair, split_hint
+from prep.sources.tables.pairing import Images, images_of, pair
 from prep.sources.tables.reader import read_table
+from prep.sources.tables.splits import Listed, given_splits, read_splits
 from prep.sources.tables.table import TextTable, quoted
-from prep.sources.tables.vocabulary import CAPTION_NAMES, KNOWN_NAMES, bare, fold
+from prep.sources.tables.vocabulary import CAPTION_NAMES, KNOWN_NAMES, bare
 from prep.wording import counted
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,8 @@ class LabelJoin:
     """It has a row."""
     covered: Mask
     """It lies in a split (or outside all splits) in which some image has a row."""
+    withheld: Mask
+    """Its split is `leak`, as `prep split` writes."""
     labelled: Mask
     """It has a row in a table with labels, so `labels`, even null, replaces its folder's label."""
     labels: pa.Array
@@ -65,6 +67,7 @@ class _Paired:
     caption_column: str | None
     files: Ints
     splits: Ints
+    leaks: Mask
 
     @property
     def spare(self) -> list[str]:
@@ -90,7 +93,9 @@ def join_labels(
     """
     images = images_of(paths, splits)
     expected = [*filter(None, [path_col]), *label_cols]
-    tables = [read_table(file, expected=expected, encoding=encoding, all_used=False) for file in files]
+    tables = [
+        read_table(file, expected=expected, encoding=encoding, all_used=False).unescaped() for file in files
+    ]
     if path_col is not None and all(table.find(path_col) is None for table in tables):
         tables[0].name(path_col)  # Raises, listing the real columns.
     paired = [_pair(table, images, path_col, label_cols, encoding) for table in tables]
@@ -105,6 +110,12 @@ def join_labels(
         has_class_folders=places > len(np.unique(images.zones[matched])),
     )
     labels = [read_labels(one.table, names) for one, names in zip(paired, label_columns, strict=True)]
+    for one, own in zip(paired, labels, strict=True):
+        if own.doubtful:
+            raise PrepError(
+                f"{one.table.path} has {quoted(own.doubtful)} among labels that are numbers, which may be a "
+                "class or a missing label; rename the class, or empty those cells."
+            )
     classes = tuple(sorted({name for own in labels for name in own.classes}))
     if alike := lookalikes(classes):
         raise PrepError(
@@ -115,6 +126,7 @@ def join_labels(
     join = LabelJoin(
         matched=matched,
         covered=covered,
+        withheld=np.isin(np.arange(len(paths)), np.concatenate([one.files[one.leaks] for one in paired])),
         labelled=_reached([p for p, names in zip(paired, label_columns, strict=True) if names], len(paths)),
         labels=agreed(
             [one.claims(own.values) for one, own in zip(paired, labels, strict=True)],
@@ -122,7 +134,7 @@ def join_labels(
             "labels",
             "keep one row, or write both in one cell as a|b",
         ),
-        splits=_splits(paired, images),
+        splits=given_splits([Listed(one.table, one.files, one.splits) for one in paired], images),
         texts=_captions(paired, len(paths)),
         columns=columns,
         unread=unread,
@@ -144,26 +156,15 @@ def _pair(
         # Only the images can show that a first line such as `a17,cat` is a row and not a header.
         name = essence(tidy(pa.array([column])))
         if bare(column) not in KNOWN_NAMES and mask(pc.is_in(essence(images.paths), name)).any():
-            table = read_table(table.path, headed=False, encoding=encoding, all_used=False)
+            table = read_table(table.path, headed=False, encoding=encoding, all_used=False).unescaped()
             column = guess_path_column(table, images.paths, label_cols)
         log.info("%s: guessed that '%s' names the files (--path-col).", table.path, column)
     taken = {column, *map(table.find, label_cols)}
     free = [name for name in table.names if name not in taken]
     split = next((name for name in free if bare(name) == "split"), None)
     caption = min((name for name in free if bare(name) in CAPTION_NAMES), key=bare, default=None)
-    splits = _read_splits(table, split) if split else np.zeros(len(table), np.int64)
-    return _Paired(table, column, split, caption, pair(table, column, splits, images), splits)
-
-
-def _read_splits(table: TextTable, column: str) -> Ints:
-    codes, cells = encode(table.column(column))
-    for code, cell in enumerate(cells):
-        if cell and split_name(cell) is None:
-            raise PrepError(
-                f"{table.where(int(np.argmax(codes == code)))} has the split '{cell}'; write train, val "
-                f"or test, or rename the column '{column}' if it means something else."
-            )
-    return np.array([SPLITS.index(split_name(cell)) for cell in cells], np.int64)[codes]
+    splits, leaks = read_splits(table, split)
+    return _Paired(table, column, split, caption, pair(table, column, splits, images), splits, leaks)
 
 
 def _reached(paired: Sequence[_Paired], count: int) -> Mask:
@@ -171,26 +172,6 @@ def _reached(paired: Sequence[_Paired], count: int) -> Mask:
     for one in paired:
         reached[one.files[one.files >= 0]] = True
     return reached
-
-
-def _splits(paired: Sequence[_Paired], images: Images) -> pa.Array:
-    hints = [split_hint(one.table.path.name) for one in paired]
-    by_name = not images.splits.any() and len(set(hints) - {0}) > 1
-    claims = []
-    for one, hint in zip(paired, hints, strict=True):
-        own, given = one.splits, images.splits[one.files]
-        if by_name and hint:
-            log.info("%s: its name puts its images in %s.", one.table.path, SPLITS[hint])
-            own = np.where(own > 0, own, hint)
-        if len(wrong := np.flatnonzero((one.files >= 0) & (own > 0) & (given > 0) & (own != given))):
-            row = wrong[0]
-            raise PrepError(
-                f"{one.table.where(row)} puts '{images.paths[one.files[row]]}' in {SPLITS[own[row]]}, but "
-                f"its folder puts it in {SPLITS[given[row]]} ({len(wrong):,} row(s) disagree); mend the "
-                "rows, give the split's own folder as the source, or rename the column."
-            )
-        claims.append(one.claims(pa.array(SPLITS).take(own)))
-    return agreed(claims, images.paths, "splits", "list each image in one split")
 
 
 def _captions(paired: Sequence[_Paired], count: int) -> pa.Array:
@@ -214,11 +195,11 @@ def _other_columns(
     claims: dict[str, list[Claims]] = {}
     unread: dict[str, PrepError] = {}
     for one, labels in zip(paired, map(set, label_columns), strict=True):
-        earlier = {fold(name): name for name in claims}
+        earlier = {bare(name) or name: name for name in claims}
         for name in one.spare:
             if name not in labels:
                 cells, own_name = one.table.unchecked[name], spelt(name)
-                key = own_name if own_name in claims else earlier.get(fold(own_name), own_name)
+                key = own_name if own_name in claims else earlier.get(bare(own_name), own_name)
                 if error := one.table.unread_in(name):
                     unread.setdefault(key, error)
                     cells = pc.replace_substring(cells, UNREAD, spelt(UNREAD))
@@ -249,6 +230,7 @@ def _report(paired: Sequence[_Paired], images: Images, join: LabelJoin) -> None:
             )
     for level, chosen, what in (
         (logging.WARNING, join.covered & ~join.matched, "without a row, to be filtered"),
+        (logging.INFO, join.withheld, "marked as a leak, to be filtered"),
         (logging.INFO, ~join.covered, "in splits that no table covers, left as they are"),
         (logging.INFO, join.labelled & mask(join.labels.is_null()), "with a blank label, so unlabelled"),
     ):

@@ -27,8 +27,8 @@ _WHOLE = re.compile(r"(-?\d+)(?:[.,]0{1,2}|\.0+)?")
 _EXPONENT = re.compile(r"-?\d(?:\.\d+)?[Ee]\+0\d")  # As numpy.savetxt writes every number.
 _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,'"]++)""")
 _COORDINATE = re.compile(r"-?\d+(?:\.\d+)?")
-_MISSING = {"na", "n/a", "nan", "null", "<na>"}  # As R, pandas and databases write a blank number.
-_PERHAPS_MISSING = {"none", "-", "?"}
+_MISSING = {"na", "n/a", "nan", "null", "<na>", "?", "\\n"}  # As R, pandas, Weka and databases do.
+_PERHAPS_MISSING = {"none", "-"}
 _SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!|UNCALCULATED!)|#{3,}")
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
@@ -46,6 +46,8 @@ class Labels:
     multi_label: bool
     classes: tuple[str, ...]
     """Every class name, sorted."""
+    doubtful: tuple[str, ...] = ()
+    """Those among numbers that may be no class, but stand for a missing one."""
 
 
 def read_labels(table: TextTable, label_cols: Sequence[str]) -> Labels:
@@ -111,7 +113,7 @@ def _from_names(table: TextTable, column: str) -> Labels:
         for cell, items in zip(cells, lists, strict=True)
     ]
     parts = [[unicodedata.normalize("NFC", p.strip(BLANKS)) for p in items] for items in parts]
-    spelling = _respell(table, {name for items in parts for name in items if name})
+    spelling, doubtful = _respell({name for items in parts for name in items if name})
     blank = [not spelling.get(cell, cell) for cell in cells]
     parts = [sorted({spelling[name] for name in items if name} - {""}) for items in parts]
     classes = sorted(set(spelling.values()) - {""})
@@ -142,7 +144,7 @@ def _from_names(table: TextTable, column: str) -> Labels:
             "class; if it is several, join them with |."
         )
     distinct = [None if is_blank else items for is_blank, items in zip(blank, parts, strict=True)]
-    return Labels(pa.array(distinct, LABEL_LISTS).take(codes), multi_label, tuple(classes))
+    return Labels(pa.array(distinct, LABEL_LISTS).take(codes), multi_label, tuple(classes), doubtful)
 
 
 def _joined_otherwise(classes: list[str]) -> list[str]:
@@ -152,25 +154,24 @@ def _joined_otherwise(classes: list[str]) -> list[str]:
     return [name for name, own in pieces.items() if len(own) > 1 and known.issuperset(own)]
 
 
-def _respell(table: TextTable, names: set[str]) -> dict[str, str]:
-    """Undo what re-saving does to a whole column: 1 to 1.0, true to TRUE, and a blank among them to NA."""
+def _respell(names: set[str]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Undo what re-saving does to a whole column: 1 to 1.0, true to TRUE, and a blank among them to NA.
+
+    Also returns the names that may or may not be such a blank.
+    """
     markers = {name for name in names if name.lower() in _MISSING | _PERHAPS_MISSING}
     rest = names - markers
     spelling = {name: name for name in names}
+    if not rest:
+        return spelling, ()
     if all(name.lower() in ("true", "false") for name in rest):
         spelling |= {name: name.lower() for name in rest}
     elif all(map(_whole, rest)):
         spelling |= {name: _whole(name) or name for name in rest}
     else:
-        return spelling
-    if rest:
-        spelling |= {name: "" for name in markers if name.lower() in _MISSING}
-    if rest and (doubtful := sorted(name for name in markers if spelling[name])):
-        log.warning(
-            "%s: %s is read as a class; if it means unlabelled, empty those cells.",
-            *(table.path, quoted(doubtful)),
-        )
-    return spelling
+        return spelling, ()
+    spelling |= {name: "" for name in markers if name.lower() in _MISSING}
+    return spelling, tuple(sorted(name for name in markers if spelling[name]))
 
 
 def _from_flags(table: TextTable, columns: list[str]) -> Labels:

@@ -109,15 +109,25 @@ def _within_splits(path: Path, keys: pa.Array, found: Match, own: Ints, images: 
         log.info("%s: file names recur across splits, so its rows are taken as %s's.", path, SPLITS[home])
         again |= own == 0
     elif len(rows := np.flatnonzero(can_hold & strayed & (own == 0))):
-        log.warning(
-            f"{path} is named for {SPLITS[home]}, yet also names {counted(len(rows), 'image')} elsewhere: "
-            f"{quoted(images.paths.take(found.file[rows[:4]]).to_pylist())}."
-        )
+        _check_no_chance_matches(path, home, np.unique(found.file[rows]), images)
     return Match(
         np.where(again, held.file, found.file),
         np.where(again, held.rival, found.rival),
         np.where(again, held.firm, found.firm),
     )
+
+
+def _check_no_chance_matches(path: Path, home: int, strays: Ints, images: Images) -> None:
+    """`train.csv` may well label a split that was cut from train, but not just a few of its images."""
+    sizes = np.bincount(images.zones)
+    named = np.bincount(images.zones[strays], minlength=len(sizes))
+    held_out = images.zones[strays] > SPLITS.index("train")
+    if len(few := strays[held_out & (2 * named < sizes)[images.zones[strays]]]):
+        raise PrepError(
+            f"{path} is named for {SPLITS[home]}, yet fits {counted(len(few), 'image')} of another split "
+            f"({quoted(images.paths.take(few[:4]).to_pylist())}), perhaps by chance; write the folders in "
+            "its rows, or rename the table if it is for both."
+        )
 
 
 def _only_fit(keys: pa.Array, found: Match, images: Images) -> int:

@@ -13,6 +13,7 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from prep.errors import PrepError
+from prep.sources.tables import ods
 from prep.sources.tables.cells import cell_text
 from prep.sources.tables.grid import HEAD_ROWS, Grid, grid_of_rows
 from prep.sources.tables.table import BLANKS, quoted
@@ -55,7 +56,7 @@ def read_sheet(path: Path, data: bytes, expected: Sequence[str]) -> Grid:
                 rows[number][left] = text
     columns = sorted(set().union(*rows.values()))
     if len(numbers) * len(columns) > _most_area(sum(map(len, rows.values()))):
-        raise _scattered(path, sheet.name)
+        raise _scattered(path, f"the sheet '{sheet.name}'")
     if columns and columns[-1] < 2 * len(columns) + _NEAR_COLUMNS:  # Unnamed ones are called by their places.
         columns = list(range(columns[-1] + 1))
     lines = ((number + 1, [rows[number].get(column, "") for column in columns]) for number in numbers)
@@ -66,6 +67,10 @@ def _open(
     path: Path, data: bytes, xml: dict[str, tuple[str, bytes]]
 ) -> tuple[list[CalamineSheet], dict[str, Closed]]:
     """The visible sheets, and what remains of those that had to be closed up."""
+    if content := ods.closed_up(data):
+        if content.area > _most_area(content.cells):
+            raise _scattered(path, "a sheet")
+        data = with_members(data, {ods.MEMBER: content.xml})
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     closed, replaced = {}, {}
@@ -73,7 +78,7 @@ def _open(
         if name in xml and (smaller := closed_up(xml[name][1])):
             replaced[xml[name][0]], closed[name] = smaller
             if len(closed[name].rows) * len(closed[name].columns) > _most_area(closed[name].cells):
-                raise _scattered(path, name)
+                raise _scattered(path, f"the sheet '{name}'")
     if replaced:
         book = CalamineWorkbook.from_filelike(io.BytesIO(with_members(data, replaced)))
     return list(map(book.get_sheet_by_name, names)), closed
@@ -85,8 +90,7 @@ def _most_area(cells: int) -> int:
 
 def _scattered(path: Path, sheet: str) -> PrepError:
     return PrepError(
-        f"{path} has its cells scattered over the sheet '{sheet}'; copy the table into a new workbook, or "
-        "save it as CSV."
+        f"{path} has its cells scattered over {sheet}; copy the table into a new workbook, or save it as CSV."
     )
 
 

@@ -5,7 +5,7 @@ it stood in the file, so that a message can point at it.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from prep.errors import PrepError
 from prep.sources.decoding import UNREAD, spelt, unreadable
 from prep.sources.tables.arrays import Ints, flat
+from prep.sources.tables.cells import unescaped
 from prep.sources.tables.vocabulary import fold
 from prep.wording import some
 
@@ -91,6 +92,14 @@ class TextTable:
         cells = self.unchecked[name]
         row = pc.index(pc.match_substring(cells, UNREAD), True).as_py()
         return unreadable(self.where(row), cells[row].as_py()) if row >= 0 else None
+
+    def unescaped(self) -> "TextTable":
+        """The table as it was before `prep split`, or another tool, made it safe for spreadsheets."""
+        names = unescaped(pa.array(self.names, pa.string())).to_pylist()
+        columns = list(map(unescaped, self.verbatim.columns))
+        return replace(
+            self, verbatim=pa.table(columns, names if len(set(names)) == len(names) else self.names)
+        )
 
     def where(self, row: int | np.integer) -> str:
         """Such as `train.csv line 12`."""

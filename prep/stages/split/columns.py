@@ -11,9 +11,9 @@ from prep.errors import PrepError, UsageError
 from prep.options.split import SPLITS, SplitOptions
 from prep.sources.splits import split_name
 from prep.sources.tables import TextTable
+from prep.sources.tables.cells import unescaped
 from prep.sources.tables.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
 from prep.stages.split.arrays import Ints, Mask, as_mask, numbered
-from prep.stages.split.cells import unescaped
 from prep.stages.split.ids import FOLDER, Grouping, Ids, declared_ids
 from prep.stages.split.model import TRAIN
 from prep.workspace.schema import COLUMN_PREFIX, LEAK
@@ -92,7 +92,8 @@ def refuse_repeated_files(table: TextTable, names: Sequence[str]) -> None:
                 raise UsageError(
                     f"{table.path} names {distinct:,} images in {len(cells):,} rows of '{name}', which would "
                     f"leak between the splits; give --path-col {shlex.quote(name)} to keep each image's rows "
-                    "together, or --group-by none."
+                    "together, or --group-by none.",
+                    add=["--path-col", name],
                 )
 
 

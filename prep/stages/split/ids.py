@@ -4,6 +4,7 @@ The functions take a table shaped like resize's: `path`, `folder`, and other col
 """
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -80,6 +81,8 @@ def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]
                 f"Every image's {ids.kind} is blank, so it groups nothing; group by something else, "
                 "or give --group-by none."
             )
+    if found:
+        _refuse_other_ids(columns, declared, wanted)
     return declared
 
 
@@ -149,8 +152,27 @@ def _refuse_undeclared(columns: dict[str, pa.ChunkedArray], wanted: Mask) -> Non
             codes, images = slots[slots >= 0], int((slots[0] >= 0).sum())
             distinct = len(np.unique(codes))
             if 1 < distinct < len(codes):
-                flag = f"--group-by {name}" if name.isidentifier() else f"--group-by '{name}'"
+                flag = ["--group-by", name]
                 raise UsageError(
                     f"The column '{name}' repeats {distinct:,} ids over {images:,} images, which would "
-                    f"leak between the splits; give {flag} to keep each together, or --group-by none."
+                    f"leak between the splits; give {shlex.join(flag)} to keep each together, or "
+                    "--group-by none.",
+                    add=flag,
+                )
+
+
+def _refuse_other_ids(columns: dict[str, pa.ChunkedArray], declared: list[Ids], wanted: Mask) -> None:
+    """Images without a declared id are dealt one by one, so they must not have one under another name."""
+    blank = wanted & np.all([ids.codes[0] < 0 for ids in declared], axis=0)
+    for name, cells in columns.items() if blank.any() else ():
+        if _ID_COLUMN.fullmatch(bare(name)):
+            other = _column_ids(name, cells, wanted)
+            codes = other.codes[0]
+            known = np.any([position_in(other.values, ids.values) >= 0 for ids in declared], axis=0)
+            recurs = (np.bincount(codes[codes >= 0], minlength=len(known)) > 1) | known
+            if count := int(recurs[codes[blank & (codes >= 0)]].sum()):
+                raise UsageError(
+                    f"{counted(count, 'image')} with a blank {declared[0].kind} would leak by the ids in "
+                    f"'{name}'; if the two columns hold the same ids, name them alike, and otherwise give "
+                    f"--group-by {shlex.quote(name)} as well."
                 )

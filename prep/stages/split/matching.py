@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.sources.tables import TextTable
+from prep.sources.tables.cells import unescaped
 from prep.sources.tables.vocabulary import fold
 from prep.stages.split.arrays import Ints, Mask, look_up, numbered, position_in
-from prep.stages.split.cells import unescaped
 from prep.stages.split.ids import Ids
 
 _MOST_KEYS, _MOST_WITNESSES = 8, 32

@@ -81,5 +81,6 @@ def _refuse_heavy_mending(samples: Samples, placement: Placement, settings: Sett
             raise PrepError(
                 f"Mending the leaks in {source} would withhold {lost:,} of {total:,} {SPLITS[split]} samples "
                 f"({lost / total:.0%}); give --resplit to split afresh, or choose with "
-                "--on-leak withhold or --on-leak keep."
+                "--on-leak withhold or --on-leak keep.",
+                add=["--resplit"] if settings.is_first and not settings.ignore_given else [],
             )

@@ -71,9 +71,11 @@ def refuse_idle_ratios(given: Ints, settings: Settings) -> None:
         return
     asked = np.array(settings.ratios)
     if settings.folds and asked[VAL] and not asked[TEST] and not (given == TEST).any():
+        add = ["--ratios", f"train={asked[TRAIN] * 100:g},test={asked[VAL] * 100:g}"]
         raise UsageError(
-            f"The folds take val's share, so {_ratios(settings)} would hold nothing out; give --ratios "
-            f"train={asked[TRAIN] * 100:g},test={asked[VAL] * 100:g} for a test split, or --ratios train=1."
+            f"The folds take val's share, so {_ratios(settings)} would hold nothing out; give "
+            f"{shlex.join(add)} for a test split, or --ratios train=1.",
+            add=add,
         )
     sizes = np.bincount(np.maximum(given, TRAIN), minlength=len(SPLITS))
     fixed = [split for split in ((TEST,) if settings.folds else (VAL, TEST)) if sizes[split]]
@@ -85,15 +87,18 @@ def refuse_idle_ratios(given: Ints, settings: Settings) -> None:
         return
     owned = " and ".join(f"{SPLITS[split]} ({sizes[split] / len(given):.0%})" for split in fixed)
     rest = ",".join(f"{SPLITS[i]}={asked[i] * 100:g}" for i in np.flatnonzero(asked) if i not in fixed)
-    keep = f"give --ratios {rest} to divide the rest" if decides else "give --ratios none to keep that"
+    add = ["--ratios", rest if decides else "none"]
+    keep = f"give {shlex.join(add)} to {'divide the rest' if decides else 'keep that'}"
     if settings.ignore_given:
         raise UsageError(
             f"The source's {owned} lacks the annotations of train and is never dealt out, which contradicts "
-            f"{_ratios(settings)}; {keep}, or leave its images out."
+            f"{_ratios(settings)}; {keep}, or leave its images out.",
+            add=add,
         )
     raise UsageError(
         f"The source has its own {owned}, which contradicts {_ratios(settings)}; {keep}, or --resplit to "
-        "divide all the samples afresh."
+        "divide all the samples afresh.",
+        add=add,
     )
 
 
