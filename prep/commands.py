@@ -13,7 +13,7 @@ from prep.options.recipe import read_recipe
 from prep.options.resize import ResizeOptions
 from prep.options.run import fields_in_a_run, stage_fields
 from prep.options.split import SplitOptions
-from prep.stages.command import command, say_recalled, step
+from prep.stages.command import ask_for_forgotten, command, say_recalled, step
 from prep.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ def public(stage: Callable[..., Any]) -> Callable[..., Any]:
         )
         if (config := given.pop("config", None)) is not None:
             given |= _from_recipe(config, kind, given, is_table)
+        ask_for_forgotten(arguments["work"], {kind: given})
         one = step(kind, arguments, given)
         options = one.options
         if is_table or getattr(options, "dry_run", False):

@@ -3,9 +3,13 @@
 Each needs no argument but its message, so that it survives the trip back from a worker.
 """
 
+import errno
 from collections.abc import Sequence
 
 from prep.text import without_secrets
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+"""The errors of a full disk, which interrupt a command rather than refuse it."""
 
 
 class PrepError(Exception):

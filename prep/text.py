@@ -11,8 +11,9 @@ FORMULA = "(^|[;\t\r\n])( *[-=+@\uff0d\uff1d\uff0b\uff20])"
 NUMBER = r"^ *-([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *$"
 
 # A URL carries its secrets before the host, or in its query. Punctuation after it is the sentence's.
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"""(://[^\s?'"`]*+)\?[^\s'"`]*[^\s'"`.,;:)]""")
+# People leave spaces, quotes and slashes in them unescaped, and `pathlib` makes one slash of the first two.
+_LOGIN = re.compile(r"(?<=\w\w:/)(/?)(?:[^/\s]*@|[^/\s:@\[]*:(?!\d+\b|\s)[^@\n]*@)")
+_QUERY = re.compile(r"""(\w\w:/(?:[^\s?]*+|[^\n?]*+(?=\?\S*=)))\?\S*[^\s'"`.,;:)]""")
 
 _FORMULA, _NUMBER = re.compile(FORMULA), re.compile(NUMBER)
 
@@ -29,4 +30,4 @@ def without_formulas(cell: str) -> str:
 
 def without_secrets(text: str) -> str:
     """A URL, or a text that holds some, without their logins and queries: the form to print and to store."""
-    return _QUERY.sub(r"\1", _LOGIN.sub("", text))
+    return _QUERY.sub(r"\1", _LOGIN.sub(r"\1", text))

@@ -1,6 +1,5 @@
 """The entry point: notices, signals, and errors as sentences."""
 
-import errno
 import io
 import logging
 import os
@@ -16,7 +15,7 @@ import click
 from prep.cli.commands import COMMANDS
 from prep.cli.output import NoticeHandler, printable
 from prep.cli.process import slim_process
-from prep.errors import PrepError, UsageError
+from prep.errors import NO_ROOM, PrepError, UsageError
 
 _EXAMPLES = """\b
 Examples:
@@ -97,7 +96,7 @@ def _stop(number: int, _: FrameType | None) -> NoReturn:
 
 def _sentence(error: OSError) -> str:
     name = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | os.PathLike) else "a file"
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if error.errno in NO_ROOM:
         return (
             f"There is no room to write {name} ({error.strerror}); free some space and run the same command "
             "again, which keeps finished work."

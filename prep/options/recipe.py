@@ -12,8 +12,8 @@ from prep.options.base import NONE, AnyPath, Declared
 _IN_THE_COMMAND = ("source", "out", "work", "config")
 
 
-def read_recipe(file: AnyPath, fields: Mapping[str, Declared], overridden: Collection[str]) -> dict[str, Any]:
-    """The options that the file sets, less the `overridden` ones. Each must be one of `fields`."""
+def read_recipe(file: AnyPath, fields: Mapping[str, Declared], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the file sets, less those `given` a value already. Each must be one of `fields`."""
     try:
         recipe = tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -28,7 +28,7 @@ def read_recipe(file: AnyPath, fields: Mapping[str, Declared], overridden: Colle
     if not values:
         raise UsageError(f"The recipe {file} sets no option; mend it, or leave out --config.")
     check_known(values, fields, str(file))
-    values = {name: value for name, value in values.items() if name not in overridden}
+    values = {name: value for name, value in values.items() if given.get(name) is None}
     for name, value in values.items():
         try:
             if value != NONE:

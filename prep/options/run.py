@@ -81,7 +81,7 @@ def given_by_stage(config: AnyPath | None, given: Mapping[str, Any]) -> dict[typ
     """What the flags and the recipe say to each stage."""
     fields = {field.name: field for field in stage_fields()}
     check_known(given, fields, "`prep.run`")
-    values = {**(read_recipe(config, fields, given) if config else {}), **given}
+    values = {**given, **(read_recipe(config, fields, given) if config else {})}
     return {
         stage: {field.name: values[field.name] for field in fields_in_a_run(stage) if field.name in values}
         for stage in _NOT_IN_A_RUN

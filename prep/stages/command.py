@@ -5,17 +5,16 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from prep.errors import UsageError
 from prep.format.remote import absolute
-from prep.options.base import AnyPath, Options
+from prep.options.base import NONE, AnyPath, Declared, Options
 from prep.options.memory import Values, as_stored, lasting_fields, merged, spelt
 from prep.workspace import Workspace
 from prep.workspace.history import start_afresh_if_lost
-from prep.workspace.remembered import Remembered, recall, remember
-from prep.workspace.store import MARKER
+from prep.workspace.remembered import Remembered, followed, recall, remember
+from prep.workspace.store import is_workspace
 from prep.workspace.transaction import transaction
 
 _O = TypeVar("_O", bound=Options, covariant=True)
@@ -38,25 +37,38 @@ class Step(Generic[_O]):
     changed: list[str]
 
 
+def ask_for_forgotten(work: AnyPath, given: Mapping[type[Options], Mapping[str, Any]]) -> None:
+    """Stop if these stages were last run with options that the workspace could not store, and lack them."""
+    if not is_workspace(work):
+        return
+    workspace, wanted, why = Workspace.open(work), [], ""
+    for kind, values in given.items():
+        last, fields = recall(workspace, _stage(kind)) or Remembered(), lasting_fields(kind)
+        for names in last.unknown:
+            if all(values.get(name) is None for name in names):
+                wanted.append(" or ".join(fields[name].spelling for name in names))
+                why = "URLs with secrets are never stored" if last.root else "shardprep 0.2 stored no paths"
+    if wanted:
+        raise UsageError(
+            f"{work} was last made with {' and '.join(wanted)}, but {why}; give "
+            f"{'each' if len(wanted) > 1 else 'it'} again, or as `none` to do without."
+        )
+
+
+def _stage(kind: type[Options]) -> str:
+    return kind.__name__.removesuffix("Options").lower()
+
+
 def step(kind: type[_O], arguments: Mapping[str, AnyPath], given: Mapping[str, Any]) -> Step[_O]:
     """Complete and check the options of one stage. Nothing is written."""
-    stage, work = kind.__name__.removesuffix("Options").lower(), arguments["work"]
+    stage, work = _stage(kind), arguments["work"]
     out = absolute(arguments["out"]) if "out" in arguments else None
-    workspace = Workspace.open(work) if Path(work, MARKER).is_file() else None
+    workspace = Workspace.open(work) if is_workspace(work) else None
     last = recall(workspace, stage, out) if workspace else None
     fields = lasting_fields(kind)
-    before = {name: value for name, value in (last or Remembered()).options.items() if name in fields}
+    before = _as_of_now(last or Remembered(), fields, os.path.abspath(work))
     said = {name for name, value in given.items() if value is not None}
-    if last and (unknown := [names for names in last.unknown if said.isdisjoint(names)]):
-        listed = " and ".join(" or ".join(fields[name].spelling for name in names) for names in unknown)
-        raise UsageError(
-            f"{work} was last made with {listed}, and could not remember that (it never stores a URL's "
-            "secrets, and shardprep 0.2 stored no paths); give each again, or as `none` to do without."
-        )
     values = merged(before, given)
-    if "overrides" in before.keys() - said and workspace and _only_the_copy_is_left(workspace, before):
-        del values["overrides"]
-    options = kind(**arguments, **values)
 
     def stored(name: str, source: Mapping[str, Any]) -> Any:
         return as_stored(fields[name], fields[name].checked(source.get(name, fields[name].default)))
@@ -64,6 +76,13 @@ def step(kind: type[_O], arguments: Mapping[str, AnyPath], given: Mapping[str, A
     now, then, defaults = ({name: stored(name, of) for name in fields} for of in (values, before, {}))
     lasting = {name: value for name, value in now.items() if value != defaults[name]}
     recalled = [spelt(fields[name], value) for name, value in lasting.items() if name not in said]
+    if "overrides" in before.keys() - said and workspace and _only_the_copy_is_left(workspace, before):
+        del values["overrides"]
+    try:
+        options = kind(**arguments, **values)
+    except UsageError:
+        _say(recalled)  # one of which may be the cause
+        raise
     changed = [
         f"{spelt(field, now[name])} (was {spelt(field, then[name])})"
         for name, field in fields.items()
@@ -72,14 +91,28 @@ def step(kind: type[_O], arguments: Mapping[str, AnyPath], given: Mapping[str, A
     return Step(stage, out, options, lasting, recalled, changed)
 
 
+def _as_of_now(last: Remembered, fields: Mapping[str, Declared], work: str) -> Values:
+    """The remembered options, with their paths as they are where the workspace has gone."""
+    return {
+        name: followed(value, last.root, work) if last.root and fields[name].is_path else value
+        for name, value in last.options.items()
+        if name in fields
+    }
+
+
 def _only_the_copy_is_left(workspace: Workspace, remembered: Values) -> bool:
     """Dedupe keeps the corrections that it last read, so their file may go."""
-    return not os.path.exists(remembered["overrides"]) and workspace.is_whole("dedupe")
+    file = remembered["overrides"]
+    return file != NONE and not os.path.exists(file) and workspace.is_whole("dedupe")
 
 
 def say_recalled(steps: Sequence[Step[Options]]) -> None:
-    if recalled := dict.fromkeys(option for one in steps for option in one.recalled):
-        log.info("As last time: %s (`none` clears an option).", " ".join(recalled))
+    _say([option for one in steps for option in one.recalled])
+
+
+def _say(recalled: Sequence[str]) -> None:
+    if recalled:
+        log.info("As last time: %s (`none` clears an option).", " ".join(dict.fromkeys(recalled)))
 
 
 @contextmanager

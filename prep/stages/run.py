@@ -16,7 +16,7 @@ from prep.options.resize import ResizeOptions
 from prep.options.run import RunOptions, Stages, given_by_stage
 from prep.options.shard import ShardOptions
 from prep.options.split import SplitOptions
-from prep.stages.command import command, say_recalled, step
+from prep.stages.command import ask_for_forgotten, command, say_recalled, step
 from prep.stages.dedupe import dedupe
 from prep.stages.dryrun.summary import DryRunSummary
 from prep.stages.report import leave_report, report
@@ -79,6 +79,7 @@ def run(
     """
     work = RunOptions(source, out, work=work, config=config).workspace
     given = given_by_stage(config, options)
+    ask_for_forgotten(work, given)
     steps = (
         step(ResizeOptions, {"source": source, "work": work}, given[ResizeOptions]),
         step(DedupeOptions, {"work": work}, given[DedupeOptions]),

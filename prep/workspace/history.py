@@ -1,11 +1,11 @@
 """What a workspace has promised: where samples were placed, which id each class has, what it published."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
 from prep.errors import PrepError
-from prep.format.files import write_json
+from prep.format.files import fingerprint, write_json
 from prep.text import without_secrets
 from prep.workspace.store import Workspace, damaged, read_json
 
@@ -65,7 +65,13 @@ def remember_sources(workspace: Workspace, locations: Sequence[str]) -> None:
 def _update(workspace: Workspace, **changes: list[str]) -> None:
     old = _read(workspace)
     if (new := {**old, **changes}) != old:
-        write_json(workspace.root / _HISTORY, new)
+        workspace.upgrade()
+        write_json(workspace.root / _HISTORY, {**new, "checksum": _checksum(new)})
+
+
+def _checksum(history: Mapping[str, object]) -> str:
+    """Of the promises alone, so that the sources may be blanked before a workspace is shared."""
+    return fingerprint([history["classes"], history.get("datasets")])
 
 
 def _read(workspace: Workspace) -> dict[str, list[str]]:
@@ -74,6 +80,8 @@ def _read(workspace: Workspace) -> dict[str, list[str]]:
         if (workspace.root / "resize.json").exists() and (workspace.root / "command.json").exists():
             raise damaged(path, "is missing")
         return dict(_EMPTY)
-    if not isinstance(history := read_json(path), dict):
+    history = read_json(path)
+    is_history = isinstance(history, dict) and "classes" in history
+    if not is_history or history.pop("checksum", None) not in (None, _checksum(history)):
         raise damaged(path, "is damaged")
     return {**_EMPTY, **history}

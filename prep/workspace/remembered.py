@@ -1,11 +1,14 @@
 """`command.json`: the options that each stage was last given.
 
 Those of shard are kept for each dataset, since one workspace may write several in different formats.
+No stage could work them out again, so there is a spare copy.
 """
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,12 +16,12 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.format import read_manifest
-from prep.format.files import write_json
+from prep.format.remote import is_url
 from prep.text import without_secrets
 from prep.workspace.history import has_published, sources
-from prep.workspace.store import STAGES, Record, Workspace, read_json
+from prep.workspace.store import STAGES, Record, Workspace, read_checked, write_checked
 
-_COMMAND = "command.json"
+_FILES = ("command.json", "command.spare.json")
 _WHITE = [255, 255, 255]
 
 
@@ -28,11 +31,13 @@ class Remembered:
     """Those that differ from their defaults."""
     unknown: list[list[str]] = field(default_factory=list)
     """What was given but is not stored. Of each list, one option must be given again."""
+    root: str | None = None
+    """Where the workspace was."""
 
 
 def recall(workspace: Workspace, stage: str, out: str | None = None) -> Remembered | None:
     """None if the stage has not run. `out` is the dataset of shard, as an absolute path or a URL."""
-    if (entry := _read(workspace).get(_name(stage, out))) is not None:
+    if (entry := _entries(workspace).get(_name(workspace, stage, out))) is not None:
         return Remembered(**entry)
     with suppress(PrepError):  # the stage itself makes a damaged record again, or names it
         if out is not None:
@@ -46,11 +51,26 @@ def recall(workspace: Workspace, stage: str, out: str | None = None) -> Remember
 def remember(workspace: Workspace, stage: str, out: str | None, options: Mapping[str, Any]) -> None:
     """An option with a secret in its URL is not stored, and so has to be given every time."""
     secret = [name for name, value in options.items() if any(map(_holds_secret, _items(value)))]
-    entry = Remembered({k: v for k, v in options.items() if k not in secret}, [[name] for name in secret])
-    old = _read(workspace)
-    if (new := {**old, _name(stage, out): asdict(entry)}) != old:
-        workspace.upgrade()
-        write_json(workspace.root / _COMMAND, new)
+    stored = {name: value for name, value in options.items() if name not in secret}
+    entry = Remembered(stored, [[name] for name in secret], os.path.abspath(workspace.root))
+    entries = {**_entries(workspace), _name(workspace, stage, out): asdict(entry)}
+    for name in _FILES:
+        if _read(workspace.root / name) != entries:
+            workspace.upgrade()
+            write_checked(workspace.root / name, entries)
+
+
+def followed(value: Any, then: str, now: str) -> Any:
+    """A remembered path, or a list of them, once the workspace has moved or been copied.
+
+    A file that has come along, and so lies as it did to the workspace, is the one that is meant.
+    """
+    if isinstance(value, list):
+        return [followed(item, then, now) for item in value]
+    if not os.path.isabs(value) or os.path.realpath(then) == os.path.realpath(now):
+        return value
+    beside = os.path.abspath(os.path.join(now, os.path.relpath(value, then)))
+    return beside if os.path.exists(beside) else value
 
 
 def _items(value: object) -> list[object]:
@@ -61,15 +81,20 @@ def _holds_secret(value: object) -> bool:
     return isinstance(value, str) and without_secrets(value) != value
 
 
-def _name(stage: str, out: str | None) -> str:
-    return stage if out is None else f"{stage} {without_secrets(out)}"
+def _name(workspace: Workspace, stage: str, out: str | None) -> str:
+    if out is None:
+        return stage
+    return f"{stage} {without_secrets(out) if is_url(out) else os.path.relpath(out, workspace.root)}"
 
 
-def _read(workspace: Workspace) -> dict[str, Any]:
-    """Empty if the file is lost or damaged, as the records then tell what is needed."""
+def _entries(workspace: Workspace) -> dict[str, Any]:
+    return _read(workspace.root / _FILES[0]) or _read(workspace.root / _FILES[1])
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Empty if the file is lost or damaged."""
     with suppress(FileNotFoundError, PrepError):
-        if isinstance(entries := read_json(workspace.root / _COMMAND), dict):
-            return entries
+        return read_checked(path)
     return {}
 
 
@@ -85,20 +110,30 @@ def _from_record(workspace: Workspace, stage: str, record: Record) -> Remembered
         del options["background"]
     if options.get("window_chosen"):  # from the data
         del options["window"]
-    rows = workspace.table(record, ["reason", "labels", "folder"])
-    reasons = set(pc.unique(rows["reason"]).to_pylist())
+    options["keep_cols"] = record.details["kept_columns"]
+    rows = workspace.table(record, ["path", "reason", "labels", "folder", "given_split", "has_mask"])
+    reasons, splits = (set(pc.unique(rows[name]).to_pylist()) for name in ("reason", "given_split"))
+    source, *others = sources(workspace) or [""]
+    # The other sources are listed in this order, but not by their options.
+    possible = [name for name in ("val", "test") if name in splits]
+    possible += ["masks"] if pc.any(rows["has_mask"]).as_py() else []
+    if is_plain := len(possible) == len(others):
+        options |= zip(possible, others, strict=True)
     traces = [
         (["include"], "not matched by --include" in reasons),
         (["exclude"], "matched by --exclude" in reasons),
-        (["labels"], "no row in the label table" in reasons or _has_labels_of_a_table(rows)),
-        (["val", "test", "masks"], len(sources(workspace)) > 1),
+        (["labels"], "no row in the label table" in reasons or _has_labels_of_a_table(rows, source)),
+        (["val", "test", "masks"], bool(others) and not is_plain),
     ]
-    options["keep_cols"] = record.details["kept_columns"]
     return Remembered(options, [names for names, found in traces if found])
 
 
-def _has_labels_of_a_table(rows: pa.Table) -> bool:
-    """Whether a label is neither its image's folder nor a number, as a `.cls` file would give."""
+def _has_labels_of_a_table(rows: pa.Table, source: str) -> bool:
+    """Whether a label is neither its image's folder nor a number that a `.cls` file may have given."""
     labels = pc.binary_join(rows["labels"], "|")
-    folders = pc.replace_substring_regex(rows["folder"], "(?s)/.*", "")
-    return bool(pc.any(pc.and_not(pc.not_equal(labels, folders), pc.ascii_is_decimal(labels))).as_py())
+    is_odd = pc.not_equal(labels, pc.replace_substring_regex(rows["folder"], "(?s)/.*", ""))
+    if not pc.any(is_odd).as_py():
+        return False
+    image = Path(source, rows["path"].filter(is_odd)[0].as_py())
+    has_no_number = image.is_file() and not image.with_suffix(".cls").exists()
+    return has_no_number or not pc.all(pc.ascii_is_decimal(labels.filter(is_odd))).as_py()

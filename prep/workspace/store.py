@@ -7,6 +7,7 @@
     parts/               the resized images (`prep.workspace.parts`)
     cache/               what stages keep to save work; safe to delete
     command.json         the options that each stage was last given (`prep.workspace.remembered`)
+    command.spare.json   a copy of that, as no stage could make it again
     history.json         class ids and published datasets (`prep.workspace.history`)
     report.html          optional: the page of `prep report`
     audit.json           optional: the grouping of `prep audit --work`
@@ -20,7 +21,7 @@ import json
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -78,16 +79,14 @@ class Workspace:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Workspace":
         root = Path(path).absolute()
-        try:
-            marker = read_json(root / MARKER)
-        except (FileNotFoundError, NotADirectoryError):
-            marker = None
-        if not isinstance(marker, dict) or marker.get("format") != FORMAT:
+        if not is_workspace(root):
             raise PrepError(f"{path} is not a workspace; make one with `prep resize SRC WORK`.")
-        if marker["version"] > VERSION:
+        if (version := _version(root)) is None:
+            _mark(root)
+        elif version > VERSION:
             raise PrepError(
-                f"{path} is a workspace of version {marker['version']}, and this shardprep reads up to "
-                f"{VERSION}; upgrade shardprep."
+                f"{path} is a workspace of version {version}, and this shardprep reads up to {VERSION}; "
+                "upgrade shardprep."
             )
         return cls(root)
 
@@ -100,8 +99,8 @@ class Workspace:
         names = foreign_names(open_store(root))
         if not names:
             root.mkdir(parents=True, exist_ok=True)
-            write_json(root / MARKER, {"format": FORMAT, "version": VERSION})
-        elif not (root / MARKER).exists():
+            _mark(root)
+        elif not is_workspace(root):
             raise PrepError(
                 f"{root} holds files that are not a workspace ({some(names)}); give a new or empty folder."
             )
@@ -128,8 +127,8 @@ class Workspace:
 
     def upgrade(self) -> None:
         """Keep older releases from misreading what this one is about to write."""
-        if read_json(self.root / MARKER)["version"] < VERSION:
-            write_json(self.root / MARKER, {"format": FORMAT, "version": VERSION})
+        if _version(self.root) != VERSION:
+            _mark(self.root)
 
     def folder(self, *names: str) -> Path:
         """A folder inside the workspace, made if need be."""
@@ -141,9 +140,9 @@ class Workspace:
         """The stage's latest record, even if stale."""
         path = self.root / f"{stage}.json"
         try:
-            return Record(**read_json(path))
-        except TypeError as error:
-            raise damaged(path, f"is damaged ({error})") from None
+            return Record(**read_checked(path))
+        except TypeError:
+            raise damaged(path, "is damaged") from None
         except FileNotFoundError:
             # Without its record, a split would pass for one that never ran, and every sample be placed anew.
             ran = stage == "split" and any(self.root.glob("tables/split-*"))
@@ -155,11 +154,8 @@ class Workspace:
         """Whether the stage has a record, and every table that it names is as it was written."""
         try:
             record = self.last(stage)
-            return record is not None and all(
-                name.endswith(f"-{file_checksum(self.root / 'tables' / name)}.parquet")
-                for name in record.tables.values()
-            )
-        except (PrepError, FileNotFoundError):
+            return record is not None and all(map(self._sound_table, record.tables.values()))
+        except PrepError:
             return False
 
     def discard_if_damaged(self, stage: Stage) -> None:
@@ -200,7 +196,7 @@ class Workspace:
         return record
 
     def table(self, record: Record, columns: Sequence[str] | None = None, name: str = "rows") -> pa.Table:
-        return read_table(self.root / "tables" / record.tables[name], columns)
+        return read_table(self._sound_table(record.tables[name]), columns)
 
     def begin(self, stage: Stage) -> None:
         """Make later stages refuse to run until this one commits. Call it once the options are known good."""
@@ -223,10 +219,18 @@ class Workspace:
             incoming.replace(folder / names[name])
         record = Record(dict(settings), dict(details or {}), self._inputs(stage), names)
         self.upgrade()
-        write_json(self.root / f"{stage}.json", dataclasses.asdict(record))
+        write_checked(self.root / f"{stage}.json", dataclasses.asdict(record))
         self._unfinished_marker(stage).unlink(missing_ok=True)
         self.afterwards(lambda: self._remove_old_tables(stage))
         return record
+
+    def _sound_table(self, name: str) -> Path:
+        path = self.root / "tables" / name
+        if not path.exists():
+            raise damaged(path, "is missing")
+        if not name.endswith(f"-{file_checksum(path)}.parquet"):  # Parquet's own checksums miss its footer
+            raise damaged(path, "is damaged")
+        return path
 
     def _remove_old_tables(self, stage: Stage) -> None:
         record, folder = self.last(stage), self.root / "tables"
@@ -243,6 +247,25 @@ class Workspace:
         return self.root / f"{stage}.unfinished"
 
 
+def is_workspace(path: str | os.PathLike[str]) -> bool:
+    """Whether the folder is one, even if its marker is lost or damaged."""
+    root = Path(path)
+    has_results = (root / "resize.json").is_file() and any(root.glob("tables/resize-rows-*.parquet"))
+    return has_results or _version(root) is not None
+
+
+def _version(root: Path) -> int | None:
+    with suppress(FileNotFoundError, NotADirectoryError, PrepError):
+        match read_json(root / MARKER):
+            case {"format": name, "version": int(version)} if name == FORMAT:
+                return version
+    return None
+
+
+def _mark(root: Path) -> None:
+    write_json(root / MARKER, {"format": FORMAT, "version": VERSION})
+
+
 def foreign_names(store: Store) -> list[str]:
     """What stands in the way of writing to a folder: its names, less litter and our own temporaries."""
     return sorted(name for name in store.children() if name not in _LITTER and not is_temporary(name))
@@ -253,6 +276,18 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise damaged(path, f"is damaged ({error})") from None
+
+
+def write_checked(path: Path, content: Mapping[str, Any]) -> None:
+    write_json(path, {**content, "checksum": fingerprint(content)})
+
+
+def read_checked(path: Path) -> dict[str, Any]:
+    """What `write_checked` wrote, or a JSON object of version 1, which has no checksum."""
+    content = read_json(path)
+    if not isinstance(content, dict) or content.pop("checksum", None) not in (None, fingerprint(content)):
+        raise damaged(path, "is damaged")
+    return content
 
 
 def write_table(path: Path, table: pa.Table) -> None:
@@ -282,6 +317,4 @@ def damaged(path: Path, how: str) -> PrepError:
             "restore it from a copy, as it holds samples in their splits and classes to their ids, or give "
             "--resplit to start over"
         )
-    elif path.name == MARKER:
-        remedy = "restore it from a copy, or from any other workspace"
     return PrepError(f"{path} {how}; {remedy}.")

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prep.errors import PrepError
+from prep.errors import NO_ROOM, PrepError
 from prep.format.files import replacing
 
 Chore = Callable[[], object]
@@ -36,14 +36,14 @@ def open_in(root: Path) -> Transaction | None:
 
 @contextmanager
 def transaction(root: Path, *, is_final: bool = False) -> Iterator[None]:
-    """The caller holds the workspace's lock. A kill or an interruption keeps the stages that are done."""
+    """The caller holds the workspace's lock. A kill, Ctrl-C or a full disk keeps the finished stages."""
     records = {} if is_final else {path: path.read_bytes() for path in _records(root)}
     tables = set(root.glob("tables/*"))
     token = _open.set(current := Transaction(root, is_final))
     try:
         yield
-    except PrepError:
-        if not current.is_final:
+    except (PrepError, OSError) as error:
+        if not current.is_final and getattr(error, "errno", None) not in NO_ROOM:
             _restore(root, records, tables)
         raise
     else:

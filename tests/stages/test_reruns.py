@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 import prep
 from prep.format import read_manifest
+from prep.options.dedupe import DedupeOptions
 from prep.options.memory import merged
+from prep.stages.command import step
 from prep.text import without_secrets
 from tests.helpers import command, digests, put, put_pictures, rows, tar_samples
 
@@ -28,8 +30,8 @@ def run(source="src", **options):
     return prep.run(source, "out", workers=1, **options)
 
 
-def table(names=NAMES, file="t.csv"):
-    return put(Path(file), "file,label\n" + "".join(f"{n},{'xy'[i % 2]}\n" for i, n in enumerate(names)))
+def table(names=NAMES, labels="xy"):
+    return put(Path("t.csv"), "file,label\n" + "".join(f"{n},{labels[i % 2]}\n" for i, n in enumerate(names)))
 
 
 def state():
@@ -153,15 +155,17 @@ def test_moved_files_small_losses_and_exclusions_do_not_stop():
 
 def spoil(pattern, how):
     (path,) = Path("out.work").glob(pattern)
-    path.unlink() if how == "lost" else path.write_bytes(path.read_bytes()[:20])
+    content = {"cut": path.read_bytes()[:20], "garbled": path.read_bytes().replace(b"o", b"u", 3)}.get(how)
+    path.unlink() if content is None else path.write_bytes(content)
     return path.name
 
 
-@pytest.mark.parametrize("how", ["lost", "cut"])
+@pytest.mark.parametrize("how", ["lost", "cut", "garbled"])
 def test_what_can_be_made_again_is(how):
-    run(size=24, group_pattern=r"(p\d+)_")
+    run(size=24, group_pattern=r"(p\d+)_", labels=table(labels="01"), exclude="p9_*")
     before = state()
-    for pattern in ("resize.json", "dedupe.json", "command.json", "tables/resize-*", "tables/dedupe-rows-*"):
+    records = (f"{name}.json" for name in ("resize", "dedupe", "command", "command.spare", "workspace"))
+    for pattern in (*records, "tables/resize-*", "tables/dedupe-rows-*"):
         spoil(pattern, how)
         run()
         assert (digests("out"), rows("out.work")) == before[::2]
@@ -190,18 +194,109 @@ def test_a_record_that_cannot_be_made_again_is_named_every_time(pattern, how):
     assert run(resplit=True, overwrite=True).split.new == 20
 
 
-@pytest.mark.parametrize("name", ["exclude", "include", "labels", "against", "val"])
-def test_an_option_that_the_workspace_did_not_store_must_be_given_again(tmp_path, name):
-    put_pictures(tmp_path / "other", ["m/1.jpg", "n/1.jpg"], 50)
-    option = {name: {"exclude": "p9_*", "include": "p[0-8]*", "labels": table()}.get(name, "other")}
-    run(size=24, **option)
-    before = digests("out")
-    os.remove("out.work/command.json")  # which version 1 did not have
-    with pytest.raises(prep.UsageError, match=f"last made with --{name}"):
+@pytest.mark.parametrize(("name", "word"), [("history.json", '"m"'), ("split.json", '"seed": 0')])
+def test_a_promise_that_is_garbled_and_still_json_is_named(name, word):
+    run()
+    record = Path("out.work", name)
+    record.write_text(record.read_text().replace(word, word.replace("m", "k").replace("0", "1")))
+    with pytest.raises(prep.PrepError, match=f"{name} is damaged"):
         run()
-    run(**option)
+
+
+def as_version_1():
+    for path in Path("out.work").glob("command*.json"):
+        path.unlink()
+    for stage in ("resize", "dedupe", "split"):
+        record = json.loads(Path(f"out.work/{stage}.json").read_text())
+        del record["checksum"]
+        record["details"].pop("annotated_by", None)
+        put(Path(f"out.work/{stage}.json"), json.dumps(record))
+
+
+def test_version_1_asks_at_once_for_the_options_that_it_did_not_store(tmp_path):
+    put_pictures(tmp_path / "other", ["1.jpg"], 50)
+    options = {"include": "p[1-9]*", "exclude": "p9_*", "labels": table(labels="01"), "against": "other"}
+    run(size=24, **options)
+    before = digests("out")
+    as_version_1()
+    with pytest.raises(prep.UsageError, match="--include and --exclude and --labels and --against"):
+        run()
+    run(**options)
     run()
     assert digests("out") == before
+
+
+def test_version_1_keeps_its_other_sources(tmp_path):
+    for seed, split in enumerate(("val", "test"), 1):
+        put_pictures(tmp_path / f"my-{split}", ["m/1.jpg", "n/1.jpg"], 50 * seed)
+    run(val="my-val", test="my-test")
+    before = digests("out")
+    as_version_1()
+    run(val="my-val")
+    assert digests("out") == before
+
+
+def test_version_1_does_not_pass_to_another_label_column_unasked():
+    put(
+        Path("t.csv"), "file,label,grade\n" + "".join(f"{n},{i % 2},{i // 10}\n" for i, n in enumerate(NAMES))
+    )
+    run(labels="t.csv", label_col="grade")
+    as_version_1()
+    with pytest.raises(prep.PrepError, match=r"10 with another label.*--label-col"):
+        run(labels="t.csv")
+
+
+@pytest.mark.parametrize("carry", [shutil.move, shutil.copytree])
+def test_a_project_that_is_moved_or_copied_reads_its_own_files(carry, tmp_path, monkeypatch):
+    put_pictures(tmp_path / "benchmark", ["1.jpg"], 50)
+    shutil.move("src", "old/src")
+    monkeypatch.chdir("old")
+    run(labels=table(), against="../benchmark", format="lmdb")
+    shutil.rmtree("out")
+    carry(tmp_path / "old", tmp_path / "deeper/new")
+    monkeypatch.chdir(tmp_path / "deeper/new")
+    table(NAMES[:18])
+    again = run()
+    assert (again.changed, again.resize.kept, again.shard.format) == ([], 18, "lmdb")
+
+
+def test_corrections_whose_file_was_away_are_read_again_when_it_is_back():
+    run(overrides=put(Path("o.csv"), f"action,path\ndrop,{NAMES[0]}\n"))
+    os.remove("o.csv")
+    assert (run().changed, len(tar_samples("out"))) == ([], 19)
+    put(Path("o.csv"), f"action,path\ndrop,{NAMES[0]}\ndrop,{NAMES[1]}\n")
+    run()
+    assert len(tar_samples("out")) == 18
+
+
+def test_an_unset_argument_leaves_an_option_to_the_recipe():
+    recipe = put(Path("r.toml"), 'exclude = "p9_*"')
+    assert run(config=recipe, exclude=None).resize.kept == 18
+    assert prep.resize("src", "work", config=recipe, exclude=None, workers=1).kept == 18
+
+
+def test_a_dataset_that_cannot_be_written_costs_the_workspace_nothing():
+    run()
+    before = state()
+    os.symlink("unmounted", "elsewhere")
+    with pytest.raises(OSError, match="elsewhere"):
+        prep.run("src", "elsewhere/out", work="out.work", resplit=True, seed=4, workers=1)
+    with pytest.raises(prep.UsageError, match="web server"):
+        prep.run("src", "http://127.0.0.1:1/out", work="out.work", resplit=True, workers=1)
+    assert state() == before
+
+
+def test_no_report_outlasts_an_image_that_it_may_show():
+    run()
+    shutil.copy("out.work/report.html", "out.work/refused.html")
+    prep.resize("src", "out.work", exclude="p9_*", workers=1)
+    assert not list(Path("out.work").glob("*.html"))
+
+
+def test_a_changed_url_is_reported_without_its_secrets():
+    run()
+    changed = step(DedupeOptions, {"work": "out.work"}, {"against": "https://me:pw@host/b.zip?t=1"}).changed
+    assert changed == ["--against https://host/b.zip (was --against none)"]
 
 
 def test_a_workspace_of_a_newer_version_is_refused():
@@ -219,6 +314,9 @@ def test_a_workspace_of_a_newer_version_is_refused():
             "See https://host/a.zip; then s3://b/c.",
         ),
         ("'ftp://token@host:21/a@b.csv'", "'ftp://host:21/a@b.csv'"),
+        ("https://host/bob's data.zip?a='x'&sig=1 is gone.", "https://host/bob's data.zip is gone."),
+        ("s3://KEY:a/b c@bucket/x and http:/me:pw@host/x?t=1", "s3://bucket/x and http:/host/x"),
+        ("http://host:80/a@b, or s3://b: did me@host mean 'a?.jpg'?",) * 2,
         ("Is a?.jpg from me@host?", "Is a?.jpg from me@host?"),
     ],
 )

@@ -41,7 +41,13 @@ def check_loss(workspace: Workspace, rows: pa.Table, options: ResizeOptions) -> 
     asked = _mask(pc.and_(pc.equal(now["status"], FILTERED), pc.match_substring(now["reason"], " --")))
     gone = _mask(now["path"].is_null())
     losses = {"missing from the source": gone, "left out": ~gone & ~stays & ~asked}
-    if record.details.get("annotated_by") in (None, annotation_options(options)):
+    annotated_by = record.details.get("annotated_by")
+    if (
+        annotated_by is None
+    ):  # Version 1 does not tell whether another --label-col is meant, or was forgotten.
+        names = [pc.binary_join(side["labels"], "|") for side in (last, now)]
+        losses["with another label, perhaps for want of --label-col"] = stays & _mask(pc.not_equal(*names))
+    if annotated_by in (None, annotation_options(options)):
         losses |= {
             "losing their class": stays & _lose_their_class(last, now, rows),
             "losing their caption or boxes": stays & _has_text(last) & ~_has_text(now),
@@ -59,7 +65,7 @@ def check_loss(workspace: Workspace, rows: pa.Table, options: ResizeOptions) -> 
     raise PrepError(
         f"This would cost {lost:,} of the {counted(len(last), 'image')} in {workspace.root}: "
         f"{', '.join(causes)}. Nothing has changed; check that the source and its tables are the right ones "
-        "and whole, or give --allow-loss.",
+        f"and whole{'' if annotated_by else ', and that --labels is given as before'}, or give --allow-loss.",
         add=["--allow-loss"],
     )
 

@@ -67,13 +67,12 @@ def remove_leftovers(workspace: Workspace, leftovers: Leftovers, record_id: str)
 
 
 def _remove_thumbnails(workspace: Workspace, parts: Collection[str]) -> None:
-    """Those that dedupe caches under the name of their part, and a report of an earlier result."""
+    """Those that dedupe caches under the name of their part, and the reports of earlier results."""
     for path in workspace.root.glob("cache/dedupe/*/*/*"):
         if path.name in parts:
             path.unlink()
-    report = workspace.root / "report.html"
-    if report.exists() and report.stat().st_mtime_ns < (workspace.root / "resize.json").stat().st_mtime_ns:
-        report.unlink()
+    for name in ("report.html", "refused.html"):
+        (workspace.root / name).unlink(missing_ok=True)
 
 
 def _erase(root: Path, part: str, offsets: list[int]) -> None:

@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from prep.errors import PrepError
+from prep.errors import PrepError, UsageError
 from prep.format import Manifest, WrittenShard, publish
 from prep.format.checks import check_sizes
 from prep.format.reader import load_array
+from prep.format.remote import is_web
 from prep.format.storage import check_apart, lies_in, open_store
 from prep.locks import file_lock
 from prep.options.base import AnyPath, StageSummary, takes
@@ -139,6 +140,8 @@ def _publish(workspace: Workspace, place: Destination, plan: Plan, done: dict[st
 
 
 def usable_destination(work: AnyPath, out: AnyPath) -> Destination:
+    if is_web(os.fspath(out)):
+        raise UsageError(f"{out} is on a web server, which cannot be written to; give a folder or a bucket.")
     if lies_in(out, work) or lies_in(work, out):
         raise PrepError(
             f"Of the workspace {work} and the dataset {out}, one lies in the other; keep them apart."
