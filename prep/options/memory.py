@@ -64,9 +64,9 @@ def spelt(field: Declared, value: Any) -> str:
     if field.kind is bool:
         return field.spelling if value else field.negation
     if isinstance(value, dict):
-        value = ",".join(f"{name}={share:g}" for name, share in value.items())
+        value = ",".join(f"{name}={share:.12g}" for name, share in value.items())
     elif isinstance(value, list) and not field.repeatable:
-        value = (":" if field.name == "window" else ",").join(f"{number:g}" for number in value)
+        value = (":" if field.name == "window" else ",").join(f"{number:.12g}" for number in value)
     items = value if isinstance(value, list) else [] if value is None else [value]
     words = [without_secrets(str(item)) for item in items] or [NONE]
     return shlex.join(word for item in words for word in (field.spelling, item))

@@ -14,10 +14,12 @@ from prep.options.memory import Values, as_stored, lasting_fields, merged, spelt
 from prep.workspace import Workspace
 from prep.workspace.history import start_afresh_if_lost
 from prep.workspace.remembered import Remembered, followed, recall, remember
-from prep.workspace.store import is_workspace
+from prep.workspace.store import STAGES, Stage, is_workspace
 from prep.workspace.transaction import transaction
 
 _O = TypeVar("_O", bound=Options, covariant=True)
+_REMADE: tuple[Stage, ...] = ("resize", "dedupe")
+"""The stages that promise nothing, and so can be made again at any time."""
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +128,8 @@ def command(workspace: Workspace, steps: Sequence[Step[Options]]) -> Iterator[No
         else:
             _clear_damage(workspace, steps)
         for one in steps:  # first, so that a command that is killed is remembered too
+            if one.changed and one.stage in _REMADE:  # or later stages would go on without the new options
+                workspace.begin(one.stage)
             remember(workspace, one.stage, one.out, one.lasting)
         if not is_task:
             yield
@@ -136,6 +140,6 @@ def _clear_damage(workspace: Workspace, steps: Sequence[Step[Options]]) -> None:
     resplit = any(getattr(one.options, "resplit", False) for one in steps)
     if resplit:
         start_afresh_if_lost(workspace)
-    for stage in ("resize", "dedupe", "split") if resplit else ("resize", "dedupe"):
+    for stage in STAGES if resplit else _REMADE:
         if any(one.stage == stage for one in steps):
             workspace.discard_if_damaged(stage)

@@ -110,6 +110,15 @@ def test_a_missing_part_costs_neither_the_dataset_nor_its_options():
     assert prep.shard("work", "out").written == 0
 
 
+def test_a_dataset_without_its_manifest_is_left_alone_and_the_file_named():
+    shard()
+    os.remove("out/manifest.json")
+    before = digests("out")
+    with pytest.raises(prep.PrepError, match=r"manifest\.json is missing"):
+        shard()
+    assert digests("out") == before
+
+
 def test_a_second_writer_is_refused():
     prep.resize("src", "other", workers=1, size=16)
     with Destination(open_store("out")).locked(shared=False):

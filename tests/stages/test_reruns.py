@@ -269,6 +269,14 @@ def test_corrections_whose_file_was_away_are_read_again_when_it_is_back():
     assert len(tar_samples("out")) == 18
 
 
+def test_an_exclusion_that_only_a_task_has_seen_holds_back_the_later_stages():
+    run()
+    prep.resize("src", "out.work", exclude="p9_*", task="0/1", workers=1)
+    with pytest.raises(prep.PrepError, match=r"resize stage .* is unfinished"):
+        prep.shard("out.work", "out")
+    assert prep.resize("src", "out.work", commit_only=True).kept == 18
+
+
 def test_an_unset_argument_leaves_an_option_to_the_recipe():
     recipe = put(Path("r.toml"), 'exclude = "p9_*"')
     assert run(config=recipe, exclude=None).resize.kept == 18

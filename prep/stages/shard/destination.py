@@ -38,6 +38,7 @@ from prep.workspace.store import foreign_names
 
 _CLAIM = f"{UNFINISHED_FOLDER}/claim.json"
 _LOCK = f"{UNFINISHED_FOLDER}/lock"
+_LEFT_ALONE = "so the folder is left alone; give a new or empty one, or empty it to have it written again."
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Destination:
         """Refuse a folder that holds something other than a dataset, finished or not."""
         names = [name for name in foreign_names(self.store) if name != UNFINISHED_FOLDER]
         if names and self._claim() is None and self._manifest() is None:
+            if INDEX_FOLDER in names:
+                raise PrepError(f"{self.store.path(MANIFEST)} is missing, {_LEFT_ALONE}")
             raise PrepError(
                 f"{self.store} holds files that are not a dataset ({some(names)}); "
                 "give a new or empty folder."
@@ -200,7 +203,7 @@ class Destination:
             return manifest_in(self.store)
         except ShardError as error:
             cause = str(error).rpartition("; ")[0]
-            raise PrepError(f"{cause}, so the folder is left alone; give a new or empty one.") from None
+            raise PrepError(f"{cause}, {_LEFT_ALONE}") from None
 
     def _contents(self) -> tuple[set[str], set[str]]:
         """The ids of the datasets here, whole or in part, and the names that are theirs."""
