@@ -211,3 +211,8 @@ def test_a_stop_for_groups_gives_the_words_with_which_to_go_on(tmp_path):
     with pytest.raises(prep.UsageError) as stop:
         prep.split(table, out=tmp_path / "o.csv")
     assert stop.value.add == ("--group-by", "Patient ID")
+
+
+def test_a_column_that_says_whether_a_person_is_shown_holds_no_ids(tmp_path):
+    table = put(tmp_path / "t.csv", "\n".join(["id,label,person", *(f"s{i},a,{i % 2}" for i in range(20))]))
+    assert prep.split(table, out=tmp_path / "o.csv").splits["test"].samples == 2

@@ -40,7 +40,8 @@ def may_hide_a_difference(a: Pixels, b: Pixels, scales: tuple[float, float], cro
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     printed = max(_print_along_rows(grey), _print_along_rows(np.ascontiguousarray(grey.T)))
     paper = _paper_share(grey)
-    if paper >= _BARE_SHARE and _has_one_ink(image):  # its print may be too small to be known as such
+    # Such a sheet's print may be too small to be known by its lines.
+    if paper >= _BARE_SHARE and np.ptp(grey) >= _INK and _has_one_ink(image):
         return True
     is_paper = paper >= _PAPER_SHARE
     if scale > _BLURS_PRINT and not cropped:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError, UsageError
 from prep.options.split import NO_GROUPS
+from prep.sources.tables.labels import flag
 from prep.sources.tables.vocabulary import bare, fold
 from prep.stages.split.arrays import Ints, Mask, as_ints, as_mask, look_up, numbered, position_in, whole
 from prep.stages.split.cells import plain_ids
@@ -145,19 +146,26 @@ def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:
     return pa.array(found, pa.string()).take(pa.array(np.cumsum(wanted) - 1, mask=~wanted))
 
 
+def _may_hold_ids(name: str, cells: pa.ChunkedArray) -> bool:
+    """By its name; but a `person` or `lesion` that is only ever yes or no says what the image shows."""
+    if not (found := _ID_COLUMN.fullmatch(bare(name))):
+        return False
+    return found[0] != found[2] or any(flag(cell) is None for cell in pc.unique(cells).to_pylist() if cell)
+
+
 def _refuse_undeclared(columns: dict[str, pa.ChunkedArray], wanted: Mask) -> None:
     for name, cells in columns.items():
-        if _ID_COLUMN.fullmatch(bare(name)):
+        if _may_hold_ids(name, cells):
             slots = _column_ids(name, cells, wanted).codes
             codes, images = slots[slots >= 0], int((slots[0] >= 0).sum())
             distinct = len(np.unique(codes))
             if 1 < distinct < len(codes):
-                flag = ["--group-by", name]
+                add = ["--group-by", name]
                 raise UsageError(
                     f"The column '{name}' repeats {distinct:,} ids over {images:,} images, which would "
-                    f"leak between the splits; give {shlex.join(flag)} to keep each together, or "
+                    f"leak between the splits; give {shlex.join(add)} to keep each together, or "
                     "--group-by none.",
-                    add=flag,
+                    add=add,
                 )
 
 
@@ -165,7 +173,7 @@ def _refuse_other_ids(columns: dict[str, pa.ChunkedArray], declared: list[Ids], 
     """Images without a declared id are dealt one by one, so they must not have one under another name."""
     blank = wanted & np.all([ids.codes[0] < 0 for ids in declared], axis=0)
     for name, cells in columns.items() if blank.any() else ():
-        if _ID_COLUMN.fullmatch(bare(name)):
+        if _may_hold_ids(name, cells):
             other = _column_ids(name, cells, wanted)
             codes = other.codes[0]
             known = np.any([position_in(other.values, ids.values) >= 0 for ids in declared], axis=0)
