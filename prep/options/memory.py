@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from prep.options.base import NONE, Declared, Options, declared
-from prep.text import without_secrets
 
 Values = dict[str, Any]
 
@@ -60,7 +59,7 @@ def as_stored(field: Declared, value: Any) -> Any:
 
 
 def spelt(field: Declared, value: Any) -> str:
-    """An option as it would be typed, less any secrets."""
+    """An option as it would be typed."""
     if field.kind is bool:
         return field.spelling if value else field.negation
     if isinstance(value, dict):
@@ -68,5 +67,4 @@ def spelt(field: Declared, value: Any) -> str:
     elif isinstance(value, list) and not field.repeatable:
         value = (":" if field.name == "window" else ",").join(f"{number:.12g}" for number in value)
     items = value if isinstance(value, list) else [] if value is None else [value]
-    words = [without_secrets(str(item)) for item in items] or [NONE]
-    return shlex.join(word for item in words for word in (field.spelling, item))
+    return shlex.join(word for item in items or [NONE] for word in (field.spelling, str(item)))

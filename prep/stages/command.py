@@ -11,6 +11,7 @@ from prep.errors import UsageError
 from prep.format.remote import absolute
 from prep.options.base import NONE, AnyPath, Declared, Options
 from prep.options.memory import Values, as_stored, lasting_fields, merged, spelt
+from prep.text import without_secrets
 from prep.workspace import Workspace
 from prep.workspace.history import start_afresh_if_lost
 from prep.workspace.remembered import Remembered, followed, recall, remember
@@ -86,7 +87,7 @@ def step(kind: type[_O], arguments: Mapping[str, AnyPath], given: Mapping[str, A
         _say(recalled)  # one of which may be the cause
         raise
     changed = [
-        f"{spelt(field, now[name])} (was {spelt(field, then[name])})"
+        f"{without_secrets(spelt(field, now[name]))} (was {spelt(field, then[name])})"
         for name, field in fields.items()
         if last and now[name] != then[name] and not any(name in names for names in last.unknown)
     ]

@@ -15,6 +15,7 @@ from prep.options.dedupe import DedupeOptions
 from prep.options.memory import merged
 from prep.stages.command import step
 from prep.text import without_secrets
+from prep.workspace import Workspace
 from tests.helpers import command, digests, put, put_pictures, rows, tar_samples
 
 NAMES = [f"{'mn'[i % 2]}/p{i // 2}_{i}.jpg" for i in range(20)]
@@ -301,10 +302,18 @@ def test_no_report_outlasts_an_image_that_it_may_show():
     assert not list(Path("out.work").glob("*.html"))
 
 
+def test_a_caption_leaves_the_workspace_with_its_image():
+    for name in NAMES:
+        put(Path("src", name).with_suffix(".txt"), name)
+    run(labels=table(NAMES[1:]))
+    workspace = Workspace.open("out.work")
+    assert set(workspace.table(workspace.resized())["text"].to_pylist()) == {None, *NAMES[1:]}
+
+
 def test_a_changed_url_is_reported_without_its_secrets():
     run()
     changed = step(DedupeOptions, {"work": "out.work"}, {"against": "https://me:pw@host/b.zip?t=1"}).changed
-    assert changed == ["--against https://host/b.zip (was --against none)"]
+    assert changed == ["--against 'https://host/b.zip' (was --against none)"]
 
 
 def test_a_workspace_of_a_newer_version_is_refused():

@@ -137,6 +137,7 @@ def _verdicts(listed: pa.Table, outcomes: pa.Table, min_size: int) -> pa.Table:
     columns = {
         **{name: listed[name] for name in listed.column_names},
         "status": status,
+        "text": pc.if_else(pc.equal(listed["status"], KEPT), listed["text"], None),  # it goes with its image
         "reason": pc.if_else(small, f"smaller than --min-size {min_size}", reason),
         **{name: outcomes[name] for name in STORED.names},
     }
