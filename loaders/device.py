@@ -150,24 +150,21 @@ class DeviceStage:
         images = self._images(batch.data)
         with generators.preserved(), lane.seeded(seed):
             generators.seed(seed)
-            if (mask_at := self._mask_at(batch.data, images)) is None:
-                changed = {self.image_at: self.transform(images)}
+            if masks := self._masks(batch.data, images):
+                results = _with_masks(self.transform, images, list(masks.values()))
             else:
-                images, masks = _with_masks(self.transform, images, batch.data[mask_at])
-                changed = {self.image_at: images, mask_at: masks}
+                results = [self.transform(images)]
+        changed = dict(zip([self.image_at, *masks], results, strict=True))
         if self.channels_last:
             changed[self.image_at] = changed[self.image_at].contiguous(memory_format=self._layout)
         return replace(batch, data=_replaced(batch.data, changed))
 
-    def _mask_at(self, data: Any, images: torch.Tensor) -> int | None:
-        """In the user's own dataset, masks are what has the images' size but is not another view of them."""
+    def _masks(self, data: Any, images: torch.Tensor) -> dict[int, Any]:
+        """By their places in the batch."""
         if self.fields is not None:
-            return self.fields.index("mask") if "mask" in self.fields else None
-        for at, item in enumerate(data if isinstance(data, list | tuple) else ()):
-            fits = isinstance(item, torch.Tensor) and item.ndim > 2 and item.shape[-2:] == images.shape[-2:]
-            if fits and (item.shape != images.shape or item.dtype == torch.int64 != images.dtype):
-                return at
-        return None
+            return {at: data[at] for at, name in enumerate(self.fields) if name == "mask"}
+        items = enumerate(data if isinstance(data, list | tuple) else ())
+        return {at: item for at, item in items if item is not images and _is_mask(item, images)}
 
     @property
     def _layout(self) -> torch.memory_format:
@@ -191,14 +188,25 @@ def _moved(device: torch.device, thing: Any) -> Any:
     return thing if moved is None else moved
 
 
-def _with_masks(transform: Callable[..., Any], images: torch.Tensor, masks: Any) -> tuple[Any, Any]:
+def _is_mask(item: Any, images: torch.Tensor) -> bool:
+    """In the user's own dataset, that is what has the images' size but is not another view of them."""
+    if not isinstance(item, torch.Tensor) or item.ndim < 3 or item.shape[-2:] != images.shape[-2:]:
+        return False
+    if item.shape != images.shape:
+        return True
+    if not item.is_floating_point():
+        return item.dtype != images.dtype
+    return item.shape[1] == 1 and not item.frac().any() and bool(images.float().frac().any())
+
+
+def _with_masks(transform: Callable[..., Any], images: torch.Tensor, masks: list[Any]) -> list[Any]:
     """torchvision's v2 transforms, also inside a function, pass over masks that are plain tensors."""
-    tv_tensors = sys.modules.get("torchvision.tv_tensors")
-    mask_type = tv_tensors.Mask if tv_tensors and type(masks) is torch.Tensor else None
-    pair = transform(images, mask_type(masks) if mask_type else masks)
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
+    mask_type = getattr(sys.modules.get("torchvision.tv_tensors"), "Mask", None)
+    marked = [mask_type(mask) if mask_type and type(mask) is torch.Tensor else mask for mask in masks]
+    results = transform(images, *marked)
+    if not isinstance(results, tuple | list) or len(results) != 1 + len(masks):
         raise TypeError("With masks, device_transform must return (images, masks).")
-    return pair[0], pair[1].as_subclass(torch.Tensor) if type(pair[1]) is mask_type else pair[1]
+    return [one.as_subclass(torch.Tensor) if type(one) is mask_type else one for one in results]
 
 
 def _replaced(data: Any, changes: dict[int | None, Any]) -> Any:

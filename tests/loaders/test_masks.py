@@ -130,3 +130,16 @@ def test_padding_keeps_every_pixel_and_marks_the_rest(tmp_path, transform):
 def test_mixed_sizes_without_padding_name_the_remedy(tmp_path, transform):
     with pytest.raises(ValueError, match="pad_collate"):
         list(loader(ShardDataset(painted(tmp_path), transform=transform)))
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.float32])
+def test_every_mask_of_a_users_dataset_follows_the_device_transform(dtype):
+    images = torch.rand(4, 1, 6, 6, generator=torch.Generator().manual_seed(0))
+    parts = [images, (images > 0.5).to(dtype), images / 2, (images[:, 0] * 9).long()]
+    (batch,) = loader(torch.utils.data.TensorDataset(*parts), device_transform=v2.RandomHorizontalFlip(1))
+    assert [got.equal(part.flip(-1)) for got, part in zip(batch, parts, strict=True)] == [
+        True,
+        True,
+        False,
+        True,
+    ]
