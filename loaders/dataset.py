@@ -8,12 +8,19 @@ from pathlib import Path
 from typing import Any, SupportsIndex
 
 import numpy as np
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, get_worker_info
 
 from loaders.cache import Cache
 from loaders.hashing import Integers
 from loaders.pipeline import Transform
-from loaders.samples import Assembler, Unlabelled, checked_fields, checked_unlabelled, unlabelled_error
+from loaders.samples import (
+    FOR_A_BATCH,
+    Assembler,
+    Unlabelled,
+    checked_fields,
+    checked_unlabelled,
+    unlabelled_error,
+)
 from loaders.seeding import draw_seed
 from loaders.stored import Fold, StoredSplit
 from loaders.stream import ShardStream, is_shard_pattern
@@ -96,6 +103,8 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
     def __getitem__(self, index: SupportsIndex) -> tuple[Any, ...]:
         self._stored.reader.check_index()
         record, transform = self._stored.record(index), self.transform
+        if self._needs_labels and (FOR_A_BATCH.get() or get_worker_info()):  # also through a wrapper
+            self._check_labelled(np.array([index], np.int64))
         if is_built_in(transform):
             assembler = Assembler(self.fields, transform, self.target_transform, transform.pipeline)
             return assembler.sample(record, transform.next_seed())

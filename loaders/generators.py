@@ -4,12 +4,15 @@ Each worker starts every epoch with a copy of them, so left alone they give the 
 They are found by following what the code can reach: attributes, closures, and the globals that it names.
 """
 
+import gc
 import random
 import sys
+from argparse import Namespace
+from collections import UserDict, UserList, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from functools import cache, cached_property, partial
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,10 @@ _GLOBAL = (random.getstate.__self__, np.random.get_state.__self__, torch.default
 _PLAIN = frozenset({*sys.stdlib_module_names, "loaders", "prep"}) - {"__main__"}
 # The objects of these hold the user's, but their code names no generator of its own.
 _LIBRARIES = _PLAIN | {"PIL", "albumentations", "cv2", "kornia", "numpy", "torch", "torchvision"}
+# Of the standard library's objects, only these hold a user's. The rest lead all over the process.
+_HOLDERS = (Dataset, Namespace, SimpleNamespace, UserDict, UserList, cached_property)
+_METHODS = (BuiltinMethodType, MethodType, classmethod, staticmethod)
+_HOLDERS_IN_C = (*_METHODS, deque, partial, property, type(cache(len)))
 # Anything beyond these is data. Containers inside one another share the room, but a small one always fits.
 _DEEPEST, _ROOM, _SMALL = 16, 2000, 64
 
@@ -34,12 +41,12 @@ class Generators:
     """The global generators, and those that the given objects can reach."""
 
     def __init__(self, *roots: object) -> None:
-        for found in list(_reachable(roots, set())):
+        for found in list(_reachable(roots, {})):
             if _is_albumentations(found):  # one pair for all of its steps is much quicker to seed
                 found.set_random_state(found.random_generator, found.py_random)
         self._own = [
             found
-            for found in _reachable(roots, set(map(id, _GLOBAL)))
+            for found in _reachable(roots, {id(one): one for one in _GLOBAL})
             if issubclass(type(found), _Generator) and not isinstance(found, random.SystemRandom)
         ]
 
@@ -108,11 +115,11 @@ def _package(thing: object) -> str:
     return str(getattr(thing, "__module__", "")).partition(".")[0]
 
 
-def _reachable(thing: Any, seen: set[int], depth: int = _DEEPEST, room: int = _ROOM) -> Iterator[Any]:
+def _reachable(thing: Any, seen: dict[int, Any], depth: int = _DEEPEST, room: int = _ROOM) -> Iterator[Any]:
     """In an order that is the same in every process."""
     if id(thing) in seen or type(thing) in (str, int, float, bool, bytes):
         return
-    seen.add(id(thing))
+    seen[id(thing)] = thing  # kept, or its id could go to another
     yield thing
     if issubclass(type(thing), list | tuple | dict):  # not `isinstance`, which would wake a lazy proxy
         values = dict.values(thing) if issubclass(type(thing), dict) else thing
@@ -126,36 +133,36 @@ def _reachable(thing: Any, seen: set[int], depth: int = _DEEPEST, room: int = _R
 
 def _parts(thing: Any) -> list[Any]:
     kind = type(thing)
-    if kind is partial:
-        return [thing.func, thing.args, thing.keywords]
-    if kind in (MethodType, staticmethod, classmethod):
-        return [getattr(thing, "__self__", None), thing.__func__]
+    if kind in _HOLDERS_IN_C:
+        return [gc.get_referents(thing)]
     if kind is FunctionType:
         return _parts_of_function(thing)
     if issubclass(kind, type):
         own = [base for base in thing.__mro__ if _package(base) not in _LIBRARIES]
         return [value for base in own for value in vars(base).values()]
-    if _package(kind) in _PLAIN and not issubclass(kind, Dataset | SimpleNamespace):
+    if _package(kind) in _PLAIN and not issubclass(kind, _HOLDERS):
         return []
     return [*attributes(thing).values(), kind]
 
 
 def _parts_of_function(function: FunctionType) -> list[Any]:
-    parts: list[Any] = [function.__defaults__, function.__kwdefaults__]
+    parts: list[Any] = [function.__defaults__, function.__kwdefaults__, vars(function)]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             parts.append(cell.cell_contents)
     if _package(function) in _LIBRARIES:
         return parts
     names = list(_names(function.__code__))
-    for value in _named(function.__globals__, names):
-        is_own_module = type(value) is ModuleType and value.__name__.partition(".")[0] not in _LIBRARIES
-        parts += _named(vars(value), names) if is_own_module else [value]
+    scopes: list[Mapping[str, Any]] = [function.__globals__, sys.modules]  # it may import for itself
+    modules = set()
+    for scope in scopes:
+        for value in (scope[name] for name in names if name in scope):
+            if type(value) is not ModuleType:
+                parts.append(value)
+            elif value not in modules and value.__name__.partition(".")[0] not in _LIBRARIES:
+                modules.add(value)
+                scopes.append(vars(value))
     return parts
-
-
-def _named(scope: Mapping[str, Any], names: list[str]) -> list[Any]:
-    return [scope[name] for name in names if name in scope]
 
 
 def _names(code: CodeType) -> Iterator[str]:

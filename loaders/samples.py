@@ -1,10 +1,12 @@
 """From a stored record to the tuple that the user asked for."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal, Protocol
 
+import numpy as np
 from PIL import Image
 
 from loaders.decode import Padded, Pixels
@@ -20,6 +22,9 @@ _TARGETS = ("label", "mask", "text")  # `target_transform` takes the first of th
 _READ_TOGETHER = 16  # few enough that their stored bytes stay in the CPU's cache
 
 Unlabelled = Literal["skip", "keep"] | None
+
+FOR_A_BATCH = ContextVar("FOR_A_BATCH", default=False)
+"""Whether a `ShardLoader` is asking for samples, perhaps through a dataset of the user's."""
 
 
 class Record(Protocol):
@@ -140,6 +145,8 @@ class Assembler:
         image = Image.fromarray(record.pixels())
         if self.transform is None:
             return image, mask
+        if str(getattr(self.transform.__call__, "__module__", "")).startswith("albumentations."):
+            return _albumented(self.transform, image, mask)
         if mask is None:
             return self.transform(image), None
         if is_v2(self.transform):
@@ -151,3 +158,13 @@ class Assembler:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"With masks, {name_of(self.transform)} must return (image, mask).")
         return pair[0], pair[1]
+
+
+def _albumented(transform: Transform, image: Image.Image, mask: Image.Image | None) -> tuple[Any, Any]:
+    """Albumentations takes arrays, by name."""
+    if mask is None:
+        return transform(image=np.array(image))["image"], None
+    result = transform(image=np.array(image), mask=np.array(mask))
+    labels = np.asarray(result["mask"])
+    is_transposed = labels.ndim == 3 and labels.shape[2] != 3  # by ToTensorV2(transpose_mask=True)
+    return result["image"], mask_tensor(labels.transpose(1, 2, 0) if is_transposed else labels)

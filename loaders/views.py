@@ -13,6 +13,7 @@ from torch.utils.data import ConcatDataset, Subset
 from loaders.dataset import ShardDataset
 from loaders.hashing import Integers, Keys
 from loaders.order import Strata
+from loaders.samples import FOR_A_BATCH
 from loaders.schedule import Step
 from loaders.stored import StoredSplit
 
@@ -118,7 +119,14 @@ class View:
             self.stored.fetched = step.fetched
         if self.has_records:
             return [self.base._stored.record(index) for index in chosen], seeds
-        return [partial(self.base.__getitem__, index) for index in chosen], seeds
+        return [partial(self._sample, index) for index in chosen], seeds
+
+    def _sample(self, index: int) -> Any:
+        token = FOR_A_BATCH.set(True)
+        try:
+            return self.base[index]
+        finally:
+            FOR_A_BATCH.reset(token)
 
     def strata(self, *, overlapping: bool) -> Strata:
         """The samples by class. Those without any class form one more stratum.

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import ConcatDataset, DataLoader, Subset
+from torch.utils.data import ConcatDataset, DataLoader, StackDataset, Subset
 from torchvision import transforms
 
 from loaders import EvalTransform, ShardDataset, ShardError, preload
@@ -96,6 +96,10 @@ def test_a_target_of_minus_one_reaches_no_batch_unasked(tmp_path, multi_label):
         assert indices(make(opened("test"), 4)) == [0]
     with pytest.raises(ValueError, match="no label"):
         loader(ConcatDataset([opened(unlabelled="skip"), opened()]))
+    for wrapped in (loader(StackDataset(opened())), DataLoader(ConcatDataset([opened()]), num_workers=1)):
+        with pytest.raises(ValueError, match="no label"):
+            list(wrapped)
+    assert (torch.as_tensor(opened()[0][1]) == -1).all()
     assert [path[7] for path, _ in opened(unlabelled="skip").samples] == ["1", "2", "4", "5"]
 
 
