@@ -83,7 +83,9 @@ class Course:
         is_alone = (given_ranks[1] or find_ranks().world_size) == 1
         self.seed = Seed(seed, generator, (self.identity, schedule.name), is_alone=is_alone)
         self._shares_out = self._own_ranks is None and not isinstance(schedule, BatchSamplerSchedule)
-        self._peers = Peers(f"{source.split} {'shuffled' if is_shuffled(schedule) else 'in order'}")
+        self._is_shuffled = is_shuffled(schedule)
+        self._evaluates = not self._is_shuffled and source.split != "train"
+        self._peers = Peers(f"{source.split} {'shuffled' if self._is_shuffled else 'in order'}")
 
     def ranks(self) -> Ranks:
         """Looked up at each use, since trainers often form their group after the loader is built."""
@@ -101,12 +103,14 @@ class Course:
             raise TypeError("Shards without an index have no known length: pass steps_per_epoch.")
         return steps
 
-    def begin(self) -> Leg:
+    def begin(self, made: int) -> Leg:
+        """The work of an iterator that was made at that tick."""
         ranks = self.ranks()
         if isinstance(self._source, View) and isinstance(self.schedule, OrderSchedule):
             refuse_own_share(self._source, ranks)
-        seed, own = self.seed.begin(ranks), self.progress.begin(ranks)
+        own = self.progress.begin(ranks, made)
         try:
+            seed = self.seed.begin(ranks, own, made)
             schedule, start = self._schedule_for(seed), self._dealt(own.origin)
             refuse_uneven_steps(self._source, schedule, self.batching, start, ranks)
             with self.progress.sampler_at(start.epoch):
@@ -123,7 +127,7 @@ class Course:
             self._train(leg)
         self.progress.advance(leg.own, replace(leg.start, offset=offset), is_last=is_last)
         if is_last and not leg.own.is_peek:
-            self._compare_epochs(leg)
+            self._end(leg)
 
     def exhaust(self, leg: Leg) -> None:
         """The caller has asked for more than the epoch holds."""
@@ -131,7 +135,9 @@ class Course:
             self._train(leg)
         self.progress.exhaust(leg.own)
         if leg.own.taken <= 1 or leg.length is None:
-            self._compare_epochs(leg)
+            self._end(leg)
+        if self._shares_out and self._given_ranks[0] is None:
+            self._peers.refuse_lone_pass(leg.ranks)
 
     def save(self) -> dict[str, Any]:
         ranks, cursor = self.ranks(), self._dealt(self.progress.report())
@@ -158,27 +164,40 @@ class Course:
         return BatchesFacade(sampler, self.length, self.batching.batch_size, self.batching.drop_last)
 
     def _train(self, leg: Leg) -> None:
-        """A pass has turned out to be more than a peek, so the other ranks must be making it too."""
-        shuffled = is_shuffled(self.schedule)
-        if not self.seed.train(leg.seed, leg.ranks) and shuffled:
+        """A pass has turned out to be more than a peek, so in training all ranks must be making it."""
+        if self._is_shuffled and leg.own.echoes_host:
+            raise ValueError(
+                "Two iterators of one ShardLoader give the same batches, as the first was taken for a peek: "
+                "call iter() for both before either begins, or build a loader for each."
+            )
+        if not self.seed.train(leg.seed, leg.ranks) and self._is_shuffled:
             raise ValueError(
                 "Two loaders of one dataset that begin together on several ranks would give the same "
                 "batches: give each its own seed=."
             )
         if self._shares_out:
+            self._peers.join(leg.ranks)
+        if not self._evaluates:
+            self._compare_orders(leg, f"epoch {leg.start.epoch}")
+
+    def _end(self, leg: Leg) -> None:
+        """A pass is whole. Short of that, one rank may have been looking at held-out samples alone."""
+        is_one_order = self._shares_out or self._own_ranks is not None
+        if self._evaluates:
+            self._compare_orders(leg, "end")
+        elif is_one_order and self._is_shuffled and leg.own.host is None:
+            self._peers.compare(leg.ranks, f"end {self.progress.milestone}", {"epoch": leg.start.epoch})
+
+    def _compare_orders(self, leg: Leg, occasion: str) -> None:
+        if self._shares_out:
             facts = {
                 "dataset": self.identity,
-                "seed": leg.seed if shuffled else None,
+                "seed": leg.seed if self._is_shuffled else None,
                 "batch_size": self.batching.batch_size,
                 "num_workers": getattr(self.schedule, "lanes", None),
                 "indices": leg.start.drawn,
             }
-            self._peers.compare(leg.ranks, f"epoch {leg.start.epoch}", facts)
-
-    def _compare_epochs(self, leg: Leg) -> None:
-        is_one_order = self._shares_out or self._own_ranks is not None
-        if is_one_order and is_shuffled(self.schedule) and leg.own.host is None:
-            self._peers.compare(leg.ranks, f"end {self.progress.milestone}", {"epoch": leg.start.epoch})
+            self._peers.compare(leg.ranks, occasion, facts)
 
     def _schedule_for(self, seed: int) -> Schedule:
         self.schedule = reseeded(self.schedule, seed)

@@ -24,6 +24,7 @@ from loaders.fusion import name_of
 from loaders.nested import map_tensors
 from loaders.pipeline import Finish, Pipeline
 from loaders.planning import choose_reading, choose_schedule, warn_of_enlarging
+from loaders.progress import tick
 from loaders.ranks import default_workers
 from loaders.samples import Assembler
 from loaders.schedule import Batching
@@ -166,7 +167,7 @@ class ShardLoader:
 
     @property
     def epoch(self) -> int:
-        """The epoch that the next batch belongs to."""
+        """The epoch that is under way or was broken off, or else the next."""
         return self._course.progress.epoch
 
     @property
@@ -188,12 +189,15 @@ class ShardLoader:
         return self._course.length()
 
     def __iter__(self) -> Iterator[Any]:
+        return self._pass(tick())
+
+    def _pass(self, made: int) -> Iterator[Any]:
         # A generator, so that nothing starts before the first batch is wanted: Lightning calls iter()
         # before it restores the state and sets the epoch.
         stopwatch = Stopwatch()
         if isinstance(self._source, View):
             self._source.check_unchanged(self.dataset)
-        leg = self._course.begin()
+        leg = self._course.begin(made)
         try:
             yield from self._batches(leg, stopwatch)
             self._course.exhaust(leg)

@@ -11,18 +11,22 @@ A new pass starts according to what became of the one before it:
     `set_epoch` or a state followed  where those say
 
 A guest leads if it goes on while its host stands still, since the host may be an iterator that was
-merely never dropped. A host that does come back leads again.
+merely never dropped. A host that does come back leads again. Iterators that were made before either began,
+as by `zip`, go side by side: the first is not taken for a peek.
 """
 
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 from loaders.ranks import Ranks
 from loaders.samplers import epoch_keeper
 from loaders.schedule import Cursor
+
+tick = count().__next__  # tells which of two events in this process came first
 
 
 def free_peeks(ranks: Ranks) -> int:
@@ -44,6 +48,17 @@ class Pass:
     is_peek: bool = True
     is_open: bool = True
     is_complete: bool = False
+    began: int = field(default_factory=tick)
+
+    def is_beside(self, made: int) -> bool:
+        """Whether an iterator that was made at that tick, and begins now, goes side by side with this."""
+        return self.is_open and made < self.began
+
+    @property
+    def echoes_host(self) -> bool:
+        """Whether the host was taken for a peek at this one's batches, and has gone on with them."""
+        host = self.host
+        return host is not None and host.is_open and host.origin == self.origin and host.taken == 2
 
 
 class Progress:
@@ -104,11 +119,11 @@ class Progress:
         self._lead, self._again = None, False
         self._move(cursor)
 
-    def begin(self, ranks: Ranks) -> Pass:
+    def begin(self, ranks: Ranks, made: int) -> Pass:
         origin, lead = self.cursor, self._lead
         if lead is not None:
             if lead.is_open and not self._again:
-                return Pass(self._guest_origin(lead), free_peeks(ranks), lead, lead.taken)
+                return Pass(self._guest_origin(lead, made), free_peeks(ranks), lead, lead.taken)
             origin = self._after(lead)
             self._peeks += lead.is_peek and lead.taken and not self._again
         self._lead, self._again = Pass(origin, free_peeks(ranks)), False
@@ -168,11 +183,6 @@ class Progress:
 
     def _go_on(self, one: Pass) -> None:
         one.is_peek, lead, host = False, self._lead, one.host
-        if host is not None and host.is_open and host.origin == one.origin and host.taken == one.taken == 2:
-            raise ValueError(
-                "Two iterators that begin together on one ShardLoader give the same batches, as the first "
-                "is taken for a peek: build a loader for each."
-            )
         if lead is not None and lead is host and host.taken == one.host_had:
             self._lead, host.host = one, None
             if host.is_peek or host.is_complete or not host.is_open:
@@ -188,9 +198,9 @@ class Progress:
         if one is self._lead:
             self._move(self._top(one.origin.epoch + 1))
 
-    def _guest_origin(self, host: Pass) -> Cursor:
+    def _guest_origin(self, host: Pass, made: int) -> Cursor:
         host.guests += 1
-        if host.guests <= host.free_peeks:
+        if host.guests <= host.free_peeks and not host.is_beside(made):
             return host.origin if host.is_peek else self._top(host.origin.epoch + 1)
         self._guest_epoch = max(self._guest_epoch, host.origin.epoch + 1) + 1
         return self._top(self._guest_epoch)

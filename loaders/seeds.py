@@ -4,20 +4,20 @@
     neither, in one process       drawn from torch's generator, as a DataLoader's is
     neither, among ranks          one that each rank works out alone, whatever its own generator holds
 
-The last counts the earlier loaders of the same data that were trained on. So a loader that is built anew
-brings a new order, and one that a single rank builds or peeks at does not set that rank apart.
+The last follows from the seed of the latest earlier loader of the same data that was trained on. So a loader
+that is built anew brings a new order, also after a resume, and one that a single rank builds or peeks at
+does not set that rank apart.
 """
 
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from itertools import count
 from weakref import WeakSet
 
 import torch
 
 from loaders.hashing import Purpose, root_key
-from loaders.progress import free_peeks
+from loaders.progress import Pass, free_peeks, tick
 from loaders.ranks import Ranks
 
 _LIMIT = 2**48  # every JSON reader holds this exactly
@@ -29,12 +29,11 @@ class _History:
 
     trained: list[tuple[int, int]] = field(default_factory=list)
     """Each with its seed."""
-    peeked: set[int] = field(default_factory=set)
-    """Since the last of those."""
+    peeked: dict[int, tuple[Pass, int]] = field(default_factory=dict)
+    """Since the last of those, each with its latest pass and that one's seed."""
 
 
-_serials = count()
-_histories: defaultdict[tuple[Hashable, Ranks], _History] = defaultdict(_History)
+_histories: defaultdict[tuple[Hashable, int, Ranks], _History] = defaultdict(_History)
 _unused: WeakSet["Seed"] = WeakSet()
 
 
@@ -50,14 +49,15 @@ class Seed:
         self, given: int | None, generator: torch.Generator | None, subject: Hashable, *, is_alone: bool
     ) -> None:
         self.given = self._fixed = given
-        self._subject, self._serial = subject, next(_serials)
-        self._base = 0 if generator is None else generator.initial_seed()
+        self._subject, self._serial = subject, tick()
+        self._first = 0  # among ranks
+        self._beside: set[int] = set()  # the seeds of loaders that go side by side with this one
         self._own: int | None = None
         self._drawn: tuple[int, int] | None = None  # with torch's seed at the time
         self._place = self._trained_before = 0
         if generator is not None:
-            self._fixed = self._base if _is_freshly_seeded(generator) else None
-            self._own = _draw(generator)
+            self._fixed = generator.initial_seed() if _is_freshly_seeded(generator) else None
+            self._first, self._own = _derived(generator.initial_seed(), 0), _draw(generator)
         elif given is None:
             self._drawn = (_draw(torch.default_generator), torch.initial_seed()) if is_alone else None
             self._place = sum(other._subject == subject for other in _unused)
@@ -68,10 +68,13 @@ class Seed:
             return self._fixed
         if ranks.world_size == 1:
             return self._from_torch() if self._own is None else self._own
-        history = _histories[self._subject, ranks]
-        earlier = sum(serial < self._serial for serial, _ in history.trained)
-        earlier += max(0, sum(serial < self._serial for serial in history.peeked) - free_peeks(ranks))
-        return _derived(self._base, earlier) if earlier else self._base
+        history = self._history(ranks)
+        earlier = [seed for serial, seed in history.trained if serial < self._serial]
+        value = earlier[-1] if earlier else self._first
+        while value in earlier or value in self._beside:
+            value = _derived(value, 0)
+        peeks = sum(serial < self._serial for serial in history.peeked) - free_peeks(ranks)
+        return _derived(value, peeks) if peeks > 0 else value
 
     def use(self, ranks: Ranks) -> int:
         """The value, which `torch.manual_seed` no longer changes."""
@@ -81,11 +84,13 @@ class Seed:
             self._own = value
         return value
 
-    def begin(self, ranks: Ranks) -> int:
-        """The value for a new pass."""
+    def begin(self, ranks: Ranks, own: Pass, made: int) -> int:
+        """The value for a new pass, whose iterator was made at that tick."""
         if self._fixed is None and ranks.world_size > 1:
-            history = _histories[self._subject, ranks]
-            history.peeked.add(self._serial)
+            history = self._history(ranks)
+            history.peeked.pop(self._serial, None)
+            self._beside = {seed for other, seed in history.peeked.values() if other.is_beside(made)}
+            history.peeked[self._serial] = own, self.value(ranks)
             self._trained_before = len(history.trained)
         return self.use(ranks)
 
@@ -93,7 +98,7 @@ class Seed:
         """Keep the value of a pass that is more than a peek. False if another loader took it meanwhile."""
         if self._fixed is not None or ranks.world_size == 1:
             return True
-        history = _histories[self._subject, ranks]
+        history = self._history(ranks)
         is_own = all(value != taken for _, taken in history.trained[self._trained_before :])
         history.trained.append((self._serial, value))
         history.peeked.clear()
@@ -102,8 +107,13 @@ class Seed:
 
     def adopt(self, value: int, ranks: Ranks) -> None:
         """Go on with the seed of a saved state."""
-        self.train(value, ranks)
+        if self.given is None and ranks.world_size > 1:
+            self._fixed = None
+            self.train(value, ranks)
         self._fixed = value
+
+    def _history(self, ranks: Ranks) -> _History:
+        return _histories[self._subject, self._first, ranks]
 
     def _from_torch(self) -> int:
         """What was drawn when the loader was built, unless torch has been seeded since.

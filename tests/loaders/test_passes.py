@@ -1,6 +1,8 @@
 """A new pass or a new loader brings new samples, and a peek changes nothing."""
 
-from itertools import islice
+import socket
+from collections import defaultdict
+from itertools import cycle, islice
 
 import pytest
 import torch
@@ -8,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DistributedSampler, RandomSampler
 
-from loaders import ShardDataset
+from loaders import ShardDataset, peers, seeds
 from tests.loaders.support import indices, loader, ranks
 
 ORDERS = {
@@ -110,10 +112,23 @@ def test_set_epoch_repeats_an_epoch_that_was_broken_off(numbers, order):
     assert indices(batches)[:24] == first
 
 
-def test_two_iterators_in_step_are_refused(numbers):
-    batches = loader(numbers)
+@EVERY_ORDER
+def test_a_loader_zipped_with_itself_gives_two_orders(numbers, order):
+    batches = loader(numbers, **order(numbers))
+    for whole in epochs(loader(numbers, **order(numbers)), 2):
+        first, second = map(indices, zip(*zip(batches, batches, strict=False), strict=True))
+        assert first == whole != second
+        assert len(second) == len(whole)
+
+
+def test_a_peek_that_goes_on_beside_the_next_pass_is_refused_if_shuffled(numbers):
+    def neighbours(batches):
+        next(ahead := iter(batches))
+        return [indices(pair) for pair in zip(batches, ahead, strict=False)]
+
+    assert neighbours(loader(numbers, 1, shuffle=False)) == [[index, index + 1] for index in range(60)]
     with pytest.raises(ValueError, match="a loader for each"):
-        list(zip(batches, batches, strict=True))
+        neighbours(loader(numbers))
 
 
 def test_without_a_seed_one_process_follows_torch(numbers):
@@ -151,8 +166,47 @@ def test_ranks_without_a_seed_agree_on_a_new_order_for_each_loader(numbers):
         assert sorted(shares) == list(range(61))
         orders.add(tuple(shares))
     assert len(orders) == 3
+
+
+@pytest.fixture
+def restart(monkeypatch):
+    """Forgets the loaders so far, as a new process would."""
+    return lambda: monkeypatch.setattr(seeds, "_histories", defaultdict(seeds._History))
+
+
+def test_loaders_side_by_side_on_ranks_get_an_order_each(numbers, restart):
+    restart()
+    orders = [[], []]
+    for rank, (one, other) in enumerate(zip(*(ranks(numbers, 4, 2, seed=None) for _ in orders), strict=True)):
+        if rank == 0:
+            next(held := iter(ranks(numbers, 4, 2, seed=None)[0]))
+        for pair in zip(other, cycle(one)):
+            for order, batch in zip(orders, pair, strict=True):
+                order += indices([batch])
+    del held
+    assert orders[0] != orders[1]
+    assert sorted(orders[0]) == sorted(orders[1]) == list(range(61))
+    one, other = (ranks(numbers, 4, 2, seed=None)[0] for _ in orders)
     with pytest.raises(ValueError, match="its own seed"):
-        list(zip(*(ranks(numbers, 2, 7, seed=None)[0] for _ in range(2)), strict=True))
+        list(zip(one, (batch for lazy in [other] for batch in lazy), strict=True))
+
+
+@pytest.mark.parametrize("has_generator", [False, True])
+def test_loaders_built_anew_on_ranks_never_repeat_and_go_on_after_a_resume(numbers, restart, has_generator):
+    def start():
+        restart()
+        generator = torch.Generator().manual_seed(3) if has_generator else None
+        return lambda: loader(numbers, seed=None, rank=1, world_size=2, generator=generator)
+
+    build, orders, states = start(), [], []
+    for _ in range(4):
+        states.append((one := build()).state_dict())
+        orders.append(tuple(indices(one)))
+    assert len(set(orders)) == 4
+    for epoch, state in enumerate(states):
+        build = start()
+        (one := build()).load_state_dict(state)
+        assert [tuple(indices(one)), *(tuple(indices(build())) for _ in range(3 - epoch))] == orders[epoch:]
 
 
 def test_a_loader_without_a_seed_takes_the_states(numbers):
@@ -164,3 +218,13 @@ def test_a_loader_without_a_seed_takes_the_states(numbers):
     head = indices(islice(stopped, 2))
     resumed.load_state_dict(stopped.state_dict())
     assert head + indices(resumed) == indices(loader(numbers, seed=11, sampling="stratified"))
+
+
+def test_a_rank_goes_on_when_the_store_has_gone_with_rank_0(numbers, monkeypatch):
+    listener = socket.create_server(("127.0.0.1", 0))
+    address = listener.getsockname()
+    host = torch.distributed.TCPStore(*address, is_master=True, master_listen_fd=listener.detach())
+    store = torch.distributed.TCPStore(*address)
+    monkeypatch.setattr(peers, "group_store", lambda _: store)
+    del host
+    assert len(indices(loader(numbers, rank=1, world_size=2))) == 30

@@ -30,7 +30,8 @@ def test_ranks_agree_or_are_refused(root):
     assert [sorted(epoch) for epoch in epochs] == [list(range(61))] * 2
     assert epochs[0] != epochs[1]
     errors = {name: first[name] + second[name] for name in first}
-    assert errors.pop("one subset") == ""
+    assert errors.pop("one subset") == errors.pop("after a look") == ""
+    assert "no other rank has begun" in errors.pop("alone")
     assert "steps_per_epoch" in errors.pop("stream")
     assert all(f"has {name} " in error for name, error in errors.items()), errors
 

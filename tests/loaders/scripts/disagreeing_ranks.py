@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import SubsetRandomSampler, random_split
 
-from loaders import ShardDataset, ShardLoader
+from loaders import ShardDataset, ShardLoader, peers
 
 dist.init_process_group("gloo")
 rank, data = dist.get_rank(), ShardDataset(sys.argv[1], fields=("index",))
@@ -39,8 +39,14 @@ results["seed"] = error_of(loader(seed=42 + rank))
 results["batch_size"] = error_of(loader(batch_size=4 + rank))
 results["indices"] = error_of(loader(sampler=SubsetRandomSampler(range(rank, 60, 2))))
 results["stream"] = error_of(loader(ShardDataset(f"{sys.argv[1]}/train-000000.tar")))
+val = ShardDataset(sys.argv[1], "val", fields=("index",))
+if rank == 0:
+    list(islice(loader(val, 2), 2))
+results["after a look"] = error_of(loader(val))
 list(islice(warmed, 2 * rank))
 results["epoch"] = error_of(warmed)
+peers._PATIENCE = 0
+results["alone"] = "" if rank else error_of(loader(val))
 sys.stdout.write(json.dumps(results) + "\n")
 dist.barrier()
 dist.destroy_process_group()
