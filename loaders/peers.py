@@ -78,7 +78,7 @@ class Peers:
 
     def _store(self, ranks: Ranks) -> Any:
         store = group_store(ranks) if ranks.world_size > 1 else None
-        return None if store is None else dist.PrefixStore(f"shardprep/{self._kind}", store)
+        return store and dist.PrefixStore(f"shardprep/{self._kind}", store)  # type: ignore[attr-defined]
 
 
 def refuse_own_share(view: View, ranks: Ranks) -> None:

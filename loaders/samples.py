@@ -145,7 +145,7 @@ class Assembler:
         image = Image.fromarray(record.pixels())
         if self.transform is None:
             return image, mask
-        if str(getattr(self.transform.__call__, "__module__", "")).startswith("albumentations."):
+        if str(getattr(type(self.transform).__call__, "__module__", "")).startswith("albumentations."):
             return _albumented(self.transform, image, mask)
         if mask is None:
             return self.transform(image), None
