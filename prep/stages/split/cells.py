@@ -18,6 +18,7 @@ def plain_ids(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     plain = replaced(plain, "-", r"([^- ])[- ]+", r"\1 ")  # a minus sign stays
     plain = replaced(plain, " ", r" +([^\d ]|$)", r"\1")
     plain = replaced(plain, " ", r"(^|[^\d ]) +|(\d ) +", r"\1\2")  # `1 23` is not `12 3`
-    plain = replaced(plain, "0", r"^(-?\d+)(?:\.0+|,00?)$", r"\1")
+    plain = replaced(plain, ".0", r"^(-?\d+)\.0+$", r"\1")
+    plain = replaced(plain, ",0", r"^(-?\d+),00?$", r"\1")
     plain = replaced(plain, "0", r"(^\D*|[^\d.,])0+(\d)", r"\1\2")
     return pc.if_else(pc.equal(plain, ""), None, plain)
