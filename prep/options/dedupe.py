@@ -67,6 +67,8 @@ class DedupeOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if "://" in str(self.overrides):
+            raise UsageError(f"--overrides takes a file, not the URL {self.overrides}; download it.")
         if self.distance is not None and self.hash is None:
             raise UsageError("--distance counts the bits of a classic hash: add --hash, or leave it out.")
         if self.hash and not self.compares_pixels:

@@ -7,7 +7,8 @@ import pyarrow as pa
 from prep.errors import PrepError
 from prep.format.files import fingerprint, write_json
 from prep.text import without_secrets
-from prep.workspace.store import Workspace, damaged, read_json
+from prep.workspace.files import damaged, read_json
+from prep.workspace.store import Workspace
 
 _HISTORY = "history.json"
 _EMPTY: dict[str, list[str]] = {"classes": [], "datasets": [], "sources": []}

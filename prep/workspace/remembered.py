@@ -18,8 +18,9 @@ from prep.errors import PrepError
 from prep.format import read_manifest
 from prep.format.remote import is_url
 from prep.text import without_secrets
+from prep.workspace.files import read_checked, write_checked
 from prep.workspace.history import has_published, sources
-from prep.workspace.store import STAGES, Record, Workspace, read_checked, write_checked
+from prep.workspace.store import STAGES, Record, Workspace
 
 _FILES = ("command.json", "command.spare.json")
 _WHITE = [255, 255, 255]

@@ -222,6 +222,15 @@ def test_stored_masks_keep_their_ids_when_others_arrive():
     assert all(np.array_equal(mask, SHAPE) for mask in stored("mask.png").values())
 
 
+def test_shapes_drawn_with_1_and_with_255_are_not_published_as_two_classes():
+    ones = np.asarray(SHAPE, np.uint8)
+    put_pairs([Image.fromarray(ones), Image.fromarray(ones), Image.fromarray(ones * 255)])
+    with pytest.raises(prep.PrepError, match=r"images/2\.png.*one form"):
+        resize()
+    put_pairs([Image.fromarray(np.where(ones, 1, 255).astype(np.uint8))], first=3)  # so 255 means "ignore"
+    assert resize().kept == 4
+
+
 def test_alpha_is_no_part_of_a_target():
     put_pairs([BINARY.convert("RGBA")])
     resize()

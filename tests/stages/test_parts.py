@@ -20,8 +20,8 @@ from prep.sources.scan import entries, scan
 from prep.stages.resize import frozen, plan, tidy
 from prep.stages.resize.receipts import Receipts, part_prefix, read_receipt
 from prep.workspace import Workspace
+from prep.workspace.files import read_table, write_table
 from prep.workspace.parts import DamagedPart
-from prep.workspace.store import read_table, write_table
 from tests.helpers import digests, put, put_pictures, tar_samples, texture
 
 NAMES = [f"{'ab'[i % 2]}/{i}.jpg" for i in range(12)]

@@ -153,6 +153,15 @@ def test_the_kept_copy_takes_over_the_captions_of_the_others(tmp_path):
     assert sorted(sample["txt"] for sample in tar_samples("out").values()) == [b" as it was\n", b"one\ntwo"]
 
 
+def test_it_takes_over_the_captions_in_json_sidecars_too(tmp_path):
+    for name in "ab":
+        put(tmp_path / f"copies/{name}.jpg", encoded(texture(1)))
+        put(tmp_path / f"copies/{name}.json", json.dumps({"caption": name, "by": name}))
+    prep.run("copies", "out", ratios="train=1", keep_cols="all", workers=1)
+    (meta,) = (json.loads(sample["json"]) for sample in tar_samples("out").values())
+    assert (meta["caption"], meta["by"]) == ("a\nb", "a")
+
+
 def leaking_source(tmp_path):
     put_pictures(
         tmp_path / "given", [f"{s}/{c}/{i}.jpg" for s in ("train", "val") for c in "ab" for i in "12"]

@@ -172,6 +172,13 @@ def test_what_can_be_made_again_is(how):
         assert (digests("out"), rows("out.work")) == before[::2]
 
 
+def test_the_cached_copy_of_a_benchmark_is_made_again(tmp_path):
+    put(tmp_path / "benchmark/0.jpg", (tmp_path / "src" / NAMES[0]).read_bytes())
+    run(against="benchmark")
+    spoil("cache/against/*/history.json", "cut")
+    assert run().dedupe.withheld == 1
+
+
 def test_a_run_makes_a_damaged_part_again_by_itself():
     run()
     before = digests("out")

@@ -22,6 +22,7 @@ from prep.stages.resize.stage import run_resize
 from prep.text import without_secrets
 from prep.wording import counted
 from prep.workspace import Workspace
+from prep.workspace.history import sources
 from prep.workspace.remembered import recall
 from prep.workspace.schema import KEPT
 from prep.workspace.store import MARKER
@@ -86,7 +87,7 @@ def _resize(source: AnyPath, root: Path, reading: Mapping[str, Any]) -> None:
 def _is_sound(root: Path) -> bool:
     """Whether a workspace in the cache is undamaged. One that was interrupted is, and carries on."""
     with suppress(PrepError):
-        cached = Workspace.open(root)
+        sources(cached := Workspace.open(root))  # which reads its history
         return cached.last("resize") is None or cached.is_whole("resize")
     return False
 

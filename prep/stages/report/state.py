@@ -18,8 +18,9 @@ from prep.stages.split.ids import Grouping
 from prep.stages.split.ledger import split_codes
 from prep.stages.split.model import TRAIN, Settings
 from prep.workspace import Record, Workspace, joined_rows
+from prep.workspace.files import read_json
 from prep.workspace.schema import KEPT
-from prep.workspace.store import STAGES, Stage, read_json
+from prep.workspace.store import STAGES, Stage
 
 _AUDIT = "audit.json"
 _MOST_BOXES = 50

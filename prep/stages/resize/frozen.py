@@ -22,7 +22,7 @@ from prep.sources.scan import Facts
 from prep.stages.resize.plan import Plan
 from prep.text import without_secrets
 from prep.workspace import Workspace
-from prep.workspace.store import read_json, read_table, write_table
+from prep.workspace.files import read_json, read_table, write_table
 
 _VERSION = 2
 _TABLES = ("rows.parquet", "todo.parquet")

@@ -25,9 +25,9 @@ from prep.images import Conventions, PixelSettings, Traits, imaging_build
 from prep.stages.resize.part import Outcome
 from prep.stages.resize.upgrade import came_out_black, upgraded
 from prep.workspace import Workspace
+from prep.workspace.files import read_table, write_table
 from prep.workspace.parts import damage_mark, receipt_path, seems_sound
 from prep.workspace.schema import STORED
-from prep.workspace.store import read_table, write_table
 
 # What the prefix of a part's name covers. A change here has every workspace decode its originals again.
 _NAMING = ("size", "fit", "encode", "quality", "background", "window", "ignore_exif", "max_pixels")

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from prep.format.files import remove_temporaries, replacing
 from prep.stages.resize.receipts import Receipts, read_receipt, without_outcomes
 from prep.workspace import Workspace
+from prep.workspace.files import write_table
 from prep.workspace.parts import part_path, receipt_path
-from prep.workspace.store import write_table
 
 _SUFFIXES = (".tar", ".parquet", ".started", ".damaged")
 

@@ -1,29 +1,43 @@
 """A drop loses nothing: the copy that is kept takes over the captions of those that are not."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.workspace.schema import COLUMN_PREFIX
 
-def with_inherited_captions(rows: pa.Table) -> pa.Table:
-    """Each keeper's `text` becomes its own and its copies' distinct captions, one a line."""
-    gives = pc.and_(rows["duplicate_of"].is_valid(), pc.not_equal(pc.utf8_trim_whitespace(rows["text"]), ""))
-    givers = rows.select(["duplicate_of", "text"]).filter(gives)
+
+def caption_columns(details: Mapping[str, Any]) -> Iterator[str]:
+    """The columns of resize's table that publish captions: the text, and any such key of a JSON sidecar."""
+    if details["text_kind"] == "caption":
+        yield "text"
+    if details["kept_columns"]:
+        from prep.sources.tables.vocabulary import CAPTION_NAMES, bare  # late, since most runs keep none
+
+        yield from (COLUMN_PREFIX + name for name in details["kept_columns"] if bare(name) in CAPTION_NAMES)
+
+
+def with_inherited_captions(rows: pa.Table, column: str) -> pa.Table:
+    """In this column, each keeper's value becomes its own and its copies' distinct captions, one a line."""
+    gives = pc.and_(rows["duplicate_of"].is_valid(), pc.not_equal(pc.utf8_trim_whitespace(rows[column]), ""))
+    givers = rows.select(["duplicate_of", column]).filter(gives)
     if not len(givers):
         return rows
     inherited = defaultdict(list)
     keepers = pc.index_in(givers["duplicate_of"], rows["path"]).to_pylist()
-    for keeper, text in zip(keepers, givers["text"].to_pylist(), strict=True):
+    for keeper, text in zip(keepers, givers[column].to_pylist(), strict=True):
         inherited[keeper].append(text)
     heirs = list(inherited)
-    own = rows["text"].take(heirs).to_pylist()
+    own = rows[column].take(heirs).to_pylist()
     merged = [_merged(text or "", inherited[heir]) for heir, text in zip(heirs, own, strict=True)]
     order = np.arange(len(rows))
     order[heirs] = len(rows) + np.arange(len(heirs))
-    texts = pa.chunked_array([*rows["text"].chunks, pa.array(merged, pa.large_string())]).take(order)
-    return rows.set_column(rows.schema.get_field_index("text"), "text", texts)
+    texts = pa.chunked_array([*rows[column].chunks, pa.array(merged, pa.large_string())]).take(order)
+    return rows.set_column(rows.schema.get_field_index(column), column, texts)
 
 
 def _merged(own: str, others: list[str]) -> str:

@@ -23,7 +23,7 @@ from prep.format.tar import BLOCK
 from prep.format.writer import shard_name, top_names
 from prep.options.shard import ShardOptions
 from prep.options.values import read_bytes
-from prep.stages.shard.captions import with_inherited_captions
+from prep.stages.shard.captions import caption_columns, with_inherited_captions
 from prep.wording import counted, some
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.history import class_order
@@ -92,8 +92,8 @@ def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
             f"The source of {workspace.root} has splits of its own, which nothing has checked for leaks; "
             f"run {first}`prep split {work}` first."
         )
-    if details["text_kind"] == "caption":
-        rows = with_inherited_captions(rows)
+    for column in caption_columns(details):
+        rows = with_inherited_captions(rows, column)
     members = {"image": records["resize"].settings["encode"], "meta": "json"}
     if details["text_kind"]:
         members["text"] = "txt"

@@ -16,13 +16,27 @@ _GREY_MODES = ("L", "LA", "I;16")
 def mask_rules(weights: Mapping[MaskLook, int]) -> tuple[list[MaskRule | None], set[MaskLook]]:
     """The rules that would do, and the looks that had to be set aside, lightest kind first, to find any."""
     kinds: dict[tuple[str, bool], list[MaskLook]] = defaultdict(list)
-    for look in weights:
+    odd = _rarer_foreground(weights)
+    for look in (look for look in weights if look not in odd):
         kinds[look.mode, look.is_grey].append(look)
     left = sorted(kinds, key=lambda kind: (sum(weights[look] for look in kinds[kind]), kind))
-    odd: set[MaskLook] = set()
     while not (rules := list(_rules({look: weights[look] for kind in left for look in kinds[kind]}))):
         odd.update(kinds[left.pop(0)])
     return rules, odd
+
+
+def _rarer_foreground(weights: Mapping[MaskLook, int]) -> set[MaskLook]:
+    """If some masks draw a shape with 1, the others with 255 and none with both, the rarer of the two kinds.
+
+    They cannot be converted, as 255 may also mean "ignore".
+    """
+    drawn: dict[frozenset[int], set[MaskLook]] = defaultdict(set)
+    for look in weights:
+        if look.mode not in ("P", "I;16") and len(look.colours) > 1:
+            drawn[frozenset(look.colours)].add(look)
+    if drawn.keys() != {frozenset({0, GREY}), frozenset({0, _WHITE})}:
+        return set()
+    return min(drawn.values(), key=lambda looks: (sum(weights[look] for look in looks), min(looks)))
 
 
 def _rules(weights: Mapping[MaskLook, int]) -> Iterator[MaskRule | None]:
