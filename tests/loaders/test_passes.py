@@ -223,7 +223,9 @@ def test_a_loader_without_a_seed_takes_the_states(numbers):
 def test_a_rank_goes_on_when_the_store_has_gone_with_rank_0(numbers, monkeypatch):
     listener = socket.create_server(("127.0.0.1", 0))
     address = listener.getsockname()
-    host = torch.distributed.TCPStore(*address, is_master=True, master_listen_fd=listener.detach())
+    host = torch.distributed.TCPStore(
+        *address, is_master=True, master_listen_fd=listener.detach(), use_libuv=False
+    )
     store = torch.distributed.TCPStore(*address)
     monkeypatch.setattr(peers, "group_store", lambda _: store)
     del host
