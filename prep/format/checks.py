@@ -10,10 +10,9 @@ from xxhash import xxh3_64
 from prep.format.errors import ShardError
 from prep.format.folder import listed_files
 from prep.format.manifest import Shard, StoredFile
-from prep.format.storage import Store
+from prep.format.storage import CONCURRENT_REQUESTS, Store
 
 _CHUNK = 1 << 20
-_CONCURRENT_REQUESTS = 16
 
 
 def check_sizes(store: Store, files: Iterable[StoredFile]) -> None:
@@ -36,7 +35,7 @@ def check_sizes(store: Store, files: Iterable[StoredFile]) -> None:
             else:
                 _check_size(store, file, size)
     if unlisted:
-        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
             list(pool.map(partial(_ask_size, store), unlisted))
 
 

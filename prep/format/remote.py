@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
-from prep.errors import PrepError
+from prep.errors import NO_ROOM, PrepError
 from prep.text import without_secrets
 
 _T = TypeVar("_T")
@@ -219,15 +219,18 @@ class _RangeReader(io.RawIOBase):
         return data
 
 
+def _uncached(url: str) -> dict[str, bool]:
+    """The options for a fresh answer. The Hugging Face client caches whatever it is told."""
+    return {"refresh": True} if url.startswith("hf://") else {}
+
+
 def _info(url: str) -> _Info:
-    fresh = {"refresh": True} if url.startswith("hf://") else {}  # it caches whatever it is told
-    return _retried(url, lambda fs: dict(fs.info(url, **fresh)))
+    return _retried(url, lambda fs: dict(fs.info(url, **_uncached(url))))
 
 
 def _list(url: str, folder: str | None = None) -> list[_Info]:
     """What lies in the folder at `url`, or in one that a listing of the same store has named."""
-    fresh = {"refresh": True} if url.startswith("hf://") else {}
-    return _retried(url, lambda fs: list(fs.ls(folder or url, detail=True, **fresh)))
+    return _retried(url, lambda fs: list(fs.ls(folder or url, detail=True, **_uncached(url))))
 
 
 def _walk(url: str) -> Iterator[_Info]:
@@ -272,7 +275,7 @@ def _lasting(error: Exception) -> int | None:
         return _LASTING_STATUS.get(
             status, errno.EINVAL if status < 500 and status not in (408, 429) else None
         )
-    if isinstance(error, OSError) and error.errno in (errno.ESPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if isinstance(error, OSError) and error.errno in (errno.ESPIPE, *NO_ROOM):
         return error.errno
     if str(error).startswith("Forbidden:"):  # gcsfs has no other way to say 403
         return errno.EACCES

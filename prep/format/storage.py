@@ -17,7 +17,7 @@ from prep.format.files import Synced, json_bytes, replacing, stream_checksum, sy
 from prep.text import without_secrets
 
 _CHUNK = 16 << 20
-_CONCURRENT_REQUESTS = 16
+CONCURRENT_REQUESTS = 16
 
 
 @dataclass(frozen=True)
@@ -222,14 +222,14 @@ class RemoteStore(Store):
             with self.writing(name) as temporary:
                 temporary.write_bytes(data)
 
-        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
             list(pool.map(lambda file: write(*file), files))
 
     def copy_up(self, folder: str, names: Iterable[str]) -> None:
         sources = {name: self.path(f"{folder}/{name}") for name in names}
-        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
             list(pool.map(remote.copy, sources.values(), map(self.path, sources)))
 
     def remove(self, names: Iterable[str]) -> None:
-        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
             list(pool.map(remote.remove, map(self.path, names)))

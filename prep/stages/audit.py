@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import UsageError
-from prep.format import ShardError, read_manifest
+from prep.format import Manifest, ShardError, read_manifest
 from prep.options.audit import AuditOptions
 from prep.options.base import AnyPath, takes
 from prep.options.dedupe import DedupeOptions
@@ -123,9 +123,10 @@ def audit(options: AuditOptions) -> AuditSummary:
             raise UsageError(
                 f"{work} holds a split dataset, which an audit would disturb; give another --work."
             )
-        run_resize(_as_stored(reading), check, "audit")
+        ours = _our_manifest(options.source)
+        run_resize(_as_stored(reading, ours) if ours else reading, check, "audit")
         matching = DedupeOptions(work, drop="none", tie=options.tie, workers=options.workers)
-        run_dedupe(matching, thinned=_was_mended(options.source))
+        run_dedupe(matching, thinned=ours is not None and _was_mended(ours))
         rows = joined_rows(workspace, "dedupe")
         _require_splits(rows, options.source)
         summary = examine(rows, with_source_groups(options, workspace))
@@ -135,21 +136,21 @@ def audit(options: AuditOptions) -> AuditSummary:
         return dataclasses.replace(summary, report=leave_report(work))
 
 
-def _as_stored(reading: ResizeOptions) -> ResizeOptions:
+def _our_manifest(source: AnyPath) -> Manifest | None:
+    try:
+        return read_manifest(source)
+    except ShardError:
+        return None
+
+
+def _as_stored(reading: ResizeOptions, dataset: Manifest) -> ResizeOptions:
     """A dataset of ours is compared in the very pixels that its own dedupe saw."""
-    try:
-        return dataclasses.replace(reading, size=0, encode=read_manifest(reading.source).members["image"])  # type: ignore[arg-type]
-    except ShardError:
-        return reading
+    return dataclasses.replace(reading, size=0, encode=dataset.members["image"])  # type: ignore[arg-type]
 
 
-def _was_mended(source: AnyPath) -> bool:
-    """Whether it is a dataset of ours, in which no cluster of variants was left to span two splits."""
-    try:
-        settings = read_manifest(source).settings
-    except ShardError:
-        return False
-    dedupe, split = (settings.get(stage) or {} for stage in ("dedupe", "split"))
+def _was_mended(dataset: Manifest) -> bool:
+    """Whether no cluster of variants was left to span two splits."""
+    dedupe, split = (dataset.settings.get(stage) or {} for stage in ("dedupe", "split"))
     is_tied = dedupe.get("tie") == "variants" and not dedupe.get("hash")
     return is_tied and bool(split) and split.get("on_leak") != "keep"
 

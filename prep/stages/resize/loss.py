@@ -42,9 +42,8 @@ def check_loss(workspace: Workspace, rows: pa.Table, options: ResizeOptions) -> 
     gone = _mask(now["path"].is_null())
     losses = {"missing from the source": gone, "left out": ~gone & ~stays & ~asked}
     annotated_by = record.details.get("annotated_by")
-    if (
-        annotated_by is None
-    ):  # Version 1 does not tell whether another --label-col is meant, or was forgotten.
+    # Version 1 does not tell whether another --label-col is meant, or was forgotten.
+    if annotated_by is None:
         names = [pc.binary_join(side["labels"], "|") for side in (last, now)]
         losses["with another label, perhaps for want of --label-col"] = stays & _mask(pc.not_equal(*names))
     if annotated_by in (None, annotation_options(options)):

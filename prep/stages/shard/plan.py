@@ -133,8 +133,9 @@ def make_plan(workspace: Workspace, options: ShardOptions) -> Plan:
     settings["shard"] = {"format": options.format, "shard_size": limit, "seed": options.seed}
     contents = [(shard.split, _digest(shard.rows)) for shard in shards]
     identity: list[object] = [dataclasses.asdict(layout), settings, contents]
-    placeholders = _placeholders(layout, shards) if options.format == "folder" else []
+    placeholders = []
     if options.format == "folder":
+        placeholders = _placeholders(layout, shards)
         identity.append([class_folders(layout.classes), placeholders])
     return Plan(fingerprint(identity), layout, settings, shards, placeholders)
 
