@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 import prep
+from prep.commands.dryrun.rehearsal import disk_bytes
 from prep.options.run import RunOptions, stage_options
-from prep.stages.dryrun.rehearsal import disk_bytes
 
 
 def compare(source: str, config: str | None, timed: bool) -> str:

@@ -16,16 +16,16 @@ from typing import TYPE_CHECKING
 from prep.errors import PrepError, UsageError
 
 if TYPE_CHECKING:
-    from prep.stages.audit import audit
+    from prep.commands.audit import audit
+    from prep.commands.listing import list_rows
+    from prep.commands.report import report
+    from prep.commands.run import run
+    from prep.commands.verify import verify
     from prep.stages.dedupe import dedupe
-    from prep.stages.listing import list_rows
-    from prep.stages.report import report
     from prep.stages.resize.stage import resize
-    from prep.stages.run import run
     from prep.stages.shard.stage import shard
     from prep.stages.split import split
     from prep.stages.split.crossval import BalancedGroupKFold
-    from prep.stages.verify import verify
 
 __all__ = [
     "BalancedGroupKFold",
@@ -44,29 +44,25 @@ __all__ = [
 
 _HOMES = {
     "BalancedGroupKFold": "prep.stages.split.crossval",
-    "audit": "prep.stages.audit",
+    "audit": "prep.commands.audit",
     "dedupe": "prep.stages.dedupe",
-    "list_rows": "prep.stages.listing",
-    "report": "prep.stages.report",
+    "list_rows": "prep.commands.listing",
+    "report": "prep.commands.report",
     "resize": "prep.stages.resize.stage",
-    "run": "prep.stages.run",
+    "run": "prep.commands.run",
     "shard": "prep.stages.shard.stage",
     "split": "prep.stages.split",
-    "verify": "prep.stages.verify",
+    "verify": "prep.commands.verify",
 }
 
 if not TYPE_CHECKING:  # or type checkers would accept any name
-    # `report` is both a function and a subpackage. Python binds a subpackage's name here on its first import
-    # only, so get that over with, and leave the name to the function.
-    import_module("prep.report")
-    globals().pop("report", None)
 
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'prep' has no attribute {name!r}")
         found = getattr(import_module(_HOMES[name]), name)
         if name in ("resize", "dedupe", "split", "shard"):
-            found = import_module("prep.commands").public(found)
+            found = import_module("prep.commands.public").public(found)
         globals()[name] = found
         return found
 

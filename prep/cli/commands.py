@@ -37,7 +37,7 @@ def _command(
 
 def _list(work: str, format: str) -> None:
     load_arrow_without_pandas()
-    from prep.stages.listing import FIELDS, list_rows
+    from prep.commands.listing import FIELDS, list_rows
 
     if format == "csv":
         print_csv(FIELDS, list_rows(work))

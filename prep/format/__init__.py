@@ -8,15 +8,18 @@ from prep.format.index import NO_FOLD, UNLABELLED, sample_key
 from prep.format.manifest import Manifest, read_manifest
 from prep.format.reader import SplitReader
 from prep.format.samples import Layout, Sample
+from prep.format.schema import Field, Schema
 from prep.format.writer import WrittenShard, publish, write_shard
 from prep.text import without_secrets
 
 __all__ = [
     "NO_FOLD",
     "UNLABELLED",
+    "Field",
     "Layout",
     "Manifest",
     "Sample",
+    "Schema",
     "ShardError",
     "SplitReader",
     "WrittenShard",

@@ -9,6 +9,7 @@ from typing import Any
 
 from prep.format.errors import ShardError
 from prep.format.files import fingerprint
+from prep.format.schema import Schema
 from prep.format.storage import Location, Store, open_store
 
 FORMAT = "shardprep"
@@ -61,6 +62,10 @@ class Manifest:
     extras: tuple[StoredFile, ...]
     """The files that other readers look for."""
     settings: dict[str, Any]
+
+    @property
+    def schema(self) -> Schema:
+        return Schema.undeclared(self.members, self.classes, self.multi_label)
 
     def files(self) -> list[StoredFile]:
         """Every file of the dataset but the manifest."""

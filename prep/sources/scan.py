@@ -26,7 +26,7 @@ from prep.sources.spool import local_table
 from prep.wording import counted, some
 
 if TYPE_CHECKING:
-    from prep.sources.tables import LabelJoin
+    from prep.sources.annotations.tables import LabelJoin
 
 Purpose = Literal["publish", "audit", "match"]
 """An audit publishes no annotations, and to match against a source takes nothing but its pictures."""
@@ -203,7 +203,7 @@ def _read_class_names(gathered: Gathered) -> None:
 
 def _join(gathered: Gathered, options: ResizeOptions, spool: Path) -> tuple["LabelJoin", pa.Array]:
     """Apply the label tables to the images; also return each image's place in the join, null if left out."""
-    from prep.sources.tables import join_labels  # late, since most runs have no table
+    from prep.sources.annotations.tables import join_labels  # late, since most runs have no table
 
     images = gathered.included()
     paths = [gathered.names.read(image.entry.path) for image in images]

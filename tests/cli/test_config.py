@@ -5,8 +5,8 @@ import pytest
 import prep
 from prep.cli.commands import COMMANDS
 from prep.cli.options import given
+from prep.commands.steps import step
 from prep.options.run import Stages, given_by_stage, stage_fields
-from prep.stages.command import step
 from tests.helpers import command, put, put_pictures, rows
 
 RECIPE = 'size = 64\nfit = "pad"\nignore-exif = true\nresplit = false\nexclude = ["a", "b"]\nseed = 3\n'

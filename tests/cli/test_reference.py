@@ -5,7 +5,7 @@ import runpy
 from pathlib import Path
 
 import prep
-from prep.stages.listing import FIELDS
+from prep.commands.listing import FIELDS
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "docs/update_commands.py"))
 PAGE = SCRIPT["PAGE"].read_text()

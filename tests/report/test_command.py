@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -103,7 +101,7 @@ def test_run_writes_the_page_but_does_not_depend_on_it(tmp_path, source, monkeyp
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr("prep.stages.report.stage.render", fail)
+    monkeypatch.setattr("prep.commands.report.stage.render", fail)
     assert prep.run(put_all(source, {"a/new.jpg": 50}), "out", work="work", workers=1).report is None
     assert (prep.verify("out").samples, "report was not written" in caplog.text) == (11, True)
     assert not Path("work/report.html").exists()  # it described the earlier run
@@ -111,11 +109,6 @@ def test_run_writes_the_page_but_does_not_depend_on_it(tmp_path, source, monkeyp
     put(tmp_path / "work/report.html", "my own notes")
     prep.run("src", "out", work="work", workers=1)
     assert Path("work/report.html").read_text() == "my own notes"
-
-
-def test_the_function_is_not_hidden_by_the_package_of_its_name():
-    script = "from prep.report.model import Tile; from prep import report; print(callable(report))"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "True\n"
 
 
 def test_a_place_that_cannot_be_written_is_named_with_the_way_out(tmp_path, source):

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageFilter, ImageOps
 
 import prep
-from prep.stages.report import leaks, matches, totals
+from prep.commands.report import leaks, matches, totals
 from tests.helpers import put, rows
 from tests.report.support import page, picture, put_all, stages
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import ImageOps
 
 import prep
+from prep.commands.audit import examine
 from prep.options.audit import AuditOptions
-from prep.stages.audit import examine
 from prep.workspace import joined_rows
 from tests.helpers import command, digests, put, put_pictures, rows, texture
 from tests.split.worlds import File, load, patients

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import prep
+from prep.commands.dryrun.rehearsal import disk_bytes
 from prep.format.files import fingerprint
 from prep.images import imaging_build
-from prep.stages.dryrun.rehearsal import disk_bytes
 from prep.workspace import Workspace
 from tests.helpers import command, put, put_pictures, texture
 

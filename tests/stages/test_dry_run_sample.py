@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prep
+from prep.commands.dryrun import sample
+from prep.commands.dryrun.sample import draw, stand_ins, try_files
 from prep.images import PixelSettings
 from prep.sources.folders import loose_entry
-from prep.stages.dryrun import sample
-from prep.stages.dryrun.sample import draw, stand_ins, try_files
 from prep.stages.resize.part import Original
 from tests.cli.test_decoder_faults import SITECUSTOMIZE
 from tests.helpers import put, put_pictures

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prep
+from prep.commands.steps import step
 from prep.format import read_manifest
 from prep.options.dedupe import DedupeOptions
 from prep.options.memory import merged
-from prep.stages.command import step
 from prep.text import without_secrets
 from prep.workspace import Workspace
 from tests.helpers import command, digests, put, put_pictures, rows, tar_samples

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import prep
-from prep.stages.run import RunSummary
+from prep.commands.run import RunSummary
 from tests.helpers import put_pictures
 
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError
+from prep.sources.annotations.tables import join_labels
 from prep.sources.splits import split_name
-from prep.sources.tables import join_labels
 from tests.helpers import put
 
 COMPETITION = ["test/1.jpg", "test/2.jpg", "train/1.jpg", "train/2.jpg", "train/3.jpg"]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.options.base import AnyPath
-from prep.sources.tables import read_table
+from prep.sources.annotations.tables import read_table
 from prep.stages.dedupe.graph import Mask, Numbers, Pairs, distinct, group_sizes, paired
 from prep.wording import some
 from prep.workspace import Workspace

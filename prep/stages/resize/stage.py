@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from prep.commands.dryrun.overloads import takes_dry_run
+from prep.commands.dryrun.summary import DryRunSummary
 from prep.errors import PrepError
 from prep.executors import map_parts
 from prep.format.storage import check_apart
@@ -18,8 +20,6 @@ from prep.options.values import read_background, read_reject_limit, read_task, r
 from prep.progress import progress
 from prep.sources.listing import check_exists
 from prep.sources.scan import Purpose, entries, scan
-from prep.stages.dryrun.overloads import takes_dry_run
-from prep.stages.dryrun.summary import DryRunSummary
 from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.damage import find_damage
 from prep.stages.resize.frozen import discard_frozen, obtain_plan
@@ -37,7 +37,7 @@ from prep.workspace.parts import part_path, receipt_path, seems_sound
 def resize(options: ResizeOptions) -> ResizeSummary | TaskSummary | DryRunSummary:
     """Decode, resize and pack the images of `source` into the workspace `work`, as `prep resize` does."""
     if options.dry_run:
-        from prep.stages.dryrun.stage import dry_run  # which is built on this module
+        from prep.commands.dryrun.stage import dry_run  # which is built on this module
 
         return dry_run(options)
     return run_resize(options)

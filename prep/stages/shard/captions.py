@@ -16,7 +16,10 @@ def caption_columns(details: Mapping[str, Any]) -> Iterator[str]:
     if details["text_kind"] == "caption":
         yield "text"
     if details["kept_columns"]:
-        from prep.sources.tables.vocabulary import CAPTION_NAMES, bare  # late, since most runs keep none
+        from prep.sources.annotations.tables.vocabulary import (  # late, since most runs keep none
+            CAPTION_NAMES,
+            bare,
+        )
 
         yield from (COLUMN_PREFIX + name for name in details["kept_columns"] if bare(name) in CAPTION_NAMES)
 

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError, UsageError
 from prep.options.split import SPLITS, SplitOptions
+from prep.sources.annotations.tables import TextTable
+from prep.sources.annotations.tables.cells import unescaped
+from prep.sources.annotations.tables.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
 from prep.sources.splits import split_name
-from prep.sources.tables import TextTable
-from prep.sources.tables.cells import unescaped
-from prep.sources.tables.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
 from prep.stages.split.arrays import Ints, Mask, as_mask, numbered
 from prep.stages.split.ids import FOLDER, Grouping, Ids, declared_ids
 from prep.stages.split.model import TRAIN

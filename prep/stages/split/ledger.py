@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from prep.options.split import SPLITS
-from prep.sources.tables.vocabulary import fold
+from prep.sources.annotations.tables.vocabulary import fold
 from prep.stages.split.arrays import Ints, Mask, as_ints, highest, look_up, position_in, whole
 from prep.stages.split.cells import plain_ids
 from prep.stages.split.ids import Ids

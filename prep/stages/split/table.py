@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError, UsageError
 from prep.options.split import SPLITS, SplitOptions
-from prep.sources.tables import TextTable, read_labels, read_table
-from prep.sources.tables.guessing import choose_label_columns
+from prep.sources.annotations.tables import TextTable, read_labels, read_table
+from prep.sources.annotations.tables.guessing import choose_label_columns
 from prep.stages.split import columns
 from prep.stages.split.arrays import Ints, Mask, as_mask, class_matrix, numbered
 from prep.stages.split.ledger import place_columns

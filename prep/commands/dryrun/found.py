@@ -1,0 +1,74 @@
+"""What the listing of a source says, before anything is decoded."""
+
+import os
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.commands.dryrun.summary import Example, Found, JoinCounts
+from prep.options.resize import ResizeOptions
+from prep.options.split import SPLITS
+from prep.sources.entries import IN_TAR, IN_ZIP, LOOSE
+from prep.sources.scan import Scan
+from prep.wording import some
+
+_PLACES = {LOOSE: "loose files", IN_TAR: "tar members", IN_ZIP: "zip members"}
+
+
+def describe(scan: Scan, options: ResizeOptions) -> Found:
+    rows = scan.rows.select(["path", "labels", "given_split", "text", "has_mask", "source"])
+    rows = rows.filter(scan.rows["left_out"].is_null())
+    splits, classes = _tally(rows["given_split"]), _tally(pc.list_flatten(rows["labels"]))
+    texts = len(rows) - rows["text"].null_count
+    return Found(
+        images=len(scan.rows),
+        left_out=_tally(scan.rows["left_out"]),
+        bytes=pc.sum(pc.struct_field(rows["source"], "size"), min_count=0).as_py(),
+        layout=_layout(rows, scan, options),
+        examples=_examples(rows),
+        given_splits={name: splits[name] for name in SPLITS if name in splits},
+        classes={name: classes.get(name, 0) for name in scan.facts.classes},
+        unlabelled=rows["labels"].null_count,
+        masks=pc.sum(rows["has_mask"], min_count=0).as_py(),
+        captions=texts if scan.facts.text_kind == "caption" else 0,
+        boxes=texts if scan.facts.text_kind == "boxes" else 0,
+        columns=scan.facts.kept_columns,
+        join=_join_counts(scan),
+        skipped=scan.skipped,
+    )
+
+
+def _tally(values: pa.ChunkedArray) -> dict[str, int]:
+    return {row["values"]: row["counts"] for row in pc.value_counts(values.drop_null()).to_pylist()}
+
+
+def _layout(rows: pa.Table, scan: Scan, options: ResizeOptions) -> str:
+    kinds = pc.unique(pc.struct_field(rows["source"], "kind")).to_pylist()
+    places = " and ".join(name for kind, name in _PLACES.items() if kind in kinds)
+    if not scan.facts.classes:
+        return f"{places}, with no class labels"
+    if scan.join and scan.join.classes:
+        several = ", several labels an image" if scan.facts.multi_label else ""
+        return f"{places}, labelled by {some(map(os.fspath, options.labels))}{several}"
+    first = rows[pc.index(rows["labels"].is_valid(), True).as_py() :][:1].to_pylist()[0]
+    in_folders = f"/{first['labels'][0]}/" in f"/{first['path']}"
+    return f"{places}, {'in class folders' if in_folders else 'labelled by their .cls files'}"
+
+
+def _examples(rows: pa.Table) -> list[Example]:
+    """The first image of each given split, and of those in none."""
+    splits = rows["given_split"].fill_null("")
+    firsts = [pc.index(splits, name).as_py() for name in (*SPLITS, "")]
+    chosen = (rows[row : row + 1].to_pylist()[0] for row in firsts if row >= 0)
+    return [Example(row["path"], row["given_split"], row["labels"] or []) for row in chosen]
+
+
+def _join_counts(scan: Scan) -> JoinCounts | None:
+    if (join := scan.join) is None:
+        return None
+    return JoinCounts(
+        rows_matched=join.rows_with_file,
+        rows_without_file=join.rows_without_file,
+        images_without_row=int((join.covered & ~join.matched).sum()),
+        images_not_covered=int((~join.covered).sum()),
+    )

@@ -1,0 +1,133 @@
+"""`prep run`: the four stages, one after another, and then the report."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from prep.commands.dryrun.summary import DryRunSummary
+from prep.commands.report import leave_report, report
+from prep.commands.steps import ask_for_forgotten, command, say_recalled, step
+from prep.errors import PrepError
+from prep.options.base import AnyPath, StageSummary, Summary
+from prep.options.dedupe import DedupeOptions
+from prep.options.resize import ResizeOptions
+from prep.options.run import RunOptions, Stages, given_by_stage
+from prep.options.shard import ShardOptions
+from prep.options.split import SplitOptions
+from prep.stages.dedupe import dedupe
+from prep.stages.resize.stage import check_outside_sources, run_resize
+from prep.stages.shard.stage import shard, usable_destination
+from prep.stages.split import check_grouping, check_settings, split
+from prep.workspace import Workspace
+from prep.workspace.parts import DamagedPart
+
+_REPORT, _REFUSED_REPORT = "report.html", "refused.html"
+_Summaries = tuple[Summary, Summary, Summary, Summary]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunSummary(StageSummary):
+    work: str
+    resize: Summary
+    dedupe: Summary
+    split: Summary
+    shard: Summary
+    report: str | None = None
+    """The HTML report, unless it could not be written."""
+
+    def lines(self) -> Iterator[str]:
+        for stage in (self.resize, self.dedupe, self.split, self.shard):
+            yield from stage.lines()
+        if self.report:
+            yield f"Open {self.report} in a browser to see the data."
+        yield f"Keep the workspace {self.work}: it remembers options and splits, and `prep list` reads it."
+
+
+@overload
+def run(
+    source: AnyPath,
+    out: AnyPath,
+    *,
+    work: AnyPath | None = None,
+    config: AnyPath | None = None,
+    dry_run: Literal[False] = False,
+    **options: Any,
+) -> RunSummary: ...
+@overload
+def run(source: AnyPath, out: AnyPath, *, dry_run: Literal[True], **options: Any) -> DryRunSummary: ...
+@overload
+def run(source: AnyPath, out: AnyPath, *, dry_run: bool, **options: Any) -> RunSummary | DryRunSummary: ...
+def run(
+    source: AnyPath,
+    out: AnyPath,
+    *,
+    work: AnyPath | None = None,
+    config: AnyPath | None = None,
+    **options: Any,
+) -> RunSummary | DryRunSummary:
+    """Make the dataset `out` from the images in `source`, as `prep run` does.
+
+    `options` are the keyword arguments of `resize`, `dedupe`, `split` and `shard`, and override `config`.
+    With `dry_run`, given here or in `config`, nothing is made and the summary says what to expect.
+    """
+    work = RunOptions(source, out, work=work, config=config).workspace
+    given = given_by_stage(config, options)
+    ask_for_forgotten(work, given)
+    steps = (
+        step(ResizeOptions, {"source": source, "work": work}, given[ResizeOptions]),
+        step(DedupeOptions, {"work": work}, given[DedupeOptions]),
+        step(SplitOptions, {"work": work}, given[SplitOptions]),
+        step(ShardOptions, {"work": work, "out": out}, given[ShardOptions]),
+    )
+    stages = Stages(steps[0].options, steps[1].options, steps[2].options, steps[3].options)
+    check_outside_sources(out, stages.resize)
+    usable_destination(work, out)
+    if stages.resize.dry_run:
+        from prep.commands.dryrun.stage import dry_run
+
+        say_recalled(steps)
+        return dry_run(stages.resize, stages)
+    check_outside_sources(work, stages.resize)
+    with command(Workspace.create(work), steps):
+        summaries = _run_until_sound(stages)
+    Path(work, _REFUSED_REPORT).unlink(missing_ok=True)
+    changed = list(dict.fromkeys(option for one in steps for option in one.changed))
+    return RunSummary(os.fspath(work), *summaries, leave_report(work), changed=changed)
+
+
+def _run_until_sound(stages: Stages) -> _Summaries:
+    """A stage that finds a part damaged marks it, and resize then makes it again from the source."""
+    found = set()
+    while True:
+        try:
+            return _run_stages(stages)
+        except DamagedPart as error:
+            if str(error) in found:  # made again, and no better
+                raise
+            found.add(str(error))
+            log.info("A part of %s is damaged, and is made again.", stages.resize.work)
+
+
+def _run_stages(stages: Stages) -> _Summaries:
+    resized = run_resize(stages.resize, partial(check_grouping, options=check_settings(stages.split)))
+    deduped = dedupe(**vars(stages.dedupe))
+    try:
+        divided = split(**vars(stages.split))
+    except PrepError:
+        _show_findings(stages.resize.work)
+        raise
+    return resized, deduped, divided, shard(**vars(stages.shard))
+
+
+def _show_findings(work: AnyPath) -> None:
+    """The leaks on the page are what the user must choose by. The page of a good run is left alone."""
+    page = Path(work, _REFUSED_REPORT if Path(work, _REPORT).exists() else _REPORT)
+    with suppress(PrepError):
+        log.info("%s shows what has been found so far.", report(work, out=page).out)

@@ -1,0 +1,67 @@
+"""A sample is a row of typed fields, which the workspace and the manifest declare once.
+
+A field's kind says how it behaves: `prep.fields` has a file for each kind, and so has `loaders.fields`.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Kind = Literal["image", "class", "class list", "text", "mask"]
+
+META = "meta"
+"""The member `KEY.json`, which every sample has beside those of its fields."""
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    kind: Kind
+    extension: str | None = None
+    """Of the member `KEY.EXTENSION` that holds a sample's value. None if the index holds it."""
+    classes: tuple[str, ...] = ()
+    """The names by id, for a kind whose values are ids."""
+    form: str | None = None
+    """What the values are, where the kind leaves that open: a text is a `caption` or YOLO `boxes`."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    fields: tuple[Field, ...]
+    """`image` and `label`, which every dataset has, and then the others."""
+
+    def __iter__(self) -> Iterator[Field]:
+        return iter(self.fields)
+
+    def __getitem__(self, name: str) -> Field:
+        return {field.name: field for field in self}[name]
+
+    def __contains__(self, name: str) -> bool:
+        return any(field.name == name for field in self)
+
+    @property
+    def members(self) -> dict[str, str]:
+        """The extension of each member that the index locates, in stored order."""
+        image, *others = ((field.name, field.extension) for field in self if field.extension)
+        return dict([image, (META, "json"), *others])
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [{**dataclasses.asdict(field), "classes": list(field.classes)} for field in self]
+
+    @classmethod
+    def from_json(cls, fields: Sequence[Mapping[str, Any]]) -> "Schema":
+        return cls(tuple(Field(**{**field, "classes": tuple(field["classes"])}) for field in fields))
+
+    @classmethod
+    def undeclared(
+        cls, members: Mapping[str, str], classes: Sequence[str], multi_label: bool, text: str | None = None
+    ) -> "Schema":
+        """Of data that was stored without a schema, from what its manifest or record says instead."""
+        known = (
+            Field("image", "image", members["image"]),
+            Field("label", "class list" if multi_label else "class", classes=tuple(classes)),
+            Field("text", "text", "txt", form=text),
+            Field("mask", "mask", "mask.png"),
+        )
+        return cls(tuple(field for field in known if field.name in members or not field.extension))

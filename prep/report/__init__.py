@@ -1,8 +1,0 @@
-"""The report's page: findings in, one self-contained HTML file out. `prep.stages.report` does the finding.
-
-model        what the page shows, as plain values of bounded size
-thumbnails   stored images as `data:` URLs
-page         fills `templates/` and embeds `page.css`
-
-This file imports nothing, because `prep` loads it at start-up.
-"""

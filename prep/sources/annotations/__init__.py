@@ -1,0 +1,1 @@
+"""Readers of what a source says about its images."""

@@ -1,0 +1,123 @@
+"""Decides which column names the files and which hold the labels, when the user did not say.
+
+A guess is made only when one answer stands out, and is always logged.
+"""
+
+import logging
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.sources.annotations.tables.arrays import mask, matches
+from prep.sources.annotations.tables.labels import flag
+from prep.sources.annotations.tables.matching import essence, tidy
+from prep.sources.annotations.tables.table import TextTable, quoted
+from prep.sources.annotations.tables.vocabulary import (
+    GROUP_WORDS,
+    IMAGE_SUFFIX,
+    LABEL_NAMES,
+    PATH_NAMES,
+    bare,
+)
+
+log = logging.getLogger(__name__)
+
+
+def guess_path_column(table: TextTable, paths: pa.Array, label_cols: Sequence[str]) -> str:
+    """The column that names the most images; file names outrank ids, and ids other numbers."""
+    taken = {table.find(spelling) for spelling in label_cols}
+    names = [name for name in table.names if name not in taken] or table.names
+    if len(names) == 1:
+        return names[0]
+    wanted = essence(paths)
+    hits, rank = {}, {}
+    for name in names:
+        values = pc.unique(table.unchecked[name])
+        hits[name] = int(mask(pc.is_in(pc.unique(essence(tidy(values))), wanted)).sum())
+        has_suffix = matches(values[:1000], f"(?i){IMAGE_SUFFIX}$").mean() >= 0.5
+        rank[name] = 2 if has_suffix else int(bare(name) in PATH_NAMES)
+    if any(rank.values()):
+        # Row numbers and class ids match files called 1.jpg, 2.jpg... by chance.
+        names = [n for n in names if rank[n] or not matches(table.unchecked[n], r"^[0-9.]*$").all()]
+    most = max(hits[name] for name in names)
+    names = [name for name in names if hits[name] * 2 >= most]
+    top = max(rank[name] for name in names)
+    names = [name for name in names if rank[name] == top]
+    if most and len(names) > 1:
+        first, *others = (essence(tidy(table.unchecked[name])) for name in names)
+        if not all(first.equals(other) for other in others):
+            raise PrepError(
+                f"{table.path} has several columns that name images ({quoted(names, 10)}); choose one "
+                "with --path-col."
+            )
+        # They agree, so take the one that says most about folders.
+        return max(names, key=lambda name: int(matches(table.unchecked[name], r"[/\\]").sum()))
+    return names[0]
+
+
+def choose_label_columns(
+    tables: Sequence[TextTable], spare: Sequence[list[str]], asked: Sequence[str], *, has_class_folders: bool
+) -> list[list[str]]:
+    """Each table's label columns, out of the `spare` ones that have no other job."""
+    if asked:
+        return _find(tables, asked)
+    chosen = [_by_name(table, names) for table, names in zip(tables, spare, strict=True)]
+    if not any(chosen):
+        shaped = [
+            _by_shape(table, names, has_class_folders) for table, names in zip(tables, spare, strict=True)
+        ]
+        # A column that test.csv shares with a wider train.csv is a feature, not the label.
+        if len({tuple(names) for names, own in zip(shaped, spare, strict=True) if own}) == 1:
+            chosen = shaped
+    for table, names, own in zip(tables, chosen, spare, strict=True):
+        if names:
+            log.info("%s: guessed that the labels are in %s (--label-col).", table.path, quoted(names, 20))
+        elif not any(chosen) and not all(GROUP_WORDS.search(bare(name)) for name in own):
+            log.warning(
+                "%s: no column is plainly the label, so it gives none; if one of %s is, name it with "
+                "--label-col.",
+                *(table.path, quoted(own, 20)),
+            )
+    return chosen
+
+
+def _find(tables: Sequence[TextTable], asked: Sequence[str]) -> list[list[str]]:
+    has = [any(table.find(spelling) is not None for spelling in asked) for table in tables]
+    if not any(has):
+        if list(asked) == ["none"]:
+            return [[] for _ in tables]
+        tables[0].name(asked[0])  # Raises, listing the real columns.
+    for table, own in zip(tables, has, strict=True):
+        if not own:
+            log.warning("%s has no column %s, so it gives no labels.", table.path, quoted(asked))
+    return [[table.name(s) for s in asked] if own else [] for table, own in zip(tables, has, strict=True)]
+
+
+def _by_name(table: TextTable, spare: list[str]) -> list[str]:
+    names = [name for name in spare if bare(name) in LABEL_NAMES]
+    if len(names) > 1:
+        raise PrepError(
+            f"{table.path} has several columns that could be the label ({quoted(names, 10)}); choose one "
+            "with --label-col."
+        )
+    return names
+
+
+def _by_shape(table: TextTable, spare: list[str], has_class_folders: bool) -> list[str]:
+    """The only column left, or a block of 0/1 columns. Neither is plain enough to overrule folders."""
+    if has_class_folders:
+        return []
+    if len(spare) == 1:
+        return [] if GROUP_WORDS.search(bare(spare[0])) else spare
+    flags = [name for name in spare if _holds_flags(table.unchecked[name])]
+    rest = [name for name in set(spare).difference(flags) if not GROUP_WORDS.search(bare(name))]
+    return flags if len(flags) > 1 and not rest else []
+
+
+def _holds_flags(column: pa.Array) -> bool:
+    """Most cells are 0 or 1: a few stray ones are for `read_labels` to point at."""
+    values = [value for value in column[:1000].to_pylist() if value]
+    odd = sum(flag(value) is None for value in values)
+    return odd < len(values) and odd <= max(1, len(values) // 100)

@@ -1,0 +1,210 @@
+"""Turns label columns into a list of class names for each row.
+
+One column holds a name, names joined by `|`, or a list. Several columns hold 0 or 1, and each is a
+class. A blank is unlabelled (null), which differs from a row known to show no class (empty list).
+"""
+
+import json
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from prep.errors import PrepError
+from prep.sources.annotations.tables.arrays import encode
+from prep.sources.annotations.tables.cells import cell_text
+from prep.sources.annotations.tables.table import BLANKS, TextTable, quoted
+from prep.sources.annotations.tables.vocabulary import fold
+
+log = logging.getLogger(__name__)
+
+LABEL_LISTS = pa.list_(pa.string())
+_WHOLE = re.compile(r"(-?\d+)(?:[.,]0{1,2}|\.0+)?")
+_EXPONENT = re.compile(r"-?\d(?:\.\d+)?[Ee]\+0\d")  # As numpy.savetxt writes every number.
+_ITEM = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,'"]++)""")
+_COORDINATE = re.compile(r"-?\d+(?:\.\d+)?")
+_MISSING = {"na", "n/a", "nan", "null", "<na>", "?", "\\n"}  # As R, pandas, Weka and databases do.
+_PERHAPS_MISSING = {"none", "-"}
+_SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!|UNCALCULATED!)|#{3,}")
+_FLAGS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
+    **dict.fromkeys(("0", "false", "no", "n"), 0),
+    "-1": -1,
+}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The labels of a table's rows."""
+
+    values: pa.Array
+    """list<string>, sorted within a row; null when unlabelled."""
+    multi_label: bool
+    classes: tuple[str, ...]
+    """Every class name, sorted."""
+    doubtful: tuple[str, ...] = ()
+    """Those among numbers that may be no class, but stand for a missing one."""
+
+
+def read_labels(table: TextTable, label_cols: Sequence[str]) -> Labels:
+    """Each row's labels from the columns named. With none, every row is unlabelled."""
+    names = list(dict.fromkeys(table.name(spelling) for spelling in label_cols))
+    if not names:
+        return Labels(pa.nulls(len(table), LABEL_LISTS), multi_label=False, classes=())
+    return _from_names(table, names[0]) if len(names) == 1 else _from_flags(table, names)
+
+
+def flag(cell: str) -> int | None:
+    """1, 0 or -1 for a cell that says yes or no, else None."""
+    return _FLAGS.get(_whole(cell) or cell.lower())
+
+
+def _whole(cell: str) -> str | None:
+    """The plain digits of a whole number, however a spreadsheet or pandas wrote it."""
+    cell = unicodedata.normalize("NFKC", cell)
+    if _EXPONENT.fullmatch(cell) and float(cell).is_integer():
+        return str(int(float(cell)))
+    return found[1] if (found := _WHOLE.fullmatch(cell)) else None
+
+
+def lookalikes(classes: Iterable[str]) -> tuple[str, str] | None:
+    """Two class names that are one word or number spelt two ways. Single letters are not: `A`, `a`."""
+    seen: dict[str, str] = {}
+    for name in classes:
+        key = _whole(name) or (fold(name).replace("\u2019", "'") if len(name) > 1 else name)
+        if (first := seen.setdefault(key, name)) != name:
+            return first, name
+    return None
+
+
+def _holds_boxes(label: str) -> bool:
+    """Whether it is like `cat 24 17 26 24 dog 8 9 20 31`, where a box follows each class."""
+    words = label.split()
+    count = len(words)
+    del words[::5]
+    return count % 5 == 0 and all(map(_COORDINATE.fullmatch, words))
+
+
+def parse_list(cell: str) -> list[str] | None:
+    """The items of a JSON list, or of a Python or numpy one as pandas saves it; else None."""
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return None
+    try:
+        return [cell_text(item) for item in json.loads(cell)]
+    except (ValueError, RecursionError):
+        items = _ITEM.findall(cell[1:-1])
+    if all(not plain or _whole(plain.rstrip(".")) for *_, plain in items):
+        return [re.sub(r"\\(['\"\\])", r"\1", one or two) or plain.rstrip(".") for one, two, plain in items]
+    return cell[1:-1].split(",") if "," in cell else None
+
+
+def _from_names(table: TextTable, column: str) -> Labels:
+    codes, cells = encode(table.column(column))
+    lists = [parse_list(cell) for cell in cells]
+    multi_label = any(items is not None for items in lists) or any(
+        "|" in cell and cell != "|" for cell in cells
+    )
+    parts = [
+        items if items is not None else cell.split("|") if multi_label else [cell]
+        for cell, items in zip(cells, lists, strict=True)
+    ]
+    parts = [[unicodedata.normalize("NFC", p.strip(BLANKS)) for p in items] for items in parts]
+    spelling, doubtful = _respell({name for items in parts for name in items if name})
+    blank = [not spelling.get(cell, cell) for cell in cells]
+    parts = [sorted({spelling[name] for name in items if name} - {""}) for items in parts]
+    classes = sorted(set(spelling.values()) - {""})
+
+    def where(name: str) -> str:
+        code = next(i for i, items in enumerate(parts) if name in items)
+        return table.where(int(np.argmax(codes == code)))
+
+    if broken := next(filter(_SHEET_ERROR.fullmatch, classes), None):
+        raise PrepError(
+            f"{where(broken)} has the spreadsheet error {broken} as its label; recalculate and save the "
+            "sheet, mend the formula, or empty the cell."
+        )
+    if pair := lookalikes(classes):
+        raise PrepError(
+            f"{where(pair[0])} has the label '{pair[0]}' and {where(pair[1])} has '{pair[1]}', "
+            "which look like one class spelt two ways; spell them alike, or rename one."
+        )
+    boxed = list(filter(_holds_boxes, classes))
+    if 2 * len(boxed) > len(classes):
+        raise PrepError(
+            f"{where(boxed[0])} has boxes after its classes ({quoted(boxed[:1])}), so each such cell would "
+            "be a class of its own; keep only the class, as `cut -d' ' -f1 TABLE > labels.csv` does."
+        )
+    if lists_in_disguise := _joined_otherwise(classes):
+        log.warning(
+            f"{where(lists_in_disguise[0])} has {quoted(lists_in_disguise[:1])}, which is read as one "
+            "class; if it is several, join them with |."
+        )
+    distinct = [None if is_blank else items for is_blank, items in zip(blank, parts, strict=True)]
+    return Labels(pa.array(distinct, LABEL_LISTS).take(codes), multi_label, tuple(classes), doubtful)
+
+
+def _joined_otherwise(classes: list[str]) -> list[str]:
+    """Names such as `cat;dog`, made of other classes' names."""
+    known = set(classes)
+    pieces = {name: re.split(r"\s*[,;]\s*|\s+", name) for name in classes}
+    return [name for name, own in pieces.items() if len(own) > 1 and known.issuperset(own)]
+
+
+def _respell(names: set[str]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Undo what re-saving does to a whole column: 1 to 1.0, true to TRUE, and a blank among them to NA.
+
+    Also returns the names that may or may not be such a blank.
+    """
+    markers = {name for name in names if name.lower() in _MISSING | _PERHAPS_MISSING}
+    rest = names - markers
+    spelling = {name: name for name in names}
+    if not rest:
+        return spelling, ()
+    if all(name.lower() in ("true", "false") for name in rest):
+        spelling |= {name: name.lower() for name in rest}
+    elif all(map(_whole, rest)):
+        spelling |= {name: _whole(name) or name for name in rest}
+    else:
+        return spelling, ()
+    spelling |= {name: "" for name in markers if name.lower() in _MISSING}
+    return spelling, tuple(sorted(name for name in markers if spelling[name]))
+
+
+def _from_flags(table: TextTable, columns: list[str]) -> Labels:
+    classes = sorted(columns)
+    known = np.zeros(len(table), np.bool_)
+    members = []
+    first_seen: dict[int, tuple[str, int]] = {}
+    for name in classes:
+        codes, cells = encode(table.column(name))
+        flags = [flag(cell) for cell in cells]
+        for code, (cell, value) in enumerate(zip(cells, flags, strict=True)):
+            row = int(np.argmax(codes == code))
+            if value is not None:
+                first_seen.setdefault(value, (name, row))
+            elif cell:
+                raise PrepError(
+                    f"{table.where(row)} has '{cell}' in '{name}', but several label columns must "
+                    "each hold 0 or 1; mend the cell, or name one label column."
+                )
+        known |= np.array([bool(cell) for cell in cells], np.bool_)[codes]
+        members.append(np.flatnonzero(np.array([value == 1 for value in flags], np.bool_)[codes]))
+    if -1 in first_seen and 0 in first_seen:  # Beside 1 alone, -1 is plainly "no".
+        name, row = first_seen[-1]
+        raise PrepError(
+            f"{table.where(row)} has -1 in '{name}' while other cells hold 0, so it may mean "
+            "uncertain; replace each -1 with 0 or 1."
+        )
+    rows = np.concatenate(members)
+    ids = np.repeat(np.arange(len(classes)), [len(member) for member in members])
+    offsets = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=len(table)))])
+    values = pa.ListArray.from_arrays(
+        pa.array(offsets, pa.int32()),
+        pa.array(classes).take(ids[np.argsort(rows, kind="stable")]),
+        mask=pa.array(~known),
+    )
+    return Labels(values, multi_label=True, classes=tuple(classes))

@@ -1,0 +1,71 @@
+"""Gives each file one value from all the rows, of all the tables, that name it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.sources.annotations.tables.arrays import Ints, gather, mask
+from prep.sources.annotations.tables.table import TextTable, quoted
+
+
+@dataclass(frozen=True)
+class Claims:
+    """What one table says: row i gives `values[i]` to `files[i]`, unless that is null or -1."""
+
+    table: TextTable
+    files: Ints
+    values: pa.Array
+
+
+def agreed(claims: Sequence[Claims], paths: pa.Array, what: str, remedy: str) -> pa.Array:
+    """Each file's value (text or a list of it), or null. Rows that disagree are an error."""
+    files, values, first = _stack(claims, len(paths))
+    text = pc.binary_join(values, "|") if pa.types.is_list(values.type) else values
+    if len(rows := _dissenters(files, text, first)):
+        places = [first[files[rows[0]]], rows[0]]
+        one, other = (f"{quoted([text[row].as_py()])} in {_where(claims, row)}" for row in places)
+        raise PrepError(
+            f"'{paths[files[rows[0]]]}' is given two {what}: {one} and {other} "
+            f"({len(np.unique(files[rows])):,} file(s) are); {remedy}."
+        )
+    return gather(values, first)
+
+
+def joined(claims: Sequence[Claims], count: int, separator: str) -> tuple[pa.Array, Ints]:
+    """Each file's distinct texts in the rows' order, or null; and the files that had several."""
+    files, values, first = _stack(claims, count)
+    result = gather(values, first)
+    several = np.unique(files[_dissenters(files, values, first)])
+    if len(several):
+        rows = np.flatnonzero(np.isin(files, several))
+        texts: dict[int, dict[str, None]] = {file: {} for file in several.tolist()}
+        for file, text in zip(files[rows].tolist(), values.take(rows).to_pylist(), strict=True):
+            texts[file][text] = None
+        merged = pa.array([separator.join(own) for own in texts.values()], pa.string())
+        result = pc.replace_with_mask(result, pa.array(np.isin(np.arange(count), several)), merged)
+    return result, several
+
+
+def _stack(claims: Sequence[Claims], count: int) -> tuple[Ints, pa.Array, Ints]:
+    """All rows' files and values end to end, and the first row that speaks for each file."""
+    values = pa.concat_arrays([claim.values for claim in claims])
+    files = np.where(mask(values.is_valid()), np.concatenate([claim.files for claim in claims]), -1)
+    rows = np.flatnonzero(files >= 0)
+    first = np.full(count, len(files))
+    np.minimum.at(first, files[rows], rows)
+    return files, values, np.where(first < len(files), first, -1)
+
+
+def _dissenters(files: Ints, text: pa.Array, first: Ints) -> Ints:
+    later = np.flatnonzero((files >= 0) & (first[files] != np.arange(len(files))))
+    return later[mask(pc.not_equal(text.take(later), text.take(first[files[later]])))]
+
+
+def _where(claims: Sequence[Claims], row: int) -> str:
+    starts = np.cumsum([0, *(len(claim.table) for claim in claims)])
+    index = int(np.searchsorted(starts, row, side="right")) - 1
+    return claims[index].table.where(row - starts[index])

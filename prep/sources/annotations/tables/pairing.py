@@ -1,0 +1,183 @@
+"""Pairs one table's rows with files, settling what is plain and refusing what is not.
+
+Competitions reuse names: `train/1.jpg` and `test/1.jpg`. A row that says only `1.jpg` belongs to the
+split that its `split` cell gives, else the one that the table is named for, else the only one that
+the table fits as a whole. Any other tie is an error.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.sources.annotations.tables.arrays import Ints, encode, filled, ints, matches
+from prep.sources.annotations.tables.matching import Match, folders, match, tidy
+from prep.sources.annotations.tables.table import TextTable, quoted
+from prep.sources.decoding import UNREAD, unreadable
+from prep.sources.layout import split_in
+from prep.sources.splits import split_name
+from prep.wording import counted
+
+log = logging.getLogger(__name__)
+
+# A split's number is its position here; 0 is none.
+SPLITS = (None, "train", "val", "test")
+_ROUNDED = r"^[0-9]([.,][0-9]+)?[Ee]\+[0-9]+$"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DATE = rf"(?i)^(\d+[-/.]\d+[-/.]\d+([ T][\d:]+)?|\d+[- ]{_MONTH}([- ]\d+)?|{_MONTH}[- ]\d+)$"
+
+
+@dataclass(frozen=True)
+class Images:
+    """The input images, as matching sees them."""
+
+    paths: pa.Array
+    splits: Ints
+    zones: Ints
+    """The split, or else the one that a folder's name hints at, as `train_images` does."""
+
+
+def images_of(paths: Sequence[str], splits: Sequence[str | None]) -> Images:
+    names = tidy(pa.array(paths, pa.string()))
+    given = ints(pc.index_in(pa.array(splits, pa.string()), pa.array(SPLITS)))
+    return Images(names, given, np.where(given > 0, given, _folder_hints(names)))
+
+
+def split_hint(name: str) -> int:
+    """The one split that a name such as `train_labels.csv` or `captions_val2017` speaks of, or 0."""
+    return SPLITS.index(split_in(name))
+
+
+def _folder_hints(paths: pa.Array) -> Ints:
+    codes, names = encode(folders(paths))
+    hints = [next(filter(None, map(split_hint, reversed(name.split("/")))), 0) for name in names]
+    return np.array(hints, np.int64)[codes]
+
+
+def pair(table: TextTable, column: str, row_splits: Ints, images: Images) -> Ints:
+    """The file of each row, or -1."""
+    cells = table.column(column)
+    keys = tidy(cells)
+    found = match(keys, images.paths)
+    hints = _folder_hints(keys)
+    # One folder called `train` may be a class, as beside `car`.
+    if images.splits.any() or len(np.unique(images.zones[images.zones > 0])) > 1:
+        found = _within_splits(table.path, keys, found, np.where(hints > 0, hints, row_splits), images)
+    # `test/1.jpg` is not `train/1.jpg`, even if that is the only file of the name.
+    zones = images.zones[found.file]
+    file = np.where(~found.firm & (hints > 0) & (zones > 0) & (hints != zones), -1, found.file)
+    if len(tied := np.flatnonzero((file >= 0) & (found.rival >= 0))):
+        row = tied[0]
+        rivals = images.paths.take([file[row], found.rival[row]]).to_pylist()
+        raise PrepError(
+            f"{table.where(row)} names '{cells[row]}', which fits both '{rivals[0]}' and '{rivals[1]}' "
+            f"({len(tied):,} row(s) fit several files); write folders and extensions in '{column}', "
+            "name the table for its split (train.csv), or leave files out with --exclude."
+        )
+    _check_names_read(table, file, images)
+    _check_not_mangled(table, cells, file, images)
+    if not (file >= 0).any():
+        raise PrepError(
+            f"No row of {table.path} matches an image: its column '{column}' has "
+            f"{quoted(cells[:4].to_pylist())} and the images are {quoted(images.paths[:4].to_pylist())}; "
+            "name the column of file names with --path-col, or check the source."
+        )
+    _check_one_folder_each(table, cells, keys, file, images)
+    return file
+
+
+def _within_splits(path: Path, keys: pa.Array, found: Match, own: Ints, images: Images) -> Match:
+    """Match again with rows held to one split each: their `own`, or else the table's if that is plain."""
+    tied = found.rival >= 0
+    home = split_hint(path.name) or SPLITS.index(split_name(path.absolute().parent.name))
+    if not home and (tied & (own == 0)).any():
+        home = _only_fit(keys, found, images)
+    wanted = np.where(own > 0, own, home)
+    can_hold = (wanted > 0) & np.isin(wanted, images.zones)
+    strayed = (found.file >= 0) & (images.zones[found.file] != wanted)
+    if not (can_hold & (tied | strayed)).any():
+        return found
+    held = match(keys, images.paths, (wanted, images.zones))
+    again = can_hold & (tied | strayed) & (held.file >= 0)
+    if (again & (own == 0)).any():
+        # Names say nothing across splits here, so a row whose file is missing must not take another's.
+        log.info("%s: file names recur across splits, so its rows are taken as %s's.", path, SPLITS[home])
+        again |= own == 0
+    elif len(rows := np.flatnonzero(can_hold & strayed & (own == 0))):
+        _check_no_chance_matches(path, home, np.unique(found.file[rows]), images)
+    return Match(
+        np.where(again, held.file, found.file),
+        np.where(again, held.rival, found.rival),
+        np.where(again, held.firm, found.firm),
+    )
+
+
+def _check_no_chance_matches(path: Path, home: int, strays: Ints, images: Images) -> None:
+    """`train.csv` may well label a split that was cut from train, but not just a few of its images."""
+    sizes = np.bincount(images.zones)
+    named = np.bincount(images.zones[strays], minlength=len(sizes))
+    held_out = images.zones[strays] > SPLITS.index("train")
+    if len(few := strays[held_out & (2 * named < sizes)[images.zones[strays]]]):
+        raise PrepError(
+            f"{path} is named for {SPLITS[home]}, yet fits {counted(len(few), 'image')} of another split "
+            f"({quoted(images.paths.take(few[:4]).to_pylist())}), perhaps by chance; write the folders in "
+            "its rows, or rename the table if it is for both."
+        )
+
+
+def _only_fit(keys: pa.Array, found: Match, images: Images) -> int:
+    """The only split with a file for every row; among several, the only one with no file to spare."""
+    holds: dict[int, bool] = {}
+    for zone in np.unique(images.zones).tolist():
+        file = match(keys, images.paths, (np.full(len(keys), zone), images.zones)).file
+        if (file[found.file >= 0] >= 0).all():
+            holds[zone] = len(np.unique(file[file >= 0])) == (images.zones == zone).sum()
+    fits = list(holds) if len(holds) == 1 else [zone for zone, whole in holds.items() if whole]
+    return fits[0] if len(fits) == 1 else 0
+
+
+def _check_names_read(table: TextTable, file: Ints, images: Images) -> None:
+    """A row without a file may be about one whose name could not be decoded."""
+    if (file < 0).any():
+        unread = matches(images.paths, UNREAD)
+        unread[file[file >= 0]] = False
+        if unread.any():
+            name = images.paths[int(unread.argmax())].as_py()
+            raise unreadable(f"Some rows of {table.path} match no image, and the name of a file", name)
+
+
+def _check_not_mangled(table: TextTable, cells: pa.Array, file: Ints, images: Images) -> None:
+    """Refuse ids that a spreadsheet rewrote, rather than filter their images as having no row."""
+    lost = np.flatnonzero((file < 0) & filled(cells))
+    if not len(lost) or len(np.unique(file[file >= 0])) == len(images.paths):
+        return
+    for pattern, what in ((_ROUNDED, "a rounded number"), (_DATE, "a date")):
+        odd = lost[matches(cells.take(lost), pattern)]
+        if len(odd) and not matches(cells.filter(file >= 0), pattern).any():
+            raise PrepError(
+                f"{table.where(odd[0])} names '{cells[odd[0]]}', which matches no image and looks like "
+                f"an id that a spreadsheet turned into {what} ({len(odd):,} row(s) do); export the "
+                "table again with that column formatted as text."
+            )
+
+
+def _check_one_folder_each(
+    table: TextTable, cells: pa.Array, keys: pa.Array, file: Ints, images: Images
+) -> None:
+    """`a/1.jpg` and `b/1.jpg` are two files, so they cannot both be the source's `1.jpg`."""
+    rows = np.flatnonzero((file >= 0) & (np.bincount(file + 1)[file + 1] > 1))
+    rows = rows[np.argsort(file[rows], kind="stable")]
+    places = pc.utf8_lower(folders(keys.take(rows))).to_pylist()
+    for i in np.flatnonzero(file[rows[1:]] == file[rows[:-1]]):
+        if not (places[i].endswith(places[i + 1]) or places[i + 1].endswith(places[i])):
+            one, other = rows[i], rows[i + 1]
+            raise PrepError(
+                f"{table.where(one)} names '{cells[one]}' and {table.where(other)} names "
+                f"'{cells[other]}', and both fit '{images.paths[file[one]]}'; give the folder above "
+                "both as the source, or remove the rows that are not about it."
+            )

@@ -1,0 +1,238 @@
+"""Reads the formats that name their own fields: JSON, JSON Lines, COCO captions and Parquet."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from prep.errors import PrepError
+from prep.sources.annotations.tables.cells import cell_text
+from prep.sources.annotations.tables.grid import grid_of_rows
+from prep.sources.annotations.tables.layout import table_in
+from prep.sources.annotations.tables.table import MAX_BYTES, MAX_COLUMNS, TextTable, quoted
+from prep.sources.annotations.tables.vocabulary import ENDS_AS_IMAGE, KNOWN_NAMES, bare, fold
+from prep.sources.splits import split_name
+
+_SPACE = re.compile(r"\s*")
+_GEOMETRY = {"bbox", "segmentation", "keypoints", "segments_info"}
+
+
+def read_parquet(path: Path, data: bytes) -> TextTable:
+    try:
+        table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).flatten()
+    except (pa.ArrowException, OSError) as error:
+        raise PrepError(f"{path} is damaged Parquet ({error}); export it again.") from error
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        try:
+            columns[name.strip()] = pc.fill_null(_as_text(column), "")
+        except (ValueError, OverflowError) as error:  # Times that Python cannot hold, as in a list.
+            raise PrepError(
+                f"{path} has values in '{name}' ({column.type}) that cannot be spelt as text; save that "
+                "column as text, or leave it out."
+            ) from error
+    if len(columns) < table.num_columns:
+        raise PrepError(f"{path} has two columns of one name ({quoted(table.column_names, 60)}); rename one.")
+    if any(column.nbytes > MAX_BYTES for column in columns.values()):
+        raise PrepError(f"{path} has a column of over {MAX_BYTES / 1e9:g} GB; cut it into several tables.")
+    return TextTable(path, pa.table(columns), np.arange(1, len(table) + 1), "row")
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if pa.types.is_floating(column.type):  # As `cell_text` does, a column at a time.
+        wide = column.cast(pa.float64())
+        whole = pc.and_(pc.equal(pc.floor(wide), wide), pc.less(pc.abs(wide), 1e15))
+        digits = pc.if_else(whole, wide, None).cast(pa.int64()).cast(pa.string())
+        return pc.if_else(pc.is_nan(wide), "", pc.coalesce(digits, column.cast(pa.string())))
+    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
+        return _nanoseconds_as_text(column)
+    if not pa.types.is_timestamp(column.type):
+        try:
+            return column.cast(pa.string())
+        except pa.ArrowNotImplementedError:  # Lists.
+            pass
+        except pa.ArrowInvalid:  # Bytes that are no text, such as an embedded picture.
+            return pa.repeat("", len(column))
+    return pa.array(map(cell_text, column.to_pylist()), pa.string())
+
+
+def _nanoseconds_as_text(column: pa.ChunkedArray) -> pa.Array:
+    """Python's times stop at microseconds, and Arrow refuses finer ones unless it has loaded pandas."""
+    ticks = column.cast(pa.int64()).to_pylist()
+    times = pa.array([tick and tick // 1000 for tick in ticks], pa.timestamp("us", column.type.tz))
+    texts = []
+    for time, tick in zip(times.to_pylist(), ticks, strict=True):
+        if tick and tick % 1000:
+            text, end = time.isoformat(" ", "microseconds"), len("2000-01-01 00:00:00.000000")
+            texts.append(f"{text[:end]}{tick % 1000:03}{text[end:]}")
+        else:
+            texts.append(cell_text(time))
+    return pa.array(texts, pa.string())
+
+
+def read_json(path: Path, text: str, expected: Sequence[str], *, headed: bool) -> TextTable:
+    """One document, or one record a line: the content decides."""
+    values, lines = _parse(path, text)
+    unit = "line"
+    if len(values) == 1:
+        values = _rows_in(path, values[0])
+        lines, unit = list(range(1, len(values) + 1)), "record"
+    if values and all(isinstance(value, list) for value in values):
+        rows = ([cell_text(cell) for cell in value] or [""] for value in values)
+        grid = grid_of_rows(path, zip(lines, rows, strict=True), unit)
+        return table_in(path, grid, expected, headed=headed)
+    columns: dict[str, list[str]] = {}
+    names: dict[str, str] = {}
+    for row, record in enumerate(values):
+        if not isinstance(record, dict):
+            raise PrepError(
+                f"{path} {unit} {lines[row]} is {quoted([cell_text(record)])}, not an object; write "
+                'each row like {"path": "a.jpg", "label": "cat"}.'
+            )
+        for key, value in record.items():
+            name = key
+            if key not in columns:
+                # `Label` in one record and `label` in the next are one column.
+                known = names.setdefault(fold(key), key)
+                name = key if known in record else known
+            if name not in columns:
+                if len(columns) == MAX_COLUMNS or len(columns) * len(values) > 20 * len(text) + 1_000_000:
+                    raise PrepError(
+                        f"{path} {unit} {lines[row]} has yet another new field, '{key}', after "
+                        f"{len(columns):,}; give every row the same fields."
+                    )
+                columns[name] = [""] * len(values)
+            columns[name][row] = cell_text(value)
+    cells = {name.strip(): pa.array(column, pa.string()) for name, column in columns.items()}
+    return TextTable(path, pa.table(cells), np.array(lines, np.int64), unit)
+
+
+def _parse(path: Path, text: str) -> tuple[list[Any], list[int]]:
+    """Every top-level value, with the line it starts on."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        record = dict(pairs)
+        if len(record) < len(pairs):
+            for key, value in pairs:
+                if record[key] != value:
+                    raise PrepError(
+                        f"{path} gives '{key}' two values in one object, "
+                        f"{quoted([value, record[key]])}; keep one."
+                    )
+        return record
+
+    decoder = json.JSONDecoder(object_pairs_hook=unique, strict=False)
+    values: list[Any] = []
+    lines: list[int] = []
+    end, counted, line = 0, 0, 1
+    while (gap := _SPACE.match(text, end)) and (start := gap.end()) < len(text):
+        line += text.count("\n", counted, start)
+        counted = start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise PrepError(
+                f"{path} line {error.lineno} is not valid JSON ({error.msg}, at "
+                f"{quoted(text[error.pos : error.pos + 30].splitlines()[:1]) or 'the end'}); JSON "
+                "needs double quotes and closed brackets, and allows no comments or trailing commas."
+            ) from error
+        except (RecursionError, ValueError) as error:
+            raise PrepError(f"{path} line {line} cannot be read ({error}); mend it.") from error
+        values.append(value)
+        lines.append(line)
+    return values, lines
+
+
+def _rows_in(path: Path, document: Any) -> list[Any]:
+    """The rows of a document, in whichever of the usual layouts it has."""
+    if isinstance(document, list):
+        return [{"path": row} if isinstance(row, str) else row for row in document]
+    if "images" in document and "annotations" in document:
+        return _coco(path, document)
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [document["columns"], *document["data"]]  # pandas, orient="split"
+    values = list(document.values())
+    has_names = any(bare(key) in KNOWN_NAMES for key in document)
+    keyed_by_file = any(map(ENDS_AS_IMAGE.search, document))
+    nested = [
+        key
+        for key, value in document.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict | list)
+    ]
+    if nested and not keyed_by_file:
+        if len(nested) > 1:
+            raise PrepError(
+                f"{path} holds several lists of rows ({quoted(nested)}); save each one you need as "
+                "its own file."
+            )
+        return list(document[nested[0]])
+    if not has_names and not keyed_by_file and all(map(_lists_files, values)):  # {"cat": ["a.jpg"]}
+        field = "split" if all(map(split_name, document)) else "label"
+        return [{"path": file, field: name} for name, files in document.items() for file in files]
+    if has_names and not keyed_by_file:
+        if all(isinstance(value, dict) for value in values):  # pandas, orient="columns"
+            index = dict.fromkeys(key for column in values for key in column)
+            return [{name: column.get(key) for name, column in document.items()} for key in index]
+        if all(isinstance(value, list) for value in values):
+            if len(set(map(len, values))) > 1:
+                raise PrepError(f"{path} has columns of different lengths; make them equal.")
+            return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+        return [document]
+    if not keyed_by_file and any(isinstance(value, str) and ENDS_AS_IMAGE.search(value) for value in values):
+        return [document]
+    return [
+        {"key" if "path" in value else "path": key, **value}
+        if isinstance(value, dict)
+        else {"path": key, "label": value}
+        for key, value in document.items()
+    ]
+
+
+def _lists_files(value: object) -> bool:
+    return isinstance(value, list) and all(ENDS_AS_IMAGE.search(str(item)) for item in value)
+
+
+def _coco(path: Path, document: dict[str, Any]) -> list[dict[str, Any]]:
+    """One row an image, with its captions or classes. Its size stays behind: resizing makes it wrong."""
+    captions: dict[str, list[str]] = defaultdict(list)
+    classes: dict[str, list[str]] = defaultdict(list)
+    try:
+        names = {cell_text(kind["id"]): cell_text(kind["name"]) for kind in document.get("categories", ())}
+        for note in document["annotations"]:
+            image_id = cell_text(note["image_id"])
+            if "caption" in note:
+                captions[image_id] += filter(None, [" ".join(cell_text(note["caption"]).split())])
+            elif _GEOMETRY.isdisjoint(note):
+                classes[image_id].append(names[cell_text(note["category_id"])])
+            else:
+                raise PrepError(
+                    f"{path} holds COCO boxes, outlines or keypoints, which resizing would make wrong; give "
+                    "a captions file, or masks with --masks."
+                )
+        rows = [
+            {"file_name": image["file_name"], "image_id": cell_text(image["id"])}
+            for image in document["images"]
+        ]
+    except (KeyError, TypeError) as error:
+        raise PrepError(
+            f"{path} is not a whole COCO file ({error!r}); each image needs 'id' and 'file_name', and each "
+            "annotation 'image_id' and a 'caption' or a listed 'category_id'."
+        ) from error
+    owners: dict[str, object] = {}
+    for row in rows:
+        if (owner := owners.setdefault(row["image_id"], row["file_name"])) != row["file_name"]:
+            raise PrepError(
+                f"{path} gives the id {row['image_id']} to both '{owner}' and '{row['file_name']}'; give "
+                "each image its own."
+            )
+        for field, values, separator in (("caption", captions, "\n"), ("label", classes, "|")):
+            if values:
+                row[field] = separator.join(values[row["image_id"]])
+    return rows
