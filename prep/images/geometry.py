@@ -1,8 +1,8 @@
 """Which part of a picture is stored, at what size, and which way up.
 
-A `Plan` is made for the upright picture. Turning a photo is costly, so the plan is turned instead
+A `Geometry` is made for the upright picture. Turning a photo is costly, so the geometry is turned instead
 (`as_stored`), the picture is resampled as it lies in the file, and only the small result is set upright. A
-mask follows the same plan.
+mask follows the same geometry.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _TURNS = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class Geometry:
     """`box` of a picture of size `original` is resampled to `scaled`, and that is centred on `canvas`."""
 
     original: Size
@@ -48,8 +48,8 @@ class Plan:
         left, top, right, bottom = self.box
         return min((right - left) / self.scaled[0], (bottom - top) / self.scaled[1])
 
-    def as_stored(self, orientation: int) -> "Plan":
-        """The same plan for the picture as it lies in a file of this orientation."""
+    def as_stored(self, orientation: int) -> "Geometry":
+        """The same geometry for the picture as it lies in a file of this orientation."""
         mirror_x, mirror_y, swap = _TURNS[orientation]
         left, top, right, bottom = self.box
         width, height = turned(self.original, orientation)
@@ -60,7 +60,7 @@ class Plan:
         if mirror_y:
             top, bottom = height - bottom, height - top
         scaled, canvas = turned(self.scaled, orientation), turned(self.canvas, orientation)
-        return Plan((width, height), (left, top, right, bottom), scaled, canvas)
+        return Geometry((width, height), (left, top, right, bottom), scaled, canvas)
 
     def nearest(self, orientation: int) -> tuple[Band, Band]:
         """The stored columns and rows under the centres of the scaled pixels.
@@ -80,19 +80,19 @@ class Plan:
         )
 
 
-def make_plan(original: Size, size: int, fit: Fit) -> Plan:
+def geometry_of(original: Size, size: int, fit: Fit) -> Geometry:
     """Apply `--size` and `--fit`. Only `crop` and `pad`, which promise a square, ever enlarge."""
     width, height = original
     whole = (0, 0, width, height)
     if size and fit == "crop":
         side = min(original)
         left, top = (width - side) // 2, (height - side) // 2
-        return Plan(original, (left, top, left + side, top + side), (size, size), (size, size))
+        return Geometry(original, (left, top, left + side, top + side), (size, size), (size, size))
     side = min(original) if fit == "shorter" else max(original)
     if not size or (side <= size and fit != "pad"):
-        return Plan(original, whole, original, original)
+        return Geometry(original, whole, original, original)
     scaled = max(1, round(width * size / side)), max(1, round(height * size / side))
-    return Plan(original, whole, scaled, (size, size) if fit == "pad" else scaled)
+    return Geometry(original, whole, scaled, (size, size) if fit == "pad" else scaled)
 
 
 def turned(size: Size, orientation: int) -> Size:

@@ -13,23 +13,25 @@ from PIL import Image
 
 from prep.images.decode import open_source
 from prep.images.decode.source import Band, Notes, Source
-from prep.images.geometry import Plan, centre, set_upright, turned
+from prep.images.geometry import Geometry, centre, set_upright, turned
 from prep.images.mask_forms import MaskLook, MaskRule, look_of
 from prep.images.model import Undecodable
 
 _PADDING_ID = 0
 
 
-def mask_orientation(mask: Source, own: int, images: int, plan: Plan, notes: Notes) -> int:
+def mask_orientation(mask: Source, own: int, images: int, geometry: Geometry, notes: Notes) -> int:
     """How the mask must be turned, given its own orientation and its image's.
 
     Some annotation tools draw on the picture as stored, and some on the upright one. Only the shape can tell
     which.
     """
     candidates = [own] if own != 1 or images == 1 else [images, 1]
-    fitting = [orientation for orientation in candidates if turned(mask.size, orientation) == plan.original]
+    fitting = [
+        orientation for orientation in candidates if turned(mask.size, orientation) == geometry.original
+    ]
     if not fitting:
-        (width, height), wanted = turned(mask.size, own), plan.original
+        (width, height), wanted = turned(mask.size, own), geometry.original
         raise Undecodable(
             f"it is {width}x{height}, but its image is {wanted[0]}x{wanted[1]}; save both at one size"
         )
@@ -42,14 +44,14 @@ def mask_orientation(mask: Source, own: int, images: int, plan: Plan, notes: Not
 
 
 def prepare_mask(
-    mask: Source, orientation: int, plan: Plan, rule: MaskRule | None, notes: Notes
+    mask: Source, orientation: int, geometry: Geometry, rule: MaskRule | None, notes: Notes
 ) -> tuple[bytes, MaskLook]:
-    """The mask as a PNG of the plan's size, and what it held before `rule` was applied."""
+    """The mask as a PNG of the geometry's size, and what it held before `rule` was applied."""
     if mask.mode not in ("L", "LA", "P", "RGB", "RGBA"):
         raise Undecodable(f"{mask.mode} pixels are not class ids; save it as a grey, palette or RGB PNG")
     if not mask.lossless:
         notes.append("its format is lossy, so it may hold ids that nobody drew")
-    columns, rows = plan.nearest(orientation)
+    columns, rows = geometry.nearest(orientation)
     picked, top = [], 0
     for band in mask.read(1):
         first, last = np.searchsorted(rows, (top, top + len(band)))
@@ -59,7 +61,7 @@ def prepare_mask(
     look = look_of(ids, mask.palette)
     if rule and rule.change(look):
         ids, mask = rule.apply(ids, mask.palette, look), replace(mask, palette=None, transparent=None)
-    return _encode(centre(ids, plan.canvas, _PADDING_ID), mask), look
+    return _encode(centre(ids, geometry.canvas, _PADDING_ID), mask), look
 
 
 def look_of_stored(data: bytes) -> MaskLook:

@@ -1,6 +1,6 @@
 """The steps from an original file to stored bytes, ordered so that the costly ones see the fewest pixels.
 
-header -> plan -> decode, reduced -> bytes, in bands -> resample -> sRGB -> upright -> pad -> encode
+header -> geometry -> decode, reduced -> bytes, in bands -> resample -> sRGB -> upright -> pad -> encode
 """
 
 import sys
@@ -18,7 +18,7 @@ from prep.images.decode import open_source
 from prep.images.decode.source import Notes, Source
 from prep.images.encode import check_encodable, encode
 from prep.images.formats import identify
-from prep.images.geometry import Plan, centre, make_plan, set_upright, turned
+from prep.images.geometry import Geometry, centre, geometry_of, set_upright, turned
 from prep.images.levels import Meter, own_window
 from prep.images.masks import mask_orientation, prepare_mask
 from prep.images.model import NEARLY_BLACK, PixelSettings, Prepared, Undecodable
@@ -71,25 +71,27 @@ def prepare(
     notes: Notes = []
     source = open_source(data, notes, settings.max_pixels)
     orientation = _orientation(source, settings)
-    plan = make_plan(turned(source.size, orientation), settings.size, settings.fit)
-    check_encodable(plan.canvas, settings.encode)
+    geometry = geometry_of(turned(source.size, orientation), settings.size, settings.fit)
+    check_encodable(geometry.canvas, settings.encode)
 
     stored_mask = look = None
     if mask is not None:
         with _about_the_mask(notes) as mask_notes:
             ids = open_source(mask, mask_notes, settings.max_pixels)
-            turn = mask_orientation(ids, _orientation(ids, settings), orientation, plan, mask_notes)
+            turn = mask_orientation(ids, _orientation(ids, settings), orientation, geometry, mask_notes)
             with _alone_if_huge(ids, 1, exclusive):
-                stored_mask, look = prepare_mask(ids, turn, plan, conventions.masks, mask_notes)
+                stored_mask, look = prepare_mask(ids, turn, geometry, conventions.masks, mask_notes)
 
     reduction = 1
-    while reduction < source.max_reduction and 2 * reduction * _OVERSAMPLING <= plan.shrinkage:
+    while reduction < source.max_reduction and 2 * reduction * _OVERSAMPLING <= geometry.shrinkage:
         reduction *= 2
     with _alone_if_huge(source, reduction, exclusive):
-        image, traits = _render(source, orientation, plan, reduction, settings, conventions, notes)
+        image, traits = _render(source, orientation, geometry, reduction, settings, conventions, notes)
     warning = "; ".join(dict.fromkeys(notes)) or None
     traits = traits._replace(mask=look) if look else traits
-    return Prepared(image, stored_mask, *plan.canvas, *plan.original, source.lossless, warning, traits)
+    return Prepared(
+        image, stored_mask, *geometry.canvas, *geometry.original, source.lossless, warning, traits
+    )
 
 
 def has_levels(data: bytes) -> bool:
@@ -120,7 +122,7 @@ def _about_the_mask(notes: Notes) -> Iterator[Notes]:
 def _render(
     source: Source,
     orientation: int,
-    plan: Plan,
+    geometry: Geometry,
     reduction: int,
     settings: PixelSettings,
     conventions: Conventions,
@@ -128,11 +130,13 @@ def _render(
 ) -> tuple[bytes, Traits]:
     form = form_of(source)
     conversion = conversion_for(source, form, notes)
-    untouched = settings.encode == "jpg" and plan.changes_nothing and orientation == 1 and conversion is None
+    untouched = (
+        settings.encode == "jpg" and geometry.changes_nothing and orientation == 1 and conversion is None
+    )
     if untouched and source.verbatim and (kept := source.verbatim()):
         return kept, Traits()
 
-    stored = plan.as_stored(orientation)
+    stored = geometry.as_stored(orientation)
     left, top, right, bottom = (edge / reduction for edge in stored.box)
     window, meter = _window(source, settings, conventions)
     bands = read_samples(source, reduction, window, meter)
@@ -145,7 +149,9 @@ def _render(
     )
     background = _BLACK if conventions.lays_on_black(traits) else settings.background
     pixels = set_upright(to_srgb(pixels, form, conversion, background, notes), orientation)
-    return encode(centre(pixels, plan.canvas, (*background, 255)), settings.encode, settings.quality), traits
+    return encode(
+        centre(pixels, geometry.canvas, (*background, 255)), settings.encode, settings.quality
+    ), traits
 
 
 def _window(source: Source, settings: PixelSettings, conventions: Conventions) -> tuple[Span, Meter | None]:

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from prep.images.geometry import make_plan
+from prep.images.geometry import geometry_of
 from prep.progress import progress
 from prep.stages.dedupe.align import TIE_SCORE, align
 from prep.stages.dedupe.cache import ANSWER, Signatures, load, read_signature, save
@@ -146,7 +146,7 @@ def _unpadded(stored: Pixels, image: np.void) -> Pixels:
     if not image["padded"]:
         return stored
     side, original = len(stored), (int(image["original_width"]), int(image["original_height"]))
-    width, height = make_plan(original, side, "pad").scaled
+    width, height = geometry_of(original, side, "pad").scaled
     left, top = (side - width) // 2, (side - height) // 2
     return stored[top : top + height, left : left + width]
 
