@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, as_mask, highest, numbered
 from prep.commands.contamination import contaminators
 from prep.commands.report import leave_report, remember_audit
 from prep.errors import UsageError
@@ -21,10 +22,9 @@ from prep.options.audit import AuditOptions
 from prep.options.base import AnyPath, takes
 from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
-from prep.options.split import SPLITS
+from prep.splits import SPLITS
 from prep.stages.dedupe.stage import run_dedupe
 from prep.stages.resize.stage import check_outside_sources, run_resize
-from prep.stages.split.arrays import Ints, as_mask, highest, numbered
 from prep.stages.split.ids import Grouping, Ids, declared_ids
 from prep.stages.split.model import TEST, TRAIN, VAL, Samples
 from prep.stages.split.rows import given_splits, read_samples

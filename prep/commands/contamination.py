@@ -6,7 +6,7 @@ into train or val. Groups are the ones that split would form.
 
 import numpy as np
 
-from prep.stages.split.arrays import Ints, Mask, highest, look_up
+from prep.columns import Ints, Mask, highest, look_up
 from prep.stages.split.model import Samples
 
 

@@ -10,11 +10,16 @@ from prep.format.reader import SplitReader
 from prep.format.samples import Layout, Sample
 from prep.format.schema import Field, Schema
 from prep.format.writer import WrittenShard, publish, write_shard
+from prep.splits import SPLITS, TEST, TRAIN, VAL
 from prep.text import without_secrets
 
 __all__ = [
     "NO_FOLD",
+    "SPLITS",
+    "TEST",
+    "TRAIN",
     "UNLABELLED",
+    "VAL",
     "Field",
     "Layout",
     "Manifest",

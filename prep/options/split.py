@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 from prep.errors import UsageError
 from prep.options.base import AnyPath, Config, Flag, Options, Seed
 from prep.options.resize import Encoding
+from prep.splits import SPLITS
 
-SPLITS = ("train", "val", "test")
 NO_GROUPS = "none"
 
 Ratios = str | tuple[float, ...] | Mapping[str, float]

@@ -23,7 +23,7 @@ from prep.sources.model import Gathered, Image
 from prep.sources.names import LegacyNames
 from prep.sources.samples import take_own_samples
 from prep.sources.sidecars import Sidecars, boxes_outside, read_sidecars
-from prep.sources.splits import split_name
+from prep.splits import split_name
 from prep.wording import counted, some
 
 DANGLING_LINK = "a link whose target is missing"

@@ -15,7 +15,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from prep.sources.splits import split_name
+from prep.splits import split_name
 from prep.wording import some
 
 Names = tuple[str, ...]

@@ -9,7 +9,7 @@ from prep.errors import PrepError
 from prep.sources.entries import Entry
 from prep.sources.layout import IMAGE_FOLDERS, Names
 from prep.sources.model import Image
-from prep.sources.splits import split_name
+from prep.splits import split_name
 from prep.wording import counted, some
 
 _MASK_FOLDERS = frozenset({"annotations", "labels", "mask", "masks", "segmentationclass", "segmentations"})

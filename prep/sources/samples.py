@@ -17,7 +17,7 @@ from prep.sources.layout import split_in
 from prep.sources.listing import Listing
 from prep.sources.model import Gathered, Image
 from prep.sources.sidecars import judge_texts
-from prep.sources.splits import split_name
+from prep.splits import split_name
 
 _OWN_IMAGE = re.compile(r"(?:.*/)?[0-9a-f]{20}\.(?:jpg|png|webp)", re.DOTALL)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from prep.errors import PrepError
 from prep.sources.annotations.tables import join_labels
-from prep.sources.splits import split_name
+from prep.splits import split_name
 from tests.helpers import put
 
 COMPETITION = ["test/1.jpg", "test/2.jpg", "train/1.jpg", "train/2.jpg", "train/3.jpg"]

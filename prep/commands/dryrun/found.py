@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 
 from prep.commands.dryrun.summary import Example, Found, JoinCounts
 from prep.options.resize import ResizeOptions
-from prep.options.split import SPLITS
 from prep.sources.entries import IN_TAR, IN_ZIP, LOOSE
 from prep.sources.scan import Scan
+from prep.splits import SPLITS
 from prep.wording import some
 
 _PLACES = {LOOSE: "loose files", IN_TAR: "tar members", IN_ZIP: "zip members"}

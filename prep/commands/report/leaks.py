@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from prep.columns import Ints, Mask, as_ints, as_mask, look_up, numbered
 from prep.commands.contamination import contaminators
 from prep.commands.report.page.model import Excerpt, LeakOutcome, Leaks, Pair, Tile
 from prep.commands.report.state import State, rows_of
-from prep.options.split import NO_GROUPS, SPLITS
-from prep.stages.split.arrays import Ints, Mask, as_ints, as_mask, look_up, numbered
+from prep.options.split import NO_GROUPS
+from prep.splits import SPLITS
 from prep.stages.split.model import TEST, VAL, Settings
 from prep.stages.split.rows import given_splits, read_samples
 

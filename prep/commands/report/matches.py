@@ -3,9 +3,10 @@
 import numpy as np
 import pyarrow.compute as pc
 
+from prep.columns import Ints, as_mask, look_up
 from prep.commands.report.page.model import Cluster, Conflict, Excerpt, Matches
 from prep.commands.report.state import MATCH_KINDS, State, rows_of
-from prep.stages.split.arrays import Ints, as_mask, class_matrix, look_up
+from prep.stages.split.matrices import class_matrix
 
 MOST_CLUSTERS = 24
 """Of variants, and as many of copies."""

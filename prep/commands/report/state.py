@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from prep.columns import Ints, Mask, as_mask, numbered, position_in, split_codes
 from prep.commands.report.page.model import Box, StageState, Stored, Tile
 from prep.format.files import write_json
-from prep.options.split import SPLITS
-from prep.stages.split.arrays import Ints, Mask, as_mask, numbered, position_in
+from prep.splits import SPLITS
 from prep.stages.split.ids import Grouping
-from prep.stages.split.ledger import split_codes
 from prep.stages.split.model import TRAIN, Settings
 from prep.workspace import Record, Workspace, joined_rows
 from prep.workspace.files import read_json

@@ -4,10 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, Mask, as_ints, as_mask, numbered
 from prep.commands.report.page.model import Balance, ClassRow, Excerpt, Fate, Reason, Reasons, Sizes
 from prep.commands.report.state import State
-from prep.options.split import SPLITS
-from prep.stages.split.arrays import Ints, Mask, as_ints, as_mask, class_matrix, numbered, sum_rows
+from prep.splits import SPLITS
+from prep.stages.split.matrices import class_matrix, sum_rows
 from prep.workspace.schema import DUPLICATE, FILTERED, KEPT, LEAK, REJECTED
 
 MOST_CLASSES = 40

@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import as_mask, numbered, split_codes
 from prep.stages.dedupe.graph import Mask, Numbers
-from prep.stages.split.arrays import as_mask, numbered
-from prep.stages.split.ledger import split_codes
 from prep.stages.split.model import TEST, VAL
 from prep.workspace import Workspace
 from prep.workspace.history import placements

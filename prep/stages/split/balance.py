@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from prep.stages.split.arrays import Floats, Ints, highest, sum_rows
+from prep.columns import Floats, Ints, highest
+from prep.stages.split.matrices import sum_rows
 from prep.stages.split.search import Problem, Search
 
 # With few groups a descent is quick and easily stuck, so it is repeated from other starts.

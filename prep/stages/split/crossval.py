@@ -10,7 +10,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import type_of_target
 
-from prep.stages.split.arrays import Ints, numbered
+from prep.columns import Ints, numbered
 from prep.stages.split.balance import balance
 
 

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, Mask, as_ints, as_mask, look_up, numbered, position_in, whole
 from prep.errors import PrepError, UsageError
 from prep.options.split import NO_GROUPS
 from prep.sources.annotations.tables.labels import flag
 from prep.sources.annotations.tables.vocabulary import bare, fold
-from prep.stages.split.arrays import Ints, Mask, as_ints, as_mask, look_up, numbered, position_in, whole
 from prep.stages.split.cells import plain_ids
 from prep.stages.split.pattern import TooSlow, first_captures
 from prep.wording import counted, some

@@ -15,9 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from prep.options.split import SPLITS
+from prep.columns import Ints, Mask, as_ints, highest, look_up, position_in, split_codes, split_names, whole
 from prep.sources.annotations.tables.vocabulary import fold
-from prep.stages.split.arrays import Ints, Mask, as_ints, highest, look_up, position_in, whole
 from prep.stages.split.cells import plain_ids
 from prep.stages.split.ids import Ids
 from prep.stages.split.looks import LOOK, lookalikes
@@ -31,14 +30,6 @@ PLACEMENTS = pa.schema(
     [*UNPLACED, ("given", pa.string()), *_PLACE, ("group", pa.int64()), ("served", pa.bool_()), LOOK]
 )
 IDS = pa.schema([("kind", pa.string()), ("id", pa.string()), *_PLACE])
-
-
-def split_names(splits: Ints) -> pa.Array:
-    return pa.array(SPLITS).take(pa.array(splits, mask=splits < 0))
-
-
-def split_codes(names: pa.ChunkedArray) -> Ints:
-    return position_in(names, pa.array(SPLITS))
 
 
 def place_columns(places: Ints, settings: Settings) -> dict[str, pa.Array]:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from prep.stages.split.arrays import Ints, Mask, highest, look_up
+from prep.columns import Ints, Mask, highest, look_up
 from prep.stages.split.ids import Ids
 
 PLACEHOLDER_GROUPS = 5

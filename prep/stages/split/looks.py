@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from prep.stages.split.arrays import Ints, Mask, as_mask, whole
+from prep.columns import Ints, Mask, as_mask, whole
 from prep.workspace import Workspace
 
 LOOK = pa.field("look", pa.binary(32))

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, Mask, look_up, numbered, position_in
 from prep.sources.annotations.tables import TextTable
 from prep.sources.annotations.tables.cells import unescaped
 from prep.sources.annotations.tables.vocabulary import fold
-from prep.stages.split.arrays import Ints, Mask, look_up, numbered, position_in
 from prep.stages.split.ids import Ids
 
 _MOST_KEYS, _MOST_WITNESSES = 8, 32

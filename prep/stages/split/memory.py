@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
+from prep.columns import Ints, Mask, highest, look_up, position_in
 from prep.errors import PrepError, UsageError
 from prep.format.files import write_json
 from prep.sources.annotations.tables import TextTable, read_table
-from prep.stages.split.arrays import Ints, Mask, highest, look_up, position_in
 from prep.stages.split.columns import read_folds, read_ids, read_paths, read_splits
 from prep.stages.split.ids import Ids
 from prep.stages.split.matching import comparable, equal_rows, key_column, namesakes, renumbered, unclaimed

@@ -11,7 +11,7 @@ from collections import defaultdict, deque
 
 import numpy as np
 
-from prep.stages.split.arrays import Ints, Mask, look_up
+from prep.columns import Ints, Mask, look_up
 from prep.stages.split.links import Links, throughout
 
 

@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from prep.options.split import SPLITS, SplitOptions, named_splits, read_ratios
-from prep.stages.split.arrays import Ints, Mask
+from prep.columns import Ints, Mask
+from prep.options.split import SplitOptions, named_splits, read_ratios
+from prep.splits import SPLITS
 from prep.stages.split.ids import Ids
 from prep.stages.split.links import Links
 

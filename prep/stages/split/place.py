@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prep.stages.split.arrays import Ints, Mask, highest, look_up
+from prep.columns import Ints, Mask, highest, look_up
 from prep.stages.split.balance import balance
 from prep.stages.split.links import Links, throughout
 from prep.stages.split.mend import admit, outranked

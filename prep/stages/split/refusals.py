@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, Mask, as_mask
 from prep.errors import PrepError
-from prep.options.split import SPLITS
-from prep.stages.split.arrays import Ints, Mask, as_mask
+from prep.splits import SPLITS
 from prep.stages.split.ids import declared_ids
 from prep.stages.split.links import Links
 from prep.stages.split.model import TEST, TRAIN, VAL, Placement, Samples, Settings

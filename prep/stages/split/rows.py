@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.stages.split.arrays import Ints, Mask, as_mask, class_matrix, numbered
+from prep.columns import Ints, Mask, as_mask, numbered, split_codes
 from prep.stages.split.ids import Grouping, declared_ids
-from prep.stages.split.ledger import split_codes
 from prep.stages.split.links import PLACEHOLDER_GROUPS, Links, placeholders
+from prep.stages.split.matrices import class_matrix
 from prep.stages.split.model import TEST, Samples
 from prep.wording import counted, some
 from prep.workspace.schema import KEPT

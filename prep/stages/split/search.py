@@ -18,7 +18,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from prep.stages.split.arrays import Floats, Ints, Mask, sum_rows
+from prep.columns import Floats, Ints, Mask
+from prep.stages.split.matrices import sum_rows
 
 SIZE_TOLERANCE = 0.0008
 # A class in fewer groups than this cannot be divided finely, and must not distort the others by trying.

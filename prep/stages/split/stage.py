@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from prep.columns import Ints, look_up
 from prep.errors import PrepError, UsageError
-from prep.options.split import SPLITS, SplitOptions
-from prep.stages.split.arrays import Ints, look_up
+from prep.options.split import SplitOptions
+from prep.splits import SPLITS
 from prep.stages.split.ledger import Ledger, place_columns
 from prep.stages.split.links import nearest_rivals
 from prep.stages.split.looks import LOOK, read_looks

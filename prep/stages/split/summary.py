@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from prep.columns import Floats, Ints, Mask
 from prep.options.base import StageSummary
-from prep.options.split import SPLITS
-from prep.stages.split.arrays import Floats, Ints, Mask, sum_rows
+from prep.splits import SPLITS
+from prep.stages.split.matrices import sum_rows
 from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Earlier, Placement, Samples, Settings
 from prep.stages.split.search import WELL_SPREAD
 from prep.wording import counted, some

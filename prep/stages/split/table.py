@@ -13,14 +13,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, Mask, as_mask, numbered
 from prep.errors import PrepError, UsageError
-from prep.options.split import SPLITS, SplitOptions
+from prep.options.split import SplitOptions
 from prep.sources.annotations.tables import TextTable, read_labels, read_table
 from prep.sources.annotations.tables.guessing import choose_label_columns
+from prep.splits import SPLITS
 from prep.stages.split import columns
-from prep.stages.split.arrays import Ints, Mask, as_mask, class_matrix, numbered
 from prep.stages.split.ledger import place_columns
 from prep.stages.split.links import Links
+from prep.stages.split.matrices import class_matrix
 from prep.stages.split.memory import Departed, Memory, leave_note
 from prep.stages.split.model import TEST, TRAIN, Earlier, Samples, Settings
 from prep.stages.split.place import place

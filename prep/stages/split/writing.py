@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from prep.columns import as_mask
 from prep.format.files import replacing
-from prep.stages.split.arrays import as_mask
 from prep.text import FORMULA, NUMBER, without_formulas
 from prep.wording import counted, some
 

@@ -20,7 +20,7 @@ from prep.sources.annotations.tables.matching import Match, folders, match, tidy
 from prep.sources.annotations.tables.table import TextTable, quoted
 from prep.sources.decoding import UNREAD, unreadable
 from prep.sources.layout import split_in
-from prep.sources.splits import split_name
+from prep.splits import split_name
 from prep.wording import counted
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from prep.sources.annotations.tables.grid import grid_of_rows
 from prep.sources.annotations.tables.layout import table_in
 from prep.sources.annotations.tables.table import MAX_BYTES, MAX_COLUMNS, TextTable, quoted
 from prep.sources.annotations.tables.vocabulary import ENDS_AS_IMAGE, KNOWN_NAMES, bare, fold
-from prep.sources.splits import split_name
+from prep.splits import split_name
 
 _SPACE = re.compile(r"\s*")
 _GEOMETRY = {"bbox", "segmentation", "keypoints", "segments_info"}

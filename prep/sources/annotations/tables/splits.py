@@ -13,7 +13,7 @@ from prep.sources.annotations.tables.merging import Claims, agreed
 from prep.sources.annotations.tables.pairing import SPLITS, Images, split_hint
 from prep.sources.annotations.tables.table import TextTable
 from prep.sources.layout import held_out_as
-from prep.sources.splits import split_name
+from prep.splits import split_name
 
 _WITHHELD = "leak"
 _TRAIN = SPLITS.index("train")

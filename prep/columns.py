@@ -1,4 +1,4 @@
-"""The array types of the split stage, and the steps from Arrow columns to them. -1 means "none"."""
+"""From Arrow columns to NumPy arrays, and the usual steps on those. -1 means "none"."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+
+from prep.splits import SPLITS
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
@@ -48,15 +49,10 @@ def highest(keys: Ints, values: Ints, count: int) -> Ints:
     return result[:-1]
 
 
-def class_matrix(labels: pa.Array | pa.ChunkedArray) -> tuple[csr_array, list[str]]:
-    """From lists of class names, a matrix of samples by classes, and the name of each column."""
-    labels = whole(labels)
-    columns, names = numbered(labels.flatten())
-    starts = np.append(0, np.cumsum(np.maximum(as_ints(pc.list_value_length(labels)), 0)))
-    return csr_array((np.ones(len(columns)), columns, starts), (len(labels), len(names))), names.to_pylist()
+def split_codes(names: pa.Array | pa.ChunkedArray) -> Ints:
+    """The position of each split in `SPLITS`."""
+    return position_in(names, pa.array(SPLITS))
 
 
-def sum_rows(matrix: csr_array, keys: Ints, count: int) -> csr_array:
-    """For each of `count` keys, the sum of the rows that have it."""
-    rows = np.flatnonzero(keys >= 0)
-    return csr_array((np.ones(len(rows)), (keys[rows], rows)), (count, len(keys))) @ matrix
+def split_names(codes: Ints) -> pa.Array:
+    return pa.array(SPLITS).take(pa.array(codes, mask=codes < 0))
