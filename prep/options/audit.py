@@ -27,9 +27,9 @@ class AuditOptions(Options):
     group_pattern: GroupPattern = None
     tie: Annotated[
         Literal["exact", "copies", "variants"],
-        Flag("Which matches count as leaks; each includes the one before."),
+        Flag("Which duplicates count as leaks."),
     ] = "variants"
-    work: Annotated[AnyPath | None, Flag("Keep the findings here, with report.html.", "DIR")] = None
+    work: Annotated[AnyPath | None, Flag("Keep the workspace here, with its report.", "DIR")] = None
     # The rest say how to read the source, and go to resize under the same names.
     val: resize.ValSource = None
     test: resize.TestSource = None

@@ -51,13 +51,15 @@ class Flag:
     most: float | None = None
 
 
-Workers = Annotated[int | None, Flag("Worker processes.  [default: the usable CPUs]", "N", least=1)]
+Workers = Annotated[
+    int | None, Flag("The number of worker processes.  [default: the usable CPUs]", "N", least=1)
+]
 Executor = Annotated[
     Literal["local", "ray"],
-    Flag("Where the work runs: on this machine, or on the Ray cluster that RAY_ADDRESS names."),
+    Flag("Run on this machine, or on a Ray cluster."),
 ]
 Config = Annotated[AnyPath | None, Flag("A TOML file of options. Flags override it.", "FILE")]
-Seed = Annotated[int, Flag("Seed of the random choices.", "N", least=0)]
+Seed = Annotated[int, Flag("The seed for random choices.", "N", least=0)]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ class DedupeOptions(Options):
     """Find the copies and variants among the images in WORK.
 
     A copy is the same picture re-encoded or rescaled, and is dropped once its pixels prove that. A variant
-    is the same shot cropped, mirrored, turned, recoloured or watermarked; it stays, tied to one split.
+    is the same shot cropped, mirrored, turned, recoloured or watermarked; it stays, in the same split.
     No file is deleted, so running it again with other options can bring any image back.
 
     Examples:
@@ -29,34 +29,30 @@ class DedupeOptions(Options):
     _: KW_ONLY
     drop: Annotated[
         Literal["none", "exact", "copies", "variants"],
-        Flag("What to drop; each includes the one before."),
+        Flag("Which duplicates to drop."),
     ] = "copies"
     tie: Annotated[
         Literal["exact", "copies", "variants"],
-        Flag("What to keep in one split, besides what --drop finds; each includes the one before."),
+        Flag("Which duplicates to keep in the same split."),
     ] = "variants"
     on_conflict: Annotated[
         Literal["keep", "drop"], Flag("Keep or drop all copies whose labels, masks or boxes differ.")
     ] = "keep"
-    against: Annotated[
-        Sequence[AnyPath], Flag("Withhold whatever matches this folder, archive or workspace.", "DIR")
-    ] = ()
+    against: Annotated[Sequence[AnyPath], Flag("Leave out images that match this other dataset.", "DIR")] = ()
     overrides: Annotated[
         AnyPath | None,
-        Flag("A table of corrections (action, path, other), remembered until replaced.", "FILE|none"),
+        Flag("A table of corrections, with the columns action, path and other.", "FILE|none"),
     ] = None
     hash: Annotated[
         Literal["phash", "dhash", "whash", "ahash"] | None,
-        Flag("Tie by this imagehash function alone, as older pipelines do."),
+        Flag("Match images by this imagehash function alone."),
     ] = None
     distance: Annotated[
         int | None,
         Flag("The most bits in which --hash values may differ.  [default: 0]", "N", least=0, most=16),
     ] = None
     encoding: Encoding = None
-    allow_loss: Annotated[bool, Flag("Go on although a dataset of --against has lost over a quarter.")] = (
-        False
-    )
+    allow_loss: Annotated[bool, Flag("Continue even if over a quarter of the images are lost.")] = False
     config: Config = None
     workers: Workers = None
     executor: Executor = "local"

@@ -16,27 +16,27 @@ from prep.options.values import (
 )
 
 # `prep audit` reads a source with these too.
-ValSource = Annotated[AnyPath | None, Flag("A val split that lies elsewhere.", "SRC")]
-TestSource = Annotated[AnyPath | None, Flag("A test split that lies elsewhere.", "SRC")]
+ValSource = Annotated[AnyPath | None, Flag("Take the val split from another source.", "SRC")]
+TestSource = Annotated[AnyPath | None, Flag("Take the test split from another source.", "SRC")]
 Include = Annotated[Sequence[str], Flag("Take only the images that match.", "GLOB")]
 Exclude = Annotated[Sequence[str], Flag("Leave out the images that match.", "GLOB")]
-Tables = Annotated[Sequence[AnyPath], Flag("A label table: CSV, xlsx, JSON, Parquet...", "FILE")]
+Tables = Annotated[Sequence[AnyPath], Flag("Read labels from this table.", "FILE")]
 PathColumn = Annotated[
     str | None, Flag("The table's column that names the files.  [default: guessed]", "COLUMN")
 ]
 LabelColumns = Annotated[
     Sequence[str],
-    Flag("The label column (or each 0/1 column), or the word none.  [default: guessed]", "COLUMN"),
+    Flag("The label column, each 0/1 column, or none.  [default: guessed]", "COLUMN"),
 ]
 Encoding = Annotated[
-    str | None, Flag("Of tables, captions and a zip's older names, such as cp1252.  [default: utf-8]", "NAME")
+    str | None, Flag("The encoding of tables, captions and names in a zip.  [default: utf-8]", "NAME")
 ]
-Masks = Annotated[AnyPath | None, Flag("Segmentation masks, paired with images by stem.", "DIR")]
+Masks = Annotated[AnyPath | None, Flag("A folder of masks, named like their images.", "DIR")]
 Window = Annotated[
     str | tuple[float, float] | None,
     Flag(
-        "The values of 16-bit or float images that become black and white; auto stretches each image by its "
-        "own.  [default: one window for all, from the data]",
+        "The values of 16-bit or float images that become black and white. auto chooses them for each "
+        "image.  [default: one range for all images]",
         "LO:HI|auto",
     ),
 ]
@@ -72,22 +72,24 @@ class ResizeOptions(Options):
     label_col: LabelColumns = ()
     keep_cols: Annotated[
         Sequence[str],
-        Flag("The other columns to publish in KEY.json: a,b or all.  [default: none]", "COLUMNS"),
+        Flag("Copy these columns into the dataset: a,b or all.  [default: none]", "COLUMNS"),
     ] = ()
     encoding: Encoding = None
     masks: Masks = None
-    size: Annotated[int, Flag("Target size in pixels; 0 keeps the size.", "N", least=0, most=16383)] = 256
+    size: Annotated[int, Flag("The size in pixels; 0 keeps the original size.", "N", least=0, most=16383)] = (
+        256
+    )
     fit: Annotated[
         Literal["shorter", "longer", "crop", "pad"],
         Flag("Scale the shorter or longer side to --size, or crop or pad to a square of it."),
     ] = "shorter"
-    encode: Annotated[Literal["jpg", "png", "webp"], Flag("Format of the stored images.")] = "jpg"
-    quality: Annotated[int, Flag("JPEG or WebP quality.", "N", least=1, most=100)] = 90
+    encode: Annotated[Literal["jpg", "png", "webp"], Flag("The stored images' format.")] = "jpg"
+    quality: Annotated[int, Flag("The JPEG or WebP quality.", "N", least=1, most=100)] = 90
     background: Annotated[
         str | tuple[int, int, int],
         Flag(
-            "Behind transparency and padding: white, black, grey, #RRGGBB or R,G,B. auto is white, but black "
-            "under white shapes.",
+            "The colour behind transparency and padding: white, black, grey, #RRGGBB or R,G,B. auto is "
+            "white, or black if white would hide the image.",
             "COLOUR",
         ),
     ] = "auto"
@@ -96,7 +98,7 @@ class ResizeOptions(Options):
     min_size: Annotated[int, Flag("Leave out images whose shorter side has fewer pixels.", "N", least=0)] = 0
     max_pixels: Annotated[int, Flag("Reject images with more pixels.", "N", least=1)] = 500_000_000
     max_rejects: MaxRejects = None
-    allow_loss: Annotated[bool, Flag("Go on although over a quarter of the dataset would be lost.")] = False
+    allow_loss: Annotated[bool, Flag("Continue even if over a quarter of the images are lost.")] = False
     decode_timeout: Annotated[int, Flag("Reject a file that takes longer to decode.", "SECONDS", least=1)] = (
         600
     )
@@ -106,7 +108,7 @@ class ResizeOptions(Options):
     task: TaskFlag = None
     commit_only: CommitOnly = False
     dry_run: Annotated[
-        bool, Flag("Say what SRC holds and the time and disk to expect, and change nothing.")
+        bool, Flag("Describe SRC and estimate time and disk space, without changing anything.")
     ] = False
 
     @property

@@ -24,10 +24,10 @@ class ShardOptions(Options):
     _: KW_ONLY
     format: Annotated[
         Literal["wds", "lmdb", "tfrecord", "folder"],
-        Flag("WebDataset tars or LMDB files, which `loaders` reads; or an export."),
+        Flag("The output format. The loader reads wds (WebDataset tars) and lmdb."),
     ] = "wds"
     shard_size: Annotated[
-        int | str | None, Flag("Bytes in a shard.  [default: 256MB, less for a small split]", "SIZE")
+        int | str | None, Flag("The size of a shard.  [default: 256MB, less for a small split]", "SIZE")
     ] = None
     seed: Seed = 0
     overwrite: Annotated[bool, Flag("Replace a dataset in OUT that this workspace did not write.")] = False

@@ -15,10 +15,10 @@ NO_GROUPS = "none"
 
 Ratios = str | tuple[float, ...] | Mapping[str, float]
 GroupBy = Annotated[
-    Sequence[str], Flag("Keep together the images that share this column; or folder, or none.", "COLUMN")
+    Sequence[str], Flag("Keep images together by this column, by folder, or by none.", "COLUMN")
 ]
 GroupPattern = Annotated[
-    str | None, Flag("Keep together the images whose paths share this first capture.", "REGEX")
+    str | None, Flag("Keep images together by what this captures from their paths.", "REGEX")
 ]
 
 
@@ -26,8 +26,8 @@ GroupPattern = Annotated[
 class SplitOptions(Options):
     r"""Divide the images of WORK into train, val and test so that no group or picture spans two.
 
-    Splits that the source has are kept and mended. Run again, it places only the new images. With --out
-    it splits the rows of a label table instead, and those that FILE already has stay where they are.
+    Splits that the source has are kept, without their leaks. Run again, it places only the new images. With
+    --out it splits the rows of a label table instead, and those that FILE already has stay where they are.
 
     Examples:
       prep split work/ --group-by patient_id
@@ -39,7 +39,8 @@ class SplitOptions(Options):
     work: Annotated[AnyPath, Flag(metavar="WORK|TABLE")]
     _: KW_ONLY
     ratios: Annotated[
-        Ratios | None, Flag("Such as 70/15/15 or train=9,test=1.  [default: 80/10/10]", "RATIOS")
+        Ratios | None,
+        Flag("The shares of the splits, such as train=9,test=1.  [default: 80/10/10]", "RATIOS"),
     ] = None
     group_by: GroupBy = ()
     group_pattern: GroupPattern = None
@@ -49,9 +50,9 @@ class SplitOptions(Options):
     seed: Seed = 0
     on_leak: Annotated[
         Literal["withhold", "keep"] | None,
-        Flag("What becomes of images that join two splits.  [default: withhold, up to a quarter of train]"),
+        Flag("What to do with images that link two splits.  [default: withhold, up to a quarter of train]"),
     ] = None
-    resplit: Annotated[bool, Flag("Start over: forget given splits, placements and class ids.")] = False
+    resplit: Annotated[bool, Flag("Forget all earlier splits and class ids, and start over.")] = False
     no_dedupe: Annotated[bool, Flag("Split although dedupe has not run.")] = False
     config: Config = None
     out: Annotated[AnyPath | None, Flag("With a TABLE: the table to write.", "FILE")] = None
@@ -61,7 +62,7 @@ class SplitOptions(Options):
     path_col: Annotated[str | None, Flag("With a TABLE: the column that names the files.", "COLUMN")] = None
     encoding: Encoding = None
     escape_formulas: Annotated[
-        bool, Flag("With a TABLE: put an apostrophe before what a spreadsheet would run.  [default: on]")
+        bool, Flag("With a TABLE: put an apostrophe before spreadsheet formulas.  [default: on]")
     ] = True
 
     def __post_init__(self) -> None:

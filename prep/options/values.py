@@ -12,8 +12,8 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "
 _COLOURS = {"white": (255, 255, 255), "black": (0, 0, 0), "grey": (128, 128, 128), "gray": (128, 128, 128)}
 _NUMBER = r"\d+(?:\.\d*)?|\.\d+"
 
-TaskFlag = Annotated[str | None, Flag("Do only slice I (from 0) of N, and commit nothing.", "I/N")]
-CommitOnly = Annotated[bool, Flag("Commit what the tasks have done, or name what is missing.")]
+TaskFlag = Annotated[str | None, Flag("Do only task I of N, counting from 0.", "I/N")]
+CommitOnly = Annotated[bool, Flag("Combine the results of the tasks, or name what is missing.")]
 
 
 @dataclass(frozen=True)
