@@ -1,81 +1,86 @@
-"""What a release stored must open in every later one.
-
-Each archive holds a source, its workspace, a dataset in both containers, and `expected.json`: the rows of
-`prep list`, and a loader state with the paths that follow it. Never rewrite one. When a format changes, add
-another with `python -m tests.released.test_released NAME`.
-"""
+"""What a release stored must open whole in every later one. `store.py` makes the archives."""
 
 import json
-import sys
+import shutil
 import tarfile
-import tempfile
-from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import prep
-from loaders import EvalTransform, ShardDataset, ShardLoader
-from tests.helpers import put, put_pictures, rows
+from tests.helpers import digests, rows
+from tests.released.store import ADD, open_loader, two_epochs
 
-HERE = Path(__file__).parent
-GROUPS = r"(p\d+)_"
-
-
-def loader(out):
-    dataset = ShardDataset(out, transform=EvalTransform(16), fields=("image", "path"))
-    return ShardLoader(dataset, 3, num_workers=0, seed=7)
+RELEASES = ["0.2.0"]
 
 
-def paths(batches):
-    return [path for _, batch in batches for path in batch]
-
-
-@pytest.fixture(params=sorted(HERE.glob("*.tar.xz")), ids=lambda archive: archive.name)
-def expected(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as tar:
+@pytest.fixture(params=[f"{release}-{case}" for release in RELEASES for case in ADD])
+def stored(request, tmp_path, monkeypatch):
+    release, case = request.param.split("-")
+    with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as tar:
         tar.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
-    return json.loads((tmp_path / "expected.json").read_text())
+    monkeypatch.chdir(tmp_path / case)
+    return {"case": case, **json.loads(Path("expected.json").read_text())}
 
 
-def test_datasets_and_loader_states_open(expected):
-    train = sorted(path for path, row in expected["rows"].items() if row["split"] == "train")
-    for out in ("wds", "lmdb"):
-        assert prep.verify(out).problems == []
-        assert sorted(paths(loader(out))) == train
-    resumed = loader("wds")
-    resumed.load_state_dict(expected["state"])
-    assert paths(resumed) == expected["rest"]
+def manifest():
+    return json.loads(Path("out/manifest.json").read_text())
 
 
-def test_a_workspace_opens_and_grows_without_moving_a_sample(tmp_path, expected):
-    assert rows("work") == expected["rows"]
-    put_pictures(tmp_path / "src", ["0/p99_new.jpg"], 99)
-    assert prep.run("src", "wds", work="work").resize.decoded <= 2  # the new file, and perhaps the reject
-    assert rows("work").items() > expected["rows"].items()
-    assert ShardDataset("wds").classes == ["a", "b", "0"]
+def listed(expected):
+    """What `prep list` says of the stored rows, less any column that a later release has added."""
+    found = rows("work")
+    return {path: {name: found[path][name] for name in row} for path, row in expected.items()}
 
 
-def store(name):
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        put_pictures(root / "src", [f"{'ab'[i % 2]}/p{i // 2}_{i}.jpg" for i in range(12)])
-        put(root / "src/a/p0_twin.jpg", (root / "src/a/p0_0.jpg").read_bytes())
-        put(root / "src/a/p0_0.txt", "a caption")
-        put(root / "src/b/p0_empty.jpg", b"")
-        prep.run(root / "src", root / "wds", work=root / "work", group_pattern=GROUPS)
-        prep.shard(root / "work", root / "lmdb", format="lmdb")
-        history = root / "work/history.json"
-        history.write_text(json.dumps({**json.loads(history.read_text()), "sources": []}))
-        stopped = loader(root / "wds")
-        whole = paths(loader(root / "wds"))
-        done = paths(islice(stopped, 1))
-        expected = {"rows": rows(root / "work"), "state": stopped.state_dict(), "rest": whole[len(done) :]}
-        put(root / "expected.json", json.dumps(expected))
-        with tarfile.open(HERE / f"{name}.tar.xz", "x:xz") as tar:
-            tar.add(root, ".", filter=lambda member: None if "/cache" in member.name else member)
+def run(stored):
+    return prep.run("src", "out", work="work", workers=1, **stored["options"])
 
 
-if __name__ == "__main__":
-    store(sys.argv[1])
+def test_loaders_resume_at_the_same_samples_and_crops(stored):
+    assert prep.verify("out").problems == []
+    for name, stop in stored["stops"].items():
+        loader = open_loader(*stop["arguments"])
+        loader.load_state_dict(stop["state"])
+        pixels, fields = zip(*two_epochs(loader), strict=True)
+        stored_pixels, stored_fields = zip(*stop["rest"], strict=True)
+        assert fields == stored_fields, name
+        assert np.abs(np.concatenate(pixels) - np.concatenate(stored_pixels)).max() <= 3, name
+
+
+def test_an_untouched_workspace_gives_the_stored_dataset(stored):
+    assert listed(stored["rows"]) == stored["rows"]
+    files, dataset = digests("out"), manifest()
+    options = {name: value for name, value in stored["options"].items() if name in ("format", "shard_size")}
+    summary = prep.shard("work", "out", **options)
+    assert (summary.written, summary.published, digests("out")) == (0, False, files)
+
+    shutil.rmtree("out")
+    prep.shard("work", "out", **options)
+    assert manifest()["id"] == dataset["id"]
+    if dataset["container"] == "wds":  # LMDB's pages are as large as the machine's
+        assert manifest()["splits"] == dataset["splits"]  # with the checksum of each shard and index
+
+
+@pytest.mark.xfail(strict=True, reason="The id covers dedupe's setting `tie`, which 0.2.0 did not record.")
+@pytest.mark.parametrize("stored", ["0.2.0-boxes"], indirect=True)
+def test_a_run_with_nothing_changed_keeps_the_id(stored):
+    dataset = manifest()
+    run(stored)
+    assert manifest()["id"] == dataset["id"]
+
+
+def test_a_run_decodes_only_what_is_new_and_moves_nothing(stored):
+    dataset = manifest()
+    rejects = sum(row["status"] == "rejected" for row in stored["rows"].values())
+    assert run(stored).resize.decoded <= rejects
+    assert manifest()["splits"] == dataset["splits"]
+
+    ADD[stored["case"]](50, "0")
+    assert run(stored).resize.decoded == 1
+    assert listed(stored["rows"]) == stored["rows"]
+    assert len(rows("work")) == len(stored["rows"]) + 1
+    assert manifest()["classes"] == dataset["classes"] + ["0"] * bool(dataset["classes"])
+    # A part's name begins with a digest of the settings, by which later runs find it. These are the defaults.
+    assert {part.name[:8] for part in Path("work/parts").iterdir()} == {"61b0fc6e"}
