@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from zipfile import ZipInfo
 
-from prep.sources.decoding import UNREAD, decode, decode_name
+from prep.decoding import UNREAD, decode, decode_name
 
 _ZIP_UTF8 = 0x800
 # Japanese and Chinese characters may end in the byte of a backslash.

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from prep.decoding import UNREAD, codec, unreadable
 from prep.errors import PrepError
 from prep.format import sample_key, without_secrets
 from prep.options.resize import ResizeOptions
 from prep.sources.columns import ALL, kept_columns, with_coordinates
-from prep.sources.decoding import UNREAD, codec, unreadable
 from prep.sources.entries import Entry
 from prep.sources.gather import gather
 from prep.sources.globs import Places

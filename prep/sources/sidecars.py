@@ -9,8 +9,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 
+from prep.decoding import UNREAD, decode, spelt, unreadable
 from prep.errors import PrepError
-from prep.sources.decoding import UNREAD, decode, spelt, unreadable
 from prep.sources.entries import DANGLING, DamagedMember, Entry, ReadAhead
 from prep.sources.layout import IMAGE_FOLDERS
 from prep.sources.listing import Listing, sample_stem

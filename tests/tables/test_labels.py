@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables import read_labels, read_table
+from prep.sources.annotations.tables import read_labels
+from prep.tables import read_table
 from tests.helpers import put
 
 

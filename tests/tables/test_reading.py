@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from openpyxl.utils import get_column_letter
 
 from prep.errors import PrepError, UsageError
-from prep.sources.annotations.tables import read_labels, read_table, reader
+from prep.sources.annotations.tables import read_labels
+from prep.tables import read_table, reader
 from tests.helpers import put
 
 HEADER = ["image", "label"]

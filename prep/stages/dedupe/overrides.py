@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.options.base import AnyPath
-from prep.sources.annotations.tables import read_table
 from prep.stages.dedupe.graph import Mask, Numbers, Pairs, distinct, group_sizes, paired
+from prep.tables import read_table
 from prep.wording import some
 from prep.workspace import Workspace
 

@@ -16,7 +16,7 @@ def caption_columns(details: Mapping[str, Any]) -> Iterator[str]:
     if details["text_kind"] == "caption":
         yield "text"
     if details["kept_columns"]:
-        from prep.sources.annotations.tables.vocabulary import (  # late, since most runs keep none
+        from prep.tables.vocabulary import (  # late, since most runs keep none
             CAPTION_NAMES,
             bare,
         )

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.sources.annotations.tables.cells import replaced, unescaped
+from prep.tables.cells import replaced, unescaped
 
 
 def plain_ids(cells: pa.Array | pa.ChunkedArray) -> pa.Array:

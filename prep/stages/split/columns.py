@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_mask, numbered
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
-from prep.sources.annotations.tables import TextTable
-from prep.sources.annotations.tables.cells import unescaped
-from prep.sources.annotations.tables.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
 from prep.splits import SPLITS, split_name
 from prep.stages.split.ids import FOLDER, Grouping, Ids, declared_ids
 from prep.stages.split.model import TRAIN
+from prep.tables import TextTable
+from prep.tables.cells import unescaped
+from prep.tables.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
 from prep.workspace.schema import COLUMN_PREFIX, LEAK
 
 _FILE_COLUMNS = PATH_NAMES - {"id", "name"}

@@ -17,9 +17,9 @@ from prep.columns import Ints, Mask, as_ints, as_mask, look_up, numbered, positi
 from prep.errors import PrepError, UsageError
 from prep.options.split import NO_GROUPS
 from prep.sources.annotations.tables.labels import flag
-from prep.sources.annotations.tables.vocabulary import bare, fold
 from prep.stages.split.cells import plain_ids
 from prep.stages.split.pattern import TooSlow, first_captures
+from prep.tables.vocabulary import bare, fold
 from prep.wording import counted, some
 from prep.workspace.schema import COLUMN_PREFIX
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, look_up, numbered, position_in
-from prep.sources.annotations.tables import TextTable
-from prep.sources.annotations.tables.cells import unescaped
-from prep.sources.annotations.tables.vocabulary import fold
 from prep.stages.split.ids import Ids
+from prep.tables import TextTable
+from prep.tables.cells import unescaped
+from prep.tables.vocabulary import fold
 
 _MOST_KEYS, _MOST_WITNESSES = 8, 32
 _MOSTLY_DISTINCT = 0.9

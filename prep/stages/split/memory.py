@@ -18,11 +18,11 @@ from xxhash import xxh3_64_hexdigest
 from prep.columns import Ints, Mask, highest, look_up, position_in
 from prep.errors import PrepError, UsageError
 from prep.format.files import write_json
-from prep.sources.annotations.tables import TextTable, read_table
 from prep.stages.split.columns import read_folds, read_ids, read_paths, read_splits
 from prep.stages.split.ids import Ids
 from prep.stages.split.matching import comparable, equal_rows, key_column, namesakes, renumbered, unclaimed
 from prep.stages.split.model import TRAIN, Earlier, Settings
+from prep.tables import TextTable, read_table
 
 Departed = dict[str, dict[str, int]]
 """By kind of id, or by the column that names the rows: the place that each name had, under its hash."""

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_mask, numbered
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
-from prep.sources.annotations.tables import TextTable, read_labels, read_table
-from prep.sources.annotations.tables.guessing import choose_label_columns
+from prep.sources.annotations.tables import read_labels
+from prep.sources.annotations.tables.roles import choose_label_columns
 from prep.splits import SPLITS
 from prep.stages.split import columns
 from prep.stages.split.ledger import place_columns
@@ -31,6 +31,7 @@ from prep.stages.split.rows import for_prediction
 from prep.stages.split.settings import continued, refuse_idle_ratios
 from prep.stages.split.summary import SplitSummary, summarise
 from prep.stages.split.writing import write_table
+from prep.tables import TextTable, read_table
 from prep.workspace.schema import LEAK
 
 log = logging.getLogger(__name__)

@@ -13,18 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.decoding import UNREAD, spelt
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import Ints, Mask, mask
-from prep.sources.annotations.tables.guessing import choose_label_columns, guess_path_column
 from prep.sources.annotations.tables.labels import lookalikes, parse_list, read_labels
 from prep.sources.annotations.tables.matching import essence, folders, tidy
 from prep.sources.annotations.tables.merging import Claims, agreed, joined
 from prep.sources.annotations.tables.pairing import Images, images_of, pair
-from prep.sources.annotations.tables.reader import read_table
+from prep.sources.annotations.tables.roles import choose_label_columns, guess_path_column
 from prep.sources.annotations.tables.splits import Listed, given_splits, read_splits
-from prep.sources.annotations.tables.table import TextTable, quoted
-from prep.sources.annotations.tables.vocabulary import CAPTION_NAMES, KNOWN_NAMES, bare
-from prep.sources.decoding import UNREAD, spelt
+from prep.tables.arrays import Ints, Mask, mask
+from prep.tables.reader import read_table
+from prep.tables.table import TextTable, quoted
+from prep.tables.vocabulary import CAPTION_NAMES, KNOWN_NAMES, bare
 from prep.wording import counted
 
 log = logging.getLogger(__name__)

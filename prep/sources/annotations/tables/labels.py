@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import encode
-from prep.sources.annotations.tables.cells import cell_text
-from prep.sources.annotations.tables.table import BLANKS, TextTable, quoted
-from prep.sources.annotations.tables.vocabulary import fold
+from prep.tables.arrays import encode
+from prep.tables.cells import cell_text
+from prep.tables.table import BLANKS, TextTable, quoted
+from prep.tables.vocabulary import fold
 
 log = logging.getLogger(__name__)
 

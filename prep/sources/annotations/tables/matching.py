@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.sources.annotations.tables.arrays import Ints, Mask, filled, ints, matches
-from prep.sources.annotations.tables.vocabulary import IMAGE_SUFFIX
+from prep.tables.arrays import Ints, Mask, filled, ints, matches
+from prep.tables.vocabulary import IMAGE_SUFFIX
 
 
 @dataclass(frozen=True)

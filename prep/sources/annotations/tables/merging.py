@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import Ints, gather, mask
-from prep.sources.annotations.tables.table import TextTable, quoted
+from prep.tables.arrays import Ints, gather, mask
+from prep.tables.table import TextTable, quoted
 
 
 @dataclass(frozen=True)

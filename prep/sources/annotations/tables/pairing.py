@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.decoding import UNREAD, unreadable
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import Ints, encode, filled, ints, matches
 from prep.sources.annotations.tables.matching import Match, folders, match, tidy
-from prep.sources.annotations.tables.table import TextTable, quoted
-from prep.sources.decoding import UNREAD, unreadable
 from prep.sources.layout import split_in
 from prep.splits import split_name
+from prep.tables.arrays import Ints, encode, filled, ints, matches
+from prep.tables.table import TextTable, quoted
 from prep.wording import counted
 
 log = logging.getLogger(__name__)

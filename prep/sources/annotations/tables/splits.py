@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import Ints, Mask, encode
 from prep.sources.annotations.tables.merging import Claims, agreed
 from prep.sources.annotations.tables.pairing import SPLITS, Images, split_hint
-from prep.sources.annotations.tables.table import TextTable
 from prep.sources.layout import held_out_as
 from prep.splits import split_name
+from prep.tables.arrays import Ints, Mask, encode
+from prep.tables.table import TextTable
 
 _WITHHELD = "leak"
 _TRAIN = SPLITS.index("train")

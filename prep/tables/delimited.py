@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import flat, matches
-from prep.sources.annotations.tables.grid import HEAD_ROWS, Grid, grid_of_rows
-from prep.sources.annotations.tables.table import BLANKS, MAX_COLUMNS, quoted
-from prep.sources.annotations.tables.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, names_in
+from prep.tables.arrays import flat, matches
+from prep.tables.grid import HEAD_ROWS, Grid, grid_of_rows
+from prep.tables.table import BLANKS, MAX_COLUMNS, quoted
+from prep.tables.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, names_in
 
 _SEPARATORS = "\t;,|"  # On a tie, the one that is rarer inside cells.
 _SAMPLE_BYTES = 1 << 18

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.decoding import UNREAD, spelt, unreadable
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import Ints, flat
-from prep.sources.annotations.tables.cells import unescaped
-from prep.sources.annotations.tables.vocabulary import fold
-from prep.sources.decoding import UNREAD, spelt, unreadable
+from prep.tables.arrays import Ints, flat
+from prep.tables.cells import unescaped
+from prep.tables.vocabulary import fold
 from prep.wording import some
 
 MAX_BYTES = 2_000_000_000  # Arrow's string columns count their bytes in 32 bits.

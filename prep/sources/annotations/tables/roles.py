@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import mask, matches
 from prep.sources.annotations.tables.labels import flag
 from prep.sources.annotations.tables.matching import essence, tidy
-from prep.sources.annotations.tables.table import TextTable, quoted
-from prep.sources.annotations.tables.vocabulary import (
+from prep.tables.arrays import mask, matches
+from prep.tables.table import TextTable, quoted
+from prep.tables.vocabulary import (
     GROUP_WORDS,
     IMAGE_SUFFIX,
     LABEL_NAMES,

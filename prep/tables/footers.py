@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prep.sources.annotations.tables.arrays import Ints, mask, matches
-from prep.sources.annotations.tables.grid import Grid
-from prep.sources.annotations.tables.vocabulary import IMAGE_SUFFIX, NUMBER
+from prep.tables.arrays import Ints, mask, matches
+from prep.tables.grid import Grid
+from prep.tables.vocabulary import IMAGE_SUFFIX, NUMBER
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|count)\b:?( *\d+.*)?|\(?\d+ rows?\b.*", re.IGNORECASE)
 

@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables.cells import cell_text
-from prep.sources.annotations.tables.grid import grid_of_rows
-from prep.sources.annotations.tables.layout import table_in
-from prep.sources.annotations.tables.table import MAX_BYTES, MAX_COLUMNS, TextTable, quoted
-from prep.sources.annotations.tables.vocabulary import ENDS_AS_IMAGE, KNOWN_NAMES, bare, fold
 from prep.splits import split_name
+from prep.tables.cells import cell_text
+from prep.tables.grid import grid_of_rows
+from prep.tables.header import table_in
+from prep.tables.table import MAX_BYTES, MAX_COLUMNS, TextTable, quoted
+from prep.tables.vocabulary import ENDS_AS_IMAGE, KNOWN_NAMES, bare, fold
 
 _SPACE = re.compile(r"\s*")
 _GEOMETRY = {"bbox", "segmentation", "keypoints", "segments_info"}

@@ -13,12 +13,12 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables import ods
-from prep.sources.annotations.tables.cells import cell_text
-from prep.sources.annotations.tables.grid import HEAD_ROWS, Grid, grid_of_rows
-from prep.sources.annotations.tables.table import BLANKS, quoted
-from prep.sources.annotations.tables.vocabulary import names_in
-from prep.sources.annotations.tables.xlsx import (
+from prep.tables import ods
+from prep.tables.cells import cell_text
+from prep.tables.grid import HEAD_ROWS, Grid, grid_of_rows
+from prep.tables.table import BLANKS, quoted
+from prep.tables.vocabulary import names_in
+from prep.tables.xlsx import (
     SMALL_AREA,
     Closed,
     broken_cells,

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import Ints, flat
-from prep.sources.annotations.tables.table import MAX_COLUMNS, trim
+from prep.tables.arrays import Ints, flat
+from prep.tables.table import MAX_COLUMNS, trim
 
 HEAD_ROWS = 100
 """How far down the header is looked for, not counting empty rows."""

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from prep.decoding import UNREAD, codec, decode
 from prep.errors import PrepError
-from prep.sources.annotations.tables.delimited import read_delimited
-from prep.sources.annotations.tables.layout import table_in
-from prep.sources.annotations.tables.records import read_json, read_parquet
-from prep.sources.annotations.tables.sheets import read_sheet
-from prep.sources.annotations.tables.table import MAX_BYTES, TextTable
-from prep.sources.decoding import UNREAD, codec, decode
+from prep.tables.delimited import read_delimited
+from prep.tables.header import table_in
+from prep.tables.records import read_json, read_parquet
+from prep.tables.sheets import read_sheet
+from prep.tables.table import MAX_BYTES, TextTable
 
 _BLOCK = 1 << 24
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -7,7 +7,7 @@ import math
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.sources.annotations.tables.arrays import flat
+from prep.tables.arrays import flat
 from prep.text import FORMULA
 
 _ESCAPED = FORMULA.replace(")(", ")'+(", 1)

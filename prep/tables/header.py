@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables.arrays import Ints, Mask, filled, mask, matches
-from prep.sources.annotations.tables.footers import is_note, is_total
-from prep.sources.annotations.tables.grid import HEAD_ROWS, Grid
-from prep.sources.annotations.tables.table import TextTable, quoted
-from prep.sources.annotations.tables.vocabulary import ENDS_AS_IMAGE, NUMBER, names_in
+from prep.tables.arrays import Ints, Mask, filled, mask, matches
+from prep.tables.footers import is_note, is_total
+from prep.tables.grid import HEAD_ROWS, Grid
+from prep.tables.table import TextTable, quoted
+from prep.tables.vocabulary import ENDS_AS_IMAGE, NUMBER, names_in
 from prep.wording import counted
 
 log = logging.getLogger(__name__)
