@@ -6,14 +6,12 @@
 import re
 import shlex
 import subprocess
-import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
-from tests.docs.pages import README, ROOT, blocks, lines, spans
-from tests.helpers import command, put, put_pictures, rows, tar_samples
+from tests.docs.pages import README, ROOT, blocks, lines, python, spans
+from tests.helpers import command, put_pictures, tar_samples
 
 TEXT = README.read_text()
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -24,8 +22,8 @@ COMMANDS = [
     *(span for span in spans(TEXT) if " " in span),
 ]
 SNIPPETS = [block for language, block in blocks(TEXT) if language == "python"]
-RULES = ("make ", "pip install ", "prep ", "python -m loaders bench ")
-MAKE, PIP, PREP, BENCH = (
+RULES = ("make ", "pip install ", "prep ")
+MAKE, PIP, PREP = (
     [shlex.split(line, comments=True) for line in dict.fromkeys(COMMANDS) if line.startswith(start)]
     for start in RULES
 )
@@ -35,50 +33,15 @@ BEFORE = """
 from torchvision import transforms as T
 my_transform = T.Compose([T.RandomResizedCrop(32), T.RandomHorizontalFlip(), T.ToTensor()])
 """
-AFTER = "print(tuple(images.shape), sorted(set(labels.tolist())), train.classes)"
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """The inputs that the README names."""
-    root = tmp_path_factory.mktemp("readme")
-    put_pictures(root / "photos", [f"{('cat', 'dog')[i % 2]}/{i}.jpg" for i in range(40)])
-    put_pictures(root / "scans", [f"{i}.png" for i in range(40)])
-    put(
-        root / "train.csv",
-        "file,target,patient_id\n" + "".join(f"{i}.png,{i % 2},p{i // 4}\n" for i in range(40)),
-    )
-    put_pictures(root / "dataset", [f"{('train', 'test')[i // 8]}/{i % 2}/{i}.jpg" for i in range(12)])
-    (root / "recipes").symlink_to(ROOT / "recipes")
-    return root
-
-
-@pytest.fixture(scope="module")
-def printed(folder):
-    """What each `prep` command printed, and the folder's names after it."""
-    results = []
-    for words in PREP:
-        done = command(*words[1:], cwd=folder)
-        assert done.returncode == 0, (words, done.stderr)
-        results.append((words, done.stdout, {path.name for path in folder.iterdir()}))
-    return results
-
-
-def result_of(printed, word):
-    return next(result for words, *result in printed if word in words)
-
-
-def python(folder, *arguments):
-    done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, capture_output=True, text=True, timeout=300
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+AFTER = """
+images, labels = next(iter(loader))
+print(tuple(images.shape), sorted(set(labels.tolist())), train.classes)
+"""
 
 
 def test_a_rule_covers_every_command_and_every_rule_has_one():
     assert [line for line in COMMANDS if not line.startswith(RULES)] == []
-    assert all([MAKE, PIP, PREP, BENCH, SNIPPETS])
+    assert all([MAKE, PIP, PREP, SNIPPETS])
 
 
 @pytest.mark.parametrize("words", MAKE, ids=shlex.join)
@@ -107,29 +70,13 @@ def test_every_extra_for_users_is_named():
     assert {"torch", "dev", *others} == set(PROJECT["optional-dependencies"])
 
 
-def test_the_prep_commands_do_what_is_said_of_them(folder, printed):
-    forecast, names = result_of(printed, "--dry-run")
-    assert "40 images" in forecast
-    assert not names & {"data", "data.work"}
-    assert len(tar_samples(folder / "data")) == 40
-    assert len(result_of(printed, "list")[0].splitlines()) == 1 + 40
-    assert "shardprep report" in (folder / "review.html").read_text()
-    assert "no leak" in result_of(printed, "audit")[0].lower()
+def test_the_commands_and_the_snippet_lead_from_a_folder_to_a_batch(tmp_path):
+    put_pictures(tmp_path / "photos", [f"{('cat', 'dog')[i % 2]}/{i}.jpg" for i in range(40)])
+    dry, real = (words[1:] for words in PREP)
+    assert "40 images" in command(*dry, cwd=tmp_path).stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["photos"]
+    assert command(*real, cwd=tmp_path).returncode == 0
+    assert len(tar_samples(tmp_path / "data")) == 40
 
-    scans = rows(folder / "scan-data.work")
-    assert {row["split"] for row in scans.values()} == {"train", "val", "test"}
-    assert len({(int(Path(path).stem) // 4, row["split"]) for path, row in scans.items()}) == 10
-
-
-@pytest.mark.usefixtures("printed")
-def test_the_snippets_load_an_epoch_and_print_its_stats(folder):
-    stats, batch = python(folder, "-c", "\n".join([BEFORE, *SNIPPETS, AFTER])).splitlines()
-    assert "step" in stats
-    assert batch == "(32, 3, 32, 32) [0, 1] ['cat', 'dog']"
-
-
-@pytest.mark.usefixtures("printed")
-@pytest.mark.parametrize("words", BENCH, ids=shlex.join)
-def test_the_bench_ends_with_settings(folder, words):
-    briefly = ["--seconds", "0.5", "--max-workers", "1"]
-    assert "ShardLoader(dataset, batch_size=256" in python(folder, *words[1:], *briefly)
+    printed = python(tmp_path, "-c", "\n".join([BEFORE, *SNIPPETS, AFTER]))
+    assert printed == "(32, 3, 32, 32) [0, 1] ['cat', 'dog']\n"

@@ -6,12 +6,12 @@ import pytest
 
 from loaders.bench.cli import bench
 from prep.cli.commands import COMMANDS
-from tests.docs.pages import PAGES, README, ROOT, anchors, blocks, lines, links, spans
+from tests.docs.pages import OTHER_PAGES, PAGES, README, ROOT, anchors, blocks, lines, links, spans
 
 PROGRAMS = {f"prep {command.name}": command for command in COMMANDS} | {"python -m loaders bench": bench}
 
 every_page = pytest.mark.parametrize(
-    "page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: str(page.relative_to(ROOT))
+    "page", [*PAGES, *OTHER_PAGES], ids=lambda page: str(page.relative_to(ROOT))
 )
 
 

@@ -1,4 +1,4 @@
-"""The way that docs/formats.md gives to store a dataset's images again without losing its splits."""
+"""The way that docs/updating.md gives to store a dataset's images again without losing its splits."""
 
 import shlex
 import shutil
@@ -9,7 +9,7 @@ from tests.helpers import command, put_pictures, rows
 
 
 def test_deleting_the_parts_resizes_again_and_moves_no_sample(tmp_path):
-    section = (ROOT / "docs/formats.md").read_text().partition("### JPEG tiles")[2]
+    section = (ROOT / "docs/updating.md").read_text().partition("### Resizing everything again")[2]
     remove, run = (shlex.split(line, comments=True) for line in lines(blocks(section)[0][1]))
     assert (remove[:2], run[0]) == (["rm", "-r"], "prep")
     for first in (0, 20):  # grown in two steps, so that only the ledger can give these placements
