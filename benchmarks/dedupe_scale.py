@@ -37,7 +37,7 @@ import prep
 from prep.executors import map_parts, usable_cpus
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.parts import part_path
-from prep.workspace.schema import RESIZE
+from prep.workspace.schema import LISTED, STORED
 
 WIDTH, HEIGHT = 341, 256
 PART = 500
@@ -45,6 +45,7 @@ RESIZED = 8000
 
 Draw = Callable[[int], Iterator[bytes]]
 """Yields images without end, from the one with the given number on."""
+RESIZED_ROWS = pa.schema([*LISTED, ("labels", pa.list_(pa.string())), *STORED])
 
 
 def jpeg(pixels: np.ndarray, quality: int = 90) -> bytes:
@@ -116,7 +117,6 @@ def write_part(root: Path, name: str, draw: Draw, start: int) -> pa.Table:
                     "path": f"{name}/{number:08}.jpg",
                     "key": f"{number:08}",
                     "status": "kept",
-                    "has_mask": False,
                 }
                 | {"digest": digest, "original_bytes": len(data), "lossless": False}
                 | {"original_width": width, "original_height": height, "width": width, "height": height}
@@ -127,7 +127,7 @@ def write_part(root: Path, name: str, draw: Draw, start: int) -> pa.Table:
                     "checksum": xxhash.xxh3_64_intdigest(data),
                 }
             )
-    return pa.Table.from_pylist(rows, RESIZE)
+    return pa.Table.from_pylist(rows, RESIZED_ROWS)
 
 
 def drawn(workspace: Workspace, name: str, draw: Draw, count: int) -> pa.Table:
@@ -191,7 +191,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         workspace, edits = planted(photos, Path(scratch))
-        real = workspace.table(workspace.resized(), RESIZE.names)
+        real = workspace.table(workspace.resized(), RESIZED_ROWS.names)
         synthetic = drawn(workspace, "scene", scenes, max([PART, *args.sizes]))
         per_image = resize_seconds(photos, Path(scratch))
         print(f"{usable_cpus()} cores. Resize takes {per_image * 1e3:.2f} ms an image.\n")

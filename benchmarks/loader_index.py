@@ -19,7 +19,10 @@ import numpy as np
 from PIL import Image
 
 from loaders import ShardDataset, ShardLoader, TrainTransform
-from prep.format import Layout, Sample, publish, sample_key, write_shard
+from prep.exports import format_named
+from prep.format import NO_FOLD, Schema, sample_key
+from prep.format.batches import Batch
+from prep.format.writer import Writer
 
 BATCH, STEPS = 256, 400
 
@@ -27,12 +30,13 @@ BATCH, STEPS = 256, 400
 def write_dataset(root, count):
     jpeg = io.BytesIO()
     Image.effect_noise((64, 48), 40).convert("RGB").save(jpeg, "JPEG")
-    members = {"image": jpeg.getvalue(), "meta": b"{}"}
-    layout = Layout("wds", {"image": "jpg", "meta": "json"}, ("a", "b"))
-    samples = (Sample(sample_key(str(number)), members, [number % 2], 64, 48) for number in range(100))
-    shard = write_shard(root, layout, "train", 0, samples)
+    writer = Writer(format_named("wds"), Schema.undeclared({"image": "jpg"}, ("a", "b"), multi_label=False))
+    keys = [sample_key(str(number)) for number in range(100)]
+    members = {"image": [jpeg.getvalue()] * 100, "meta": [b"{}"] * 100}
+    batch = Batch(keys, [64] * 100, [48] * 100, [NO_FOLD] * 100, members, {"label": [[0], [1]] * 50})
+    shard = writer.write_shard(root, "train", 0, [batch])
     repeated = dataclasses.replace(shard, records=np.tile(shard.records, count // 100))
-    publish(root, "benchmark", layout, {"train": [repeated]}, {})
+    writer.publish(root, "benchmark", {"train": [repeated]}, {})
 
 
 def timed(function):

@@ -17,14 +17,14 @@ from prep.errors import PrepError, UsageError
 
 if TYPE_CHECKING:
     from prep.commands.audit import audit
+    from prep.commands.dedupe import dedupe
     from prep.commands.listing import list_rows
     from prep.commands.report import report
+    from prep.commands.resize import resize
     from prep.commands.run import run
+    from prep.commands.shard import shard
+    from prep.commands.split import split
     from prep.commands.verify import verify
-    from prep.stages.dedupe import dedupe
-    from prep.stages.resize.stage import resize
-    from prep.stages.shard.stage import shard
-    from prep.stages.split import split
     from prep.stages.split.crossval import BalancedGroupKFold
 
 __all__ = [
@@ -45,13 +45,13 @@ __all__ = [
 _HOMES = {
     "BalancedGroupKFold": "prep.stages.split.crossval",
     "audit": "prep.commands.audit",
-    "dedupe": "prep.stages.dedupe",
+    "dedupe": "prep.commands.dedupe",
     "list_rows": "prep.commands.listing",
     "report": "prep.commands.report",
-    "resize": "prep.stages.resize.stage",
+    "resize": "prep.commands.resize",
     "run": "prep.commands.run",
-    "shard": "prep.stages.shard.stage",
-    "split": "prep.stages.split",
+    "shard": "prep.commands.shard",
+    "split": "prep.commands.split",
     "verify": "prep.commands.verify",
 }
 
@@ -60,11 +60,7 @@ if not TYPE_CHECKING:  # or type checkers would accept any name
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'prep' has no attribute {name!r}")
-        found = getattr(import_module(_HOMES[name]), name)
-        if name in ("resize", "dedupe", "split", "shard"):
-            found = import_module("prep.commands.public").public(found)
-        globals()[name] = found
-        return found
+        return getattr(import_module(_HOMES[name]), name)
 
     def __dir__():
         return __all__

@@ -27,7 +27,8 @@ from loaders.loader import ShardLoader
 from loaders.nested import tensors_in
 from loaders.readahead import read_ahead
 from loaders.transforms import EvalTransform, TrainTransform
-from prep.format import Layout, Sample, publish, sample_key, write_shard
+from prep.format import sample_key
+from tests.datasets import Layout, Sample, publish, write_shard
 
 _MOST_IMAGES, _MOST_PIXELS = 64, 30_000_000
 _BATCH = 32

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, as_mask, highest, numbered
+from prep.columns import Ints, Mask, as_mask, highest, numbered
 from prep.commands.contamination import contaminators
 from prep.commands.report import leave_report, remember_audit
 from prep.errors import UsageError
-from prep.format import Manifest, ShardError, read_manifest
+from prep.format import Manifest, Schema, ShardError, read_manifest
 from prep.options.audit import AuditOptions
 from prep.options.base import AnyPath, takes
 from prep.options.dedupe import DedupeOptions
@@ -109,7 +109,7 @@ class AuditSummary:
 def audit(options: AuditOptions) -> AuditSummary:
     """Find the leaks between the given splits of `source`, as `prep audit` does."""
 
-    def check(listed: pa.Table) -> None:
+    def check(listed: pa.Table, _: Schema) -> None:
         _require_splits(listed, options.source)
         declared_ids(listed, options, as_mask(pc.equal(listed["status"], KEPT)))
 
@@ -126,10 +126,11 @@ def audit(options: AuditOptions) -> AuditSummary:
         ours = _our_manifest(options.source)
         run_resize(_as_stored(reading, ours) if ours else reading, check, "audit")
         matching = DedupeOptions(work, drop="none", tie=options.tie, workers=options.workers)
-        run_dedupe(matching, thinned=ours is not None and _was_mended(ours))
+        with workspace.locked():
+            run_dedupe(workspace, matching, {}, thinned=ours is not None and _was_mended(ours))
         rows = joined_rows(workspace, "dedupe")
         _require_splits(rows, options.source)
-        summary = examine(rows, with_source_groups(options, workspace))
+        summary = examine(rows, workspace.schema(), with_source_groups(options, workspace))
         if not options.work:
             return summary
         remember_audit(workspace, options)
@@ -145,7 +146,7 @@ def _our_manifest(source: AnyPath) -> Manifest | None:
 
 def _as_stored(reading: ResizeOptions, dataset: Manifest) -> ResizeOptions:
     """A dataset of ours is compared in the very pixels that its own dedupe saw."""
-    return dataclasses.replace(reading, size=0, encode=dataset.members["image"])  # type: ignore[arg-type]
+    return dataclasses.replace(reading, size=0, encode=dataset.schema["image"].extension)  # type: ignore[arg-type]
 
 
 def _was_mended(dataset: Manifest) -> bool:
@@ -164,11 +165,14 @@ def _require_splits(rows: pa.Table, source: AnyPath) -> None:
         )
 
 
-def examine(rows: pa.Table, grouping: Grouping) -> AuditSummary:
+def examine(rows: pa.Table, schema: Schema, grouping: Grouping) -> AuditSummary:
     """Audit resize's table joined with dedupe's."""
-    samples = read_samples(rows, grouping)
+    samples = read_samples(rows, schema, grouping)
+    _, to_predict = given_splits(rows, schema, samples.active)
     splits = np.where(samples.kept, np.maximum(samples.given, TRAIN), -1)
-    held_out = {SPLITS[i]: _held_out(rows, samples, splits, i) for i in (VAL, TEST) if (splits == i).any()}
+    held_out = {
+        SPLITS[i]: _held_out(rows, samples, splits, i, to_predict) for i in (VAL, TEST) if (splits == i).any()
+    }
     return AuditSummary(
         leaking=any(split.contaminated for split in held_out.values()),
         train=int((splits == TRAIN).sum()),
@@ -177,7 +181,7 @@ def examine(rows: pa.Table, grouping: Grouping) -> AuditSummary:
     )
 
 
-def _held_out(rows: pa.Table, samples: Samples, splits: Ints, split: int) -> HeldOut:
+def _held_out(rows: pa.Table, samples: Samples, splits: Ints, split: int, to_predict: Mask) -> HeldOut:
     inside, pictures = splits == split, numbered(rows["picture"])[0]
     found = contaminators(samples, pictures, splits, split)
     causes = []
@@ -189,8 +193,7 @@ def _held_out(rows: pa.Table, samples: Samples, splits: Ints, split: int) -> Hel
     contaminated = int(np.any([source >= 0 for source in found.values()], axis=0).sum())
     copied = pictures[inside & (pictures >= 0)]
     repeats = len(copied) - len(np.unique(copied))
-    is_bare = bool(given_splits(rows, samples.active)[1][inside].any())
-    return HeldOut(total, contaminated, contaminated / total, causes, repeats, is_bare)
+    return HeldOut(total, contaminated, contaminated / total, causes, repeats, bool(to_predict[inside].any()))
 
 
 def _spanning(ids: Ids, splits: Ints, paths: pa.ChunkedArray) -> SpanningIds:

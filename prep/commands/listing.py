@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.fields import annotations, columns_of
 from prep.options.base import AnyPath
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.schema import KEPT
@@ -26,18 +27,20 @@ def list_rows(work: AnyPath) -> Iterator[dict[str, Any]]:
     A stale stage is left out, with a warning.
     """
     workspace = Workspace.open(work)
-    multi_label = workspace.resized().details["multi_label"]
+    fields = annotations(workspace.schema())
     through: Stage = "resize"
     for stage in STAGES[1:]:
         if problem := workspace.problem(stage):
             log.warning("%s Its verdicts are not shown.", problem)
             break
         through = stage
-    rows = joined_rows(workspace, through, ["path", "labels", "given_split", "key", "width", "height"])
+    rows = joined_rows(
+        workspace, through, ["path", "given_split", "key", "width", "height", *columns_of(fields)]
+    )
     has_split = through == "split" and workspace.last("split") is not None
     columns = {
         **{name: rows[name] for name in rows.column_names},
-        "label": rows["labels"] if multi_label else pc.binary_join(rows["labels"], ""),
+        **{name: column for field in fields for name, column in field.listed(rows).items()},
         "split": pc.if_else(
             pc.equal(rows["status"], KEPT), rows["split" if has_split else "given_split"], None
         ),

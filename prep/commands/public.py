@@ -6,7 +6,7 @@ import inspect
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from prep.commands.steps import ask_for_forgotten, command, say_recalled, step
 from prep.options.base import AnyPath, Options, StageSummary, declared
@@ -16,15 +16,17 @@ from prep.options.run import fields_in_a_run, stage_fields
 from prep.options.split import SplitOptions
 from prep.workspace import Workspace
 
+_F = TypeVar("_F", bound=Callable[..., Any])
+
 log = logging.getLogger(__name__)
 
 
-def public(stage: Callable[..., Any]) -> Callable[..., Any]:
+def remembering(stage: _F) -> _F:
     """`stage` is a function made by `takes`, which knows only the options that it is handed."""
     kind: type[Options] = stage.options  # type: ignore[attr-defined]
     positional = [field.name for field in declared(kind) if field.positional]
 
-    @functools.wraps(stage, assigned=("__name__", "__qualname__", "__doc__"))
+    @functools.wraps(stage)
     def call(*args: Any, **kwargs: Any) -> Any:
         given = dict(inspect.signature(stage).bind(*args, **kwargs).arguments)
         arguments = {name: given.pop(name) for name in positional}
@@ -47,8 +49,7 @@ def public(stage: Callable[..., Any]) -> Callable[..., Any]:
             else summary
         )
 
-    call.__module__ = "prep"
-    return call
+    return cast("_F", call)
 
 
 def _workspace(options: Any) -> Workspace:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
+from prep.commands.dedupe import dedupe_against
 from prep.commands.dryrun.summary import DryRunSummary
 from prep.commands.report import leave_report, report
 from prep.commands.steps import ask_for_forgotten, command, say_recalled, step
@@ -19,10 +20,11 @@ from prep.options.resize import ResizeOptions
 from prep.options.run import RunOptions, Stages, given_by_stage
 from prep.options.shard import ShardOptions
 from prep.options.split import SplitOptions
-from prep.stages.dedupe import dedupe
 from prep.stages.resize.stage import check_outside_sources, run_resize
-from prep.stages.shard.stage import shard, usable_destination
-from prep.stages.split import check_grouping, check_settings, split
+from prep.stages.shard.stage import run_shard, usable_destination
+from prep.stages.split.refusals import check_grouping
+from prep.stages.split.settings import check_settings
+from prep.stages.split.stage import split_workspace
 from prep.workspace import Workspace
 from prep.workspace.parts import DamagedPart
 
@@ -117,13 +119,13 @@ def _run_until_sound(stages: Stages) -> _Summaries:
 
 def _run_stages(stages: Stages) -> _Summaries:
     resized = run_resize(stages.resize, partial(check_grouping, options=check_settings(stages.split)))
-    deduped = dedupe(**vars(stages.dedupe))
+    deduped = dedupe_against(stages.dedupe)
     try:
-        divided = split(**vars(stages.split))
+        divided = split_workspace(stages.split)
     except PrepError:
         _show_findings(stages.resize.work)
         raise
-    return resized, deduped, divided, shard(**vars(stages.shard))
+    return resized, deduped, divided, run_shard(stages.shard)
 
 
 def _show_findings(work: AnyPath) -> None:

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from prep.executors import BYTES_WORTH_WORKERS, map_parts
+from prep.exports import tree_folders
 from prep.format import Manifest, ShardError
 from prep.format.checks import check_content, checked_ranges
-from prep.format.folder import NO_SAMPLES, listed_files, sample_files
-from prep.format.manifest import Shard, StoredFile, open_dataset
+from prep.format.manifest import StoredFile, open_dataset
 from prep.format.reader import load_array
 from prep.format.storage import LocalStore, Store
+from prep.format.tree import PLACEHOLDER, listed_files, sample_files
 from prep.options.base import takes
 from prep.options.inspect import VerifyOptions
 from prep.progress import progress
@@ -54,7 +55,6 @@ class VerifySummary:
 @dataclass(frozen=True)
 class _Check:
     store: Store
-    container: str
     file: StoredFile
     metas: list[tuple[int, int]]
     """Of a shard: the offset and length of each sample's JSON."""
@@ -98,9 +98,9 @@ def verify(options: VerifyOptions) -> VerifySummary:
             problems += [
                 f"{leak}; `prep split --on-leak withhold` or `--resplit` mends that." for leak in leaks
             ]
-        if manifest.container == "folder":
-            files += listed
-            present += [name for name in sample_files(store) if not name.endswith(NO_SAMPLES)]
+        files += listed
+        loose = sample_files(store, tree_folders(manifest))
+        present += [name for name in loose if not name.endswith(PLACEHOLDER)]
     problems += [
         f"{store.path(name)} is not in the manifest, but other readers would take it for data; remove it."
         for name in set(present) - {file.name for file in files}
@@ -114,7 +114,7 @@ def verify(options: VerifyOptions) -> VerifySummary:
 
 def _checks(store: Store, manifest: Manifest, problems: list[str]) -> Iterator[_Check]:
     """One for every file but the indexes: loading them here checks them, and adds to `problems`."""
-    check = partial(_Check, store, manifest.container)
+    check = partial(_Check, store)
     for split in manifest.splits.values():
         try:
             metas = load_array(store, split.index)[["meta_offset", "meta_length"]]
@@ -133,9 +133,8 @@ def _checks(store: Store, manifest: Manifest, problems: list[str]) -> Iterator[_
 def _check(check: _Check) -> tuple[str, _Findings | str]:
     """The file's name, and either what it holds or what is wrong with it. It is read once."""
     store, file = check.store, check.file
-    is_list = check.container == "folder" and isinstance(file, Shard)
     try:
-        content, *metas = checked_ranges(store, file, [(0, file.size if is_list else 0), *check.metas])
+        content, *metas = checked_ranges(store, file, [(0, file.size if file.is_list else 0), *check.metas])
         listed = list(listed_files(content))
         for sample_file in listed:
             check_content(store, sample_file)

@@ -7,9 +7,7 @@ from prep.format.errors import ShardError
 from prep.format.index import NO_FOLD, UNLABELLED, sample_key
 from prep.format.manifest import Manifest, read_manifest
 from prep.format.reader import SplitReader
-from prep.format.samples import Layout, Sample
 from prep.format.schema import Field, Schema
-from prep.format.writer import WrittenShard, publish, write_shard
 from prep.splits import SPLITS, TEST, TRAIN, VAL
 from prep.text import without_secrets
 
@@ -21,16 +19,11 @@ __all__ = [
     "UNLABELLED",
     "VAL",
     "Field",
-    "Layout",
     "Manifest",
-    "Sample",
     "Schema",
     "ShardError",
     "SplitReader",
-    "WrittenShard",
-    "publish",
     "read_manifest",
     "sample_key",
     "without_secrets",
-    "write_shard",
 ]

@@ -8,9 +8,9 @@ from functools import partial
 from xxhash import xxh3_64
 
 from prep.format.errors import ShardError
-from prep.format.folder import listed_files
-from prep.format.manifest import Shard, StoredFile
+from prep.format.manifest import StoredFile
 from prep.format.storage import CONCURRENT_REQUESTS, Store
+from prep.format.tree import listed_files
 
 _CHUNK = 1 << 20
 
@@ -64,10 +64,10 @@ def checked_ranges(store: Store, file: StoredFile, ranges: Sequence[tuple[int, i
     return found
 
 
-def check_whole(store: Store, container: str, file: StoredFile) -> None:
-    """Check a file's content and, if it is a list of a folder tree's files, theirs."""
+def check_whole(store: Store, file: StoredFile) -> None:
+    """Check a file's content and, if it is a list of a tree's files, theirs."""
     check_content(store, file)
-    if container == "folder" and isinstance(file, Shard):
+    if file.is_list:
         for listed in listed_files(store.read(file.name)):
             check_content(store, listed)
 

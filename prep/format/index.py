@@ -4,7 +4,6 @@ A record says where each member's bytes lie in its shard. Tar and LMDB both keep
 readers fetch it with a single positioned read and never parse the container.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from prep.format.files import file_checksum
 from prep.format.manifest import StoredFile
+from prep.format.schema import Schema
 from prep.format.storage import Store
 
 KEY_LENGTH = 20
@@ -27,11 +27,11 @@ def sample_key(path: str) -> str:
     return xxhash.xxh3_128_hexdigest(path.encode())[:KEY_LENGTH]
 
 
-def record_type(members: Iterable[str], multi_label: bool) -> np.dtype[Any]:
-    """The fields of a record. A member that a sample lacks has offset 0.
+def record_type(schema: Schema) -> np.dtype[Any]:
+    """The columns of a record. A member that a sample lacks has offset 0.
 
-    A single-label record has `label`, the class id. A multi-label one has `label_start` and `label_count`,
-    a slice of the split's array of class ids. `label` or `label_count` is -1 if the sample is unlabelled.
+    A field that has no member is an id under its own name or, if it is a list, `NAME_start` and `NAME_count`:
+    a slice of the split's array of ids. The id or the count is -1 if nobody has said.
     """
     fields = [
         ("key", f"S{KEY_LENGTH}"),
@@ -40,8 +40,12 @@ def record_type(members: Iterable[str], multi_label: bool) -> np.dtype[Any]:
         ("height", "<u4"),
         ("fold", "<i4"),
     ]
-    fields += [("label_start", "<u8"), ("label_count", "<i4")] if multi_label else [("label", "<i4")]
-    for member in members:
+    for field in schema:
+        if field.is_list:
+            fields += [(f"{field.name}_start", "<u8"), (f"{field.name}_count", "<i4")]
+        elif not field.extension:
+            fields.append((field.name, "<i4"))
+    for member in schema.members:
         fields += [(f"{member}_offset", "<u8"), (f"{member}_length", "<u4"), (f"{member}_checksum", "<u8")]
     return np.dtype(fields)
 

@@ -7,9 +7,9 @@ import lmdb
 import numpy as np
 
 from prep.errors import PrepError
-from prep.format.batches import by_sample, in_batches
+from prep.format.batches import Batch, Files, Offsets, by_sample
 from prep.format.lmdb_pages import value_places
-from prep.format.samples import Layout, Offsets, Sample
+from prep.format.writing import Format, Target, Written
 
 _FIRST_MAP_SIZE = 1 << 26
 _SAMPLES_PER_TRANSACTION = 1000  # a transaction's pages stay in memory until it commits
@@ -17,7 +17,16 @@ _SAMPLES_PER_TRANSACTION = 1000  # a transaction's pages stay in memory until it
 _ENGINE = {"lib_version": 0} if int(lmdb.__version__.split(".")[0]) >= 3 else {}
 
 
-def write_lmdb(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Offsets]:
+class Lmdb(Format):
+    name = "lmdb"
+    shard_pattern = "{}.lmdb"
+    suits_threads = True
+
+    def write(self, target: Target, batches: Iterable[Batch]) -> Written:
+        return Written(_write(target.path, (batch.files(target.schema) for batch in batches)))
+
+
+def _write(path: Path, batches: Iterable[Files]) -> list[Offsets]:
     members: list[tuple[str, ...]] = []
     names: list[bytes] = []
     lengths: list[int] = []
@@ -26,8 +35,7 @@ def write_lmdb(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Of
         """The names and contents of each transaction. Their ends shape the file, so they ignore batches."""
         waiting: list[tuple[bytes, bytes]] = []
         committed = 0
-        for batch in in_batches(layout, samples):
-            files = batch.files(layout)
+        for files in batches:
             members.extend(files.members)
             names.extend(files.names)
             lengths.extend(map(len, files.contents))
@@ -79,3 +87,6 @@ def _locate(path: Path, names: list[bytes], lengths: list[int]) -> list[int]:
     # An empty value has no place of its own, and any offset but 0 serves for it.
     located: list[int] = np.where(found, offsets, offsets[places[0]])[places].tolist()
     return located
+
+
+FORMAT = Lmdb()

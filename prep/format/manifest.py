@@ -16,6 +16,8 @@ FORMAT = "shardprep"
 VERSION = 1
 MANIFEST = "manifest.json"
 INDEX_FOLDER = "__index__"  # Hugging Face takes any other file with "train" in its name for data
+LIST_PATTERN = INDEX_FOLDER + "/{}.jsonl"
+"""The name of a shard that lists the files of its samples."""
 UNFINISHED_FOLDER = ".unfinished"
 NEXT_FOLDER = f"{UNFINISHED_FOLDER}/next"
 """Where an update is written, as a dataset of its own, before it takes the place of the old one."""
@@ -30,6 +32,10 @@ class StoredFile:
     name: str
     size: int
     checksum: str
+
+    @property
+    def is_list(self) -> bool:
+        return self.name.endswith(LIST_PATTERN.rpartition("}")[2])
 
 
 @dataclass(frozen=True)
@@ -51,11 +57,8 @@ class Manifest:
     id: str
     """A digest of the samples, their order and the settings: equal ids mean equal datasets."""
     container: str
-    """`wds` or `lmdb`, or one of the exports, `tfrecord` and `folder`."""
-    members: dict[str, str]
-    """The extension of each indexed member: `image` and `meta`, and `text` and `mask` if there are any."""
-    classes: tuple[str, ...]
-    multi_label: bool
+    """The `--format` that it was written in."""
+    schema: Schema
     folds: int
     """The number of folds in the train split; 0 if it has none."""
     splits: dict[str, Split]
@@ -64,8 +67,13 @@ class Manifest:
     settings: dict[str, Any]
 
     @property
-    def schema(self) -> Schema:
-        return Schema.undeclared(self.members, self.classes, self.multi_label)
+    def is_tree(self) -> bool:
+        """Whether each sample has files of its own, which the shards only list. See `prep.format.tree`."""
+        return any(file.is_list for file in self.files())
+
+    classes = property(lambda self: self.schema.label.classes)
+    multi_label = property(lambda self: self.schema.label.is_list)
+    members = property(lambda self: self.schema.members)
 
     def files(self) -> list[StoredFile]:
         """Every file of the dataset but the manifest."""
@@ -82,6 +90,11 @@ def is_own_name(name: str) -> bool:
 
 def write_manifest(store: Store, manifest: Manifest) -> None:
     content = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(manifest)}
+    del content["schema"]
+    # The first three repeat what most readers want of the schema.
+    schema, label = manifest.schema, manifest.schema.label
+    content |= {"members": schema.members, "classes": label.classes, "multi_label": label.is_list}
+    content["fields"] = schema.to_json()
     store.write_json(MANIFEST, {**content, "checksum": fingerprint(content)})
 
 
@@ -140,12 +153,14 @@ def _parse(content: dict[str, Any]) -> Manifest:
         )
         for name, split in content["splits"].items()
     }
+    if "fields" in content:
+        schema = Schema.from_json(content["fields"])
+    else:
+        schema = Schema.undeclared(content["members"], content["classes"], content["multi_label"])
     return Manifest(
         id=content["id"],
         container=content["container"],
-        members=content["members"],
-        classes=tuple(content["classes"]),
-        multi_label=content["multi_label"],
+        schema=schema,
         folds=content["folds"],
         splits=splits,
         extras=tuple(StoredFile(**extra) for extra in content["extras"]),

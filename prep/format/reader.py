@@ -35,7 +35,7 @@ class SplitReader:
     def __init__(self, root: Location, split: str) -> None:
         self.root = open_store(root).root
         self.store, self.manifest = open_dataset(root)
-        if self.manifest.container == "folder":
+        if self.manifest.is_tree:
             raise ShardError(f"{self.root} is a folder export; read it with torchvision's ImageFolder.")
         if split not in self.manifest.splits:
             raise ShardError(f"{self.root} has no split {split!r}; it has {', '.join(self.manifest.splits)}.")
@@ -128,7 +128,7 @@ class SplitReader:
         self._shards = self.index["shard"]
         self._members = {
             member: [self.index[f"{member}_{field}"] for field in ("offset", "length", "checksum")]
-            for member in self.manifest.members
+            for member in self.manifest.schema.members
         }
 
     def _load(self, file: StoredFile, *, check: bool) -> NDArray[Any]:

@@ -25,6 +25,11 @@ class Field:
     form: str | None = None
     """What the values are, where the kind leaves that open: a text is a `caption` or YOLO `boxes`."""
 
+    @property
+    def is_list(self) -> bool:
+        """Whether the index holds any number of ids for a sample, rather than one."""
+        return self.kind == "class list"
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -41,10 +46,17 @@ class Schema:
         return any(field.name == name for field in self)
 
     @property
+    def label(self) -> Field:
+        return self["label"]
+
+    @property
     def members(self) -> dict[str, str]:
         """The extension of each member that the index locates, in stored order."""
         image, *others = ((field.name, field.extension) for field in self if field.extension)
         return dict([image, (META, "json"), *others])
+
+    def replacing(self, field: Field) -> "Schema":
+        return Schema(tuple(field if own.name == field.name else own for own in self))
 
     def to_json(self) -> list[dict[str, Any]]:
         return [{**dataclasses.asdict(field), "classes": list(field.classes)} for field in self]

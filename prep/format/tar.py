@@ -1,14 +1,15 @@
 """Plain USTAR files whose bytes depend on their members alone: WebDataset shards and workspace parts."""
 
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64
 
-from prep.format.batches import by_sample, in_batches
-from prep.format.samples import Layout, Offsets, Sample
+from prep.format.batches import Batch, by_sample
+from prep.format.manifest import Split
+from prep.format.writing import Format, Target, Written
 
 BLOCK = 512
 _END = bytes(2 * BLOCK)
@@ -68,29 +69,45 @@ def headers(names: Sequence[bytes], sizes: NDArray[np.int64]) -> list[bytes]:
     return found
 
 
-def write_wds(
-    path: Path, layout: Layout, samples: Iterable[Sample], observe: Callable[[bytes], object] = len
-) -> list[Offsets]:
-    """`observe` is shown every byte in order, so that a checksum needs no second reading."""
-    found = []
-    with path.open("wb") as file:
-        for batch in in_batches(layout, samples):
-            members, names, contents = batch.files(layout)
-            sizes = np.fromiter(map(len, contents), np.int64, len(contents))
-            paddings = -sizes % BLOCK
-            ends = file.tell() + np.cumsum(BLOCK + sizes + paddings)
-            found += by_sample(members, (ends - paddings - sizes).tolist())
+class WebDataset(Format):
+    name = "wds"
+    shard_pattern = "{}.tar"
+    extra_names = ("_info.json", "sizes.json")  # for timm and for open_clip
+    suits_threads = True
 
-            pieces = [b""] * (3 * len(contents))
-            pieces[0::3] = headers(names, sizes)
-            pieces[1::3] = contents
-            pieces[2::3] = _PADDINGS[paddings].tolist()
-            # Joining, hashing and writing one large piece each let other threads run.
-            observe(joined := b"".join(pieces))
-            file.write(joined)
-        observe(_END)
-        file.write(_END)
-    return found
+    def write(self, target: Target, batches: Iterable[Batch]) -> Written:
+        found, checksum = [], xxh3_64()
+        with target.path.open("wb") as file:
+            for batch in batches:
+                members, names, contents = batch.files(target.schema)
+                sizes = np.fromiter(map(len, contents), np.int64, len(contents))
+                paddings = -sizes % BLOCK
+                ends = file.tell() + np.cumsum(BLOCK + sizes + paddings)
+                found += by_sample(members, (ends - paddings - sizes).tolist())
+
+                pieces = [b""] * (3 * len(contents))
+                pieces[0::3] = headers(names, sizes)
+                pieces[1::3] = contents
+                pieces[2::3] = _PADDINGS[paddings].tolist()
+                # Joining, hashing and writing one large piece each let other threads run.
+                checksum.update(joined := b"".join(pieces))
+                file.write(joined)
+            checksum.update(_END)
+            file.write(_END)
+        return Written(found, checksum.hexdigest())
+
+    def extras(self, splits: Mapping[str, Split]) -> list[object]:
+        info = {
+            name: {
+                "name": name,
+                "num_samples": split.samples,
+                "filenames": [shard.name for shard in split.shards],
+                "shard_lengths": [shard.samples for shard in split.shards],
+            }
+            for name, split in splits.items()
+        }
+        sizes = {shard.name: shard.samples for split in splits.values() for shard in split.shards}
+        return [{"splits": info}, sizes]
 
 
 def _octal(numbers: NDArray[np.int64], field: slice) -> NDArray[np.int64]:
@@ -98,3 +115,6 @@ def _octal(numbers: NDArray[np.int64], field: slice) -> NDArray[np.int64]:
     shifts = 3 * np.arange(field.stop - field.start)[::-1]
     digits: NDArray[np.int64] = ord("0") + (numbers[:, None] >> shifts & 7)
     return digits
+
+
+FORMAT = WebDataset()

@@ -13,6 +13,7 @@ from PIL import Image
 
 from prep.images.decode import open_source
 from prep.images.decode.source import Band, Notes, Source
+from prep.images.frame import Frame, orientation_of
 from prep.images.geometry import Geometry, centre, set_upright, turned
 from prep.images.mask_forms import MaskLook, MaskRule, look_of
 from prep.images.model import Undecodable
@@ -20,7 +21,15 @@ from prep.images.model import Undecodable
 _PADDING_ID = 0
 
 
-def mask_orientation(mask: Source, own: int, images: int, geometry: Geometry, notes: Notes) -> int:
+def follow_with_mask(data: bytes, frame: Frame, notes: Notes) -> tuple[bytes, dict[str, MaskLook]]:
+    mask = open_source(data, notes, frame.settings.max_pixels)
+    turn = _orientation(mask, orientation_of(mask, frame.settings), frame.orientation, frame.geometry, notes)
+    with frame.alone_if_huge(mask):
+        stored, look = _prepare(mask, turn, frame.geometry, frame.conventions.masks, notes)
+    return stored, {"mask": look}
+
+
+def _orientation(mask: Source, own: int, images: int, geometry: Geometry, notes: Notes) -> int:
     """How the mask must be turned, given its own orientation and its image's.
 
     Some annotation tools draw on the picture as stored, and some on the upright one. Only the shape can tell
@@ -43,7 +52,7 @@ def mask_orientation(mask: Source, own: int, images: int, geometry: Geometry, no
     return fitting[0]
 
 
-def prepare_mask(
+def _prepare(
     mask: Source, orientation: int, geometry: Geometry, rule: MaskRule | None, notes: Notes
 ) -> tuple[bytes, MaskLook]:
     """The mask as a PNG of the geometry's size, and what it held before `rule` was applied."""

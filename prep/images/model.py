@@ -35,7 +35,8 @@ class Prepared:
     """An image ready to store. All sizes are upright."""
 
     image: bytes
-    mask: bytes | None
+    followers: dict[str, bytes]
+    """The files that were given its geometry, by name."""
     width: int
     height: int
     original_width: int

@@ -4,8 +4,8 @@ header -> geometry -> decode, reduced -> bytes, in bands -> resample -> sRGB -> 
 """
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import PIL
@@ -18,21 +18,18 @@ from prep.images.decode import open_source
 from prep.images.decode.source import Notes, Source
 from prep.images.encode import check_encodable, encode
 from prep.images.formats import identify
+from prep.images.frame import Exclusive, Follower, Frame, orientation_of
 from prep.images.geometry import Geometry, centre, geometry_of, set_upright, turned
 from prep.images.levels import Meter, own_window
-from prep.images.masks import mask_orientation, prepare_mask
 from prep.images.model import NEARLY_BLACK, PixelSettings, Prepared, Undecodable
 from prep.images.resample import PILLOW_IS_SIMD, resample, resampler_name
 from prep.images.samples import form_of, read_samples
 from prep.images.transparency import visibility
 
-HUGE_PIXELS = 64_000_000
 _OVERSAMPLING = 2
 """A JPEG is decoded at no less than twice the stored size. At one times, fine detail aliases visibly."""
 _BLACK = (0, 0, 0)
 _UNCHOSEN = Conventions()
-
-Exclusive = Callable[[], AbstractContextManager[object]]
 
 
 @cache
@@ -59,39 +56,36 @@ def prepare(
     settings: PixelSettings,
     conventions: Conventions = _UNCHOSEN,
     *,
-    mask: bytes | None = None,
+    followers: Iterable[tuple[str, Follower, bytes]] = (),
     exclusive: Exclusive = nullcontext,
 ) -> Prepared:
-    """Make an image upright 8-bit sRGB of the asked size, and give its mask the same geometry.
+    """Make an image upright 8-bit sRGB of the asked size, and give its named `followers` the same geometry.
 
-    `exclusive()` is entered while a huge image or mask is decoded, so a lock shared by all workers keeps
-    those to one at a time. Raises `Undecodable` if the image or the mask cannot be used. `MemoryError` says
-    nothing about the file, and passes through.
+    `exclusive()` is entered while a huge file is decoded, so a lock shared by all workers keeps those to one
+    at a time. Raises `Undecodable` if one of the files cannot be used. `MemoryError` says nothing about the
+    file, and passes through.
     """
     notes: Notes = []
     source = open_source(data, notes, settings.max_pixels)
-    orientation = _orientation(source, settings)
+    orientation = orientation_of(source, settings)
     geometry = geometry_of(turned(source.size, orientation), settings.size, settings.fit)
     check_encodable(geometry.canvas, settings.encode)
+    frame = Frame(geometry, orientation, settings, conventions, exclusive)
 
-    stored_mask = look = None
-    if mask is not None:
-        with _about_the_mask(notes) as mask_notes:
-            ids = open_source(mask, mask_notes, settings.max_pixels)
-            turn = mask_orientation(ids, _orientation(ids, settings), orientation, geometry, mask_notes)
-            with _alone_if_huge(ids, 1, exclusive):
-                stored_mask, look = prepare_mask(ids, turn, geometry, conventions.masks, mask_notes)
+    followed, found = {}, {}
+    for name, follow, content in followers:
+        with _about(name, notes) as own_notes:
+            followed[name], own_traits = follow(content, frame, own_notes)
+        found |= own_traits
 
     reduction = 1
     while reduction < source.max_reduction and 2 * reduction * _OVERSAMPLING <= geometry.shrinkage:
         reduction *= 2
-    with _alone_if_huge(source, reduction, exclusive):
+    with frame.alone_if_huge(source, reduction):
         image, traits = _render(source, orientation, geometry, reduction, settings, conventions, notes)
     warning = "; ".join(dict.fromkeys(notes)) or None
-    traits = traits._replace(mask=look) if look else traits
-    return Prepared(
-        image, stored_mask, *geometry.canvas, *geometry.original, source.lossless, warning, traits
-    )
+    traits = traits._replace(**found)
+    return Prepared(image, followed, *geometry.canvas, *geometry.original, source.lossless, warning, traits)
 
 
 def has_levels(data: bytes) -> bool:
@@ -99,24 +93,15 @@ def has_levels(data: bytes) -> bool:
     return identify(data) in ("PNG", "TIFF", "PNM") and open_source(data, [], sys.maxsize).scale_is_open
 
 
-def _orientation(source: Source, settings: PixelSettings) -> int:
-    return 1 if settings.ignore_exif and source.orientation_is_exif else source.orientation
-
-
-def _alone_if_huge(source: Source, reduction: int, exclusive: Exclusive) -> AbstractContextManager[object]:
-    held = source.size[0] * source.size[1] // (reduction**2 if source.reduces_memory else 1)
-    return exclusive() if held > HUGE_PIXELS else nullcontext()
-
-
 @contextmanager
-def _about_the_mask(notes: Notes) -> Iterator[Notes]:
-    """Reasons and warnings end up in the image's row, so they must say that they concern its mask."""
-    mask_notes: Notes = []
+def _about(name: str, notes: Notes) -> Iterator[Notes]:
+    """Reasons and warnings end up in the image's row, so they must say which follower they concern."""
+    own: Notes = []
     try:
-        yield mask_notes
+        yield own
     except Undecodable as error:
-        raise Undecodable(f"mask: {error}") from error
-    notes.extend(f"mask: {note}" for note in mask_notes)
+        raise Undecodable(f"{name}: {error}") from error
+    notes.extend(f"{name}: {note}" for note in own)
 
 
 def _render(

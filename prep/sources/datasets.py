@@ -34,7 +34,7 @@ class Dataset:
 
     def with_no_class(self) -> set[str]:
         """The keys of the multi-label samples that are known to show no class, unlike unlabelled ones."""
-        if not self.manifest.multi_label:
+        if not self.manifest.schema.label.is_list:
             return set()
         keys = (index["key"][index["label_count"] == 0].tolist() for index in self._indexes.values())
         return {key.decode() for own in keys for key in own}
@@ -45,7 +45,7 @@ class Dataset:
 
     def _members(self, shard: str, records: Records) -> Iterator[Entry]:
         folder, file = posixpath.splitext(shard)[0], self.store.path(shard)
-        for member, extension in self.manifest.members.items():
+        for member, extension in self.manifest.schema.members.items():
             fields = ["key", *(f"{member}_{field}" for field in ("offset", "length", "checksum"))]
             for key, offset, length, checksum in records[fields].tolist():
                 if offset:
@@ -59,4 +59,4 @@ def dataset_at(root: str) -> Dataset | None:
         store, manifest = open_dataset(root)
     except ShardError:
         return None
-    return None if manifest.container == "folder" else Dataset(store, manifest)
+    return None if manifest.is_tree else Dataset(store, manifest)

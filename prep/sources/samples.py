@@ -59,7 +59,7 @@ def take_own_samples(listing: Listing, gathered: Gathered, split: str | None) ->
     gathered.has_pixel_texts |= are_in_pixels
     gathered.group_column = "group"
     if listing.dataset:
-        gathered.class_order = gathered.class_order or listing.dataset.manifest.classes
+        gathered.class_order = gathered.class_order or listing.dataset.manifest.schema.label.classes
     return images
 
 

@@ -14,7 +14,7 @@ import xxhash
 
 from prep.decoding import UNREAD, codec, unreadable
 from prep.errors import PrepError
-from prep.format import sample_key, without_secrets
+from prep.format import Field, Schema, sample_key
 from prep.options.resize import ResizeOptions
 from prep.sources.columns import ALL, kept_columns, with_coordinates
 from prep.sources.entries import Entry
@@ -54,11 +54,6 @@ log = logging.getLogger(__name__)
 class Facts:
     """What holds for the dataset as a whole."""
 
-    classes: list[str]
-    """Names in the order of their ids."""
-    multi_label: bool
-    text_kind: str | None
-    """`caption` or `boxes`."""
     kept_columns: list[str]
     """Those that `--keep-cols` publishes. The rows hold all."""
     pixel_annotations: list[str]
@@ -75,6 +70,7 @@ class Scan:
     """The workspace's `LISTED` columns, with `left_out` and `warning` in place of a verdict; the entries
     `source` and `mask`; and `version`, which changes whenever either of those may have."""
     columns: dict[str, pa.Array]
+    schema: Schema
     facts: Facts
     skipped: dict[str, int]
     join: "LabelJoin | None" = None
@@ -94,8 +90,6 @@ def scan(
         )
     if purpose == "publish":
         _check_annotations_hold(gathered, options)
-    if options.task is not None:
-        _check_no_secrets(images)
     columns = {
         name: pa.array([values.get(image.entry.path, "") for image in images], pa.large_string())
         for name, values in sorted(gathered.columns.items())
@@ -126,16 +120,23 @@ def scan(
         raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
 
     present = set(pc.unique(pc.list_flatten(labels)).to_pylist())
+    multi_label = has_lists or (join is not None and join.multi_label)
+    classes = tuple(_classes(present, gathered, join))
+    fields = [
+        Field("image", "image", options.encode),
+        Field("label", "class list" if multi_label else "class", classes=classes),
+    ]
+    if has_texts:
+        fields.append(Field("text", "text", "txt", form="boxes" if gathered.has_boxes else "caption"))
+    if pc.any(rows["has_mask"]).as_py():
+        fields.append(Field("mask", "mask", "mask.png"))
     facts = Facts(
-        classes=_classes(present, gathered, join),
-        multi_label=has_lists or (join is not None and join.multi_label),
-        text_kind=None if not has_texts else "boxes" if gathered.has_boxes else "caption",
         kept_columns=published,
         pixel_annotations=with_coordinates(published) + ["KEY.txt"] * gathered.has_pixel_texts,
         globs=gathered.globs,
         group_column=gathered.group_column,
     )
-    return Scan(rows, columns, facts, dict(sorted(gathered.skipped.items())), join)
+    return Scan(rows, columns, Schema(tuple(fields)), facts, dict(sorted(gathered.skipped.items())), join)
 
 
 def entries(column: pa.ChunkedArray) -> list[Entry | None]:
@@ -165,16 +166,6 @@ def _check_annotations_hold(gathered: Gathered, options: ResizeOptions) -> None:
             "publish them as they are, beside each image's original size.",
             add=["--size", "0"],
         )
-
-
-def _check_no_secrets(images: Sequence[Image]) -> None:
-    """Tasks share their listing through the workspace, which must hold no password."""
-    for file in {entry.file for image in images for entry in (image.entry, image.mask) if entry}:
-        if file != without_secrets(file):
-            raise PrepError(
-                f"--task would store the login or query of {file} in the workspace; run without --task, or "
-                "give the login in fsspec's configuration."
-            )
 
 
 def _check_splits_plain(images: Sequence[Image]) -> None:

@@ -1,6 +1,6 @@
 """The workspace: stage records, tables and parts. Start reading at `prep.workspace.store`.
 
-The `details` of resize's record are the fields of `prep.sources.scan.Facts`. Its `settings`
+The `details` of resize's record are the schema and the other `Facts` of the scan. Its `settings`
 hold the fields of `PixelSettings`.
 """
 

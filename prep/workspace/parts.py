@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +24,27 @@ _MOST_OPEN = 256
 
 class DamagedPart(PrepError):
     """A part is damaged or missing. Running resize again mends that."""
+
+
+class Place(NamedTuple):
+    """The columns that say where in a row's part one of its files lies. They are null if it has none."""
+
+    offset: str
+    length: str
+    checksum: str
+
+    @classmethod
+    def of(cls, field: str) -> "Place":
+        return cls(*(column if field == "image" else f"{field}_{column}" for column in cls._fields))
+
+    @classmethod
+    def all_in(cls, rows: pa.Table) -> list["Place"]:
+        """The image's first. `rows` has no columns of the source's own."""
+        followers = (name.removesuffix("_offset") for name in rows.column_names if name.endswith("_offset"))
+        return [cls.of(field) for field in ("image", *followers)]
+
+    def typed(self) -> list[pa.Field]:
+        return list(map(pa.field, self, (pa.int64(), pa.int64(), pa.uint64())))
 
 
 def part_path(root: Path, part: str) -> Path:
@@ -40,7 +61,7 @@ def damage_mark(root: Path, part: str) -> Path:
 
 def seems_sound(root: Path, part: str, rows: pa.Table) -> bool:
     """Whether a part is there, unmarked, and long enough for these `STORED` rows. It is not read."""
-    ends = (pc.max(pc.add(rows[f"{member}offset"], rows[f"{member}length"])) for member in ("", "mask_"))
+    ends = (pc.max(pc.add(rows[place.offset], rows[place.length])) for place in Place.all_in(rows))
     try:
         size = part_path(root, part).stat().st_size
     except FileNotFoundError:
@@ -55,15 +76,15 @@ class StoredBytes:
         self._path = path
         self._descriptor: int | None = None
 
-    def of(self, row: Mapping[str, Any], member: str = "") -> bytes | None:
-        """The image of a `STORED` row, or with `mask_` its mask. None unless it is sound."""
+    def of(self, row: Mapping[str, Any], place: Place) -> bytes | None:
+        """One of a row's files. None unless it is sound."""
         try:
             if self._descriptor is None:
                 self._descriptor = os.open(self._path, os.O_RDONLY)
-            data = os.pread(self._descriptor, row[f"{member}length"], row[f"{member}offset"])
+            data = os.pread(self._descriptor, row[place.length], row[place.offset])
         except FileNotFoundError:
             return None
-        return data if xxh3_64_intdigest(data) == row[f"{member}checksum"] else None
+        return data if xxh3_64_intdigest(data) == row[place.checksum] else None
 
     def __enter__(self) -> "StoredBytes":
         return self
@@ -74,7 +95,7 @@ class StoredBytes:
 
 
 class PartReader:
-    """Reads stored images and masks from the workspace at `root`, checking each.
+    """Reads stored files from the workspace at `root`, checking each.
 
     The first parts to be read stay open. None is ever evicted, so threads may share a reader without a lock.
     """

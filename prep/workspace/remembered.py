@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from prep.errors import PrepError
 from prep.format import read_manifest
 from prep.format.remote import is_url
+from prep.splits import TEST, VAL
 from prep.text import without_secrets
 from prep.workspace.files import read_checked, write_checked
 from prep.workspace.history import has_published, sources
@@ -112,12 +113,12 @@ def _from_record(workspace: Workspace, stage: str, record: Record) -> Remembered
     if options.get("window_chosen"):  # from the data
         del options["window"]
     options["keep_cols"] = record.details["kept_columns"]
-    rows = workspace.table(record, ["path", "reason", "labels", "folder", "given_split", "has_mask"])
+    rows = workspace.table(record, ["path", "reason", "labels", "folder", "given_split"])
     reasons, splits = (set(pc.unique(rows[name]).to_pylist()) for name in ("reason", "given_split"))
     source, *others = sources(workspace) or [""]
     # The other sources are listed in this order, but not by their options.
-    possible = [name for name in ("val", "test") if name in splits]
-    possible += ["masks"] if pc.any(rows["has_mask"]).as_py() else []
+    possible = [name for name in (VAL, TEST) if name in splits]
+    possible += ["masks"] if "mask" in workspace.schema(record) else []
     if is_plain := len(possible) == len(others):
         options |= zip(possible, others, strict=True)
     traces = [

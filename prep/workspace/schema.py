@@ -22,14 +22,11 @@ LISTED = pa.schema(
         ("key", pa.string()),
         ("status", pa.string()),  # kept, rejected or filtered
         ("reason", pa.string()),  # why it is not kept; a warning, if any, when it is
-        ("labels", pa.list_(pa.string())),  # null when unlabelled; one name unless the dataset is multi-label
         ("given_split", pa.string()),  # train, val or test if the source says so, else null
         ("folder", pa.string()),  # the image's folder less any split folder: what `--group-by folder` means
-        ("text", pa.large_string()),  # caption or YOLO boxes; null if there is none
-        ("has_mask", pa.bool_()),
     ]
 )
-"""What is known of an image before it is decoded."""
+"""What is known of an image before it is decoded, besides the columns of its fields (`prep.fields`)."""
 
 STORED = pa.schema(
     [
@@ -44,14 +41,9 @@ STORED = pa.schema(
         ("offset", pa.int64()),
         ("length", pa.int64()),
         ("checksum", pa.uint64()),  # XXH3-64 of the stored bytes
-        ("mask_offset", pa.int64()),
-        ("mask_length", pa.int64()),
-        ("mask_checksum", pa.uint64()),
     ]
 )
-"""What decoding adds. Null for an image that was not stored."""
-
-RESIZE = pa.schema([*LISTED, *STORED])
+"""What decoding adds, besides a `Place` for each file that follows the image. Null unless it was stored."""
 
 DEDUPE = pa.schema(
     [

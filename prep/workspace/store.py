@@ -26,6 +26,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from prep.errors import PrepError, UsageError
 from prep.format.files import (
@@ -36,6 +37,7 @@ from prep.format.files import (
     write_json,
 )
 from prep.format.remote import is_url
+from prep.format.schema import Schema
 from prep.format.storage import Store, open_store
 from prep.locks import file_lock
 from prep.wording import some
@@ -192,6 +194,17 @@ class Workspace:
         record = self.current("resize")
         assert record is not None  # `problem` reports a resize that never ran
         return record
+
+    def schema(self, resized: Record | None = None) -> Schema:
+        """The fields of the samples, as the current or the given record of resize declares them."""
+        record = resized or self.resized()
+        details = record.details
+        if "fields" in details:
+            return Schema.from_json(details["fields"])
+        # Version 1 declares none.
+        has = {"text": details["text_kind"], "mask": pc.any(self.table(record, ["has_mask"])[0]).as_py()}
+        members = {"image": record.settings["encode"], **{name: "" for name in has if has[name]}}
+        return Schema.undeclared(members, details["classes"], details["multi_label"], details["text_kind"])
 
     def table(self, record: Record, columns: Sequence[str] | None = None, name: str = "rows") -> pa.Table:
         return read_table(self._sound_table(record.tables[name]), columns)

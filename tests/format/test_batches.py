@@ -14,12 +14,13 @@ from hypothesis import strategies as st
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from prep.errors import PrepError
-from prep.format import Layout, Sample, batches, checks, sample_key, write_shard
+from prep.format import checks, sample_key
 from prep.format import lmdb as our_lmdb
 from prep.format.lmdb_pages import value_places
 from prep.format.manifest import StoredFile
 from prep.format.storage import open_store
 from prep.format.tar import header, headers
+from tests.datasets import Layout, Sample, write_shard
 from tests.format.test_containers import MEMBERS, contents
 
 labels = st.none() | st.lists(st.integers(0, 2), min_size=1, max_size=1)
@@ -28,10 +29,18 @@ shards = st.lists(st.tuples(contents, labels), min_size=1, max_size=9).map(
 )
 
 
+def files_of(sample, schema):
+    for member, extension in schema.members.items():
+        if member in sample.members:
+            yield f"{sample.key}.{extension}".encode(), sample.members[member]
+    if not schema.label.is_list:
+        yield f"{sample.key}.cls".encode(), b"%d" % (sample.labels or [-1])[0]
+
+
 def plain_tar(_, layout, samples):
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=tarfile.USTAR_FORMAT) as tar:
         for sample in samples:
-            for _, name, data in sample.files(layout):
+            for name, data in files_of(sample, layout.schema):
                 info = tarfile.TarInfo(name.decode())
                 info.size, info.mode = len(data), 0o444
                 tar.addfile(info, io.BytesIO(data))
@@ -47,23 +56,22 @@ def plain_lmdb(path, layout, samples):
         for start in range(0, len(samples), 3):
             with environment.begin(write=True) as transaction:
                 for sample in samples[start : start + 3]:
-                    for _, name, data in sample.files(layout):
+                    for name, data in files_of(sample, layout.schema):
                         transaction.put(name, data)
     return path.read_bytes()
 
 
 @pytest.mark.parametrize(("container", "plain"), [("wds", plain_tar), ("lmdb", plain_lmdb)])
-@given(samples=shards, multi_label=st.booleans(), batch_bytes=st.integers(1, 100_000))
+@given(samples=shards, multi_label=st.booleans(), per_batch=st.integers(1, 9))
 def test_a_shard_is_what_stock_tools_write_and_its_records_find_each_member(
-    container, plain, samples, multi_label, batch_bytes
+    container, plain, samples, multi_label, per_batch
 ):
     layout = Layout(container, MEMBERS, ("a", "b", "c"), multi_label)
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.object(batches, "BATCH_BYTES", batch_bytes),
         patch.object(our_lmdb, "_SAMPLES_PER_TRANSACTION", 3),
     ):
-        written = write_shard(folder, layout, "train", 0, samples)
+        written = write_shard(folder, layout, "train", 0, samples, per_batch)
         content = Path(folder, written.shard.name).read_bytes()
         assert content == plain(Path(folder, "plain"), layout, samples)
     assert written.shard.checksum == xxh3_64_hexdigest(content)

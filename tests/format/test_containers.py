@@ -11,18 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prep.format import (
-    Layout,
-    Sample,
-    ShardError,
-    SplitReader,
-    publish,
-    read_manifest,
-    sample_key,
-    write_shard,
-)
+from prep.format import ShardError, SplitReader, read_manifest, sample_key
 from prep.format.files import fingerprint, replacing
 from prep.format.tar import header
+from tests.datasets import Layout, Sample, publish, write_shard
 
 MEMBERS = {"image": "jpg", "meta": "json", "text": "txt", "mask": "mask.png"}
 CONTAINERS = ["wds", "lmdb"]

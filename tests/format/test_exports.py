@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import prep
+from prep.exports.folder import class_folders
 from prep.format import ShardError, SplitReader
-from prep.format.folder import class_folders
 from tests.helpers import digests, put, put_pictures, tar_samples
 
 NAMES = [f"{'ab'[i % 2]}/{i}.jpg" for i in range(10)]

@@ -10,6 +10,7 @@ from PIL import Image
 
 from prep.images import PixelSettings, Undecodable, prepare
 from prep.images.decode import source
+from prep.images.masks import follow_with_mask
 
 ADAM7 = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
 
@@ -45,7 +46,8 @@ def exif(orientation):
 
 def run(data, mask=None, **settings):
     """`prepare`, by default without resizing or loss."""
-    return prepare(data, PixelSettings(**{"size": 0, "encode": "png", **settings}), mask=mask)
+    followers = [] if mask is None else [("mask", follow_with_mask, mask)]
+    return prepare(data, PixelSettings(**{"size": 0, "encode": "png", **settings}), followers=followers)
 
 
 def pixels(data, **settings):

@@ -71,8 +71,8 @@ def test_the_result_does_not_depend_on_how_the_file_lies(width, height, size, fi
     tagged = run(saved(image, exif=exif(orientation)), saved(ids), size=size, fit=fit)
     plain = run(saved(upright(image, orientation)), saved(upright(ids, orientation)), size=size, fit=fit)
     assert psnr(opened(tagged.image), opened(plain.image)) > 45
-    assert tagged.mask == plain.mask
-    assert opened(tagged.mask).size == opened(tagged.image).size
+    assert tagged.followers["mask"] == plain.followers["mask"]
+    assert opened(tagged.followers["mask"]).size == opened(tagged.image).size
 
 
 @given(sides, sides, st.integers(0, 50), fits, st.sampled_from([1, 300]))
@@ -83,7 +83,7 @@ def test_bands_give_the_same_picture_as_a_whole(width, height, size, fit, band):
         small_bands(patch, band)
         banded = run(data, mask, size=size, fit=fit)
     assert psnr(opened(banded.image), opened(whole.image)) > 45
-    assert banded.mask == whole.mask
+    assert banded.followers["mask"] == whole.followers["mask"]
 
 
 @pytest.mark.parametrize("fit", ["shorter", "crop"])
@@ -107,7 +107,7 @@ def test_a_mask_covers_what_it_covered(fit, size):
     result = run(
         saved(np.where(ids, 255, 0).astype(np.uint8)), saved(ids), size=size, fit=fit, background=(0,) * 3
     )
-    shown, mask = np.asarray(opened(result.image))[..., 0], np.asarray(opened(result.mask))
+    shown, mask = np.asarray(opened(result.image))[..., 0], np.asarray(opened(result.followers["mask"]))
     assert set(np.unique(mask)) == {0, 7}
     assert (mask[shown > 200] == 7).all()
     assert (mask[shown < 55] == 0).all()
@@ -120,15 +120,15 @@ def test_a_mask_covers_what_it_covered(fit, size):
 def test_mask_ids_are_never_scaled(kind, dtype):
     ids = np.random.default_rng(0).choice([0, 3, 255 if dtype == "u1" else 40_000], (64, 96)).astype(dtype)
     result = run(saved(photo()), saved(ids, kind), window=(0, 3), encode="jpg")
-    assert opened(result.mask).format == "PNG"
-    assert (np.asarray(opened(result.mask)) == ids).all()
+    assert opened(result.followers["mask"]).format == "PNG"
+    assert (np.asarray(opened(result.followers["mask"])) == ids).all()
     assert result.warning is None
 
 
 @pytest.mark.parametrize("mode", ["P", "RGB", "RGBA", "1"])
 def test_a_mask_keeps_its_colours(mode):
     mask = photo(seed=1).quantize(5).convert(mode)
-    stored = opened(run(saved(photo()), saved(mask)).mask)
+    stored = opened(run(saved(photo()), saved(mask)).followers["mask"])
     assert (np.asarray(stored) == np.asarray(mask)).all()
     assert stored.convert("RGBA").tobytes() == mask.convert("RGBA").tobytes()
 
@@ -137,13 +137,17 @@ def test_ids_beyond_a_short_palette_survive():
     data = bytearray(saved(Image.new("P", (4, 1)), "BMP"))
     data[10:14], data[46:50] = (62).to_bytes(4, "little"), (2).to_bytes(4, "little")
     data[54:] = b"\1\2\3\0\4\5\6\0" + bytes([0, 1, 255, 1])
-    assert np.asarray(opened(run(saved(photo(4, 1)), bytes(data)).mask)).tolist() == [[0, 1, 255, 1]]
+    assert np.asarray(opened(run(saved(photo(4, 1)), bytes(data)).followers["mask"])).tolist() == [
+        [0, 1, 255, 1]
+    ]
 
 
 def test_a_mask_may_be_drawn_on_the_stored_or_the_upright_picture():
     data, ids = saved(photo(), exif=exif(6)), photo().convert("L")
     results = [run(data, mask) for mask in (saved(ids), saved(upright(ids, 6)), saved(ids, exif=exif(6)))]
-    assert {(result.mask, result.warning) for result in results} == {(results[1].mask, None)}
+    assert {(result.followers["mask"], result.warning) for result in results} == {
+        (results[1].followers["mask"], None)
+    }
 
 
 @pytest.mark.parametrize(("size", "orientation"), [((96, 64), 3), ((64, 64), 6)])

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from loaders import ShardLoader
-from prep.format import NO_FOLD, Layout, Sample, publish, sample_key, write_shard
+from prep.format import NO_FOLD, sample_key
+from tests.datasets import Layout, Sample, publish, write_shard
 from tests.helpers import encoded, texture
 
 INDEXED = ("image", "label", "index")

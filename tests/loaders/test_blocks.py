@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from torch.utils.data import ConcatDataset, Subset
 
 from loaders import ShardDataset, ShardError, TrainTransform, blocks, planning, remote
-from prep.format import Sample
+from tests.datasets import Sample
 from tests.loaders.support import INDEXED, class_of, indices, loader, ranks, sample, seen, together, write
 
 SIZE = 61

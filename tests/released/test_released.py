@@ -63,7 +63,6 @@ def test_an_untouched_workspace_gives_the_stored_dataset(stored):
         assert manifest()["splits"] == dataset["splits"]  # with the checksum of each shard and index
 
 
-@pytest.mark.xfail(strict=True, reason="The id covers dedupe's setting `tie`, which 0.2.0 did not record.")
 @pytest.mark.parametrize("stored", ["0.2.0-boxes"], indirect=True)
 def test_a_run_with_nothing_changed_keeps_the_id(stored):
     dataset = manifest()

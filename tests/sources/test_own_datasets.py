@@ -32,10 +32,10 @@ def content(out):
         reader = SplitReader(out, split)
         for i, record in enumerate(reader.index):
             meta = json.loads(reader.read(i, "meta"))
-            label = record["label_count" if manifest.multi_label else "label"]
+            label = record["label_count" if manifest.schema.label.is_list else "label"]
             members = (reader.read(i, member) for member in ("text", "mask"))
             samples[meta["path"]] = (split, reader.key(i), meta["label"], label, *members)
-    return manifest.classes, samples
+    return manifest.schema.label.classes, samples
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions, read_ratios
-from prep.stages.split import check_grouping, check_settings, split
 from prep.stages.split.cells import plain_ids
+from prep.stages.split.refusals import check_grouping
+from prep.stages.split.settings import check_settings
 from tests.helpers import digests
-from tests.split.worlds import File, leaks, load, patients, places, run, spanning
+from tests.split.worlds import SCHEMA, File, leaks, load, patients, places, run, spanning, split
 
 
 def groups(rows):
@@ -121,8 +122,7 @@ def test_split_wants_dedupe_and_without_it_still_ties_equal_bytes(tmp_path):
 def listed(**columns):
     paths = ["p1_a.jpg", "p1_b.jpg", "p2_a.jpg", "odd.jpg"]
     table = {"path": paths, "status": ["kept"] * 4, "folder": [""] * 4}
-    table |= {name: pa.nulls(4, pa.string()) for name in ("given_split", "labels", "text")}
-    table["has_mask"] = [False] * 4
+    table |= {name: pa.nulls(4, pa.string()) for name in ("given_split", "labels")}
     return pa.table(table | {f"column:{name}": list(cells) for name, cells in columns.items()})
 
 
@@ -134,9 +134,9 @@ def settings(**options):
 def test_a_column_of_repeated_ids_must_be_declared_or_waived(name):
     table = listed(**{name: "1122"})
     with pytest.raises(UsageError, match=f"--group-by '?{name}.*--group-by none"):
-        check_grouping(table, settings())
-    check_grouping(table, settings(group_by="none"))
-    check_grouping(table, settings(group_by=name.upper()))
+        check_grouping(table, SCHEMA, settings())
+    check_grouping(table, SCHEMA, settings(group_by="none"))
+    check_grouping(table, SCHEMA, settings(group_by=name.upper()))
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_a_column_of_repeated_ids_must_be_declared_or_waived(name):
     [{"Patient Age": "1122"}, {"patient_id": "1234"}, {"video": ["1", "2", "", ""]}, {"subject": "1111"}],
 )
 def test_other_columns_raise_no_question(tmp_path, columns):
-    assert check_grouping(listed(**columns), settings()) is None
+    assert check_grouping(listed(**columns), SCHEMA, settings()) is None
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_other_columns_raise_no_question(tmp_path, columns):
 )
 def test_a_grouping_that_cannot_work_is_an_error(options, message):
     with pytest.raises(PrepError, match=message):
-        check_grouping(listed(patient="1122", empty=[""] * 4), settings(**options))
+        check_grouping(listed(patient="1122", empty=[""] * 4), SCHEMA, settings(**options))
 
 
 @pytest.mark.parametrize(
@@ -274,10 +274,10 @@ def test_a_cell_with_several_ids_joins_through_each(tmp_path):
 
 def test_ids_that_repeat_only_inside_cells_must_be_declared():
     with pytest.raises(UsageError, match="repeats 5 ids over 4 images"):
-        check_grouping(listed(patient=["a|b", "b|c", "d", "e"]), settings())
+        check_grouping(listed(patient=["a|b", "b|c", "d", "e"]), SCHEMA, settings())
 
 
 @pytest.mark.parametrize(("cell", "error"), [("|".join(map(str, range(33))), "33 ids"), ("|", "blank")])
 def test_cells_of_too_many_ids_or_none_are_refused(cell, error):
     with pytest.raises(PrepError, match=error):
-        check_grouping(listed(patient=[cell, "", "", ""]), settings(group_by="patient"))
+        check_grouping(listed(patient=[cell, "", "", ""]), SCHEMA, settings(group_by="patient"))

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 import prep
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
-from prep.stages.split import check_settings, split
+from prep.stages.split.settings import check_settings
 from prep.workspace import Workspace
 from prep.workspace.history import class_order, remember_dataset
 from tests.helpers import digests, put, put_pictures
 from tests.helpers import rows as listed
-from tests.split.worlds import File, first_in, leaks, patients, places, result, run, spanning
+from tests.split.worlds import File, first_in, leaks, patients, places, result, run, spanning, split
 
 PATIENT, SITE = "column:patient", "column:site"
 

@@ -6,9 +6,19 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from prep.stages.split import split
+from prep.format import Schema
+from prep.options.split import SplitOptions
+from prep.stages.split.stage import split_workspace
 from prep.workspace import Workspace, joined_rows
-from prep.workspace.schema import COLUMN_PREFIX, DEDUPE, RESIZE
+from prep.workspace.schema import COLUMN_PREFIX, DEDUPE, LISTED, STORED
+
+SCHEMA = Schema.undeclared({"image": "jpg"}, (), multi_label=True)
+_RESIZED = pa.schema([*LISTED, ("labels", pa.list_(pa.string())), *STORED])
+
+
+def split(work, **options):
+    """The stage alone, with no options remembered."""
+    return split_workspace(SplitOptions(work, **options))
 
 
 @dataclass(frozen=True)
@@ -52,7 +62,6 @@ def load(work, files, drop=True):
                 "labels": file.label and file.label.split("|"),
                 "given_split": file.given,
                 "folder": file.path.rpartition("/")[0],
-                "has_mask": False,
                 "digest": None if file.rejected else hashlib.md5(content.encode()).digest(),
             }
         )
@@ -61,12 +70,12 @@ def load(work, files, drop=True):
             continue
         status = "duplicate" if drop and keepers[content] is not file else None
         deduped.append({"status": status, "picture": content, "cluster": keepers[content].scene or content})
-    table = pa.Table.from_pylist(resized, RESIZE)
+    table = pa.Table.from_pylist(resized, _RESIZED)
     for column in ("patient", "site"):
         table = table.append_column(
             COLUMN_PREFIX + column, pa.array([getattr(f, column) for f in files], pa.large_string())
         )
-    workspace.commit("resize", {}, {"rows": table})
+    workspace.commit("resize", {}, {"rows": table}, {"fields": SCHEMA.to_json()})
     workspace.commit("dedupe", {}, {"rows": pa.Table.from_pylist(deduped, DEDUPE)})
     return workspace
 

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import prep
+from prep.fields.choice.masks import mask_rules
+from prep.fields.choice.window import choose_window
 from prep.images import Conventions, PixelSettings, prepare
 from prep.images.conventions import Levels
 from prep.stages.resize import plan
-from prep.stages.resize.choice.masks import mask_rules
-from prep.stages.resize.choice.window import choose_window
 from tests.helpers import put, put_pictures, rows, tar_samples, texture
 from tests.images.support import opened, saved
 

@@ -42,7 +42,7 @@ def test_a_sample_cut_short_anywhere_still_adds_up_to_the_whole(kind, tried):
 
 def test_no_file_is_begun_once_the_time_is_spent(tmp_path):
     path = put_pictures(tmp_path, ["1.jpg"]) / "1.jpg"
-    originals = [Original(loose_entry("1.jpg", str(path), path.stat()), None, None)] * 100
+    originals = [Original(loose_entry("1.jpg", str(path), path.stat()), (), None)] * 100
     trials = try_files(originals, PixelSettings(), 600, tmp_path / "part.tar", count().__next__)
     assert 1 < len(trials) < sample.MOST_SECONDS / 2
     assert {trial.seconds for trial in trials} == {2}  # a tick to read and a tick to decode

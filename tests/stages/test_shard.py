@@ -13,10 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prep
-from prep.format import ShardError, SplitReader, WrittenShard, read_manifest, remote
+from prep.format import Schema, ShardError, SplitReader, read_manifest, remote
 from prep.format.index import record_type
 from prep.format.manifest import Shard
 from prep.format.storage import open_store
+from prep.format.writer import WrittenShard
 from prep.stages.shard import copy, copying
 from prep.stages.shard.destination import Destination
 from prep.stages.shard.plan import cut
@@ -155,7 +156,7 @@ def test_verify_reports_every_fault_at_once(tmp_path):
 
 
 def test_verify_finds_a_group_in_two_splits(tmp_path):
-    from prep.format import Layout, Sample, publish, write_shard
+    from tests.datasets import Layout, Sample, publish, write_shard
 
     layout = Layout("wds", {"image": "jpg", "meta": "json"}, ())
     (tmp_path / "leaky").mkdir()
@@ -191,8 +192,8 @@ def test_numbers_that_cannot_keep_their_values_earn_a_warning(tmp_path, caplog):
 
 
 def test_shards_written_to_another_disk_are_never_published(monkeypatch):
-    def elsewhere(job, copy=copying.copy_shard):
-        return copy(dataclasses.replace(job, out=open_store("a-nodes-own-disk")))
+    def elsewhere(job, parts, copy=copying.copy_shard):
+        return copy(dataclasses.replace(job, out=open_store("a-nodes-own-disk")), parts)
 
     monkeypatch.setattr(copying, "copy_shard", elsewhere)
     with pytest.raises(ShardError, match="is missing"):
@@ -237,7 +238,7 @@ def test_batch_size_and_the_limit_on_open_parts_change_no_byte(tmp_path, monkeyp
     put_pictures(tmp_path / "src", ["m/later.jpg"], 99)  # in a second part
     prep.resize("src", "work", workers=1)
     shard("usual", format=container)
-    monkeypatch.setattr(copy, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(copy, "_BATCH_BYTES", 3000)
     monkeypatch.setattr(parts, "_MOST_OPEN", 1)
     before = len(os.listdir("/dev/fd"))
     shard("small", format=container, workers=2)
@@ -265,9 +266,9 @@ def test_an_interruption_does_not_wait_for_whole_shards(tmp_path, monkeypatch):
             super().cancel()
             cancelled.set()
 
-    def slow_after_the_first(job, real=copying.copy_shard):
+    def slow_after_the_first(job, parts, real=copying.copy_shard):
         assert job.number == 0 or cancelled.wait(30)
-        return real(job)
+        return real(job, parts)
 
     def interrupt(_):
         raise KeyboardInterrupt
@@ -315,7 +316,7 @@ def test_shards_and_their_names_reach_the_disk_before_the_manifest(monkeypatch):
 
 def test_a_receipt_is_whole_or_passed_over_wherever_a_lost_sector_starts():
     # More than the zip reader takes at once, so that numpy meets the array's header before the checksum.
-    records = np.ones(200, record_type({"image": "jpg", "meta": "json"}, False))
+    records = np.ones(200, record_type(Schema.undeclared({"image": "jpg"}, (), False)))
     written = WrittenShard(Shard("a.tar", 1, "f" * 16, 200), records, np.arange(3, dtype="<i4"))
     out = Destination(open_store("out"))
     out.claim("id", ["a.tar"])

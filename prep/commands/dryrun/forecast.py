@@ -14,16 +14,17 @@ import pyarrow.compute as pc
 from prep.commands.dryrun.sample import Numbers, Trial, draw, stand_ins, try_files
 from prep.commands.dryrun.summary import Sampled
 from prep.errors import PrepError
+from prep.fields.choice import Earlier
 from prep.format.tar import BLOCK
 from prep.images import Conventions, PixelSettings
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import entries
-from prep.stages.resize.choice import Earlier
 from prep.stages.resize.commit import statuses
 from prep.stages.resize.part import Original
 from prep.stages.resize.plan import Plan
 from prep.stages.resize.receipts import Receipts
 from prep.stages.resize.settle import choose_for, without_misfits
+from prep.stages.resize.stage import following
 from prep.workspace.schema import STORED
 
 _OUTCOME = pa.schema(
@@ -56,24 +57,33 @@ def forecast(
 ) -> Forecast:
     """Try a sample of what `plan` has to do, storing its images in the tar at `part`."""
     todo = plan.todo["row"].to_numpy()
-    sizes = sum(
-        pc.struct_field(plan.rows[name], "size").fill_null(0).to_numpy()[todo] for name in ("source", "mask")
-    )
+    sizes = sum(pc.struct_field(plan.rows[name], "size").fill_null(0).to_numpy()[todo] for name in plan.files)
     assert isinstance(sizes, np.ndarray)
     trials: list[Trial] = []
     tried, seconds = todo[:0], 0.0
     if len(todo):
         drawn = draw(sizes)
         originals = [_original(plan, number) for number in drawn]
-        trials = try_files(originals, settings, options.decode_timeout, part, conventions=plan.conventions)
+        trials = try_files(
+            originals,
+            settings,
+            options.decode_timeout,
+            part,
+            conventions=plan.conventions,
+            followers=following(plan),
+        )
         tried = drawn[: len(trials)]
         seconds = np.array([trial.seconds for trial in trials])[stand_ins(sizes, tried)].sum()
 
-    outcomes = receipts.look_up(plan.versions()).select(_OUTCOME.names).cast(_OUTCOME)
+    extra = [column for field in plan.followers for column in field.place.typed()]
+    wanted, outcomes = pa.schema([*_OUTCOME, *extra]), receipts.look_up(plan.versions())
+    outcomes = pa.concat_tables([wanted.empty_table(), outcomes], promote_options="default").select(
+        wanted.names
+    )
     part_bytes = len(todo) * _RECEIPT_ROW_BYTES + len(plan.parts) * (_RECEIPT_BYTES + 2 * BLOCK)
     if finished := [number for number, trial in enumerate(trials) if trial.outcome]:
         nearest = stand_ins(sizes, tried[finished])
-        guesses = pa.Table.from_pylist([trials[number].outcome for number in finished], _OUTCOME)
+        guesses = pa.Table.from_pylist([trials[number].outcome for number in finished], wanted)
         is_new = np.array([not trials[number].known for number in finished])
         part_bytes += int((tar_bytes(guesses) * is_new)[nearest].sum())
         chosen = np.arange(len(outcomes))
@@ -91,7 +101,7 @@ def forecast(
     status, rejected, small = statuses(listed, outcomes, options.min_size)
     columns = {
         **{name: listed[name] for name in listed.column_names},
-        **{name: outcomes[name] for name in STORED.names},
+        **{name: outcomes[name] for name in [*STORED.names, *(column.name for column in extra)]},
         "status": status,
         # Files that share a stand-in must not pass for copies of each other.
         "digest": pc.coalesce(outcomes["digest"], plan.versions()),
@@ -114,13 +124,19 @@ def forecast(
 
 def tar_bytes(rows: pa.Table) -> Numbers:
     """What each row's image and mask take in a tar."""
-    lengths = np.array([rows[name].fill_null(0).to_numpy() for name in ("length", "mask_length")])
+    lengths = np.array(
+        [
+            rows[name].fill_null(0).to_numpy()
+            for name in ("length", "mask_length")
+            if name in rows.column_names
+        ]
+    )
     sizes: Numbers = (BLOCK * (-(-lengths // BLOCK) + (lengths > 0))).sum(axis=0)
     return sizes
 
 
 def _original(plan: Plan, number: int) -> Original:
     row = plan.rows_of(number, number + 1)
-    (image,), (mask,) = entries(row["source"]), entries(row["mask"])
+    image, *followers = (entries(row[name])[0] for name in plan.files)
     assert image is not None
-    return Original(image, mask, plan.todo["known_content"][number].as_py())
+    return Original(image, tuple(followers), plan.todo["known_content"][number].as_py())

@@ -19,6 +19,7 @@ def describe(scan: Scan, options: ResizeOptions) -> Found:
     rows = scan.rows.select(["path", "labels", "given_split", "text", "has_mask", "source"])
     rows = rows.filter(scan.rows["left_out"].is_null())
     splits, classes = _tally(rows["given_split"]), _tally(pc.list_flatten(rows["labels"]))
+    form = scan.schema["text"].form if "text" in scan.schema else None
     texts = len(rows) - rows["text"].null_count
     return Found(
         images=len(scan.rows),
@@ -27,11 +28,11 @@ def describe(scan: Scan, options: ResizeOptions) -> Found:
         layout=_layout(rows, scan, options),
         examples=_examples(rows),
         given_splits={name: splits[name] for name in SPLITS if name in splits},
-        classes={name: classes.get(name, 0) for name in scan.facts.classes},
+        classes={name: classes.get(name, 0) for name in scan.schema.label.classes},
         unlabelled=rows["labels"].null_count,
         masks=pc.sum(rows["has_mask"], min_count=0).as_py(),
-        captions=texts if scan.facts.text_kind == "caption" else 0,
-        boxes=texts if scan.facts.text_kind == "boxes" else 0,
+        captions=texts if form == "caption" else 0,
+        boxes=texts if form == "boxes" else 0,
         columns=scan.facts.kept_columns,
         join=_join_counts(scan),
         skipped=scan.skipped,
@@ -45,10 +46,10 @@ def _tally(values: pa.ChunkedArray) -> dict[str, int]:
 def _layout(rows: pa.Table, scan: Scan, options: ResizeOptions) -> str:
     kinds = pc.unique(pc.struct_field(rows["source"], "kind")).to_pylist()
     places = " and ".join(name for kind, name in _PLACES.items() if kind in kinds)
-    if not scan.facts.classes:
+    if not scan.schema.label.classes:
         return f"{places}, with no class labels"
     if scan.join and scan.join.classes:
-        several = ", several labels an image" if scan.facts.multi_label else ""
+        several = ", several labels an image" if scan.schema.label.is_list else ""
         return f"{places}, labelled by {some(map(os.fspath, options.labels))}{several}"
     first = rows[pc.index(rows["labels"].is_valid(), True).as_py() :][:1].to_pylist()[0]
     in_folders = f"/{first['labels'][0]}/" in f"/{first['path']}"

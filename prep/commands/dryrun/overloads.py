@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, Literal, ParamSpec, Protocol, cast, overload
 
 from prep.commands.dryrun.summary import DryRunSummary
+from prep.executors.tasks import TaskSummary
 from prep.options.base import AnyPath, takes
 from prep.options.resize import ResizeOptions
 from prep.stages.resize.summary import ResizeSummary
-from prep.stages.tasks import TaskSummary
 
 _P = ParamSpec("_P")
 _Done = ResizeSummary | TaskSummary

@@ -30,8 +30,9 @@ from prep.options.split import NO_GROUPS, SplitOptions
 from prep.stages.dedupe.classic import classic_hash
 from prep.stages.dedupe.overrides import read_overrides
 from prep.stages.dedupe.signature import SIGNATURE, signature
-from prep.stages.shard.stage import shard
-from prep.stages.split import check_settings, split
+from prep.stages.shard.stage import run_shard
+from prep.stages.split.settings import check_settings
+from prep.stages.split.stage import split_workspace
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.parts import PartReader, part_path
 from prep.workspace.schema import DEDUPE, KEPT
@@ -92,7 +93,7 @@ def rehearse_split(
             shutil.copyfile(real.root / name, trial.root / name)
     start = time.perf_counter()
     try:
-        summary = split(**{**vars(options), "work": trial.root})
+        summary = split_workspace(dataclasses.replace(options, work=trial.root))
     except PrepError as error:
         for path in [*trial.root.glob("split.*"), *trial.root.glob("tables/split-*")]:  # shard does without
             path.unlink()
@@ -114,7 +115,7 @@ def rehearse_split(
 
 def rehearse_shard(trial: Workspace, real: Workspace | None, options: ShardOptions, scratch: Path) -> Cost:
     """Write some of the samples in the real format, and scale that up to all of them."""
-    rows = joined_rows(trial, "split", ["part", "length", "mask_length"])
+    rows = joined_rows(trial, "split", None)
     kept = np.flatnonzero(pc.equal(rows["status"], KEPT).to_numpy())
     if not len(kept):
         return Cost(0, 0, 0, 0)
@@ -137,8 +138,8 @@ def rehearse_shard(trial: Workspace, real: Workspace | None, options: ShardOptio
             options, work=part_of.root, out=scratch / name, executor="local", shard_size="1GB"
         )
         start = time.perf_counter()
-        with _muted("prep.stages.shard"):
-            shard(**vars(local))
+        with _muted("prep"):
+            run_shard(local)
         return time.perf_counter() - start
 
     write("one", kept[:1])  # loads the container's library

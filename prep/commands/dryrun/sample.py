@@ -21,7 +21,7 @@ from prep.images import Conventions, PixelSettings, Prepared, Undecodable
 from prep.progress import progress
 from prep.sources.entries import DamagedMember, ReadAhead
 from prep.stages.resize.guard import Job, Quarantine, TimedOut
-from prep.stages.resize.part import Original, digests, out_of_memory, store, too_large
+from prep.stages.resize.part import Following, Original, digests, out_of_memory, store, too_large
 
 Numbers = NDArray[np.int64]
 Clock = Callable[[], float]
@@ -80,17 +80,20 @@ def try_files(
     part: Path,
     clock: Clock = time.perf_counter,
     conventions: Conventions = _UNCHOSEN,
+    followers: Sequence[Following] = (),
 ) -> list[Trial]:
     """Decode the first of these files, as many as there is time for, into the tar at `part`."""
     trials: list[Trial] = []
-    files = (entry for original in originals for entry in original[:2] if entry)
+    files = (entry for original in originals for entry in original.files)
     with (
         closing(Quarantine()) as quarantine,
         closing(ReadAhead(files)) as reader,
         part.open("wb") as file,
         progress("sample", len(originals)) as advance,
     ):
-        bench = _Bench(quarantine, reader, TarWriter(file), part.stem, settings, conventions, timeout, clock)
+        bench = _Bench(
+            quarantine, reader, TarWriter(file), part.stem, settings, conventions, timeout, clock, followers
+        )
         start = clock()
         for original in originals:
             try:
@@ -113,6 +116,7 @@ class _Bench:
     conventions: Conventions
     timeout: int
     clock: Clock
+    followers: Sequence[Following]
 
     def trial(self, original: Original) -> Trial:
         if reason := too_large(original):
@@ -120,20 +124,28 @@ class _Bench:
         start = self.clock()
         try:
             data = self.reader.read(original.image)
-            mask = self.reader.read(original.mask) if original.mask else None
+            others = [entry and self.reader.read(entry) for entry in original.followers]
         except DamagedMember as error:
             return Trial(0, {"decoded": False, "reason": str(error)})
-        _, content = digests(data, mask)
+        _, content = digests(data, others)
         known, reading = content == original.known_content, self.clock() - start
 
-        job = Job(data, mask, self.settings, min(self.timeout, PATIENCE), None, self.conventions)
+        pairs = zip(self.followers, others, strict=True)
+        job = Job(
+            data,
+            [(f.name, f.follow, other) for f, other in pairs if other is not None],
+            self.settings,
+            min(self.timeout, PATIENCE),
+            None,
+            self.conventions,
+        )
         result, decoding = self._decode(job)
         if decoding < _QUICK:
             # The first go may have started the process or loaded a codec, which a real run does just once.
             decoding = min(decoding, self._decode(job)[1])
         seconds = reading if known else reading + decoding
         if isinstance(result, Prepared):
-            stored = store(result, data, self.tar, b"stored", self.settings)
+            stored = store(result, data, self.tar, b"stored", self.settings, self.followers)
             return Trial(seconds, {**stored, "part": self.part}, known)
         if isinstance(result, TimedOut) and self.timeout > PATIENCE:
             return Trial(seconds, None, known)

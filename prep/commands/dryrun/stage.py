@@ -35,7 +35,8 @@ from prep.stages.resize.plan import make_plan, replan, spool_folder
 from prep.stages.resize.receipts import Receipts
 from prep.stages.resize.settle import earlier_choice, last_window, proven_globs
 from prep.stages.resize.stage import check_outside_sources, pixel_settings
-from prep.stages.split import check_grouping, check_settings
+from prep.stages.split.refusals import check_grouping
+from prep.stages.split.settings import check_settings
 from prep.wording import counted
 from prep.workspace import Workspace
 from prep.workspace.history import has_published
@@ -74,7 +75,7 @@ def _resize(
     receipts = Receipts.load(knowing, settings, options.decode_timeout)
     plan = make_plan(listing, receipts, options, settings, last_window(knowing, settings))
     if later:
-        check_grouping(plan.listed(), check_settings(later.split))
+        check_grouping(plan.listed(), plan.schema, check_settings(later.split))
     earlier, part = earlier_choice(knowing, receipts), trial.folder("parts") / "sample.tar"
     likely = forecast(plan, receipts, options, settings, earlier, part)
     suitable, refusal = receipts.under(likely.conventions), likely.refusal
@@ -92,7 +93,10 @@ def _resize(
         return dataclasses.replace(summary, warnings=[*summary.warnings, doubt])
 
     trial.commit(
-        "resize", dataclasses.asdict(settings), {"rows": likely.rows}, dataclasses.asdict(plan.facts)
+        "resize",
+        dataclasses.asdict(settings),
+        {"rows": likely.rows},
+        {"fields": plan.schema.to_json(), **dataclasses.asdict(plan.facts)},
     )
     workers = min(_workers(options), max(len(plan.parts), 1))
     basis = f"the sample's reading and decoding, scaled to all files and {counted(workers, 'worker')}"

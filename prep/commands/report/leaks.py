@@ -45,7 +45,9 @@ def _measured(state: State) -> Iterator[Leaks]:
         return
     if "split" in state.records and not _may_be_unmended(state):
         return
-    samples = read_samples(state.rows, state.grouping or Settings(group_by=(NO_GROUPS,)), warn=False)
+    samples = read_samples(
+        state.rows, state.schema, state.grouping or Settings(group_by=(NO_GROUPS,)), warn=False
+    )
     found = {split: contaminators(samples, state.pictures, state.splits, split) for split in (VAL, TEST)}
     # Each split's findings are -1 outside it, so the larger of two is the one that applies.
     others = {cause: np.maximum(found[VAL][cause], found[TEST][cause]) for cause in found[VAL]}
@@ -62,7 +64,7 @@ def _measured(state: State) -> Iterator[Leaks]:
 
 def _may_be_unmended(state: State) -> bool:
     """A split that release 0.2.0 stored leaves the overlaps with a test split for prediction in the data."""
-    _, prediction = given_splits(state.rows, as_mask(state.rows["group"].is_valid()))
+    _, prediction = given_splits(state.rows, state.schema, as_mask(state.rows["group"].is_valid()))
     return bool(prediction.any()) and state.records["split"].settings["on_leak"] != "keep"
 
 

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from prep.columns import Ints, as_mask, look_up
 from prep.commands.report.page.model import Cluster, Conflict, Excerpt, Matches
 from prep.commands.report.state import MATCH_KINDS, State, rows_of
+from prep.fields import strata
 from prep.stages.split.matrices import class_matrix
 
 MOST_CLUSTERS = 24
@@ -82,7 +83,7 @@ def _conflicts(state: State) -> Excerpt[Conflict]:
 def _relabelled(state: State) -> Excerpt[Conflict]:
     """Variants with different labels, the closest first: a wrong label, or a wrong match."""
     pairs = state.pairs
-    matrix, _ = class_matrix(state.rows["labels"])
+    matrix, _ = class_matrix(*strata(state.schema, state.rows))
     labelled = (np.diff(matrix.indptr) > 0).astype(np.int8)
     both = (labelled[pairs.a] > 0) & (look_up(labelled, pairs.b) > 0)
     links = np.flatnonzero(both & (pairs.kind == _VARIANT))

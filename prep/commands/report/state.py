@@ -1,9 +1,7 @@
 """A workspace as the report sees it: the current stages only, since a stale verdict would mislead."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask, as_mask, numbered, position_in, split_codes
-from prep.commands.report.page.model import Box, StageState, Stored, Tile
+from prep.commands.report.page.model import Picture, StageState, Stored, Tile
+from prep.fields import PixelKind, kinds
+from prep.format import Schema
 from prep.format.files import write_json
 from prep.splits import SPLITS
 from prep.stages.split.ids import Grouping
@@ -22,7 +22,6 @@ from prep.workspace.schema import KEPT
 from prep.workspace.store import STAGES, Stage
 
 _AUDIT = "audit.json"
-_MOST_BOXES = 50
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class State:
     workspace: Workspace
     records: dict[Stage, Record]
     """Of the stages that are done."""
+    schema: Schema
     rows: pa.Table
     kept: Mask
     given: Ints
@@ -70,25 +70,23 @@ class State:
         return [self._tile(int(row)) for row in rows]
 
     def _tile(self, number: int) -> Tile:
-        def cell(name: str) -> Any:
-            return self.rows[name][number].as_py()
-
+        (row,) = self.rows[number : number + 1].to_pylist()
         split = (self.splits if self.kept[number] else self.given)[number]
-        is_stored = cell("part") is not None
-        mask = Stored(*map(cell, ("part", "mask_offset", "mask_length", "mask_checksum")))
-        has_boxes = self.records["resize"].details["text_kind"] == "boxes"
+        is_stored = row["part"] is not None
+        fields = kinds(self.schema)
         return Tile(
-            path=cell("path"),
-            status=cell("status"),
+            path=row["path"],
+            status=row["status"],
             split=SPLITS[split] if split >= 0 else None,
-            fold=cell("fold"),
-            labels=cell("labels") or (),
-            caption=None if has_boxes else cell("text"),
-            boxes=_boxes(cell("text") or "") if has_boxes else (),
-            original=(cell("original_width"), cell("original_height")) if is_stored else None,
-            size=(cell("width"), cell("height")) if is_stored else None,
-            stored=Stored(*map(cell, Stored._fields)) if is_stored else None,
-            mask=None if mask.length is None else mask,
+            fold=row["fold"],
+            drawings=[field.drawing(row) for field in fields],
+            original=(row["original_width"], row["original_height"]) if is_stored else None,
+            size=(row["width"], row["height"]) if is_stored else None,
+            pictures=[
+                Picture(field, Stored(row["part"], *(row[column] for column in field.place)))
+                for field in fields
+                if isinstance(field, PixelKind) and row[field.place.length]
+            ],
             is_keeper=bool(self.is_keeper[number]),
         )
 
@@ -118,6 +116,7 @@ def read_state(workspace: Workspace, records: dict[Stage, Record]) -> State:
     return State(
         workspace=workspace,
         records=records,
+        schema=workspace.schema(records["resize"]),
         rows=rows,
         kept=kept,
         given=given,
@@ -166,22 +165,3 @@ def _read_pairs(workspace: Workspace, deduped: Record | None, paths: pa.ChunkedA
         position_in(table["kind"], pa.array(MATCH_KINDS)),
         table["score"].to_numpy(),
     )
-
-
-def _boxes(text: str) -> list[Box]:
-    """YOLO's lines: a class, then a centre and a size, or the corners of an outline."""
-    boxes = []
-    for line in text.strip().splitlines()[:_MOST_BOXES]:
-        try:
-            name, *words = line.split()
-            numbers = [float(word) for word in words]
-        except ValueError:
-            continue
-        if len(numbers) < 4 or not all(map(math.isfinite, numbers)):
-            continue
-        xs, ys = numbers[0::2], numbers[1::2]
-        if len(numbers) >= 6 and len(xs) == len(ys) and all(0 <= number <= 1 for number in numbers):
-            boxes.append(Box(name, min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)))
-        else:
-            boxes.append(Box(name, xs[0] - xs[1] / 2, ys[0] - ys[1] / 2, xs[1], ys[1]))
-    return boxes

@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_ints, as_mask, numbered
 from prep.commands.report.page.model import Balance, ClassRow, Excerpt, Fate, Reason, Reasons, Sizes
 from prep.commands.report.state import State
+from prep.fields import Kind, annotations
+from prep.fields.kind import Column
 from prep.splits import SPLITS
 from prep.stages.split.matrices import class_matrix, sum_rows
 from prep.workspace.schema import DUPLICATE, FILTERED, KEPT, LEAK, REJECTED
@@ -30,9 +32,8 @@ def balance(state: State) -> Balance:
     present, parts = np.unique(state.splits[state.kept], return_inverse=True)
     part_of = np.full(len(state.kept), -1)
     part_of[state.kept] = parts
-    facts = state.records["resize"].details
-    of_boxes = facts["text_kind"] == "boxes" and not facts["classes"]
-    matrix, names = class_matrix(_box_classes(state.rows["text"]) if of_boxes else state.rows["labels"])
+    field, lists = _counted_by(state)
+    matrix, names = class_matrix(lists)
     matrix = matrix.tocoo().tocsr().sign()  # several boxes of a class count once
     bare = np.diff(matrix.indptr) == 0
 
@@ -50,7 +51,9 @@ def balance(state: State) -> Balance:
     # A class that has an id but has lost every image stays in the list, to say so. An excluded one does not.
     spelt = pa.array(names, pa.string())
     order = pc.sort_indices(spelt).to_numpy()
-    order = order[((totals > 0) | as_mask(pc.is_in(spelt, pa.array(facts["classes"], pa.string()))))[order]]
+    order = order[
+        ((totals > 0) | as_mask(pc.is_in(spelt, pa.array(field.field.classes, pa.string()))))[order]
+    ]
     if len(order) > MOST_CLASSES:
         expected = np.outer(totals, counts[:-1].sum(axis=0) / max(totals.sum(), 1))
         unevenness = ((counts[:-1] - expected) ** 2 / np.maximum(expected, 1e-9)).sum(axis=1)
@@ -71,15 +74,17 @@ def balance(state: State) -> Balance:
         unlabelled=row(None, -1, [False] * len(present)) if counts[-1].any() else None,
         lacking=int(lacking[order].any(axis=1).sum()),
         spread=(int(least), int(median), int(most)),
-        multi_label=facts["multi_label"],
-        of_boxes=of_boxes,
+        multi_label=field.field.is_list,
+        of_boxes=field.strata(state.rows) is None,
     )
 
 
-def _box_classes(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The first word of each line."""
-    words = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"(\S+)[^\n]*", r"\1"))
-    return pc.utf8_split_whitespace(pc.if_else(pc.equal(words, ""), None, words))
+def _counted_by(state: State) -> tuple[Kind, Column]:
+    """The field that has classes, with each row's. Those that the schema declares come first."""
+    fields = sorted(
+        annotations(state.schema), key=lambda field: (not field.field.classes, not field.field.form)
+    )
+    return next((field, lists) for field in fields if (lists := field.classes(state.rows)) is not None)
 
 
 def sizes(state: State) -> Sizes:

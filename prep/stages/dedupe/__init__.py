@@ -13,8 +13,3 @@ tables, summary              the result as it is stored, and as it is told
 stage                        all of that in order
 graph, workers               shared by all: pairs as arrays, and who does the work
 """
-
-from prep.stages.dedupe.stage import dedupe
-from prep.stages.dedupe.summary import DedupeSummary
-
-__all__ = ["DedupeSummary", "dedupe"]

@@ -6,16 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import as_mask, numbered, split_codes
+from prep.columns import numbered, split_codes
+from prep.fields import Kind, annotations, columns_of
+from prep.splits import SPLITS, TEST, VAL
 from prep.stages.dedupe.graph import Mask, Numbers
-from prep.stages.split.model import TEST, VAL
 from prep.workspace import Workspace
 from prep.workspace.history import placements
 
-COLUMNS = [
-    *("path", "key", "digest", "labels", "given_split", "text", "has_mask", "mask_checksum"),
-    *("original_width", "original_height", "original_bytes", "lossless"),
-]
+_QUALITY = ("original_width", "original_height", "original_bytes", "lossless")
 
 
 @dataclass(frozen=True)
@@ -29,34 +27,29 @@ class Samples:
     """The lower, the better a keeper. No two are equal."""
     given_val: Mask
     given_test: Mask
-    has_boxes: bool
-    """Whether the `text` column holds boxes, which copies must agree on, and not captions."""
+    fields: list[Kind]
 
     def annotations(self, rows: Numbers) -> dict[str, Numbers]:
-        """For each kind of annotation, numbers that are equal where these rows agree, or -1 for none."""
-        table = self.table.select(["labels", "text", "mask_checksum"]).take(rows)
-        labels = [None if names is None else repr(sorted(names)) for names in table["labels"].to_pylist()]
-        kinds = {"labels": pa.array(labels, pa.string()), "masks": table["mask_checksum"]}
-        if self.has_boxes:
-            kinds["boxes"] = pa.array(map(_plain_boxes, table["text"].to_pylist()), pa.large_string())
-        return {kind: numbered(values)[0] for kind, values in kinds.items()}
+        """For each field that copies must agree on, numbers that are equal where these rows do, or -1."""
+        table = self.table.select(columns_of(self.fields)).take(rows)
+        versions = {field.plural: field.versions(table) for field in self.fields}
+        return {name: numbered(values)[0] for name, values in versions.items() if values is not None}
 
 
-def read_samples(workspace: Workspace, table: pa.Table, image: Numbers, unwanted: Mask) -> Samples:
-    """`table` has the COLUMNS of resize's. The `unwanted` rows rank last."""
+def read_samples(workspace: Workspace, image: Numbers, unwanted: Mask) -> Samples:
+    """The `unwanted` rows rank last."""
+    fields = annotations(workspace.schema())
+    columns = ["path", "key", "digest", "given_split", *_QUALITY, *columns_of(fields)]
+    table = workspace.table(workspace.resized(), columns)
     given = np.where(image >= 0, split_codes(table["given_split"]), -1)
-    annotated = [
-        as_mask(has) for has in (table["labels"].is_valid(), table["text"].is_valid(), table["has_mask"])
-    ]
     width, height, size, lossless = (
-        table[name].cast(pa.int64()).fill_null(0).to_numpy()
-        for name in ("original_width", "original_height", "original_bytes", "lossless")
+        table[name].cast(pa.int64()).fill_null(0).to_numpy() for name in _QUALITY
     )
     merits = [
         ~unwanted,
         np.maximum(given, 0),
         *_placed_in(workspace, table),
-        np.sum(annotated, axis=0),
+        np.sum([field.present(table) for field in fields], axis=0),
         width * height,
         lossless,
         size,
@@ -64,8 +57,8 @@ def read_samples(workspace: Workspace, table: pa.Table, image: Numbers, unwanted
     ]
     # The sort is stable and the rows are in path order, so the path chooses only between identical files.
     order = np.lexsort([-merit.astype(np.int64) for merit in reversed(merits)])
-    has_boxes = workspace.resized().details["text_kind"] == "boxes"
-    return Samples(table, image, np.argsort(order), given == VAL, given == TEST, has_boxes)
+    given_val, given_test = (given == SPLITS.index(split) for split in (VAL, TEST))
+    return Samples(table, image, np.argsort(order), given_val, given_test, fields)
 
 
 def _placed_in(workspace: Workspace, table: pa.Table) -> list[Numbers]:
@@ -81,17 +74,3 @@ def _placed_in(workspace: Workspace, table: pa.Table) -> list[Numbers]:
         split_codes(placed["split"].take(pc.index_in(table[name], placed[name].combine_chunks())))
         for name in ("digest", "key")
     ]
-
-
-def _plain_boxes(text: str | None) -> str | None:
-    """Boxes in a form that ignores their order, and digits finer than a pixel."""
-
-    def plain(word: str) -> str:
-        try:
-            return f"{float(word):.3f}"
-        except ValueError:
-            return word
-
-    if text is None:
-        return None
-    return "\n".join(sorted(" ".join(map(plain, line.split())) for line in text.splitlines() if line.strip()))

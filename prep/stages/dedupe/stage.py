@@ -1,14 +1,13 @@
 """Dedupe a workspace: match its images, decide which rows stay, and commit the tables."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
-from prep.options.base import takes
 from prep.options.dedupe import DedupeOptions
-from prep.stages.dedupe.against import Reference, references, refuse_other_framing
+from prep.stages.dedupe.against import Reference, foreign_paths_of, refuse_other_framing
 from prep.stages.dedupe.cache import cache_folder
 from prep.stages.dedupe.clusters import Linker
 from prep.stages.dedupe.confirm import LEAST_PROOF_SIDE, is_too_small
@@ -17,7 +16,7 @@ from prep.stages.dedupe.graph import Numbers, Pairs, distinct
 from prep.stages.dedupe.match import match_bytes, match_hashes, match_pixels
 from prep.stages.dedupe.overrides import read_overrides
 from prep.stages.dedupe.resolve import image_ranks, resolve
-from prep.stages.dedupe.samples import COLUMNS, read_samples
+from prep.stages.dedupe.samples import read_samples
 from prep.stages.dedupe.signature import Codes
 from prep.stages.dedupe.summary import DedupeSummary, summarise
 from prep.stages.dedupe.tables import pairs_table, rows_table
@@ -28,22 +27,13 @@ from prep.workspace import Workspace
 log = logging.getLogger(__name__)
 
 
-@takes(DedupeOptions)
-def dedupe(options: DedupeOptions) -> DedupeSummary:
-    """Find the copies and variants in the workspace `work`, as `prep dedupe` does."""
-    return run_dedupe(options)
-
-
-def run_dedupe(options: DedupeOptions, *, thinned: bool = False) -> DedupeSummary:
-    """`thinned` says that the images are what is left of a dataset whose variants were tied before."""
-    workspace = Workspace.open(options.work)
-    with workspace.locked(), references(workspace, options) as found:
-        return _dedupe(workspace, found, options, thinned)
-
-
-def _dedupe(
-    workspace: Workspace, found: Mapping[str, Reference], options: DedupeOptions, thinned: bool
+def run_dedupe(
+    workspace: Workspace, options: DedupeOptions, found: Mapping[str, Reference], *, thinned: bool = False
 ) -> DedupeSummary:
+    """The caller holds the workspace, and has `found` the datasets of `--against`.
+
+    `thinned` says that the images are what is left of a dataset whose variants were tied before.
+    """
     others = [reference.workspace for reference in found.values()]
     workers = Workers(options.workers, options.executor)
     if options.hash:
@@ -63,8 +53,8 @@ def _dedupe(
     else:
         matches = match_bytes()
 
-    samples = read_samples(workspace, workspace.table(workspace.resized(), COLUMNS), image_of, overrides.drop)
-    foreign_paths = _foreign_paths(corpus, others)
+    samples = read_samples(workspace, image_of, overrides.drop)
+    foreign_paths = foreign_paths_of(corpus, others)
     foreign = np.flatnonzero(foreign_paths.is_valid())
     linker = Linker(matches, len(corpus.images), corpus.own, overrides.apart)
     clusters = linker.pictures(image_ranks(samples, linker.count))
@@ -121,12 +111,3 @@ def _explain_small_images(corpus: Corpus, options: DedupeOptions) -> None:
             counted(small, "image"),
             LEAST_PROOF_SIDE,
         )
-
-
-def _foreign_paths(corpus: Corpus, others: Sequence[Workspace]) -> pa.Array:
-    """For each image, its first path in the other datasets, or null if they do not have it."""
-    tables = [other.table(other.resized(), ["path"])["path"].combine_chunks() for other in others]
-    images, rows = np.unique(np.concatenate([[-1], *corpus.image_of[1:]]), return_index=True)
-    first_row = np.zeros(len(corpus.images), np.int64)
-    first_row[images[1:]] = rows[1:]
-    return pa.concat_arrays([pa.nulls(1, pa.string()), *tables]).take(first_row)

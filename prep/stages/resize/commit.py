@@ -10,12 +10,15 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import as_mask
 from prep.errors import PrepError
+from prep.fields import annotations, kinds
 from prep.format.remote import absolute
 from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
 from prep.sources.gather import DANGLING_LINK
 from prep.sources.scan import Facts
+from prep.splits import in_order
 from prep.stages.resize.frozen import discard_frozen
 from prep.stages.resize.loss import annotation_options, check_loss
 from prep.stages.resize.plan import Plan, spool_folder
@@ -43,7 +46,7 @@ def commit(
     decoded: int,
 ) -> ResizeSummary:
     outcomes, choice = settled.outcomes, settled.choice
-    table = _verdicts(plan.listed(), outcomes, options.min_size)
+    table = _verdicts(plan, outcomes, options.min_size)
     is_kept = pc.equal(table["status"], KEPT)
     rejects = _reasons(table, pc.equal(table["status"], REJECTED))
     dangling = _reasons(table, pc.equal(table["reason"], DANGLING_LINK))
@@ -64,9 +67,13 @@ def commit(
         "min_size": options.min_size,
         "imaging": builds,
     }
-    check_loss(workspace, table, options)
+    check_loss(workspace, table, plan.schema, options)
     remember_sources(workspace, [absolute(source) for source in options.sources])
-    details = {**dataclasses.asdict(facts), "annotated_by": annotation_options(options)}
+    details = {
+        "fields": plan.schema.to_json(),
+        **dataclasses.asdict(facts),
+        "annotated_by": annotation_options(options),
+    }
     record = workspace.commit("resize", recorded, {"rows": table}, details)
     discard_frozen(workspace)
     workspace.afterwards(partial(remove_leftovers, workspace, settled.leftovers, record.id))
@@ -87,6 +94,9 @@ def commit(
     count = pc.sum(is_kept).as_py()
     columns = [n.removeprefix(COLUMN_PREFIX) for n in table.column_names if n.startswith(COLUMN_PREFIX)]
     published = set(facts.kept_columns)
+    having = Counter(
+        {field.name: int(field.filled(table)[as_mask(is_kept)].sum()) for field in kinds(plan.schema)}
+    )
     return ResizeSummary(
         images=len(table),
         kept=count,
@@ -94,12 +104,12 @@ def commit(
         filtered=len(table) - count - len(rejects),
         decoded=decoded,
         warnings=len(warnings),
-        unlabelled=kept("labels").null_count,
-        classes=facts.classes,
-        given_splits={name: given[name] for name in ("train", "val", "test") if name in given},
-        captioned=pc.sum(pc.not_equal(kept("text"), ""), min_count=0).as_py(),
-        text_kind=facts.text_kind,
-        masked=pc.sum(kept("has_mask")).as_py(),
+        unlabelled=count - having["label"],
+        classes=list(plan.schema.label.classes),
+        given_splits={name: given[name] for name in in_order(given.keys() - {None})},
+        captioned=having["text"],
+        text_kind=plan.schema["text"].form if "text" in plan.schema else None,
+        masked=having["mask"],
         columns=facts.kept_columns,
         private_columns=[name for name in columns if name not in published],
         skipped=plan.skipped,
@@ -129,18 +139,23 @@ def statuses(
     return pc.if_else(rejected, REJECTED, pc.if_else(small, FILTERED, listed["status"])), rejected, small
 
 
-def _verdicts(listed: pa.Table, outcomes: pa.Table, min_size: int) -> pa.Table:
+def _verdicts(plan: Plan, outcomes: pa.Table, min_size: int) -> pa.Table:
     """Resize's table: the listed rows with what decoding found."""
+    listed = plan.listed()
     status, _, small = statuses(listed, outcomes, min_size)
     both = pc.binary_join_element_wise(outcomes["reason"], listed["reason"], "; ")
     reason = pc.coalesce(both, outcomes["reason"], listed["reason"])
     columns = {
         **{name: listed[name] for name in listed.column_names},
         "status": status,
-        "text": pc.if_else(pc.equal(listed["status"], KEPT), listed["text"], None),  # it goes with its image
         "reason": pc.if_else(small, f"smaller than --min-size {min_size}", reason),
         **{name: outcomes[name] for name in STORED.names},
     }
+    for field in annotations(plan.schema):
+        columns |= field.of_included(listed, pc.equal(listed["status"], KEPT))
+    for column in (column for field in plan.followers for column in field.place.typed()):
+        is_known = column.name in outcomes.column_names
+        columns[column.name] = outcomes[column.name] if is_known else pa.nulls(len(listed), column.type)
     return pa.table(columns)
 
 

@@ -1,11 +1,12 @@
 """Find the damaged parts, once there is reason to look."""
 
 import logging
+from itertools import product
 
 from prep.stages.resize.receipts import read_receipt
 from prep.wording import counted, some
 from prep.workspace import Workspace
-from prep.workspace.parts import StoredBytes, damage_mark, receipt_path
+from prep.workspace.parts import Place, StoredBytes, damage_mark, receipt_path
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +21,8 @@ def find_damage(workspace: Workspace) -> None:
         if (receipt := read_receipt(receipt_path(workspace.root, path.stem))) is None:
             continue
         with StoredBytes(path) as stored:
-            members = ((row, member) for row in receipt.rows.to_pylist() for member in ("", "mask_"))
-            sound = all(stored.of(row, member) for row, member in members if row[f"{member}length"])
+            files = product(receipt.rows.to_pylist(), Place.all_in(receipt.rows))
+            sound = all(stored.of(row, place) for row, place in files if row[place.length])
         if sound:
             damage_mark(workspace.root, path.stem).unlink(missing_ok=True)
         else:

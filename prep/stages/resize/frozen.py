@@ -3,16 +3,15 @@
 import dataclasses
 import logging
 import os
-import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.format import Schema
 from prep.format.files import file_checksum, fingerprint, write_json
 from prep.format.remote import absolute
 from prep.images import Conventions, imaging_build
@@ -24,10 +23,9 @@ from prep.text import without_secrets
 from prep.workspace import Workspace
 from prep.workspace.files import read_json, read_table, write_table
 
-_VERSION = 2
+_VERSION = 3
 _TABLES = ("rows.parquet", "todo.parquet")
 _SAME_PLAN = ("workers", "executor", "task", "commit_only", "max_rejects", "allow_loss", "work", "dry_run")
-_URL = re.compile(rb"[^/]+?(?:(://[^/]*@)|://)[^?]*(\?.+)?", re.DOTALL)
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +41,7 @@ def obtain_plan(workspace: Workspace, options: ResizeOptions, make: Callable[[],
         if frozen and frozen["identity"] == identity:
             if options.task is None:
                 log.info("Using the listing that the first task froze; run again to take in later changes.")
-            return _thaw(folder, frozen, options)
+            return _thaw(folder, frozen)
         if frozen and (options.task is not None or options.commit_only):
             raise PrepError(
                 f"The tasks in {workspace.root} were started with other options, label tables or imaging "
@@ -52,7 +50,7 @@ def obtain_plan(workspace: Workspace, options: ResizeOptions, make: Callable[[],
         discard_frozen(workspace)
         plan = make()
         if options.task is not None and plan.parts:
-            _freeze(workspace.folder("plan"), plan, identity, options)
+            _freeze(workspace.folder("plan"), plan, identity)
         return plan
 
 
@@ -80,13 +78,14 @@ def _identity(options: ResizeOptions) -> str:
     return fingerprint([values, imaging_build()])
 
 
-def _freeze(folder: Path, plan: Plan, identity: str, options: ResizeOptions) -> None:
-    rows = _respelled(plan.rows, _secrets(options))
-    for name, table in zip(_TABLES, (rows, plan.todo), strict=True):
+def _freeze(folder: Path, plan: Plan, identity: str) -> None:
+    _check_no_secrets(plan)
+    for name, table in zip(_TABLES, (plan.rows, plan.todo), strict=True):
         write_table(folder / name, table)
     frozen = {
         "identity": identity,
         "parts": plan.parts,
+        "fields": plan.schema.to_json(),
         "facts": dataclasses.asdict(plan.facts),
         "skipped": plan.skipped,
         "conventions": dataclasses.asdict(plan.conventions),
@@ -107,38 +106,27 @@ def _read_if_sound(folder: Path) -> dict[str, Any] | None:
     return frozen if sound else None
 
 
-def _thaw(folder: Path, frozen: dict[str, Any], options: ResizeOptions) -> Plan:
+def _thaw(folder: Path, frozen: dict[str, Any]) -> Plan:
     rows, todo = (read_table(folder / name) for name in _TABLES)
     window = frozen["conventions"]["window"]
     return Plan(
-        _respelled(rows, ((stand_in, secret) for secret, stand_in in _secrets(options))),
+        rows,
         todo,
         [tuple(part) for part in frozen["parts"]],
+        Schema.from_json(frozen["fields"]),
         Facts(**frozen["facts"]),
         frozen["skipped"],
         Conventions(**{**frozen["conventions"], "window": window and tuple(window)}),
     )
 
 
-def _secrets(options: ResizeOptions) -> list[tuple[bytes, bytes]]:
-    """The login and the query of each source's URL, with what stands in for them on disk."""
-    found = []
-    for number, source in enumerate(map(absolute, options.sources)):
-        if match := _URL.fullmatch(os.fsencode(source)):
-            login, query = match.groups()
-            found += [(login, b"://\0login %d\0" % number), (query, b"\0query %d\0" % number)]
-    return [(secret, stand_in) for secret, stand_in in found if secret]
-
-
-def _respelled(rows: pa.Table, changes: Iterable[tuple[bytes, bytes]]) -> pa.Table:
-    """The rows with each of these changes made in the names of the files to open."""
-    for old, new in changes:
-        for name in ("source", "mask"):
-            entries = rows[name].combine_chunks()
-            fields = {field.name: entries.field(field.name) for field in entries.type}
-            fields["file"] = pc.replace_substring(fields["file"], old, new)
-            changed = pa.StructArray.from_arrays(
-                fields.values(), fields=list(entries.type), mask=entries.is_null()
-            )
-            rows = rows.set_column(rows.schema.get_field_index(name), name, changed)
-    return rows
+def _check_no_secrets(plan: Plan) -> None:
+    """The plan names every file to open, and the workspace must hold no password."""
+    for column in plan.files:
+        files = pc.struct_field(plan.rows[column], "file")
+        for file in map(os.fsdecode, pc.unique(files.filter(pc.match_substring(files, "://"))).to_pylist()):
+            if file != without_secrets(file):
+                raise PrepError(
+                    f"--task would store the login or query of {file} in the workspace; run without --task, "
+                    "or give the login in fsspec's configuration."
+                )

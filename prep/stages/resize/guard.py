@@ -10,13 +10,14 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from prep.images import Conventions, PixelSettings, Prepared, Undecodable, prepare
+from prep.images.frame import Follower
 from prep.locks import file_lock
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP)
@@ -24,7 +25,7 @@ _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal
 
 class Job(NamedTuple):
     data: bytes
-    mask: bytes | None
+    followers: Sequence[tuple[str, Follower, bytes]]
     settings: PixelSettings
     timeout: int
     huge_lock: Path | None
@@ -44,7 +45,11 @@ def decode_here(job: Job) -> Prepared:
     signal.alarm(job.timeout)
     try:
         return prepare(
-            job.data, job.settings, job.conventions, mask=job.mask, exclusive=partial(_exclusive, job)
+            job.data,
+            job.settings,
+            job.conventions,
+            followers=job.followers,
+            exclusive=partial(_exclusive, job),
         )
     finally:
         signal.alarm(0)

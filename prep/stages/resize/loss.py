@@ -5,9 +5,11 @@ import os
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from prep.columns import as_mask
 from prep.errors import PrepError
+from prep.fields import annotations, columns_of
+from prep.format import Schema
 from prep.format.files import fingerprint
 from prep.options.resize import ResizeOptions
 from prep.text import without_secrets
@@ -17,9 +19,6 @@ from prep.workspace.history import has_promised
 from prep.workspace.schema import FILTERED, KEPT
 
 MOST_LOST = 0.25
-_COLUMNS = ["path", "digest", "status", "labels", "text", "has_mask"]
-
-Mask = NDArray[np.bool_]
 
 
 def annotation_options(options: ResizeOptions) -> str:
@@ -28,30 +27,31 @@ def annotation_options(options: ResizeOptions) -> str:
     return fingerprint([files, options.label_col, options.masks is not None])
 
 
-def check_loss(workspace: Workspace, rows: pa.Table, options: ResizeOptions) -> None:
+def check_loss(workspace: Workspace, rows: pa.Table, schema: Schema, options: ResizeOptions) -> None:
     """Stop if resize's new table `rows` loses much of the last one in a way that no option asked for."""
     record = workspace.last("resize")
     if options.allow_loss or record is None or not has_promised(workspace):
         return
-    last = workspace.table(record, _COLUMNS)
+    fields = annotations(workspace.schema(record))
+    last = workspace.table(record, ["path", "digest", "status", *columns_of(fields)])
     last = last.filter(pc.equal(last["status"], KEPT))
-    now = rows.select([*_COLUMNS, "reason"]).take(_successors(last, rows))
-    stays = _mask(pc.equal(now["status"], KEPT))
+    now = rows.select(["path", "status", "reason", *columns_of(annotations(schema))]).take(
+        _successors(last, rows)
+    )
+    stays = as_mask(pc.equal(now["status"], KEPT))
     # A filter that the user asked for names its option in the reason.
-    asked = _mask(pc.and_(pc.equal(now["status"], FILTERED), pc.match_substring(now["reason"], " --")))
-    gone = _mask(now["path"].is_null())
+    asked = as_mask(pc.and_(pc.equal(now["status"], FILTERED), pc.match_substring(now["reason"], " --")))
+    gone = as_mask(now["path"].is_null())
     losses = {"missing from the source": gone, "left out": ~gone & ~stays & ~asked}
     annotated_by = record.details.get("annotated_by")
     # Version 1 does not tell whether another --label-col is meant, or was forgotten.
     if annotated_by is None:
         names = [pc.binary_join(side["labels"], "|") for side in (last, now)]
-        losses["with another label, perhaps for want of --label-col"] = stays & _mask(pc.not_equal(*names))
+        losses["with another label, perhaps for want of --label-col"] = stays & as_mask(pc.not_equal(*names))
     if annotated_by in (None, annotation_options(options)):
-        losses |= {
-            "losing their class": stays & _lose_their_class(last, now, rows),
-            "losing their caption or boxes": stays & _has_text(last) & ~_has_text(now),
-            "losing their mask": stays & _mask(last["has_mask"]) & ~_mask(now["has_mask"]),
-        }
+        for field in fields:
+            lost_value = field.lost(last, now, rows) if field.name in schema else field.filled(last)
+            losses[f"losing their {field.noun}"] = stays & lost_value
     lost = int(np.any(list(losses.values()), axis=0).sum())
     if lost <= MOST_LOST * len(last):
         return
@@ -74,20 +74,3 @@ def _successors(last: pa.Table, rows: pa.Table) -> pa.ChunkedArray:
     by_path = pc.index_in(last["path"], rows["path"])
     is_there = pc.equal(rows["digest"].take(by_path), last["digest"]).fill_null(False)
     return pc.if_else(is_there, by_path, pc.coalesce(pc.index_in(last["digest"], rows["digest"]), by_path))
-
-
-def _lose_their_class(last: pa.Table, now: pa.Table, rows: pa.Table) -> Mask:
-    """Those that are left with no label, or that had a class which is no more. Correcting one is no loss."""
-    labels = last["labels"].combine_chunks()
-    vanished = ~_mask(pc.is_in(pc.list_flatten(labels), pc.unique(pc.list_flatten(rows["labels"]))))
-    lost = _mask(labels.is_valid()) & _mask(now["labels"].is_null())
-    lost[pc.list_parent_indices(labels).to_numpy()[vanished]] = True
-    return lost
-
-
-def _has_text(rows: pa.Table) -> Mask:
-    return _mask(pc.not_equal(rows["text"], ""))
-
-
-def _mask(column: pa.Array | pa.ChunkedArray) -> Mask:
-    return np.array(column.fill_null(False), np.bool_)

@@ -1,6 +1,7 @@
 """What a worker does: read some originals, and pack the resized images into one part."""
 
 import socket
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from prep.errors import PrepError
 from prep.format.files import replacing
 from prep.format.tar import TarWriter
 from prep.images import Conventions, PixelSettings, Prepared, Undecodable, picture_bytes
+from prep.images.frame import Follower
 from prep.locks import file_lock
 from prep.sources.entries import DamagedMember, Entry, ReadAhead
 from prep.stages.resize.guard import Decode, Job, Quarantine, TimedOut, decode_here
@@ -27,15 +29,31 @@ Outcome = dict[str, Any]
 
 class Original(NamedTuple):
     image: Entry
-    mask: Entry | None
+    followers: tuple[Entry | None, ...]
+    """One for each of the part's."""
     known_content: bytes | None
     """The content of an earlier file that this one may turn out to equal, and then needs no decoding."""
+
+    @property
+    def files(self) -> list[Entry]:
+        return [self.image, *filter(None, self.followers)]
+
+
+class Following(NamedTuple):
+    """A field whose file is given its image's geometry."""
+
+    name: str
+    follow: Follower
+    extension: str
+    place: tuple[str, ...]
+    """The columns for its offset, length and checksum."""
 
 
 @dataclass(frozen=True)
 class Part:
     path: Path
     originals: list[Original]
+    followers: list[Following]
     settings: PixelSettings
     conventions: Conventions
     timeout: int
@@ -52,7 +70,7 @@ class Part:
 
 def resize_part(part: Part) -> list[Outcome]:
     started = part.path.with_suffix(".started")
-    files = (entry for original in part.originals for entry in original[:2] if entry)
+    files = (entry for original in part.originals for entry in original.files)
     with ExitStack() as stack:
         # An attempt that left its mark died, perhaps of one of these files.
         decode = stack.enter_context(closing(Quarantine())).decode if started.exists() else decode_here
@@ -80,21 +98,26 @@ def _resize(
     with file_lock(lock) if huge else nullcontext():
         try:
             data = reader.read(original.image)
-            mask = reader.read(original.mask) if original.mask else None
+            others = [entry and reader.read(entry) for entry in original.followers]
         except DamagedMember as error:
             return _unread(original, str(error))
-        digest, content = digests(data, mask)
+        digest, content = digests(data, others)
         if content == original.known_content:
             return {"content": content}
+        followers = [
+            (field.name, field.follow, other)
+            for field, other in zip(part.followers, others, strict=True)
+            if other is not None
+        ]
         try:
             prepared = decode(
-                Job(data, mask, part.settings, part.timeout, None if huge else lock, part.conventions)
+                Job(data, followers, part.settings, part.timeout, None if huge else lock, part.conventions)
             )
         except Undecodable as error:
             timeout = part.timeout if isinstance(error, TimedOut) else None
             return {"content": content, "decoded": False, "reason": str(error), "timeout": timeout}
 
-    stored = store(prepared, data, tar, name, part.settings)
+    stored = store(prepared, data, tar, name, part.settings, part.followers)
     if stored["traits"]:
         stored["treatment"] = part.conventions.treatment(prepared.traits)
     return {**stored, "content": content, "reason": prepared.warning, "digest": digest, "part": part.name}
@@ -102,15 +125,18 @@ def _resize(
 
 def too_large(original: Original) -> str | None:
     """Why the image is rejected unread, if it is."""
-    if any(entry and entry.size > MOST_FILE_BYTES for entry in original[:2]):
+    if any(entry.size > MOST_FILE_BYTES for entry in original.files):
         return f"the file is over {MOST_FILE_BYTES >> 30} GiB"
     return None
 
 
-def digests(data: bytes, mask: bytes | None) -> tuple[bytes, bytes]:
-    """Of the image alone, and of its content, which includes the mask."""
-    digest = xxh3_128_digest(data)
-    return digest, digest if mask is None else xxh3_128_digest(digest + xxh3_128_digest(mask))
+def digests(data: bytes, followers: Sequence[bytes | None]) -> tuple[bytes, bytes]:
+    """Of the image alone, and of its content, which includes the files that follow it."""
+    content = digest = xxh3_128_digest(data)
+    for number, follower in enumerate(followers):
+        if follower is not None:
+            content = xxh3_128_digest(content + xxh3_128_digest(follower, number))
+    return digest, content
 
 
 def out_of_memory(original: Original) -> PrepError:
@@ -120,7 +146,14 @@ def out_of_memory(original: Original) -> PrepError:
     )
 
 
-def store(prepared: Prepared, data: bytes, tar: TarWriter, name: bytes, settings: PixelSettings) -> Outcome:
+def store(
+    prepared: Prepared,
+    data: bytes,
+    tar: TarWriter,
+    name: bytes,
+    settings: PixelSettings,
+    followers: Sequence[Following],
+) -> Outcome:
     """Add what was made of the original `data` to a part, and say what and where it is."""
     outcome: Outcome = {
         "decoded": True,
@@ -135,14 +168,14 @@ def store(prepared: Prepared, data: bytes, tar: TarWriter, name: bytes, settings
         "length": len(prepared.image),
         "checksum": xxh3_64_intdigest(prepared.image),
     }
-    if prepared.mask is not None:
-        outcome["mask_offset"] = tar.add(name + b".mask.png", prepared.mask)
-        outcome["mask_length"] = len(prepared.mask)
-        outcome["mask_checksum"] = xxh3_64_intdigest(prepared.mask)
+    for field in followers:
+        if (stored := prepared.followers.get(field.name)) is not None:
+            offset = tar.add(b"%b.%b" % (name, field.extension.encode()), stored)
+            outcome |= zip(field.place, (offset, len(stored), xxh3_64_intdigest(stored)), strict=True)
     return outcome
 
 
 def _unread(original: Original, reason: str) -> Outcome:
     """A reject whose content is unknown. It gets one that nothing else has."""
-    content = xxh3_128_digest(ascii(original[:2]).encode())
+    content = xxh3_128_digest(ascii(original.files).encode())
     return {"content": content, "decoded": False, "reason": reason}

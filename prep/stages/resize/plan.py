@@ -11,13 +11,15 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
+from prep.fields import PixelKind, annotations, columns_of, kinds
+from prep.format import Schema
 from prep.format.files import fingerprint
 from prep.images import Conventions, PixelSettings, imaging_build
 from prep.images.conventions import Span
 from prep.options.resize import ResizeOptions
 from prep.options.values import read_background
 from prep.sources.scan import Facts, Scan
-from prep.stages.resize.choice.guess import WORTH_A_GUESS, guess_window
+from prep.stages.resize.guess import WORTH_A_GUESS, guess_window
 from prep.stages.resize.receipts import Receipts, part_prefix
 from prep.workspace import Workspace
 from prep.workspace.schema import COLUMN_PREFIX, FILTERED, KEPT, LISTED
@@ -41,20 +43,31 @@ class Plan:
     """`row` and `known_content` of each image that has no outcome yet."""
     parts: list[tuple[str, int, int]]
     """The name of each part, and where it starts and stops in `todo`."""
+    schema: Schema
     facts: Facts
     skipped: dict[str, int]
     conventions: Conventions
     """Those to decode with. Until all images have been seen, they are a guess."""
 
+    @property
+    def followers(self) -> list[PixelKind]:
+        """The fields whose files get the image's geometry. `rows` has their entries under their names."""
+        return [field for field in annotations(self.schema) if isinstance(field, PixelKind)]
+
+    @property
+    def files(self) -> list[str]:
+        """The columns of `rows` that hold entries."""
+        return ["source", *(field.name for field in self.followers)]
+
     def rows_of(self, start: int, stop: int) -> pa.Table:
         """The rows of a stretch of `todo`. Slicing first spares `take` from joining every chunk."""
         numbers = self.todo["row"][start:stop].to_numpy()
-        stretch = self.rows.select(["path", "version", "source", "mask"])[numbers[0] : numbers[-1] + 1]
+        stretch = self.rows.select(["path", "version", *self.files])[numbers[0] : numbers[-1] + 1]
         return stretch.take(numbers - numbers[0])
 
     def decoded(self) -> "Plan":
         """The plan less what only decoding needs, which is most of its memory."""
-        return dataclasses.replace(self, rows=self.rows.drop_columns(["source", "mask"]), todo=self.todo[:0])
+        return dataclasses.replace(self, rows=self.rows.drop_columns(self.files), todo=self.todo[:0])
 
     def listed(self) -> pa.Table:
         """Resize's table as it stands before decoding."""
@@ -63,7 +76,8 @@ class Plan:
             "status": pc.if_else(pc.is_null(self.rows["left_out"]), KEPT, FILTERED),
             "reason": pc.coalesce(self.rows["left_out"], self.rows["warning"]),
         }
-        names = [*LISTED.names, *(name for name in known if name.startswith(COLUMN_PREFIX))]
+        of_fields = [name for name in columns_of(kinds(self.schema)) if name in known]
+        names = [*LISTED.names, *of_fields, *(name for name in known if name.startswith(COLUMN_PREFIX))]
         return pa.table({name: known[name] for name in names})
 
     def versions(self) -> pa.ChunkedArray:
@@ -88,7 +102,7 @@ def make_plan(
         guess = guess_window(waiting, settings, 1 if options.task else WORTH_A_GUESS)
     guess = dataclasses.replace(guess, contrast=read_background(options.background) is None)
     todo, parts = _cut(numbers, waiting, receipts, guess, options, settings)
-    return Plan(rows, todo, parts, found.facts, found.skipped, guess)
+    return Plan(rows, todo, parts, found.schema, found.facts, found.skipped, guess)
 
 
 def replan(

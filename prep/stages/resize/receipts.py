@@ -7,7 +7,7 @@ A receipt that cannot be read, or whose part is damaged, simply does not count, 
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,7 @@ from prep.stages.resize.part import Outcome
 from prep.stages.resize.upgrade import came_out_black, upgraded
 from prep.workspace import Workspace
 from prep.workspace.files import read_table, write_table
-from prep.workspace.parts import damage_mark, receipt_path, seems_sound
+from prep.workspace.parts import Place, damage_mark, receipt_path, seems_sound
 from prep.workspace.schema import STORED
 
 # What the prefix of a part's name covers. A change here has every workspace decode its originals again.
@@ -61,16 +61,20 @@ def part_prefix(settings: PixelSettings) -> str:
     return fingerprint({name: getattr(settings, name) for name in _NAMING})[:8] + "-"
 
 
-def write_receipt(workspace: Workspace, part: str, rows: pa.Table, outcomes: Sequence[Outcome]) -> None:
+def write_receipt(
+    workspace: Workspace, part: str, rows: pa.Table, outcomes: Sequence[Outcome], followers: Sequence[Place]
+) -> None:
     """Record the outcomes of these rows of a scan."""
+    places = [column for place in followers for column in place.typed()]
     columns = [
         *pa.Table.from_pylist(outcomes, _OUTCOME).columns,
         rows["version"],
         *_clues(rows),
         pa.repeat(part, len(rows)).dictionary_encode(),
         pa.repeat(imaging_build(), len(rows)).dictionary_encode(),
+        *pa.Table.from_pylist(outcomes, pa.schema(places)).columns,
     ]
-    write_table(receipt_path(workspace.root, part), pa.table(columns, schema=_RECEIPT))
+    write_table(receipt_path(workspace.root, part), pa.table(columns, schema=pa.schema([*_RECEIPT, *places])))
     damage_mark(workspace.root, part).unlink(missing_ok=True)
 
 
@@ -86,18 +90,29 @@ def read_receipt(path: Path) -> Receipt | None:
         rows = read_table(path)
         if old := {"traits", "treatment"}.isdisjoint(rows.column_names):
             rows = upgraded(rows, path.with_suffix(".tar"))
-        rows = rows.select(_RECEIPT.names)
+        expected = pa.schema([*_RECEIPT, *_followers(rows)])
+        rows = rows.select(expected.names)
     # The footer of a Parquet file has no checksum, so damage there shows in many ways.
     except (PrepError, KeyError, ValueError, pa.ArrowNotImplementedError):
         return None
-    return Receipt(rows, old) if rows.schema == _RECEIPT else None
+    return Receipt(rows, old) if rows.schema == expected else None
+
+
+def _followers(rows: pa.Table) -> list[pa.Field]:
+    """The columns for the files that follow the images. They differ with the fields that a run had."""
+    return [column for place in Place.all_in(rows)[1:] for column in place.typed()]
 
 
 def without_outcomes(rows: pa.Table, chosen: pa.ChunkedArray) -> pa.Table:
     """A receipt whose chosen rows only say which content their file had."""
-    for number, name in enumerate(_OUTCOME.names[1:], 1):
-        rows = rows.set_column(number, name, pc.if_else(chosen, None, rows[name]))
+    for column in [*_OUTCOME, *_followers(rows)][1:]:
+        emptied = pc.if_else(chosen, None, rows[column.name])
+        rows = rows.set_column(rows.schema.get_field_index(column.name), column, emptied)
     return rows
+
+
+def _joined(receipts: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables(receipts, promote_options="default")
 
 
 def _clues(rows: pa.Table) -> list[NDArray[np.uint64]]:
@@ -135,8 +150,8 @@ class Receipts:
                 name for name, receipt in read.items() if seems_sound(workspace.root, name, receipt.rows)
             ]
             if read:
-                merged.append(pa.concat_tables(receipt.rows for receipt in read.values()).combine_chunks())
-        rows = pa.concat_tables(merged)
+                merged.append(_joined(receipt.rows for receipt in read.values()).combine_chunks())
+        rows = _joined(merged)
         # Another build, with another decoder perhaps, or a longer timeout gives a reject another try.
         no_better = pc.and_(
             pc.is_in(rows["build"], pa.array([imaging_build()])),
@@ -174,9 +189,7 @@ class Receipts:
     def look_up(self, versions: pa.ChunkedArray) -> pa.Table:
         """The outcome of each version, or nulls; `file_receipt` is the receipt that knows its content."""
         files = self._find(versions, "version")
-        outcomes = self.rows.select(
-            ["content", "decoded", "reason", *STORED.names, "traits", "receipt", "build"]
-        )
+        outcomes = self.rows.drop_columns(["timeout", "treatment", "version", "path_clue", "name_clue"])
         return outcomes.take(self.outcome_row.take(files)).append_column(
             "file_receipt", self.rows["receipt"].take(files)
         )

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.fields.choice import Choice, Earlier, choose, recorded_window
+from prep.fields.choice.window import spelled
 from prep.images import PixelSettings
 from prep.images.conventions import Span
 from prep.options.resize import ResizeOptions
 from prep.sources.globs import Places
-from prep.stages.resize.choice import Choice, Earlier, choose, recorded_window
-from prep.stages.resize.choice.window import spelled
 from prep.stages.resize.plan import Plan, replan
 from prep.stages.resize.receipts import Receipts
 from prep.stages.resize.tidy import Leftovers, find_leftovers

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from prep.commands.dryrun.overloads import takes_dry_run
-from prep.commands.dryrun.summary import DryRunSummary
 from prep.errors import PrepError
 from prep.executors import map_parts
+from prep.executors.tasks import TaskSummary, check_none_missing
+from prep.format import Schema
 from prep.format.storage import check_apart
 from prep.images import PixelSettings
 from prep.options.base import AnyPath
@@ -23,29 +23,18 @@ from prep.sources.scan import Purpose, entries, scan
 from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.damage import find_damage
 from prep.stages.resize.frozen import discard_frozen, obtain_plan
-from prep.stages.resize.part import Original, Part, resize_part
+from prep.stages.resize.part import Following, Original, Part, resize_part
 from prep.stages.resize.plan import Plan, make_plan, spool_folder
 from prep.stages.resize.receipts import Receipts, read_receipt, write_receipt
 from prep.stages.resize.settle import last_window, proven_globs, settle
 from prep.stages.resize.summary import ResizeSummary
-from prep.stages.tasks import TaskSummary, check_none_missing
 from prep.workspace import Workspace
 from prep.workspace.parts import part_path, receipt_path, seems_sound
 
 
-@takes_dry_run(ResizeOptions)
-def resize(options: ResizeOptions) -> ResizeSummary | TaskSummary | DryRunSummary:
-    """Decode, resize and pack the images of `source` into the workspace `work`, as `prep resize` does."""
-    if options.dry_run:
-        from prep.commands.dryrun.stage import dry_run  # which is built on this module
-
-        return dry_run(options)
-    return run_resize(options)
-
-
 def run_resize(
     options: ResizeOptions,
-    before_decoding: Callable[[pa.Table], object] | None = None,
+    before_decoding: Callable[[pa.Table, Schema], object] | None = None,
     purpose: Purpose = "publish",
 ) -> ResizeSummary | TaskSummary:
     """`before_decoding` sees the table of listed images, and may raise to spare the user a long wait."""
@@ -56,7 +45,7 @@ def run_resize(
     with workspace.locked(shared=task is not None):
         plan = obtain_plan(workspace, options, partial(_new_plan, workspace, options, settings, purpose))
         if before_decoding:
-            before_decoding(plan.listed())
+            before_decoding(plan.listed(), plan.schema)
         mine = [number for number in range(len(plan.parts)) if task is None or task.owns(number)]
         missing = [number for number in mine if not _is_done(workspace, plan.parts[number][0])]
         if options.commit_only:
@@ -113,6 +102,15 @@ def _new_plan(
     return make_plan(found, receipts, options, settings, last_window(workspace, settings))
 
 
+def following(plan: Plan) -> list[Following]:
+    """What the workers need to know of the fields that follow the image, in a form that loads no Arrow."""
+    return [
+        Following(field.name, field.follower, field.field.extension, tuple(field.place))
+        for field in plan.followers
+        if field.follower and field.field.extension
+    ]
+
+
 def _is_done(workspace: Workspace, part: str) -> bool:
     receipt = read_receipt(receipt_path(workspace.root, part))
     return receipt is not None and seems_sound(workspace.root, part, receipt.rows)
@@ -130,15 +128,16 @@ def _decode(
     """Do these parts of the plan, and tick the rows of the files that were `decoded`."""
     locks = workspace.folder("cache")
 
+    followers = following(plan)
+
     def job(name: str, start: int, stop: int) -> Part:
-        todo = plan.todo[start:stop]
         rows = plan.rows_of(start, stop)
-        columns = zip(
-            entries(rows["source"]), entries(rows["mask"]), todo["known_content"].to_pylist(), strict=True
-        )
+        files = zip(*(entries(rows[column]) for column in plan.files), strict=True)
+        known = plan.todo["known_content"][start:stop].to_pylist()
         return Part(
             part_path(workspace.root, name),
-            list(map(Original._make, columns)),
+            [Original._make((own[0], own[1:], content)) for own, content in zip(files, known, strict=True)],
+            followers,
             settings,
             plan.conventions,
             options.decode_timeout,
@@ -154,7 +153,7 @@ def _decode(
         for number, outcomes in results:
             name, start, stop = parts[number]
             rows = plan.rows_of(start, stop)
-            write_receipt(workspace, name, rows, outcomes)
+            write_receipt(workspace, name, rows, outcomes, [field.place for field in plan.followers])
             decoded[plan.todo["row"][start:stop].to_numpy()] |= ["decoded" in each for each in outcomes]
             rejects += [
                 (rows["path"][i].as_py(), outcome["reason"])

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from prep.fields.choice.window import spelled
 from prep.options.base import StageSummary
-from prep.stages.resize.choice.window import spelled
 from prep.wording import byte_size, counted, some
 
 _MASK_FORMS = {

@@ -7,6 +7,7 @@ step can be repeated, so what a kill leaves undone is done by the next run.
 import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from prep.format.files import remove_temporaries, replacing
 from prep.stages.resize.receipts import Receipts, read_receipt, without_outcomes
 from prep.workspace import Workspace
 from prep.workspace.files import write_table
-from prep.workspace.parts import part_path, receipt_path
+from prep.workspace.parts import Place, part_path, receipt_path
 
 _SUFFIXES = (".tar", ".parquet", ".started", ".damaged")
 
@@ -84,8 +85,8 @@ def _erase(root: Path, part: str, offsets: list[int]) -> None:
         with replacing(part_path(root, part)) as copy:
             shutil.copyfile(part_path(root, part), copy)
             with copy.open("r+b") as file:
-                for row in receipt.rows.filter(going).to_pylist():
-                    for member in ("", "mask_") if row["mask_length"] else ("",):
-                        file.seek(row[f"{member}offset"])
-                        file.write(bytes(row[f"{member}length"]))
+                for row, place in product(receipt.rows.filter(going).to_pylist(), Place.all_in(receipt.rows)):
+                    if row[place.length]:
+                        file.seek(row[place.offset])
+                        file.write(bytes(row[place.length]))
     write_table(receipt_path(root, part), without_outcomes(receipt.rows, going))

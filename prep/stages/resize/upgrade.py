@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from prep.images import Traits, is_portable
 from prep.images.masks import look_of_stored
 from prep.images.model import NEARLY_BLACK, VANISHED
-from prep.workspace.parts import StoredBytes
+from prep.workspace.parts import Place, StoredBytes
 
 # From the warnings with which version 1 kept wrong pixels.
 _WRONG = (VANISHED, "scaled to fit; pass --window", "colours were not converted")
@@ -38,9 +38,9 @@ def _traits(row: dict[str, Any], stored: StoredBytes) -> Traits | None:
     if any(warning in (row["reason"] or "") for warning in _WRONG):
         return None
     may_be_verbatim = not row["lossless"] and row["width"] == row["original_width"]
-    if may_be_verbatim and not ((image := stored.of(row)) and is_portable(image)):
+    if may_be_verbatim and not ((image := stored.of(row, Place.of("image"))) and is_portable(image)):
         return None
     if not row["mask_length"]:
         return Traits(unmeasured=row["lossless"])
-    mask = stored.of(row, "mask_")
+    mask = stored.of(row, Place.of("mask"))
     return None if mask is None else Traits(mask=look_of_stored(mask), unmeasured=row["lossless"])

@@ -1,6 +1,6 @@
 """What a worker does: copy the samples of one shard out of the parts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import compress
@@ -9,30 +9,35 @@ from typing import Any
 
 import numpy as np
 
-from prep.format import Layout, WrittenShard, write_shard
-from prep.format.batches import BATCH_BYTES, BATCH_SAMPLES, Batch, Batched
+from prep.format.batches import Batch
 from prep.format.storage import Store
-from prep.workspace.parts import PartReader
+from prep.format.writer import Writer, WrittenShard
+from prep.workspace.parts import PartReader, Place
+
+# A batch is large enough that the calls for it hardly count, and small enough to stay in the processor's
+# cache between being read, checked and written.
+_BATCH_BYTES, _BATCH_SAMPLES = 4 << 20, 500
 
 
 @dataclass(frozen=True)
 class ShardJob:
     work: Path
     out: Store
-    layout: Layout
+    writer: Writer
     split: str
     number: int
     columns: dict[str, list[Any]]
-    """Those of the plan, for this shard's samples."""
-    parts: PartReader | None = None
-    """Every shard draws on nearly every part, so the jobs of one process share the open files."""
+    """Of this shard's samples, as `prep.stages.shard.samples` lists them."""
+    files: dict[str, Place]
+    """The members that lie in the parts."""
 
 
-def copy_shard(job: ShardJob) -> WrittenShard:
+def copy_shard(job: ShardJob, shared: PartReader | None = None) -> WrittenShard:
+    """Every shard draws on nearly every part, so the jobs of one process have a `shared` reader."""
     _keep_freed_memory()
-    with nullcontext(job.parts) if job.parts else PartReader(job.work) as parts:
-        batches = (_batch(columns, job.layout, parts) for columns in _slices(job.columns))
-        return write_shard(job.out, job.layout, job.split, job.number, Batched(batches))
+    with nullcontext(shared) if shared else PartReader(job.work) as parts:
+        batches = (_batch(job, rows, parts) for rows in _slices(job))
+        return job.writer.write_shard(job.out, job.split, job.number, batches)
 
 
 def _keep_freed_memory() -> None:
@@ -44,35 +49,33 @@ def _keep_freed_memory() -> None:
     np.empty(31 << 20, np.uint8)
 
 
-def _slices(columns: Mapping[str, list[Any]]) -> Iterator[dict[str, list[Any]]]:
-    ends = np.cumsum(columns["length"]) + np.cumsum([length or 0 for length in columns["mask_length"]])
-    start = 0
+def _slices(job: ShardJob) -> Iterator[slice]:
+    lengths = [[length or 0 for length in job.columns[place.length]] for place in job.files.values()]
+    ends, start = np.cumsum(np.sum(lengths, axis=0)), 0
     while start < len(ends):
-        stop = min(int(ends.searchsorted(ends[start] + BATCH_BYTES, "right")), start + BATCH_SAMPLES)
-        yield {name: column[start:stop] for name, column in columns.items()}
+        stop = min(int(ends.searchsorted(ends[start] + _BATCH_BYTES, "right")), start + _BATCH_SAMPLES)
+        yield slice(start, stop)
         start = stop
 
 
-def _batch(columns: Mapping[str, list[Any]], layout: Layout, parts: PartReader) -> Batch:
-    members: dict[str, Sequence[bytes | None]] = {
-        "image": parts.read_many(columns["part"], columns["offset"], columns["length"], columns["checksum"]),
-        "meta": columns["meta"],
-    }
-    checksums = {"image": columns["checksum"]}
-    if "text" in layout.members:
-        members["text"] = list(map(str.encode, columns["text"]))
-    if "mask" in layout.members:
-        has_mask = [offset is not None for offset in columns["mask_offset"]]
-        places = (columns[name] for name in ("part", "mask_offset", "mask_length", "mask_checksum"))
-        masks = iter(parts.read_many(*(list(compress(column, has_mask)) for column in places)))
-        members["mask"] = [next(masks) if has else None for has in has_mask]
-        checksums["mask"] = [checksum or 0 for checksum in columns["mask_checksum"]]
+def _batch(job: ShardJob, rows: slice, parts: PartReader) -> Batch:
+    columns = {name: column[rows] for name, column in job.columns.items()}
+    members: dict[str, Sequence[bytes | None]] = {}
+    for member in job.writer.schema.members:
+        members[member] = values = columns[member]
+        if place := job.files.get(member):
+            where = [columns["part"], columns[place.offset], columns[place.length], values]
+            members[member] = _read(parts, where) if None in values else parts.read_many(*where)
     return Batch(
-        columns["key"],
-        members,
-        columns["ids"],
-        columns["width"],
-        columns["height"],
-        columns["fold"],
-        checksums,
+        *(columns[name] for name in ("key", "width", "height", "fold")),
+        members=members,
+        ids={field.name: columns[field.name] for field in job.writer.schema if not field.extension},
+        checksums={member: [checksum or 0 for checksum in columns[member]] for member in job.files},
     )
+
+
+def _read(parts: PartReader, where: Sequence[list[Any]]) -> list[bytes | None]:
+    """Files that only some of the samples have."""
+    present = [checksum is not None for checksum in where[-1]]
+    found = iter(parts.read_many(*(list(compress(column, present)) for column in where)))
+    return [next(found) if has else None for has in present]

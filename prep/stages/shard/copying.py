@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.executors import BYTES_WORTH_WORKERS, map_parts, usable_cpus
-from prep.format import WrittenShard
+from prep.fields import places
 from prep.format.storage import LocalStore
+from prep.format.writer import WrittenShard
 from prep.options.shard import ShardOptions
 from prep.progress import progress
 from prep.stages.shard.copy import ShardJob, copy_shard
 from prep.stages.shard.destination import Destination
-from prep.stages.shard.plan import Plan, PlannedShard
+from prep.stages.shard.plan import DatasetPlan, PlannedShard
 from prep.workspace import PartReader, Workspace
 
 # Copying is mostly the system's work, so threads can keep this many cores busy before they queue for Python.
@@ -22,14 +23,13 @@ _CORES_FOR_THREADS = 2
 
 
 def copy_shards(
-    workspace: Workspace, out: Destination, plan: Plan, numbers: Sequence[int], options: ShardOptions
+    workspace: Workspace, out: Destination, plan: DatasetPlan, numbers: Sequence[int], options: ShardOptions
 ) -> Iterator[WrittenShard]:
     shards = [plan.shards[number] for number in numbers]
     size = sum(pc.sum(shard.rows["length"]).as_py() for shard in shards)
     workers = options.workers or usable_cpus()
-    # The exports do much of their work in Python, which only processes can share.
     threads_suffice = size < BYTES_WORTH_WORKERS or (
-        workers <= _CORES_FOR_THREADS and options.format in ("wds", "lmdb")
+        workers <= _CORES_FOR_THREADS and plan.writer.format.suits_threads
     )
     if threads_suffice and isinstance(out.store, LocalStore) and options.executor == "local":
         # One more thread than cores, since one is usually waiting for the disk.
@@ -44,10 +44,10 @@ def copy_shards(
 
 
 def _copy_in_threads(
-    workspace: Workspace, out: Destination, plan: Plan, shards: Sequence[PlannedShard], threads: int
+    workspace: Workspace, out: Destination, plan: DatasetPlan, shards: Sequence[PlannedShard], threads: int
 ) -> Generator[WrittenShard, None, None]:
     def copy(shard: PlannedShard) -> WrittenShard:
-        written = copy_shard(_job(workspace, out, plan, shard, parts))
+        written = copy_shard(_job(workspace, out, plan, shard), parts)
         out.record(plan.id, written)
         return written
 
@@ -62,7 +62,11 @@ def _copy_in_threads(
 
 
 def _copy_in_workers(
-    workspace: Workspace, out: Destination, plan: Plan, shards: Sequence[PlannedShard], options: ShardOptions
+    workspace: Workspace,
+    out: Destination,
+    plan: DatasetPlan,
+    shards: Sequence[PlannedShard],
+    options: ShardOptions,
 ) -> Generator[WrittenShard, None, None]:
     jobs = (_job(workspace, out, plan, shard) for shard in shards)
     with closing(map_parts(copy_shard, jobs, options.workers, options.executor)) as results:
@@ -71,8 +75,13 @@ def _copy_in_workers(
             yield written
 
 
-def _job(
-    workspace: Workspace, out: Destination, plan: Plan, shard: PlannedShard, parts: PartReader | None = None
-) -> ShardJob:
-    columns = shard.rows.to_pydict()
-    return ShardJob(workspace.root, out.store, plan.layout, shard.split, shard.number, columns, parts)
+def _job(workspace: Workspace, out: Destination, plan: DatasetPlan, shard: PlannedShard) -> ShardJob:
+    schema = plan.writer.schema
+    files = places(schema)
+    columns = {
+        name: (
+            column.cast(pa.large_binary()) if name in schema.members.keys() - files else column
+        ).to_pylist()
+        for name, column in zip(shard.rows.column_names, shard.rows.columns, strict=True)
+    }
+    return ShardJob(workspace.root, out.store, plan.writer, shard.split, shard.number, columns, files)

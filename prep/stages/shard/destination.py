@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from prep.errors import PrepError
-from prep.format import Manifest, ShardError, WrittenShard
+from prep.exports import tree_folders
+from prep.format import Manifest, ShardError
 from prep.format.checks import check_sizes, check_whole
 from prep.format.files import is_temporary
-from prep.format.folder import TOP_FOLDERS, sample_files
 from prep.format.manifest import (
     INDEX_FOLDER,
     MANIFEST,
@@ -31,6 +31,8 @@ from prep.format.manifest import (
     write_manifest,
 )
 from prep.format.storage import LocalStore, Store
+from prep.format.tree import sample_files
+from prep.format.writer import WrittenShard
 from prep.locks import passing_lock
 from prep.stages.shard import receipts
 from prep.wording import some
@@ -84,7 +86,7 @@ class Destination:
         try:
             check_sizes(self.store, manifest.files())
             for file in manifest.files() if thorough else ():
-                check_whole(self.store, manifest.container, file)
+                check_whole(self.store, file)
         except ShardError:
             return None
         return manifest
@@ -143,9 +145,9 @@ class Destination:
         if (manifest := update._manifest()) is None:
             raise PrepError(self._taken())
         names = [file.name for file in manifest.files()]
-        is_tree = manifest.container == "folder"
-        self.claim(manifest.id, [*names, *(TOP_FOLDERS if is_tree else ())])
-        self.store.copy_up(NEXT_FOLDER, [*names, *(sample_files(update.store) if is_tree else ())])
+        folders = tree_folders(manifest)
+        self.claim(manifest.id, [*names, *folders])
+        self.store.copy_up(NEXT_FOLDER, [*names, *sample_files(update.store, folders)])
         check_sizes(self.store, manifest.files())
         self.check_claim(manifest.id)
         write_manifest(self.store, manifest)
@@ -178,7 +180,7 @@ class Destination:
         self.store.remove([MANIFEST])
         self.store.sync_names()
         old_receipts = [name for name in self._names(UNFINISHED_FOLDER) if name.endswith(receipts.SUFFIX)]
-        trees = own & set(TOP_FOLDERS)
+        trees = {name for name, size in self._names("").items() if size is None and name in own}
         self.store.remove([*old_receipts, *(own - trees), *sample_files(self.store, trees)])
         self.store.sync_names()  # or a new receipt could vouch for an old shard of the same size
 
@@ -211,7 +213,7 @@ class Destination:
         if manifest := self._manifest():
             ids.add(manifest.id)
             names |= {file.name for file in manifest.files()}
-            names |= set(TOP_FOLDERS if manifest.container == "folder" else ())
+            names |= set(tree_folders(manifest))
         if claim := self._claim():
             ids.add(claim["id"])
             names |= set(filter(is_own_name, claim["names"]))

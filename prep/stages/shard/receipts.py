@@ -6,8 +6,8 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from prep.format import WrittenShard
 from prep.format.manifest import UNFINISHED_FOLDER, Shard
+from prep.format.writer import WrittenShard
 
 SUFFIX = ".npz"
 

@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prep.errors import PrepError, UsageError
-from prep.format import Manifest, WrittenShard, publish
+from prep.executors.tasks import TaskSummary, check_none_missing
+from prep.format import Manifest
 from prep.format.checks import check_sizes
 from prep.format.reader import load_array
 from prep.format.remote import is_web
 from prep.format.storage import check_apart, lies_in, open_store
+from prep.format.writer import WrittenShard
 from prep.locks import file_lock
-from prep.options.base import AnyPath, StageSummary, takes
+from prep.options.base import AnyPath, StageSummary
 from prep.options.shard import ShardOptions
 from prep.options.values import read_task
 from prep.stages.shard.copying import copy_shards
 from prep.stages.shard.destination import Destination
-from prep.stages.shard.plan import Plan, make_plan
-from prep.stages.tasks import TaskSummary, check_none_missing
+from prep.stages.shard.plan import DatasetPlan, plan_dataset
 from prep.text import without_secrets
 from prep.wording import byte_size, counted
 from prep.workspace import Workspace
@@ -50,15 +51,13 @@ class ShardSummary(StageSummary):
         yield "  " + ", ".join(f"{name} {count:,}" for name, count in self.samples.items())
 
 
-@takes(ShardOptions)
-def shard(options: ShardOptions) -> ShardSummary | TaskSummary:
-    """Write the kept images of the workspace `work` to `out` as shuffled shards, as `prep shard` does."""
+def run_shard(options: ShardOptions) -> ShardSummary | TaskSummary:
     workspace = Workspace.open(options.work)
     check_apart(options.out, sources(workspace))
     out = usable_destination(workspace.root, options.out)
     task = read_task(options.task, options.commit_only)
     with workspace.locked(shared=task is not None):
-        plan = make_plan(workspace, options)
+        plan = plan_dataset(workspace, options)
         _note_skipped_stages(plan)
         # A dataset that is up to date is not even locked, so it may be read-only.
         manifest = None if out.is_unfinished() else out.holds(plan.id, thorough=task is None)
@@ -66,12 +65,12 @@ def shard(options: ShardOptions) -> ShardSummary | TaskSummary:
             with out.locked(shared=task is not None):
                 return _write(workspace, out, plan, options)
         with file_lock(workspace.root / "plan.lock"):
-            remember_dataset(workspace, plan.id, plan.layout.classes)
+            remember_dataset(workspace, plan.id, plan.classes)
         return _summary(out, plan, manifest, options, written=0, published=False)
 
 
 def _write(
-    workspace: Workspace, out: Destination, plan: Plan, options: ShardOptions
+    workspace: Workspace, out: Destination, plan: DatasetPlan, options: ShardOptions
 ) -> ShardSummary | TaskSummary:
     is_task = options.task is not None
     with file_lock(workspace.root / "plan.lock"):  # tasks that start together take turns
@@ -81,7 +80,7 @@ def _write(
                 plan.top_names(),
                 lambda old: options.overwrite or old == plan.id or has_published(workspace, old),
             )
-        remember_dataset(workspace, plan.id, plan.layout.classes)
+        remember_dataset(workspace, plan.id, plan.classes)
         if manifest:
             if not is_task:
                 out.release()
@@ -108,13 +107,13 @@ def _write(
     return _summary(out, plan, manifest, options, written=written, published=True)
 
 
-def _mine(plan: Plan, options: ShardOptions) -> list[int]:
+def _mine(plan: DatasetPlan, options: ShardOptions) -> list[int]:
     task = read_task(options.task, options.commit_only)
     return [number for number in range(len(plan.shards)) if task is None or task.owns(number)]
 
 
 def _write_shards(
-    workspace: Workspace, place: Destination, plan: Plan, options: ShardOptions
+    workspace: Workspace, place: Destination, plan: DatasetPlan, options: ShardOptions
 ) -> tuple[dict[str, WrittenShard], int]:
     """This run's share of the shards by name, and how many of them it had to write."""
     names = {number: plan.shard_name(number) for number in _mine(plan, options)}
@@ -126,7 +125,9 @@ def _write_shards(
     return done, len(missing)
 
 
-def _publish(workspace: Workspace, place: Destination, plan: Plan, done: dict[str, WrittenShard]) -> Manifest:
+def _publish(
+    workspace: Workspace, place: Destination, plan: DatasetPlan, done: dict[str, WrittenShard]
+) -> Manifest:
     by_split: dict[str, list[WrittenShard]] = {}
     for number, planned in enumerate(plan.shards):
         by_split.setdefault(planned.split, []).append(done[plan.shard_name(number)])
@@ -136,7 +137,7 @@ def _publish(workspace: Workspace, place: Destination, plan: Plan, done: dict[st
         place.store.write_many((name, b"") for name in plan.placeholders)
     place.check_claim(plan.id)
     workspace.make_final()
-    return publish(place.store, plan.id, plan.layout, by_split, plan.settings)
+    return plan.writer.publish(place.store, plan.id, by_split, plan.settings)
 
 
 def usable_destination(work: AnyPath, out: AnyPath) -> Destination:
@@ -151,7 +152,7 @@ def usable_destination(work: AnyPath, out: AnyPath) -> Destination:
     return destination
 
 
-def _note_skipped_stages(plan: Plan) -> None:
+def _note_skipped_stages(plan: DatasetPlan) -> None:
     if "dedupe" not in plan.settings:
         log.info("`prep dedupe` has not run, so any copies are still in.")
     if "split" not in plan.settings:
@@ -160,7 +161,7 @@ def _note_skipped_stages(plan: Plan) -> None:
 
 def _summary(
     out: Destination,
-    plan: Plan,
+    plan: DatasetPlan,
     manifest: Manifest | None,
     options: ShardOptions,
     written: int,
@@ -172,8 +173,10 @@ def _summary(
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     samples = {name: split.samples for name, split in manifest.splits.items()}
     size = sum(shard.size for shard in shards)
-    if manifest.container == "folder":  # whose shards only list the files
+    if manifest.is_tree:
         indexes = (load_array(out.store, split.index) for split in manifest.splits.values())
-        size += sum(int(index[f"{member}_length"].sum()) for index in indexes for member in manifest.members)
+        size += sum(
+            int(index[f"{member}_length"].sum()) for index in indexes for member in manifest.schema.members
+        )
     shown = without_secrets(os.fspath(options.out))
     return ShardSummary(shown, manifest.container, samples, len(shards), written, size, published)

@@ -1,6 +1,6 @@
 """Split: divide the samples so that no group or picture spans two splits, today or after more are added.
 
-model, arrays    the samples, settings and places, as arrays
+model, matrices  the samples, settings and places, as arrays
 rows             a workspace's rows as those samples
 ids, links       what samples share, and the groups that follow
 cells, pattern   when two ids are one, and the ids in paths
@@ -17,19 +17,3 @@ memory, matching what that table remembers, and which of today's rows it holds
 summary          the balance that was reached, and why it falls short
 crossval         `balance` as a scikit-learn splitter; the only module that imports scikit-learn
 """
-
-from prep.options.base import takes
-from prep.options.split import SplitOptions
-from prep.stages.split.refusals import check_grouping
-from prep.stages.split.settings import check_settings
-from prep.stages.split.stage import split_workspace
-from prep.stages.split.summary import SplitSummary
-from prep.stages.split.table import is_table, split_table
-
-__all__ = ["SplitSummary", "check_grouping", "check_settings", "split"]
-
-
-@takes(SplitOptions)
-def split(options: SplitOptions) -> SplitSummary:
-    """Split a workspace's images, or with `out`, a label table's rows. `SplitOptions` has the arguments."""
-    return split_table(options) if is_table(options) else split_workspace(options)

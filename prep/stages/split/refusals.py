@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, as_mask
 from prep.errors import PrepError
+from prep.format import Schema
 from prep.splits import SPLITS
 from prep.stages.split.ids import declared_ids
 from prep.stages.split.links import Links
@@ -19,11 +20,11 @@ _HANDFUL = 10
 """So few images are a trial, in which nobody counts on every split having some."""
 
 
-def check_grouping(table: pa.Table, options: Settings) -> None:
+def check_grouping(table: pa.Table, schema: Schema, options: Settings) -> None:
     """Raise what split will, by `check_settings` and resize's table from before any decoding."""
     settings, wanted = options, as_mask(pc.equal(table["status"], KEPT))
     ids = declared_ids(table, settings, wanted)
-    given, _ = given_splits(table, wanted, ignore=settings.ignore_given)
+    given, _ = given_splits(table, schema, wanted, ignore=settings.ignore_given)
     if settings.is_first:
         refuse_idle_ratios(given[wanted], settings)
     if settings.is_first and ids and wanted.any():

@@ -1,12 +1,15 @@
 """Read a workspace's rows as samples, for split, audit and the report."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, as_mask, numbered, split_codes
+from prep.fields import annotations, strata
+from prep.format import Schema
 from prep.stages.split.ids import Grouping, declared_ids
 from prep.stages.split.links import PLACEHOLDER_GROUPS, Links, placeholders
 from prep.stages.split.matrices import class_matrix
@@ -18,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def read_samples(
-    rows: pa.Table, grouping: Grouping, *, ignore_given: bool = False, warn: bool = True
+    rows: pa.Table, schema: Schema, grouping: Grouping, *, ignore_given: bool = False, warn: bool = True
 ) -> Samples:
     """`rows` is resize's table joined with dedupe's. A second reading need not `warn` of placeholders."""
     kept = as_mask(pc.equal(rows["status"], KEPT))
@@ -38,34 +41,33 @@ def read_samples(
             some(rows["path"].take(shown).to_pylist()),
             counted(int(placeholder.sum()), "file"),
         )
-    given, _ = given_splits(rows, active, ignore=ignore_given)
-    return Samples(kept, active, *class_matrix(rows["labels"]), ids, links, placeholder, given)
+    given, _ = given_splits(rows, schema, active, ignore=ignore_given)
+    return Samples(kept, active, *class_matrix(*strata(schema, rows)), ids, links, placeholder, given)
 
 
-def given_splits(rows: pa.Table, active: Mask, *, ignore: bool = False) -> tuple[Ints, Mask]:
+def given_splits(rows: pa.Table, schema: Schema, active: Mask, *, ignore: bool = False) -> tuple[Ints, Mask]:
     """The split that the source gives each row, and the rows of a test split for prediction.
 
     Those cannot be trained or scored on, so they stay in test even if the other given splits are ignored.
     """
     given = np.where(active, split_codes(rows["given_split"]), -1)
-    annotations = [
-        as_mask(column) for column in (rows["labels"].is_valid(), rows["text"].is_valid(), rows["has_mask"])
-    ]
-    prediction = for_prediction(given, active, annotations)
+    fields = annotations(schema)
+    targets = [field.present(rows) for field in fields if field.is_target]
+    extras = [field.present(rows) for field in fields if not field.is_target]
+    prediction = for_prediction(given, active, targets, extras)
     return np.where(prediction, TEST, -1) if ignore else given, prediction
 
 
-def for_prediction(given: Ints, active: Mask, annotations: list[Mask]) -> Mask:
+def for_prediction(given: Ints, active: Mask, targets: Sequence[Mask], extras: Sequence[Mask] = ()) -> Mask:
     """The given test split, if it has no annotations while the rest has, or lacks a target that most have.
 
-    `annotations` are the rows that have labels, texts and masks. Beside another target, a text is an extra.
+    `targets` and `extras` say, for each field of their sort, which rows have a value.
     """
     test = given == TEST
     rest = active & ~test
-    labels, _, masks = annotations
-    annotated = np.any(annotations, axis=0)
+    annotated = np.any([*targets, *extras], axis=0)
     lacking = (annotated[rest].any() and not annotated[test].any()) or any(
-        2 * has[rest].sum() > rest.sum() and not has[test].any() for has in (labels, masks)
+        2 * has[rest].sum() > rest.sum() and not has[test].any() for has in targets
     )
     return np.asarray(test & lacking)
 

@@ -48,7 +48,10 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
         rows = joined_rows(workspace, "dedupe").drop_columns([n for n in STORED.names if n != "digest"])
         rows = rows.append_column(LOOK, read_looks(workspace, len(rows)))
         samples = read_samples(
-            rows, with_source_groups(settings, workspace), ignore_given=settings.ignore_given
+            rows,
+            workspace.schema(),
+            with_source_groups(settings, workspace),
+            ignore_given=settings.ignore_given,
         )
         entries, earlier = ledger.recall(rows, samples)
         was_given = ledger.given(entries)

@@ -109,10 +109,9 @@ def _checked_paths(options: SplitOptions) -> tuple[Path, Path]:
 def _own_splits(table: TextTable, labelled: Mask, settings: Settings) -> tuple[Ints, Ints, Mask]:
     """By the table's own columns: the given splits, the earlier places, and the rows not withheld."""
     splits, withheld = columns.read_splits(table, strict=not settings.ignore_given)
-    nothing = np.zeros_like(labelled)
-    to_predict = np.where(for_prediction(splits, ~withheld, [labelled, nothing, nothing]), TEST, -1)
+    to_predict = np.where(for_prediction(splits, ~withheld, [labelled]), TEST, -1)
     if settings.ignore_given:
-        return to_predict, np.full(len(table), -1), ~nothing
+        return to_predict, np.full(len(table), -1), np.ones_like(labelled)
     folds = columns.read_folds(table, splits, settings.folds)
     if not (splits == TRAIN).any() or (withheld | (splits >= 0)).all():
         return splits, folds, ~withheld

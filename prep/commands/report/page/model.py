@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from prep.fields.kind import Drawing, PixelKind
+
 _T = TypeVar("_T")
 
 StageState = Literal["done", "missing", "stale", "unfinished"]
@@ -30,14 +32,11 @@ class Stored(NamedTuple):
     checksum: int
 
 
-class Box(NamedTuple):
-    """In fractions of the image's sides, from its top left corner."""
+class Picture(NamedTuple):
+    """The value of a field that has pixels."""
 
-    name: str
-    x: float
-    y: float
-    width: float
-    height: float
+    field: PixelKind
+    stored: Stored
 
 
 @dataclass(frozen=True)
@@ -50,13 +49,12 @@ class Tile:
     split: str | None = None
     """Where it is; if it is not kept, where the source had it."""
     fold: int | None = None
-    labels: Sequence[str] = ()
-    caption: str | None = None
-    boxes: Sequence[Box] = ()
+    drawings: Sequence[Drawing] = ()
+    """One for each field."""
     original: tuple[int, int] | None = None
     size: tuple[int, int] | None = None
-    stored: Stored | None = None
-    mask: Stored | None = None
+    pictures: Sequence[Picture] = ()
+    """The image, and then the files that follow it."""
     is_keeper: bool = False
     """Whether duplicates were dropped in its favour."""
 
@@ -125,7 +123,7 @@ class Cluster:
 @dataclass(frozen=True)
 class Conflict:
     about: str
-    """`labels`, `masks` or `boxes`."""
+    """The `plural` of a field."""
     members: Excerpt[Tile]
 
 

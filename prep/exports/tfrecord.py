@@ -6,38 +6,45 @@ buffer encoding takes a few lines.
 """
 
 import struct
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Container, Iterable
 
 import google_crc32c
 
-from prep.format.samples import Layout, Offsets, Sample
+from prep.format import UNLABELLED
+from prep.format.batches import Batch, Offsets
+from prep.format.writing import Format, Target, Written
 
 _BYTES_LIST, _INT64_LIST = 1, 3
 _RECORD_HEADER = 12
 
 
-def write_tfrecord(path: Path, layout: Layout, samples: Iterable[Sample]) -> list[Offsets]:
-    found = []
-    with path.open("wb", buffering=1 << 20) as file:
-        for sample in samples:
-            example, offsets = _example(sample, layout)
-            start = file.tell() + _RECORD_HEADER
-            length = struct.pack("<Q", len(example))
-            file.writelines((length, _masked_crc(length), example, _masked_crc(example)))
-            found.append({member: start + offset for member, offset in offsets.items()})
-    return found
+class TfRecord(Format):
+    name = "tfrecord"
+    shard_pattern = "{}.tfrecord"
+
+    def write(self, target: Target, batches: Iterable[Batch]) -> Written:
+        found = []
+        with target.path.open("wb", buffering=1 << 20) as file:
+            for batch in batches:
+                lists = {name for name in batch.ids if target.schema[name].is_list}
+                for number in range(len(batch)):
+                    example, offsets = _example(batch, number, lists)
+                    start = file.tell() + _RECORD_HEADER
+                    length = struct.pack("<Q", len(example))
+                    file.writelines((length, _masked_crc(length), example, _masked_crc(example)))
+                    found.append({member: start + offset for member, offset in offsets.items()})
+        return Written(found)
 
 
-def _example(sample: Sample, layout: Layout) -> tuple[bytes, Offsets]:
-    labels = (sample.labels or ()) if layout.multi_label else [sample.class_id]
-    numbers = {"label": labels, "fold": [sample.fold], "width": [sample.width], "height": [sample.height]}
-    features = _feature("key", _BYTES_LIST, sample.key.encode())
+def _example(batch: Batch, at: int, lists: Container[str]) -> tuple[bytes, Offsets]:
+    numbers = {name: ids[at] or ([] if name in lists else [UNLABELLED]) for name, ids in batch.ids.items()}
+    numbers |= {"fold": [batch.folds[at]], "width": [batch.widths[at]], "height": [batch.heights[at]]}
+    features = _feature("key", _BYTES_LIST, batch.keys[at].encode())
     for name, values in numbers.items():
         features += _feature(name, _INT64_LIST, b"".join(map(_varint, values)))
     offsets = {}
-    for member in layout.members:
-        data = sample.members.get(member, b"")  # every example has every feature, as parsers expect
+    for member, contents in batch.members.items():
+        data = contents[at] or b""  # every example has every feature, as parsers expect
         features += _feature(member, _BYTES_LIST, data)
         offsets[member] = len(features) - len(data)
     example = _field(1, features)
@@ -66,3 +73,6 @@ def _varint(number: int) -> bytes:
 def _masked_crc(data: bytes) -> bytes:
     crc = google_crc32c.value(data)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+FORMAT = TfRecord()

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.fields.choice.window import choose_window
 from prep.images import Conventions, PixelSettings, Undecodable, has_levels
 from prep.sources.entries import DamagedMember, read_entry
 from prep.sources.scan import entries
-from prep.stages.resize.choice.window import choose_window
 from prep.stages.resize.guard import Job, Quarantine
 
 WORTH_A_GUESS = 256
@@ -34,6 +34,6 @@ def guess_window(waiting: pa.Table, settings: PixelSettings, fewest: int) -> Con
         for entry in chosen:
             with suppress(PrepError, DamagedMember, Undecodable, MemoryError):  # The real go reports these.
                 if entry and entry.size <= _MOST_BYTES and has_levels(data := read_entry(entry)):
-                    found.append(quarantine.decode(Job(data, None, settings, _SECONDS, None)).traits.levels)
+                    found.append(quarantine.decode(Job(data, (), settings, _SECONDS, None)).traits.levels)
     deep = [levels for levels in found if levels]
     return choose_window(deep, None, 2 * len(deep) * len(sources) < len(chosen) * len(waiting))

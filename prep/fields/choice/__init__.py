@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.fields.choice.masks import mask_rules
+from prep.fields.choice.window import choose_window, is_lost, spelled
 from prep.images import Conventions, Traits
 from prep.images.conventions import Span
 from prep.images.mask_forms import MaskLook
 from prep.images.model import VANISHED
-from prep.stages.resize.choice.masks import mask_rules
-from prep.stages.resize.choice.window import choose_window, is_lost, spelled
 from prep.wording import counted, some
 
 _FEW = 0.1

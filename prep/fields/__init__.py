@@ -1,0 +1,56 @@
+"""What each kind of field does between the source and the shards. Start reading at `prep.fields.kind`.
+
+A new kind is a file here and one in `loaders/fields`, its line in `_KINDS`, and its name in
+`prep.format.schema`.
+"""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from prep.fields.class_list import ClassList
+from prep.fields.image import Image
+from prep.fields.kind import Column, Kind, PixelKind
+from prep.fields.mask import SegmentationMask
+from prep.fields.one_class import OneClass
+from prep.fields.text import Text
+from prep.format.schema import Field, Schema
+from prep.workspace.parts import Place
+
+__all__ = ["Kind", "PixelKind", "annotations", "columns_of", "kind_of", "kinds", "places", "strata"]
+
+_KINDS: dict[str, type[Kind]] = {
+    "image": Image,
+    "class": OneClass,
+    "class list": ClassList,
+    "text": Text,
+    "mask": SegmentationMask,
+}
+
+
+def kind_of(field: Field) -> Kind:
+    return _KINDS[field.kind](field)
+
+
+def kinds(schema: Schema) -> list[Kind]:
+    return list(map(kind_of, schema))
+
+
+def annotations(schema: Schema) -> list[Kind]:
+    """All fields but the image: what is said about it."""
+    return kinds(schema)[1:]
+
+
+def columns_of(fields: Iterable[Kind]) -> list[str]:
+    """What these fields need of resize's table."""
+    return [column for field in fields for column in field.columns]
+
+
+def strata(schema: Schema, rows: pa.Table) -> list[Column]:
+    """Each row's lists of names, for every field that the split balances."""
+    return [names for field in kinds(schema) if (names := field.strata(rows)) is not None]
+
+
+def places(schema: Schema) -> dict[str, Place]:
+    """By name, the fields whose values are files in the workspace's parts."""
+    return {field.name: field.place for field in kinds(schema) if isinstance(field, PixelKind)}

@@ -1,0 +1,55 @@
+"""Any number of classes an image. The workspace holds their names, and the dataset their ids."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.columns import Mask, as_mask, whole
+from prep.fields.kind import Column, Drawing, Kind
+
+
+class ClassList(Kind):
+    """An empty list says that an image shows no class, and a null that nobody has said."""
+
+    noun = "class"
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return [self.plural]
+
+    def present(self, rows: pa.Table) -> Mask:
+        return as_mask(self._names(rows).is_valid())
+
+    def lost(self, last: pa.Table, now: pa.Table, everything: pa.Table) -> Mask:
+        """Those that are left unlabelled, or had a class which is no more. Correcting a label is no loss."""
+        names, remaining = self._names(last), pc.unique(pc.list_flatten(everything[self.plural]))
+        vanished = ~as_mask(pc.is_in(pc.list_flatten(names), remaining))
+        lost = super().lost(last, now, everything)
+        lost[pc.list_parent_indices(names).to_numpy()[vanished]] = True
+        return lost
+
+    def listed(self, rows: pa.Table) -> dict[str, Column]:
+        return {self.name: self._names(rows)}
+
+    def versions(self, rows: pa.Table) -> Column:
+        lists = self._names(rows).to_pylist()
+        return pa.array([None if names is None else repr(sorted(names)) for names in lists], pa.string())
+
+    def strata(self, rows: pa.Table) -> Column:
+        return self._names(rows)
+
+    def stored(self, rows: pa.Table) -> Column:
+        names = self._names(rows)
+        ids = pc.index_in(names.values, pa.array(self.field.classes, pa.string()))
+        return pa.ListArray.from_arrays(names.offsets, ids, mask=names.is_null())
+
+    def described(self, rows: pa.Table) -> dict[str, Column]:
+        return {self.name: self._names(rows).fill_null([])}
+
+    def drawing(self, row: Mapping[str, Any]) -> Drawing:
+        return Drawing(names=row[self.plural] or ())
+
+    def _names(self, rows: pa.Table) -> pa.Array:
+        return whole(rows[self.plural])

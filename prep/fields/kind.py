@@ -1,0 +1,142 @@
+"""The questions that the stages ask of a field, with the answers that suit most kinds.
+
+`rows` is always resize's table or a part of it, and a method works on its whole columns.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import pyarrow as pa
+
+from prep.columns import Mask
+from prep.format.schema import Field
+from prep.workspace.parts import Place
+
+if TYPE_CHECKING:
+    from prep.images.frame import Follower
+
+Column = pa.Array | pa.ChunkedArray
+
+
+class Box(NamedTuple):
+    """In fractions of the image's sides, from its top left corner."""
+
+    name: str
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class Drawing(NamedTuple):
+    """What the report shows of one value, on its image and below it."""
+
+    names: Sequence[str] = ()
+    text: str | None = None
+    boxes: Sequence[Box] = ()
+
+
+@dataclass(frozen=True)
+class Kind(ABC):
+    """One field of a dataset, behaving as its kind does."""
+
+    field: Field
+
+    is_target: ClassVar[bool] = True
+    """Whether a model is scored on it, so that a test split without it can only be predicted."""
+
+    @property
+    def name(self) -> str:
+        return self.field.name
+
+    @property
+    @abstractmethod
+    def noun(self) -> str:
+        """As in "losing their mask"."""
+
+    @property
+    def plural(self) -> str:
+        """As in "its masks differ from its copy's"."""
+        return f"{self.name}s"
+
+    # In the workspace
+
+    @property
+    @abstractmethod
+    def columns(self) -> Sequence[str]:
+        """Those of resize's table that hold it."""
+
+    @abstractmethod
+    def present(self, rows: pa.Table) -> Mask:
+        """Which rows have a value."""
+
+    def filled(self, rows: pa.Table) -> Mask:
+        """Which rows have a value that says something."""
+        return self.present(rows)
+
+    def lost(self, last: pa.Table, now: pa.Table, everything: pa.Table) -> Mask:
+        """Which of the `last` run's rows have lost their value. `now` has the same samples in this run."""
+        return self.filled(last) & ~self.filled(now)
+
+    def of_included(self, rows: pa.Table, included: Column) -> dict[str, Column]:
+        """The columns that change so that the workspace keeps nothing private of an excluded image."""
+        return {}
+
+    def listed(self, rows: pa.Table) -> dict[str, Column]:
+        """Its columns of `prep list`."""
+        return {}
+
+    # In dedupe and split
+
+    def versions(self, rows: pa.Table) -> Column | None:
+        """Values that are equal where copies agree, and null for none. None if copies cannot conflict."""
+        return None
+
+    def inherited(self, rows: pa.Table) -> pa.Table:
+        """The rows, with whatever each keeper takes over from the copies that were dropped for it."""
+        return rows
+
+    def strata(self, rows: pa.Table) -> Column | None:
+        """For each row, the list of names that the split balances. None if the field has no say."""
+        return None
+
+    # In the dataset
+
+    @abstractmethod
+    def stored(self, rows: pa.Table) -> Column:
+        """What the dataset holds of each row: a member's text, the checksum of a file, or a list of ids."""
+
+    def described(self, rows: pa.Table) -> dict[str, Column]:
+        """Its keys of `KEY.json`, with no nulls."""
+        return {}
+
+    # In the report
+
+    def classes(self, rows: pa.Table) -> Column | None:
+        """For each row, the list of names that the report counts it under."""
+        return self.strata(rows)
+
+    def drawing(self, row: Mapping[str, Any]) -> Drawing:
+        return Drawing()
+
+
+class PixelKind(Kind):
+    """A kind whose value is a picture: a file of the source, which resize stores in a part."""
+
+    @property
+    def place(self) -> Place:
+        return Place.of(self.name)
+
+    @property
+    def follower(self) -> "Follower | None":
+        """What gives the file its image's geometry: a plain function, as it runs in resize's workers."""
+        return None
+
+    def stored(self, rows: pa.Table) -> Column:
+        return rows[self.place.checksum]
+
+    @abstractmethod
+    def thumbnail(self, stored: bytes, side: int) -> bytes:
+        """A JPEG of at most `side` pixels each way."""

@@ -1,0 +1,47 @@
+"""A segmentation mask: a picture of ids, which follows its image's geometry."""
+
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from prep.columns import Mask, as_mask
+from prep.fields.kind import Column, PixelKind
+
+if TYPE_CHECKING:
+    from prep.images.frame import Follower
+
+
+class SegmentationMask(PixelKind):
+    noun = "mask"
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return [f"has_{self.name}", *self.place]
+
+    @property
+    def follower(self) -> "Follower":
+        from prep.images.masks import follow_with_mask  # late, as only resize needs the decoders
+
+        return follow_with_mask
+
+    def present(self, rows: pa.Table) -> Mask:
+        return as_mask(rows[f"has_{self.name}"])
+
+    def versions(self, rows: pa.Table) -> Column:
+        return self.stored(rows)
+
+    def thumbnail(self, stored: bytes, side: int) -> bytes:
+        """Ids 1 and 2 are both black as greys, so each id gets a colour, the same in every mask."""
+        from PIL import Image  # late, as only the report needs it
+
+        with Image.open(io.BytesIO(stored), formats=["PNG"]) as image:
+            image.thumbnail((side, side), Image.Resampling.NEAREST, reducing_gap=None)
+            channels = np.atleast_3d(np.asarray(image)).astype(np.int64)
+        ids = channels @ 257 ** np.arange(channels.shape[2])
+        colours = ids[..., None] * (97, 167, 211) % (251, 241, 239)
+        jpeg = io.BytesIO()
+        Image.fromarray(colours.astype(np.uint8)).save(jpeg, "JPEG", quality=80, subsampling=0)
+        return jpeg.getvalue()

@@ -1,0 +1,35 @@
+"""What an image and the files that follow it, such as its mask, have in common while they are prepared."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from prep.images.conventions import Conventions
+from prep.images.decode.source import Notes, Source
+from prep.images.geometry import Geometry
+from prep.images.model import PixelSettings
+
+HUGE_PIXELS = 64_000_000
+
+Exclusive = Callable[[], AbstractContextManager[object]]
+
+
+class Frame(NamedTuple):
+    geometry: Geometry
+    orientation: int
+    """Of the image."""
+    settings: PixelSettings
+    conventions: Conventions
+    exclusive: Exclusive
+
+    def alone_if_huge(self, source: Source, reduction: int = 1) -> AbstractContextManager[object]:
+        held = source.size[0] * source.size[1] // (reduction**2 if source.reduces_memory else 1)
+        return self.exclusive() if held > HUGE_PIXELS else nullcontext()
+
+
+Follower = Callable[[bytes, Frame, Notes], tuple[bytes, dict[str, Any]]]
+"""Gives a file its image's geometry. It returns the bytes to store, and the `Traits` that it found."""
+
+
+def orientation_of(source: Source, settings: PixelSettings) -> int:
+    return 1 if settings.ignore_exif and source.orientation_is_exif else source.orientation
