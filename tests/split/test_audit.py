@@ -11,14 +11,14 @@ from prep.commands.audit import examine
 from prep.options.audit import AuditOptions
 from prep.workspace import joined_rows
 from tests.helpers import command, digests, put, put_pictures, rows, texture
-from tests.split.worlds import File, load, patients
+from tests.split.worlds import SCHEMA, File, load, patients
 
 NAMES = [f"{split}/{'ab'[i % 2]}/{split}{i}_0.jpg" for split in ("valid", "train") for i in range(4)]
 
 
 def examined(work, files):
     table = joined_rows(load(work, files, drop=False), "dedupe")
-    return examine(table, AuditOptions("src", group_by=["patient", "site"]))
+    return examine(table, SCHEMA, AuditOptions("src", group_by=["patient", "site"]))
 
 
 def test_the_exit_status_tells_of_a_leak_and_nothing_is_left_behind(tmp_path):
