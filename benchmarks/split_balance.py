@@ -65,7 +65,7 @@ def group_shuffle_split() -> Method:
 
 
 def shardprep() -> Method:
-    from prep.stages.split.balance import balance
+    from prep.stages.split.placing.balance import balance
 
     return lambda labels, classes, groups: balance(groups, classes, SHARES, np.random.SeedSequence(0))
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from prep.commands.shard import shard
     from prep.commands.split import split
     from prep.commands.verify import verify
-    from prep.stages.split.crossval import BalancedGroupKFold
+    from prep.stages.split.placing.crossval import BalancedGroupKFold
 
 __all__ = [
     "BalancedGroupKFold",
@@ -43,7 +43,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "BalancedGroupKFold": "prep.stages.split.crossval",
+    "BalancedGroupKFold": "prep.stages.split.placing.crossval",
     "audit": "prep.commands.audit",
     "dedupe": "prep.commands.dedupe",
     "list_rows": "prep.commands.listing",

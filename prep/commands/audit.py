@@ -25,7 +25,7 @@ from prep.options.resize import ResizeOptions
 from prep.splits import SPLITS
 from prep.stages.dedupe.stage import run_dedupe
 from prep.stages.resize.stage import check_outside_sources, run_resize
-from prep.stages.split.ids import Grouping, Ids, declared_ids
+from prep.stages.split.groups.ids import Grouping, Ids, declared_ids
 from prep.stages.split.model import TEST, TRAIN, VAL, Samples
 from prep.stages.split.rows import given_splits, read_samples
 from prep.stages.split.settings import with_source_groups

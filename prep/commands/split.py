@@ -5,7 +5,7 @@ from prep.options.base import takes
 from prep.options.split import SplitOptions
 from prep.stages.split.stage import split_workspace
 from prep.stages.split.summary import SplitSummary
-from prep.stages.split.table import is_table, split_table
+from prep.stages.split.table.stage import is_table, split_table
 
 
 @remembering

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
-from prep.stages.dedupe.pixels import decode_colour
-from prep.stages.dedupe.signature import signature
+from prep.stages.dedupe.pixels.decode import decode_colour
+from prep.stages.dedupe.pixels.signature import signature
 from tests.dedupe.support import deduped, keepers, lettered, page, resized, scene, smaller, tied, with_status
 from tests.helpers import encoded
 from tests.images.support import grey_jpeg

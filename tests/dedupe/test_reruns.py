@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import prep
-from prep.stages.dedupe import cache, confirm, search
+from prep.stages.dedupe.matching import cache, judge, search
 from prep.workspace import Workspace
 from tests.dedupe.support import deduped, keepers, page, resized, scene, smaller, tied
 from tests.helpers import command, digests, encoded, put
@@ -32,7 +32,7 @@ def calls(monkeypatch):
         function = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, **k: counts.update([name]) or function(*a, **k))
 
-    for place in ((cache, "signature"), (search, "nearest"), (confirm, "align"), (confirm, "is_copy")):
+    for place in ((cache, "signature"), (search, "nearest"), (judge, "align"), (judge, "is_copy")):
         count(*place)
     return counts
 

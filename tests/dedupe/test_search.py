@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError
-from prep.stages.dedupe import classic
-from prep.stages.dedupe.graph import components, distinct
-from prep.stages.dedupe.keepers import gather
-from prep.stages.dedupe.search import MATCHES_EACH, nearest
+from prep.graph import components, distinct
+from prep.stages.dedupe.matching import classic
+from prep.stages.dedupe.matching.search import MATCHES_EACH, nearest
+from prep.stages.dedupe.verdicts.keepers import gather
 
 
 def flipped(rng, codes, share):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prep
-from prep.stages.split.writing import write_table
+from prep.stages.split.table.writing import write_table
 from prep.text import harmless, without_formulas
 from tests.helpers import command, put, put_pictures
 

@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, cross_va
 from sklearn.neighbors import KNeighborsClassifier
 
 from prep import BalancedGroupKFold
-from prep.stages.split.balance import balance
+from prep.stages.split.placing.balance import balance
 
 SHARES = np.array([0.8, 0.1, 0.1])
 seeds = st.integers(0, 2**32)

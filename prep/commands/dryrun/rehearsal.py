@@ -27,9 +27,9 @@ from prep.errors import PrepError
 from prep.options.dedupe import DedupeOptions
 from prep.options.shard import ShardOptions
 from prep.options.split import NO_GROUPS, SplitOptions
-from prep.stages.dedupe.classic import classic_hash
-from prep.stages.dedupe.overrides import read_overrides
-from prep.stages.dedupe.signature import SIGNATURE, signature
+from prep.stages.dedupe.matching.classic import classic_hash
+from prep.stages.dedupe.pixels.signature import SIGNATURE, signature
+from prep.stages.dedupe.verdicts.overrides import read_overrides
 from prep.stages.shard.stage import run_shard
 from prep.stages.split.settings import check_settings
 from prep.stages.split.stage import split_workspace

@@ -7,7 +7,7 @@ from prep.columns import Ints, as_mask, look_up
 from prep.commands.report.page.model import Cluster, Conflict, Excerpt, Matches
 from prep.commands.report.state import MATCH_KINDS, State, rows_of
 from prep.fields import strata
-from prep.stages.split.matrices import class_matrix
+from prep.stages.split.placing.matrices import class_matrix
 
 MOST_CLUSTERS = 24
 """Of variants, and as many of copies."""

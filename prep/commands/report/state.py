@@ -14,7 +14,7 @@ from prep.fields import PixelKind, kinds
 from prep.format import Schema
 from prep.format.files import write_json
 from prep.splits import SPLITS
-from prep.stages.split.ids import Grouping
+from prep.stages.split.groups.ids import Grouping
 from prep.stages.split.model import TRAIN, Settings
 from prep.workspace import Record, Workspace, joined_rows
 from prep.workspace.files import read_json

@@ -10,7 +10,7 @@ from prep.commands.report.state import State
 from prep.fields import Kind, annotations
 from prep.fields.kind import Column
 from prep.splits import SPLITS
-from prep.stages.split.matrices import class_matrix, sum_rows
+from prep.stages.split.placing.matrices import class_matrix, sum_rows
 from prep.workspace.schema import DUPLICATE, FILTERED, KEPT, LEAK, REJECTED
 
 MOST_CLASSES = 40

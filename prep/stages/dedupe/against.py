@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from prep.errors import UsageError
 from prep.options.base import AnyPath
-from prep.stages.dedupe.corpus import Corpus
+from prep.stages.dedupe.matching.corpus import Corpus
 from prep.workspace import Workspace
 
 

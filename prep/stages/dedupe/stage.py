@@ -6,21 +6,21 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from prep.graph import Numbers, Pairs, distinct
 from prep.options.dedupe import DedupeOptions
 from prep.stages.dedupe.against import Reference, foreign_paths_of, refuse_other_framing
-from prep.stages.dedupe.cache import cache_folder
-from prep.stages.dedupe.clusters import Linker
-from prep.stages.dedupe.confirm import LEAST_PROOF_SIDE, is_too_small
-from prep.stages.dedupe.corpus import Corpus, read_corpus
-from prep.stages.dedupe.graph import Numbers, Pairs, distinct
-from prep.stages.dedupe.match import match_bytes, match_hashes, match_pixels
-from prep.stages.dedupe.overrides import read_overrides
-from prep.stages.dedupe.resolve import image_ranks, resolve
-from prep.stages.dedupe.samples import read_samples
-from prep.stages.dedupe.signature import Codes
+from prep.stages.dedupe.matching.cache import cache_folder
+from prep.stages.dedupe.matching.corpus import Corpus, read_corpus
+from prep.stages.dedupe.matching.judge import LEAST_PROOF_SIDE, is_too_small
+from prep.stages.dedupe.matching.matchers import match_bytes, match_hashes, match_pixels
+from prep.stages.dedupe.matching.workers import Workers
+from prep.stages.dedupe.pixels.signature import Codes
 from prep.stages.dedupe.summary import DedupeSummary, summarise
-from prep.stages.dedupe.tables import pairs_table, rows_table
-from prep.stages.dedupe.workers import Workers
+from prep.stages.dedupe.verdicts.clusters import Linker
+from prep.stages.dedupe.verdicts.overrides import read_overrides
+from prep.stages.dedupe.verdicts.resolve import image_ranks, resolve
+from prep.stages.dedupe.verdicts.samples import read_samples
+from prep.stages.dedupe.verdicts.tables import pairs_table, rows_table
 from prep.wording import counted
 from prep.workspace import Workspace
 

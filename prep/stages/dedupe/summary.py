@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from prep.graph import Mask, group_sizes
 from prep.options.base import StageSummary
-from prep.stages.dedupe.clusters import Clusters
-from prep.stages.dedupe.crowds import crowd_size
-from prep.stages.dedupe.graph import Mask, group_sizes
-from prep.stages.dedupe.resolve import Verdicts
-from prep.stages.dedupe.samples import Samples
-from prep.stages.dedupe.tables import kinds
+from prep.stages.dedupe.matching.crowds import crowd_size
+from prep.stages.dedupe.verdicts.clusters import Clusters
+from prep.stages.dedupe.verdicts.resolve import Verdicts
+from prep.stages.dedupe.verdicts.samples import Samples
+from prep.stages.dedupe.verdicts.tables import kinds
 from prep.wording import counted, some
 
 log = logging.getLogger(__name__)

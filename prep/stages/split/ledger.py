@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from prep.columns import Ints, Mask, as_ints, highest, look_up, position_in, split_codes, split_names, whole
-from prep.stages.split.cells import plain_ids
-from prep.stages.split.ids import Ids
+from prep.stages.split.groups.cells import plain_ids
+from prep.stages.split.groups.ids import Ids
 from prep.stages.split.looks import LOOK, lookalikes
 from prep.stages.split.model import Earlier, Placement, Samples, Settings
 from prep.tables.vocabulary import fold

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from prep.columns import Ints, Mask
 from prep.options.split import SplitOptions, named_splits, read_ratios
 from prep.splits import SPLITS
-from prep.stages.split.ids import Ids
-from prep.stages.split.links import Links
+from prep.stages.split.groups.ids import Ids
+from prep.stages.split.groups.links import Links
 
 TRAIN, VAL, TEST = range(3)
 

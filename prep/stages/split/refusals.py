@@ -8,8 +8,8 @@ from prep.columns import Ints, Mask, as_mask
 from prep.errors import PrepError
 from prep.format import Schema
 from prep.splits import SPLITS
-from prep.stages.split.ids import declared_ids
-from prep.stages.split.links import Links
+from prep.stages.split.groups.ids import declared_ids
+from prep.stages.split.groups.links import Links
 from prep.stages.split.model import TEST, TRAIN, VAL, Placement, Samples, Settings
 from prep.stages.split.rows import given_splits
 from prep.stages.split.settings import grouping, refuse_idle_ratios

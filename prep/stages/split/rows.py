@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_mask, numbered, split_codes
 from prep.fields import annotations, strata
 from prep.format import Schema
-from prep.stages.split.ids import Grouping, declared_ids
-from prep.stages.split.links import PLACEHOLDER_GROUPS, Links, placeholders
-from prep.stages.split.matrices import class_matrix
+from prep.stages.split.groups.ids import Grouping, declared_ids
+from prep.stages.split.groups.links import PLACEHOLDER_GROUPS, Links, placeholders
 from prep.stages.split.model import TEST, Samples
+from prep.stages.split.placing.matrices import class_matrix
 from prep.wording import counted, some
 from prep.workspace.schema import KEPT
 

@@ -10,7 +10,7 @@ from prep.columns import Ints, split_codes
 from prep.errors import UsageError
 from prep.options.split import NO_GROUPS, SplitOptions
 from prep.splits import SPLITS
-from prep.stages.split.ids import Grouping
+from prep.stages.split.groups.ids import Grouping
 from prep.stages.split.model import NOTABLE_MISS, TEST, TRAIN, VAL, Settings
 from prep.workspace import Workspace
 from prep.workspace.store import MARKER

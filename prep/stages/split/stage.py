@@ -12,11 +12,11 @@ from prep.columns import Ints, look_up
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
 from prep.splits import SPLITS
+from prep.stages.split.groups.links import nearest_rivals
 from prep.stages.split.ledger import Ledger, place_columns
-from prep.stages.split.links import nearest_rivals
 from prep.stages.split.looks import LOOK, read_looks
 from prep.stages.split.model import Earlier, Placement, Samples, Settings
-from prep.stages.split.place import place
+from prep.stages.split.placing.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls
 from prep.stages.split.rows import read_samples
 from prep.stages.split.settings import check_settings, refuse_idle_ratios, with_source_groups

@@ -10,9 +10,9 @@ from scipy.sparse import csr_array
 from prep.columns import Floats, Ints, Mask
 from prep.options.base import StageSummary
 from prep.splits import SPLITS
-from prep.stages.split.matrices import sum_rows
 from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Earlier, Placement, Samples, Settings
-from prep.stages.split.search import WELL_SPREAD
+from prep.stages.split.placing.matrices import sum_rows
+from prep.stages.split.placing.search import WELL_SPREAD
 from prep.wording import counted, some
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,107 @@
+"""Classic 64-bit hashes, with imagehash's values and an exact search, for reproducing other pipelines.
+
+If two hashes differ in at most `d` bits and are cut into `m` blocks, at least `m - d` blocks are equal. So
+probing every choice of `m - d` blocks misses no pair.
+"""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from prep.errors import PrepError
+from prep.graph import NO_PAIRS, Numbers, Pairs, distinct, leaders, paired
+from prep.progress import progress
+from prep.stages.dedupe.matching.search import collisions
+from prep.stages.dedupe.pixels.decode import decode_colour
+
+Hashes = NDArray[np.uint64]
+
+MOST_PAIRS = 10_000_000
+FUNCTIONS = {"phash": "phash", "dhash": "dhash", "whash": "whash", "ahash": "average_hash"}
+
+
+def classic_hash(name: str, data: bytes) -> int:
+    """The hash of a stored image, as the number whose hexadecimal imagehash prints."""
+    import imagehash  # slow to import, and of no use to the default method
+
+    return int(str(getattr(imagehash, FUNCTIONS[name])(Image.fromarray(decode_colour(data)))), 16)
+
+
+def pairs_within(hashes: Hashes, distance: int, threads: int) -> Pairs:
+    """Every pair of hashes within `distance` bits. The first image with a hash stands for its equals."""
+    values, first, value_of = np.unique(hashes, return_index=True, return_inverse=True)
+    equals = paired(first[value_of], np.arange(len(hashes)))
+    masks = list(_masks(len(values), distance))
+
+    def probe(mask: int) -> Pairs:
+        found, count = [NO_PAIRS], 0
+        for entries, runs in collisions(values, mask):
+            near, at, gap = values[entries], np.arange(len(entries)), 1
+            runs = np.append(runs, ~runs[-1:])
+            while len(at := at[runs[at] == runs[at + gap]]):
+                close = at[np.bitwise_count(near[at] ^ near[at + gap]) <= distance]
+                found.append(paired(entries[close], entries[close + gap]))
+                count, gap = count + len(close), gap + 1
+                _check_size(count, distance)
+        return np.concatenate(found)
+
+    pairs, pending = NO_PAIRS, list[Pairs]()
+    with (
+        ThreadPoolExecutor(threads) as pool,
+        progress("search", len(masks), "probes") as done,
+    ):
+        for start in range(0, len(masks), threads):
+            batch = masks[start : start + threads]
+            pending += pool.map(probe, batch)
+            if sum(map(len, pending)) > len(pairs):
+                pairs, pending = distinct(pairs, *pending), []
+                _check_size(len(pairs), distance)
+            done(len(batch))
+    return distinct(equals[equals[:, 0] != equals[:, 1]], *(first[found] for found in (pairs, *pending)))
+
+
+def spelled_out(pairs: Pairs, hashes: Hashes, named: Numbers) -> Pairs:
+    """The result of `pairs_within`, with each `named` image standing only for itself.
+
+    Any pair of named images can then be cut without untying the others that have their hashes.
+    """
+    if not len(named):
+        return pairs
+    from scipy.sparse import coo_array  # late, since the workers load this module and never come here
+
+    images, shape = np.arange(len(hashes)), (len(hashes), len(hashes))
+    value = np.unique(hashes, return_inverse=True)[1]
+    is_named = np.isin(images, named)
+    deputy = np.where(is_named, images, leaders(value, is_named.astype(np.int64)))
+    deputies = np.unique(deputy)
+    stands_for = coo_array((np.ones(len(deputies), bool), (deputies, value[deputies])), shape)
+    near = np.concatenate([value[pairs], paired(value, value)])
+    linked = stands_for @ coo_array((np.ones(len(near), bool), tuple(near.T)), shape) @ stands_for.T
+    pairs = distinct(paired(*linked.nonzero()), paired(deputy, images))
+    spelled: Pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    return spelled
+
+
+def _masks(count: int, distance: int) -> Iterator[int]:
+    """The probes of the cheapest cut: more blocks take more probes, but fewer chance collisions in each."""
+
+    def cost(blocks: int) -> float:
+        return math.comb(blocks, distance) * (count + 2000 + count**2 / 2 ** (56 * (1 - distance / blocks)))
+
+    blocks = min(range(max(distance, 1), 33), key=cost)
+    # Interleaved, because neighbouring bits of these hashes tend to agree.
+    bits = [sum(1 << bit for bit in range(block, 64, blocks)) for block in range(blocks)]
+    return (sum(chosen) for chosen in combinations(bits, blocks - distance))
+
+
+def _check_size(pairs: int, distance: int) -> None:
+    if pairs > MOST_PAIRS:
+        raise PrepError(
+            f"Over {MOST_PAIRS:,} pairs of hashes lie within --distance {distance}; "
+            "lower it, or leave out --hash to let the pixels decide."
+        )

@@ -1,0 +1,134 @@
+"""Undo the ties that rest only on a background which many different pictures share.
+
+Two frames of a fixed camera agree in most of their detail, as a picture and its watermarked copy do, and no
+look at the two alone can tell the cases apart. The others can: a background is what stays the same in many
+pictures that otherwise differ. So the pictures of a *crowd*, a cluster too large for a val or test split, are
+matched again by what they show in front of it.
+
+Smaller clusters are left whole. They hinder no split, and the frames of one short clip belong together.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prep.graph import Mask, Numbers, Pairs, components, distinct, group_sizes, inside
+from prep.progress import progress
+from prep.stages.dedupe.matching.cache import Signatures
+from prep.stages.dedupe.matching.corpus import one_thread
+from prep.stages.dedupe.matching.search import Search
+from prep.stages.dedupe.matching.workers import Workers
+from prep.stages.dedupe.pixels.foreground import Backdrop, backdrop_of, code, is_same_framing
+from prep.stages.dedupe.pixels.regions import SIDE
+from prep.stages.dedupe.pixels.signature import WORDS, distances
+
+_LARGE_SHARE = 0.1
+_LEAST_CROWD = 16
+_LEAST_SCENES = 8  # fewer are taken for edits of one picture
+_SAMPLE = 64
+_FRAMED_SHARE = 0.25  # of the sample; a camera that moves has few pictures in any one framing
+_MOST_PASSES = 4
+_CODE_BITS = 96
+_PROBES = 64
+_BATCH = 256
+
+_PLACE = np.dtype([("found", "?"), ("framed", "?"), ("warp", "<f4", (3, 3)), ("code", "<u8", (1, WORDS))])
+
+Records = NDArray[np.void]
+
+
+def crowd_size(images: int, *, thinned: bool = False) -> int:
+    """From how many images on a cluster is a crowd, in a dataset of this size.
+
+    In one that is `thinned`, by a split that withheld some of its images, any cluster may have been one.
+    """
+    return _LEAST_SCENES if thinned else max(_LEAST_CROWD, int(_LARGE_SHARE * images) + 1)
+
+
+@dataclass(frozen=True)
+class Crowds:
+    signatures: Signatures
+    images: Numbers
+    """Pairs and members are positions in this."""
+    workers: Workers
+
+    def untangled(self, ties: Pairs, least: int) -> Pairs:
+        """The ties, with those in each cluster of at least `least` images decided by their foregrounds."""
+        seen = np.zeros(len(self.images), bool)
+        settled = seen.copy()
+        # What is still a crowd may have a background of its own, such as one of two rooms.
+        for _ in range(_MOST_PASSES):
+            clusters = components(len(self.images), ties)
+            for cluster in np.unique(clusters[(group_sizes(clusters) >= least) & ~settled]):
+                members = np.flatnonzero(clusters == cluster)
+                unseen = members[~seen[members]]
+                backdrop = self._backdrop(unseen) or (
+                    self._backdrop(members) if seen[members].any() else None
+                )
+                if backdrop is None or (found := self._match(backdrop, members, ties)) is None:
+                    settled[members] = True
+                    continue
+                shown, pairs = found
+                ties, seen[shown] = distinct(ties[~np.isin(ties, shown).all(axis=1)], pairs), True
+        return ties
+
+    def _backdrop(self, members: Numbers) -> Backdrop | None:
+        if len(members) < _LEAST_SCENES:
+            return None
+        sample = self._records(members[:_SAMPLE])  # in the order of their checksums, which is as good as any
+        wholes = sample["views"][:, 0]
+        most_typical = np.median(distances(wholes[:, None], wholes), axis=1).argmin()
+        with one_thread():
+            return backdrop_of(sample[most_typical], sample, max(_LEAST_SCENES, _FRAMED_SHARE * len(sample)))
+
+    def _match(self, backdrop: Backdrop, members: Numbers, ties: Pairs) -> tuple[Numbers, Pairs] | None:
+        """The members that show the backdrop and the ties among them, unless they are too few scenes."""
+        places = self._map(partial(_locate, backdrop), members, self._records, _PLACE)
+        shown, places = members[places["found"]], places[places["found"]]
+
+        def task(pairs: Pairs) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+            thumbnails = self.signatures.column("thumbnail", self.images[shown[pairs.ravel()]])
+            return thumbnails.reshape(-1, 2, SIDE, SIDE), places["warp"][pairs]
+
+        def confirms(pairs: Pairs) -> Mask:
+            return self._map(partial(_compare, backdrop), pairs, task, np.dtype(bool))
+
+        search = Search(len(shown), confirms, self.workers.threads)
+        search.propose(inside(ties, shown))
+        search.extend(lambda chosen: places["code"][chosen], _CODE_BITS, _PROBES)
+        scenes = np.unique(components(len(shown), search.confirmed)[places["framed"]])
+        return (shown, shown[search.confirmed]) if len(scenes) >= _LEAST_SCENES else None
+
+    def _records(self, members: Numbers) -> Records:
+        return self.signatures.records(self.images[members])
+
+    def _map(
+        self, work: Callable[[Any], Any], items: Numbers, task: Callable[[Numbers], Any], dtype: np.dtype[Any]
+    ) -> NDArray[Any]:
+        """A result for each item. Only the batches under way have their thumbnails in memory."""
+        results = np.empty(len(items), dtype)
+        tasks: Iterator[Any] = (task(items[at : at + _BATCH]) for at in range(0, len(items), _BATCH))
+        with progress("compare", len(items), "foregrounds") as done:
+            for number, values in self.workers.map(work, tasks):
+                results[number * _BATCH : (number + 1) * _BATCH] = values
+                done(len(values))
+        return results
+
+
+def _locate(backdrop: Backdrop, signatures: Records) -> Records:
+    places = np.zeros(len(signatures), _PLACE)
+    with one_thread():
+        for number, signature in enumerate(signatures):
+            if (warp := backdrop.locate(signature)) is not None:
+                foreground = backdrop.subtract(signature["thumbnail"], warp)
+                places[number] = True, is_same_framing(warp), warp, code(foreground)
+    return places
+
+
+def _compare(backdrop: Backdrop, task: tuple[NDArray[np.uint8], NDArray[np.float32]]) -> list[bool]:
+    with one_thread():
+        return list(map(backdrop.shows_one_shot, *task))

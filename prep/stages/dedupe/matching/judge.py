@@ -1,0 +1,164 @@
+"""Put questions about pairs of images to the pixels, in parallel, and never the same question twice."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prep.graph import Mask, Numbers, Pairs
+from prep.images.geometry import geometry_of
+from prep.progress import progress
+from prep.stages.dedupe.matching.cache import ANSWER, Signatures, load, read_signature, save
+from prep.stages.dedupe.matching.corpus import Images, Part, reading
+from prep.stages.dedupe.matching.workers import Workers
+from prep.stages.dedupe.pixels.align import TIE_SCORE, align
+from prep.stages.dedupe.pixels.decode import Pixels, decode_colour
+from prep.stages.dedupe.pixels.fine_print import may_hide_a_difference
+from prep.stages.dedupe.pixels.proof import is_copy, is_variant
+
+Question = Literal["score", "copy", "variant"]
+"""How well do the thumbnails agree? Is it a copy? Is it a variant that may be dropped? No is 0."""
+
+SEEMS, PROVEN = 0.5, 1.0
+"""A pair seems to be copies if its stored pixels agree, and is proven if they speak for the originals too."""
+
+LEAST_PROOF_SIDE = 64
+"""Images that resize shrank below this many pixels a side have lost what might tell them apart."""
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Judge:
+    cache: Path
+    signatures: Signatures
+    workers: Workers
+
+    def ask(self, question: Question, pairs: Pairs) -> NDArray[np.float32]:
+        """The answer for each pair, which is the same in either order."""
+        identities = self.signatures.corpus.identities[pairs]
+        # By the stored bytes first, which are the same when a finished dataset is audited.
+        order = np.lexsort((identities, self.signatures.corpus.images["checksum"][pairs]))
+        pairs = np.take_along_axis(pairs, order, axis=1)
+        keys = np.take_along_axis(identities, order, axis=1).view("S16").ravel()
+        known = load(self.cache / "answers" / question, ANSWER)
+        if known is None:
+            known = np.empty(0, ANSWER)
+        # Files that differ only in their metadata have one identity, so a key can come many times.
+        firsts = np.sort(np.unique(keys, return_index=True)[1])
+        new = firsts[~np.isin(keys[firsts], known["pair"])]
+        if len(new):
+            fresh = np.empty(len(new), ANSWER)
+            fresh["pair"] = keys[new]
+            work = partial(_answer_batch, question, self.signatures.folder)
+            with progress("compare", len(new), "pairs") as done:
+                for number, values in self.workers.map(work, self._batches(pairs[new])):
+                    fresh["value"][number * _BATCH : (number + 1) * _BATCH] = values
+                    done(len(values))
+            known = np.concatenate([known, fresh])
+            save(self.cache / "answers" / question, known := known[np.argsort(known["pair"], kind="stable")])
+        answers: NDArray[np.float32] = known["value"][np.searchsorted(known["pair"], keys)]
+        return answers
+
+    def seems_copy(self, pairs: Pairs) -> Mask:
+        return self.ask("copy", pairs) >= SEEMS
+
+    def _batches(self, pairs: Pairs) -> Iterator["_Batch"]:
+        corpus = self.signatures.corpus
+        for start in range(0, len(pairs), _BATCH):
+            chosen, numbers = np.unique(pairs[start : start + _BATCH], return_inverse=True)
+            images = corpus.images[chosen]
+            parts = [corpus.parts[part] for part in images["part"]]
+            yield _Batch(numbers.reshape(-1, 2), images, parts, self.signatures.slots[chosen])
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Some pairs with all that a worker needs to know of their images, which are numbered afresh."""
+
+    pairs: Pairs
+    images: Images
+    parts: list[Part]
+    slots: Numbers
+
+
+def is_too_small(images: Images) -> NDArray[np.bool_]:
+    """Which images can prove no more than a tie."""
+    side = np.minimum(images["original_width"], images["original_height"]) * images["scale"]
+    too_small: NDArray[np.bool_] = (images["scale"] < 1) & (side < LEAST_PROOF_SIDE - 0.5)
+    return too_small
+
+
+def _answer_batch(question: Question, folder: Path, batch: _Batch) -> list[float]:
+    with reading() as read:
+
+        @lru_cache(maxsize=4)
+        def pixels(image: int) -> Pixels:
+            return decode_colour(read(batch.parts[image], batch.images[image]))
+
+        def signature(image: int) -> np.void:
+            return read_signature(folder, batch.parts[image], int(batch.slots[image]))
+
+        def answer(a: int, b: int) -> float:
+            if question == "score":
+                return align(signature(a), signature(b)).score
+            both = batch.images[[a, b]]
+            first, second = _unpadded(pixels(a), both[0]), _unpadded(pixels(b), both[1])
+            if question == "variant":
+                agree = _agree_as_variants(signature(a), signature(b), pixels(a), pixels(b))
+                return PROVEN if agree and _speak_for_originals(first, second, both) else 0
+            same_shape = _same_shape(*both[["original_height", "original_width"]].tolist())
+            if not (same_shape or _same_shape(first.shape[:2], second.shape[:2])):
+                return 0
+            if not is_copy(first, second, max(1, both["scale"].max())):
+                return 0
+            proven = same_shape and not _is_edit(*both) and _speak_for_originals(first, second, both)
+            return PROVEN if proven else SEEMS
+
+        return [answer(a, b) for a, b in batch.pairs.tolist()]
+
+
+def _speak_for_originals(first: Pixels, second: Pixels, both: Images) -> bool:
+    """Whether two stored images that agree have kept enough for their originals to agree too."""
+    if is_too_small(both).any() or both["vanished"].any():
+        return False
+    return not may_hide_a_difference(first, second, tuple(both["scale"]), bool(both["cropped"].any()))
+
+
+def _same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+    """Whether two sizes have one aspect ratio, give or take a rounded pixel."""
+    (height, width), (other_height, other_width) = a, b
+    return abs(width * other_height - height * other_width) <= max(width + height, other_width + other_height)
+
+
+def _is_edit(a: np.void, b: np.void) -> bool:
+    """Whether two stored images differ though neither compression nor scale sets their originals apart."""
+    same_size = all(a[side] == b[side] for side in ("original_width", "original_height"))
+    return bool(same_size and a["lossless"] and b["lossless"] and a["checksum"] != b["checksum"])
+
+
+def _unpadded(stored: Pixels, image: np.void) -> Pixels:
+    """Padding would lend its contrast to a faint picture, and so excuse its errors."""
+    if not image["padded"]:
+        return stored
+    side, original = len(stored), (int(image["original_width"]), int(image["original_height"]))
+    width, height = geometry_of(original, side, "pad").scaled
+    left, top = (side - width) // 2, (side - height) // 2
+    return stored[top : top + height, left : left + width]
+
+
+def _agree_as_variants(a: np.void, b: np.void, first: Pixels, second: Pixels) -> bool:
+    alignment = align(a, b)
+    if alignment.score < TIE_SCORE:
+        return False
+    return is_variant(_inside(first, a["box"]), _inside(second, b["box"]), alignment.warp)
+
+
+def _inside(image: Pixels, box: Pixels) -> Pixels:
+    height, width = image.shape[:2]
+    left, top, right, bottom = np.rint(box * [width, height, width, height]).astype(int)
+    return image[top:bottom, left:right]

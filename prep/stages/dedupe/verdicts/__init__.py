@@ -1,0 +1,7 @@
+"""Which rows stay, given the matches.
+
+overrides  the user's corrections
+clusters   pairs become clusters, and pictures gathered around their best image
+resolve    splits, annotations, quality and the user's word decide between the rows
+tables     the result as it is stored
+"""

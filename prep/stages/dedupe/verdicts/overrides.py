@@ -1,0 +1,137 @@
+"""The user's corrections: a table with the columns `action`, `path` and, for `not-a-match`, `other`.
+
+They are committed with the stage's result, and a run without `--overrides` takes them from there.
+`--overrides none` forgets them.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.graph import Mask, Numbers, Pairs, distinct, group_sizes, paired
+from prep.options.base import AnyPath
+from prep.tables import read_table
+from prep.wording import some
+from prep.workspace import Workspace
+
+KEEP, DROP, NOT_A_MATCH = ACTIONS = ("keep", "drop", "not-a-match")
+
+_ENDS = ("path", "other")
+_SCHEMA = pa.schema([(name, pa.string()) for name in ("action", *_ENDS)])
+_DIGEST = pa.binary(16)
+
+
+@dataclass(frozen=True)
+class Overrides:
+    table: pa.Table
+    """The corrections, with `path_digest` and `other_digest`, null where several files share one."""
+    keep: Mask
+    """By row, as is `drop`."""
+    drop: Mask
+    apart: Pairs
+    """Images that do not match."""
+
+
+def read_overrides(
+    workspace: Workspace,
+    file: AnyPath | None,
+    paths: pa.Array,
+    image_of: Numbers,
+    *,
+    encoding: str | None = None,
+    real: Workspace | None = None,
+) -> Overrides:
+    """Those in `file`, or else those of the last run, for the rows with these `paths`.
+
+    Each takes effect or has done so before, or this raises. A dry run's last run is in the `real` workspace.
+    """
+    history = real or workspace
+    record = history.last("dedupe")
+    last = history.table(record, name="overrides") if record else _SCHEMA.empty_table()
+    if file is None:
+        table = last.select(_SCHEMA.names)
+    else:
+        table = _SCHEMA.empty_table() if file == "none" else _read_file(Path(file), encoding)
+    named = str(file or "The last --overrides")
+    keep, drop, apart = (pc.equal(table["action"], action).to_numpy() for action in ACTIONS)
+
+    found = {end: pc.index_in(table[end], paths) for end in _ENDS}
+    first, second = (found[end].fill_null(-1).to_numpy() for end in _ENDS)
+    earlier = {(row["action"], row["path"], row["other"]): row for row in last.to_pylist()}
+    before = [earlier.get(tuple(row.values())) for row in table.to_pylist()]
+    is_new = np.array([row is None for row in before], bool)
+    unknown = [
+        *table["path"].filter(is_new & (first < 0)).to_pylist(),
+        *table["other"].filter(is_new & apart & (second < 0)).to_pylist(),
+    ]
+    if unknown:
+        raise PrepError(f"{named} names no known image in {some(unknown)}; use the paths of `prep list`.")
+    if len(gone := first[keep & (first >= 0) & (image_of[first] < 0)]):
+        row = workspace.table(workspace.resized(), ["path", "status", "reason"]).take(gone[:1]).to_pylist()[0]
+        raise PrepError(
+            f"{named} keeps {row['path']}, which resize has {row['status']} ({row['reason']}); "
+            "mend that, or remove the line."
+        )
+    pairs = paired(first, second)[apart & (first >= 0) & (second >= 0)]
+    pairs = pairs[(image_of[pairs] >= 0).all(axis=1)]
+    if len(twins := pairs[image_of[pairs[:, 0]] == image_of[pairs[:, 1]]]):
+        one, another = paths.take(twins[0]).to_pylist()
+        raise PrepError(
+            f"{named} says that {one} and {another} do not match, but their bytes are equal; "
+            "give --overrides with `keep` for both instead."
+        )
+
+    if len(table):
+        rows = workspace.table(workspace.resized(), ["path", "digest"])
+        _refuse_renamed(table, before, rows, named)
+        is_unique = (image_of >= 0) & (group_sizes(image_of + 1) == 1)
+        digests = pc.if_else(is_unique, rows["digest"], None)
+        for end in _ENDS:  # A file that has left may come back under another name.
+            known = pa.array([row and row.get(f"{end}_digest") for row in before], _DIGEST)
+            meant = pc.if_else(found[end].is_valid(), digests.take(found[end]), known)
+            table = table.append_column(f"{end}_digest", meant)
+    every_row = np.arange(len(paths))
+    return Overrides(
+        table, np.isin(every_row, first[keep]), np.isin(every_row, first[drop]), distinct(image_of[pairs])
+    )
+
+
+def _refuse_renamed(table: pa.Table, before: list[dict[str, Any] | None], rows: pa.Table, named: str) -> None:
+    """A correction that outlives a renumbering would miss its picture, and perhaps hit another."""
+    meant = [
+        (row, end, known) for row in before if row for end in _ENDS if (known := row.get(f"{end}_digest"))
+    ]
+    wanted = pa.array([digest for *_, digest in meant], _DIGEST)
+    paths = defaultdict[bytes, list[str]](list)
+    for row in rows.filter(pc.is_in(rows["digest"], wanted)).to_pylist():
+        paths[row["digest"]].append(row["path"])
+    said = {(row["action"], row[end]) for row in table.to_pylist() for end in _ENDS}
+    for row, end, digest in meant:
+        if (now := paths.get(digest)) and said.isdisjoint((row["action"], path) for path in now):
+            raise PrepError(
+                f"{named} says `{row['action']}` of {row[end]}, whose picture is now {now[0]}; "
+                "give --overrides with the new paths, or --overrides none to forget them all."
+            )
+
+
+def _read_file(path: Path, encoding: str | None) -> pa.Table:
+    table = read_table(path, encoding=encoding, all_used=False)
+    actions, paths = (table.column(name).to_pylist() for name in ("action", "path"))
+    others = table.column("other").to_pylist() if table.find("other") else [""] * len(table)
+    rows = set[tuple[str, str, str]]()
+    for number, (action, first, other) in enumerate(zip(map(str.lower, actions), paths, others, strict=True)):
+        if action not in ACTIONS:
+            raise PrepError(f"{table.where(number)}: '{action}' is no action; use {some(ACTIONS)}.")
+        if not first or bool(other) != (action == NOT_A_MATCH):
+            wanted = "an image under `other` too" if action == NOT_A_MATCH else "nothing under `other`"
+            raise PrepError(f"{table.where(number)}: {action} takes an image under `path`, and {wanted}.")
+        if action != NOT_A_MATCH and (DROP if action == KEEP else KEEP, first, "") in rows:
+            raise PrepError(f"{table.where(number)}: {first} is both kept and dropped; remove one line.")
+        rows.add((action, first, other))
+    return pa.Table.from_pylist([dict(zip(_SCHEMA.names, row, strict=True)) for row in sorted(rows)], _SCHEMA)

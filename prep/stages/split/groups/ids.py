@@ -1,0 +1,186 @@
+"""Declared ids: what the user says must stay together, read from columns, folders or paths.
+
+The functions take a table shaped like resize's: `path`, `folder`, and other columns under `COLUMN_PREFIX`.
+"""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.columns import Ints, Mask, as_ints, as_mask, look_up, numbered, position_in, whole
+from prep.errors import PrepError, UsageError
+from prep.options.split import NO_GROUPS
+from prep.sources.annotations.tables.labels import flag
+from prep.stages.split.groups.cells import plain_ids
+from prep.stages.split.groups.pattern import TooSlow, first_captures
+from prep.tables.vocabulary import bare, fold
+from prep.wording import counted, some
+from prep.workspace.schema import COLUMN_PREFIX
+
+FOLDER = "folder"
+# Every row gets as many slots as the fullest cell needs, so one wild cell must not set the memory for all.
+_MOST_IDS = 32
+_ID_COLUMN = re.compile(
+    r"(anon|source|src)?(patient|subject|subj|participant|person|lesion|video)"
+    r"(id|uid|uuid|no|nr|num|number|name|code|key|idx|index|identifier|file|filename|path)?"
+    r"|id(patient|subject|video)"
+)
+
+
+class Grouping(Protocol):
+    """The options that declare groups."""
+
+    @property
+    def group_by(self) -> Sequence[str]: ...
+    @property
+    def group_pattern(self) -> str | None: ...
+
+
+@dataclass(frozen=True)
+class Ids:
+    """One kind of declared id."""
+
+    kind: str
+    """The column's name, `folder` or `pattern`."""
+    codes: Ints
+    """Slots by rows: positions in `values`, or -1. There is one slot unless a cell holds several ids."""
+    values: pa.Array
+    """The distinct ids, in the form in which they are compared."""
+    spellings: pa.Array
+    """The same, as the user first spelt each."""
+
+
+def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]:
+    """Each declared kind of id, for the `wanted` rows."""
+    columns = {
+        name.removeprefix(COLUMN_PREFIX): table[name]
+        for name in table.column_names
+        if name.startswith(COLUMN_PREFIX)
+    }
+    if not grouping.group_by and grouping.group_pattern is None:
+        _refuse_undeclared(columns, wanted)
+    found = {}
+    for spelling in grouping.group_by:
+        if spelling != NO_GROUPS:
+            kind = _column_named(spelling, list(columns))
+            if kind in columns:
+                found[kind] = _column_ids(kind, columns[kind], wanted)
+            else:
+                found[kind] = _ids(kind, table[FOLDER], wanted)
+    declared = list(found.values())
+    if grouping.group_pattern is not None:
+        declared.append(_ids("pattern", _captures(table["path"], grouping.group_pattern, wanted), wanted))
+    for ids in declared:
+        if wanted.any() and ids.codes.max() < 0:
+            raise PrepError(
+                f"Every image's {ids.kind} is blank, so it groups nothing; group by something else, "
+                "or give --group-by none."
+            )
+    if found:
+        _refuse_other_ids(columns, declared, wanted)
+    return declared
+
+
+def _column_named(spelling: str, names: list[str]) -> str:
+    close = [name for name in names if name == spelling] or [n for n in names if fold(n) == fold(spelling)]
+    if len(close) == 1:
+        return close[0]
+    if spelling == FOLDER:
+        return FOLDER
+    raise UsageError(
+        f"--group-by: there is no column '{spelling}'; choose from {some([*names, FOLDER, NO_GROUPS], 60)}."
+    )
+
+
+def _ids(kind: str, cells: pa.Array | pa.ChunkedArray, wanted: Mask) -> Ids:
+    """One id a cell."""
+    codes, spellings = numbered(cells)
+    plain = plain_ids(spellings)
+    merged, values = numbered(plain)
+    first = position_in(values, plain)
+    return Ids(kind, np.where(wanted, look_up(merged, codes), -1)[None], values, spellings.take(first))
+
+
+def _column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
+    """`a|b` is two ids: that is how the rows of an image that differ in a column are joined."""
+    several = wanted & as_mask(pc.match_substring(cells, "|"))
+    if not several.any():
+        return _ids(name, cells, wanted)
+    lists = pc.split_pattern(whole(pc.if_else(wanted, cells, None)), "|")
+    rows = as_ints(pc.list_parent_indices(lists)).astype(np.int64)
+    ids = _ids(name, lists.flatten(), np.ones(len(rows), np.bool_))
+    (codes,) = ids.codes
+    rows, codes = np.divmod(np.unique((rows * len(ids.values) + codes)[codes >= 0]), max(len(ids.values), 1))
+    slots = np.arange(len(rows)) - rows.searchsorted(rows)
+    count = int(slots.max(initial=0)) + 1
+    if count > _MOST_IDS:
+        raise PrepError(
+            f"One image has {count:,} ids in '{name}', and the limit is {_MOST_IDS}; leave out the image "
+            "whose cell has so many '|', or group by another column."
+        )
+    table = np.full((count, len(cells)), -1, np.int32)
+    table[slots, rows] = codes
+    return replace(ids, codes=table)
+
+
+def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:
+    names = paths.filter(wanted).fill_null("").to_pylist()
+    try:
+        found = first_captures(pattern, names)
+    except TooSlow as error:
+        raise PrepError(
+            f"--group-pattern '{pattern}' backtracks too much to finish on {error}; rewrite it so that no "
+            "text can match in many ways, as it can when one repeat holds another."
+        ) from None
+    if missed := [name for name, capture in zip(names, found, strict=True) if capture is None]:
+        raise PrepError(
+            f"--group-pattern '{pattern}' misses {counted(len(missed), 'file')} of {wanted.sum():,} "
+            f"({some(missed)}); widen it, or end it with '|$' to leave such files in no group."
+        )
+    return pa.array(found, pa.string()).take(pa.array(np.cumsum(wanted) - 1, mask=~wanted))
+
+
+def _may_hold_ids(name: str, cells: pa.ChunkedArray) -> bool:
+    """By its name; but a `person` or `lesion` that is only ever yes or no says what the image shows."""
+    if not (found := _ID_COLUMN.fullmatch(bare(name))):
+        return False
+    return found[0] != found[2] or any(flag(cell) is None for cell in pc.unique(cells).to_pylist() if cell)
+
+
+def _refuse_undeclared(columns: dict[str, pa.ChunkedArray], wanted: Mask) -> None:
+    for name, cells in columns.items():
+        if _may_hold_ids(name, cells):
+            slots = _column_ids(name, cells, wanted).codes
+            codes, images = slots[slots >= 0], int((slots[0] >= 0).sum())
+            distinct = len(np.unique(codes))
+            if 1 < distinct < len(codes):
+                add = ["--group-by", name]
+                raise UsageError(
+                    f"The column '{name}' repeats {distinct:,} ids over {images:,} images, which would "
+                    f"leak between the splits; give {shlex.join(add)} to keep each together, or "
+                    "--group-by none.",
+                    add=add,
+                )
+
+
+def _refuse_other_ids(columns: dict[str, pa.ChunkedArray], declared: list[Ids], wanted: Mask) -> None:
+    """Images without a declared id are dealt one by one, so they must not have one under another name."""
+    blank = wanted & np.all([ids.codes[0] < 0 for ids in declared], axis=0)
+    for name, cells in columns.items() if blank.any() else ():
+        if _may_hold_ids(name, cells):
+            other = _column_ids(name, cells, wanted)
+            codes = other.codes[0]
+            known = np.any([position_in(other.values, ids.values) >= 0 for ids in declared], axis=0)
+            recurs = (np.bincount(codes[codes >= 0], minlength=len(known)) > 1) | known
+            if count := int(recurs[codes[blank & (codes >= 0)]].sum()):
+                raise UsageError(
+                    f"{counted(count, 'image')} with a blank {declared[0].kind} would leak by the ids in "
+                    f"'{name}'; if the two columns hold the same ids, name them alike, and otherwise give "
+                    f"--group-by {shlex.quote(name)} as well."
+                )
