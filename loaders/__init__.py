@@ -1,21 +1,17 @@
 """Exact, fast PyTorch loading of the datasets that `prep` writes. docs/loader.md is the reference.
 
-A batch comes about like this:
+    position -order-> index -read-> bytes -fields, pixels-> sample -batch-> device
 
-    progress, seeds     which epoch a new pass takes, and under which seed
-    order, samplers     which sample stands at each position
-    schedule            which positions make this rank's next step, and their seeds
-    blocks, readahead   both of those for slow storage, and its bytes ahead of need
-    dataset, stream     the stored bytes, checked
-    remote, cache       the same from a URL
-    fusion, pipeline    decode and transform
-    fetch, transport    build the batch in a worker and hand it over
-    device              copy it ahead and normalise it there
-    course, loader      count what was delivered
-    peers               and make sure that the other ranks count the same
-    stats, starvation   time it, and warn if training waits
+The layers, each of which imports only from those above it in this list:
 
-`python -m loaders bench` (the `bench` package) finds out why it waits.
+    order       which sample stands at a position, which rank takes it, and the saved state
+    pixels      a transform as a list of steps: recognised, drawn, then run
+    read        rows of the index, storage near and far, the cache, reading ahead and preloading
+    fields      a file for each kind of field
+    batch       the batch builder, workers, shared memory and the device
+    monitor     statistics, and the warning that training waits
+    *.py        the public names, and a dataset as a loader's `source`: `indexed` or a `stream`
+    bench       `python -m loaders bench`, which finds out why it waits
 
 Names are imported on first use, so `batch_generator` works without torch.
 """
@@ -27,11 +23,11 @@ from loaders.arrays import batch_generator
 from prep.format import ShardError
 
 if TYPE_CHECKING:
+    from loaders.batch.generators import seed_worker
     from loaders.collate import pad_collate
     from loaders.dataset import ShardDataset
-    from loaders.generators import seed_worker
     from loaders.loader import ShardLoader
-    from loaders.stats import LoaderStats
+    from loaders.monitor.stats import LoaderStats
     from loaders.stream import ShardStream
     from loaders.transforms import EvalTransform, TrainTransform
 
@@ -50,13 +46,13 @@ __all__ = [
 
 _NEED_TORCH = {
     "EvalTransform": "transforms",
-    "LoaderStats": "stats",
+    "LoaderStats": "monitor.stats",
     "ShardDataset": "dataset",
     "ShardLoader": "loader",
     "ShardStream": "stream",
     "TrainTransform": "transforms",
     "pad_collate": "collate",
-    "seed_worker": "generators",
+    "seed_worker": "batch.generators",
 }
 
 

@@ -1,34 +1,34 @@
 """`ShardDataset`: one split of a prepared dataset, standing in for torchvision's `ImageFolder`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, SupportsIndex
 
 import numpy as np
 from torch.utils.data import Dataset, get_worker_info
 
-from loaders.cache import Cache
-from loaders.hashing import Integers
-from loaders.pipeline import Transform
-from loaders.samples import (
-    FOR_A_BATCH,
-    Assembler,
-    Unlabelled,
-    checked_fields,
-    checked_unlabelled,
-    unlabelled_error,
-)
-from loaders.seeding import draw_seed
-from loaders.stored import Fold, StoredSplit
+from loaders.fields import Catalogue
+from loaders.fields.assembler import Assembler
+from loaders.fields.base import LABEL, Label, Unlabelled, checked_unlabelled, unlabelled_error
+from loaders.order.hashing import Integers
+from loaders.order.seeding import draw_seed
+from loaders.pixels.pipeline import Transform
+from loaders.pixels.recognise import is_built_in
+from loaders.read.cache import Cache
+from loaders.read.reader import Fetched
+from loaders.read.stored import Fold, StoredSplit
 from loaders.stream import ShardStream, is_shard_pattern
-from loaders.transforms import is_built_in
-from prep.format import UNLABELLED, remote, without_secrets
+from prep.format import TEST, TRAIN, VAL, remote, without_secrets
 from prep.format.manifest import MANIFEST
 
-_SPLIT_FOLDERS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_SPLIT_FOLDERS = {"train": TRAIN, "val": VAL, "valid": VAL, "validation": VAL, "test": TEST}
+
+IN_HAND: ContextVar[Mapping[StoredSplit | None, Fetched] | None] = ContextVar("IN_HAND", default=None)
+"""While a `ShardLoader` calls the user's own `__getitem__`: the bytes that came with its step, by split."""
 
 
 class ShardDataset(Dataset[tuple[Any, ...]]):
@@ -79,19 +79,16 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
                 raise TypeError("ShardDataset got three transforms: the second argument is the split.")
             split, transform, target_transform = None, split, transform or target_transform
         path, split = _locate(location, split)
-        self.split, self.fold, self.fields = split, fold, checked_fields(fields)
+        self.split, self.fold, self.unlabelled = split, fold, checked_unlabelled(unlabelled)
         self.transform, self.target_transform = transform, target_transform
         self._stored = StoredSplit(path, split, fold)
-        self.unlabelled = checked_unlabelled(unlabelled)
-        if unlabelled == "skip":
-            self._stored.skip_unlabelled()
-        manifest = self._stored.reader.manifest
-        self.root, self.multi_label = self._stored.reader.root, manifest.multi_label
-        self.classes = list(manifest.classes)
+        self.root, manifest = self._stored.reader.root, self._stored.reader.manifest
+        self._catalogue = Catalogue(manifest.schema, indexed=True)
+        self.fields, label = self._catalogue.checked(fields, str(self._stored)), self._catalogue.label
+        self.classes, self.multi_label = list(label.classes), manifest.schema.label.is_list
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
-        for member in ("text", "mask"):
-            if member in self.fields and member not in manifest.members:
-                raise ValueError(f"{self._stored} was prepared without any {member}: leave out that field.")
+        if unlabelled == "skip":
+            self._stored.skip_unlabelled(label.missing(self._stored))
         if cache_dir is not None:
             self._stored.reader.cache = Cache(cache_dir, cache_size, manifest)
         if preload:
@@ -102,52 +99,49 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
 
     def __getitem__(self, index: SupportsIndex) -> tuple[Any, ...]:
         self._stored.reader.check_index()
-        record, transform = self._stored.record(index), self.transform
-        if self._needs_labels and (FOR_A_BATCH.get() or get_worker_info()):  # also through a wrapper
+        in_hand, transform = IN_HAND.get(), self.transform
+        record = self._stored.record(index, (in_hand or {}).get(self._stored, {}))
+        if self._needs_labels and (in_hand or get_worker_info()):  # also through a wrapper
             self._check_labelled(np.array([index], np.int64))
         if is_built_in(transform):
-            assembler = Assembler(self.fields, transform, self.target_transform, transform.pipeline)
-            return assembler.sample(record, transform.next_seed())
-        if "mask" in self.fields and transform is not None:
-            return Assembler.fused(self.fields, transform, self.target_transform).sample(record, draw_seed())
+            return self._assembler().sample(record, transform.next_seed())
         # Outside ShardLoader a Compose runs as given, so it draws just what it would with ImageFolder.
-        return Assembler(self.fields, transform, self.target_transform, None).sample(record, None)
+        assembler = self._assembler(as_given=True)
+        if transform is not None and assembler.followers:
+            return self._assembler().sample(record, draw_seed())
+        return assembler.sample(record, None)
 
     def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
         """What a stock `DataLoader` calls for a batch."""
         samples = [self[index] for index in indices]
-        if self._needs_labels:
-            self._check_labelled(np.asarray(indices, np.int64))
+        self._check_labelled(np.asarray(indices, np.int64))
         return samples
+
+    def _assembler(self, **options: bool) -> Assembler:
+        return Assembler(self._catalogue.pick(self.fields), self.transform, self.target_transform, **options)
 
     @cached_property
     def _needs_labels(self) -> bool:
         """Not without classes, nor in a split that has no label at all and is only predicted on."""
-        if self.unlabelled is not None or "label" not in self.fields or not self.classes:
+        if self.unlabelled is not None or LABEL not in self.fields or not self.classes:
             return False
-        missing = self._stored.unlabelled()
-        return bool(missing.any() and (self.split in ("train", "val") or not missing.all()))
+        missing = self._catalogue.label.missing(self._stored)
+        return bool(missing.any() and (self.split in (TRAIN, VAL) or not missing.all()))
 
     def _check_labelled(self, indices: Integers | None) -> None:
-        chosen = slice(None) if indices is None else indices
-        if self._needs_labels and self._stored.unlabelled(chosen).any():
-            raise unlabelled_error(f"{self._stored.unlabelled().sum():,} of the samples in {self._stored}")
+        missing = partial(self._catalogue.label.missing, self._stored)
+        if self._needs_labels and missing(slice(None) if indices is None else indices).any():
+            raise unlabelled_error(f"{missing().sum():,} of the samples in {self._stored}")
 
     @cached_property
     def targets(self) -> Any:
         """Every sample's class id as a list, or a float32 multi-hot row for each."""
-        if not self.multi_label:
-            return self._stored.column("label").tolist()
-        samples, classes = self._stored.memberships()
-        rows = np.zeros((len(self), len(self.classes)), np.float32)
-        rows[samples, classes] = 1
-        rows[self._stored.unlabelled()] = UNLABELLED
-        return rows
+        return self._catalogue.label.targets(self._stored)
 
     @property
     def samples(self) -> Sequence[tuple[str, Any]]:
         """Each sample's (path in the source, label), read on demand."""
-        return _Samples(self._stored)
+        return _Samples(self._stored, self._catalogue.label)
 
     imgs = samples
 
@@ -170,7 +164,7 @@ def _locate(path: str | os.PathLike[str], split: str | None) -> tuple[str, str]:
     parent, _, name = place.rpartition("/")
     named = _SPLIT_FOLDERS.get(name)
     if named is None or (remote.exists(remote.below(folder, MANIFEST)) if is_url else os.path.exists(folder)):
-        return folder, "train" if split is None else split
+        return folder, TRAIN if split is None else split
     if split not in (None, named):
         raise ValueError(
             f"{without_secrets(folder)} names the split {named!r}, and the split argument {split!r}: "
@@ -182,6 +176,7 @@ def _locate(path: str | os.PathLike[str], split: str | None) -> tuple[str, str]:
 @dataclass(frozen=True)
 class _Samples(Sequence[tuple[str, Any]]):
     stored: StoredSplit
+    label: Label
 
     def __len__(self) -> int:
         return len(self.stored)
@@ -189,5 +184,5 @@ class _Samples(Sequence[tuple[str, Any]]):
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return [self[number] for number in range(len(self))[index]]
-        record = self.stored.record(index)
-        return record.field("path"), record.field("label")
+        record = self.stored.record(index, {})
+        return record.path(), self.label.value(record)

@@ -8,30 +8,28 @@ import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any, Literal
 
 import torch
 from numpy.typing import ArrayLike
 from torch.utils.data import IterableDataset
 
-from loaders import starvation
-from loaders.collate import without_rows
-from loaders.course import Course, Leg
-from loaders.device import DeviceStage
-from loaders.fetch import Collate, Fetcher
-from loaders.fusion import name_of
-from loaders.nested import map_tensors
-from loaders.pipeline import Finish, Pipeline
-from loaders.planning import choose_reading, choose_schedule, warn_of_enlarging
-from loaders.progress import tick
-from loaders.ranks import default_workers
-from loaders.samples import Assembler
-from loaders.schedule import Batching
-from loaders.stats import LoaderStats, Stopwatch
-from loaders.stream import ShardStream, StreamSchedule, StreamSource
-from loaders.views import View
-from loaders.workers import WorkerOptions, Workers
+from loaders.batch.builder import Builder, Collate
+from loaders.batch.device import DeviceStage
+from loaders.batch.nested import map_tensors, without_rows
+from loaders.batch.workers import Workers
+from loaders.fields.assembler import Assembler
+from loaders.fields.base import IMAGE
+from loaders.indexed import IndexedSource
+from loaders.monitor import starvation
+from loaders.monitor.stats import LoaderStats, Stopwatch
+from loaders.order.course import Course, Leg
+from loaders.order.facades import BatchesFacade, SamplerFacade
+from loaders.order.progress import tick
+from loaders.order.ranks import default_workers
+from loaders.order.schedule import Batching
+from loaders.source import Choice, Source
+from loaders.stream import ShardStream, StreamSource
 
 log = logging.getLogger(__name__)
 
@@ -90,52 +88,37 @@ class ShardLoader:
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
     ) -> None:
-        if isinstance(dataset, IterableDataset) and not isinstance(dataset, ShardStream):
-            raise TypeError(f"{type(dataset).__name__} has no index to order it by: use a DataLoader.")
         if generator is not None and seed:
             raise ValueError("seed and generator both give the seed: pass one of them.")
         self._dataset, self.collate_fn, self.generator = dataset, collate_fn, generator
         seed = None if seed is None or generator is not None else _whole("seed", seed, 0)
-        batching = Batching(
+        self._batching = Batching(
             _whole("batch_size", batch_size, 1),
             drop_last,
             None if steps_per_epoch is None else _whole("steps_per_epoch", steps_per_epoch, 1),
             empty_batches,
         )
-        self._source: Any = dataset if isinstance(dataset, ShardStream) else View.of(dataset)
-        assembler = self._assembler()
-        fields = self._source.fields
-        self._image_at = 0 if fields is None else fields.index("image") if "image" in fields else None
-        self._stage = None
-        if device is not None or dtype or channels_last or device_transform is not None:
-            target = torch.device("cpu" if device is None else device)
-            self._stage = DeviceStage(target, dtype, channels_last, device_transform, self._image_at, fields)
         self._any_workers = num_workers is None
         self._num_workers = default_workers() if num_workers is None else num_workers
         # Plain attributes, read when workers start: Lightning assigns a `worker_init_fn`.
         self.prefetch_factor = 2 if prefetch_factor is None else prefetch_factor
         self.persistent_workers, self.pin_memory, self.timeout = persistent_workers, pin_memory, timeout
         self.worker_init_fn, self.multiprocessing_context = worker_init_fn, multiprocessing_context
-        self._options()  # refuses wrong values now
-        schedule = choose_schedule(
-            self._source,
-            batching,
-            self.num_workers,
-            shuffle=shuffle,
-            sampling=sampling,
-            sampler=sampler,
-            batch_sampler=batch_sampler,
-        )
-        schedule = choose_reading(schedule, self._source, read)
-        self._sampler, self._batch_sampler = sampler, batch_sampler
-        followed = batch_sampler if sampler is None else sampler
-        self._course = Course(self._source, schedule, batching, followed, (rank, world_size), seed, generator)
+        if self.num_workers < 0 or self.prefetch_factor < 1 or timeout < 0:
+            raise ValueError("num_workers and timeout cannot be negative, nor prefetch_factor below 1.")
+        self._choice = Choice(shuffle, sampling, sampler, batch_sampler, read)
+        self._source = source = _source(dataset, self._batching, self._choice, self.num_workers)
+        self._assembler()  # refuses a wrong transform now
+        names = [IMAGE] if source.fields is None else [field.name for field in source.fields]
+        self._image_at = at = names.index(IMAGE) if IMAGE in names else None
+        self._stage = None
+        if device is not None or dtype or channels_last or device_transform is not None:
+            target = torch.device("cpu" if device is None else device)
+            self._stage = DeviceStage(target, dtype, channels_last, device_transform, at, source.fields)
+        self._course = Course(source.samples, source.schedule, rank, world_size, seed, generator)
         self._stats, self._watch = LoaderStats(), starvation.Watch(self.num_workers)
         self._announced = False
         self._idle: Workers | None = None
-        if isinstance(self._source, View):
-            self._source.check_labelled()
-            warn_of_enlarging(self._source, assembler.pipeline if assembler else None)
 
     @property
     def dataset(self) -> Any:
@@ -143,11 +126,11 @@ class ShardLoader:
 
     @property
     def batch_size(self) -> int:
-        return self._course.batching.batch_size
+        return self._batching.batch_size
 
     @property
     def drop_last(self) -> bool:
-        return self._course.batching.drop_last
+        return self._batching.drop_last
 
     @property
     def num_workers(self) -> int:
@@ -178,11 +161,14 @@ class ShardLoader:
     @property
     def sampler(self) -> Any:
         """The sampler that was passed, or else this rank's indices, with `__len__` and `set_epoch`."""
-        return self._course.facade(self.set_epoch).sampler if self._sampler is None else self._sampler
+        given = self._choice.sampler
+        return SamplerFacade(self._course, self.set_epoch) if given is None else given
 
     @property
     def batch_sampler(self) -> Any:
-        return self._course.facade(self.set_epoch) if self._batch_sampler is None else self._batch_sampler
+        if self._choice.batch_sampler is not None:
+            return self._choice.batch_sampler
+        return BatchesFacade(SamplerFacade(self._course, self.set_epoch), self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
         """The steps in a whole epoch, the same on every rank."""
@@ -195,8 +181,7 @@ class ShardLoader:
         # A generator, so that nothing starts before the first batch is wanted: Lightning calls iter()
         # before it restores the state and sets the epoch.
         stopwatch = Stopwatch()
-        if isinstance(self._source, View):
-            self._source.check_unchanged(self.dataset)
+        self._source.check_unchanged()
         leg = self._course.begin(made)
         try:
             yield from self._batches(leg, stopwatch)
@@ -206,18 +191,17 @@ class ShardLoader:
 
     def _batches(self, leg: Leg, stopwatch: Stopwatch) -> Iterator[Any]:
         # Taken, not shared: a second iterator must not reset the workers under this one.
-        workers, self._idle = self._idle or Workers(self._fetcher(), self._options()), None
+        workers, self._idle = self._idle or self._workers(), None
         if not self._announced:
             self._announced = True
             log.info("%r", self)
-        batches = workers.run(
-            leg.steps, leg.worker_seed, self._stage.pinning() if self._stage else nullcontext()
-        )
+        source, pinning = self._source, self._stage.pinning() if self._stage else nullcontext()
+        batches = workers.run(lambda: source.supplied(leg.steps()), leg.worker_seed, pinning)
         last = []
         try:
             for number, batch in enumerate(self._stage.deliver(batches) if self._stage else batches, 1):
-                data = self._emptied(batch.data) if batch.placeholder else batch.data
-                self._time(stopwatch, leg.sizes.popleft(), data)
+                data = batch.data if batch.samples else self._emptied(batch.data)
+                self._time(stopwatch, batch.samples, data)
                 if number == leg.length:
                     last.append((data, batch.end))
                     break
@@ -235,7 +219,7 @@ class ShardLoader:
             yield data
 
     def _emptied(self, data: Any) -> Any:
-        if not self._course.batching.empty_batches:
+        if not self._batching.empty_batches:
             raise ValueError(
                 "The batch_sampler gave an empty batch, whose mean loss is NaN: have it leave that out, or "
                 "pass empty_batches=True and sum the losses."
@@ -267,18 +251,12 @@ class ShardLoader:
         dataset, seed or order.
         """
         self._course.restore(state_dict, any_workers=self._any_workers)
-        schedule = self._course.schedule
-        if isinstance(schedule, StreamSchedule) and schedule.lanes != max(1, self.num_workers):
-            self._num_workers, self._idle = schedule.lanes, None
+        if (lanes := self._course.schedule.lanes) and lanes != max(1, self.num_workers):
+            self._num_workers, self._idle = lanes, None
 
     def __repr__(self) -> str:
         ranks, assembler = self._course.ranks(), self._assembler()
-        if assembler is None:
-            transform = "left to the dataset"
-        elif assembler.pipeline is not None:
-            transform = assembler.pipeline.summary
-        else:
-            transform = "none" if assembler.transform is None else f"as given {name_of(assembler.transform)}"
+        transform = "left to the dataset" if assembler is None else assembler.summary
         device = f", device={self._stage.device}" if self._stage else ""
         return (
             f"ShardLoader({self.dataset!r}, batch_size={self.batch_size}, {self._course.schedule.name}, "
@@ -290,50 +268,38 @@ class ShardLoader:
         return {**vars(self), "_idle": None}
 
     def _assembler(self) -> Assembler | None:
-        """Made afresh for each epoch, since scripts swap a dataset's transform between them."""
-        if isinstance(self._source, View) and not self._source.has_records:
-            return None
-        dataset = self._source.base if isinstance(self._source, View) else self._source
-        assembler = Assembler.fused(dataset.fields, dataset.transform, dataset.target_transform)
-        if dataset.transform is None and self.collate_fn is None:  # PIL images do not stack
-            return replace(assembler, pipeline=Pipeline((), Finish(), summary="none, to uint8"))
-        return assembler
+        return self._source.assembler(stacks=self.collate_fn is None)
 
-    def _options(self) -> WorkerOptions:
-        return WorkerOptions(
+    def _workers(self) -> Workers:
+        stage = self._stage
+        return Workers(
+            Builder(self.dataset, self._source.reader(), self._assembler(), self.collate_fn, bool(stage)),
             self.num_workers,
-            self.prefetch_factor,
-            self.persistent_workers,
-            self.pin_memory or (self._stage is not None and self._stage.device.type == "cuda"),
-            self.timeout,
+            self.pin_memory or (stage is not None and stage.device.type == "cuda"),
             self.worker_init_fn,
-            self.multiprocessing_context,
-        )
-
-    def _fetcher(self) -> Fetcher:
-        source = self._source
-        if isinstance(self._course.schedule, StreamSchedule):
-            source = StreamSource(source, self._course.schedule)
-        return Fetcher(
-            self.dataset,
-            source,
-            self._assembler(),
-            self.collate_fn,
-            finish_on_device=self._stage is not None,
-            slab_limit=self._options().slab_limit,
+            prefetch_factor=self.prefetch_factor,
+            persistent_workers=self.persistent_workers,
+            timeout=self.timeout,
+            multiprocessing_context=self.multiprocessing_context,
         )
 
     def _time(self, stopwatch: Stopwatch, samples: int, data: Any) -> None:
         step = stopwatch.gets(samples, data)
         self._stats = stopwatch.stats
         if step is not None and (spell := self._watch.see(step)):
-            stored = self._source.stored if isinstance(self._source, View) else None
-            stored_at = None if stored is None else (stored.reader.root, stored.reader.name)
-            starvation.warn(spell, self.num_workers, self._course.identity, stored_at)
+            starvation.warn(spell, self.num_workers, self._source.samples.identity, self._source.stored_at)
 
     def _park(self, workers: Workers) -> None:
         if self.persistent_workers:
             self._idle = workers
+
+
+def _source(dataset: Any, batching: Batching, choice: Choice, workers: int) -> Source:
+    if isinstance(dataset, ShardStream):
+        return StreamSource(dataset, batching, choice, workers)
+    if isinstance(dataset, IterableDataset):
+        raise TypeError(f"{type(dataset).__name__} has no index to order it by: use a DataLoader.")
+    return IndexedSource(dataset, batching, choice)
 
 
 def _as_array(tensor: torch.Tensor) -> Any:

@@ -17,21 +17,22 @@ from typing import Any
 import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
 
-from loaders.hashing import Keys, Purpose, derive, permute, root_key
-from loaders.pipeline import Transform
-from loaders.ranks import Ranks, find_ranks
-from loaders.samples import (
-    FIELDS,
-    Assembler,
-    Unlabelled,
-    checked_fields,
-    checked_unlabelled,
-    unlabelled_error,
-)
-from loaders.schedule import Batching, Cursor, Step
-from loaders.seeding import draw_seed
-from loaders.tars import TarRecord, is_tar, read_shard, shown
-from prep.format import ShardError, without_secrets
+from loaders.batch.builder import Read
+from loaders.fields import Catalogue
+from loaders.fields.assembler import Assembler
+from loaders.fields.base import LABEL, Unlabelled, checked_unlabelled, unlabelled_error
+from loaders.order.course import Samples
+from loaders.order.hashing import Keys, Purpose, derive, permute, root_key
+from loaders.order.ranks import find_ranks
+from loaders.order.schedule import Batching, Schedule
+from loaders.order.seeding import draw_seed
+from loaders.order.turns import Share, Turn, TurnSchedule
+from loaders.pixels.pipeline import Transform
+from loaders.read.tars import SCHEMA, TarRecord, is_tar, read_shard, shown
+from loaders.source import Choice, Source
+from prep.format import TRAIN, ShardError, without_secrets
+
+_CATALOGUE = Catalogue(SCHEMA, indexed=False)
 
 
 def is_shard_pattern(path: object) -> bool:
@@ -79,29 +80,22 @@ class ShardStream(IterableDataset[tuple[Any, ...]]):
                 raise ShardError(f"{url} is missing: check the pattern of shards.")
         self.split, self.buffer_size, self.unlabelled = split, buffer_size, checked_unlabelled(unlabelled)
         self.transform, self.target_transform = transform, target_transform
-        self.fields = checked_fields(fields, [name for name in FIELDS if name != "index"])
-
-    @property
-    def identity(self) -> str:
-        """The same when the URLs have been signed anew."""
-        return _identity(list(map(without_secrets, self.urls)))
-
-    @property
-    def signed_identity(self) -> str:
-        """What a saved state may hold in place of that."""
-        return _identity(self.urls)
+        self.fields = _CATALOGUE.checked(fields, "A stream")
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         ranks, worker = find_ranks(), get_worker_info()
         lane, lanes = (0, 1) if worker is None else (worker.id, worker.num_workers)
-        assembler = Assembler.fused(self.fields, self.transform, self.target_transform)
-        for record in self.records(lane * ranks.world_size + ranks.rank, lanes * ranks.world_size, None):
+        assembler = self._assembler()
+        for record in self._records(lane * ranks.world_size + ranks.rank, lanes * ranks.world_size, None):
             yield assembler.sample(record, draw_seed())
 
     def __repr__(self) -> str:
         return f"ShardStream({len(self.urls):,} shards from {shown(self.urls[0])!r})"
 
-    def records(self, reader: int, readers: int, key: Keys | None) -> Iterator[TarRecord]:
+    def _assembler(self, *, stacks: bool = False) -> Assembler:
+        return Assembler(_CATALOGUE.pick(self.fields), self.transform, self.target_transform, stacks=stacks)
+
+    def _records(self, reader: int, readers: int, key: Keys | None) -> Iterator[TarRecord]:
         """One reader's share of a pass, shuffled by `key` if there is one."""
         shards = np.arange(len(self.urls))
         if key is not None:
@@ -116,13 +110,13 @@ class ShardStream(IterableDataset[tuple[Any, ...]]):
         return records if key is None else _shuffled(records, self.buffer_size, derive(key, reader).item())
 
     def _labelled(self, records: Iterable[TarRecord]) -> Iterator[TarRecord]:
-        must_agree = self.unlabelled is None and "label" in self.fields
+        must_agree = self.unlabelled is None and LABEL in self.fields
         kinds: set[bool] = set()
         for record in records:
-            has_label = "cls" in record.members
+            has_label = record.has(LABEL)
             if must_agree and not kinds and not has_label:  # the labels may all be in other readers' shards
                 ends = (islice(read_shard(url), 1) for url in (self.urls[0], self.urls[-1]))
-                kinds.update("cls" in first.members for end in ends for first in end)
+                kinds.update(first.has(LABEL) for end in ends for first in end)
             kinds.add(has_label)
             if must_agree and len(kinds) > 1:
                 raise unlabelled_error(f"Some samples of {self!r}")
@@ -144,76 +138,61 @@ def _shuffled(records: Iterator[TarRecord], size: int, seed: int) -> Iterator[Ta
         buffer.extend(islice(records, 1))
 
 
-@dataclass(frozen=True)
-class StreamStep(Step):
-    """A turn of one worker. Its `indices` are the places in that reader's share of the epoch."""
+class StreamSource(Source):
+    def __init__(self, stream: ShardStream, batching: Batching, choice: Choice, workers: int) -> None:
+        if choice.given:
+            raise ValueError(f"{choice.given[0]} needs an index: pass these shards through `prep run` first.")
+        if choice.read == "blocks":
+            raise ValueError("read='blocks' needs an index: pass these shards through `prep run` first.")
+        is_train = stream.split == TRAIN
+        shuffle = choice.shuffles(is_train)
+        if batching.steps_per_epoch and is_train and not shuffle:
+            raise ValueError(
+                f"{stream!r} is not shuffled, so with steps_per_epoch every epoch would have the same "
+                "samples: leave out shuffle=False, or open it with split='val' to evaluate on those."
+            )
+        self._stream, self.fields = stream, _CATALOGUE.pick(stream.fields)
+        # The identity stays when the URLs are signed anew. Stored states may hold that of the signed ones.
+        unsigned = list(map(without_secrets, stream.urls))
+        self.samples = Samples(_identity(unsigned), stream.split, alias=_identity(stream.urls))
+        lanes = max(1, workers)
+        self.schedule = TurnSchedule(batching=batching, lanes=lanes, shuffle=shuffle, is_train=is_train)
 
-    seed: int
-    epoch: int
-    reader: int
-    readers: int
+    def assembler(self, *, stacks: bool) -> Assembler:
+        return self._stream._assembler(stacks=stacks)
 
-
-@dataclass(frozen=True)
-class StreamSchedule:
-    """Gives the workers turns until all have run dry. Progress counts turns."""
-
-    batching: Batching
-    seed: int
-    shuffle: bool
-    lanes: int
-
-    @property
-    def name(self) -> str:
-        return "shuffled stream" if self.shuffle else "sequential stream"
-
-    def epoch_size(self, ranks: Ranks) -> int:
-        return self.batching.steps_per_epoch or 0
-
-    def count(self, offset: int, ranks: Ranks) -> int | None:
-        steps = self.batching.steps_per_epoch
-        return None if steps is None else max(0, steps - offset)
-
-    def steps(self, cursor: Cursor, ranks: Ranks) -> Iterator[Step]:
-        for number in islice(count(cursor.offset), self.count(cursor.offset, ranks)):
-            turn, lane = divmod(number, self.lanes)
-            reader, readers = lane * ranks.world_size + ranks.rank, self.lanes * ranks.world_size
-            places = turn * self.batching.batch_size + np.arange(self.batching.batch_size)
-            seeds = derive(root_key(self.seed, Purpose.SAMPLE, cursor.epoch, reader), places)
-            yield StreamStep(places, seeds, number + 1, self.seed, cursor.epoch, reader, readers)
+    def reader(self) -> Read:
+        return _Reader(self._stream, self.schedule).read
 
 
 @dataclass
-class StreamSource:
-    """A worker's open stream. A step that does not follow on from the last one reopens it."""
+class _Reader:
+    """A worker's open stream. A turn that does not follow on from the last one reopens it."""
 
     stream: ShardStream
-    schedule: StreamSchedule
-    _next: tuple[int, ...] = ()
+    schedule: Schedule
+    _next: tuple[Share, int] | None = None
     _records: Iterator[TarRecord] = field(default_factory=lambda: iter(()))
 
-    def read(self, step: Step) -> tuple[Sequence[TarRecord], Keys] | None:
-        assert isinstance(step, StreamStep)
-        start, size = int(step.indices[0]), len(step.indices)
-        if self._next != (step.seed, step.epoch, step.reader, step.readers, start):
-            self._records = islice(self._share(step), start, None)
-        self._next = (step.seed, step.epoch, step.reader, step.readers, start + size)
+    def read(self, turn: Turn) -> tuple[Sequence[TarRecord], Keys] | None:
+        start, size = int(turn.indices[0]), len(turn.indices)
+        if self._next != (turn.share, start):
+            self._records = islice(self._share(turn.share), start, None)
+        self._next = turn.share, start + size
         records = list(islice(self._records, size))
         if not records or (len(records) < size and self.schedule.batching.drop_last):
             return None
-        return records, step.seeds[: len(records)]
+        return records, turn.seeds[: len(records)]
 
-    def _share(self, step: StreamStep) -> Iterator[TarRecord]:
-        schedule = self.schedule
+    def _share(self, share: Share) -> Iterator[TarRecord]:
+        seed, epoch, reader, readers = share
         for lap in count():
-            key = root_key(step.seed, Purpose.ORDER, step.epoch, lap) if schedule.shuffle else None
-            records = self.stream.records(step.reader, step.readers, key)
+            key = root_key(seed, Purpose.ORDER, epoch, lap) if self.schedule.is_shuffled else None
+            records = self.stream._records(reader, readers, key)
             first = list(islice(records, 1))
             yield from first
             yield from records
-            if schedule.batching.steps_per_epoch is None:
+            if self.schedule.batching.steps_per_epoch is None:
                 return
             if not first:
-                raise ValueError(
-                    f"{self.stream!r} has too few samples for {step.readers} workers: use fewer."
-                )
+                raise ValueError(f"{self.stream!r} has too few samples for {readers} workers: use fewer.")

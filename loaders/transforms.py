@@ -1,16 +1,21 @@
 """The two standard ImageNet transforms. `ShardDataset` fuses them with decoding."""
 
-from dataclasses import dataclass
-from typing import TypeGuard, overload
+from dataclasses import dataclass, replace
+from typing import Any, overload
 
 import numpy as np
 import torch
 from PIL import Image
 
-from loaders.geometry import CenterCrop, Geometry, RandomFlip, RandomResizedCrop, Resize, Size
-from loaders.pipeline import Finish, Pipeline
-from loaders.seeding import draw_seed
-from loaders.thin import ResizeAndCrop
+from loaders.fields.base import IMAGE
+from loaders.fields.mask import MASK
+from loaders.fields.together import Together
+from loaders.order.seeding import draw_seed
+from loaders.pixels.geometry import CenterCrop, Geometry, RandomFlip, RandomResizedCrop, Resize
+from loaders.pixels.pictures import Decoded, Size
+from loaders.pixels.pipeline import BuiltIn, Pipeline
+from loaders.pixels.run import Finish, finished
+from loaders.pixels.thin import ResizeAndCrop
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -18,7 +23,7 @@ _EVAL_CROP = 0.875
 
 
 @dataclass(frozen=True)
-class BuiltInTransform:
+class _Standard(BuiltIn):
     size: int = 224
     dtype: torch.dtype = torch.float32
 
@@ -28,21 +33,8 @@ class BuiltInTransform:
         if self.dtype != torch.uint8 and not getattr(self.dtype, "is_floating_point", False):
             raise ValueError(f"dtype must be torch.uint8 or a torch float type, not {self.dtype}.")
 
-    def _geometry(self) -> tuple[Geometry, ...]:
-        raise NotImplementedError
-
-    def next_seed(self) -> int:
-        """The seed for a call outside `ShardLoader`."""
-        return 0
-
-    @property
-    def resize_and_crop(self) -> ResizeAndCrop | None:
-        return None
-
-    @property
-    def pipeline(self) -> Pipeline:
-        finish = Finish(self.dtype, IMAGENET_MEAN, IMAGENET_STD)
-        return Pipeline(self._geometry(), finish, summary=f"fused {self!r}")
+    def _pipeline(self, *steps: Geometry) -> Pipeline:
+        return Pipeline(steps, Finish(self.dtype, IMAGENET_MEAN, IMAGENET_STD), summary=f"fused {self!r}")
 
     @overload
     def __call__(self, image: Image.Image) -> torch.Tensor: ...
@@ -52,42 +44,33 @@ class BuiltInTransform:
 
     def __call__(self, image: Image.Image, mask: Image.Image | None = None) -> object:
         """Transform any PIL image, as at inference time, and its mask if given."""
-        plan, image = self.resize_and_crop, image.convert("RGB")
-        if plan and (trim := plan.trim(Size(image.height, image.width), self.next_seed)):
-            image, mask = trim.of(image), None if mask is None else trim.of(mask)
-        pixels, pipeline = np.array(image), self.pipeline
-        size = Size(image.height, image.width)
-        result, labels = pipeline.run(size, lambda _: pixels, mask, self.next_seed())
-        return pipeline.finished(result) if mask is None else (pipeline.finished(result), labels)
+        values: dict[str, Any] = {IMAGE: Decoded(np.array(image.convert("RGB"))), MASK.name: mask}
+        Together(self, self.pipeline, [] if mask is None else [MASK]).apply(values, self.next_seed())
+        return finished(values[IMAGE]) if mask is None else (finished(values[IMAGE]), values[MASK.name])
 
 
-class TrainTransform(BuiltInTransform):
+class TrainTransform(_Standard, BuiltIn):
     """Random resized crop, horizontal flip and ImageNet normalisation.
 
     `dtype=torch.uint8` leaves the pixels unnormalised.
     """
 
-    def _geometry(self) -> tuple[Geometry, ...]:
-        return RandomResizedCrop(Size(self.size, self.size)), RandomFlip(axis=1)
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._pipeline(RandomResizedCrop(Size(self.size, self.size)), RandomFlip(axis=1))
 
     def next_seed(self) -> int:
         return draw_seed()
 
 
-class EvalTransform(BuiltInTransform):
+class EvalTransform(_Standard, BuiltIn):
     """Resize the shorter side to `size / 0.875`, centre crop and ImageNet normalisation.
 
     `dtype=torch.uint8` leaves the pixels unnormalised.
     """
 
-    def _geometry(self) -> tuple[Geometry, ...]:
-        return Resize(int(self.size / _EVAL_CROP)), CenterCrop(Size(self.size, self.size))
-
     @property
-    def resize_and_crop(self) -> ResizeAndCrop:
-        return ResizeAndCrop(int(self.size / _EVAL_CROP), self.size)
-
-
-def is_built_in(transform: object) -> TypeGuard[BuiltInTransform]:
-    """A subclass is not: it may do more than its pipeline says."""
-    return type(transform) in (TrainTransform, EvalTransform)
+    def pipeline(self) -> Pipeline:
+        side, size = int(self.size / _EVAL_CROP), self.size
+        pipeline = self._pipeline(Resize(side), CenterCrop(Size(size, size)))
+        return replace(pipeline, resize_and_crop=ResizeAndCrop(side, size))

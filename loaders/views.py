@@ -3,19 +3,18 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
 from loaders.dataset import ShardDataset
-from loaders.hashing import Integers, Keys
-from loaders.order import Strata
-from loaders.samples import FOR_A_BATCH
-from loaders.schedule import Step
-from loaders.stored import StoredSplit
+from loaders.fields.base import Kind
+from loaders.order.hashing import Integers
+from loaders.order.ordered import Selection
+from loaders.order.orders import Strata, spread
+from loaders.read.stored import StoredSplit
+from prep.format import TRAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,35 +22,28 @@ class View:
     """A map-style dataset, as the innermost one and the indices of it that are in use."""
 
     base: Any
-    indices: Integers | None
     size: int
-    whole: int
-    """The size of what the outermost `Subset` was taken from."""
+    selection: Selection | None
+    parts: tuple["View", ...]
+    """Of a `ConcatDataset`."""
 
     @classmethod
     def of(cls, dataset: Any) -> "View":
-        parent: Any = dataset.dataset if type(dataset) is Subset else dataset
-        indices = None
-        while type(dataset) is Subset:
-            chosen = np.asarray(dataset.indices, np.int64).copy()  # the user may change theirs
-            indices = chosen if indices is None else chosen[indices]
-            dataset = dataset.dataset
-        return cls(dataset, indices, len(dataset if indices is None else indices), len(parent))
+        base, indices = dataset, None
+        while type(base) is Subset:
+            chosen = np.asarray(base.indices, np.int64).copy()  # the user may change theirs
+            base, indices = base.dataset, chosen if indices is None else chosen[indices]
+        selection = None if indices is None else Selection(indices, len(base), len(dataset.dataset))
+        parts = tuple(map(cls.of, base.datasets)) if isinstance(base, ConcatDataset) else ()
+        return cls(base, len(dataset), selection, parts)
 
-    def __len__(self) -> int:
-        return self.size
+    @property
+    def indices(self) -> Integers | None:
+        return self.selection.indices if self.selection else None
 
-    def check_unchanged(self, dataset: Any) -> None:
-        """Raise `ValueError` if the dataset that this was made of now has other samples."""
-        for part in self.shard_datasets():
-            part._stored.reader.check_index()
-        now = View.of(dataset)
-        same = now.base is self.base and now.size == self.size
-        if not same or not np.array_equal(np.asarray(now.indices), np.asarray(self.indices)):
-            raise ValueError(
-                f"The samples of this {type(dataset).__name__} have changed since its loader was built "
-                f"({self.size:,} then, {now.size:,} now): build a new ShardLoader after each change."
-            )
+    def inner(self, indices: Integers) -> Integers:
+        """Where these samples stand in the innermost dataset."""
+        return self.selection.indices[indices] if self.selection else indices
 
     @property
     def stored(self) -> StoredSplit | None:
@@ -63,70 +55,49 @@ class View:
         return type(self.base).__getitem__ is ShardDataset.__getitem__
 
     @property
+    def shard_datasets(self) -> list[ShardDataset]:
+        if self.stored is not None:
+            return [self.base]
+        return [dataset for part in self.parts for dataset in part.shard_datasets]
+
+    @property
     def is_train(self) -> bool:
-        if isinstance(self.base, ConcatDataset):
-            return all(View.of(part).is_train for part in self.base.datasets)
-        return self.stored is not None and self.stored.split == "train"
+        if self.parts:
+            return all(part.is_train for part in self.parts)
+        return self.stored is not None and self.stored.split == TRAIN
 
     @property
     def split(self) -> str:
-        return " + ".join(sorted({dataset.split for dataset in self.shard_datasets()}))
+        return " + ".join(sorted({dataset.split for dataset in self.shard_datasets}))
 
     @property
-    def fields(self) -> tuple[str, ...] | None:
+    def fields(self) -> Sequence[Kind] | None:
         """What a sample holds, unless the user's own `__getitem__` decides that."""
-        if isinstance(self.base, ConcatDataset):
-            found = {View.of(part).fields for part in self.base.datasets}
-            return found.pop() if len(found) == 1 else None
-        return self.base.fields if self.has_records else None
-
-    def check_labelled(self, chosen: Integers | None = None) -> None:
-        """Raise `ValueError` if these samples, or all, would bring a target of -1 that nobody asked for."""
-        if self.indices is not None:
-            chosen = self.indices if chosen is None else self.indices[chosen]
-        if isinstance(self.base, ShardDataset):
-            self.base._check_labelled(chosen)
-        elif isinstance(self.base, ConcatDataset):
-            starts = [0, *self.base.cumulative_sizes]
-            for part, (start, stop) in zip(self.base.datasets, pairwise(starts), strict=True):
-                inside = None if chosen is None else chosen[(start <= chosen) & (chosen < stop)] - start
-                View.of(part).check_labelled(inside)
+        if not self.parts:
+            return self.base._catalogue.pick(self.base.fields) if self.has_records else None
+        names = {tuple(field.name for field in part.fields or ()) for part in self.parts}
+        return self.parts[0].fields if len(names) == 1 else None
 
     @property
     def identity(self) -> str:
         if self.stored is not None:
             name = self.stored.identity
-        elif isinstance(self.base, ConcatDataset):
-            name = " + ".join(View.of(part).identity for part in self.base.datasets)
+        elif self.parts:
+            name = " + ".join(part.identity for part in self.parts)
         else:
             name = f"{type(self.base).__name__} of {len(self.base)}"
         if self.indices is None:
             return name
         return f"{name} subset {hashlib.sha256(self.indices.astype('<i8').tobytes()).hexdigest()[:12]}"
 
-    def shard_datasets(self) -> list[ShardDataset]:
-        if isinstance(self.base, ConcatDataset):
-            return [dataset for part in self.base.datasets for dataset in View.of(part).shard_datasets()]
-        return [] if self.stored is None else [self.base]
-
-    def read(self, step: Step) -> tuple[Sequence[Any], Keys]:
-        indices, seeds = step.indices, step.seeds
-        if len(indices) == 0:
-            indices, seeds = np.zeros(1, np.int64), np.zeros(1, np.uint64)
-        chosen = (indices if self.indices is None else self.indices[indices]).tolist()
+    def check_labelled(self, chosen: Integers | None = None) -> None:
+        """Raise `ValueError` if these samples, or all, would bring a target of -1 that nobody asked for."""
+        chosen = self.indices if chosen is None else self.inner(chosen)
         if self.stored is not None:
-            self.stored.reader.check_index()
-            self.stored.fetched = step.fetched
-        if self.has_records:
-            return [self.base._stored.record(index) for index in chosen], seeds
-        return [partial(self._sample, index) for index in chosen], seeds
-
-    def _sample(self, index: int) -> Any:
-        token = FOR_A_BATCH.set(True)
-        try:
-            return self.base[index]
-        finally:
-            FOR_A_BATCH.reset(token)
+            self.base._check_labelled(chosen)
+        for part, start in self._placed_parts():
+            own = None if chosen is None else chosen[(start <= chosen) & (chosen < start + part.size)] - start
+            part.check_labelled(own)
 
     def strata(self, *, overlapping: bool) -> Strata:
         """The samples by class. Those without any class form one more stratum.
@@ -140,17 +111,20 @@ class View:
             rarest_first = np.lexsort((np.bincount(classes)[classes], samples))
             samples, firsts = np.unique(samples[rarest_first], return_index=True)
             classes = classes[rarest_first[firsts]]
-        rest = np.flatnonzero(np.bincount(samples, minlength=len(self)) == 0)
+        rest = np.flatnonzero(np.bincount(samples, minlength=self.size) == 0)
         return Strata.of(np.append(samples, rest), np.append(classes, np.full(len(rest), -1)))
+
+    def _placed_parts(self) -> list[tuple["View", int]]:
+        starts = [0, *self.base.cumulative_sizes[:-1]] if self.parts else []
+        return list(zip(self.parts, starts, strict=True))
 
     def _memberships(self) -> tuple[Integers, Integers]:
         if self.stored is not None:
-            samples, classes = self.stored.memberships()
-        elif isinstance(self.base, ConcatDataset):
-            parts = [View.of(part)._memberships() for part in self.base.datasets]
-            starts = [0, *self.base.cumulative_sizes]
-            samples = np.concatenate([part[0] + start for part, start in zip(parts, starts, strict=False)])
-            classes = np.concatenate([part[1] for part in parts])
+            samples, classes = self.base._catalogue.label.memberships(self.stored)
+        elif self.parts:
+            found = [(*part._memberships(), start) for part, start in self._placed_parts()]
+            samples = np.concatenate([own + start for own, _, start in found])
+            classes = np.concatenate([own for _, own, _ in found])
         else:
             classes = np.asarray(getattr(self.base, "targets", ()), np.int64)
             if classes.shape != (len(self.base),):
@@ -160,6 +134,5 @@ class View:
             return samples, classes
         chosen = self.indices % len(self.base)
         firsts = np.searchsorted(samples, chosen)
-        counts = np.searchsorted(samples, chosen, side="right") - firsts
-        pairs = np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-        return np.repeat(np.arange(len(chosen)), counts), classes[pairs]
+        owners, pairs = spread(firsts, np.searchsorted(samples, chosen, side="right") - firsts)
+        return owners, classes[pairs]

@@ -82,7 +82,7 @@ def _measured(findings: Findings) -> Iterator[Remedy]:
     if "device" in costs.remedies:
         text = 'Pass device="cuda" to the loader: images cross as uint8 and are normalised on the GPU.'
         yield Remedy("device", text, rate(read + costs.remedies["device"]))
-    free = setup.free_memory or 0
+    free = setup.free_memory
     room = _MEMORY_SHARE * free
     if setup.decoded_bytes <= room:
         text = (

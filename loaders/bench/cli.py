@@ -6,10 +6,10 @@ import logging
 import math
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import click
 
@@ -23,6 +23,7 @@ Examples:
   python -m loaders bench data/ --batch-size 128 --step-ms 90 --device cuda
   python -m loaders bench s3://bucket/data --transform train:augment
 """
+_F = TypeVar("_F", bound=Callable[..., Any])
 _COSTS_SHARE = 0.15  # of the time
 
 
@@ -39,6 +40,12 @@ def _reference(_: click.Context, __: click.Parameter, value: str | None) -> str 
     return value
 
 
+def _number(
+    name: str, metavar: str, text: str, kind: type = int, default: int | None = None
+) -> Callable[[_F], _F]:
+    return click.option(name, type=kind, default=default, callback=_positive, metavar=metavar, help=text)
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 def commands() -> None:
     """Tools for shardprep's loader."""
@@ -46,25 +53,13 @@ def commands() -> None:
 
 @commands.command(epilog=_EXAMPLES, context_settings={"show_default": True})
 @click.argument("out")
-@click.option(
-    "--step-ms",
-    type=float,
-    callback=_positive,
-    metavar="MS",
-    help="The model's time for one batch, to predict how busy the GPU would be.",
-)
-@click.option(
-    "--batch-size", type=int, callback=_positive, default=256, metavar="N", help="Images a step on each GPU."
-)
+@_number("--step-ms", "MS", "The model's time for one batch, to predict how busy the GPU would be.", float)
+@_number("--batch-size", "N", "Images a step on each GPU.", default=256)
 @click.option(
     "--split", metavar="NAME", help="The split to load: by default train, or else the first there is."
 )
-@click.option(
-    "--size",
-    type=int,
-    callback=_positive,
-    metavar="PIXELS",
-    help="The crop size of the built-in transform: by default 224, or the stored size if less.",
+@_number(
+    "--size", "PIXELS", "The crop size of the built-in transform: by default 224, or the stored size if less."
 )
 @click.option(
     "--transform",
@@ -73,16 +68,12 @@ def commands() -> None:
     help="A transform of yours, imported from MODULE, in place of the built-in one.",
 )
 @click.option("--device", metavar="DEVICE", help="Deliver batches there, such as cuda.")
-@click.option(
+@_number(
     "--max-workers",
-    type=int,
-    callback=_positive,
-    metavar="N",
-    help="The most workers to try: by default the CPUs allowed. With several GPUs, give one's share.",
+    "N",
+    "The most workers to try: by default the CPUs allowed. With several GPUs, give one's share.",
 )
-@click.option(
-    "--seconds", type=float, default=20, callback=_positive, metavar="S", help="About how long to measure."
-)
+@_number("--seconds", "S", "About how long to measure.", float, default=20)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def bench(as_json: bool, **options: Any) -> None:
     """Measure the loader on the dataset OUT, a folder or URL, and recommend settings."""
@@ -103,30 +94,22 @@ def bench(as_json: bool, **options: Any) -> None:
 
 
 def _measure(
-    out: str,
-    step_ms: float | None,
-    batch_size: int,
-    split: str | None,
-    size: int | None,
-    transform: str | None,
-    device: str | None,
-    max_workers: int | None,
-    seconds: float,
+    out: str, step_ms: float | None, max_workers: int | None, seconds: float, **what: Any
 ) -> Findings:
     from loaders.bench.costs import local_read_seconds, measure_costs
     from loaders.bench.subject import open_subject
     from loaders.bench.sweep import sweep
 
     # These warn about training, and would do so for each of the many loaders to come.
-    for name in ("loaders.planning", "loaders.starvation"):
+    for name in ("loaders.indexed", "loaders.starvation"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    subject = open_subject(out, split, batch_size, size, transform, device)
+    setup, dataset = open_subject(out, **what)
     click.echo(f"Measuring for about {seconds:g} s.", err=True)
-    costs = measure_costs(subject, _COSTS_SHARE * seconds)
-    trials = tuple(sweep(subject, costs, max_workers or subject.setup.cpus, (1 - _COSTS_SHARE) * seconds))
-    if not subject.setup.remote:  # a small dataset is in the page cache by now, as it was for the sweep
-        costs = replace(costs, read=local_read_seconds(subject))
-    return Findings(subject.setup, costs, trials, step_ms)
+    costs = measure_costs(setup, dataset, _COSTS_SHARE * seconds)
+    trials = tuple(sweep(setup, dataset, costs, max_workers or setup.cpus, (1 - _COSTS_SHARE) * seconds))
+    if not setup.remote:  # a small dataset is in the page cache by now, as it was for the sweep
+        costs = replace(costs, read=local_read_seconds(dataset))
+    return Findings(setup, costs, trials, step_ms)
 
 
 def _sentence(error: Exception, out: str, transform: str | None) -> str:

@@ -31,8 +31,8 @@ class Setup:
     """Where its first name is imported from."""
     device: str | None
     cpus: int
-    free_memory: int | None
-    needs_fold: bool = False
+    free_memory: int
+    needs_fold: bool
 
 
 @dataclass(frozen=True)

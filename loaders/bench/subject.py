@@ -1,49 +1,39 @@
 """The dataset and the transform that the bench measures."""
 
 import importlib
-from dataclasses import dataclass
 from typing import Any
 
 import click
-import numpy as np
 import torch
 
 from loaders.bench.findings import Setup
 from loaders.dataset import ShardDataset
-from loaders.preload import available_memory
-from loaders.ranks import usable_cpus
-from loaders.remote import Reader
+from loaders.fields.base import IMAGE
+from loaders.order.ranks import usable_cpus
+from loaders.read.preload import available_memory
 from loaders.transforms import EvalTransform, TrainTransform
-from prep.format import ShardError, read_manifest, without_secrets
+from prep.format import TRAIN, ShardError, read_manifest, without_secrets
 
 _USUAL_SIDE = 224
 
 
-@dataclass(frozen=True)
-class Subject:
-    setup: Setup
-    dataset: ShardDataset
-
-    @property
-    def reader(self) -> Reader:
-        return self.dataset._stored.reader
+def built_in(split: str, size: int) -> TrainTransform | EvalTransform:
+    return TrainTransform(size) if split == TRAIN else EvalTransform(size)
 
 
 def open_subject(
     path: str, split: str | None, batch_size: int, size: int | None, transform: str | None, device: str | None
-) -> Subject:
+) -> tuple[Setup, ShardDataset]:
     if device is not None:
         _check_device(device)
     dataset = ShardDataset(path, _chosen_split(path, split), fold="all", unlabelled="keep")
-    reader = dataset._stored.reader
+    stored, reader = dataset._stored, dataset._stored.reader
     if not len(dataset):
         raise ShardError(f"The {dataset.split} split of {path} has no images; choose another with --split.")
-    widths, heights = reader.index["width"], reader.index["height"]
-    side = int(np.median(np.minimum(widths, heights)))
+    side = stored.median_side()
     if transform is None:
-        size = size or min(_USUAL_SIDE, side)
-        built_in = TrainTransform if dataset.split == "train" else EvalTransform
-        dataset.transform, module, expression = built_in(size), "loaders", f"{built_in.__name__}({size})"
+        dataset.transform = own = built_in(dataset.split, size or min(_USUAL_SIDE, side))
+        module, expression = "loaders", f"{type(own).__name__}({own.size})"
     else:
         dataset.transform, module, expression = _imported(transform)
     setup = Setup(
@@ -51,26 +41,26 @@ def open_subject(
         split=dataset.split,
         images=len(dataset),
         container=reader.manifest.container,
-        encoding=reader.manifest.members["image"],
+        encoding=str(reader.manifest.schema[IMAGE].extension),
         remote=reader.is_remote,
         stored_side=side,
         stored_bytes=sum(shard.size for shard in reader.split.shards),
-        decoded_bytes=3 * int(np.multiply(widths, heights, dtype=np.int64).sum()),
+        decoded_bytes=3 * int(stored.column("width") @ stored.column("height")),
         batch_size=batch_size,
         transform=expression,
         transform_module=module,
         device=device,
         cpus=usable_cpus(),
         free_memory=available_memory(),
-        needs_fold=bool(reader.manifest.folds) and dataset.split == "train",
+        needs_fold=bool(reader.manifest.folds) and dataset.split == TRAIN,
     )
-    return Subject(setup, dataset)
+    return setup, dataset
 
 
 def _chosen_split(path: str, split: str | None) -> str:
     splits = list(read_manifest(path).splits)
     if split is None:
-        return "train" if "train" in splits or not splits else splits[0]
+        return TRAIN if TRAIN in splits or not splits else splits[0]
     if split not in splits:
         raise click.UsageError(f"{path} has no split {split!r}; give --split one of {', '.join(splits)}.")
     return split

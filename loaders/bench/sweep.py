@@ -14,7 +14,6 @@ from torch.utils.data import Dataset, Subset
 
 from loaders.bench.costs import remote_rows
 from loaders.bench.findings import Costs, Setup, Trial
-from loaders.bench.subject import Subject
 from loaders.loader import ShardLoader
 
 _LEAST_ROUNDS = 3
@@ -25,9 +24,8 @@ _WORKER_BYTES = 100 << 20  # what a forked interpreter comes to own
 _MEMORY_SHARE = 0.6
 
 
-def sweep(subject: Subject, costs: Costs, most_workers: int, seconds: float) -> Iterator[Trial]:
-    setup, dataset = subject.setup, _swept(subject)
-    counts = worker_counts(setup, costs, most_workers, seconds)
+def sweep(setup: Setup, whole: Dataset[Any], costs: Costs, most: int, seconds: float) -> Iterator[Trial]:
+    dataset, counts = _swept(setup, whole), worker_counts(setup, costs, most, seconds)
     for workers in counts:
         loader = ShardLoader(
             dataset,
@@ -46,24 +44,23 @@ def sweep(subject: Subject, costs: Costs, most_workers: int, seconds: float) -> 
         yield Trial(workers, min(rate, 1 / costs.read) if setup.remote else rate)
 
 
-def _swept(subject: Subject) -> Dataset[Any]:
+def _swept(setup: Setup, dataset: Dataset[Any]) -> Dataset[Any]:
     # In blocks, the first batch waits for a whole window, so little of a URL is used.
-    rows = remote_rows(subject) if subject.setup.remote else range(subject.setup.images)
+    rows = remote_rows(setup) if setup.remote else range(setup.images)
     if len(rows) < _SHORTEST_PASS:
-        return Subset(subject.dataset, sorted([*rows] * -(-_SHORTEST_PASS // len(rows))))
-    return Subset(subject.dataset, rows) if subject.setup.remote else subject.dataset
+        return Subset(dataset, sorted([*rows] * -(-_SHORTEST_PASS // len(rows))))
+    return Subset(dataset, rows) if setup.remote else dataset
 
 
 def worker_counts(setup: Setup, costs: Costs, most: int, seconds: float) -> list[int]:
     """None, the powers of two and the most that fit in memory. If time is short, the lowest are left out."""
-    if setup.free_memory is not None:
-        each = _BATCHES_A_WORKER * setup.batch_size * costs.output_bytes + _WORKER_BYTES
-        if each > setup.free_memory:
-            raise MemoryError(
-                f"A worker's batches of {setup.batch_size:,} take {each / 1e9:,.1f} GB, and "
-                f"{setup.free_memory / 1e9:,.1f} GB of memory is available; lower --batch-size."
-            )
-        most = min(most, max(1, int(_MEMORY_SHARE * setup.free_memory / each)))
+    each = _BATCHES_A_WORKER * setup.batch_size * costs.output_bytes + _WORKER_BYTES
+    if each > setup.free_memory:
+        raise MemoryError(
+            f"A worker's batches of {setup.batch_size:,} take {each / 1e9:,.1f} GB, and "
+            f"{setup.free_memory / 1e9:,.1f} GB of memory is available; lower --batch-size."
+        )
+    most = min(most, max(1, int(_MEMORY_SHARE * setup.free_memory / each)))
     counts = [0, *(1 << power for power in range((most - 1).bit_length())), most]
     shortest_trial = _LEAST_ROUNDS * setup.batch_size * (costs.read + costs.decode + costs.transform)
     return counts[-max(3, int(seconds / shortest_trial)) :]

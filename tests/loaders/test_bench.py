@@ -15,6 +15,7 @@ from loaders import ShardDataset
 from loaders.bench import costs
 from loaders.bench.cli import main
 from loaders.bench.subject import open_subject
+from loaders.pixels import pictures
 from tests.helpers import texture
 from tests.loaders.support import sample, write
 
@@ -55,7 +56,7 @@ def bench(capsys, tmp_path, monkeypatch):
         return 0, *capsys.readouterr()
 
     yield run
-    for name in ("loaders.planning", "loaders.starvation"):
+    for name in ("loaders.indexed", "loaders.starvation"):
         logging.getLogger(name).setLevel(logging.NOTSET)
 
 
@@ -112,7 +113,7 @@ def test_the_users_transform_is_measured_and_pasted_and_cannot_spoil_the_json(be
 def test_each_remedy_is_tried_where_it_applies(root, tmp_path):
     def tried(path, size=None, transform=None):
         subject = open_subject(str(path), None, 4, size, transform, None)
-        return set(costs.measure_costs(subject, 0).remedies)
+        return set(costs.measure_costs(*subject, 0).remedies)
 
     png = write(tmp_path, [sample(n, format="PNG") for n in range(3)], extension="png")
     assert tried(root) == {"device"}
@@ -121,7 +122,7 @@ def test_each_remedy_is_tried_where_it_applies(root, tmp_path):
 
 
 def test_time_is_charged_to_the_part_that_took_it(root, monkeypatch):
-    now, subject = [0.0], open_subject(str(root), None, 4, None, None, None)
+    now, (setup, dataset) = [0.0], open_subject(str(root), None, 4, None, None, None)
 
     def taking(seconds, function):
         def slow(*arguments, **options):
@@ -131,16 +132,16 @@ def test_time_is_charged_to_the_part_that_took_it(root, monkeypatch):
         return slow
 
     monkeypatch.setattr(costs, "perf_counter", lambda: now[0])
-    monkeypatch.setattr("loaders.stored.decode", taking(3, sys.modules["loaders.stored"].decode))
-    subject.reader.read = taking(1, subject.reader.read)
-    subject.dataset.transform = taking(7, lambda image: torch.zeros(3, 48, 48))
-    found = costs.measure_costs(subject, 0)
+    monkeypatch.setattr(pictures, "decode", taking(3, pictures.decode))
+    dataset._stored.reader.read = taking(1, dataset._stored.reader.read)
+    dataset.transform = taking(7, lambda image: torch.zeros(3, 48, 48))
+    found = costs.measure_costs(setup, dataset, 0)
     assert (found.read, found.decode, found.transform) == (1, 3, 7)
 
 
 def test_a_quota_below_the_affinity_limits_the_cpus(root, monkeypatch):
     monkeypatch.setattr(loky, "cpu_count", lambda: 1)
-    assert open_subject(str(root), None, 4, None, None, None).setup.cpus == 1
+    assert open_subject(str(root), None, 4, None, None, None)[0].cpus == 1
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ SETUP = Setup(
     device=None,
     cpus=4,
     free_memory=32 * GB,
+    needs_fold=False,
 )
 COSTS = Costs(read=0.00001, decode=0.00074, transform=0.00025, side=224, output_bytes=602_112, remedies={})
 SCALING = {0: 1000, 1: 1000, 2: 2000, 4: 4000}

@@ -5,14 +5,17 @@ import shutil
 import threading
 import time
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.data import ConcatDataset, Subset
 
-from loaders import ShardDataset, ShardError, TrainTransform, blocks, planning, remote
+from loaders import ShardDataset, ShardError, TrainTransform
+from loaders.order import blocks
 from tests.datasets import Sample
 from tests.loaders.support import INDEXED, class_of, indices, loader, ranks, sample, seen, together, write
 
@@ -209,10 +212,10 @@ def test_blocks_are_suggested_once_on_a_network_file_system(tmp_path, monkeypatc
         write(tmp_path / "a b" / name, [sample(n, labels=[class_of(n)]) for n in range(3)])
         for name in ("far", "disk/near")
     )
-    point = str(tmp_path.resolve() / "a b").replace(" ", r"\040")
-    (tmp_path / "mounts").write_text(f"a / ext4 rw 0 0\nb {point}/disk xfs rw 0 0\nc {point} lustre rw 0 0\n")
-    monkeypatch.setattr(remote, "_MOUNTS", tmp_path / "mounts")
-    planning._suggest_blocks.cache_clear()
+    point = tmp_path.resolve() / "a b"
+    systems = {"/": "ext4", point / "disk": "xfs", point: "lustre"}
+    mounts = [SimpleNamespace(mountpoint=str(place), fstype=system) for place, system in systems.items()]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
     loader(ShardDataset(near))
     loader(ShardDataset(far), read="random")
     assert not caplog.messages

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from loaders import ShardDataset, ShardError, cache
+from loaders import ShardDataset, ShardError
+from loaders.read import cache
 from tests.loaders.support import INDEXED, loader, sample, seen, write
 
 FORK = multiprocessing.get_context("fork")

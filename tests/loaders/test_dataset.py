@@ -14,7 +14,8 @@ from PIL import Image
 from torch.utils.data import ConcatDataset, DataLoader, StackDataset, Subset
 from torchvision import transforms
 
-from loaders import EvalTransform, ShardDataset, ShardError, preload
+from loaders import EvalTransform, ShardDataset, ShardError
+from loaders.read import preload
 from prep.format import SplitReader
 from tests.helpers import digests
 from tests.loaders.support import INDEXED, class_of, indices, loader, sample, seen, write

@@ -15,7 +15,7 @@ from torch.utils.data import default_collate
 from torchvision import transforms
 
 from loaders import ShardDataset, TrainTransform
-from loaders.device import _CudaLane
+from loaders.batch.device import _CudaLane
 from tests.loaders.support import INDEXED, indices, loader, ranks
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import prep
-from loaders import ShardDataset, TrainTransform, jpeg
-from loaders.decode import decode
-from loaders.jpeg import Box, cut_down
+from loaders import ShardDataset, TrainTransform
+from loaders.pixels import jpeg
+from loaders.pixels.jpeg import Box, cut_down
+from loaders.pixels.pictures import decode
 from tests.helpers import encoded, put, tar_samples
 from tests.loaders.support import loader, noise, sample, write
 

@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from loaders.hashing import Purpose, derive, permute, root_key
-from loaders.order import Balanced, Shuffled, Strata, Stratified, Weighted
-from loaders.ranks import Ranks
-from loaders.schedule import Batching, Cursor, OrderSchedule, sample_seeds
+from loaders.order.hashing import Purpose, derive, permute, root_key
+from loaders.order.ordered import OrderSchedule
+from loaders.order.orders import Balanced, Shuffled, Strata, Stratified, Weighted
+from loaders.order.ranks import Ranks
+from loaders.order.schedule import Batching, Cursor, sample_seeds
 
 seeds = st.integers(0, 2**64)
 class_sizes = st.lists(st.integers(1, 60), min_size=1, max_size=6)
@@ -25,17 +26,17 @@ def strata_of(sizes):
 def test_the_orders_and_seeds_never_change():
     """Saved states depend on these. If this fails, the state's version has to change with it."""
     ten, (_, strata) = np.arange(10), strata_of([7, 3])
-    assert Shuffled(10, 0).at(0, ten).tolist() == [0, 6, 3, 1, 8, 9, 7, 4, 2, 5]
-    assert Shuffled(10, 0).at(1, ten).tolist() == [4, 0, 1, 2, 8, 7, 3, 6, 9, 5]
-    assert Balanced(10, 0, strata).at(0, ten).tolist() == [0, 7, 2, 4, 1, 6, 3, 2, 1, 9]
-    assert Stratified(0, strata).at(0, ten).tolist() == [8, 0, 9, 3, 1, 5, 6, 2, 4, 7]
-    assert Weighted(10, 0, ten).at(0, ten).tolist() == [6, 5, 8, 3, 8, 6, 5, 2, 4, 5]
+    assert Shuffled(10).at(0, 0, ten).tolist() == [0, 6, 3, 1, 8, 9, 7, 4, 2, 5]
+    assert Shuffled(10).at(0, 1, ten).tolist() == [4, 0, 1, 2, 8, 7, 3, 6, 9, 5]
+    assert Balanced(10, strata).at(0, 0, ten).tolist() == [0, 7, 2, 4, 1, 6, 3, 2, 1, 9]
+    assert Stratified(strata).at(0, 0, ten).tolist() == [8, 0, 9, 3, 1, 5, 6, 2, 4, 7]
+    assert Weighted(10, ten).at(0, 0, ten).tolist() == [6, 5, 8, 3, 8, 6, 5, 2, 4, 5]
     assert sample_seeds(0, 0, ten[:2]).tolist() == [14823850763057297450, 15496683073239815347]
 
 
 @given(st.integers(1, 3000), seeds, st.integers(0, 1000))
 def test_a_shuffle_holds_every_sample_once(size, seed, lap):
-    assert sorted(Shuffled(size, seed).at(lap, np.arange(size))) == list(range(size))
+    assert sorted(Shuffled(size).at(seed, lap, np.arange(size))) == list(range(size))
 
 
 @pytest.mark.parametrize(("size", "orders"), [(2, 2), (3, 6), (4, 24), (5, 120)])
@@ -49,15 +50,15 @@ def test_every_order_of_a_few_samples_is_as_likely(size, orders):
 
 def test_neighbours_scatter_and_seeds_and_epochs_are_unrelated():
     positions = np.arange(40_000)
-    orders = [Shuffled(40_000, seed).at(lap, positions) for seed, lap in ((0, 0), (0, 1), (1, 0))]
+    orders = [Shuffled(40_000).at(seed, lap, positions) for seed, lap in ((0, 0), (0, 1), (1, 0))]
     correlations = np.corrcoef([positions, np.roll(orders[0], 1), *orders]) - np.eye(5)
     assert np.abs(correlations).max() < 0.02
 
 
 def test_the_end_of_a_huge_epoch_is_reached_without_the_rest():
     size = 10**12
-    schedule = OrderSchedule(Shuffled(size, 0), Batching(4, False, None), 0)
-    steps = list(schedule.steps(Cursor(3, size - 6), Ranks()))
+    schedule = OrderSchedule(order=Shuffled(size), batching=Batching(4, False, None))
+    steps = list(schedule.draw(0, Cursor(3, size - 6), Ranks()).steps())
     assert [len(step.indices) for step in steps] == [4, 2]
 
 
@@ -91,8 +92,8 @@ def test_resuming_after_any_step_gives_the_same_steps(size, batch_size, world):
 @given(class_sizes, seeds)
 def test_balanced_draws_classes_equally_and_their_samples_evenly(sizes, seed):
     labels, strata = strata_of(sizes)
-    order = Balanced(len(labels), seed, strata)
-    drawn = np.concatenate([order.at(lap, np.arange(order.size)) for lap in range(3)])
+    order = Balanced(len(labels), strata)
+    drawn = np.concatenate([order.at(seed, lap, np.arange(order.size)) for lap in range(3)])
     assert np.ptp(np.bincount(labels[drawn], minlength=len(sizes))) <= 1
     times = np.bincount(drawn, minlength=len(labels))
     assert all(np.ptp(times[labels == label]) <= 1 for label in range(len(sizes)))
@@ -101,7 +102,7 @@ def test_balanced_draws_classes_equally_and_their_samples_evenly(sizes, seed):
 @given(class_sizes, seeds, st.integers(1, 40))
 def test_any_stretch_of_a_stratified_order_mirrors_the_classes(sizes, seed, length):
     labels, strata = strata_of(sizes)
-    order = Stratified(seed, strata).at(2, np.arange(len(labels)))
+    order = Stratified(strata).at(seed, 2, np.arange(len(labels)))
     assert sorted(order) == list(range(len(labels)))
     shares = np.array(sizes) / len(labels)
     for start in range(len(labels) - length + 1):
@@ -110,7 +111,7 @@ def test_any_stretch_of_a_stratified_order_mirrors_the_classes(sizes, seed, leng
 
 
 def test_weights_set_the_frequencies_and_zero_means_never():
-    counts = np.bincount(Weighted(5, 0, [0, 1, 0, 3, 0]).at(0, np.arange(20_000)), minlength=5)
+    counts = np.bincount(Weighted(5, [0, 1, 0, 3, 0]).at(0, 0, np.arange(20_000)), minlength=5)
     assert counts[[0, 2, 4]].tolist() == [0, 0, 0]
     assert counts[3] / 20_000 == pytest.approx(0.75, abs=0.01)
 
@@ -118,4 +119,4 @@ def test_weights_set_the_frequencies_and_zero_means_never():
 @pytest.mark.parametrize("weights", [[1, 1], [0, 0, 0], [1, -1, 1], [1, np.nan, 1], [1, np.inf, 1]])
 def test_unusable_weights_are_refused(weights):
     with pytest.raises(ValueError, match="weight"):
-        Weighted(3, 0, weights)
+        Weighted(3, weights)

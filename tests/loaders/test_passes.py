@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DistributedSampler, RandomSampler
 
-from loaders import ShardDataset, peers, seeds
+from loaders import ShardDataset
+from loaders.order import peers, seeds
 from tests.loaders.support import indices, loader, ranks
 
 ORDERS = {

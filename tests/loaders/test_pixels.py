@@ -16,20 +16,13 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from loaders import EvalTransform, ShardDataset, TrainTransform
-from loaders.decode import decode
-from loaders.geometry import (
-    CenterCrop,
-    Edit,
-    Edited,
-    RandomFlip,
-    RandomResizedCrop,
-    Resize,
-    Size,
-    decoded_already,
-    draw_edits,
-)
-from loaders.pipeline import Finish, Pipeline
-from loaders.resample import _FILTERS_FOURS, _WARPS_FAST, resampler
+from loaders.fields.mask import MASK
+from loaders.pixels.geometry import CenterCrop, Edit, RandomFlip, RandomResizedCrop, Resize, draw_edits
+from loaders.pixels.jpeg import Box, cut_down
+from loaders.pixels.pictures import Decoded, Size, decode
+from loaders.pixels.pipeline import Pipeline
+from loaders.pixels.resample import _FILTERS_FOURS, _WARPS_FAST, resampler
+from loaders.pixels.run import Drawn, Finish, finished
 from loaders.transforms import IMAGENET_MEAN, IMAGENET_STD
 from tests.helpers import encoded
 from tests.loaders.support import loader, noise, sample, write
@@ -45,6 +38,14 @@ def levels_apart(ours, theirs):
     return (ours.double() - theirs.double()).abs().max().item() / per_level
 
 
+def applied(edit, pixels):
+    return Drawn(Decoded(pixels), [edit], Finish()).pixels()
+
+
+def top_of(data, rows):
+    return decode(cut_down(data, Box(0, 0, rows, 1000))[0])
+
+
 @pytest.fixture(scope="module")
 def noisy(tmp_path_factory):
     shapes = [(48, 64), (65, 47), (33, 90), (20, 21)]
@@ -57,7 +58,7 @@ def noisy(tmp_path_factory):
 def test_stopping_early_decodes_the_same_rows(size, rows, subsampling, progressive, restarts):
     options = {"subsampling": subsampling, "progressive": progressive, "restart_marker_blocks": restarts}
     data = encoded(Image.fromarray(noise(*size)), **options)
-    whole, top = decode(data), decode(data, rows)
+    whole, top = decode(data), top_of(data, rows)
     assert np.array_equal(top[:rows], whole[:rows])
     assert np.abs(whole - np.asarray(Image.open(io.BytesIO(data)), int)).max() <= 1
     if not progressive and rows + 16 < size.height:
@@ -71,18 +72,18 @@ def test_rare_chroma_layouts_decode_as_in_pillow(factor):
     data = cv2.imencode(".jpg", noise(60, 50), [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, factor])[1].tobytes()
     expected = np.asarray(Image.open(io.BytesIO(data)), int)
     for rows in range(1, 61):
-        assert np.abs(decode(data, rows)[:rows] - expected[:rows]).max() <= 1
+        assert np.abs(top_of(data, rows)[:rows] - expected[:rows]).max() <= 1
 
 
 def test_a_thumbnail_inside_the_header_is_not_taken_for_the_frame():
     data = encoded(Image.fromarray(noise(64, 64)), comment=encoded(Image.fromarray(noise(40, 8))))
-    assert np.array_equal(decode(data, 9)[:9], decode(data)[:9])
+    assert np.array_equal(top_of(data, 9)[:9], decode(data)[:9])
 
 
 @pytest.mark.parametrize("format", ["PNG", "WEBP"])
 def test_lossless_formats_decode_exactly(format):
     data = encoded(Image.fromarray(noise(9, 7)), format, lossless=True)
-    assert np.array_equal(decode(data, 3), noise(9, 7))
+    assert np.array_equal(top_of(data, 3), noise(9, 7))
 
 
 @settings(max_examples=300)
@@ -92,8 +93,8 @@ def test_any_crop_and_resize_is_within_two_levels_of_pillow(window, size, flip, 
     box = (5, 3, 5 + window.width, 3 + window.height)
     resized = Image.fromarray(pixels).crop(box).resize(size[::-1], Image.Resampling.BILINEAR)
     expected = np.asarray(resized, int) if flip is None else np.flip(np.asarray(resized, int), flip)
-    with mock.patch("loaders.resample._WARPS_FAST", warps and _WARPS_FAST):
-        assert np.abs(edit.apply(pixels) - expected).max() <= 2
+    with mock.patch("loaders.pixels.resample._WARPS_FAST", warps and _WARPS_FAST):
+        assert np.abs(applied(edit, pixels) - expected).max() <= 2
 
 
 @pytest.mark.parametrize("size", [Size(224, 224), Size(1000, 4096)])
@@ -101,7 +102,7 @@ def test_any_crop_and_resize_is_within_two_levels_of_pillow(window, size, flip, 
 def test_enlarging_does_not_depend_on_opencvs_threads(size, flip):
     def enlarged(threads):
         cv2.setNumThreads(threads)
-        return Edit(0, 0, Size(171, 193), size, flip_axis=flip).apply(noise(171, 193))
+        return applied(Edit(0, 0, Size(171, 193), size, flip_axis=flip), noise(171, 193))
 
     before = cv2.getNumThreads()
     alone, shared = enlarged(1), enlarged(7)
@@ -126,11 +127,11 @@ def test_merged_edits_do_what_the_steps_do_one_by_one(steps, size, seed):
     expected, expected_mask = pixels, pixels[..., 0]
     for step in steps:
         edit = step.draw(Size(*expected.shape[:2]), rng)
-        expected, expected_mask = edit.apply(expected), edit.apply_to_mask(expected_mask)
-    pipeline = Pipeline(tuple(steps), Finish())
-    image, mask = pipeline.run(size, lambda rows: pixels[:rows], Image.fromarray(pixels[..., 0]), seed)
-    assert np.array_equal(mask, expected_mask)
-    assert np.abs(pipeline.finished(image).permute(1, 2, 0).numpy() - expected.astype(int)).max() <= 2
+        expected = applied(edit, expected)
+        expected_mask = MASK.edited(expected_mask, [edit])
+    image, edits = Pipeline(tuple(steps), Finish()).draw(Decoded(pixels), seed)
+    assert np.array_equal(MASK.edited(pixels[..., 0], edits), expected_mask)
+    assert np.abs(finished(image).permute(1, 2, 0).numpy() - expected.astype(int)).max() <= 2
 
 
 @settings(max_examples=200)
@@ -164,28 +165,22 @@ def test_writing_into_a_batch_gives_the_same_bytes_and_touches_nothing_else(edit
     assume(min(edit.box[2:]) > 0)
     pixels = np.dstack([noise(80, 80), noise(80, 80)[..., :1]])[..., :channels].copy()
     original, batch = pixels.copy(), np.full((3, 3, *edit.size), 7, np.uint8)
-    with mock.patch("loaders.resample._FILTERS_FOURS", fours and _FILTERS_FOURS):
-        Edited([edit], decoded_already(pixels)).write(batch[1])
-    assert np.array_equal(batch[1], edit.apply(noise(80, 80)).transpose(2, 0, 1))
+    with mock.patch("loaders.pixels.resample._FILTERS_FOURS", fours and _FILTERS_FOURS):
+        Drawn(Decoded(pixels), [edit], Finish()).write(batch[1])
+    assert np.array_equal(batch[1], applied(edit, noise(80, 80)).transpose(2, 0, 1))
     assert (batch[::2] == 7).all()
     assert np.array_equal(pixels, original)
 
 
 def test_a_seed_draws_the_same_crop_in_every_release():
-    steps = TrainTransform().pipeline.geometry
+    steps = TrainTransform().pipeline.steps
     edits = [edit for seed in (0, 1, 2**63) for edit in draw_edits(steps, Size(256, 341), Random(seed))]
     drawn = [(*edit.box, edit.flip_axis) for edit in edits]
     assert drawn == [(1, 12, 255, 307, None), (103, 49, 224, 196, 1), (13, 72, 213, 329, 1)]
 
 
-def test_an_edit_needs_no_more_than_its_rows():
-    edit = Edit(3, 5, Size(20, 30), Size(9, 9))
-    assert edit.rows == 23
-    assert np.array_equal(edit.apply(noise(40, 40)[: edit.rows]), edit.apply(noise(40, 40)))
-
-
 def test_shrinking_keeps_the_pixel_layout_that_later_steps_are_fast_on():
-    assert Edit(1, 1, Size(30, 30), Size(9, 9)).apply(noise(40, 40)).flags.c_contiguous
+    assert applied(Edit(1, 1, Size(30, 30), Size(9, 9)), noise(40, 40)).flags.c_contiguous
 
 
 @pytest.mark.parametrize("first", [[], [v2.ToImage()]], ids=["PIL", "tensor"])

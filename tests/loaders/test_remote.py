@@ -13,7 +13,8 @@ import pytest
 from PIL import Image
 from torch.utils.data import DataLoader, Subset
 
-from loaders import EvalTransform, ShardDataset, ShardError, readahead
+from loaders import EvalTransform, ShardDataset, ShardError
+from loaders.read import readahead
 from prep.format import remote, sample_key
 from tests.loaders.support import INDEXED, indices, loader, ranks, sample, seen, together, write
 
@@ -131,7 +132,7 @@ def test_sampling_reads_singly_with_a_warning_or_else_through_the_cache(s3, url,
 
 
 def test_many_single_reads_outside_the_loader_earn_one_warning(s3, url, caplog, monkeypatch):
-    monkeypatch.setattr("loaders.remote._SINGLE_READS_BEFORE_WARNING", 5)
+    monkeypatch.setattr("loaders.read.reader._SINGLE_READS_BEFORE_WARNING", 5)
     list(DataLoader(Subset(dataset_at(url), range(12)), 4))
     assert ["cache_dir" in message for message in caplog.messages] == [True]
 

@@ -15,9 +15,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaders import LoaderStats, ShardDataset, stats
-from loaders.starvation import Watch
-from loaders.stats import TimedStep
+from loaders import LoaderStats, ShardDataset
+from loaders.monitor import stats
+from loaders.monitor.starvation import Watch
+from loaders.monitor.stats import TimedStep
 from tests.loaders.support import loader, sample, write
 
 
@@ -217,7 +218,8 @@ def test_without_a_process_group_rank_zero_speaks(slow, clock, caplog, monkeypat
 
 RANK = """
 import itertools, sys, torch.distributed as dist
-from loaders import EvalTransform, ShardDataset, ShardLoader, stats
+from loaders import EvalTransform, ShardDataset, ShardLoader
+from loaders.monitor import stats
 
 root, store, rank = sys.argv[1], sys.argv[2], int(sys.argv[3])
 dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=3)

@@ -19,7 +19,7 @@ from torch.utils.data import (
 from torchvision import transforms as v1
 
 from loaders import ShardDataset, TrainTransform
-from loaders.fetch import Batch
+from loaders.batch.builder import Batch
 from tests.loaders.support import indices, loader, ranks, sample, together, write
 
 
@@ -200,4 +200,4 @@ def test_v1_bicubic_on_tensors_matches_on_hard_edges(tmp_path):
 
 def test_only_tensors_on_the_cpu_are_pinned():
     elsewhere = torch.empty(2, device="meta")
-    assert Batch([elsewhere], 0, 0).pin_memory().data[0] is elsewhere
+    assert Batch([elsewhere], 1, 0, 0).pin_memory().data[0] is elsewhere

@@ -19,8 +19,8 @@ from torch.utils.data import ConcatDataset, default_collate
 from torchvision import tv_tensors
 
 from loaders import ShardDataset, ShardError, TrainTransform
-from loaders.memory import SharedBytes
-from loaders.transport import Slabs
+from loaders.batch.transport import Slabs
+from loaders.read.memory import SharedBytes
 from tests.loaders.support import INDEXED, loader, sample, seen, write
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")

@@ -8,7 +8,8 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import SubsetRandomSampler, random_split
 
-from loaders import ShardDataset, ShardLoader, peers
+from loaders import ShardDataset, ShardLoader
+from loaders.order import peers
 
 dist.init_process_group("gloo")
 rank, data = dist.get_rank(), ShardDataset(sys.argv[1], fields=("index",))

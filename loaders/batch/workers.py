@@ -1,0 +1,126 @@
+"""The stock DataLoader that a `ShardLoader` owns, used only to run workers and keep their order."""
+
+import gc
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+import cv2
+import torch
+from torch.utils.data import DataLoader, Dataset, get_worker_info
+
+from loaders.batch.builder import Batch, Builder
+from loaders.batch.transport import Slabs
+from loaders.order.schedule import Step
+from loaders.order.seeding import seed_globals
+
+_HELD_BY_CALLER = 3  # the batch in use, the one before it, and one on its way to the device
+
+
+class _Steps(Dataset[Any]):
+    """The dataset that the DataLoader sees: it is indexed by steps, and returns whole batches."""
+
+    def __init__(self, builder: Builder, slabs: Slabs) -> None:
+        self.builder, self._slabs = builder, slabs
+
+    def __getitem__(self, step: Step) -> Any:
+        with _NeverStopping():
+            if get_worker_info() is None:
+                return self.builder.build(step)
+            return self._slabs.send(self.builder.build(step, self._slabs.reserve))
+
+
+class _NeverStopping(AbstractContextManager[None]):
+    """A DataLoader would take a `StopIteration` of the user's code for the end of the epoch."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, StopIteration):
+            raise RuntimeError(
+                "The dataset or a function given to the loader raised StopIteration."
+            ) from error
+
+
+def _start_worker(user_init: Callable[[int], object] | None, worker_id: int) -> None:
+    cv2.setNumThreads(0)  # the workers are the parallelism, and a forked thread pool has no threads
+    gc.freeze()  # a collection would visit every inherited object, and so copy the parent's pages
+    if (info := get_worker_info()) and isinstance(info.dataset, _Steps):
+        # Scripts reach their dataset through this record, which is frozen. torch does not read from it.
+        object.__setattr__(info, "dataset", info.dataset.builder.dataset)
+    seed_globals(torch.initial_seed())  # which differs by rank and worker, for what `user_init` draws
+    if user_init is not None:
+        with _NeverStopping():
+            user_init(worker_id)
+
+
+class _Feed:
+    """The DataLoader's sampler. That cannot be replaced, so what it yields is."""
+
+    steps: Callable[[], Iterator[Step]]
+
+    def __iter__(self) -> Iterator[Step]:
+        return self.steps()
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+@contextmanager
+def _without_opencv_pool() -> Iterator[None]:
+    """A forked worker that resizes an inherited pool waits forever for threads that it does not have."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(threads)
+
+
+class Workers:
+    """Runs one epoch at a time. The options are a DataLoader's."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        num_workers: int,
+        pin_memory: bool,
+        worker_init_fn: Callable[[int], object] | None,
+        **for_processes: Any,
+    ) -> None:
+        self._feed, self._lanes = _Feed(), max(1, num_workers)
+        # A generator of its own, or starting an epoch would draw from the caller's.
+        self._generator = torch.Generator()
+        self._loader = DataLoader(
+            _Steps(builder, Slabs(for_processes["prefetch_factor"] + _HELD_BY_CALLER)),
+            batch_size=None,
+            sampler=self._feed,
+            num_workers=num_workers,
+            collate_fn=_as_it_is,
+            pin_memory=pin_memory,
+            worker_init_fn=partial(_start_worker, worker_init_fn),
+            generator=self._generator,
+            **(for_processes if num_workers else {}),
+        )
+
+    def run(
+        self, steps: Callable[[], Iterator[Step]], seed: int, starting: AbstractContextManager[Any]
+    ) -> Generator[Batch, None, None]:
+        self._feed.steps = steps
+        self._generator.manual_seed(seed)
+        with starting, _without_opencv_pool() if self._loader.num_workers else nullcontext():
+            batches = iter(self._loader)
+        dry = 0
+        try:
+            for batch in batches:
+                dry = dry + 1 if batch is None else 0
+                if batch is not None:
+                    yield batch
+                elif dry == self._lanes:  # every worker has come to the end of its stream
+                    return
+        except (Exception, KeyboardInterrupt):
+            # The traceback keeps the iterator alive, and with it the workers. torch has no public way to
+            # stop them, and left to the garbage collector each takes five seconds to go.
+            if stop := getattr(batches, "_shutdown_workers", None):
+                stop()
+            raise

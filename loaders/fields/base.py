@@ -1,0 +1,114 @@
+"""What a kind of field has to say. An instance is one field of one dataset."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaders.fields.columns import Column, Room, stack_samples
+from loaders.order.hashing import Integers
+from loaders.pixels.geometry import Edit
+from loaders.pixels.thin import Trim
+from loaders.read.records import Record
+from loaders.read.stored import StoredSplit
+from prep.format import Field
+
+IMAGE, LABEL = "image", "label"
+"""The names of the two fields that every dataset has."""
+
+Unlabelled = Literal["skip", "keep"] | None
+
+
+@dataclass(frozen=True)
+class Kind(ABC):
+    name: str
+    target_rank: ClassVar[int | None] = None
+    """`target_transform` takes the field with the lowest, among those that have one."""
+
+    @classmethod
+    def of(cls, field: Field) -> Self:
+        return cls(field.name)
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """What it needs from the shards, so that this can be read ahead."""
+        return (self.name,)
+
+    @abstractmethod
+    def value(self, record: Record) -> Any:
+        """A sample's value, before any transform."""
+
+    def column(self, room: Room) -> Column:
+        """What makes a batch of the values."""
+        return Column(lambda values: stack_samples(tuple(values)))  # strings stay the tuple that they are
+
+
+@dataclass(frozen=True)
+class Label(Kind):
+    """A kind that the field `label` may have. It lies in the index, so whole splits can be asked about."""
+
+    classes: tuple[str, ...]
+    target_rank, members = 0, ()
+
+    @classmethod
+    def of(cls, field: Field) -> Self:
+        return cls(field.name, field.classes)
+
+    @abstractmethod
+    def missing(self, stored: StoredSplit, indices: Integers | slice = slice(None)) -> NDArray[np.bool_]:
+        """Which of these samples have no label."""
+
+    @abstractmethod
+    def memberships(self, stored: StoredSplit) -> tuple[Integers, Integers]:
+        """Every (sample, class) pair, as two arrays, by sample."""
+
+    @abstractmethod
+    def targets(self, stored: StoredSplit) -> Any:
+        """Every sample's value."""
+
+
+class Follower(Kind):
+    """A kind that lies on the image, and so goes through the transform with it."""
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return IMAGE, self.name
+
+    @abstractmethod
+    def trimmed(self, value: Any, trim: Trim) -> Any:
+        """The value for a very thin image that is cut short before the transform."""
+
+    @abstractmethod
+    def edited(self, value: Any, edits: Sequence[Edit]) -> Any:
+        """The value after the crops, resizes and flips that a pipeline has drawn."""
+
+    @abstractmethod
+    def for_torchvision(self, value: Any) -> Any:
+        """A sample's or a batch's value, in the form that a v2 transform moves."""
+
+    @abstractmethod
+    def from_torchvision(self, value: Any) -> Any:
+        """A batch's value without that form."""
+
+    @abstractmethod
+    def for_albumentations(self, value: Any) -> Mapping[str, Any]:
+        """The keyword arguments that stand for the value."""
+
+    @abstractmethod
+    def from_albumentations(self, result: Mapping[str, Any]) -> Any: ...
+
+
+def checked_unlabelled(choice: Unlabelled) -> Unlabelled:
+    if choice not in (None, "skip", "keep"):
+        raise ValueError(f"unlabelled must be 'skip' or 'keep', not {choice!r}.")
+    return choice
+
+
+def unlabelled_error(samples: str) -> ValueError:
+    return ValueError(
+        f"{samples} have no label, and would reach the loss as -1: open the dataset with unlabelled='skip' "
+        "to leave them out, or with unlabelled='keep' if your code handles -1."
+    )

@@ -1,0 +1,26 @@
+"""One class a sample: its id, or -1. A batch is an int64 tensor."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loaders.fields.base import Label
+from loaders.order.hashing import Integers
+from loaders.read.records import Record
+from loaders.read.stored import StoredSplit
+from prep.format import UNLABELLED
+
+
+class ClassId(Label):
+    def value(self, record: Record) -> int:
+        return record.number(self.name)
+
+    def missing(self, stored: StoredSplit, indices: Integers | slice = slice(None)) -> NDArray[np.bool_]:
+        return np.equal(stored.column(self.name, indices), UNLABELLED)
+
+    def memberships(self, stored: StoredSplit) -> tuple[Integers, Integers]:
+        ids = stored.column(self.name)
+        samples = np.flatnonzero(ids != UNLABELLED)
+        return samples, ids[samples]
+
+    def targets(self, stored: StoredSplit) -> list[int]:
+        return list(stored.column(self.name).tolist())

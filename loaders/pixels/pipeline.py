@@ -1,0 +1,124 @@
+"""A transform in the form that runs fast.
+
+    picture -> steps, on uint8 pixels -> finish: to a tensor, normalised -> the user's steps after that
+
+A step is a piece of geometry or a run of the user's own. Geometry is only drawn, and is run when the pixels
+are needed: by the user's steps, or else at last by the batch that they are written into.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+
+from loaders.pixels.geometry import Edit, Geometry, draw_edits
+from loaders.pixels.pictures import Decoded, Picture, Pixels, Size
+from loaders.pixels.resample import to_planes
+from loaders.pixels.run import Drawn, Finish, finished
+from loaders.pixels.thin import ResizeAndCrop
+
+Transform = Callable[..., Any]
+
+
+def run_steps(steps: Iterable[Transform], image: Any) -> Any:
+    for step in steps:
+        image = step(image)
+    return image
+
+
+@dataclass(frozen=True)
+class UserSteps:
+    """Steps that run as they are, on the kind of image that they would get without fusion."""
+
+    steps: tuple[Transform, ...]
+    tensor_type: type | None
+    """None for a PIL image."""
+    following: tuple[Transform, ...]
+    """The rest of the original transform, in case the result is no longer RGB bytes."""
+
+    def run(self, pixels: Pixels) -> tuple[Any, Pixels | None]:
+        """The steps' result, and its pixels if it is still the same kind of image."""
+        if self.tensor_type is None:
+            image = run_steps(self.steps, Image.fromarray(pixels))
+            is_rgb = isinstance(image, Image.Image) and image.mode == "RGB"
+            return image, np.array(image) if is_rgb else None
+        image = run_steps(self.steps, to_planes(pixels).as_subclass(self.tensor_type))
+        if (
+            type(image) is self.tensor_type
+            and isinstance(image, torch.Tensor)
+            and image.dtype == torch.uint8
+            and image.shape[:-2] == (3,)
+        ):
+            return image, np.asarray(cv2.merge(list(image.contiguous().numpy())))
+        return image, None
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    steps: tuple[Geometry | UserSteps, ...]
+    finish: Finish
+    after: tuple[Transform, ...] = ()
+    summary: str = ""
+    resize_and_crop: ResizeAndCrop | None = None
+    """If the transform states it."""
+
+    @property
+    def user_steps(self) -> list[Transform]:
+        runs = [step.steps for step in self.steps if isinstance(step, UserSteps)]
+        return [step for run in (*runs, self.after) for step in run]
+
+    @property
+    def shorter_side(self) -> int | None:
+        """The size that the first crop or resize asks of a stored image."""
+        sizes = (getattr(step, "size", None) for step in self.steps)
+        wanted: Size | int | None = next(filter(None, sizes), None)
+        return min(wanted) if isinstance(wanted, Size) else wanted
+
+    def draw(self, picture: Picture, seed: int) -> tuple[Any, list[Edit]]:
+        """The image, still `Drawn` if the user's steps allow, and the edits that moved its pixels."""
+        rng, edits = Random(seed), list[Edit]()
+        for geometry, own in self._runs:
+            image = Drawn(picture, draw_edits(geometry, picture.size, rng), self.finish)
+            if geometry:
+                edits += image.edits
+            if own is not None:
+                result, pixels = own.run(image.pixels())
+                if pixels is None:
+                    return run_steps(own.following, result), edits
+                picture = Decoded(pixels)
+        return run_steps(self.after, finished(image)) if self.after else image, edits
+
+    @cached_property
+    def _runs(self) -> list[tuple[list[Geometry], UserSteps | None]]:
+        """Consecutive geometry, each time with what follows it."""
+        runs: list[tuple[list[Geometry], UserSteps | None]] = []
+        geometry: list[Geometry] = []
+        for step in self.steps:
+            if isinstance(step, UserSteps):
+                runs.append((geometry, step))
+                geometry = []
+            else:
+                geometry.append(step)
+        return [*runs, (geometry, None)]
+
+
+class BuiltIn(ABC):
+    """A transform that states its own pipeline.
+
+    Only a class that names this among its own bases is believed, since a user's subclass may do more.
+    """
+
+    @property
+    @abstractmethod
+    def pipeline(self) -> Pipeline: ...
+
+    def next_seed(self) -> int:
+        """The seed for a call outside `ShardLoader`."""
+        return 0
