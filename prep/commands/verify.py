@@ -25,7 +25,7 @@ from prep.progress import progress
 from prep.text import without_secrets
 from prep.wording import byte_size, counted
 
-_SHARD_NAME = re.compile(r".+-\d{6}\.(?:tar|lmdb|tfrecord)")
+_SHARD_NAME = re.compile(r".+-\d{6}(\.\w+)")
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,10 @@ def verify(options: VerifyOptions) -> VerifySummary:
                 listed += found.listed
             advance(1)
 
-    present = [name for name in store.children() if _SHARD_NAME.fullmatch(name)]
+    suffixes = {".tar", ".lmdb", *(match[1] for file in files if (match := _SHARD_NAME.fullmatch(file.name)))}
+    present = [
+        name for name in store.children() if (match := _SHARD_NAME.fullmatch(name)) and match[1] in suffixes
+    ]
     kept_leaks = []
     if not problems:
         leaks = list(_leaks(store, manifest, groups))

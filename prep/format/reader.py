@@ -2,7 +2,6 @@
 
 import io
 import os
-import resource
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from prep.format.checks import check_content, check_sizes, damaged
+from prep.format.descriptors import OpenFiles
 from prep.format.errors import ShardError
 from prep.format.index import Records
 from prep.format.manifest import StoredFile, open_dataset, read_manifest
@@ -36,7 +36,10 @@ class SplitReader:
         self.root = open_store(root).root
         self.store, self.manifest = open_dataset(root)
         if self.manifest.is_tree:
-            raise ShardError(f"{self.root} is a folder export; read it with torchvision's ImageFolder.")
+            raise ShardError(
+                f"{self.root} is a {self.manifest.container} export, for other readers such as ImageFolder; "
+                "write it with --format wds."
+            )
         if split not in self.manifest.splits:
             raise ShardError(f"{self.root} has no split {split!r}; it has {', '.join(self.manifest.splits)}.")
         self.name = split
@@ -80,16 +83,9 @@ class SplitReader:
 
     def read_range(self, shard: int, offset: int, length: int) -> bytes:
         """Unchecked bytes of the shard with this number, or `OSError`."""
-        if (descriptor := self._files.descriptors.get(shard)) is not None:
-            return os.pread(descriptor, length, offset)
-        name = self.split.shards[shard].name
-        if not isinstance(self.store, LocalStore):
-            return self.store.read_range(name, offset, length)
-        descriptor = os.open(self.store.path(name), os.O_RDONLY)
-        try:
-            return os.pread(descriptor, length, offset)
-        finally:
-            self._files.keep_or_close(shard, descriptor)
+        if self._files:
+            return self._files.read(shard, offset, length)
+        return self.store.read_range(self.split.shards[shard].name, offset, length)
 
     def check_index(self) -> None:
         """Raise `ShardError` if the index has been written to. One that was renamed over is still whole."""
@@ -119,20 +115,20 @@ class SplitReader:
                 raise ShardError(f"{self.root} was replaced while in use; open the dataset again.") from None
 
     def _attach(self, *, check: bool) -> None:
-        self._files = _OpenFiles()
-        local = (self.split.index, self.split.labels) if isinstance(self.store, LocalStore) else ()
+        store, shards, is_local = self.store, self.split.shards, isinstance(self.store, LocalStore)
+        self._files: OpenFiles[int] | None = None
+        if is_local:
+            self._files = OpenFiles(lambda shard: store.path(shards[shard].name), _MOST_KEPT_OPEN)
+        local = (self.split.index, self.split.labels) if is_local else ()
         self._stamps = {file: _stamp(self.store.path(file.name)) for file in local if file}
-        self.index: Records = self._load(self.split.index, check=check)
+        self.index: Records = load_array(store, self.split.index, check=check)
         labels = self.split.labels
-        self.label_ids: NDArray[np.int32] | None = self._load(labels, check=check) if labels else None
+        self.label_ids: NDArray[np.int32] | None = load_array(store, labels, check=check) if labels else None
         self._shards = self.index["shard"]
         self._members = {
             member: [self.index[f"{member}_{field}"] for field in ("offset", "length", "checksum")]
             for member in self.manifest.schema.members
         }
-
-    def _load(self, file: StoredFile, *, check: bool) -> NDArray[Any]:
-        return load_array(self.store, file, check=check)
 
 
 def load_array(store: Store, file: StoredFile, *, check: bool = True) -> NDArray[Any]:
@@ -156,24 +152,3 @@ def _stamp(path: str) -> tuple[int, int, int] | None:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-class _OpenFiles:
-    """The first shards to be read stay open. None is ever evicted, so threads need no lock."""
-
-    def __init__(self) -> None:
-        self.descriptors: dict[int, int] = {}
-
-    def keep_or_close(self, shard: int, descriptor: int) -> None:
-        # A new descriptor is the lowest free one, so it tells how many the whole process has open.
-        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        if (
-            len(self.descriptors) >= _MOST_KEPT_OPEN
-            or 0 < limit < 3 * descriptor
-            or self.descriptors.setdefault(shard, descriptor) != descriptor
-        ):
-            os.close(descriptor)
-
-    def __del__(self, close: Any = os.close) -> None:
-        for descriptor in self.descriptors.values():
-            close(descriptor)

@@ -30,18 +30,37 @@ class TarWriter:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._position = 0
+        self.checksum = xxh3_64()
+        """Of all that has been written, which so needs no second reading."""
 
     def add(self, name: bytes, data: bytes) -> int:
-        padding = -len(data) % BLOCK
-        self._file.write(header(name, len(data)))
-        self._file.write(data)
-        self._file.write(bytes(padding))
         offset = self._position + BLOCK
-        self._position = offset + len(data) + padding
+        self._write([header(name, len(data)), data, bytes(-len(data) % BLOCK)])
         return offset
 
+    def add_many(self, names: Sequence[bytes], contents: Sequence[bytes]) -> list[int]:
+        """`add` for a batch, with no Python for each member."""
+        sizes = np.fromiter(map(len, contents), np.int64, len(contents))
+        paddings = -sizes % BLOCK
+        offsets: list[int] = (
+            self._position + np.cumsum(BLOCK + sizes + paddings) - paddings - sizes
+        ).tolist()
+        pieces = [b""] * (3 * len(contents))
+        pieces[0::3], pieces[1::3], pieces[2::3] = (
+            headers(names, sizes),
+            contents,
+            _PADDINGS[paddings].tolist(),
+        )
+        self._write(pieces)
+        return offsets
+
     def finish(self) -> None:
-        self._file.write(_END)
+        self._write([_END])
+
+    def _write(self, pieces: Sequence[bytes]) -> None:
+        # Joining, hashing and writing one large piece each let other threads run.
+        self.checksum.update(joined := b"".join(pieces))
+        self._position += self._file.write(joined)
 
 
 def header(name: bytes, size: int) -> bytes:
@@ -76,25 +95,14 @@ class WebDataset(Format):
     suits_threads = True
 
     def write(self, target: Target, batches: Iterable[Batch]) -> Written:
-        found, checksum = [], xxh3_64()
+        found = []
         with target.path.open("wb") as file:
+            tar = TarWriter(file)
             for batch in batches:
                 members, names, contents = batch.files(target.schema)
-                sizes = np.fromiter(map(len, contents), np.int64, len(contents))
-                paddings = -sizes % BLOCK
-                ends = file.tell() + np.cumsum(BLOCK + sizes + paddings)
-                found += by_sample(members, (ends - paddings - sizes).tolist())
-
-                pieces = [b""] * (3 * len(contents))
-                pieces[0::3] = headers(names, sizes)
-                pieces[1::3] = contents
-                pieces[2::3] = _PADDINGS[paddings].tolist()
-                # Joining, hashing and writing one large piece each let other threads run.
-                checksum.update(joined := b"".join(pieces))
-                file.write(joined)
-            checksum.update(_END)
-            file.write(_END)
-        return Written(found, checksum.hexdigest())
+                found += by_sample(members, tar.add_many(names, contents))
+            tar.finish()
+        return Written(found, tar.checksum.hexdigest())
 
     def extras(self, splits: Mapping[str, Split]) -> list[object]:
         info = {

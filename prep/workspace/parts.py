@@ -5,12 +5,11 @@ part's inputs and settings, and an image in it never changes or moves, though it
 dataset. Whoever finds a part damaged leaves `parts/NAME.damaged`, and the next resize makes it again.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from types import TracebackType
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -18,6 +17,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from prep.errors import PrepError
+from prep.format.descriptors import OpenFiles
 
 _MOST_OPEN = 256
 
@@ -73,15 +73,12 @@ class StoredBytes:
     """Reads one part for a caller that expects damage, and so raises and marks nothing."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._descriptor: int | None = None
+        self._file = OpenFiles[None](lambda _: str(path), 1)
 
     def of(self, row: Mapping[str, Any], place: Place) -> bytes | None:
         """One of a row's files. None unless it is sound."""
         try:
-            if self._descriptor is None:
-                self._descriptor = os.open(self._path, os.O_RDONLY)
-            data = os.pread(self._descriptor, row[place.length], row[place.offset])
+            data = self._file.read(None, row[place.offset], row[place.length])
         except FileNotFoundError:
             return None
         return data if xxh3_64_intdigest(data) == row[place.checksum] else None
@@ -90,20 +87,16 @@ class StoredBytes:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
+        self._file.close()
 
 
 class PartReader:
-    """Reads stored files from the workspace at `root`, checking each.
-
-    The first parts to be read stay open. None is ever evicted, so threads may share a reader without a lock.
-    """
+    """Reads stored files from the workspace at `root`, checking each. Threads may share a reader."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._open: dict[str, int] = {}
-        self._paths: dict[str, str] = {}
+        # Making a path costs more than opening it.
+        self._files = OpenFiles(cache(lambda part: str(part_path(root, part))), _MOST_OPEN)
         self._cancelled = False
 
     def read(self, part: str, offset: int, length: int, checksum: int) -> bytes:
@@ -120,7 +113,10 @@ class PartReader:
         """
         if self._cancelled:
             raise CancelledError
-        found = list(map(self._unchecked, parts, offsets, lengths))
+        try:
+            found = list(map(self._files.read, parts, offsets, lengths))
+        except FileNotFoundError as error:
+            raise self._lost(Path(error.filename).stem, "missing") from None
         for part, actual, expected in zip(parts, map(xxh3_64_intdigest, found), checksums, strict=True):
             if actual != expected:
                 raise self._lost(part, "damaged")
@@ -130,17 +126,11 @@ class PartReader:
         """Make every later read fail, which is how the threads that share this reader are stopped."""
         self._cancelled = True
 
-    def close(self) -> None:
-        while self._open:
-            os.close(self._open.popitem()[1])
-
     def __enter__(self) -> "PartReader":
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        self.close()
+    def __exit__(self, *_: object) -> None:
+        self._files.close()
 
     def _lost(self, part: str, state: str) -> DamagedPart:
         with suppress(OSError):  # The workspace may be read-only.
@@ -149,18 +139,3 @@ class PartReader:
             f"{part_path(self._root, part)} is {state}; run `prep run` or `prep resize` again, which makes "
             "it anew from the source."
         )
-
-    def _unchecked(self, part: str, offset: int, length: int) -> bytes:
-        if (descriptor := self._open.get(part)) is not None:
-            return os.pread(descriptor, length, offset)
-        if part not in self._paths:  # making a path costs more than opening it
-            self._paths[part] = str(part_path(self._root, part))
-        try:
-            descriptor = os.open(self._paths[part], os.O_RDONLY)
-        except FileNotFoundError:
-            raise self._lost(part, "missing") from None
-        try:
-            return os.pread(descriptor, length, offset)
-        finally:
-            if len(self._open) >= _MOST_OPEN or self._open.setdefault(part, descriptor) != descriptor:
-                os.close(descriptor)

@@ -1,8 +1,9 @@
 """Share the copying of shards among threads, or among worker processes where those gain."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,48 +32,34 @@ def copy_shards(
     threads_suffice = size < BYTES_WORTH_WORKERS or (
         workers <= _CORES_FOR_THREADS and plan.writer.format.suits_threads
     )
+    job = partial(_job, workspace, out, plan)
     if threads_suffice and isinstance(out.store, LocalStore) and options.executor == "local":
         # One more thread than cores, since one is usually waiting for the disk.
-        threads = 1 if workers == 1 else _CORES_FOR_THREADS + 1
-        results = _copy_in_threads(workspace, out, plan, shards, threads)
+        results = _in_threads(workspace, job, shards, 1 if workers == 1 else _CORES_FOR_THREADS + 1)
     else:
-        results = _copy_in_workers(workspace, out, plan, shards, options)
+        results = map_parts(copy_shard, map(job, shards), options.workers, options.executor)
     with progress("shard", sum(len(shard.rows) for shard in shards)) as advance, closing(results):
-        for written in results:
+        for _, written in results:
+            out.record(plan.id, written)
             advance(written.shard.samples)
             yield written
 
 
-def _copy_in_threads(
-    workspace: Workspace, out: Destination, plan: DatasetPlan, shards: Sequence[PlannedShard], threads: int
-) -> Generator[WrittenShard, None, None]:
-    def copy(shard: PlannedShard) -> WrittenShard:
-        written = copy_shard(_job(workspace, out, plan, shard), parts)
-        out.record(plan.id, written)
-        return written
-
+def _in_threads(
+    workspace: Workspace,
+    job: Callable[[PlannedShard], ShardJob],
+    shards: Sequence[PlannedShard],
+    threads: int,
+) -> Generator[tuple[int, WrittenShard], None, None]:
+    """`map_parts` without the start of worker processes, which takes longer than a small dataset does."""
     # Each thread has a heap of its own, and could not reuse what planning has freed.
     pa.default_memory_pool().release_unused()
     with PartReader(workspace.root) as parts, ThreadPoolExecutor(threads) as pool:
         try:
-            yield from pool.map(copy, shards)
+            yield from enumerate(pool.map(lambda shard: copy_shard(job(shard), parts), shards))
         finally:
             parts.cancel()  # so that an error or Ctrl-C need not wait for whole shards
             pool.shutdown(cancel_futures=True)
-
-
-def _copy_in_workers(
-    workspace: Workspace,
-    out: Destination,
-    plan: DatasetPlan,
-    shards: Sequence[PlannedShard],
-    options: ShardOptions,
-) -> Generator[WrittenShard, None, None]:
-    jobs = (_job(workspace, out, plan, shard) for shard in shards)
-    with closing(map_parts(copy_shard, jobs, options.workers, options.executor)) as results:
-        for _, written in results:
-            out.record(plan.id, written)
-            yield written
 
 
 def _job(workspace: Workspace, out: Destination, plan: DatasetPlan, shard: PlannedShard) -> ShardJob:

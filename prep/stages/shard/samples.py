@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from prep.fields import Kind, columns_of, kinds, places
-from prep.fields.text import with_inherited_captions
+from prep.fields.captions import with_inherited_captions
 from prep.format import NO_FOLD, Schema
 from prep.format.schema import META
 from prep.workspace.schema import COLUMN_PREFIX, KEPT
