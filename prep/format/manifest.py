@@ -71,10 +71,6 @@ class Manifest:
         """Whether each sample has files of its own, which the shards only list. See `prep.format.tree`."""
         return any(file.is_list for file in self.files())
 
-    classes = property(lambda self: self.schema.label.classes)
-    multi_label = property(lambda self: self.schema.label.is_list)
-    members = property(lambda self: self.schema.members)
-
     def files(self) -> list[StoredFile]:
         """Every file of the dataset but the manifest."""
         found = list(self.extras)

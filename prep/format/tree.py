@@ -36,7 +36,7 @@ def write_tree(
                 listed = {name: (len(data), xxh3_64_hexdigest(data)) for name, data in own.items()}
                 listing.write(b'{"files": %b, "meta": ' % json.dumps(listed).encode())
                 found.append({META: listing.tell()})
-                listing.write(b"%b}\n" % meta)
+                listing.write(b"%b}\n" % (meta or b""))
 
     with target.path.open("wb") as listing:
         target.store.write_many(files())

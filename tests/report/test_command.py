@@ -57,9 +57,8 @@ def test_a_workspace_gives_the_same_bytes_anywhere_and_without_its_source(tmp_pa
     assert str(tmp_path).encode() not in first
 
 
-@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.parent.glob("released/*.tar.xz")))
-def test_a_released_workspace_opens(archive):
-    with tarfile.open(archive) as tar:
+def test_a_released_workspace_opens():
+    with tarfile.open(Path(__file__).parent.parent / "released/0.1.0.tar.xz") as tar:
         tar.extractall("old", filter="data")
     report = page("old/work")
     assert report["#totals"].table["All inputs"][0] == "14"

@@ -16,6 +16,7 @@ from prep.fields.choice.masks import mask_rules
 from prep.fields.choice.window import choose_window
 from prep.images import Conventions, PixelSettings, prepare
 from prep.images.conventions import Levels
+from prep.images.masks import follow_with_mask
 from prep.stages.resize import plan
 from tests.helpers import put, put_pictures, rows, tar_samples, texture
 from tests.images.support import opened, saved
@@ -192,12 +193,14 @@ MODES = [BINARY.convert(mode) for mode in ("1", "L", "P", "RGB", "RGBA", "LA", "
     ],
 )
 def test_one_mask_gives_one_target_however_it_was_saved(masks):
-    image = saved(texture(0))
-    rules, odd = mask_rules(Counter(prepare(image, SETTINGS, mask=saved(m)).traits.mask for m in masks))
+    def prepared(mask, rule=None):
+        followers = [("mask", follow_with_mask, saved(mask))]
+        return prepare(saved(texture(0)), SETTINGS, Conventions(masks=rule), followers=followers)
+
+    rules, odd = mask_rules(Counter(prepared(mask).traits.mask for mask in masks))
     assert not odd
     for rule in rules:
-        results = [prepare(image, SETTINGS, Conventions(masks=rule), mask=saved(mask)) for mask in masks]
-        first, *others = (np.asarray(opened(result.mask)) for result in results)
+        first, *others = (np.asarray(opened(prepared(mask, rule).followers["mask"])) for mask in masks)
         assert all(np.array_equal(first, other) for other in others)
         assert len(np.unique(first.reshape(IDS.size, -1), axis=0)) == len(masks[0].getcolors())
 

@@ -16,7 +16,7 @@ from prep.images import PixelSettings
 from prep.images.decode import jpeg_markers
 from prep.images.model import NEARLY_BLACK
 from prep.options.resize import ResizeOptions
-from prep.sources.scan import entries, scan
+from prep.sources.scan import scan
 from prep.stages.resize import frozen, plan, tidy
 from prep.stages.resize.receipts import Receipts, part_prefix, read_receipt
 from prep.workspace import Workspace
@@ -103,7 +103,7 @@ def test_a_damaged_plan_is_made_again(name, harm):
     assert summary.kept == len(NAMES) > summary.decoded
 
 
-def test_a_frozen_plan_holds_no_secret_and_each_task_brings_its_own():
+def test_a_plan_that_would_hold_a_secret_is_not_frozen():
     def options(password):
         return ResizeOptions(f"ftp://me:{password}@host/src?token={password}", "work", task="0/1")
 
@@ -116,11 +116,10 @@ def test_a_frozen_plan_holds_no_secret_and_each_task_brings_its_own():
     ]
     at = made.rows.schema.get_field_index("source")
     rows = made.rows.set_column(at, "source", pa.array(sources, made.rows["source"].type))
-    frozen.obtain_plan(workspace, options("first"), lambda: dataclasses.replace(made, rows=rows))
-    assert "first" not in str(read_table(Path("work/plan/rows.parquet")).to_pylist())
-    thawed = frozen.obtain_plan(workspace, options("second"), None)
-    assert entries(thawed.rows["source"])[0].file == "ftp://me:second@host/src/a/0.jpg?token=second"
-    assert entries(thawed.rows["mask"])[0] is None
+    with pytest.raises(prep.PrepError, match="--task would store the login") as refusal:
+        frozen.obtain_plan(workspace, options("first"), lambda: dataclasses.replace(made, rows=rows))
+    assert "first" not in str(refusal.value)
+    assert not list(Path("work").glob("plan/*"))
 
 
 def test_an_image_that_leaves_is_erased_and_its_neighbours_are_not_decoded():

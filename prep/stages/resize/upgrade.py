@@ -40,7 +40,7 @@ def _traits(row: dict[str, Any], stored: StoredBytes) -> Traits | None:
     may_be_verbatim = not row["lossless"] and row["width"] == row["original_width"]
     if may_be_verbatim and not ((image := stored.of(row, Place.of("image"))) and is_portable(image)):
         return None
-    if not row["mask_length"]:
+    if not row.get("mask_length"):
         return Traits(unmeasured=row["lossless"])
     mask = stored.of(row, Place.of("mask"))
     return None if mask is None else Traits(mask=look_of_stored(mask), unmeasured=row["lossless"])

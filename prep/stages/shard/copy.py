@@ -67,7 +67,10 @@ def _batch(job: ShardJob, rows: slice, parts: PartReader) -> Batch:
             where = [columns["part"], columns[place.offset], columns[place.length], values]
             members[member] = _read(parts, where) if None in values else parts.read_many(*where)
     return Batch(
-        *(columns[name] for name in ("key", "width", "height", "fold")),
+        keys=columns["key"],
+        widths=columns["width"],
+        heights=columns["height"],
+        folds=columns["fold"],
         members=members,
         ids={field.name: columns[field.name] for field in job.writer.schema if not field.extension},
         checksums={member: [checksum or 0 for checksum in columns[member]] for member in job.files},

@@ -70,7 +70,9 @@ def plan_dataset(workspace: Workspace, options: ShardOptions) -> DatasetPlan:
     is_kept = pc.equal(rows["status"], KEPT)
     if not pc.any(is_kept).as_py():
         raise PrepError(f"No image in {workspace.root} is kept; `prep list` shows why.")
-    settings = {stage: record.settings for stage in STAGES if (record := workspace.last(stage))}
+    settings: dict[str, Any] = {
+        stage: record.settings for stage in STAGES if (record := workspace.last(stage))
+    }
     splits = pc.coalesce(rows["split"], rows["given_split"], TRAIN).filter(is_kept)
     if "split" not in settings and len(pc.unique(splits)) > 1:
         work = shlex.quote(str(workspace.root))
@@ -159,7 +161,9 @@ def _shuffled(samples: pa.Table, chosen: NDArray[np.intp], schema: Schema) -> pa
 def tar_sizes(samples: pa.Table, schema: Schema) -> NDArray[np.int64]:
     """The bytes that each sample takes in a tar. Other formats are cut alike, into the same shards."""
     files = places(schema)
-    blocks = np.full(len(samples), 0 if schema.label.is_list else 2)  # `KEY.cls` and its header
+    blocks: NDArray[np.int64] = np.full(
+        len(samples), 0 if schema.label.is_list else 2
+    )  # `KEY.cls` and its header
     for member in schema.members:
         lengths = samples[files[member].length] if member in files else pc.binary_length(samples[member])
         blocks += 1 - -lengths.fill_null(0).to_numpy() // BLOCK
