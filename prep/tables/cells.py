@@ -1,19 +1,25 @@
-"""The text that a cell stands for: a typed value as a CSV file would hold it, and escaped text as it was."""
+"""Cells as text: how a typed value is spelt, and the usual steps on a column of text."""
 
 import datetime
 import json
 import math
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.tables.arrays import flat
+from prep.columns import Mask, as_mask, whole
+from prep.decoding import spelt
 from prep.text import FORMULA
+from prep.wording import some
 
+# Spaces of every width, and the invisible marks that come along when text is pasted.
+BLANKS = "\0 \t\r\n\v\f\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u202f\u2060\u3000\ufeff"
 _ESCAPED = FORMULA.replace(")(", ")'+(", 1)
 
 
 def cell_text(value: object) -> str:
+    """A value as a CSV file would hold it."""
     match value:
         case str():
             return value
@@ -37,7 +43,7 @@ def cell_text(value: object) -> str:
 
 def unescaped(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Without the apostrophes that keep a spreadsheet from running text as a formula."""
-    return replaced(flat(cells), "'", _ESCAPED, r"\1\2")
+    return replaced(whole(cells), "'", _ESCAPED, r"\1\2")
 
 
 def replaced(cells: pa.Array, sign: str, pattern: str, replacement: str) -> pa.Array:
@@ -45,3 +51,23 @@ def replaced(cells: pa.Array, sign: str, pattern: str, replacement: str) -> pa.A
     if not pc.any(pc.match_substring(cells, sign)).as_py():
         return cells
     return pc.replace_substring_regex(cells, pattern, replacement)
+
+
+def filled(column: pa.Array | pa.ChunkedArray) -> Mask:
+    return as_mask(pc.not_equal(column, ""))
+
+
+def matches(column: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
+    return as_mask(pc.match_substring_regex(column, pattern))
+
+
+def trim(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    cells = whole(column)
+    trimmed = pc.utf8_trim(cells, BLANKS)
+    return cells if trimmed.equals(cells) else trimmed  # A clean column is held once.
+
+
+def quoted(cells: Iterable[object], most: int = 3) -> str:
+    """The first few cells for a message, in quotes since they may hold commas, and cut if long."""
+    texts = map(spelt, map(str, cells))
+    return some((f"'{t}'" if len(t) <= 120 else f"'{t[:60]}...{t[-50:]}'" for t in texts), most)

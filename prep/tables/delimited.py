@@ -1,30 +1,31 @@
 """Cuts CSV, TSV and `path label` lists into a grid.
 
-Arrow parses a regular file at full speed, but it and the `csv` module both guess at broken quoting:
-they drop quotes or swallow the following rows. So Arrow only gets files that are shown to be
-regular, and the rest go through `_records`, which reads what is plain and names what is not.
+Arrow parses, but it guesses at loose quoting: it drops quotes or swallows the following rows. So such
+quoting is first made strict, or refused. `csv` takes over twice as long, and only looks at the first rows.
 """
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
+from prep.columns import whole
 from prep.errors import PrepError
-from prep.tables.arrays import flat, matches
-from prep.tables.grid import HEAD_ROWS, Grid, grid_of_rows
-from prep.tables.table import BLANKS, MAX_COLUMNS, quoted
+from prep.tables.cells import BLANKS, matches, quoted
+from prep.tables.grid import HEAD_ROWS, Grid, check_compact, grid_of_rows
 from prep.tables.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, names_in
 
 _SEPARATORS = "\t;,|"  # On a tie, the one that is rarer inside cells.
-_SAMPLE_BYTES = 1 << 18
-_DECLARATION = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
+_SAMPLE_BYTES, _SAMPLE_LINES = 1 << 18, 10 * HEAD_ROWS
+_DECLARATION = re.compile(rb'"?sep=([ !#-~\t])"?[,;\t]*\n', re.IGNORECASE)
 _LISTED = re.compile(rf"([^\t;,|]*?{IMAGE_SUFFIX}) +([^\t;,| ].*)", re.IGNORECASE)
 _PATH_FIRST = re.compile(rf'"?(.*?{IMAGE_SUFFIX})"?(?:\s+(.*))?', re.IGNORECASE)
 # `="007"`, bare or quoted, is how exports keep Excel from dropping leading zeros.
@@ -32,35 +33,39 @@ _FORCED_TEXT = re.compile(rb'(?<![^\n\t;,|])(?:="([\w.+-]+)"|"=""([\w.+-]+)""")(
 _WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 _NUMBERS = re.compile(r"[-\d.\s]+")
 
-Records = Iterator[tuple[int, list[str]]]
-
 
 def read_delimited(path: Path, data: bytes, expected: Sequence[str]) -> Grid:
     """The grid of UTF-8 text with `\\n` line ends."""
-    separator: str | None
     if declared := _DECLARATION.match(data):
-        # The line is emptied, not removed, so that the others keep their numbers.
-        separator, data = declared[1].decode(), data[declared.end() - 1 :]
-    else:
-        separator = _guess_separator(path, data[:_SAMPLE_BYTES].decode(errors="ignore"), expected)
+        data = data[declared.end() - 1 :]  # The line stays, empty, so that the others keep their numbers.
+    top = data[:_SAMPLE_BYTES].lstrip(b"\n").split(b"\n")[:_SAMPLE_LINES]
+    sample = b"\n".join(top).decode(errors="ignore")
+    separator = declared[1].decode() if declared else _guess_separator(sample, expected)
     if separator is None:
-        return grid_of_rows(path, _listed(data.decode()), "line")
+        lines = [line.strip(BLANKS) for line in data.decode().split("\n")]
+        return grid_of_rows(path, _listed(lines), np.arange(1, len(lines) + 1), "line")
     if b'="' in data:
         data = _FORCED_TEXT.sub(lambda cell: cell[1] or cell[2], data)
-    return _regular(data, separator) or grid_of_rows(path, _records(path, data.decode(), separator), "line")
+    if b'"' in data and not _is_strict(data, separator):
+        text, unclosed = _made_strict(data.decode(), separator)
+        if unclosed:
+            line = data.split(b"\n", unclosed)[unclosed - 1].decode()
+            raise PrepError(
+                f"{path} line {unclosed} opens a quote that is not closed at the end of a cell "
+                f'({quoted([line])}); close it, and write a quote inside a cell as "".'
+            )
+        data = text.encode()
+    return _grid(path, data, separator, mode(map(len, _first_rows(sample, separator) or [[""]])))
 
 
-def _guess_separator(path: Path, sample: str, expected: Sequence[str]) -> str | None:
+def _guess_separator(sample: str, expected: Sequence[str]) -> str | None:
     """The separator that lays bare the most column and file names; None for spaces."""
     lines = list(islice(filter(None, map(str.strip, sample.split("\n"))), HEAD_ROWS))
     if sum(bool(_LISTED.fullmatch(line)) for line in lines) > len(lines) / 2:
         return None
     scores: dict[str, tuple[tuple[int, int], int, int]] = {}
     for separator in _SEPARATORS:
-        rows: list[list[str]] = []
-        with suppress(PrepError):  # The sample may end inside quotes.
-            records = (cells for _, cells in _records(path, sample, separator) if any(cells))
-            rows.extend(islice(records, HEAD_ROWS))
+        rows = _first_rows(sample, separator)
         cut = [[cell.strip(BLANKS) for cell in row] for row in rows if len(row) > 1]
         names = max((names_in(row, expected) for row in cut), default=(0, 0))
         if cut and (any(names) or len(cut) > len(rows) / 2):
@@ -73,70 +78,95 @@ def _guess_separator(path: Path, sample: str, expected: Sequence[str]) -> str | 
     return None if spaced > len(lines) / 2 and not one_column else ","
 
 
-def _regular(data: bytes, separator: str) -> Grid | None:
-    """Arrow's reading, if each line is one row, well quoted and as wide as the first."""
-    if b'"' in data:
-        mark = f"\\x{ord(separator):02x}"
-        cell = f'(?:"(?:[^"\\n]|"")*"|[^"\\n{mark}]*)'
-        whole = pa.array([data], pa.large_binary())
-        if not matches(whole, f"\\A{cell}(?:[\\n{mark}]{cell})*\\z")[0]:
-            return None
-    end = data.find(b"\n")
-    most = data.count(separator.encode(), 0, end if end >= 0 else None) + 1
-    if most > MAX_COLUMNS:
-        return None
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types={f"f{i}": pa.string() for i in range(most)}),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return Grid([flat(column) for column in table.columns], np.arange(1, len(table) + 1), "line")
+def _first_rows(sample: str, separator: str) -> list[list[str]]:
+    """A look at the top of the file, up to any quote that is left open, as by the end of the sample."""
+    lines = _made_strict(sample, separator)[0].split("\n")
+    csv.field_size_limit(max(csv.field_size_limit(), _SAMPLE_BYTES))
+    return list(islice(filter(any, csv.reader(lines, delimiter=separator)), HEAD_ROWS))
 
 
-def _records(path: Path, text: str, separator: str) -> Records:
+def _is_strict(data: bytes, separator: str) -> bool:
+    """Whether quotes only ever enclose a whole cell of one line, which is far quicker to see than to mend."""
+    mark = f"\\x{ord(separator):02x}"
+    cell = f'(?:"(?:[^"\\n]|"")*"|[^"\\n{mark}]*)'
+    return bool(matches(pa.array([data], pa.large_binary()), f"\\A{cell}(?:[\\n{mark}]{cell})*\\z")[0])
+
+
+def _made_strict(text: str, separator: str) -> tuple[str, int | None]:
+    """The text with strict quoting. If a line leaves a quote open: the lines before it, and its number."""
     mark = re.escape(separator)
     padding = "" if separator == " " else "[ \xa0\ufeff]*+"
-    enclosed = re.compile(rf'{padding}"((?:[^"]++|"")*+)"{padding}(?={mark}|\n|\Z)')
-    # A cell such as `"Hi" she said` or `5" nail` was never quoted, so its quotes are text.
-    plain = re.compile(rf'{padding}(?:"[^"\n{mark}]*+"|(?!"))[^\n{mark}]*+')
     # Two stray quotes can make a well-formed cell of all the rows between them.
-    swallowed_row = re.compile(rf"\n.*{IMAGE_SUFFIX}(?:{mark}|\n)", re.IGNORECASE)
-    position, number = 0, 1
-    while position < len(text):
-        start = position
-        position = text.find("\n", start)
-        if position < 0:
-            position = len(text)
-        line = text[start:position]
-        if '"' not in line or line.startswith("# "):
-            yield number, line.split(separator)
+    row = rf'(?:[^"\n]|"")*(?i:{IMAGE_SUFFIX})[\n{mark}]'
+    quoting = (
+        rf"(?<![^\n{mark}])(?:"  # Where a cell begins:
+        r'(?m:^)(?P<unquoted>(?:[^"\n]*+\n)++)'
+        rf'|{padding}(?P<enclosed>"(?:[^"\n]++|""|\n(?!{row}))*+"){padding}(?![^\n{mark}])'
+        # A comment, or a cell such as `"Hi" she said`, was never quoted, so its quotes are text.
+        rf'|(?P<literal>(?m:^)# .*|{padding}"[^"\n{mark}]*+"[^\n{mark}]*+)'
+        rf'|{padding}")'
+    )
+    pieces, end = [], 0
+    for found in re.finditer(quoting, text):
+        pieces.append(text[end : found.start()])
+        end = found.end()
+        if found.lastgroup is None:
+            return "".join(pieces).rpartition("\n")[0], text.count("\n", 0, end) + 1
+        if found.lastgroup == "literal":
+            pieces.append('"' + found[0].replace('"', '""').replace(separator, f'"{separator}"') + '"')
         else:
-            cells: list[str] = []
-            position = start - 1
-            while not cells or text[position : position + 1] == separator:
-                found = enclosed.match(text, position + 1)
-                if found and not swallowed_row.search(found[1]):
-                    cells.append(found[1].replace('""', '"'))
-                elif found := plain.match(text, position + 1):
-                    cells.append(found[0])
-                else:
-                    raise PrepError(
-                        f"{path} line {number} opens a quote that is not closed at the end of a "
-                        f'cell ({quoted([line])}); close it, and write a quote inside a cell as "".'
-                    )
-                position = found.end()
-            yield number, cells
-            number += text.count("\n", start, position)
-        position, number = position + 1, number + 1
+            pieces.append(found[found.lastgroup])
+    return "".join([*pieces, text[end:]]), None
 
 
-def _listed(text: str) -> Records:
+def _grid(path: Path, data: bytes, separator: str, usual_width: int) -> Grid:
+    """Arrow takes rows of one width, so the others are filled up, parsed apart and put back."""
+    table, others = _parse(data, separator, usual_width)
+    places = [row.number - 1 for row in others]
+    widths = np.full(len(table) + len(others), usual_width)
+    widths[places] = [row.actual_columns for row in others]
+    heights = np.ones(len(widths), np.int64)
+    heights[places] += np.array([row.text.count("\n") for row in others], np.int64)
+    if data.count(b"\n", 0, -1) >= heights.sum():  # Cells of several lines are still uncounted.
+        heights[widths == usual_width] += sum(pc.count_substring(c, "\n").to_numpy() for c in table.columns)
+    lines = np.cumsum(heights) - heights + 1
+    check_compact(path, widths, lines, "line")
+    if others:
+        widest = int(widths.max())
+        text = "".join(row.text + separator * (widest - row.actual_columns) + "\n" for row in others)
+        table = pa.concat_tables(
+            [table, _parse(text.encode(), separator, widest)[0]], promote_options="default"
+        )
+        table = table.take(np.argsort(np.argsort(widths != usual_width, kind="stable")))
+    return Grid(path, [whole(column).fill_null("") for column in table.columns], lines, "line", widths)
+
+
+def _parse(data: bytes, separator: str, width: int) -> tuple[pa.Table, list[pyarrow.csv.InvalidRow]]:
+    """The rows that have this many cells, and the others."""
+    others = []
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        others.append(row)
+        return "skip"
+
+    names = list(map(str, range(width)))
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data or b"\n"),
+        # Threads would not know the rows' numbers, and no row may be longer than a block.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    return table, others
+
+
+def _listed(lines: list[str]) -> Iterator[list[str]]:
     """Lines of `path label`, where either may hold spaces, or of `path 0 1 0`."""
-    lines = [line.strip(BLANKS) for line in text.split("\n")]
     listed = [found for line in lines[:HEAD_ROWS] if (found := _PATH_FIRST.fullmatch(line))]
     rests = [found[2] for found in listed if found[2]]
     header = next((line.split() for line in lines if line and not line.startswith("#")), [])
@@ -145,17 +175,17 @@ def _listed(text: str) -> Records:
         and not any(map(ENDS_AS_IMAGE.search, header))
         and all(len(rest.split()) == len(header) - 1 for rest in rests)
     )
-    for number, line in enumerate(lines, 1):
+    for line in lines:
         if line.startswith("#"):
-            yield number, [line]
+            yield [line]
         elif found := _PATH_FIRST.fullmatch(line):
             rest = found[2] or ""
-            yield number, [found[1], *(_words(rest) if has_columns or rest.startswith('"') else [rest])]
+            yield [found[1], *(_words(rest) if has_columns or rest.startswith('"') else [rest])]
         else:
             words = _words(line)
             # CelebA and R name every column but the first.
             lacks_first = has_columns and rests and 2 < len(words) == len(rests[0].split())
-            yield number, ["path", *words] if lacks_first else words or [""]
+            yield ["path", *words] if lacks_first else words
 
 
 def _words(text: str) -> list[str]:

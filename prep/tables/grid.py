@@ -1,27 +1,34 @@
 """Every cell of a CSV file or a sheet, before anything is known of headers or titles."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, zip_longest
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from prep.columns import Ints, as_ints, whole
 from prep.errors import PrepError
-from prep.tables.arrays import Ints, flat
-from prep.tables.table import MAX_COLUMNS, trim
+from prep.tables.cells import quoted, trim
+from prep.tables.table import MAX_COLUMNS
+from prep.wording import counted
 
 HEAD_ROWS = 100
 """How far down the header is looked for, not counting empty rows."""
 _BATCH_ROWS = 500  # Few enough to be gone before the garbage collector walks them.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Grid:
     """Columns of one length, short rows having been filled up with ""."""
 
+    path: Path
     verbatim: list[pa.Array]
     lines: Ints
     unit: str
@@ -35,33 +42,32 @@ class Grid:
     def row(self, index: int | np.integer) -> list[str]:
         return [column[index].as_py() for column in self.columns]
 
-    def where(self, path: Path, index: int | np.integer) -> str:
-        return f"{path} {self.unit} {self.lines[index]}"
+    def where(self, index: int | np.integer) -> str:
+        return f"{self.path} {self.unit} {self.lines[index]}"
+
+    def log_skipped(self, level: int, rows: Ints, what: str) -> None:
+        if len(rows):
+            shown = quoted(" ".join(filter(None, self.row(index))) for index in rows[:4])
+            log.log(level, "%s: skipped %s %s: %s.", self.path, counted(len(rows), "row"), what, shown)
 
 
-def grid_of_rows(path: Path, rows: Iterable[tuple[int, list[str]]], unit: str) -> Grid:
-    """Turn numbered rows of any lengths into columns, holding one batch as Python objects."""
-    rows = iter(rows)
-    batches: list[list[pa.Array]] = []
-    lines: list[int] = []
-    widths: list[int] = []
-    widest = total = 0
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        lines += [line for line, _ in batch]
-        widths += [len(cells) for _, cells in batch]
-        columns = zip_longest(*(cells for _, cells in batch), fillvalue="")
-        # Filling up to one runaway line would take rows times its cells, however small the file.
-        widest, total = max(widest, *widths[-len(batch) :]), total + sum(widths[-len(batch) :])
-        if widest > MAX_COLUMNS or widest * len(widths) > 20 * total + 1_000_000:
-            raise PrepError(
-                f"{path} {unit} {lines[widths.index(widest)]} has {widest:,} cells, far more than the other "
-                f"rows or the limit of {MAX_COLUMNS:,}; give a table with one row for each image."
-            )
-        batches.append([pa.array(column, pa.string()) for column in columns])
+def grid_of_rows(path: Path, rows: Iterable[list[str]], lines: Ints, unit: str) -> Grid:
+    """Turn rows of any lengths into columns, holding one batch as Python objects."""
+    rows, kind = iter(rows), pa.large_list(pa.string())
+    batches = iter(lambda: list(islice(rows, _BATCH_ROWS)), [])
+    lists = whole(pa.chunked_array([pa.array(batch, kind) for batch in batches], kind))
+    widths = as_ints(pc.list_value_length(lists))
+    check_compact(path, widths, lines, unit)
+    starts = lists.offsets.to_numpy()[:-1]
+    places = (pa.array(starts + at, mask=widths <= at) for at in range(widths.max(initial=0)))
+    return Grid(path, [lists.values.take(own).fill_null("") for own in places], lines, unit, widths)
 
-    def whole(i: int) -> pa.Array:
-        parts = [part[i] if i < len(part) else pa.repeat("", len(part[0])) for part in batches]
-        return flat(pa.chunked_array(parts))
 
-    verbatim = [whole(i) for i in range(widest)]
-    return Grid(verbatim, np.array(lines, np.int64), unit, np.array(widths, np.int64))
+def check_compact(path: Path, widths: Ints, lines: Ints, unit: str) -> None:
+    """Filling up all rows to one runaway line would take rows times its cells, however small the file."""
+    widest = int(widths.max(initial=0))
+    if widest > MAX_COLUMNS or widest * len(widths) > 20 * widths.sum() + 1_000_000:
+        raise PrepError(
+            f"{path} {unit} {lines[widths.argmax()]} has {widest:,} cells, far more than the other rows or "
+            f"the limit of {MAX_COLUMNS:,}; give a table with one row for each image."
+        )

@@ -6,7 +6,6 @@ something is left out.
 """
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,50 +14,43 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Mask, as_mask
 from prep.errors import PrepError
-from prep.tables.arrays import Ints, Mask, filled, mask, matches
-from prep.tables.footers import is_note, is_total
+from prep.tables.cells import filled, matches, quoted
 from prep.tables.grid import HEAD_ROWS, Grid
-from prep.tables.table import TextTable, quoted
+from prep.tables.remarks import remarks
+from prep.tables.table import TextTable
 from prep.tables.vocabulary import ENDS_AS_IMAGE, NUMBER, names_in
 from prep.wording import counted
 
 log = logging.getLogger(__name__)
 
-_RULE_OR_UNIT = re.compile(r"[-=:+]*|\(.*\)|\[[^'\"]+\]")
 
-
-def table_in(path: Path, grid: Grid, expected: Sequence[str], *, headed: bool) -> TextTable:
+def table_in(grid: Grid, expected: Sequence[str], *, headed: bool) -> TextTable:
     """The table in a grid. `headed=False` says that the row which looks like a header is data."""
     counts = np.zeros(len(grid.lines), np.int64)
     for column in grid.columns:
         counts += filled(column)
     used = np.flatnonzero(counts)
     if not len(used):
-        raise PrepError(f"{path} is empty; give a table with one row for each image.")
+        raise PrepError(f"{grid.path} is empty; give a table with one row for each image.")
     head = [grid.row(index) for index in used[:HEAD_ROWS]]
     first, is_header = _find_start(head, expected)
-    _notice(logging.INFO, path, grid, used[:first], "above the table")
+    grid.log_skipped(logging.INFO, used[:first], "above the table")
     start = int(used[first])
     keep = counts > 0
     keep[:start] = False
     if is_header and headed:
         header = [head[first][0].removeprefix("# "), *head[first][1:]]
-        keep &= ~_repeats(path, grid, start)
+        keep &= ~_repeats(grid, start)
     else:
         header = _invent_header(head[first:])
-        log.info("%s has no header; its columns are called %s.", path, quoted(filter(None, header), 6))
+        log.info("%s has no header; its columns are called %s.", grid.path, quoted(filter(None, header), 6))
     if sum(map(bool, header)) > 1:
-        keep &= ~_remarks(path, grid, counts, keep)
-    _check_widths(path, grid, header, start, keep)
+        keep &= ~remarks(grid, counts, keep)
+    _check_widths(grid, header, start, keep)
     columns = [column if keep.all() else column.filter(keep) for column in grid.verbatim]
-    return TextTable(path, _name_columns(path, header, columns), grid.lines[keep], grid.unit)
-
-
-def _notice(level: int, path: Path, grid: Grid, rows: Ints, what: str) -> None:
-    if len(rows):
-        shown = quoted(" ".join(filter(None, grid.row(index))) for index in rows[:4])
-        log.log(level, "%s: skipped %s %s: %s.", path, counted(len(rows), "row"), what, shown)
+    return TextTable(grid.path, _name_columns(grid.path, header, columns), grid.lines[keep], grid.unit)
 
 
 def _extent(row: Sequence[str]) -> int:
@@ -116,7 +108,7 @@ def _invent_header(rows: list[list[str]]) -> list[str]:
     return names + [""] * (len(rows[0]) - width)
 
 
-def _repeats(path: Path, grid: Grid, start: int) -> Mask:
+def _repeats(grid: Grid, start: int) -> Mask:
     """The header's own row, and its repeats where files were pasted together."""
     header = grid.row(start)
     names = [name.lower() for name in header if name]
@@ -124,43 +116,22 @@ def _repeats(path: Path, grid: Grid, start: int) -> Mask:
     rows = np.arange(start + 1, len(grid.lines))
     for name, column in zip(header, grid.columns, strict=True):
         if name and len(rows):
-            rows = rows[mask(pc.is_in(pc.utf8_lower(column.take(rows)), spellings))]
+            rows = rows[as_mask(pc.is_in(pc.utf8_lower(column.take(rows)), spellings))]
     found = np.zeros(len(grid.lines), np.bool_)
     for index in rows:
         again = [cell.lower() for cell in grid.row(index) if cell]
         if again != names and sorted(again) == sorted(names):
             raise PrepError(
-                f"{grid.where(path, index)} repeats the header with its columns in another order; save "
+                f"{grid.where(index)} repeats the header with its columns in another order; save "
                 "each part as a table of its own."
             )
         found[index] = again == names
-    _notice(logging.INFO, path, grid, np.flatnonzero(found), "repeating the header")
+    grid.log_skipped(logging.INFO, np.flatnonzero(found), "repeating the header")
     found[start] = True
     return found
 
 
-def _remarks(path: Path, grid: Grid, counts: Ints, keep: Mask) -> Mask:
-    """Comment lines, a row of dashes or units under the header, and totals and notes at the end."""
-    found = keep & matches(grid.columns[0], "^# ")
-    for index in np.flatnonzero(found & (counts > 1)):  # A caption or a class may begin so.
-        first, *others = grid.row(index)
-        found[index] = bool(ENDS_AS_IMAGE.search(first)) or not any(map(ENDS_AS_IMAGE.search, others))
-    rows = np.flatnonzero(keep & ~found)
-    if len(rows) > 1:
-        found[rows[0]] = all(map(_RULE_OR_UNIT.fullmatch, grid.row(rows[0])))
-        is_wide = np.median(counts[rows]) > 1
-        for count in range(len(rows) - 1, 0, -1)[:5]:
-            row, above = grid.row(rows[count]), rows[:count]
-            if any(map(ENDS_AS_IMAGE.search, row)):
-                break
-            if not (is_total(grid, row, above) or (is_wide and is_note(grid, row, above, counts))):
-                break
-            found[rows[count]] = True
-    _notice(logging.WARNING, path, grid, np.flatnonzero(found), "of comments, units or totals")
-    return found
-
-
-def _check_widths(path: Path, grid: Grid, header: list[str], start: int, keep: Mask) -> None:
+def _check_widths(grid: Grid, header: list[str], start: int, keep: Mask) -> None:
     """A line longer than the header has had its cells shifted, so none of them can be trusted."""
     if grid.widths is None:
         return
@@ -169,13 +140,13 @@ def _check_widths(path: Path, grid: Grid, header: list[str], start: int, keep: M
         if len(long := np.flatnonzero(keep & filled(column))):
             row = grid.row(long[0])
             raise PrepError(
-                f"{grid.where(path, long[0])} has {_extent(row)} cells ({quoted(filter(None, row), 12)}) but "
+                f"{grid.where(long[0])} has {_extent(row)} cells ({quoted(filter(None, row), 12)}) but "
                 f"the table has {counted(width, 'column')}; put double quotes around cells that hold the "
                 "separator, or name every column."
             )
     if len(short := np.flatnonzero(keep & (grid.widths < _extent(header)))):
         log.warning(
-            f"{grid.where(path, short[0])} has fewer cells than the header ({counted(len(short), 'line')} "
+            f"{grid.where(short[0])} has fewer cells than the header ({counted(len(short), 'line')} "
             "in all); the last cells are taken as blank."
         )
 

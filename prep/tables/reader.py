@@ -10,10 +10,12 @@ from pathlib import Path
 from prep.decoding import UNREAD, codec, decode
 from prep.errors import PrepError
 from prep.tables.delimited import read_delimited
+from prep.tables.grid import Grid
 from prep.tables.header import table_in
-from prep.tables.records import read_json, read_parquet
-from prep.tables.sheets import read_sheet
+from prep.tables.json_rows import read_json
+from prep.tables.parquet import read_parquet
 from prep.tables.table import MAX_BYTES, TextTable
+from prep.tables.workbooks import read_workbook
 
 _BLOCK = 1 << 24
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -44,17 +46,20 @@ def read_table(
     """
     codec(encoding)
     data = _load(path)
+    has_unread = False
+    found: TextTable | Grid
     if data.startswith(b"PAR1"):
-        table = read_parquet(path, data)
+        found = read_parquet(path, data)
     elif data.startswith(_WORKBOOK_MARKS):
-        table = table_in(path, read_sheet(path, data, expected), expected, headed=headed)
+        found = read_workbook(path, data, expected)
     else:
         data = _unfenced(_plain_lines(path, decode(data, encoding).encode()))
-        table = _read_text(path, data, expected, headed=headed)
-        table = replace(table, has_unread=UNREAD.encode() in data)
+        found, has_unread = _read_text(path, data, expected), UNREAD.encode() in data
+    table = table_in(found, expected, headed=headed) if isinstance(found, Grid) else found
+    table = replace(table, has_unread=has_unread)
     if not len(table) or not table.names:
         raise PrepError(f"{path} has no rows; give a table with one row for each image.")
-    for name in table.names if all_used and table.has_unread else ():
+    for name in table.names if all_used and has_unread else ():
         table.column(name)
     return table
 
@@ -71,17 +76,17 @@ def _plain_lines(path: Path, data: bytes) -> bytes:
     return data.removesuffix(b"\x1a")
 
 
-def _read_text(path: Path, data: bytes, expected: Sequence[str], *, headed: bool) -> TextTable:
+def _read_text(path: Path, data: bytes, expected: Sequence[str]) -> TextTable | Grid:
     if _MARKUP.match(data):  # Web tools often call such a file .xls.
         raise PrepError(
             f"{path} is HTML or XML, which is not read; open it in a spreadsheet and save it as CSV."
         )
     start = comments.end() if (comments := _LEADING_COMMENTS.match(data)) else 0
     if not _JSON_START.match(data, start):
-        return table_in(path, read_delimited(path, data, expected), expected, headed=headed)
+        return read_delimited(path, data, expected)
     text = "\n" * data.count(b"\n", 0, start) + data[start:].decode()
     try:
-        return read_json(path, text, expected, headed=headed)
+        return read_json(path, text)
     except UnicodeEncodeError as error:
         raise PrepError(
             f"{path} holds {error.object[:80]!a}, in which a \\u escape is half a character; mend that text."

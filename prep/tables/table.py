@@ -4,7 +4,6 @@ No cell is ever given a type, so `007`, `1e3` and `NA` stay what they are. Each 
 it stood in the file, so that a message can point at it.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,17 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.decoding import UNREAD, spelt, unreadable
+from prep.columns import Ints
+from prep.decoding import UNREAD, unreadable
 from prep.errors import PrepError
-from prep.tables.arrays import Ints, flat
-from prep.tables.cells import unescaped
+from prep.tables.cells import quoted, trim, unescaped
 from prep.tables.vocabulary import fold
-from prep.wording import some
 
 MAX_BYTES = 2_000_000_000  # Arrow's string columns count their bytes in 32 bits.
 MAX_COLUMNS = 20_000
-# Spaces of every width, and the invisible marks that come along when text is pasted.
-BLANKS = "\0 \t\r\n\v\f\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u202f\u2060\u3000\ufeff"
 
 
 @dataclass(frozen=True)
@@ -104,15 +100,3 @@ class TextTable:
     def where(self, row: int | np.integer) -> str:
         """Such as `train.csv line 12`."""
         return f"{self.path} {self.unit} {self.lines[row]}"
-
-
-def trim(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    whole = flat(column)
-    trimmed = pc.utf8_trim(whole, BLANKS)
-    return whole if trimmed.equals(whole) else trimmed  # A clean column is held once.
-
-
-def quoted(cells: Iterable[object], most: int = 3) -> str:
-    """The first few cells for a message, in quotes since they may hold commas, and cut if long."""
-    texts = map(spelt, map(str, cells))
-    return some((f"'{t}'" if len(t) <= 120 else f"'{t[:60]}...{t[-50:]}'" for t in texts), most)

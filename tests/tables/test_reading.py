@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import json
+import re
 import zipfile
 
 import openpyxl
@@ -43,6 +44,18 @@ def as_xlsx(merge=None, cells=None, **sheets):
         if merge:
             sheet.merge_cells(merge)
     book.save(buffer)
+    return buffer.getvalue()
+
+
+def with_prefixes(workbook):
+    """As Microsoft's SDK writes a sheet: `<x:c>` for `<c>`."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(workbook)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for name in old.namelist():
+            xml = old.read(name)
+            if "worksheets" in name:
+                xml = re.sub(rb"</?(?=\w)", rb"\g<0>x:", xml).replace(b"xmlns=", b"xmlns:x=")
+            new.writestr(name, xml)
     return buffer.getvalue()
 
 
@@ -192,6 +205,17 @@ def test_rows_know_their_line_below_titles_and_blank_lines(read):
     assert read(as_xlsx(a=[[], HEADER, [], *ROWS])).where(0).endswith("table row 4")
 
 
+def test_short_rows_keep_their_places_among_cells_of_several_lines(read):
+    table = read('Title\nimage,label,note\na,x,"1\n2"\nb,"y\nz"\n\nc,x,3,\nd, "y" ,"4" or so\n')
+    assert rows_of(table) == [["a", "x", "1\n2"], ["b", "y\nz", ""], ["c", "x", "3"], ["d", "y", '"4" or so']]
+    assert table.lines.tolist() == [3, 5, 8, 9]
+
+
+def test_a_cell_may_be_as_long_as_a_mask_in_run_lengths(read):
+    rows = [[f"{i}.jpg", "1 " * 600_000 + "1"] for i in range(2)]
+    assert rows_of(read(as_csv(rows, delimiter=";"))) == rows
+
+
 def test_columns_are_found_whatever_their_case_and_a_miss_lists_them(read):
     table = read("Image  ID,Finding Labels\na,b\n")
     assert table.name(" image id") == "Image ID"
@@ -317,8 +341,9 @@ def test_only_a_row_unlike_the_others_is_a_total_or_a_note(read, text, count):
 
 
 @pytest.mark.parametrize(("cell", "shown"), [("#N/A", "#N/A"), ("=A2", "#UNCALCULATED!")])
-def test_a_failed_formula_is_not_a_blank_label(read, cell, shown):
-    table = read(as_xlsx(notes=[["Hello"]], a=[HEADER, ["a", "cat"], ["b", cell]]))
+@pytest.mark.parametrize("written", [bytes, with_prefixes])
+def test_a_failed_formula_is_not_a_blank_label(read, cell, shown, written):
+    table = read(written(as_xlsx(notes=[["Hello"]], a=[HEADER, ["a", "cat"], ["b", cell]])))
     with pytest.raises(PrepError, match=f"row 3 has the spreadsheet error {shown}"):
         read_labels(table, ["label"])
 

@@ -1,8 +1,8 @@
 """Label tables: what their columns mean, and which image each row describes.
 
 roles                which column names the files, and which hold the split, the captions and the labels
-labels, splits       the values in those columns
 matching, pairing    the file that each row names
+labels, splits       the classes and the splits that the rows give
 merging, join        one value for each file, from all rows of all tables
 """
 

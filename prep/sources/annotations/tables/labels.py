@@ -14,15 +14,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from prep.columns import numbered
 from prep.errors import PrepError
-from prep.tables.arrays import encode
-from prep.tables.cells import cell_text
-from prep.tables.table import BLANKS, TextTable, quoted
+from prep.tables import TextTable
+from prep.tables.cells import BLANKS, cell_text, filled, quoted
 from prep.tables.vocabulary import fold
 
 log = logging.getLogger(__name__)
 
-LABEL_LISTS = pa.list_(pa.string())
+_LISTS = pa.list_(pa.string())
 _WHOLE = re.compile(r"(-?\d+)(?:[.,]0{1,2}|\.0+)?")
 _EXPONENT = re.compile(r"-?\d(?:\.\d+)?[Ee]\+0\d")  # As numpy.savetxt writes every number.
 _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,'"]++)""")
@@ -54,8 +54,25 @@ def read_labels(table: TextTable, label_cols: Sequence[str]) -> Labels:
     """Each row's labels from the columns named. With none, every row is unlabelled."""
     names = list(dict.fromkeys(table.name(spelling) for spelling in label_cols))
     if not names:
-        return Labels(pa.nulls(len(table), LABEL_LISTS), multi_label=False, classes=())
+        return Labels(pa.nulls(len(table), _LISTS), multi_label=False, classes=())
     return _from_names(table, names[0]) if len(names) == 1 else _from_flags(table, names)
+
+
+def classes_of(tables: Sequence[TextTable], labels: Sequence[Labels]) -> tuple[str, ...]:
+    """The classes of all these tables, sorted, if each is surely a class and none is spelt two ways."""
+    for table, own in zip(tables, labels, strict=True):
+        if own.doubtful:
+            raise PrepError(
+                f"{table.path} has {quoted(own.doubtful)} among labels that are numbers, which may be a "
+                "class or a missing label; rename the class, or empty those cells."
+            )
+    classes = tuple(sorted({name for own in labels for name in own.classes}))
+    if alike := _lookalikes(classes):
+        raise PrepError(
+            f"The tables {quoted((table.path for table in tables), 10)} have the labels '{alike[0]}' and "
+            f"'{alike[1]}', which look like one class spelt two ways; spell them alike, or rename one."
+        )
+    return classes
 
 
 def flag(cell: str) -> int | None:
@@ -71,7 +88,7 @@ def _whole(cell: str) -> str | None:
     return found[1] if (found := _WHOLE.fullmatch(cell)) else None
 
 
-def lookalikes(classes: Iterable[str]) -> tuple[str, str] | None:
+def _lookalikes(classes: Iterable[str]) -> tuple[str, str] | None:
     """Two class names that are one word or number spelt two ways. Single letters are not: `A`, `a`."""
     seen: dict[str, str] = {}
     for name in classes:
@@ -103,7 +120,8 @@ def parse_list(cell: str) -> list[str] | None:
 
 
 def _from_names(table: TextTable, column: str) -> Labels:
-    codes, cells = encode(table.column(column))
+    codes, distinct = numbered(table.column(column))
+    cells = distinct.to_pylist()
     lists = [parse_list(cell) for cell in cells]
     multi_label = any(items is not None for items in lists) or any(
         "|" in cell and cell != "|" for cell in cells
@@ -127,7 +145,7 @@ def _from_names(table: TextTable, column: str) -> Labels:
             f"{where(broken)} has the spreadsheet error {broken} as its label; recalculate and save the "
             "sheet, mend the formula, or empty the cell."
         )
-    if pair := lookalikes(classes):
+    if pair := _lookalikes(classes):
         raise PrepError(
             f"{where(pair[0])} has the label '{pair[0]}' and {where(pair[1])} has '{pair[1]}', "
             "which look like one class spelt two ways; spell them alike, or rename one."
@@ -143,8 +161,8 @@ def _from_names(table: TextTable, column: str) -> Labels:
             f"{where(lists_in_disguise[0])} has {quoted(lists_in_disguise[:1])}, which is read as one "
             "class; if it is several, join them with |."
         )
-    distinct = [None if is_blank else items for is_blank, items in zip(blank, parts, strict=True)]
-    return Labels(pa.array(distinct, LABEL_LISTS).take(codes), multi_label, tuple(classes), doubtful)
+    values = [None if is_blank else items for is_blank, items in zip(blank, parts, strict=True)]
+    return Labels(pa.array(values, _LISTS).take(codes), multi_label, tuple(classes), doubtful)
 
 
 def _joined_otherwise(classes: list[str]) -> list[str]:
@@ -180,10 +198,11 @@ def _from_flags(table: TextTable, columns: list[str]) -> Labels:
     members = []
     first_seen: dict[int, tuple[str, int]] = {}
     for name in classes:
-        codes, cells = encode(table.column(name))
-        flags = [flag(cell) for cell in cells]
-        for code, (cell, value) in enumerate(zip(cells, flags, strict=True)):
+        codes, cells = numbered(table.column(name))
+        flags = []
+        for code, cell in enumerate(cells.to_pylist()):
             row = int(np.argmax(codes == code))
+            flags.append(value := flag(cell))
             if value is not None:
                 first_seen.setdefault(value, (name, row))
             elif cell:
@@ -191,8 +210,8 @@ def _from_flags(table: TextTable, columns: list[str]) -> Labels:
                     f"{table.where(row)} has '{cell}' in '{name}', but several label columns must "
                     "each hold 0 or 1; mend the cell, or name one label column."
                 )
-        known |= np.array([bool(cell) for cell in cells], np.bool_)[codes]
-        members.append(np.flatnonzero(np.array([value == 1 for value in flags], np.bool_)[codes]))
+        known |= filled(cells)[codes]
+        members.append(np.flatnonzero(np.array([value == 1 for value in flags])[codes]))
     if -1 in first_seen and 0 in first_seen:  # Beside 1 alone, -1 is plainly "no".
         name, row = first_seen[-1]
         raise PrepError(

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.tables.arrays import Ints, Mask, filled, ints, matches
+from prep.columns import Ints, Mask, numbered
+from prep.tables.cells import filled, matches
 from prep.tables.vocabulary import IMAGE_SUFFIX
 
 
@@ -90,7 +91,7 @@ _ROUNDS: tuple[tuple[Spelling, Spelling, bool], ...] = (
 
 
 def match(keys: pa.Array, paths: pa.Array, zones: tuple[Ints, Ints] | None = None) -> Match:
-    """Match tidy `keys` to tidy `paths`. With `zones` for both, a row only sees files of its own."""
+    """Match tidy `keys` to tidy `paths`. With `zones` for both, a row only sees the files of its own."""
     row_zone, file_zone = zones or (np.zeros(len(keys), np.int64), np.zeros(len(paths), np.int64))
     file, rival = np.full(len(keys), -1), np.full(len(keys), -1)
     shared, firm = np.zeros(len(keys), np.int64), np.zeros(len(keys), np.bool_)
@@ -114,14 +115,10 @@ def match(keys: pa.Array, paths: pa.Array, zones: tuple[Ints, Ints] | None = Non
         shared[rows], firm[rows] = depth[better], found.firm[better]
     if (loose := (file >= 0) & ~firm).any() and firm.any():
         # Where a folder's name is seen to be good, a row that does not fit it names a missing file.
-        row_folder, file_folder = _codes(folders(keys)), _codes(folders(paths))[file]
+        row_folder, file_folder = numbered(folders(keys))[0], numbered(folders(paths))[0][file]
         astray = np.isin(row_folder, row_folder[firm]) | np.isin(file_folder, file_folder[firm])
         file[loose & astray] = rival[loose & astray] = -1
     return Match(file, rival, firm)
-
-
-def _codes(values: pa.Array) -> Ints:
-    return ints(pc.dictionary_encode(values).indices)
 
 
 def _longest_tails(keys: pa.Array, paths: pa.Array, row_zone: Ints, file_zone: Ints) -> tuple[Match, Ints]:
@@ -134,7 +131,7 @@ def _longest_tails(keys: pa.Array, paths: pa.Array, row_zone: Ints, file_zone: I
     parts = pc.split_pattern(
         pa.concat_arrays([keys.cast(pa.large_string()), paths.cast(pa.large_string())]), "/"
     )
-    component, offsets = _codes(parts.values), ints(parts.offsets)
+    component, offsets = numbered(parts.values)[0], parts.offsets.to_numpy()
     ends, lengths = offsets[1:], np.diff(offsets)
     file, rival = np.full(count, -1), np.full(count, -1)
     shared, firm = np.zeros(count, np.int64), np.zeros(count, np.bool_)
@@ -142,7 +139,9 @@ def _longest_tails(keys: pa.Array, paths: pa.Array, row_zone: Ints, file_zone: I
     depth = 0
     while len(walkers):
         depth += 1
-        node = _codes(pa.array(node * len(component) + component[ends[walkers] - depth]))
+        node = numbered(pa.array(node.astype(np.int64) * len(component) + component[ends[walkers] - depth]))[
+            0
+        ]
         is_row, ended = walkers < count, lengths[walkers] == depth
         has_row = np.zeros(len(node), np.bool_)
         has_row[node[is_row]] = True

@@ -1,27 +1,21 @@
 """Gives each file one value from all the rows, of all the tables, that name it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, as_mask
 from prep.errors import PrepError
-from prep.tables.arrays import Ints, gather, mask
-from prep.tables.table import TextTable, quoted
+from prep.sources.annotations.tables.pairing import Paired
+from prep.tables.cells import quoted
+
+Claims = Sequence[tuple[Paired, pa.Array]]
+"""Tables, each with the value that each of its rows gives to its file, or null."""
 
 
-@dataclass(frozen=True)
-class Claims:
-    """What one table says: row i gives `values[i]` to `files[i]`, unless that is null or -1."""
-
-    table: TextTable
-    files: Ints
-    values: pa.Array
-
-
-def agreed(claims: Sequence[Claims], paths: pa.Array, what: str, remedy: str) -> pa.Array:
+def agreed(claims: Claims, paths: pa.Array, what: str, remedy: str) -> pa.Array:
     """Each file's value (text or a list of it), or null. Rows that disagree are an error."""
     files, values, first = _stack(claims, len(paths))
     text = pc.binary_join(values, "|") if pa.types.is_list(values.type) else values
@@ -32,13 +26,13 @@ def agreed(claims: Sequence[Claims], paths: pa.Array, what: str, remedy: str) ->
             f"'{paths[files[rows[0]]]}' is given two {what}: {one} and {other} "
             f"({len(np.unique(files[rows])):,} file(s) are); {remedy}."
         )
-    return gather(values, first)
+    return values.take(pa.array(first, mask=first < 0))
 
 
-def joined(claims: Sequence[Claims], count: int, separator: str) -> tuple[pa.Array, Ints]:
+def joined(claims: Claims, count: int, separator: str) -> tuple[pa.Array, Ints]:
     """Each file's distinct texts in the rows' order, or null; and the files that had several."""
     files, values, first = _stack(claims, count)
-    result = gather(values, first)
+    result = values.take(pa.array(first, mask=first < 0))
     several = np.unique(files[_dissenters(files, values, first)])
     if len(several):
         rows = np.flatnonzero(np.isin(files, several))
@@ -50,10 +44,10 @@ def joined(claims: Sequence[Claims], count: int, separator: str) -> tuple[pa.Arr
     return result, several
 
 
-def _stack(claims: Sequence[Claims], count: int) -> tuple[Ints, pa.Array, Ints]:
+def _stack(claims: Claims, count: int) -> tuple[Ints, pa.Array, Ints]:
     """All rows' files and values end to end, and the first row that speaks for each file."""
-    values = pa.concat_arrays([claim.values for claim in claims])
-    files = np.where(mask(values.is_valid()), np.concatenate([claim.files for claim in claims]), -1)
+    values = pa.concat_arrays([values for _, values in claims])
+    files = np.where(as_mask(values.is_valid()), np.concatenate([one.files for one, _ in claims]), -1)
     rows = np.flatnonzero(files >= 0)
     first = np.full(count, len(files))
     np.minimum.at(first, files[rows], rows)
@@ -62,10 +56,10 @@ def _stack(claims: Sequence[Claims], count: int) -> tuple[Ints, pa.Array, Ints]:
 
 def _dissenters(files: Ints, text: pa.Array, first: Ints) -> Ints:
     later = np.flatnonzero((files >= 0) & (first[files] != np.arange(len(files))))
-    return later[mask(pc.not_equal(text.take(later), text.take(first[files[later]])))]
+    return later[as_mask(pc.not_equal(text.take(later), text.take(first[files[later]])))]
 
 
-def _where(claims: Sequence[Claims], row: int) -> str:
-    starts = np.cumsum([0, *(len(claim.table) for claim in claims)])
+def _where(claims: Claims, row: int) -> str:
+    starts = np.cumsum([0, *(len(one.table) for one, _ in claims)])
     index = int(np.searchsorted(starts, row, side="right")) - 1
-    return claims[index].table.where(row - starts[index])
+    return claims[index][0].table.where(row - starts[index])

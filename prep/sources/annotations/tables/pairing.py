@@ -14,19 +14,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, Mask, as_mask, numbered, split_codes
 from prep.decoding import UNREAD, unreadable
 from prep.errors import PrepError
 from prep.sources.annotations.tables.matching import Match, folders, match, tidy
+from prep.sources.annotations.tables.roles import Roles
 from prep.sources.layout import split_in
-from prep.splits import split_name
-from prep.tables.arrays import Ints, encode, filled, ints, matches
-from prep.tables.table import TextTable, quoted
+from prep.splits import SPLITS, TRAIN, split_name
+from prep.tables import TextTable
+from prep.tables.cells import filled, matches, quoted
 from prep.wording import counted
 
 log = logging.getLogger(__name__)
 
-# A split's number is its position here; 0 is none.
-SPLITS = (None, "train", "val", "test")
+_WITHHELD = "leak"
 _ROUNDED = r"^[0-9]([.,][0-9]+)?[Ee]\+[0-9]+$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = rf"(?i)^(\d+[-/.]\d+[-/.]\d+([ T][\d:]+)?|\d+[- ]{_MONTH}([- ]\d+)?|{_MONTH}[- ]\d+)$"
@@ -34,7 +35,7 @@ _DATE = rf"(?i)^(\d+[-/.]\d+[-/.]\d+([ T][\d:]+)?|\d+[- ]{_MONTH}([- ]\d+)?|{_MO
 
 @dataclass(frozen=True)
 class Images:
-    """The input images, as matching sees them."""
+    """The input images, as matching sees them. A split is its position in `SPLITS`, or -1."""
 
     paths: pa.Array
     splits: Ints
@@ -42,35 +43,68 @@ class Images:
     """The split, or else the one that a folder's name hints at, as `train_images` does."""
 
 
+@dataclass(frozen=True)
+class Paired:
+    """A table, with the file of each row or -1, and what the row's own cell says of its split."""
+
+    table: TextTable
+    roles: Roles
+    files: Ints
+    splits: Ints
+    withheld: Mask
+
+
 def images_of(paths: Sequence[str], splits: Sequence[str | None]) -> Images:
     names = tidy(pa.array(paths, pa.string()))
-    given = ints(pc.index_in(pa.array(splits, pa.string()), pa.array(SPLITS)))
-    return Images(names, given, np.where(given > 0, given, _folder_hints(names)))
+    given = split_codes(pa.array(splits, pa.string()))
+    return Images(names, given, np.where(given >= 0, given, _folder_hints(names)))
 
 
-def split_hint(name: str) -> int:
-    """The one split that a name such as `train_labels.csv` or `captions_val2017` speaks of, or 0."""
-    return SPLITS.index(split_in(name))
+def reached(tables: Sequence[Paired], images: Images) -> Mask:
+    """The images that have a row in any of these tables."""
+    found = np.zeros(len(images.paths), np.bool_)
+    for one in tables:
+        found[one.files[one.files >= 0]] = True
+    return found
+
+
+def pair(table: TextTable, roles: Roles, images: Images) -> Paired:
+    splits, withheld = _read_splits(table, roles.split)
+    return Paired(table, roles, _find_files(table, roles.path, splits, images), splits, withheld)
+
+
+def _read_splits(table: TextTable, column: str | None) -> tuple[Ints, Mask]:
+    """Each row's split, and the rows that `prep split` withheld."""
+    if column is None:
+        return np.full(len(table), -1), np.zeros(len(table), np.bool_)
+    codes, cells = numbered(table.column(column))
+    splits = split_codes(pa.array(map(split_name, cells.to_pylist()), pa.string()))
+    withheld = as_mask(pc.equal(cells, _WITHHELD))
+    if len(unknown := np.flatnonzero(((splits < 0) & filled(cells) & ~withheld)[codes])):
+        raise PrepError(
+            f"{table.where(unknown[0])} has the split '{cells[codes[unknown[0]]]}'; write train, val or "
+            f"test, or rename the column '{column}' if it means something else."
+        )
+    return splits[codes], withheld[codes]
 
 
 def _folder_hints(paths: pa.Array) -> Ints:
-    codes, names = encode(folders(paths))
-    hints = [next(filter(None, map(split_hint, reversed(name.split("/")))), 0) for name in names]
-    return np.array(hints, np.int64)[codes]
+    codes, names = numbered(folders(paths))
+    hints = [next(filter(None, map(split_in, reversed(name.split("/")))), None) for name in names.to_pylist()]
+    return split_codes(pa.array(hints, pa.string()))[codes]
 
 
-def pair(table: TextTable, column: str, row_splits: Ints, images: Images) -> Ints:
-    """The file of each row, or -1."""
+def _find_files(table: TextTable, column: str, row_splits: Ints, images: Images) -> Ints:
     cells = table.column(column)
     keys = tidy(cells)
     found = match(keys, images.paths)
     hints = _folder_hints(keys)
     # One folder called `train` may be a class, as beside `car`.
-    if images.splits.any() or len(np.unique(images.zones[images.zones > 0])) > 1:
-        found = _within_splits(table.path, keys, found, np.where(hints > 0, hints, row_splits), images)
+    if (images.splits >= 0).any() or len(np.unique(images.zones[images.zones >= 0])) > 1:
+        found = _within_splits(table.path, keys, found, np.where(hints >= 0, hints, row_splits), images)
     # `test/1.jpg` is not `train/1.jpg`, even if that is the only file of the name.
     zones = images.zones[found.file]
-    file = np.where(~found.firm & (hints > 0) & (zones > 0) & (hints != zones), -1, found.file)
+    file = np.where(~found.firm & (hints >= 0) & (zones >= 0) & (hints != zones), -1, found.file)
     if len(tied := np.flatnonzero((file >= 0) & (found.rival >= 0))):
         row = tied[0]
         rivals = images.paths.take([file[row], found.rival[row]]).to_pylist()
@@ -94,21 +128,22 @@ def pair(table: TextTable, column: str, row_splits: Ints, images: Images) -> Int
 def _within_splits(path: Path, keys: pa.Array, found: Match, own: Ints, images: Images) -> Match:
     """Match again with rows held to one split each: their `own`, or else the table's if that is plain."""
     tied = found.rival >= 0
-    home = split_hint(path.name) or SPLITS.index(split_name(path.absolute().parent.name))
-    if not home and (tied & (own == 0)).any():
+    named_for = split_in(path.name) or split_name(path.absolute().parent.name)
+    home = SPLITS.index(named_for) if named_for else -1
+    if home < 0 and (tied & (own < 0)).any():
         home = _only_fit(keys, found, images)
-    wanted = np.where(own > 0, own, home)
-    can_hold = (wanted > 0) & np.isin(wanted, images.zones)
+    wanted = np.where(own >= 0, own, home)
+    can_hold = (wanted >= 0) & np.isin(wanted, images.zones)
     strayed = (found.file >= 0) & (images.zones[found.file] != wanted)
     if not (can_hold & (tied | strayed)).any():
         return found
     held = match(keys, images.paths, (wanted, images.zones))
     again = can_hold & (tied | strayed) & (held.file >= 0)
-    if (again & (own == 0)).any():
+    if (again & (own < 0)).any():
         # Names say nothing across splits here, so a row whose file is missing must not take another's.
         log.info("%s: file names recur across splits, so its rows are taken as %s's.", path, SPLITS[home])
-        again |= own == 0
-    elif len(rows := np.flatnonzero(can_hold & strayed & (own == 0))):
+        again |= own < 0
+    elif len(rows := np.flatnonzero(can_hold & strayed & (own < 0))):
         _check_no_chance_matches(path, home, np.unique(found.file[rows]), images)
     return Match(
         np.where(again, held.file, found.file),
@@ -119,10 +154,10 @@ def _within_splits(path: Path, keys: pa.Array, found: Match, own: Ints, images: 
 
 def _check_no_chance_matches(path: Path, home: int, strays: Ints, images: Images) -> None:
     """`train.csv` may well label a split that was cut from train, but not just a few of its images."""
-    sizes = np.bincount(images.zones)
-    named = np.bincount(images.zones[strays], minlength=len(sizes))
-    held_out = images.zones[strays] > SPLITS.index("train")
-    if len(few := strays[held_out & (2 * named < sizes)[images.zones[strays]]]):
+    strays = strays[images.zones[strays] > SPLITS.index(TRAIN)]
+    zones = images.zones[strays]
+    sizes = np.bincount(images.zones[images.zones >= 0])
+    if len(few := strays[2 * np.bincount(zones)[zones] < sizes[zones]]):
         raise PrepError(
             f"{path} is named for {SPLITS[home]}, yet fits {counted(len(few), 'image')} of another split "
             f"({quoted(images.paths.take(few[:4]).to_pylist())}), perhaps by chance; write the folders in "
@@ -138,7 +173,7 @@ def _only_fit(keys: pa.Array, found: Match, images: Images) -> int:
         if (file[found.file >= 0] >= 0).all():
             holds[zone] = len(np.unique(file[file >= 0])) == (images.zones == zone).sum()
     fits = list(holds) if len(holds) == 1 else [zone for zone, whole in holds.items() if whole]
-    return fits[0] if len(fits) == 1 else 0
+    return fits[0] if len(fits) == 1 else -1
 
 
 def _check_names_read(table: TextTable, file: Ints, images: Images) -> None:

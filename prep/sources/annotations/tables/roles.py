@@ -1,28 +1,51 @@
-"""Decides which column names the files and which hold the labels, when the user did not say.
+"""Tells which column names the files, and which hold the split, the captions and the labels.
 
-A guess is made only when one answer stands out, and is always logged.
+Where the user did not say, a guess is made only when one answer stands out, and is always logged.
 """
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import as_mask
 from prep.errors import PrepError
 from prep.sources.annotations.tables.labels import flag
 from prep.sources.annotations.tables.matching import essence, tidy
-from prep.tables.arrays import mask, matches
-from prep.tables.table import TextTable, quoted
+from prep.tables import TextTable
+from prep.tables.cells import matches, quoted
 from prep.tables.vocabulary import (
+    CAPTION_NAMES,
     GROUP_WORDS,
     IMAGE_SUFFIX,
+    KNOWN_NAMES,
     LABEL_NAMES,
     PATH_NAMES,
     bare,
 )
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns of one table. Its labels are among the `spare` ones, and depend on the other tables."""
+
+    path: str
+    split: str | None
+    caption: str | None
+    spare: list[str]
+
+
+def find_roles(table: TextTable, path_column: str, label_cols: Sequence[str]) -> Roles:
+    taken = {path_column, *map(table.find, label_cols)}
+    free = [name for name in table.names if name not in taken]
+    split = next((name for name in free if bare(name) == "split"), None)
+    caption = min((name for name in free if bare(name) in CAPTION_NAMES), key=bare, default=None)
+    spare = [name for name in table.names if name not in (path_column, split, caption)]
+    return Roles(path_column, split, caption, spare)
 
 
 def guess_path_column(table: TextTable, paths: pa.Array, label_cols: Sequence[str]) -> str:
@@ -35,7 +58,7 @@ def guess_path_column(table: TextTable, paths: pa.Array, label_cols: Sequence[st
     hits, rank = {}, {}
     for name in names:
         values = pc.unique(table.unchecked[name])
-        hits[name] = int(mask(pc.is_in(pc.unique(essence(tidy(values))), wanted)).sum())
+        hits[name] = int(as_mask(pc.is_in(pc.unique(essence(tidy(values))), wanted)).sum())
         has_suffix = matches(values[:1000], f"(?i){IMAGE_SUFFIX}$").mean() >= 0.5
         rank[name] = 2 if has_suffix else int(bare(name) in PATH_NAMES)
     if any(rank.values()):
@@ -55,6 +78,12 @@ def guess_path_column(table: TextTable, paths: pa.Array, label_cols: Sequence[st
         # They agree, so take the one that says most about folders.
         return max(names, key=lambda name: int(matches(table.unchecked[name], r"[/\\]").sum()))
     return names[0]
+
+
+def names_an_image(header: str, paths: pa.Array) -> bool:
+    """Only the images can show that a first line such as `a17,cat` is a row and not a header."""
+    name = essence(tidy(pa.array([header])))
+    return bare(header) not in KNOWN_NAMES and bool(as_mask(pc.is_in(essence(paths), name)).any())
 
 
 def choose_label_columns(

@@ -1,93 +1,35 @@
-"""Reads the formats that name their own fields: JSON, JSON Lines, COCO captions and Parquet."""
+"""Finds the rows in JSON, JSON Lines and COCO captions."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from prep.columns import Ints
 from prep.errors import PrepError
 from prep.splits import split_name
-from prep.tables.cells import cell_text
-from prep.tables.grid import grid_of_rows
-from prep.tables.header import table_in
-from prep.tables.table import MAX_BYTES, MAX_COLUMNS, TextTable, quoted
+from prep.tables.cells import cell_text, quoted
+from prep.tables.grid import Grid, grid_of_rows
+from prep.tables.table import MAX_COLUMNS, TextTable
 from prep.tables.vocabulary import ENDS_AS_IMAGE, KNOWN_NAMES, bare, fold
 
 _SPACE = re.compile(r"\s*")
 _GEOMETRY = {"bbox", "segmentation", "keypoints", "segments_info"}
 
 
-def read_parquet(path: Path, data: bytes) -> TextTable:
-    try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).flatten()
-    except (pa.ArrowException, OSError) as error:
-        raise PrepError(f"{path} is damaged Parquet ({error}); export it again.") from error
-    columns = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        try:
-            columns[name.strip()] = pc.fill_null(_as_text(column), "")
-        except (ValueError, OverflowError) as error:  # Times that Python cannot hold, as in a list.
-            raise PrepError(
-                f"{path} has values in '{name}' ({column.type}) that cannot be spelt as text; save that "
-                "column as text, or leave it out."
-            ) from error
-    if len(columns) < table.num_columns:
-        raise PrepError(f"{path} has two columns of one name ({quoted(table.column_names, 60)}); rename one.")
-    if any(column.nbytes > MAX_BYTES for column in columns.values()):
-        raise PrepError(f"{path} has a column of over {MAX_BYTES / 1e9:g} GB; cut it into several tables.")
-    return TextTable(path, pa.table(columns), np.arange(1, len(table) + 1), "row")
-
-
-def _as_text(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    if pa.types.is_floating(column.type):  # As `cell_text` does, a column at a time.
-        wide = column.cast(pa.float64())
-        whole = pc.and_(pc.equal(pc.floor(wide), wide), pc.less(pc.abs(wide), 1e15))
-        digits = pc.if_else(whole, wide, None).cast(pa.int64()).cast(pa.string())
-        return pc.if_else(pc.is_nan(wide), "", pc.coalesce(digits, column.cast(pa.string())))
-    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
-        return _nanoseconds_as_text(column)
-    if not pa.types.is_timestamp(column.type):
-        try:
-            return column.cast(pa.string())
-        except pa.ArrowNotImplementedError:  # Lists.
-            pass
-        except pa.ArrowInvalid:  # Bytes that are no text, such as an embedded picture.
-            return pa.repeat("", len(column))
-    return pa.array(map(cell_text, column.to_pylist()), pa.string())
-
-
-def _nanoseconds_as_text(column: pa.ChunkedArray) -> pa.Array:
-    """Python's times stop at microseconds, and Arrow refuses finer ones unless it has loaded pandas."""
-    ticks = column.cast(pa.int64()).to_pylist()
-    times = pa.array([tick and tick // 1000 for tick in ticks], pa.timestamp("us", column.type.tz))
-    texts = []
-    for time, tick in zip(times.to_pylist(), ticks, strict=True):
-        if tick and tick % 1000:
-            text, end = time.isoformat(" ", "microseconds"), len("2000-01-01 00:00:00.000000")
-            texts.append(f"{text[:end]}{tick % 1000:03}{text[end:]}")
-        else:
-            texts.append(cell_text(time))
-    return pa.array(texts, pa.string())
-
-
-def read_json(path: Path, text: str, expected: Sequence[str], *, headed: bool) -> TextTable:
+def read_json(path: Path, text: str) -> TextTable | Grid:
     """One document, or one record a line: the content decides."""
     values, lines = _parse(path, text)
     unit = "line"
     if len(values) == 1:
         values = _rows_in(path, values[0])
-        lines, unit = list(range(1, len(values) + 1)), "record"
+        lines, unit = np.arange(1, len(values) + 1), "record"
     if values and all(isinstance(value, list) for value in values):
-        rows = ([cell_text(cell) for cell in value] or [""] for value in values)
-        grid = grid_of_rows(path, zip(lines, rows, strict=True), unit)
-        return table_in(path, grid, expected, headed=headed)
+        return grid_of_rows(path, (list(map(cell_text, value)) for value in values), lines, unit)
     columns: dict[str, list[str]] = {}
     names: dict[str, str] = {}
     for row, record in enumerate(values):
@@ -111,10 +53,10 @@ def read_json(path: Path, text: str, expected: Sequence[str], *, headed: bool) -
                 columns[name] = [""] * len(values)
             columns[name][row] = cell_text(value)
     cells = {name.strip(): pa.array(column, pa.string()) for name, column in columns.items()}
-    return TextTable(path, pa.table(cells), np.array(lines, np.int64), unit)
+    return TextTable(path, pa.table(cells), lines, unit)
 
 
-def _parse(path: Path, text: str) -> tuple[list[Any], list[int]]:
+def _parse(path: Path, text: str) -> tuple[list[Any], Ints]:
     """Every top-level value, with the line it starts on."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -147,11 +89,11 @@ def _parse(path: Path, text: str) -> tuple[list[Any], list[int]]:
             raise PrepError(f"{path} line {line} cannot be read ({error}); mend it.") from error
         values.append(value)
         lines.append(line)
-    return values, lines
+    return values, np.array(lines, np.int64)
 
 
 def _rows_in(path: Path, document: Any) -> list[Any]:
-    """The rows of a document, in whichever of the usual layouts it has."""
+    """The rows of a document, in whichever of the usual shapes it has."""
     if isinstance(document, list):
         return [{"path": row} if isinstance(row, str) else row for row in document]
     if "images" in document and "annotations" in document:
