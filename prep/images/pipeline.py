@@ -9,7 +9,6 @@ from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import PIL
-import simplejpeg
 from PIL import features
 
 from prep.images.colour import conversion_for, to_srgb
@@ -47,8 +46,10 @@ def imaging_build() -> str:
         if features.check_module("littlecms2")
         else "no littlecms"
     )
-    jpeg = f"JPEG by simplejpeg {simplejpeg.__version__}"
-    return f"{pillow}, resampling by {resampler_name()}, {jpeg}, {colour}, {heif}"
+    jpeg, png, tiff = (f"{name} {version(name)}" for name in ("simplejpeg", "imagecodecs", "tifffile"))
+    return (
+        f"{pillow}, resampling by {resampler_name()}, decoding by {jpeg}, {png} and {tiff}, {colour}, {heif}"
+    )
 
 
 def prepare(

@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -96,6 +97,21 @@ def png(samples, depth, extra=b"", interlaced=False):
             lines += b"".join(b"\2" + row.tobytes() for row in np.diff(rows, axis=0, prepend=np.uint8(0)))
     colour = {1: 0, 2: 4, 3: 2, 4: 6}[channels]
     return png_of((width, height), depth, colour, zlib.compress(lines), extra, interlaced)
+
+
+def tiff(tags, *strips):
+    """A TIFF whose directory comes last. Each tag is a list of integers, and an empty one is left out."""
+    lengths = [len(strip) for strip in strips]
+    tags = {273: list(accumulate(lengths[:-1], initial=8)), 279: lengths} | tags
+    body, table = b"".join(strips), []
+    for tag, values in sorted(tags.items()):
+        if len(values) == 1:
+            table.append(struct.pack("<HHII", tag, 4, 1, *values))
+        elif values:
+            table.append(struct.pack("<HHII", tag, 4, len(values), 8 + len(body)))
+            body += struct.pack(f"<{len(values)}I", *values)
+    directory = struct.pack("<H", len(table)) + b"".join(table) + bytes(4)
+    return b"II*\0" + struct.pack("<I", 8 + len(body)) + body + directory
 
 
 def grey_jpeg(*sampling):

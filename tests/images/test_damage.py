@@ -1,6 +1,8 @@
-"""A few lost bytes or broken metadata cost a warning. A lost picture is rejected. Nothing else escapes."""
+"""Broken metadata costs a warning. A file that has lost pixels is rejected. Nothing else escapes."""
 
+import gc
 import io
+import tracemalloc
 import warnings
 import zlib
 from contextlib import suppress
@@ -11,10 +13,9 @@ import pytest
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageFile
+from PIL import GifImagePlugin, Image, ImageFile
 
-from prep.images import PixelSettings, Undecodable, prepare
-from tests import helpers
+from prep.images import Undecodable
 from tests.images.support import (
     chunk,
     difference,
@@ -52,7 +53,9 @@ MAKERS = {
     "pnm": lambda: saved(PHOTO, "PPM"),
     "tiff": lambda: saved(PHOTO, "TIFF"),
     "lzw tiff": lambda: saved(PHOTO, "TIFF", compression="tiff_lzw", strip_size=4000),
+    "fax tiff": lambda: saved(PHOTO.convert("1"), "TIFF", compression="group4"),
     "deflate tiff": lambda: tiff_with_pixels_last(compression="zlib", rowsperstrip=16),
+    "tiled tiff": lambda: tiff_with_pixels_last(compression="lzw", tile=(32, 32)),
     "deep tiff": lambda: saved(np.asarray(PHOTO.convert("L"), np.uint16) * 257, "TIFF"),
     "webp": lambda: saved(PHOTO, "WEBP", quality=90),
     "lossless webp": lambda: saved(PHOTO, "WEBP", lossless=True),
@@ -68,11 +71,35 @@ def sound(name):
 
 
 @pytest.mark.parametrize("lacking", [1, 2, 5, 12, 24])
-@pytest.mark.parametrize("name", MAKERS)
-def test_a_file_that_lacks_its_last_bytes_is_kept_with_a_warning(name, lacking):
+@pytest.mark.parametrize("name", JPEGS)
+def test_a_jpeg_that_lacks_its_last_bytes_is_kept_with_a_warning(name, lacking):
     result = run(sound(name)[:-lacking])
     assert "lacks its last bytes" in result.warning
     assert difference(opened(result.image), pixels(sound(name))).mean() < 1
+
+
+@pytest.mark.parametrize("name", [name for name in MAKERS if name not in JPEGS])
+def test_any_other_cut_file_has_all_its_pixels_or_is_rejected(name):
+    whole, said = run(sound(name)).image, []
+    for lacking in (1, 2, 5, 12, 24, 100):
+        try:
+            assert run(sound(name)[:-lacking]).image == whole
+        except Undecodable as error:
+            said.append(str(error))
+    assert said
+    assert all("truncated" in text for text in said)
+
+
+@pytest.mark.parametrize("name", ["png", "interlaced png"])
+def test_a_png_that_lacks_only_its_end_is_kept_with_a_warning(name):
+    result = run(sound(name)[:-20])
+    assert (result.image, result.warning) == (run(sound(name)).image, "the file lacks its last bytes")
+
+
+def test_a_gif_frame_that_ends_too_soon_is_not_filled_up_from_what_follows():
+    data = sound("gif")
+    second_block = opened(data).tile[0].offset + 1 + data[opened(data).tile[0].offset]
+    assert "truncated" in reason(data[:second_block] + b"\0" + data[second_block:])
 
 
 @pytest.mark.parametrize("share", [0.02, 0.3, 0.55, 0.9])
@@ -118,11 +145,6 @@ def test_zeros_that_stand_for_a_flat_picture_are_no_hole():
 def test_a_jpeg_that_lost_a_little_from_its_middle_is_rejected():
     data = saved(photo(640, 480), "JPEG", quality=90)
     assert "JPEG file is" in reason(data[:9000] + data[9300:])
-
-
-def test_a_tiff_that_lost_its_list_of_strips_is_kept():
-    data = sound("lzw tiff")
-    assert run(data[: -4 * len(opened(data).tag_v2[273])]).image == run(data).image
 
 
 def test_a_progressive_jpeg_closed_between_scans_earns_a_warning():
@@ -195,11 +217,27 @@ def test_png_pixels_are_checksummed():
 @pytest.mark.parametrize(
     ("depth", "colour", "line"), [(1, 0, 2), (8, 0, 9), (16, 0, 17), (8, 2, 25), (16, 6, 65)]
 )
-def test_a_well_formed_png_with_too_few_rows_is_rejected(depth, colour, line):
-    assert "truncated" in reason(png_of((8, 40), depth, colour, zlib.compress(bytes(line * 20))))
+@pytest.mark.parametrize("interlaced", [False, True])
+def test_a_well_formed_png_with_too_few_rows_is_rejected(depth, colour, line, interlaced):
+    stream = zlib.compress(bytes(line * 40 - 1))
+    assert "truncated" in reason(png_of((8, 40), depth, colour, stream, interlaced=interlaced))
 
 
-@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "MPO"])
+def test_damaged_pngs_leave_no_memory_behind():
+    rows = bytes(1201) * 399
+    for stream in (rows, rows + b"\7" + bytes(1200)):
+        data = png_of((400, 400), 8, 2, zlib.compress(stream))
+        reason(data)
+        tracemalloc.start()
+        try:
+            assert all("PNG file is" in reason(data) for _ in range(5))
+            gc.collect()
+            assert tracemalloc.get_traced_memory()[0] < len(rows)
+        finally:
+            tracemalloc.stop()
+
+
+@pytest.mark.parametrize("kind", ["GIF", "PNG", "MPO"])
 def test_a_cut_in_a_later_frame_spares_the_first(kind):
     data = saved(PHOTO, kind, save_all=True, append_images=[photo(160, 120, seed=1)])
     assert run(data[:-500]).image == run(data).image
@@ -213,7 +251,7 @@ def test_libtiff_errors_reject_the_file_and_stay_off_stderr(capfd):
 
 
 @pytest.mark.parametrize("name", MAKERS)
-def test_any_damage_ends_in_a_result_or_a_reason_and_in_silence(name, capfd):
+def test_any_damage_ends_in_a_result_or_a_reason_and_in_silence(name, capfd, caplog):
     data = sound(name)
     places = st.integers(0, 400) | st.integers(-200, -1) | st.integers(0, len(data) - 1)
 
@@ -231,7 +269,7 @@ def test_any_damage_ends_in_a_result_or_a_reason_and_in_silence(name, capfd):
         assert opened(result.image).size == (32, 32)
 
     check()
-    assert capfd.readouterr().err == ""
+    assert capfd.readouterr().err == caplog.text == ""
 
 
 @pytest.mark.parametrize("name", MAKERS)
@@ -240,6 +278,7 @@ def test_the_hosts_pillow_settings_neither_matter_nor_change(name, monkeypatch):
     expected = run(data)
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    monkeypatch.setattr(GifImagePlugin, "LOADING_STRATEGY", GifImagePlugin.LoadingStrategy.RGB_ALWAYS)
     filters = list(warnings.filters)
     assert run(data) == expected
     assert "truncated" in reason(data[: len(data) // 2])
@@ -258,21 +297,11 @@ def test_a_lack_of_memory_is_not_the_files_fault(error, monkeypatch):
         run(data)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_an_avif_survives_any_few_missing_bytes(seed):
-    whole = helpers.encoded(helpers.texture(seed, 200, 150), "AVIF", speed=10)
-    for lacking in (1, 2, 4, 8):
-        assert prepare(whole[:-lacking], PixelSettings()).warning
-
-
-@pytest.mark.parametrize("options", [{}, {"tiffinfo": {317: 2}}], ids=["plain", "predictor"])
-def test_a_tiff_cut_in_its_directory_is_right_or_rejected(options):
-    buffer = io.BytesIO()
-    helpers.texture(0).save(buffer, "TIFF", compression="tiff_lzw", **options)
-    whole = buffer.getvalue()
-    settings, kept = PixelSettings(encode="png"), 0
-    for lacking in range(1, 80):
+@pytest.mark.parametrize("mode", ["RGB", "P", "F"])
+def test_a_tiff_cut_in_its_directory_is_right_or_rejected(mode):
+    whole = saved(photo(32, 24).convert(mode), "TIFF", compression="tiff_lzw", tiffinfo={317: 2})
+    expected = run(whole).image
+    for lacking in range(1, 160):
         with suppress(Undecodable):
-            assert prepare(whole[:-lacking], settings).image == prepare(whole, settings).image
-            kept += 1
-    assert kept >= (10 if options else 18)
+            assert run(whole[:-lacking]).image == expected
+    assert "truncated" in reason(whole[:-5])

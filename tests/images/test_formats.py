@@ -3,7 +3,9 @@
 import io
 import struct
 import sys
+import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 import simplejpeg
@@ -13,7 +15,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from prep.images import IMAGE_SUFFIXES, imaging_build, looks_like_image
-from prep.images.decode.tags import write_tiff
 from tests.images.support import (
     chunk,
     difference,
@@ -25,6 +26,7 @@ from tests.images.support import (
     run,
     saved,
     small_bands,
+    tiff,
 )
 
 LOSSLESS = [
@@ -35,6 +37,7 @@ LOSSLESS = [
     *[("TIFF", mode, {}) for mode in ("1", "L", "P", "RGB", "CMYK")],
     *[("TIFF", "RGB", {"compression": name, "strip_size": 900}) for name in ("tiff_lzw", "packbits")],
     ("TIFF", "1", {"compression": "group4", "strip_size": 50}),
+    ("TIFF", "P", {"compression": "tiff_lzw"}),
     ("TIFF", "RGB", {"big_tiff": True}),
     ("WEBP", "RGB", {"lossless": True}),
 ]
@@ -42,6 +45,7 @@ LOSSY = [
     *[("JPEG", mode, {"progressive": way}) for mode in ("L", "RGB", "CMYK") for way in (False, True)],
     ("JPEG", "RGB", {"keep_rgb": True}),
     ("TIFF", "RGB", {"compression": "jpeg", "strip_size": 4000}),
+    ("TIFF", "YCbCr", {"compression": "jpeg"}),
     *[(kind, "RGB", {}) for kind in ("WEBP", "AVIF", "HEIF")],
 ]
 
@@ -92,10 +96,57 @@ def test_rare_chroma_layouts_are_read(sampling):
     assert "truncated" in reason(bytes(data[:-40]) + b"\xff\xd9")
 
 
-def test_wrong_strip_lengths_do_not_matter_in_an_uncompressed_tiff():
-    grey = photo().convert("L")
-    tags = {256: [96], 257: [64], 258: [8], 262: [1], 273: [8], 279: [0]}
-    assert difference(pixels(write_tiff("<", tags, [memoryview(grey.tobytes())]))[..., 0], grey).max() == 0
+@pytest.mark.parametrize(
+    ("tags", "rows"),
+    [
+        ({279: [0]}, [64]),
+        ({317: [2]}, [64]),
+        ({259: [8], 279: []}, [64]),
+        ({259: [8], 278: [0]}, [64]),
+        ({259: [8], 278: [40]}, [40, 40]),
+        ({259: [8], 278: [80]}, [80]),
+    ],
+    ids=[
+        "wrong length",
+        "idle predictor",
+        "no length",
+        "no height",
+        "last strip padded",
+        "only strip padded",
+    ],
+)
+def test_a_tiff_writers_harmless_quirk_changes_no_pixel(tags, rows):
+    grey = np.asarray(photo(96, 80).convert("L"))
+    pack = zlib.compress if 259 in tags else bytes
+    strips = [pack(grey[number * count :][:count].tobytes()) for number, count in enumerate(rows)]
+    data = tiff({256: [96], 257: [64], 258: [8], 262: [1]} | tags, *strips)
+    assert (pixels(data) == grey[:64, :, None]).all()
+
+
+def test_a_predictor_that_pillow_named_but_did_not_apply_is_ignored():
+    assert (
+        difference(pixels(saved(photo(), "TIFF", compression="packbits", tiffinfo={317: 2})), photo()).max()
+        == 0
+    )
+
+
+@pytest.mark.parametrize("white_is_zero", [False, True])
+@pytest.mark.parametrize("bits", [1, 2, 4, 8, 12])
+def test_grey_tiff_runs_from_black_to_white_at_any_depth(bits, white_is_zero):
+    levels = np.linspace(0, 2**bits - 1, 7).round().astype(int)
+    row = np.packbits([int(bit) for level in levels for bit in f"{level:0{bits}b}"]).tobytes()
+    data = tiff({256: [7], 257: [2], 258: [bits], 262: [0 if white_is_zero else 1]}, row * 2)
+    expected = levels * 255 / (2**bits - 1)
+    assert difference(pixels(data)[1, :, 0], 255 - expected if white_is_zero else expected).max() <= 0.5
+
+
+@pytest.mark.parametrize("metadata", [{274: [0]}, {296: [0]}], ids=["orientation", "resolution unit"])
+def test_invalid_metadata_does_not_cost_a_fax(metadata):
+    picture = photo().convert("1")
+    fax = saved(picture, "TIFF", compression="group4")
+    (start,), (length,) = (opened(fax).tag_v2[tag] for tag in (273, 279))
+    data = tiff({256: [96], 257: [64], 259: [4], 262: [1]} | metadata, fax[start : start + length])
+    assert difference(pixels(data), picture.convert("RGB")).max() == 0
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
@@ -142,13 +193,15 @@ def test_every_png_layout_is_exact_in_bands_of_any_size(layout, shape, interlace
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "u4", "f4", "f8"])
 @pytest.mark.parametrize("channels", ["grey", "contig", "separate"])
 @pytest.mark.parametrize(
-    "options", [{}, {"rowsperstrip": 7, "compression": "zlib"}, {"tile": (16, 32)}], ids=str
+    "options",
+    [{}, {"rowsperstrip": 7, "compression": "zlib"}, {"tile": (16, 32), "compression": "lzw"}],
+    ids=str,
 )
 def test_every_tiff_layout_is_exact(order, dtype, channels, options, monkeypatch):
     small_bands(monkeypatch)
     picture = np.asarray(photo(45, 37))[..., : 1 if channels == "grey" else 3]
     samples = (picture * {"u1": 1.0, "f4": 1 / 255, "f8": 1 / 255}.get(dtype, 16.0)).astype(dtype)
-    if "compression" in options and dtype[0] != "f":
+    if "compression" in options:
         options = {**options, "predictor": True}
     if channels != "grey":
         options = {**options, "photometric": "rgb", "planarconfig": channels}
@@ -173,8 +226,8 @@ def test_white_is_zero_in_a_deep_tiff_that_says_so():
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_old_style_jpeg_in_tiff_is_read_and_turned_once(orientation):
     jpeg = saved(photo(grain=0), "JPEG", quality=95)
-    tags = {256: [96], 257: [64], 258: [8] * 3, 259: [6], 262: [6], 273: [8], 277: [3], 279: [len(jpeg)]}
-    data = write_tiff("<", tags | {274: [orientation], 513: [8], 514: [len(jpeg)]}, [memoryview(jpeg)])
+    tags = {256: [96], 257: [64], 258: [8] * 3, 259: [6], 262: [6], 277: [3]}
+    data = tiff(tags | {274: [orientation], 513: [8], 514: [len(jpeg)]}, jpeg)
     expected = pixels(saved(photo(grain=0), "TIFF", tiffinfo={274: orientation}))
     assert difference(pixels(data), expected).mean() < 5
 
@@ -193,6 +246,7 @@ def test_pnm_is_scaled_by_its_own_maximum(top, magic, channels):
     ("bits", "runs"),
     [
         (4, b"\0\5\x12\x34\x50\0\0\0" + b"\3\x67\0\2\1\0\1\x20\0\1"),
+        (8, b"\0\6\1\2\3\4\5\7\0\0" + b"\1\6\1\7\1\6\1\0\4\2\0\1"),  # Its rows are padded.
         (8, b"\0\5\1\2\3\4\5\0\0\0" + b"\1\6\1\7\1\6\0\2\1\0\1\2\0\1"),
     ],
 )
@@ -257,5 +311,6 @@ def test_without_the_extra_heic_says_what_to_install(monkeypatch):
     assert "shardprep[heif]" in reason(data)
 
 
-def test_the_build_names_the_pillow_in_use():
-    assert Image.__version__ in imaging_build()
+def test_the_build_names_the_libraries_in_use():
+    for library in (Image, simplejpeg, imagecodecs, tifffile):
+        assert library.__version__ in imaging_build()

@@ -9,8 +9,7 @@ import pytest
 from PIL import Image
 
 from prep.images import PixelSettings, prepare
-from prep.images.decode.tags import write_tiff
-from tests.images.support import photo, png_of, reason, run, saved
+from tests.images.support import photo, png_of, reason, run, saved, tiff
 
 PEAK = """
 import re, sys
@@ -31,7 +30,7 @@ def black_png(side):
 def black_tiff(side, rows=50):
     strip, count = zlib.compress(bytes(3 * side * rows)), side // rows
     tags = {256: [side], 257: [side], 258: [8] * 3, 259: [8], 262: [2], 277: [3], 278: [rows]}
-    return write_tiff("<", tags | {273: [8] * count, 279: [len(strip)] * count}, [memoryview(strip)])
+    return tiff(tags, *[strip] * count)
 
 
 def black_jpeg(side):

@@ -12,7 +12,7 @@ MAX_SIDE = 1_000_000
 def open_source(data: bytes, notes: Notes, max_pixels: int) -> Source:
     """Read a file's header, and refuse it there if it is too large."""
     kind = identify(data)
-    source = open_jpeg(data, notes) if kind == "JPEG" else _open_other(kind, data, notes, max_pixels)
+    source = _open(kind, data, notes, max_pixels)
     width, height = source.size
     if width < 1 or height < 1:
         raise damaged(kind, f"its size is {width}x{height}")
@@ -25,17 +25,24 @@ def open_source(data: bytes, notes: Notes, max_pixels: int) -> Source:
     return source
 
 
-def _open_other(kind: str, data: bytes, notes: Notes, max_pixels: int) -> Source:
-    # Imported late, since most datasets are all JPEG and every worker pays for imports.
-    from prep.images.decode import bitmaps, containers, gif, png, tiff
+def _open(kind: str, data: bytes, notes: Notes, max_pixels: int) -> Source:
+    # The others are imported late, since most datasets are all JPEG and every worker pays for imports.
+    match kind:
+        case "JPEG":
+            return open_jpeg(data, notes)
+        case "PNG":
+            from prep.images.decode.png import open_png
 
-    plain = {"PNG": png.open_png, "TIFF": tiff.open_tiff, "BMP": bitmaps.open_bmp, "PNM": bitmaps.open_pnm}
-    if kind in plain:
-        return plain[kind](data, notes)
-    allocating = {
-        "GIF": gif.open_gif,
-        "WebP": containers.open_webp,
-        "AVIF": containers.open_avif,
-        "HEIF": containers.open_heif,
-    }
-    return allocating[kind](data, notes, max_pixels)
+            return open_png(data, notes)
+        case "TIFF":
+            from prep.images.decode.tiff import open_tiff
+
+            return open_tiff(data, notes)
+        case "BMP" | "PNM":
+            from prep.images.decode.bitmaps import open_bmp, open_pnm
+
+            return open_bmp(data) if kind == "BMP" else open_pnm(data)
+        case _:
+            from prep.images.decode.whole import OPENERS
+
+            return OPENERS[kind](data, notes, max_pixels)

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import BmpImagePlugin, Image, PpmImagePlugin
 
-from prep.images.decode.pillow import as_band, bands_of, decoding, mode_of, palette_of
-from prep.images.decode.source import LACKS_END, Band, Notes, Source, cut_short, spans, spare_rows
+from prep.images.decode.pillow import as_band, bands_of, mode_of, palette_of
+from prep.images.decode.source import Band, Source, cut_short, spans
+from prep.images.decode.strict import decoding
 from prep.images.model import Size
 
 _PNM_BITS = {"1": 1, "L": 8, "I": 16, "RGB": 24, "F": 32}
+_Packing = tuple[object, ...]
+"""The arguments of Pillow's raw decoder."""
 
 
-def open_bmp(data: bytes, notes: Notes) -> Source:
+def open_bmp(data: bytes) -> Source:
     """Read the header of a BMP file."""
     with decoding("BMP"):
         image = BmpImagePlugin.BmpImageFile(io.BytesIO(data))
@@ -22,17 +25,22 @@ def open_bmp(data: bytes, notes: Notes) -> Source:
 
     def read(_: int) -> Iterator[Band]:
         if codec != "raw" or not isinstance(packing, tuple):
-            return _read_runs(data, offset, image.size, notes)
-        rows = _rows("BMP", memoryview(data)[offset:], image.size, packing[1], notes, upwards=packing[2] < 0)
-        return (_unpack("BMP", image, block, count, packing) for block, count in rows)
+            return _read_runs(data, offset, image.size)
+        return _read_rows(
+            "BMP", image, memoryview(data)[offset:], packing, packing[1], upwards=packing[2] < 0
+        )
 
     return Source(
         image.size, mode_of(image), read, lossless=True, palette=palette, profile=_bmp_profile(data)
     )
 
 
-def _read_runs(data: bytes, position: int, size: Size, notes: Notes) -> Iterator[Band]:
-    """Undo BMP's run-length coding, which Pillow before version 13 gets wrong for 4-bit pixels."""
+def _read_runs(data: bytes, position: int, size: Size) -> Iterator[Band]:
+    """Undo BMP's run-length coding.
+
+    Pillow 11 misreads odd runs of 4-bit pixels. Pillow 13 refuses a picture that ends early or skips a row,
+    as the format allows, and shears one whose rows are padded. OpenCV fails on padded rows too.
+    """
     width, height = size
     nibbles, pixels = data[28] == 4, np.zeros((height, width, 1), np.uint8)
 
@@ -57,12 +65,8 @@ def _read_runs(data: bytes, position: int, size: Size, notes: Notes) -> Iterator
             position += length + length % 2
         pixels[y, x : x + len(run), 0] = list(run[: max(0, width - x)])
         x += len(run)
-    if y < height:
-        whole = y + (x >= width)
-        if height - whole > spare_rows(height):
-            raise cut_short("BMP")
-        pixels[whole:] = pixels[whole - 1]
-        notes.append(LACKS_END)
+    if y + (x >= width) < height:
+        raise cut_short("BMP")
     top_down = data[25] & 0x80  # The sign of the height.
     return ((pixels if top_down else pixels[::-1])[top:bottom] for top, bottom in spans(size))
 
@@ -74,7 +78,7 @@ def _bmp_profile(data: bytes) -> bytes | None:
     return data[14 + start : 14 + start + length]
 
 
-def open_pnm(data: bytes, notes: Notes) -> Source:
+def open_pnm(data: bytes) -> Source:
     """Read the header of a PBM, PGM, PPM or grey PFM file."""
     with decoding("PNM"):
         image = PpmImagePlugin.PpmImageFile(io.BytesIO(data))
@@ -86,12 +90,14 @@ def open_pnm(data: bytes, notes: Notes) -> Source:
     def read(_: int) -> Iterator[Band]:
         if codec == "ppm":  # An unusual maximum, which Pillow would rescale one sample at a time in Python.
             sample, channels = np.dtype(">u2" if full_scale > 255 else "u1"), len(image.getbands())
-            rows = _rows("PNM", body, image.size, image.width * channels * sample.itemsize, notes)
-            return (np.frombuffer(block, sample).reshape(count, -1, channels) for block, count in rows)
+            count = image.height * image.width * channels
+            if len(body) < count * sample.itemsize:
+                raise cut_short("PNM")
+            pixels = np.frombuffer(body, sample, count).reshape(image.height, image.width, channels)
+            return (pixels[top:bottom] for top, bottom in spans(image.size))
         if codec == "raw":
             stride = -(-image.width * _PNM_BITS[image.mode] // 8)
-            rows = _rows("PNM", body, image.size, stride, notes, upwards=image.mode == "F")
-            return (_unpack("PNM", image, block, count, packing) for block, count in rows)
+            return _read_rows("PNM", image, body, packing, stride, upwards=image.mode == "F")
         with decoding("PNM"):
             image.load()
         return bands_of(image)
@@ -107,25 +113,12 @@ def open_pnm(data: bytes, notes: Notes) -> Source:
     )
 
 
-def _rows(
-    kind: str, body: memoryview, size: Size, stride: int, notes: Notes, *, upwards: bool = False
-) -> Iterator[tuple[bytes, int]]:
-    """The bytes and the row count of each band. The few rows that a cut touched repeat the last whole one."""
-    height = size[1]
-    whole = min(height, len(body) // stride)
-    if height - whole > spare_rows(height):
-        raise cut_short(kind)
-    if whole < height:
-        notes.append(LACKS_END)
-    for top, bottom in spans(size):
-        first = height - bottom if upwards else top
-        block = bytes(body[first * stride : (first + bottom - top) * stride])
-        if lacking := (bottom - top) * stride - len(block):
-            filler = bytes(body[(whole - 1) * stride : whole * stride]) * -(-lacking // stride)
-            block += filler[-lacking:]
-        yield block, bottom - top
-
-
-def _unpack(kind: str, image: Image.Image, block: bytes, rows: int, packing: tuple[object, ...]) -> Band:
-    with decoding(kind):
-        return as_band(Image.frombytes(image.mode, (image.width, rows), block, "raw", *packing))
+def _read_rows(
+    kind: str, image: Image.Image, body: memoryview, packing: _Packing, stride: int, *, upwards: bool
+) -> Iterator[Band]:
+    for top, bottom in spans(image.size):
+        first, rows = image.height - bottom if upwards else top, bottom - top
+        block = body[first * stride : (first + rows) * stride]
+        with decoding(kind):
+            band = as_band(Image.frombytes(image.mode, (image.width, rows), block, "raw", *packing))
+        yield band

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 import simplejpeg
 
+from prep.images.decode.exif import exif_orientation
 from prep.images.decode.jpeg_markers import (
     END,
     HUFFMAN_TABLE,
@@ -24,15 +25,16 @@ from prep.images.decode.jpeg_markers import (
     read_body,
     read_header,
 )
-from prep.images.decode.pillow import as_band, decoding, raise_if_out_of_memory
-from prep.images.decode.source import LACKS_END, Band, Mode, Notes, Source, cut_short, damaged, spare_pixels
-from prep.images.decode.tags import exif_orientation
+from prep.images.decode.pillow import as_band
+from prep.images.decode.source import LACKS_END, Band, Mode, Notes, Source, cut_short, damaged
+from prep.images.decode.strict import decoding, raise_if_out_of_memory
 
 _MODES: dict[int, Mode] = {1: "L", 3: "RGB", 4: "CMYK"}
 _COLOUR_SPACES = {1: "GRAY", 3: "RGBX", 4: "CMYK"}
 _RAN_OUT = "premature end of data segment"
 _HOLE = "part of its data is overwritten with zeros"
 _ZEROED = bytes(256)
+_BLOCK = 16 * 16
 
 
 class _Complaint(Exception):
@@ -156,8 +158,9 @@ def _mended(data: bytes, header: Header, notes: Notes) -> bytes:
         raise damaged("JPEG", complaint)
     if body.ended and (surplus or header.progressive) and _has_hole(body):
         raise damaged("JPEG", _HOLE)
+    pixels = header.size[0] * header.size[1]
     # A file that has its end yet runs out has probably lost data further up, shifting all that follows.
-    spare = min(16 * 16, spare_pixels(header.size)) if body.ended else spare_pixels(header.size)
+    spare = min(_BLOCK if body.ended else max(4 * _BLOCK, pixels // 100), pixels // 4)
     # libjpeg reports only its first complaint, so a surplus may hide a cut further on.
     if _loses_picture(stream, header, spare) or (ran_out and not _ends_in_last_scan(body, header)):
         raise cut_short("JPEG")

@@ -1,41 +1,36 @@
-"""Decode PNG, in bands when it is large or suspect.
+"""Decode PNG: at once if it is ordinary, and band by band if it is huge, deep or suspect.
 
-We walk the chunks ourselves and give Pillow only the pixel stream. Its plugin refuses a whole file over one
-bad text chunk, yet checks no checksum of the pixels, drops the low byte of 16-bit colour, and holds the whole
-picture.
+We walk the chunks ourselves and give the decoder only the pixel stream, so no broken metadata can cost the
+picture. A row is coded against the row above, so a band can be decoded alone if the last row of the band
+before is put on top.
 
-A row is coded against the row above. So a band can be decoded alone if the last row of the band before is put
-on top.
+Pillow drops the low byte of 16-bit colour. libvips streams too, but gives no palette indices. It took 62 MB
+to read 67 million pixels, where the bands take half of that, and ten times libspng's time for 32 x 32.
 """
 
 import re
 import struct
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from prep.images.decode.pillow import bands_of
-from prep.images.decode.png_chunks import Chunks, inflate_metadata, read_chunks
-from prep.images.decode.source import (
-    STREAMED_PIXELS,
-    Band,
-    Mode,
-    Notes,
-    Source,
-    cut_short,
-    damaged,
-    grey_palette,
-    spans,
-    spare_rows,
-)
-from prep.images.decode.tags import exif_orientation
+from prep.images.decode.exif import exif_orientation
+from prep.images.decode.png_chunks import Chunks, Inflater, inflate_metadata, read_chunks
+from prep.images.decode.source import Band, Mode, Notes, Source, cut_short, damaged, grey_palette, spans
+from prep.images.decode.strict import decoding
 from prep.images.gamut import wide_gamut
-from prep.images.model import Size
+from prep.images.model import Size, Undecodable
 
+STREAMED_PIXELS = 1 << 24
+"""A larger picture is decoded in bands, though that is slower."""
+
+_HEADER = struct.Struct(">IIBB2xB")
+_GREY, _LAST_FILTER = 0, 4
 _MODES: dict[int, tuple[Mode, tuple[int, ...]]] = {
     0: ("L", (1, 2, 4, 8, 16)),
     2: ("RGB", (8, 16)),
@@ -44,39 +39,36 @@ _MODES: dict[int, tuple[Mode, tuple[int, ...]]] = {
     6: ("RGBA", (8, 16)),
 }
 _ADAM7 = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
-_UNWRITTEN = 93
-"""Any unusual value. Pillow stops without a word at the end of a stream that is too short."""
+"""The passes of an interlaced file: where each starts, and its steps across and down."""
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Header:
     size: Size
-    mode: Mode
     depth: int
-    interlaced: bool
-
-    def line(self, width: int) -> int:
-        """The bytes of a row, with the one that names its filter."""
-        return 1 + -(-width * len(self.mode) * self.depth // 8)
+    colour: int
+    channels: int
+    interlace: int
 
 
 def open_png(data: bytes, notes: Notes) -> Source:
     """Read the chunks of a PNG file. Of an animation, that gives the default picture."""
     chunks = read_chunks(data, notes)
-    width, height, depth, colour, interlace = struct.unpack(">IIBB2xB", chunks.header)
+    width, height, depth, colour, interlace = _HEADER.unpack(chunks.others[b"IHDR"])
     mode, depths = _MODES.get(colour, ("L", ()))
     if depth not in depths or interlace > 1:
         raise damaged("PNG", "its header is not valid")
-    layout = _Layout((width, height), "P" if depth < 8 else mode, depth, bool(interlace))
+    # A palette's indices pass for grey, or the decoder would look them up.
+    header = _Header((width, height), depth, _GREY if mode == "P" else colour, len(mode), interlace)
     key = chunks.others.get(b"tRNS", b"")
     transparent = None
     if mode in ("L", "RGB") and len(key) == 2 * len(mode):
         transparent = struct.unpack(f">{len(mode)}H", key)
     profile = chunks.others.get(b"iCCP")
     return Source(
-        layout.size,
-        layout.mode,
-        lambda _: _read(chunks, layout, notes),
+        header.size,
+        "P" if depth < 8 else mode,
+        lambda _: _read(chunks, header, notes),
         lossless=True,
         orientation=exif_orientation(_exif(chunks, notes), notes),
         profile=inflate_metadata(profile.partition(b"\0")[2][1:], notes) if profile else None,
@@ -108,88 +100,65 @@ def _exif(chunks: Chunks, notes: Notes) -> bytes | None:
     return bytes.fromhex(digits[: len(digits) // 2 * 2].decode())
 
 
-def _read(chunks: Chunks, layout: _Layout, notes: Notes) -> Iterator[Band]:
-    if layout.interlaced:
-        return _read_interlaced(chunks, layout, notes)
-    if chunks.sound and layout.size[0] * layout.size[1] <= STREAMED_PIXELS:
-        bands = list(_unfilter(b"".join(chunks.pixels), layout, layout.size[1]))
-        if bands[-1][-1, -1, 0] not in (_UNWRITTEN, _UNWRITTEN * 257):
-            return iter(bands)
-    return _read_in_bands(chunks, layout, notes)
+def _read(chunks: Chunks, header: _Header, notes: Notes) -> Iterator[Band]:
+    suits_spng = header.depth <= 8 and header.channels != 2
+    if suits_spng and chunks.checksums_hold and header.size[0] * header.size[1] <= STREAMED_PIXELS:
+        with suppress(Undecodable):  # The bands name the fault, or find that it costs no pixel.
+            picture = _decode(imagecodecs.spng_decode, header, b"".join(chunks.pixels))
+            return (picture[top:bottom] for top, bottom in spans(header.size))
+    return _read_in_bands(chunks, header, notes)
 
 
-def _unfilter(stream: bytes, layout: _Layout, rows: int) -> Iterator[Band]:
-    """Decode a zlib stream of rows. Those that it lacks are left `_UNWRITTEN`."""
-
-    def decode(mode: str, packing: str) -> Iterator[Band]:
-        image = Image.new(
-            mode, (layout.size[0], rows), _UNWRITTEN if mode == "P" else (_UNWRITTEN,) * len(mode)
-        )
-        try:
-            image.frombytes(stream, "zip", packing, layout.interlaced)
-        except ValueError as error:
-            if "not enough" not in str(error):
-                raise damaged("PNG", "its pixels cannot be unpacked") from error
-        return bands_of(image)
-
-    if layout.depth <= 8:
-        return decode(layout.mode, layout.mode if layout.depth == 8 else f"P;{layout.depth}")
-    if layout.mode in ("L", "LA"):  # Bytes pass unchanged through an 8-bit mode with twice the channels.
-        carrier = "LA" if layout.mode == "L" else "RGBA"
-        return (band.view(">u2").astype(np.uint16) for band in decode(carrier, carrier))
-    # Pillow keeps the high byte, and told that the order is the other one, the low byte.
-    halves = zip(
-        decode(layout.mode, f"{layout.mode};16B"), decode(layout.mode, f"{layout.mode};16L"), strict=True
-    )
-    return (high.astype(np.uint16) << 8 | low for high, low in halves)
+def _read_in_bands(chunks: Chunks, header: _Header, notes: Notes) -> Iterator[Band]:
+    stream = Inflater(chunks.pixels)
+    yield from _read_passes(stream, header) if header.interlace else _read_rows(stream, header)
+    if not chunks.checksums_hold:
+        if not stream.ends_soundly():
+            raise damaged("PNG", "its pixels fail their checksum")
+        notes.append("a PNG chunk has a wrong checksum, though the pixels pass theirs")
 
 
-def _packed(row: Band, layout: _Layout) -> bytes:
-    """A decoded row as the file would hold it unfiltered."""
-    if layout.depth < 8:
-        return np.packbits(np.unpackbits(row, axis=1)[:, -layout.depth :]).tobytes()
-    return row[:, : len(layout.mode)].astype(f">u{layout.depth // 8}").tobytes()
-
-
-def _read_in_bands(chunks: Chunks, layout: _Layout, notes: Notes) -> Iterator[Band]:
-    width, height = layout.size
-    line = layout.line(width)
-    stream = chunks.inflater(notes)
-    above, lost = bytes(line - 1), 0
-    for top, bottom in spans(layout.size):
+def _read_rows(stream: Inflater, header: _Header) -> Iterator[Band]:
+    width = header.size[0]
+    line = 1 + -(-width * header.channels * header.depth // 8)  # The first byte names the row's filter.
+    above = bytes(line - 1)
+    for top, bottom in spans(header.size):
         lines = stream.read((bottom - top) * line)
-        lacking = bottom - top - len(lines) // line
-        lost += lacking
-        if lost > spare_rows(height):
+        # libpng would find these faults too, but imagecodecs leaks the band's memory when it does.
+        if len(lines) < (bottom - top) * line:
             raise cut_short("PNG")
-        same_as_above = b"\x02" + bytes(line - 1)
-        lines = b"".join([b"\0", above, lines[: len(lines) // line * line], same_as_above * lacking])
-        band = np.concatenate(list(_unfilter(zlib.compress(lines, 0), layout, 1 + bottom - top)))
-        above = _packed(band[-1], layout)
+        if max(lines[::line]) > _LAST_FILTER:
+            raise damaged("PNG", "its pixels cannot be unpacked")
+        part = replace(header, size=(width, 1 + bottom - top))
+        band = _decode(imagecodecs.png_decode, part, zlib.compress(b"\0" + above + lines, 0))
+        above = _packed(band[-1], header.depth)
         yield band[1:]
-    stream.finish(short=lost > 0)
 
 
-def _read_interlaced(chunks: Chunks, layout: _Layout, notes: Notes) -> Iterator[Band]:
-    width, height = layout.size
-    passes = ((len(range(x, width, across)), len(range(y, height, down))) for x, y, across, down in _ADAM7)
-    lacking = sum(layout.line(columns) * rows for columns, rows in passes if columns)
-    stream = chunks.inflater(notes)
-    while lacking and (lines := stream.read(min(lacking, STREAMED_PIXELS))):
-        lacking -= len(lines)
-    lost = -(-lacking // layout.line(width))
-    if lost > spare_rows(height):
-        raise cut_short("PNG")
-    stream.finish(short=lost > 0)
-    # The last pass holds the odd rows, so each lost row has a whole one above it.
-    first_lost = height // 2 * 2 + 1 - 2 * lost if lost else height
-    top, above = 0, None
-    for band in _unfilter(b"".join(chunks.pixels), layout, height):
-        rows = (
-            [row for row in range(len(band)) if top + row >= first_lost and (top + row) % 2] if lost else []
-        )
-        mended = band.copy() if rows else band
-        for row in rows:
-            mended[row] = band[row - 1] if row else above
-        top, above = top + len(band), band[-1]
-        yield mended
+def _read_passes(stream: Inflater, header: _Header) -> Iterator[Band]:
+    """Each pass is coded like a small picture of its own."""
+    width, height = header.size
+    picture = np.empty((height, width, header.channels), np.uint16 if header.depth == 16 else np.uint8)
+    for part in (picture[y::down, x::across] for x, y, across, down in _ADAM7 if x < width):
+        own = replace(header, size=(part.shape[1], part.shape[0]), interlace=0)
+        for (top, bottom), band in zip(spans(own.size), _read_rows(stream, own), strict=True):
+            part[top:bottom] = band
+    return (picture[top:bottom] for top, bottom in spans(header.size))
+
+
+def _decode(decoder: Callable[[bytes], Band], header: _Header, stream: bytes) -> Band:
+    """The samples in a zlib stream of rows."""
+    fields = _HEADER.pack(*header.size, header.depth, header.colour, header.interlace)
+    file = [b"\x89PNG\r\n\x1a\n"]
+    for name, body in ((b"IHDR", fields), (b"IDAT", stream), (b"IEND", b"")):
+        file += [len(body).to_bytes(4), name, body, zlib.crc32(body, zlib.crc32(name)).to_bytes(4)]
+    with decoding("PNG"):
+        samples: Band = np.atleast_3d(decoder(b"".join(file)))
+    return samples >> (8 - header.depth) if header.depth < 8 else samples  # They come stretched to 8 bits.
+
+
+def _packed(row: Band, depth: int) -> bytes:
+    """A decoded row as the file would hold it unfiltered."""
+    if depth < 8:
+        return np.packbits(np.unpackbits(row, axis=1)[:, -depth:]).tobytes()
+    return row.astype(f">u{depth // 8}").tobytes()

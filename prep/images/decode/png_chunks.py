@@ -2,7 +2,6 @@
 
 import struct
 import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from prep.images.decode.source import LACKS_END, Notes, cut_short, damaged
@@ -14,14 +13,23 @@ _METADATA_LIMIT = 16 << 20
 _STEP = 1 << 16
 
 
+@dataclass(frozen=True)
+class Chunks:
+    """What a PNG file holds that bears on its picture."""
+
+    pixels: list[memoryview]
+    """The pieces of one zlib stream."""
+    others: dict[bytes, bytes]
+    exif_text: bytes | None
+    checksums_hold: bool
+
+
 class Inflater:
     """Reads the pixel stream a little at a time."""
 
-    def __init__(self, pieces: Iterable[memoryview], notes: Notes, *, suspect: bool) -> None:
+    def __init__(self, pieces: list[memoryview]) -> None:
         self._input = (piece[at : at + _STEP] for piece in pieces for at in range(0, len(piece), _STEP))
         self._zlib = zlib.decompressobj()
-        self._notes = notes
-        self._suspect = suspect
 
     def read(self, count: int) -> bytes:
         """The next bytes, fewer than asked only at the end."""
@@ -38,36 +46,10 @@ class Inflater:
             count -= len(part)
         return b"".join(parts)
 
-    def finish(self, *, short: bool) -> None:
-        """If a chunk failed its checksum, only the stream's own, at its end, can vouch for the pixels."""
+    def ends_soundly(self) -> bool:
+        """Whether the stream's own checksum follows, and holds."""
         self.read(_STEP)
-        if self._suspect:
-            if not self._zlib.eof:
-                raise damaged("PNG", "its pixels fail their checksum")
-            self._notes.append("a PNG chunk has a wrong checksum, though the pixels pass theirs")
-        if short:
-            self._notes.append(LACKS_END)
-
-
-@dataclass(frozen=True)
-class Chunks:
-    """What a PNG file holds that bears on its picture."""
-
-    header: bytes
-    pixels: list[memoryview]
-    others: dict[bytes, bytes]
-    exif_text: bytes | None
-    checksums_hold: bool
-    ended: bool
-
-    @property
-    def sound(self) -> bool:
-        """Whether the pixel chunks are all there and as they were written."""
-        return self.checksums_hold and self.ended
-
-    def inflater(self, notes: Notes) -> Inflater:
-        """A reader at the start of the pixel stream."""
-        return Inflater(self.pixels, notes, suspect=not self.checksums_hold)
+        return self._zlib.eof
 
 
 def read_chunks(data: bytes, notes: Notes) -> Chunks:
@@ -104,7 +86,7 @@ def read_chunks(data: bytes, notes: Notes) -> Chunks:
         raise damaged("PNG", "it lacks a header or pixels")
     if not ended:
         notes.append(LACKS_END)
-    return Chunks(others[b"IHDR"], pixels, others, exif_text, checksums_hold, ended)
+    return Chunks(pixels, others, exif_text, checksums_hold)
 
 
 def inflate_metadata(packed: bytes, notes: Notes) -> bytes | None:

@@ -24,8 +24,6 @@ Notes = list[str]
 """Warnings about one file, gathered along the way."""
 
 BAND_PIXELS = 1 << 20
-STREAMED_PIXELS = 1 << 24
-"""Above this, a format that can be decoded piece by piece is, though that is a little slower."""
 
 LACKS_END = "the file lacks its last bytes"
 
@@ -84,17 +82,6 @@ def grey_palette(levels: int) -> NDArray[np.uint8]:
     palette = np.full((levels, 4), 255, np.uint8)
     palette[:, :3] = np.linspace(0, 255, levels).round()[:, None]
     return palette
-
-
-def spare_rows(height: int) -> int:
-    """How many rows a cut may touch and go unseen: the row in which it falls, or one in 200."""
-    return max(1, height // 200) if height >= 8 else 0
-
-
-def spare_pixels(size: Size) -> int:
-    """The same for formats that code blocks: four of 16 x 16 pixels or 1%, but never over a quarter."""
-    pixels = size[0] * size[1]
-    return min(max(4 * 16 * 16, pixels // 100), pixels // 4)
 
 
 def cut_short(kind: str) -> Undecodable:

@@ -1,219 +1,182 @@
-"""Decode TIFF band by band.
-
-Pillow interprets samples of up to 8 bits. Deeper ones it cuts to 8 bits, misreads or refuses, depending on
-the channels and the byte order, so for those it only decompresses: we present each row as plain bytes and
-read them with numpy.
-"""
+"""Say what the samples of a TIFF file's first page stand for."""
 
 import io
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import struct
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PREDICTOR, TiffFile, TiffPage
 
-from prep.images.decode import tiff_layout as tiff
-from prep.images.decode.pillow import bands_of, decoding, diverted_stderr, mode_of, palette_of, require
-from prep.images.decode.source import Band, Mode, Notes, Source, cut_short, damaged, spare_rows
-from prep.images.decode.tags import ORIENTATION, Directory, orientation_in, read_directory
-from prep.images.decode.tiff_layout import Layout
+from prep.images.decode.exif import ORIENTATION, valid_orientation
+from prep.images.decode.pillow import bands_of, mode_of, palette_of, require
+from prep.images.decode.source import Band, Mode, Notes, Source, cut_short, damaged, grey_palette
+from prep.images.decode.strict import decoding, diverted_stderr
+from prep.images.decode.tiff_pieces import Pieces
 from prep.images.model import Undecodable
 
-_SUBFILE_TYPE, _SUB_DIRECTORIES, _PROFILE, _DNG_VERSION = 254, 330, 34675, 50706
-_WANTED = tiff.LAYOUT_TAGS | {ORIENTATION, _SUBFILE_TYPE, _SUB_DIRECTORIES, _PROFILE, _DNG_VERSION}
-_OLD_JPEG, _LOSSY = 6, (6, 7, 50001)
-_RGB, _SENSOR_MOSAIC = 2, 32803
-_NOT_ALPHA = 0  # An extra band that the file does not name may be anything, such as near infrared.
-_DEEP_MODES: dict[int, Mode] = {0: "L", 1: "L", 2: "RGB", 5: "CMYK"}
-_WITH_ALPHA: dict[tuple[Mode, int], Mode] = {
-    ("L", 1): "La",
-    ("L", 2): "LA",
-    ("RGB", 1): "RGBa",
-    ("RGB", 2): "RGBA",
+_PHOTOMETRIC, _SUB_DIRECTORIES, _PROFILE, _DNG_VERSION = 262, 330, 34675, 50706
+# The tags that say where the samples lie, how they are coded and what they stand for.
+_NEEDED = {*range(256, 260), 262, 266, 273, 277, 278, 279, 284, 317, 320, *range(322, 326), 338, 339, 347}
+_LOSSY = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.WEBP)
+_BY_TIFFFILE = (
+    *(COMPRESSION.NONE, COMPRESSION.PACKBITS, COMPRESSION.LZW, COMPRESSION.LZMA, COMPRESSION.ZSTD),
+    *(COMPRESSION.DEFLATE, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.JPEG, COMPRESSION.WEBP),
+)
+_MODES: dict[int, Mode] = {
+    PHOTOMETRIC.MINISWHITE: "L",
+    PHOTOMETRIC.MINISBLACK: "L",
+    PHOTOMETRIC.RGB: "RGB",
+    PHOTOMETRIC.YCBCR: "RGB",  # As a JPEG decoder gives it.
+    PHOTOMETRIC.PALETTE: "P",
+    PHOTOMETRIC.SEPARATED: "CMYK",
+    PHOTOMETRIC.CIELAB: "LAB",
 }
-_SAMPLE_TYPES = {(1, 16): "u2", (1, 32): "u4", (2, 8): "i1", (2, 16): "i2", (2, 32): "i4"} | {
-    (3, bits): f"f{bits // 8}" for bits in (16, 32, 64)
+_UNDO = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}
+"""Pillow sets a TIFF upright unasked. For each orientation, the transposition that turns it back."""
+# libtiff leads each message with the function that wrote it. Those that set tags concern only metadata.
+_ERROR_IN_PIXELS = re.compile(r"^(?!_?TIFF\w*(?:Field|Tag))[\w.]+: (.+)\.$", re.MULTILINE)
+# An extra channel that the file does not call alpha may be anything, such as near infrared.
+_WITH_ALPHA: dict[tuple[object, ...], Mode] = {
+    ("L", EXTRASAMPLE.ASSOCALPHA): "La",
+    ("L", EXTRASAMPLE.UNASSALPHA): "LA",
+    ("RGB", EXTRASAMPLE.ASSOCALPHA): "RGBa",
+    ("RGB", EXTRASAMPLE.UNASSALPHA): "RGBA",
 }
-_Decoder = Callable[[int, int], Iterator[Band]]
 
 
 def open_tiff(data: bytes, notes: Notes) -> Source:
     """Read the first directory of a TIFF file."""
-    directory = read_directory(data, _WANTED)
-    if directory is None:
-        raise cut_short("TIFF")
-    if _is_camera_raw(directory):
-        raise Undecodable("camera raw files are not read; convert it to PNG or JPEG")
-    if directory.has_next:
-        notes.append("only the first page of the TIFF was read")
-    if directory.number(tiff.COMPRESSION, 1) == _OLD_JPEG:
-        source = _open_old_jpeg(data, directory)
-    else:
-        layout = tiff.read_layout(data, directory, notes)
-        if sample := _own_sample_type(layout):
-            source = _open_deep(layout, np.dtype(directory.order + sample))
-        else:
-            source = _open_shallow(layout)
-        if len(layout.bits) > (read := len(source.mode)):
-            notes.append(f"only the first {read} of the TIFF's {len(layout.bits)} channels were read")
-    profile = directory.entries.get(_PROFILE)
-    return replace(
-        source,
-        lossless=directory.number(tiff.COMPRESSION, 1) not in _LOSSY,
-        orientation=orientation_in(replace(directory, whole=True), notes),
-        profile=profile.payload if profile else None,
-    )
-
-
-def _is_camera_raw(directory: Directory) -> bool:
-    """Most raw formats are TIFF files whose first picture is a thumbnail, which would pass for the photo."""
-    thumbnail_first = directory.number(_SUBFILE_TYPE, 0) & 1 and _SUB_DIRECTORIES in directory.entries
-    mosaic = directory.number(tiff.PHOTOMETRIC, 1) == _SENSOR_MOSAIC
-    return bool(thumbnail_first) or mosaic or _DNG_VERSION in directory.entries
-
-
-def _own_sample_type(layout: Layout) -> str | None:
-    """The numpy type of the samples, if they are ones that we read ourselves."""
-    number = layout.directory.number
-    photometric, kind = number(tiff.PHOTOMETRIC, 1), (number(tiff.SAMPLE_FORMAT, 1), layout.bits[0])
-    if photometric not in _DEEP_MODES or number(tiff.COMPRESSION, 1) in _LOSSY:
-        return None
-    if kind == (1, 8):  # Pillow refuses most files with extra channels, such as multispectral ones.
-        return "u1" if photometric and len(layout.bits) > len(_DEEP_MODES[photometric]) else None
-    return _SAMPLE_TYPES.get(kind)
-
-
-def _open(file: bytes) -> TiffImagePlugin.TiffImageFile:
     with decoding("TIFF"):
-        try:
-            return TiffImagePlugin.TiffImageFile(io.BytesIO(file))
-        except SyntaxError as error:
-            raise Undecodable(
-                f"this kind of TIFF is not read ({error}); convert it to PNG or a plain TIFF"
-            ) from error
+        page = _first_page(data, notes)
+        if _is_camera_raw(page):
+            raise Undecodable("camera raw files are not read; convert it to PNG or JPEG")
+        pieces = Pieces(data, page)
+        plain_jpeg = page.compression == COMPRESSION.JPEG and page.shaped[0] == 1
+        if page.compression in _BY_TIFFFILE and (page.photometric != PHOTOMETRIC.YCBCR or plain_jpeg):
+            source = _by_tifffile(pieces, notes)
+        else:
+            source = _by_pillow(data, pieces)
+        profile = page.tags.get(_PROFILE)
+        return replace(
+            source,
+            lossless=page.compression not in _LOSSY,
+            orientation=valid_orientation(page.tags.valueof(ORIENTATION, 1), notes),
+            profile=profile and data[profile.valueoffset : profile.valueoffset + profile.valuebytecount],
+        )
 
 
-def _load(file: bytes) -> Image.Image:
-    image = _open(file)
-    if image.use_load_libtiff:
-        require("libtiff", "compressed TIFF")
-    with diverted_stderr() as printed, decoding("TIFF"):
-        try:
-            image.load()
-        finally:  # libtiff's errors say more than Pillow's, and after some of them it carries on.
-            if error := re.search(r"^[\w.]+: (.+)\.$", printed(), re.MULTILINE):
-                raise ValueError(error[1])
-    return image
+def _first_page(data: bytes, notes: Notes) -> TiffPage:
+    """tifffile passes over a tag whose values lie beyond a cut, and would read on with its default."""
+    try:
+        file = TiffFile(io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False)  # No other pages.
+        page, form = file.pages.first, file.tiff
+    except (IndexError, ValueError, struct.error) as error:  # Many writers put the directory last.
+        raise damaged("TIFF", "its directory is truncated or not valid") from error
+    start = page.offset + form.tagnosize
+    end = start + form.tagsize * struct.unpack_from(form.tagnoformat, data, page.offset)[0]
+    entries = struct.iter_unpack(form.tagheaderformat, data[start:end])
+    lost = {tag for tag, *_ in entries if tag not in page.tags}
+    if lost & _NEEDED:
+        raise cut_short("TIFF")
+    if _PROFILE in lost:
+        notes.append("the ICC profile is damaged and was ignored")
+    if any(data[end : end + form.offsetsize]):
+        notes.append("only the first page of the TIFF was read")
+    return page
 
 
-def _open_old_jpeg(data: bytes, directory: Directory) -> Source:
-    """The first scheme for JPEG in TIFF points all over the file, so the file is decoded as it is."""
+def _is_camera_raw(page: TiffPage) -> bool:
+    """Most raw formats are TIFF files whose first picture is a thumbnail, which would pass for the photo."""
+    thumbnail_first = page.is_reduced and _SUB_DIRECTORIES in page.tags
+    return thumbnail_first or page.photometric == PHOTOMETRIC.CFA or _DNG_VERSION in page.tags
+
+
+def _unread(what: object) -> Undecodable:
+    return Undecodable(f"this kind of TIFF is not read ({what}); convert it to PNG or a plain TIFF")
+
+
+def _by_tifffile(pieces: Pieces, notes: Notes) -> Source:
+    page = pieces.page
+    bits, channels, sample = page.bitspersample, page.samplesperpixel, page.dtype
+    if sample is None or sample.kind not in "buif" or not isinstance(bits, int):
+        raise _unread(f"samples of {bits} bits in format {page.sampleformat}")
+    shallow = sample.kind in "bu" and bits in (1, 2, 4, 8)
+    usual = PHOTOMETRIC.MINISWHITE if shallow and channels == 1 else PHOTOMETRIC.MINISBLACK
+    model = page.tags.valueof(_PHOTOMETRIC, usual)
+    mode = _MODES.get(model)
+    if mode is None or (mode in ("P", "LAB") and not shallow) or (bits == 1 and channels > 1):
+        raise _unread(f"colour model {model} in {bits} bits")
+    if channels < (colours := len(mode)):
+        raise damaged("TIFF", "its channels do not fit its colour model")
+    if channels > colours:
+        mode = _WITH_ALPHA.get((mode, *page.extrasamples[:1]), mode)
+    if channels > len(mode):
+        notes.append(f"only the first {len(mode)} of the TIFF's {channels} channels were read")
+    # Where bands end shows in the last bit of resampled pixels, so this rule is part of the stored bytes.
+    wide = bits >= 16 or sample.kind == "i" or (channels > colours and page.compression not in _LOSSY)
+    if page.compression == COMPRESSION.NONE or (page.compression == COMPRESSION.PACKBITS and not wide):
+        page.predictor = PREDICTOR.NONE  # Pillow can write the tag with these, but does not apply it.
 
     def read(_: int) -> Iterator[Band]:
-        undo = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}.get(directory.number(ORIENTATION, 1))
-        image = _load(data)  # Pillow turns it upright.
-        return bands_of(image if undo is None else image.transpose(Image.Transpose(undo)))
+        bands = pieces.bands(len(mode), by_bytes=wide)
+        return (_as_bytes(band, model, bits) for band in bands) if shallow else bands
 
-    size = directory.number(tiff.WIDTH, 0), directory.number(tiff.HEIGHT, 0)
-    return Source(size, mode_of(_open(data)), read, lossless=False)
-
-
-def _open_shallow(layout: Layout) -> Source:
-    number, changes = layout.directory.number, {}
-    if len(layout.bits) == 4 and number(tiff.PHOTOMETRIC, 1) == _RGB:  # Pillow would assume alpha.
-        changes = {tiff.EXTRA_SAMPLES: [number(tiff.EXTRA_SAMPLES, _NOT_ALPHA)]}
-
-    def excerpt(top: int, bottom: int) -> bytes:
-        return layout.excerpt(top, bottom, range(layout.planes), changes)
-
-    def decode(top: int, bottom: int) -> Iterator[Band]:
-        return bands_of(_load(excerpt(top, bottom)))
-
-    if len(layout.bits) > 4:
-        raise Undecodable(
-            f"this kind of TIFF is not read with {len(layout.bits)} channels; convert it to PNG"
-        )
-    probe = _open(excerpt(0, 1))
-    return Source(
-        layout.size,
-        mode_of(probe),
-        lambda _: _read(layout, decode),
-        lossless=True,
-        palette=palette_of(probe),
-        full_scale=4095 if layout.bits[0] == 12 else 255,
+    source = Source((page.imagewidth, page.imagelength), mode, read, lossless=True)
+    if mode == "P":
+        return replace(source, palette=_palette(page))
+    if shallow:
+        return replace(source, mode="P", palette=grey_palette(2)) if bits == 1 else source
+    return replace(
+        source,
+        full_scale=1 if sample.kind == "f" else 127 if bits == 8 else min(2**bits - 1, 65535),
+        unbounded=sample.kind != "u" or bits > 16,
+        white_is_zero=model == PHOTOMETRIC.MINISWHITE,
     )
 
 
-def _open_deep(layout: Layout, sample: np.dtype[np.generic]) -> Source:
-    photometric = layout.directory.number(tiff.PHOTOMETRIC, 1)
-    mode = _DEEP_MODES[photometric]
-    if len(layout.bits) > len(mode):
-        mode = _WITH_ALPHA.get((mode, layout.directory.number(tiff.EXTRA_SAMPLES, _NOT_ALPHA)), mode)
-    if len(layout.bits) < len(mode) or len(set(layout.bits)) > 1:
-        raise damaged("TIFF", "its channels do not fit its colour model")
-    return Source(
-        layout.size,
-        mode,
-        lambda _: _read(layout, partial(_decode_deep, layout, sample, len(mode))),
-        lossless=True,
-        full_scale=1 if sample.kind == "f" else {"|u1": 255, "|i1": 127}.get(sample.str, 65535),
-        unbounded=sample.kind != "u" or sample.itemsize > 2,
-        white_is_zero=photometric == 0,
-    )
+def _as_bytes(band: Band, model: int, bits: int) -> Band:
+    """Bytes that run from black to white, or indices. Lab's a and b are signed, which would not average."""
+    band, white = band.view(np.uint8), 2**bits - 1
+    if model in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.CIELAB):
+        flips = (0, 128, 128) if model == PHOTOMETRIC.CIELAB else (white, 0)
+        band = band ^ np.array(flips[: band.shape[2]], np.uint8)
+    return band if bits in (1, 8) or model == PHOTOMETRIC.PALETTE else band * np.uint8(255 // white)
 
 
-def _decode_deep(
-    layout: Layout, sample: np.dtype[np.generic], channels: int, top: int, bottom: int
-) -> Iterator[Band]:
-    together = len(layout.bits) // layout.planes
-    row_bytes = layout.piece[0] * together * sample.itemsize
-    as_bytes = {tiff.WIDTH: [row_bytes * layout.across], tiff.TILE_WIDTH: [row_bytes] if layout.tiled else []}
-    as_bytes |= {tiff.BITS: [8], tiff.PHOTOMETRIC: [1], tiff.SAMPLES: [1]}
-    as_bytes |= {tag: [] for tag in (tiff.PLANAR, tiff.PREDICTOR, tiff.EXTRA_SAMPLES, tiff.SAMPLE_FORMAT)}
-    predictor = (
-        layout.directory.number(tiff.PREDICTOR, 1) if layout.directory.number(tiff.COMPRESSION, 1) != 1 else 1
-    )
-
-    def samples(raw: Band) -> Band:
-        rows = raw.reshape(-1, row_bytes)  # A predictor starts afresh in each row of each piece.
-        if predictor == 3:  # Differences of bytes, which are sorted by significance.
-            rows = rows.reshape(len(rows), -1, together).cumsum(axis=1, dtype=np.uint8)
-            values = (
-                rows.reshape(len(rows), sample.itemsize, -1)
-                .swapaxes(1, 2)
-                .copy()
-                .view(sample.newbyteorder(">"))
-            )
-        elif predictor == 2:  # Differences of samples, taken as integers that wrap around.
-            steps = rows.view(f"{layout.directory.order}u{sample.itemsize}").reshape(len(rows), -1, together)
-            values = steps.cumsum(axis=1, dtype=f"u{sample.itemsize}").view(sample.newbyteorder("="))
-        else:
-            values = rows.view(sample)
-        return values.reshape(len(raw), -1, together)[:, : layout.size[0], :channels]
-
-    planes = [
-        _load(layout.excerpt(top, bottom, [plane], as_bytes)) for plane in range(min(layout.planes, channels))
-    ]
-    for parts in zip(*map(bands_of, planes), strict=True):
-        yield np.concatenate([samples(part) for part in parts], axis=2)
+def _palette(page: TiffPage) -> NDArray[np.uint8]:
+    if page.colormap is None:
+        raise damaged("TIFF", "it has no palette")
+    red, green, blue = page.colormap[:, :256] >> 8
+    return np.stack([red, green, blue, np.full_like(red, 255)], axis=1).astype(np.uint8)
 
 
-def _read(layout: Layout, decode: _Decoder) -> Iterator[Band]:
-    height = layout.size[1]
-    for top, bottom in layout.spans():
-        if layout.cut and bottom == height:
-            yield from _read_cut_end(decode, top, bottom, spare_rows(height))
-        else:
-            yield from decode(top, bottom)
+def _by_pillow(data: bytes, pieces: Pieces) -> Source:
+    """Fax codings, old JPEG and YCbCr are decoded whole by libtiff.
 
+    Of 200 spoilt faxes it noticed 112 and tifffile 5, and tifffile does not turn YCbCr into RGB.
+    """
+    require("libtiff", "this kind of TIFF")
 
-def _read_cut_end(decode: _Decoder, top: int, bottom: int, spare: int) -> list[Band]:
-    """The last band, with the rows that a cut may have touched repeating the one before."""
-    for lost in (0, min(spare, bottom - top - 1)):
-        with suppress(Undecodable):
-            bands = list(decode(top, bottom - lost))
-            return [*bands, bands[-1][-1:].repeat(lost, axis=0)] if lost else bands
-    raise cut_short("TIFF")
+    def read(_: int) -> Iterator[Band]:
+        with diverted_stderr() as printed, decoding("TIFF"):
+            image: Image.Image = TiffImagePlugin.TiffImageFile(io.BytesIO(data))
+            undo = _UNDO.get(image.getexif().get(ORIENTATION, 1))
+            try:
+                image.load()
+            finally:  # libtiff's errors say more than Pillow's, and after some of them it carries on.
+                if error := _ERROR_IN_PIXELS.search(printed()):
+                    raise ValueError(error[1])
+            image = image if undo is None else image.transpose(Image.Transpose(undo))
+        for top, bottom in pieces.spans():
+            yield from bands_of(image, top, bottom)
+
+    try:
+        header = TiffImagePlugin.TiffImageFile(io.BytesIO(data))
+    except (SyntaxError, KeyError) as error:
+        raise _unread(error) from error
+    size = pieces.page.imagewidth, pieces.page.imagelength
+    return Source(size, mode_of(header), read, lossless=True, palette=palette_of(header))
