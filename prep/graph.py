@@ -1,15 +1,14 @@
-"""Pairs of images as arrays, and the groups that they join."""
+"""Pairs of items as arrays, and the groups that they join. A group is a number beside each item."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-Numbers = NDArray[np.int64]
-Mask = NDArray[np.bool_]
+from prep.columns import Ints, Mask, highest
 
 Pairs = NDArray[np.int64]
-"""One row of two image numbers for each pair."""
+"""One row of two numbers for each pair."""
 
 Proof = Callable[[Pairs], Mask]
 """Says of each pair whether it passes."""
@@ -17,24 +16,24 @@ Proof = Callable[[Pairs], Mask]
 NO_PAIRS: Pairs = np.empty((0, 2), np.int64)
 
 
-def paired(a: Numbers, b: Numbers) -> Pairs:
+def paired(a: Ints, b: Ints) -> Pairs:
     return np.stack([a, b], axis=1).astype(np.int64, copy=False)
 
 
-def pair_keys(pairs: Pairs) -> Numbers:
+def pair_keys(pairs: Pairs) -> Ints:
     """One number for each pair, the same in either order."""
-    keys: Numbers = pairs.min(axis=1) << 32 | pairs.max(axis=1)
+    keys: Ints = pairs.min(axis=1) << 32 | pairs.max(axis=1)
     return keys
 
 
 def distinct(*lists: Pairs) -> Pairs:
-    """Each pair once, the lower number first, in order."""
+    """Each pair of two different items once, the lower number first, in order."""
     keys = np.sort(pair_keys(np.concatenate([NO_PAIRS, *lists])))
-    keys = keys[run_starts(keys)]
+    keys = keys[run_starts(keys) & (keys >> 32 != keys & 0xFFFFFFFF)]
     return paired(keys >> 32, keys & 0xFFFFFFFF)
 
 
-def inside(pairs: Pairs, chosen: Numbers) -> Pairs:
+def inside(pairs: Pairs, chosen: Ints) -> Pairs:
     """The pairs with both ends among the sorted numbers `chosen`, as positions in it."""
     return np.searchsorted(chosen, pairs[np.isin(pairs, chosen).all(axis=1)])
 
@@ -47,18 +46,24 @@ def run_starts(*columns: NDArray[np.generic]) -> Mask:
     return starts
 
 
-def components(count: int, pairs: Pairs) -> Numbers:
-    """For each of `count` images, the number of the group that chains of pairs join it to."""
-    # Imported late, since the workers load this module and never come here.
+def place_in_run(values: Ints) -> Ints:
+    """How many equal values come just before each."""
+    positions = np.arange(len(values))
+    return positions - np.maximum.accumulate(positions * run_starts(values))
+
+
+def components(count: int, pairs: Pairs) -> Ints:
+    """For each of `count` items, the number of the group that chains of pairs join it to."""
+    # Imported late, since dedupe's workers load this module and never come here.
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     links = coo_array((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), shape=(count, count))
-    groups: Numbers = connected_components(links, directed=False)[1].astype(np.int64)
+    groups: Ints = connected_components(links, directed=False)[1].astype(np.int64)
     return groups
 
 
-def leaders(groups: Numbers, rank: NDArray[np.number]) -> Numbers:
+def leaders(groups: Ints, rank: NDArray[np.number]) -> Ints:
     """For each item, the position of the item of lowest rank in its group."""
     order = np.lexsort((rank, groups))
     starts = run_starts(groups[order])
@@ -67,6 +72,17 @@ def leaders(groups: Numbers, rank: NDArray[np.number]) -> Numbers:
     return leader
 
 
-def group_sizes(groups: Numbers) -> Numbers:
+def group_sizes(groups: Ints) -> Ints:
     """For each item, the size of its group."""
     return np.bincount(groups)[groups]
+
+
+def throughout(groups: Ints, values: Ints) -> Ints:
+    """For each item, the highest value in its group. The groups are numbered below the count of items."""
+    return highest(groups, values, len(groups))[groups]
+
+
+def bit_masks(bits: int, count: int) -> list[int]:
+    """Random choices of so many of 64 bits, the same in every run. Close codes agree in some such choice."""
+    random = np.random.RandomState(0)  # its stream is frozen across NumPy versions
+    return [sum(1 << int(bit) for bit in random.permutation(64)[:bits]) for _ in range(count)]

@@ -18,8 +18,7 @@ from prep.images import PixelSettings
 from prep.options.base import AnyPath, takes
 from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
-from prep.stages.dedupe.against import Reference
-from prep.stages.dedupe.stage import run_dedupe
+from prep.stages.dedupe.stage import Reference, run_dedupe
 from prep.stages.dedupe.summary import DedupeSummary
 from prep.stages.resize.loss import MOST_LOST
 from prep.stages.resize.stage import run_resize

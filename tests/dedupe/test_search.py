@@ -1,5 +1,6 @@
 """The searches and the choice of leaders, on arrays alone."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -8,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError
-from prep.graph import components, distinct
+from prep.graph import NO_PAIRS, components, distinct
 from prep.stages.dedupe.matching import classic
 from prep.stages.dedupe.matching.search import MATCHES_EACH, nearest
-from prep.stages.dedupe.verdicts.keepers import gather
+from prep.stages.dedupe.verdicts.clusters import gather
 
 
 def flipped(rng, codes, share):
@@ -29,7 +30,8 @@ def test_planted_pairs_are_found_and_no_others_by_any_number_of_threads(count):
     codes = random_codes(rng, count, 3, 4)
     codes[1::2, 2] = flipped(rng, codes[::2, 0], 0.03)
     codes[:, 1] = 0  # empty regions, which must match nothing
-    alone, shared = (nearest(codes, np.arange(count), limit=60, probes=32, threads=n).pairs for n in (1, 3))
+    search = partial(nearest, codes, np.arange(count), NO_PAIRS, limit=60, probes=32)
+    alone, shared = (search(threads=threads)[0] for threads in (1, 3))
     assert alone.tolist() == shared.tolist()
     assert (alone[:, 0] ^ 1 == alone[:, 1]).all()
     assert len(alone) >= 0.99 * count / 2  # the probes are random, and may miss a pair
@@ -37,16 +39,16 @@ def test_planted_pairs_are_found_and_no_others_by_any_number_of_threads(count):
 
 def test_a_crowd_of_equal_codes_gives_few_pairs_that_still_join_it():
     codes = random_codes(np.random.default_rng(0), 1, 2, 4).repeat(5000, axis=0)
-    found = nearest(codes, np.arange(5000), limit=10, probes=4, threads=1)
-    assert len(found.pairs) <= MATCHES_EACH * 5000
-    assert not components(5000, found.pairs).any()
-    assert found.crowded.all()
+    pairs, crowded = nearest(codes, np.arange(5000), NO_PAIRS, limit=10, probes=4, threads=1)
+    assert len(pairs) <= MATCHES_EACH * 5000
+    assert not components(5000, pairs).any()
+    assert crowded.all()
 
 
 def test_pairs_within_a_group_or_already_tried_are_passed_over():
     codes = random_codes(np.random.default_rng(0), 1, 1, 4).repeat(3, axis=0)
-    found = nearest(codes, np.array([0, 0, 1]), limit=0, probes=1, threads=1, skip=np.array([[2, 0]]))
-    assert found.pairs.tolist() == [[1, 2]]
+    pairs, _ = nearest(codes, np.array([0, 0, 1]), limit=0, probes=1, threads=1, skip=np.array([[2, 0]]))
+    assert pairs.tolist() == [[1, 2]]
 
 
 @given(st.integers(0, 2**32), st.integers(0, 16), st.integers(1, 60))

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from prep.graph import Mask, group_sizes
+from prep.columns import Mask
+from prep.graph import group_sizes
 from prep.options.base import StageSummary
+from prep.splits import SPLITS, TEST
 from prep.stages.dedupe.matching.crowds import crowd_size
 from prep.stages.dedupe.verdicts.clusters import Clusters
-from prep.stages.dedupe.verdicts.resolve import Verdicts
-from prep.stages.dedupe.verdicts.samples import Samples
-from prep.stages.dedupe.verdicts.tables import kinds
+from prep.stages.dedupe.verdicts.resolve import Entries, Verdicts
+from prep.stages.dedupe.verdicts.tables import MATCH_KINDS, kinds
 from prep.wording import counted, some
+from prep.workspace.schema import DUPLICATE, FILTERED, LEAK
 
 log = logging.getLogger(__name__)
 
@@ -42,62 +43,50 @@ class DedupeSummary(StageSummary):
     largest_cluster: int
 
     def lines(self) -> Iterator[str]:
-        counts = {
-            "duplicate": self.exact + self.copies + self.variants,
-            "leak": self.withheld,
-            "filtered": self.filtered,
-        }
+        dropped = self.exact + self.copies + self.variants
+        counts = {DUPLICATE: dropped, LEAK: self.withheld, FILTERED: self.filtered}
         others = "".join(f", {count:,} {status}" for status, count in counts.items() if count)
         yield f"dedupe: {counted(self.images, 'image')}: {self.kept:,} kept{others}"
-        if counts["duplicate"]:
-            kinds = (
-                (self.exact, "identical file", None),
-                (self.copies, "copy", "copies"),
-                (self.variants, "variant", None),
-            )
-            yield "  dropped " + ", ".join(counted(*kind) for kind in kinds if kind[0])
+        if dropped:
+            nouns = ("identical file", None), ("copy", "copies"), ("variant", None)
+            numbers = zip((self.exact, self.copies, self.variants), nouns, strict=True)
+            yield "  dropped " + ", ".join(counted(number, *noun) for number, noun in numbers if number)
         if self.tied:
             yield f"  {self.tied:,} of those kept are tied to a match, and will share its split"
         if self.conflicts:
             yield f"  {self.conflicts:,} are copies whose annotations conflict"
 
 
-def summarise(samples: Samples, clusters: Clusters, verdicts: Verdicts) -> DedupeSummary:
+def summarise(entries: Entries, clusters: Clusters, verdicts: Verdicts) -> DedupeSummary:
     """Count the verdicts, and warn of what the user should look at."""
-    stored, kept, dropped = samples.image >= 0, verdicts.kept, verdicts.keeper >= 0
-    filtered = verdicts.unwanted | verdicts.disputed
-    in_conflict = np.max(list(verdicts.conflicts.values()), axis=0) >= 0
-    cluster = clusters.cluster[samples.image]
+    stored, kept, dropped = entries.image >= 0, verdicts.kept, verdicts.keeper >= 0
+    cluster = clusters.cluster[entries.image]
     sizes = np.bincount(cluster[stored])
-    paths = samples.table["path"]
 
-    _warn(
-        paths,
-        in_conflict & kept,
-        "Kept %s whose labels, masks or boxes differ from a copy's (%s); correct them, or see --on-conflict.",
-    )
-    _warn(
-        paths,
-        kept & (verdicts.reference >= 0),
-        "Kept %s matching --against (%s), being given as test or kept by override.",
-    )
-    for name, given in (("val", samples.given_val), ("test", samples.given_test)):
-        repeated = kept & given
-        repeated[repeated] = group_sizes(clusters.picture[samples.image[repeated]]) > 1
-        _warn(paths, repeated, f"The given {name} split repeats pictures in %s (%s); it is left as it is.")
+    def warn(chosen: Mask, message: str, *words: str) -> None:
+        if len(rows := np.flatnonzero(chosen)):
+            examples = entries.table["path"].take(rows[:4]).to_pylist()
+            log.warning(message, counted(len(rows), "image"), *words, some(examples))
+
+    for field, other in verdicts.conflicts.items():
+        message = "Kept %s whose %s differ from a copy's (%s); correct them, or see --on-conflict."
+        warn(kept & (other >= 0), message, field)
+    matching = kept & (verdicts.reference >= 0)
+    warn(matching, f"Kept %s matching --against (%s), being given as {TEST} or kept by override.")
+    for name in SPLITS[1:]:
+        repeated = kept & entries.given_to(name)
+        repeated[repeated] = group_sizes(clusters.picture[entries.image[repeated]]) > 1
+        warn(repeated, f"The given {name} split repeats pictures in %s (%s); it is left as it is.")
     staying = np.bincount(cluster[kept], minlength=1)
     if staying.max() >= max(_LARGE_CLUSTER, crowd_size(int(kept.sum()))):
-        _warn(
-            paths,
+        warn(
             kept & (cluster == staying.argmax()),
             f"One cluster holds {100 * staying.max() / kept.sum():.0f}%% of the data, %s (%s). They match "
             "one another and so share a split; --tie copies or exact would part them.",
         )
 
-    by_kind = np.bincount(
-        kinds(clusters, samples.image[dropped], samples.image[verdicts.keeper[dropped]]), minlength=3
-    )
-    exact, copies, variants = by_kind.tolist()
+    dropped_as = kinds(clusters, entries.image[dropped], entries.image[verdicts.keeper[dropped]])
+    variants, copies, exact = np.bincount(dropped_as, minlength=len(MATCH_KINDS)).tolist()
     return DedupeSummary(
         images=int(stored.sum()),
         kept=int(kept.sum()),
@@ -105,15 +94,9 @@ def summarise(samples: Samples, clusters: Clusters, verdicts: Verdicts) -> Dedup
         copies=copies,
         variants=variants,
         withheld=int(verdicts.withheld.sum()),
-        filtered=int(filtered.sum()),
-        conflicts=int(in_conflict.sum()),
+        filtered=int(verdicts.filtered.sum()),
+        conflicts=int(verdicts.in_conflict.sum()),
         clusters=int((sizes > 1).sum()),
         tied=int((group_sizes(cluster[kept]) > 1).sum()),
         largest_cluster=int(sizes.max()),
     )
-
-
-def _warn(paths: pa.ChunkedArray, chosen: Mask, message: str) -> None:
-    rows = np.flatnonzero(chosen)
-    if len(rows):
-        log.warning(message, counted(len(rows), "image"), some(paths.take(rows[:4]).to_pylist()))

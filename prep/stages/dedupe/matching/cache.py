@@ -18,12 +18,13 @@ import simplejpeg
 from numpy.typing import DTypeLike, NDArray
 from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
+from prep.columns import Ints
 from prep.format.files import fingerprint, replacing
-from prep.graph import Numbers, run_starts
+from prep.graph import run_starts
 from prep.progress import progress
 from prep.stages.dedupe.matching.classic import FUNCTIONS, classic_hash
 from prep.stages.dedupe.matching.corpus import Corpus, Images, Part, reading
-from prep.stages.dedupe.matching.workers import Workers
+from prep.stages.dedupe.matching.workers import Workers, one_thread
 from prep.stages.dedupe.pixels.signature import SIGNATURE, signature
 from prep.workspace import Workspace
 
@@ -33,6 +34,7 @@ VERSION = "6"
 ANSWER = np.dtype([("pair", "S16"), ("value", "<f4")])
 """What the pixels said of a pair, which is named by the identities of its images."""
 
+_DEFAULT = "signatures"
 _TRAILER = 8
 
 
@@ -60,12 +62,10 @@ def _forget_absent(cache: Path, corpus: Corpus) -> None:
                 pairs = records["pair"].copy().view(np.uint64).reshape(-1, 2)
                 save(path, records[np.isin(pairs, identities).all(axis=1)])
                 continue
-        elif kind == "signatures" or kind in FUNCTIONS:
-            records = load(path, _record_type(kind if kind in FUNCTIONS else None))
-            if records is not None:
-                found = checksums.take(np.searchsorted(checksums, records["checksum"]), mode="clip")
-                if (found == records["checksum"]).all():
-                    continue
+        elif kind in (_DEFAULT, *FUNCTIONS) and (records := load(path, _record_type(kind))) is not None:
+            found = checksums.take(np.searchsorted(checksums, records["checksum"]), mode="clip")
+            if (found == records["checksum"]).all():
+                continue
         path.unlink()
 
 
@@ -85,7 +85,7 @@ def save(path: Path, array: NDArray[Any]) -> None:
         file.writelines([body, xxh3_64_digest(body)])
 
 
-def remembered(folder: Path, identities: NDArray[np.uint64], compute: Callable[[], Numbers]) -> Numbers:
+def remembered(folder: Path, identities: NDArray[np.uint64], compute: Callable[[], Ints]) -> Ints:
     """The pairs that `compute` finds among these very images. `folder` holds the latest such result."""
     path = folder / xxh3_128_hexdigest(identities.tobytes())
     pairs = load(path, np.int64)
@@ -102,59 +102,48 @@ class Signatures:
     folder: Path
     corpus: Corpus
     dtype: np.dtype[np.void]
-    slots: Numbers
+    slots: Ints
 
-    def records(self, chosen: Numbers) -> NDArray[np.void]:
-        return self._gather(chosen, self.dtype, lambda records: records)
-
-    def column(self, field: str, chosen: Numbers) -> NDArray[Any]:
-        """One field of the signatures of the images `chosen`."""
-        return self._gather(chosen, self.dtype[field], lambda records: records[field])
-
-    def _gather(
-        self, chosen: Numbers, dtype: DTypeLike, select: Callable[[NDArray[Any]], NDArray[Any]]
-    ) -> NDArray[Any]:
-        values = np.empty(len(chosen), dtype)
+    def read(self, chosen: Ints, field: str | None = None) -> NDArray[Any]:
+        """The signatures of the images `chosen`, or one field of them."""
+        values = np.empty(len(chosen), self.dtype[field] if field else self.dtype)
         for part, members in _by_part(self.corpus.images["part"][chosen]):
-            content = np.memmap(signature_path(self.folder, self.corpus.parts[part]), np.uint8, "r")
-            values[members] = select(content[:-_TRAILER].view(self.dtype))[self.slots[chosen[members]]]
+            content = np.memmap(self.folder / self.corpus.parts[part].name, np.uint8, "r")
+            records = content[:-_TRAILER].view(self.dtype)
+            values[members] = (records[field] if field else records)[self.slots[chosen[members]]]
         return values
 
 
-def signature_path(folder: Path, part: Part) -> Path:
-    return folder / part.name
-
-
-def read_signature(folder: Path, part: Part, slot: int) -> np.void:
-    dtype = _record_type(None)
-    with signature_path(folder, part).open("rb", buffering=0) as file:
+def read_signature(cache: Path, part: Part, slot: int) -> np.void:
+    """One signature of the default kind, for a worker, which has no `Signatures`."""
+    dtype = _record_type(_DEFAULT)
+    with (cache / _DEFAULT / part.name).open("rb", buffering=0) as file:
         file.seek(slot * dtype.itemsize)
         record: np.void = np.frombuffer(file.read(dtype.itemsize), dtype)[0]
     return record
 
 
-def signatures(cache: Path, corpus: Corpus, classic: str | None, workers: Workers) -> Signatures:
-    """Compute the signatures that the cache lacks: the default kind, or the `classic` hash named."""
-    folder = cache / (classic or "signatures")
-    groups = _by_part(corpus.images["part"])
+def signatures(cache: Path, corpus: Corpus, workers: Workers, kind: str = _DEFAULT) -> Signatures:
+    """Compute the signatures that the cache lacks: the default kind, or a classic hash."""
+    folder, groups = cache / kind, _by_part(corpus.images["part"])
     tasks = ((corpus.parts[part], corpus.images[members]) for part, members in groups)
     slots = np.empty(len(corpus.images), np.int64)
     with progress("hash", len(slots)) as done:
-        for number, found in workers.map(partial(_sign_part, folder, classic), tasks):
+        for number, found in workers.map(partial(_sign_part, folder, kind), tasks):
             slots[groups[number][1]] = found
             done(len(found))
     _keep_only(folder, {part.name for part in corpus.parts})
-    return Signatures(folder, corpus, _record_type(classic), slots)
+    return Signatures(folder, corpus, _record_type(kind), slots)
 
 
-def _record_type(classic: str | None) -> np.dtype[np.void]:
-    return np.dtype([*([("hash", "<u8")] if classic else SIGNATURE.descr), ("checksum", "<u8")])
+def _record_type(kind: str) -> np.dtype[np.void]:
+    return np.dtype([*([("hash", "<u8")] if kind in FUNCTIONS else SIGNATURE.descr), ("checksum", "<u8")])
 
 
-def _sign_part(folder: Path, classic: str | None, task: tuple[Part, Images]) -> Numbers:
+def _sign_part(folder: Path, kind: str, task: tuple[Part, Images]) -> Ints:
     """Bring one part's file up to date, and return the slot of each of the images."""
     part, images = task
-    path, dtype = signature_path(folder, part), _record_type(classic)
+    path, dtype = folder / part.name, _record_type(kind)
     records = load(path, dtype)
     if records is None:
         records = np.empty(0, dtype)
@@ -163,9 +152,9 @@ def _sign_part(folder: Path, classic: str | None, task: tuple[Part, Images]) -> 
         missing = missing[np.argsort(missing["offset"])]
         fresh = np.empty(len(missing), dtype)
         fresh["checksum"] = missing["checksum"]
-        with reading() as read:
-            if classic:
-                fresh["hash"] = [classic_hash(classic, read(part, image)) for image in missing]
+        with one_thread(), reading() as read:
+            if kind in FUNCTIONS:
+                fresh["hash"] = [classic_hash(kind, read(part, image)) for image in missing]
             else:
                 fresh[list(SIGNATURE.fields or ())] = np.stack([signature(read(part, i)) for i in missing])
         save(path, records := np.concatenate([records, fresh]))
@@ -173,7 +162,7 @@ def _sign_part(folder: Path, classic: str | None, task: tuple[Part, Images]) -> 
     return order[np.searchsorted(records["checksum"][order], images["checksum"])]
 
 
-def _by_part(parts: Numbers) -> list[tuple[int, Numbers]]:
+def _by_part(parts: Ints) -> list[tuple[int, Ints]]:
     """Each part's number, with the positions at which it occurs."""
     order = np.argsort(parts, kind="stable")
     groups = np.split(order, np.flatnonzero(run_starts(parts[order])))[1:]

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from prep.columns import Ints
 from prep.errors import PrepError
-from prep.graph import NO_PAIRS, Numbers, Pairs, distinct, leaders, paired
+from prep.graph import NO_PAIRS, Pairs, distinct, leaders, paired
 from prep.progress import progress
 from prep.stages.dedupe.matching.search import collisions
 from prep.stages.dedupe.pixels.decode import decode_colour
@@ -51,10 +52,7 @@ def pairs_within(hashes: Hashes, distance: int, threads: int) -> Pairs:
         return np.concatenate(found)
 
     pairs, pending = NO_PAIRS, list[Pairs]()
-    with (
-        ThreadPoolExecutor(threads) as pool,
-        progress("search", len(masks), "probes") as done,
-    ):
+    with ThreadPoolExecutor(threads) as pool, progress("search", len(masks), "probes") as done:
         for start in range(0, len(masks), threads):
             batch = masks[start : start + threads]
             pending += pool.map(probe, batch)
@@ -62,10 +60,10 @@ def pairs_within(hashes: Hashes, distance: int, threads: int) -> Pairs:
                 pairs, pending = distinct(pairs, *pending), []
                 _check_size(len(pairs), distance)
             done(len(batch))
-    return distinct(equals[equals[:, 0] != equals[:, 1]], *(first[found] for found in (pairs, *pending)))
+    return distinct(equals, *(first[found] for found in (pairs, *pending)))
 
 
-def spelled_out(pairs: Pairs, hashes: Hashes, named: Numbers) -> Pairs:
+def spelled_out(pairs: Pairs, hashes: Hashes, named: Ints) -> Pairs:
     """The result of `pairs_within`, with each `named` image standing only for itself.
 
     Any pair of named images can then be cut without untying the others that have their hashes.
@@ -82,9 +80,7 @@ def spelled_out(pairs: Pairs, hashes: Hashes, named: Numbers) -> Pairs:
     stands_for = coo_array((np.ones(len(deputies), bool), (deputies, value[deputies])), shape)
     near = np.concatenate([value[pairs], paired(value, value)])
     linked = stands_for @ coo_array((np.ones(len(near), bool), tuple(near.T)), shape) @ stands_for.T
-    pairs = distinct(paired(*linked.nonzero()), paired(deputy, images))
-    spelled: Pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    return spelled
+    return distinct(paired(*linked.nonzero()), paired(deputy, images))
 
 
 def _masks(count: int, distance: int) -> Iterator[int]:

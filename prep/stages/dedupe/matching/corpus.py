@@ -5,20 +5,18 @@ once. Images are numbered in the order of their stored bytes' checksums, the wor
 `--against`. Wherever a search or a choice falls back on numbers, it thus depends on content and on no name.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Protocol
 
-import cv2
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from prep.graph import Numbers
+from prep.columns import Ints, as_mask, numbered, whole
 from prep.images.model import NEARLY_BLACK, VANISHED
 from prep.workspace import PartReader, Workspace
 from prep.workspace.schema import KEPT
@@ -40,7 +38,8 @@ IMAGE = np.dtype(
 )
 
 _FLAGS = ("lossless", "padded", "cropped", "vanished")
-_COPIED = ("offset", "length", "checksum", "original_width", "original_height", "lossless")
+_PLACE = ["offset", "length", "checksum"]
+_COPIED = (*_PLACE, "original_width", "original_height", "lossless")
 
 Images = NDArray[np.void]
 
@@ -55,15 +54,17 @@ class Part:
 class Corpus:
     images: Images
     parts: list[Part]
-    image_of: list[Numbers]
-    """For each workspace, the image of each of its rows, or -1 where resize kept none."""
+    image_of: Ints
+    """The image of each of the workspace's own rows, or -1 where resize kept none."""
+    foreign_paths: pa.Array
+    """For each image, its first path in the other datasets, or null if they do not have it."""
 
     @property
     def own(self) -> int:
-        """How many of the images the first workspace has."""
-        return int(self.image_of[0].max()) + 1
+        """How many of the images the workspace itself has."""
+        return int(self.image_of.max()) + 1
 
-    @property
+    @cached_property
     def identities(self) -> NDArray[np.uint64]:
         """A name for each image that holds in any workspace, covering all that comparisons look at."""
         sizes = (self.images["original_width"] << 32 | self.images["original_height"]).astype(np.uint64)
@@ -72,64 +73,49 @@ class Corpus:
         return identities
 
 
-class Read(Protocol):
-    def __call__(self, part: Part, image: np.void) -> bytes: ...
+def read_corpus(workspace: Workspace, others: Sequence[Workspace]) -> Corpus:
+    found, names, stored, parts = [], [], [], list[Part]()
+    for each in (workspace, *others):
+        record = each.resized()
+        table = each.table(
+            record, ["path", "status", "reason", "digest", "width", "height", "part", *_COPIED]
+        )
+        stored.append(as_mask(pc.equal(table["status"], KEPT)))
+        table = table.filter(stored[-1])
+        part_of, part_names = numbered(table["part"])
+        found.append(_described(table, part_of + len(parts), record.settings["fit"]))
+        names.append(table.select(["path", "digest"]))
+        parts += [Part(each.root, name) for name in part_names.to_pylist()]
 
-
-def read_corpus(workspaces: Sequence[Workspace]) -> Corpus:
-    images, digests, stored, parts = [], [], [], list[Part]()
-    for workspace in workspaces:
-        record = workspace.resized()
-        table = workspace.table(record, ["status", "reason", "digest", "width", "height", "part", *_COPIED])
-        is_stored = pc.equal(table["status"], KEPT)
-        table = table.filter(is_stored)
-        names = table["part"].combine_chunks().dictionary_encode()
-        found = np.empty(len(table), IMAGE)
-        found["part"] = names.indices.to_numpy() + len(parts)
-        for column in _COPIED:
-            found[column] = table[column].to_numpy()
-        scales = [table[side].to_numpy() / found[f"original_{side}"] for side in ("width", "height")]
-        found["padded"] = padded = record.settings["fit"] == "pad"
-        found["cropped"] = (record.settings["fit"] == "crop") & (scales[0] != scales[1])
-        found["scale"] = np.min(scales, axis=0) if padded else np.max(scales, axis=0)
-        warned = (pc.match_substring(table["reason"], warning) for warning in (VANISHED, NEARLY_BLACK))
-        found["vanished"] = pc.or_(*warned).fill_null(False).to_numpy()
-        parts += [Part(workspace.root, name) for name in names.dictionary.to_pylist()]
-        images.append(found)
-        digests.append(table["digest"].combine_chunks())
-        stored.append(is_stored.to_numpy())
-
-    numbers = pa.concat_arrays(digests).dictionary_encode().indices.to_numpy()
+    rows, ours = pa.concat_tables(names), len(names[0])
+    numbers, digests = numbered(rows["digest"])
     first = np.unique(numbers, return_index=True)[1]
-    distinct = np.concatenate(images)[first]
-    by_digest = pc.rank(pa.concat_arrays(digests).take(first)).to_numpy()
-    order = np.lexsort((by_digest, distinct["checksum"], first >= len(images[0])))
-    image_of = np.full(sum(map(len, stored)), -1)
-    image_of[np.concatenate(stored)] = np.argsort(order)[numbers]
-    ends = np.cumsum([len(rows) for rows in stored])
-    return Corpus(distinct[order], parts, np.split(image_of, ends[:-1]))
+    images = np.concatenate(found)[first]
+    order = np.lexsort((pc.rank(digests).to_numpy(), images["checksum"], first >= ours))
+    numbers = np.argsort(order)[numbers]
+    image_of = np.full(len(stored[0]), -1)
+    image_of[stored[0]] = numbers[:ours]
+    foreign_rows = pc.index_in(np.arange(len(images)), pa.array(numbers[ours:]))
+    return Corpus(images[order], parts, image_of, whole(rows["path"][ours:]).take(foreign_rows))
+
+
+def _described(rows: pa.Table, part_of: Ints, fit: str) -> Images:
+    images = np.empty(len(rows), IMAGE)
+    images["part"] = part_of
+    for column in _COPIED:
+        images[column] = rows[column].to_numpy()
+    scales = [rows[side].to_numpy() / images[f"original_{side}"] for side in ("width", "height")]
+    images["padded"] = fit == "pad"
+    images["cropped"] = (fit == "crop") & (scales[0] != scales[1])
+    images["scale"] = np.min(scales, axis=0) if fit == "pad" else np.max(scales, axis=0)
+    warned = (pc.match_substring(rows["reason"], warning) for warning in (VANISHED, NEARLY_BLACK))
+    images["vanished"] = as_mask(pc.or_(*warned))
+    return images
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """For work on pixels. The arrays are too small to share out, and sums then round alike in any process."""
+def reading() -> Iterator[Callable[[Part, np.void], bytes]]:
+    """Yield the function that reads an image's stored bytes."""
     with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))
-        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
-        cv2.setNumThreads(1)
-        yield
-
-
-@contextmanager
-def reading() -> Iterator[Read]:
-    """Set up for work on pixels, and yield the function that reads an image's stored bytes."""
-    readers: dict[Path, PartReader] = {}
-    with one_thread(), ExitStack() as stack:
-
-        def read(part: Part, image: np.void) -> bytes:
-            if part.root not in readers:
-                readers[part.root] = stack.enter_context(PartReader(part.root))
-            place = (int(image[field]) for field in ("offset", "length", "checksum"))
-            return readers[part.root].read(part.name, *place)
-
-        yield read
+        reader = cache(lambda root: stack.enter_context(PartReader(root)))
+        yield lambda part, image: reader(part.root).read(part.name, *image[_PLACE].item())

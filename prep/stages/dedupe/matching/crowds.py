@@ -8,20 +8,17 @@ matched again by what they show in front of it.
 Smaller clusters are left whole. They hinder no split, and the frames of one short clip belong together.
 """
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prep.graph import Mask, Numbers, Pairs, components, distinct, group_sizes, inside
-from prep.progress import progress
+from prep.columns import Ints, Mask
+from prep.graph import Pairs, components, distinct, group_sizes, inside
 from prep.stages.dedupe.matching.cache import Signatures
-from prep.stages.dedupe.matching.corpus import one_thread
 from prep.stages.dedupe.matching.search import Search
-from prep.stages.dedupe.matching.workers import Workers
+from prep.stages.dedupe.matching.workers import Workers, one_thread
 from prep.stages.dedupe.pixels.foreground import Backdrop, backdrop_of, code, is_same_framing
 from prep.stages.dedupe.pixels.regions import SIDE
 from prep.stages.dedupe.pixels.signature import WORDS, distances
@@ -34,7 +31,7 @@ _FRAMED_SHARE = 0.25  # of the sample; a camera that moves has few pictures in a
 _MOST_PASSES = 4
 _CODE_BITS = 96
 _PROBES = 64
-_BATCH = 256
+_UNIT = "foregrounds"
 
 _PLACE = np.dtype([("found", "?"), ("framed", "?"), ("warp", "<f4", (3, 3)), ("code", "<u8", (1, WORDS))])
 
@@ -52,7 +49,7 @@ def crowd_size(images: int, *, thinned: bool = False) -> int:
 @dataclass(frozen=True)
 class Crowds:
     signatures: Signatures
-    images: Numbers
+    images: Ints
     """Pairs and members are positions in this."""
     workers: Workers
 
@@ -66,9 +63,9 @@ class Crowds:
             for cluster in np.unique(clusters[(group_sizes(clusters) >= least) & ~settled]):
                 members = np.flatnonzero(clusters == cluster)
                 unseen = members[~seen[members]]
-                backdrop = self._backdrop(unseen) or (
-                    self._backdrop(members) if seen[members].any() else None
-                )
+                backdrop = self._backdrop(unseen)
+                if backdrop is None and seen[members].any():
+                    backdrop = self._backdrop(members)
                 if backdrop is None or (found := self._match(backdrop, members, ties)) is None:
                     settled[members] = True
                     continue
@@ -76,7 +73,7 @@ class Crowds:
                 ties, seen[shown] = distinct(ties[~np.isin(ties, shown).all(axis=1)], pairs), True
         return ties
 
-    def _backdrop(self, members: Numbers) -> Backdrop | None:
+    def _backdrop(self, members: Ints) -> Backdrop | None:
         if len(members) < _LEAST_SCENES:
             return None
         sample = self._records(members[:_SAMPLE])  # in the order of their checksums, which is as good as any
@@ -85,17 +82,17 @@ class Crowds:
         with one_thread():
             return backdrop_of(sample[most_typical], sample, max(_LEAST_SCENES, _FRAMED_SHARE * len(sample)))
 
-    def _match(self, backdrop: Backdrop, members: Numbers, ties: Pairs) -> tuple[Numbers, Pairs] | None:
+    def _match(self, backdrop: Backdrop, members: Ints, ties: Pairs) -> tuple[Ints, Pairs] | None:
         """The members that show the backdrop and the ties among them, unless they are too few scenes."""
-        places = self._map(partial(_locate, backdrop), members, self._records, _PLACE)
+        places = self.workers.compare(_UNIT, members, self._records, partial(_locate, backdrop), _PLACE)
         shown, places = members[places["found"]], places[places["found"]]
 
         def task(pairs: Pairs) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-            thumbnails = self.signatures.column("thumbnail", self.images[shown[pairs.ravel()]])
+            thumbnails = self.signatures.read(self.images[shown[pairs.ravel()]], "thumbnail")
             return thumbnails.reshape(-1, 2, SIDE, SIDE), places["warp"][pairs]
 
         def confirms(pairs: Pairs) -> Mask:
-            return self._map(partial(_compare, backdrop), pairs, task, np.dtype(bool))
+            return self.workers.compare(_UNIT, pairs, task, partial(_compare, backdrop), bool)
 
         search = Search(len(shown), confirms, self.workers.threads)
         search.propose(inside(ties, shown))
@@ -103,20 +100,8 @@ class Crowds:
         scenes = np.unique(components(len(shown), search.confirmed)[places["framed"]])
         return (shown, shown[search.confirmed]) if len(scenes) >= _LEAST_SCENES else None
 
-    def _records(self, members: Numbers) -> Records:
-        return self.signatures.records(self.images[members])
-
-    def _map(
-        self, work: Callable[[Any], Any], items: Numbers, task: Callable[[Numbers], Any], dtype: np.dtype[Any]
-    ) -> NDArray[Any]:
-        """A result for each item. Only the batches under way have their thumbnails in memory."""
-        results = np.empty(len(items), dtype)
-        tasks: Iterator[Any] = (task(items[at : at + _BATCH]) for at in range(0, len(items), _BATCH))
-        with progress("compare", len(items), "foregrounds") as done:
-            for number, values in self.workers.map(work, tasks):
-                results[number * _BATCH : (number + 1) * _BATCH] = values
-                done(len(values))
-        return results
+    def _records(self, members: Ints) -> Records:
+        return self.signatures.read(self.images[members])
 
 
 def _locate(backdrop: Backdrop, signatures: Records) -> Records:

@@ -1,20 +1,19 @@
 """Put questions about pairs of images to the pixels, in parallel, and never the same question twice."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prep.graph import Mask, Numbers, Pairs
+from prep.columns import Ints, Mask
+from prep.graph import Pairs
 from prep.images.geometry import geometry_of
-from prep.progress import progress
-from prep.stages.dedupe.matching.cache import ANSWER, Signatures, load, read_signature, save
-from prep.stages.dedupe.matching.corpus import Images, Part, reading
-from prep.stages.dedupe.matching.workers import Workers
+from prep.stages.dedupe.matching.cache import ANSWER, Signatures, load, read_signature, save, signatures
+from prep.stages.dedupe.matching.corpus import Corpus, Images, Part, reading
+from prep.stages.dedupe.matching.workers import Workers, one_thread
 from prep.stages.dedupe.pixels.align import TIE_SCORE, align
 from prep.stages.dedupe.pixels.decode import Pixels, decode_colour
 from prep.stages.dedupe.pixels.fine_print import may_hide_a_difference
@@ -29,20 +28,34 @@ SEEMS, PROVEN = 0.5, 1.0
 LEAST_PROOF_SIDE = 64
 """Images that resize shrank below this many pixels a side have lost what might tell them apart."""
 
-_BATCH = 256
+
+@dataclass(frozen=True)
+class _Batch:
+    """Some pairs with all that a worker needs to know of their images, which are numbered afresh."""
+
+    pairs: Pairs
+    images: Images
+    parts: list[Part]
+    slots: Ints
+    """Of their signatures, which the proof of a copy does without."""
 
 
 @dataclass(frozen=True)
 class Judge:
     cache: Path
-    signatures: Signatures
+    corpus: Corpus
     workers: Workers
+
+    @cached_property
+    def signatures(self) -> Signatures:
+        """Made when first needed, so that matching by a classic hash pays only if it must prove a variant."""
+        return signatures(self.cache, self.corpus, self.workers)
 
     def ask(self, question: Question, pairs: Pairs) -> NDArray[np.float32]:
         """The answer for each pair, which is the same in either order."""
-        identities = self.signatures.corpus.identities[pairs]
+        identities = self.corpus.identities[pairs]
         # By the stored bytes first, which are the same when a finished dataset is audited.
-        order = np.lexsort((identities, self.signatures.corpus.images["checksum"][pairs]))
+        order = np.lexsort((identities, self.corpus.images["checksum"][pairs]))
         pairs = np.take_along_axis(pairs, order, axis=1)
         keys = np.take_along_axis(identities, order, axis=1).view("S16").ravel()
         known = load(self.cache / "answers" / question, ANSWER)
@@ -54,58 +67,51 @@ class Judge:
         if len(new):
             fresh = np.empty(len(new), ANSWER)
             fresh["pair"] = keys[new]
-            work = partial(_answer_batch, question, self.signatures.folder)
-            with progress("compare", len(new), "pairs") as done:
-                for number, values in self.workers.map(work, self._batches(pairs[new])):
-                    fresh["value"][number * _BATCH : (number + 1) * _BATCH] = values
-                    done(len(values))
+            fresh["value"] = self._answers(question, pairs[new])
             known = np.concatenate([known, fresh])
             save(self.cache / "answers" / question, known := known[np.argsort(known["pair"], kind="stable")])
         answers: NDArray[np.float32] = known["value"][np.searchsorted(known["pair"], keys)]
         return answers
 
-    def seems_copy(self, pairs: Pairs) -> Mask:
-        return self.ask("copy", pairs) >= SEEMS
+    def proves(self, question: Question, pairs: Pairs, among: Mask) -> Mask:
+        """Which pairs are proven. Only those `among` them are asked about."""
+        proven = among.copy()
+        if among.any():
+            proven[among] = self.ask(question, pairs[among]) == PROVEN
+        return proven
 
-    def _batches(self, pairs: Pairs) -> Iterator["_Batch"]:
-        corpus = self.signatures.corpus
-        for start in range(0, len(pairs), _BATCH):
-            chosen, numbers = np.unique(pairs[start : start + _BATCH], return_inverse=True)
-            images = corpus.images[chosen]
-            parts = [corpus.parts[part] for part in images["part"]]
-            yield _Batch(numbers.reshape(-1, 2), images, parts, self.signatures.slots[chosen])
+    def _answers(self, question: Question, pairs: Pairs) -> NDArray[np.float32]:
+        slots = np.full(len(self.corpus.images), -1) if question == "copy" else self.signatures.slots
 
+        def batch(some: Pairs) -> _Batch:
+            chosen, numbers = np.unique(some, return_inverse=True)
+            images = self.corpus.images[chosen]
+            parts = [self.corpus.parts[part] for part in images["part"]]
+            return _Batch(numbers.reshape(-1, 2), images, parts, slots[chosen])
 
-@dataclass(frozen=True)
-class _Batch:
-    """Some pairs with all that a worker needs to know of their images, which are numbered afresh."""
-
-    pairs: Pairs
-    images: Images
-    parts: list[Part]
-    slots: Numbers
+        return self.workers.compare("pairs", pairs, batch, partial(_answer, question, self.cache), np.float32)
 
 
-def is_too_small(images: Images) -> NDArray[np.bool_]:
+def is_too_small(images: Images) -> Mask:
     """Which images can prove no more than a tie."""
     side = np.minimum(images["original_width"], images["original_height"]) * images["scale"]
-    too_small: NDArray[np.bool_] = (images["scale"] < 1) & (side < LEAST_PROOF_SIDE - 0.5)
+    too_small: Mask = (images["scale"] < 1) & (side < LEAST_PROOF_SIDE - 0.5)
     return too_small
 
 
-def _answer_batch(question: Question, folder: Path, batch: _Batch) -> list[float]:
-    with reading() as read:
+def _answer(question: Question, cache: Path, batch: _Batch) -> list[float]:
+    with one_thread(), reading() as read:
 
         @lru_cache(maxsize=4)
         def pixels(image: int) -> Pixels:
             return decode_colour(read(batch.parts[image], batch.images[image]))
 
         def signature(image: int) -> np.void:
-            return read_signature(folder, batch.parts[image], int(batch.slots[image]))
+            return read_signature(cache, batch.parts[image], int(batch.slots[image]))
 
         def answer(a: int, b: int) -> float:
             if question == "score":
-                return align(signature(a), signature(b)).score
+                return align(signature(a), signature(b))[0]
             both = batch.images[[a, b]]
             first, second = _unpadded(pixels(a), both[0]), _unpadded(pixels(b), both[1])
             if question == "variant":
@@ -152,10 +158,8 @@ def _unpadded(stored: Pixels, image: np.void) -> Pixels:
 
 
 def _agree_as_variants(a: np.void, b: np.void, first: Pixels, second: Pixels) -> bool:
-    alignment = align(a, b)
-    if alignment.score < TIE_SCORE:
-        return False
-    return is_variant(_inside(first, a["box"]), _inside(second, b["box"]), alignment.warp)
+    score, warp = align(a, b)
+    return score >= TIE_SCORE and is_variant(_inside(first, a["box"]), _inside(second, b["box"]), warp)
 
 
 def _inside(image: Pixels, box: Pixels) -> Pixels:

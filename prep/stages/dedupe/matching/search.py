@@ -11,22 +11,22 @@ number, so the result does not depend on the order in which probes finish.
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prep.columns import Ints, Mask
 from prep.graph import (
     NO_PAIRS,
-    Mask,
-    Numbers,
     Pairs,
     Proof,
+    bit_masks,
     components,
     distinct,
     group_sizes,
     inside,
     pair_keys,
+    place_in_run,
     run_starts,
 )
 from prep.progress import progress
@@ -41,22 +41,11 @@ _NO_MATCHES = np.empty((3, 0), np.int64)
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
-@dataclass(frozen=True)
-class Found:
-    pairs: Pairs
-    crowded: Mask
-    """The images whose group filled its quota, and so may have further matches."""
-
-
-@dataclass
 class Search:
     """The pairs among `count` images that codes have proposed and that `confirms` has accepted."""
 
-    count: int
-    confirms: Proof
-    threads: int
-
-    def __post_init__(self) -> None:
+    def __init__(self, count: int, confirms: Proof, threads: int) -> None:
+        self.count, self.confirms, self.threads = count, confirms, threads
         self.confirmed = self._tried = NO_PAIRS
 
     def propose(self, pairs: Pairs) -> bool:
@@ -65,7 +54,7 @@ class Search:
         self.confirmed, self._tried = distinct(self.confirmed, held), distinct(self._tried, pairs)
         return bool(len(held))
 
-    def extend(self, codes: Callable[[Numbers], Codes], limit: int, probes: int) -> None:
+    def extend(self, codes: Callable[[Ints], Codes], limit: int, probes: int) -> None:
         """Try each image's closest matches by the `codes` of images, then each group's, until none grows.
 
         An image with many copies spends its quota on them. The later rounds look past those, so that ten
@@ -74,25 +63,23 @@ class Search:
         chosen, groups = np.arange(self.count), components(self.count, self.confirmed)
         for _ in range(_MOST_ROUNDS):
             tried = inside(self._tried, chosen)
-            found = nearest(
-                codes(chosen), groups[chosen], limit=limit, probes=probes, threads=self.threads, skip=tried
-            )
-            if not self.propose(chosen[found.pairs]):
+            pairs, crowded = nearest(codes(chosen), groups[chosen], tried, limit, probes, self.threads)
+            if not self.propose(chosen[pairs]):
                 return
             groups = components(self.count, self.confirmed)
             # A match that was passed over was passed over by both of its ends.
-            chosen = chosen[found.crowded & (group_sizes(groups)[chosen] > 1)]
+            chosen = chosen[crowded & (group_sizes(groups)[chosen] > 1)]
             if not len(chosen):
                 return
 
 
 def nearest(
-    codes: Codes, groups: Numbers, *, limit: int, probes: int, threads: int, skip: Pairs = NO_PAIRS
-) -> Found:
+    codes: Codes, groups: Ints, skip: Pairs, limit: int, probes: int, threads: int
+) -> tuple[Pairs, Mask]:
     """Pair each group of images with the MATCHES_EACH other groups that have the closest codes.
 
     `codes` has a row of codes for each image, and `groups` a number. No pair is further apart than `limit`
-    bits, or is one of `skip`.
+    bits, or is one of `skip`. Also returns the images whose group filled its quota, and so may have more.
     """
     count, each, words = codes.shape
     flat = codes.reshape(-1, words)
@@ -101,7 +88,7 @@ def nearest(
     # Threads read this as it tightens. A stale value only lets through matches that are ranked out later.
     worst = np.full(groups.max(initial=0) + 1, limit, np.int16)
 
-    def compare(entries: Numbers, runs: NDArray[np.uint64]) -> Numbers:
+    def compare(entries: Ints, runs: NDArray[np.uint64]) -> Ints:
         found = []
         images, near = entries // each, flat.take(entries, axis=0)
         owners = groups[images]
@@ -116,26 +103,26 @@ def nearest(
         keys = pair_keys(matches[:2].T)
         return _closest(matches[:, skipped[np.searchsorted(skipped, keys)] != keys], groups)
 
-    def probe(mask: int) -> Numbers:
+    def probe(mask: int) -> Ints:
         # Each block is cut to its best at once, or near-identical images would fill the memory.
         blocks = [compare(*block) for block in collisions(first_words, mask, _NEIGHBOURS)]
         return _closest(np.concatenate([_NO_MATCHES, *blocks], axis=1), groups)
 
-    best = _NO_MATCHES
-    full = np.zeros(len(worst), bool)
+    bits = math.ceil(math.log2(max(count * each, 256))) + 1  # just enough to give most codes their own run
+    best, full = _NO_MATCHES, np.zeros(len(worst), bool)
     with ThreadPoolExecutor(threads) as pool, progress("search", probes, "probes") as done:
-        for matches in pool.map(probe, _masks(count * each, probes)):
+        for matches in pool.map(probe, bit_masks(bits, probes)):
             best = _closest(np.concatenate([best, matches], axis=1), groups)
             owners = groups[best[0]]
-            last = np.flatnonzero(_places(owners) == MATCHES_EACH - 1)
+            last = np.flatnonzero(place_in_run(owners) == MATCHES_EACH - 1)
             worst[owners[last]], full[owners[last]] = best[2, last], True
             done(1)
-    return Found(distinct(best[:2].T), full[groups])
+    return distinct(best[:2].T), full[groups]
 
 
 def collisions(
     words: NDArray[np.uint64], mask: int, overlap: int | None = None
-) -> Iterator[tuple[Numbers, NDArray[np.uint64]]]:
+) -> Iterator[tuple[Ints, NDArray[np.uint64]]]:
     """Sort the words by the bits of `mask`, and yield those that share them with another.
 
     Yields their positions, and beside each a number that is equal within a run. With `overlap`, zero words
@@ -167,26 +154,11 @@ def collisions(
         yield (block[at] ^ runs << shift).view(np.int64), runs
 
 
-def _masks(entries: int, probes: int) -> Iterator[int]:
-    """Random choices of just enough bits to give most codes a run of their own."""
-    bits = math.ceil(math.log2(max(entries, 256))) + 1
-    # RandomState's stream is frozen across NumPy versions.
-    random = np.random.RandomState(0)
-    for _ in range(probes):
-        yield sum(1 << int(bit) for bit in random.permutation(64)[:bits])
-
-
-def _closest(matches: Numbers, groups: Numbers) -> Numbers:
+def _closest(matches: Ints, groups: Ints) -> Ints:
     """Of columns of (image, other image, distance), each group's best with distinct other groups."""
     image, other, apart = matches
     ranking = apart << 56 | other << 28 | image
     order = np.lexsort((ranking, groups[image] << 32 | groups[other]))
     order = order[run_starts(groups[image[order]], groups[other[order]])]
     order = order[np.lexsort((ranking[order], groups[image[order]]))]
-    return matches[:, order[_places(groups[image[order]]) < MATCHES_EACH]]
-
-
-def _places(owners: Numbers) -> Numbers:
-    """Each item's place within its run of equal numbers."""
-    positions = np.arange(len(owners))
-    return positions - np.maximum.accumulate(positions * run_starts(owners))
+    return matches[:, order[place_in_run(groups[image[order]]) < MATCHES_EACH]]

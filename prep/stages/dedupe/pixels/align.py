@@ -37,14 +37,6 @@ _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 3e-3)
 
 
 @dataclass(frozen=True)
-class Alignment:
-    """How well two thumbnails agree, and the map from the first to the second."""
-
-    score: float
-    warp: Affine
-
-
-@dataclass(frozen=True)
 class Overlap:
     """Two pictures on one grid, cut to the box around what they share."""
 
@@ -55,9 +47,9 @@ class Overlap:
     """From the box back into the fixed picture."""
 
 
-def align(a: np.void, b: np.void) -> Alignment:
-    """Line up the pictures behind two signatures. The score is 0 when they do not line up at all."""
-    best = Alignment(0.0, np.eye(3))
+def align(a: np.void, b: np.void) -> tuple[float, Affine]:
+    """The score of two signatures' pictures, 0 if they do not line up, and the map from `a` to `b`."""
+    best: tuple[float, Affine] = 0.0, np.eye(3)
     first, second = a["thumbnail"].astype(np.float32), b["thumbnail"].astype(np.float32)
     for start in _starts(a, b):
         # Compare at the coarser of the two resolutions: that of the picture that shows more.
@@ -66,8 +58,8 @@ def align(a: np.void, b: np.void) -> Alignment:
         else:
             score, warp = refine(second, first, np.linalg.inv(start))
             warp = np.linalg.inv(warp)
-        if score > best.score:
-            best = Alignment(score, warp)
+        if score > best[0]:
+            best = score, warp
         if score >= TIE_SCORE:
             break
     return best
@@ -87,10 +79,8 @@ def overlap(wide: Pixels, close: Pixels, warp: Affine) -> Overlap | None:
         sigma = 0.45 * float(np.sqrt(max(steps.prod() - 1, 0.01)))
         close = cv2.GaussianBlur(close, (0, 0), sigma)
     corner = np.array([[1.0, 0, x], [0, 1, y], [0, 0, 1]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    moved = cv2.warpAffine(
-        close, (warp @ corner)[:2], (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE
-    )
+    flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (width, height)
+    moved = cv2.warpAffine(close, (warp @ corner)[:2], size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
     box = np.s_[y : y + height, x : x + width]
     return Overlap(wide[box], moved, mask[box], corner)
 
@@ -135,10 +125,9 @@ def refine(wide: Pixels, close: Pixels, warp: Affine) -> tuple[float, Affine]:
     step = 2 if min(shared.mask.shape) >= 44 else 1
     fixed, moved = (_guide(picture, step) for picture in (shared.fixed, shared.moved))
     mask = np.ascontiguousarray(shared.mask[::step, ::step])
+    unmoved = np.eye(2, 3, dtype=np.float32)
     try:
-        fit, nudge = cv2.findTransformECC(
-            fixed, moved, np.eye(2, 3, dtype=np.float32), cv2.MOTION_AFFINE, _STOP, mask, 1
-        )
+        fit, nudge = cv2.findTransformECC(fixed, moved, unmoved, cv2.MOTION_AFFINE, _STOP, mask, 1)
     except cv2.error:  # how OpenCV says that the fit diverged
         return 0.0, warp
     if not (fit >= _LEAST_FIT and np.abs(nudge[:, :2] - np.eye(2)).max() < 0.3):

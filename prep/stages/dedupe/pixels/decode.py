@@ -58,14 +58,13 @@ def inside_borders(grey: Pixels) -> Box:
         # Bars at the sides hide plain rows of another colour between them.
         first, last = _inside(grey[top:bottom, left:right])
         top, bottom = top + first, top + last
-    if (left, top, right, bottom) == (0, 0, width, height):
-        return left, top, right, bottom
+    box, everything = (left, top, right, bottom), (0, 0, width, height)
+    if box == everything:
+        return box
     # When little is left, or nothing but another plain area, the margins are part of the picture.
     inside = grey[top + 1 : bottom - 1, left + 1 : right - 1]
     is_little = inside.shape[0] <= _LEAST_INSIDE * height or inside.shape[1] <= _LEAST_INSIDE * width
-    return (
-        (0, 0, width, height) if is_little or np.ptp(inside) <= _BORDER_LEVELS else (left, top, right, bottom)
-    )
+    return everything if is_little or np.ptp(inside) <= _BORDER_LEVELS else box
 
 
 def _inside(rows: Pixels) -> tuple[int, int]:

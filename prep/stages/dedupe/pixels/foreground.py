@@ -48,8 +48,10 @@ class Backdrop:
         """The map from the backdrop into a thumbnail, if that shows it."""
         thumbnail = signature["thumbnail"].astype(np.float32)
         score, warp = refine(self.pixels, thumbnail, np.eye(3))
-        if score < TIE_SCORE and (start := align(self.model, signature)).score:
-            score, warp = max((score, warp), refine(self.pixels, thumbnail, start.warp), key=itemgetter(0))
+        if score < TIE_SCORE:
+            lines_up, start = align(self.model, signature)
+            if lines_up:
+                score, warp = max((score, warp), refine(self.pixels, thumbnail, start), key=itemgetter(0))
         return warp if score >= _LEAST_SCORE else None
 
     def shows_one_shot(self, thumbnails: Pixels, warps: NDArray[np.float32]) -> bool:
@@ -131,10 +133,8 @@ def _in_the_tones_of(picture: Pixels, backdrop: Pixels, inside: Pixels) -> Pixel
 
 
 def _laid_over(thumbnail: Pixels, warp: Affine, border: int = cv2.BORDER_REPLICATE) -> Pixels:
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(
-        thumbnail.astype(np.float32), warp[:2], (SIDE, SIDE), flags=flags, borderMode=border
-    )
+    grey, flags = thumbnail.astype(np.float32), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(grey, warp[:2], (SIDE, SIDE), flags=flags, borderMode=border)
 
 
 def _smooth(grey: Pixels) -> Pixels:

@@ -30,7 +30,7 @@ _VARIANT_TINT = 4
 _RECOLOURED_SHARE = 0.01
 
 
-def is_copy(a: Pixels, b: Pixels, shrink: float = 1) -> bool:
+def is_copy(a: Pixels, b: Pixels, shrink: float) -> bool:
     """Whether two RGB images are one picture in one framing, but for compression and scale.
 
     They are compared at the smaller one's size divided by `shrink`, for a caller who knows that an image was

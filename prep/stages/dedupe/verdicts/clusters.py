@@ -10,9 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from prep.graph import Mask, Numbers, Pairs, components, distinct, pair_keys, paired
-from prep.stages.dedupe.matching.matchers import Matches
-from prep.stages.dedupe.verdicts.keepers import gather
+from prep.columns import Ints, Mask
+from prep.graph import Pairs, Proof, components, distinct, leaders, pair_keys, paired
+from prep.stages.dedupe.matching.matchers import Matcher
+
+_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -20,51 +22,78 @@ class Clusters:
     pairs: Pairs
     scores: NDArray[np.float32]
     """Of each pair; 1 for a proven copy."""
-    cluster: Numbers
+    cluster: Ints
     """Of each image."""
-    picture: Numbers
+    picture: Ints
     """For each image, the best image that it is a proven copy of, or itself."""
 
 
 @dataclass(frozen=True)
 class Linker:
-    matches: Matches
-    count: int
-    own: int
-    """Images from this number on belong to other datasets, whose matches among themselves do not count."""
+    matcher: Matcher
     apart: Pairs
     """What the user says is no match."""
 
-    def pictures(self, rank: Numbers) -> Clusters:
+    def pictures(self, rank: Ints) -> Clusters:
         """Clusters of proven copies alone."""
 
         def is_copy(pairs: Pairs) -> Mask:
             proven = self._allowed(pairs)
-            proven[proven] = self.matches.is_copy(pairs[proven])
+            proven[proven] = self.matcher.is_copy(pairs[proven])
             return proven
 
-        suspects, images = self.matches.suspects, np.arange(self.count)
+        suspects, images = self.matcher.suspects, np.arange(len(rank))
         picture = gather(rank, suspects[self._allowed(suspects)], is_copy)
-        pairs = distinct(paired(picture, images)[picture != images])
-        pairs = pairs[_keeping_apart(self.count, pairs, np.zeros(len(pairs)), self.apart)]
-        cluster = components(self.count, pairs)
+        pairs = distinct(paired(picture, images))
+        pairs = pairs[_keeping_apart(len(rank), pairs, np.zeros(len(pairs)), self.apart)]
+        cluster = components(len(rank), pairs)
         picture = np.where(cluster[picture] == cluster, picture, images)
         return Clusters(pairs, np.ones(len(pairs), np.float32), cluster, picture)
 
     def joined(self, clusters: Clusters, ties: Pairs) -> Clusters:
         """The clusters with these ties too. None of their own pairs gives way to a new one."""
-        known = np.isin(pair_keys(ties), pair_keys(clusters.pairs))
+        count, known = len(clusters.cluster), np.isin(pair_keys(ties), pair_keys(clusters.pairs))
         within = clusters.picture[ties[:, 0]] == clusters.picture[ties[:, 1]]
         ties = distinct(ties[self._allowed(ties) & ~known & ~within])
-        scores = self.matches.score(ties).astype(np.float32)
+        scores = self.matcher.score(ties).astype(np.float32)
         strength = np.append(np.full(len(clusters.pairs), np.inf), scores)
         pairs, scores = np.concatenate([clusters.pairs, ties]), np.append(clusters.scores, scores)
-        holds = _keeping_apart(self.count, pairs, strength, self.apart)
-        return Clusters(pairs[holds], scores[holds], components(self.count, pairs[holds]), clusters.picture)
+        holds = _keeping_apart(count, pairs, strength, self.apart)
+        return Clusters(pairs[holds], scores[holds], components(count, pairs[holds]), clusters.picture)
 
     def _allowed(self, pairs: Pairs) -> Mask:
-        allowed: Mask = (pairs.min(axis=1) < self.own) & ~np.isin(pair_keys(pairs), pair_keys(self.apart))
-        return allowed
+        """Matches within the other datasets do not count."""
+        is_ours: Mask = pairs.min(axis=1) < self.matcher.corpus.own
+        return is_ours & ~np.isin(pair_keys(pairs), pair_keys(self.apart))
+
+
+def gather(rank: Ints, suspects: Pairs, proves: Proof) -> Ints:
+    """For each image its leader, which is itself or an image of lower rank that `proves` accepts.
+
+    Matching is not transitive: a slow pan matches frame to frame and ends somewhere else. So an image joins a
+    leader only on a proof against that very leader, and no leader joins another.
+
+    A few rounds try everything in a chain of suspects against the chain's best, which settles ordinary groups
+    of any size with one proof an image. What is left is tried only against its own suspects, so the proofs
+    stay in proportion to the suspects even if nothing matches.
+    """
+    leader = np.arange(len(rank))
+    chains = components(len(rank), suspects)
+    waiting = np.unique(suspects)
+    for _ in range(_ROUNDS):
+        best = waiting[leaders(chains[waiting], rank[waiting])]
+        waiting, best = waiting[waiting != best], best[waiting != best]
+        proven = proves(paired(best, waiting))
+        leader[waiting[proven]] = best[proven]
+        waiting = waiting[~proven]
+
+    left = suspects[np.isin(suspects, waiting).all(axis=1)]
+    left = left[proves(left)]
+    left = np.take_along_axis(left, np.argsort(rank[left], axis=1), axis=1)
+    for better, worse in left[np.argsort(rank[left[:, 0]], kind="stable")].tolist():
+        if leader[better] == better and leader[worse] == worse:
+            leader[worse] = better
+    return leader
 
 
 def _keeping_apart(count: int, pairs: Pairs, scores: NDArray[np.floating], apart: Pairs) -> Mask:

@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, Mask, as_ints
 from prep.errors import PrepError
-from prep.graph import Mask, Numbers, Pairs, distinct, group_sizes, paired
+from prep.graph import Pairs, distinct, group_sizes, paired
 from prep.options.base import AnyPath
 from prep.tables import read_table
 from prep.wording import some
@@ -42,7 +43,7 @@ def read_overrides(
     workspace: Workspace,
     file: AnyPath | None,
     paths: pa.Array,
-    image_of: Numbers,
+    image_of: Ints,
     *,
     encoding: str | None = None,
     real: Workspace | None = None,
@@ -62,7 +63,7 @@ def read_overrides(
     keep, drop, apart = (pc.equal(table["action"], action).to_numpy() for action in ACTIONS)
 
     found = {end: pc.index_in(table[end], paths) for end in _ENDS}
-    first, second = (found[end].fill_null(-1).to_numpy() for end in _ENDS)
+    first, second = map(as_ints, found.values())
     earlier = {(row["action"], row["path"], row["other"]): row for row in last.to_pylist()}
     before = [earlier.get(tuple(row.values())) for row in table.to_pylist()]
     is_new = np.array([row is None for row in before], bool)
@@ -96,17 +97,14 @@ def read_overrides(
             known = pa.array([row and row.get(f"{end}_digest") for row in before], _DIGEST)
             meant = pc.if_else(found[end].is_valid(), digests.take(found[end]), known)
             table = table.append_column(f"{end}_digest", meant)
-    every_row = np.arange(len(paths))
-    return Overrides(
-        table, np.isin(every_row, first[keep]), np.isin(every_row, first[drop]), distinct(image_of[pairs])
-    )
+    kept, dropped = (np.isin(np.arange(len(paths)), first[action]) for action in (keep, drop))
+    return Overrides(table, kept, dropped, distinct(image_of[pairs]))
 
 
 def _refuse_renamed(table: pa.Table, before: list[dict[str, Any] | None], rows: pa.Table, named: str) -> None:
     """A correction that outlives a renumbering would miss its picture, and perhaps hit another."""
-    meant = [
-        (row, end, known) for row in before if row for end in _ENDS if (known := row.get(f"{end}_digest"))
-    ]
+    ends = ((row, end, row.get(f"{end}_digest")) for row in filter(None, before) for end in _ENDS)
+    meant = [(row, end, digest) for row, end, digest in ends if digest]
     wanted = pa.array([digest for *_, digest in meant], _DIGEST)
     paths = defaultdict[bytes, list[str]](list)
     for row in rows.filter(pc.is_in(rows["digest"], wanted)).to_pylist():

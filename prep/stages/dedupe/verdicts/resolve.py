@@ -9,14 +9,45 @@ Rows in a given test split, or that the user keeps, always stay. Those in a give
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from prep.graph import Mask, Numbers, Proof, group_sizes, leaders, paired
+from prep.columns import Ints, Mask, as_mask, look_up, numbered, position_in, split_codes
+from prep.fields import Kind, annotations, columns_of
+from prep.graph import Proof, distinct, group_sizes, leaders, paired
 from prep.options.dedupe import DedupeOptions
-from prep.stages.dedupe.matching.matchers import Matches
-from prep.stages.dedupe.verdicts.clusters import Clusters
-from prep.stages.dedupe.verdicts.keepers import gather
+from prep.splits import TEST, VAL
+from prep.stages.dedupe.matching.corpus import Corpus
+from prep.stages.dedupe.matching.matchers import Matcher
+from prep.stages.dedupe.verdicts.clusters import Clusters, gather
 from prep.stages.dedupe.verdicts.overrides import Overrides
-from prep.stages.dedupe.verdicts.samples import Samples
+from prep.workspace import Workspace
+from prep.workspace.history import placements
+
+_QUALITY = ("original_width", "original_height", "original_bytes", "lossless")
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The rows of resize's table, with what decides between those that show one picture."""
+
+    table: pa.Table
+    image: Ints
+    """-1 where resize kept none."""
+    rank: Ints
+    """The lower, the better a keeper. No two are equal."""
+    image_rank: Ints
+    """For each image, the rank of its best row. Those of other datasets come after all of ours."""
+    fields: list[Kind]
+
+    def given_to(self, split: str) -> Mask:
+        return as_mask(pc.equal(self.table["given_split"], split)) & (self.image >= 0)
+
+    def annotations(self, rows: Ints) -> dict[str, Ints]:
+        """For each field that copies must agree on, numbers that are equal where these rows do, or -1."""
+        table = self.table.select(columns_of(self.fields)).take(rows)
+        versions = {field.plural: field.versions(table) for field in self.fields}
+        return {name: numbered(values)[0] for name, values in versions.items() if values is not None}
 
 
 @dataclass(frozen=True)
@@ -26,91 +57,111 @@ class Verdicts:
     kept: Mask
     unwanted: Mask
     """Dropped by the user."""
-    reference: Numbers
+    reference: Ints
     """The image of another dataset that the row is tied to."""
     withheld: Mask
-    conflicts: dict[str, Numbers]
-    """By kind of annotation: a copy that disagrees with the row."""
-    disputed: Mask
-    """Dropped for a conflict."""
-    keeper: Numbers
+    conflicts: dict[str, Ints]
+    """By field: a copy that disagrees with the row."""
+    in_conflict: Mask
+    filtered: Mask
+    """Dropped by the user, or for a conflict."""
+    keeper: Ints
     """The row in whose favour it is dropped."""
 
 
+def read_entries(workspace: Workspace, corpus: Corpus, unwanted: Mask) -> Entries:
+    """The `unwanted` rows rank last."""
+    fields, image = annotations(workspace.schema()), corpus.image_of
+    columns = ["path", "key", "digest", "given_split", *_QUALITY, *columns_of(fields)]
+    table = workspace.table(workspace.resized(), columns)
+    width, height, size, lossless = (table[n].cast(pa.int64()).fill_null(0).to_numpy() for n in _QUALITY)
+    merits = [
+        ~unwanted,
+        np.maximum(split_codes(table["given_split"]), 0),
+        *_placed_in(workspace, table),
+        np.sum([field.present(table) for field in fields], axis=0),
+        width * height,
+        lossless,
+        size,
+        -image,
+    ]
+    # The sort is stable and the rows are in path order, so the path chooses only between identical files.
+    rank = np.argsort(np.lexsort([-merit.astype(np.int64) for merit in reversed(merits)]))
+    image_rank = len(rank) + np.arange(len(corpus.images))
+    np.minimum.at(image_rank, image[image >= 0], rank[image >= 0])
+    return Entries(table, image, rank, image_rank, fields)
+
+
+def _placed_in(workspace: Workspace, table: pa.Table) -> list[Ints]:
+    """The split that each row's bytes already serve in, and then the one that its path does, or -1.
+
+    Split also remembers the copies that were dropped. A path says less, as files may be renumbered.
+    """
+    placed = placements(workspace, ["key", "digest", "split", "served"])
+    if placed is None:
+        return []
+    placed = placed.filter(placed["served"])[::-1]  # the latest first
+    splits = split_codes(placed["split"])
+    return [look_up(splits, position_in(table[name], placed[name])) for name in ("digest", "key")]
+
+
 def resolve(
-    samples: Samples,
-    clusters: Clusters,
-    matches: Matches,
-    overrides: Overrides,
-    options: DedupeOptions,
-    foreign: Numbers,
+    entries: Entries, clusters: Clusters, matcher: Matcher, overrides: Overrides, options: DedupeOptions
 ) -> Verdicts:
-    """`foreign` lists the images that other datasets have."""
-    stored = samples.image >= 0
+    stored, foreign = entries.image >= 0, np.flatnonzero(matcher.corpus.foreign_paths.is_valid())
     unwanted = stored & overrides.drop
-    reference = np.where(stored & ~unwanted, _references(clusters, foreign)[samples.image], -1)
-    spared = samples.given_test | overrides.keep
+    reference = np.where(stored & ~unwanted, _references(clusters, foreign)[entries.image], -1)
+    spared = entries.given_to(TEST) | overrides.keep
     withheld = (reference >= 0) & ~spared
-    spared |= samples.given_val
+    spared |= entries.given_to(VAL)
 
     rows = np.flatnonzero(stored & ~unwanted & ~withheld)
-    rows = rows[group_sizes(clusters.cluster[samples.image[rows]]) > 1]
-    picture = clusters.picture[samples.image[rows]]
-    annotations = samples.annotations(rows)
-    conflicts = {kind: np.full(len(stored), -1) for kind in annotations}
-    for kind, values in annotations.items():
-        other = _dissenter(picture, values)
-        conflicts[kind][rows] = np.where(other >= 0, rows[other], -1)
-    in_conflict = np.max(list(conflicts.values()), axis=0) >= 0
+    rows = rows[group_sizes(clusters.cluster[entries.image[rows]]) > 1]
+    picture = clusters.picture[entries.image[rows]]
+    annotations = entries.annotations(rows)
+    conflicts = {name: np.full(len(stored), -1) for name in annotations}
+    in_conflict, annotated = np.zeros_like(stored), np.zeros(len(stored), np.int64)  # a bit for each field
+    for bit, (name, values) in enumerate(annotations.items()):
+        conflicts[name][rows] = look_up(rows, _dissenter(picture, values))
+        in_conflict |= conflicts[name] >= 0
+        annotated[rows] |= (values >= 0).astype(np.int64) << bit
     disputed = in_conflict & ~spared & (options.on_conflict == "drop")
 
     # Copies that conflict are thinned only within each version of the annotations.
     version = [np.where(in_conflict[rows], values, -1) for values in annotations.values()]
     stays = ~disputed[rows]
     keeper = np.full(len(stored), -1)
-    annotated = np.zeros(len(stored), np.int64)  # a bit for each kind
-    for bit, values in enumerate(annotations.values()):
-        annotated[rows] |= (values >= 0).astype(np.int64) << bit
 
-    def thin(groups: Numbers, among: Mask, proves: Proof) -> None:
+    def thin(groups: Ints, among: Mask, proves: Proof) -> None:
         """Drop rows in favour of the best of their group, and else of the best that is annotated alike."""
         for peers in (groups, _combined(groups, annotated[rows])):
             drop_for_best(peers, among & (keeper[rows] < 0), proves)
 
-    def drop_for_best(groups: Numbers, among: Mask, proves: Proof) -> None:
+    def drop_for_best(groups: Ints, among: Mask, proves: Proof) -> None:
         """Rows that were dropped for one that goes are passed on to its keeper."""
         members = rows[among]
-        best = members[leaders(groups[among], samples.rank[members])]
+        best = members[leaders(groups[among], entries.rank[members])]
         wanted = (members != best) & ~spared[members] & (annotated[members] & ~annotated[best] == 0)
         members, best = members[wanted], best[wanted]
-        proven = _matching(samples.image[best], samples.image[members], proves)
+        proven = _matching(entries.image[best], entries.image[members], proves)
         keeper[members[proven]] = best[proven]
         orphans = np.flatnonzero((keeper >= 0) & (keeper[keeper] >= 0))
         heirs = keeper[keeper[orphans]]
-        keeper[orphans] = np.where(_matching(samples.image[heirs], samples.image[orphans], proves), heirs, -1)
+        keeper[orphans] = np.where(_matching(entries.image[heirs], entries.image[orphans], proves), heirs, -1)
 
     if options.drop in ("copies", "variants"):
-        thin(_combined(picture, *version), stays, matches.is_copy)
+        thin(_combined(picture, *version), stays, matcher.is_copy)
     if options.drop == "variants":
-        image_rank = image_ranks(samples, len(clusters.cluster))
-        between = clusters.picture[clusters.pairs]
-        family = gather(image_rank, between[between[:, 0] != between[:, 1]], matches.is_variant)[picture]
-        thin(_combined(family, *annotations.values()), ~in_conflict[rows], matches.is_variant)
+        between = distinct(clusters.picture[clusters.pairs])
+        family = gather(entries.image_rank, between, matcher.is_variant)[picture]
+        thin(_combined(family, *annotations.values()), ~in_conflict[rows], matcher.is_variant)
     if options.drop != "none":
-        thin(_combined(samples.image[rows], *version), stays, matches.is_copy)
+        thin(_combined(entries.image[rows], *version), stays, matcher.is_copy)
     kept = stored & ~unwanted & ~withheld & ~disputed & (keeper < 0)
-    return Verdicts(kept, unwanted, reference, withheld, conflicts, disputed, keeper)
+    return Verdicts(kept, unwanted, reference, withheld, conflicts, in_conflict, unwanted | disputed, keeper)
 
 
-def image_ranks(samples: Samples, count: int) -> Numbers:
-    """Each image has the rank of its best row. Those of other datasets come after all of ours."""
-    ranks = len(samples.rank) + np.arange(count)
-    stored = samples.image >= 0
-    np.minimum.at(ranks, samples.image[stored], samples.rank[stored])
-    return ranks
-
-
-def _references(clusters: Clusters, foreign: Numbers) -> Numbers:
+def _references(clusters: Clusters, foreign: Ints) -> Ints:
     """For each image, the closest one of another dataset in its cluster, or -1."""
     in_cluster = np.full(len(clusters.cluster), -1)
     np.maximum.at(in_cluster, clusters.cluster[foreign], foreign)
@@ -124,7 +175,7 @@ def _references(clusters: Clusters, foreign: Numbers) -> Numbers:
     return reference
 
 
-def _dissenter(groups: Numbers, values: Numbers) -> Numbers:
+def _dissenter(groups: Ints, values: Ints) -> Ints:
     """For each item of a group with differing values, the position of one with another value, else -1."""
     lowest = leaders(groups, np.where(values >= 0, values, len(values)))
     highest = leaders(groups, -values)
@@ -132,7 +183,7 @@ def _dissenter(groups: Numbers, values: Numbers) -> Numbers:
     return np.where(values[lowest] != values[highest], other, -1)
 
 
-def _combined(*columns: Numbers) -> Numbers:
+def _combined(*columns: Ints) -> Ints:
     """A number for each distinct combination."""
     combined = columns[0]
     for column in columns[1:]:
@@ -140,7 +191,7 @@ def _combined(*columns: Numbers) -> Numbers:
     return combined
 
 
-def _matching(a: Numbers, b: Numbers, proves: Proof) -> Mask:
+def _matching(a: Ints, b: Ints, proves: Proof) -> Mask:
     """Equal images need no proof, and each other pair only one."""
     keys, pair_of = np.unique(a << 32 | b, return_inverse=True)
     pairs = paired(keys >> 32, keys & 0xFFFFFFFF)

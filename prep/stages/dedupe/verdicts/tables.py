@@ -1,22 +1,25 @@
-"""Dedupe's results as tables: `rows`, with a verdict for each row of resize's, and `pairs`, the evidence."""
+"""The stored result: a verdict in `rows` for each row of resize's, the evidence in `pairs`, and `looks`."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.graph import Mask, Numbers, group_sizes, leaders
+from prep.columns import Ints
+from prep.graph import group_sizes, leaders
+from prep.stages.dedupe.matching.corpus import Corpus
+from prep.stages.dedupe.pixels.signature import Codes
 from prep.stages.dedupe.verdicts.clusters import Clusters
-from prep.stages.dedupe.verdicts.resolve import Verdicts
-from prep.stages.dedupe.verdicts.samples import Samples
+from prep.stages.dedupe.verdicts.resolve import Entries, Verdicts
 from prep.workspace.schema import DEDUPE, DUPLICATE, FILTERED, LEAK
 
-KINDS = ("exact", "copy", "variant")
+MATCH_KINDS = ("variant", "copy", "exact")
+"""From the least certain to the most."""
 
 PAIRS = pa.schema(
     [
         ("path", pa.string()),
         ("other", pa.string()),
-        ("kind", pa.string()),  # one of KINDS
+        ("kind", pa.string()),  # one of MATCH_KINDS
         ("score", pa.float32()),  # up to 1, which copies have
         ("against", pa.bool_()),  # whether `other` is a path in a dataset of --against
     ]
@@ -24,69 +27,60 @@ PAIRS = pa.schema(
 """Confirmed pairs: enough to join each cluster, though not every pair within it."""
 
 
-def rows_table(samples: Samples, clusters: Clusters, verdicts: Verdicts, foreign_paths: pa.Array) -> pa.Table:
-    """`foreign_paths` has, for each image, its path in another dataset."""
-    paths, keys = samples.table["path"].combine_chunks(), samples.table["key"].combine_chunks()
-    dropped = verdicts.keeper >= 0
+def rows_table(entries: Entries, clusters: Clusters, verdicts: Verdicts, corpus: Corpus) -> pa.Table:
+    paths, keys = entries.table["path"].combine_chunks(), entries.table["key"].combine_chunks()
     keeper = _take(paths, verdicts.keeper)
-    kind = kinds(clusters, samples.image, samples.image[verdicts.keeper])
-    relation = pa.array(["same bytes as ", "copy of ", "variant of "]).take(kind)
-    conflict = pc.coalesce(
-        *(
-            _text(f"its {name} differ from its copy's: ", _take(paths, other))
-            for name, other in verdicts.conflicts.items()
-        )
-    )
+    kind = kinds(clusters, entries.image, entries.image[verdicts.keeper])
+    relation = pa.array(["variant of ", "copy of ", "same bytes as "]).take(kind)
+    dissenters = {name: _take(paths, other) for name, other in verdicts.conflicts.items()}
     status = pc.coalesce(
-        _where(verdicts.unwanted | verdicts.disputed, FILTERED),
-        _where(verdicts.withheld, LEAK),
-        _where(dropped, DUPLICATE),
+        pc.if_else(verdicts.filtered, FILTERED, None),
+        pc.if_else(verdicts.withheld, LEAK, None),
+        pc.if_else(verdicts.keeper >= 0, DUPLICATE, None),
     )
     reason = pc.coalesce(
-        _where(verdicts.unwanted, "dropped by --overrides"),
+        pc.if_else(verdicts.unwanted, "dropped by --overrides", None),
         _text(relation, keeper),
-        _text("matches an image of --against: ", _take(foreign_paths, verdicts.reference)),
-        conflict,
+        _text("matches an image of --against: ", _take(corpus.foreign_paths, verdicts.reference)),
+        *(_text(f"its {name} differ from its copy's: ", other) for name, other in dissenters.items()),
     )
-    cluster, picture = (_names(keys, samples.image, group) for group in (clusters.cluster, clusters.picture))
+    cluster, picture = (_names(keys, entries.image, group) for group in (clusters.cluster, clusters.picture))
     return pa.table([status, reason, cluster, picture, keeper], schema=DEDUPE)
 
 
-def pairs_table(
-    samples: Samples, clusters: Clusters, verdicts: Verdicts, foreign_paths: pa.Array
-) -> pa.Table:
-    paths = samples.table["path"].combine_chunks()
-    rows = np.flatnonzero(samples.image >= 0)
-    images = samples.image[rows]
+def pairs_table(entries: Entries, clusters: Clusters, verdicts: Verdicts, corpus: Corpus) -> pa.Table:
+    paths, image = entries.table["path"].combine_chunks(), entries.image
+    rows = np.flatnonzero(image >= 0)
     first_row = np.full(len(clusters.cluster), -1)
-    first_row[images] = rows[leaders(images, rows)]
-
-    def table(
-        a: Numbers, other: pa.Array, kind: Numbers | int, score: object, against: Mask | bool
-    ) -> pa.Table:
-        kind, score, against = (np.broadcast_to(np.asarray(x), len(a)) for x in (kind, score, against))
-        return pa.table([paths.take(a), other, pa.array(KINDS).take(kind), score, against], schema=PAIRS)
-
-    repeats = rows[first_row[images] != rows]
-    shared = rows[verdicts.reference[rows] == images]
+    first_row[image[rows]] = rows[leaders(image[rows], rows)]
+    # Identical files are one image, so their pairs are added: those within ours, and with other datasets.
+    repeats = rows[first_row[image[rows]] != rows]
+    shared = rows[verdicts.reference[rows] == image[rows]]
     # The earlier path comes first, and that of another dataset last.
     place = np.where(first_row >= 0, first_row, len(paths))
     a, b = np.take_along_axis(clusters.pairs, np.argsort(place[clusters.pairs], axis=1), axis=1).T
-    other = pc.coalesce(_take(paths, first_row[b]), foreign_paths.take(b))
-    pairs = [
-        table(first_row[samples.image[repeats]], paths.take(repeats), 0, 1.0, False),
-        table(shared, foreign_paths.take(samples.image[shared]), 0, 1.0, True),
-        table(first_row[a], other, kinds(clusters, a, b), clusters.scores, first_row[b] < 0),
-    ]
-    return pa.concat_tables(pairs).sort_by([("path", "ascending"), ("other", "ascending")])
+    row = np.concatenate([first_row[image[repeats]], shared, first_row[a]])
+    other_row = np.concatenate([repeats, np.full(len(shared), -1), first_row[b]])
+    other_image = np.concatenate([image[repeats], image[shared], b])
+    other = pc.coalesce(_take(paths, other_row), corpus.foreign_paths.take(other_image))
+    kind = pa.array(MATCH_KINDS).take(kinds(clusters, image[row], other_image))
+    score = np.append(np.ones(len(repeats) + len(shared), np.float32), clusters.scores)
+    pairs = pa.table([paths.take(row), other, kind, score, other_row < 0], schema=PAIRS)
+    return pairs.sort_by([("path", "ascending"), ("other", "ascending")])
 
 
-def kinds(clusters: Clusters, a: Numbers, b: Numbers) -> Numbers:
-    """For pairs of matching images, their position in KINDS."""
-    return np.select([a == b, clusters.picture[a] == clusters.picture[b]], [0, 1], 2)
+def looks_table(outlines: Codes, corpus: Corpus) -> pa.Table:
+    """Each row's outline, by which split knows a picture that returns re-encoded under another name."""
+    looks = pa.Array.from_buffers(pa.binary(32), len(outlines), [None, pa.py_buffer(outlines.tobytes())])
+    return pa.table({"look": _take(looks, corpus.image_of)})
 
 
-def _names(keys: pa.Array, image_of: Numbers, group_of_image: Numbers) -> pa.Array:
+def kinds(clusters: Clusters, a: Ints, b: Ints) -> Ints:
+    """For pairs of matching images, their position in MATCH_KINDS."""
+    return np.select([a == b, clusters.picture[a] == clusters.picture[b]], [2, 1], 0)
+
+
+def _names(keys: pa.Array, image_of: Ints, group_of_image: Ints) -> pa.Array:
     """For each row that shares its group with another, the key of the group's first row."""
     rows = np.flatnonzero(image_of >= 0)
     groups = group_of_image[image_of[rows]]
@@ -95,12 +89,8 @@ def _names(keys: pa.Array, image_of: Numbers, group_of_image: Numbers) -> pa.Arr
     return _take(keys, first)
 
 
-def _take(values: pa.Array, positions: Numbers) -> pa.Array:
+def _take(values: pa.Array, positions: Ints) -> pa.Array:
     return values.take(pa.array(positions, mask=positions < 0))
-
-
-def _where(chosen: Mask, text: str) -> pa.Array:
-    return pc.if_else(chosen, text, None)
 
 
 def _text(start: str | pa.Array, end: pa.Array) -> pa.Array:
