@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions, read_ratios
-from prep.stages.split.groups.cells import plain_ids
+from prep.stages.split.groups.ids import plain_ids
 from prep.stages.split.refusals import check_grouping
 from prep.stages.split.settings import check_settings
 from tests.helpers import digests

@@ -6,6 +6,8 @@ so that a patient keeps a split even while none of their images is there.
 `unplaced` has the files that were seen and turned away, so that none is later taken for a placed file moved.
 
 A placement follows the picture and its group. A path says little, since an export may number its files anew.
+Dedupe compares only the images that are there, so each placement also keeps dedupe's code of its outline: its
+*look*. A likeness proves nothing, and so it only suggests a place to a group that has none.
 """
 
 from dataclasses import dataclass
@@ -13,16 +15,28 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from prep.columns import Ints, Mask, as_ints, highest, look_up, position_in, split_codes, split_names, whole
-from prep.stages.split.groups.cells import plain_ids
-from prep.stages.split.groups.ids import Ids
-from prep.stages.split.looks import LOOK, lookalikes
+from prep.columns import (
+    Ints,
+    Mask,
+    as_ints,
+    as_mask,
+    highest,
+    look_up,
+    position_in,
+    split_codes,
+    split_names,
+    whole,
+)
+from prep.graph import bit_masks
+from prep.stages.split.groups.ids import Ids, plain_ids
 from prep.stages.split.model import Earlier, Placement, Samples, Settings
 from prep.tables.vocabulary import fold
 from prep.workspace import Record, Workspace
 
+LOOK = pa.field("look", pa.binary(32))
 _TABLES = ("placements", "ids", "unplaced")
 _PLACE = [("split", pa.string()), ("fold", pa.int32())]
 UNPLACED = pa.schema([("key", pa.string()), ("digest", pa.binary(16))])
@@ -31,10 +45,8 @@ PLACEMENTS = pa.schema(
 )
 IDS = pa.schema([("kind", pa.string()), ("id", pa.string()), *_PLACE])
 
-
-def place_columns(places: Ints, settings: Settings) -> dict[str, pa.Array]:
-    folds = settings.fold_of(places)
-    return {"split": split_names(settings.split_of(places)), "fold": pa.array(folds, pa.int32(), folds < 0)}
+_ALIKE_BITS = 24
+_PROBES, _NEIGHBOURS = 24, 4
 
 
 @dataclass(frozen=True)
@@ -67,12 +79,12 @@ class Ledger:
             at = position_in(plain_ids(known["id"]), ids.values.cast(pa.string()))
             claims.append(highest(at, self._places(known), len(ids.values)))
             by_id = np.maximum(by_id, look_up(claims[-1], ids.codes).max(axis=0))
-            has_id |= (ids.codes >= 0).any(axis=0) & (len(known) > 0)
+            has_id |= ids.present & (len(known) > 0)
         entries, places = self._entries(rows, samples, by_id), self._places(self.placements)
         unknown, namesakes = samples.active & (entries < 0), self._namesakes(rows)
         gone = position_in(self.placements["digest"], rows["digest"]) < 0
         asked = unknown & (by_id < 0) & ~samples.placeholder
-        kin = lookalikes(rows[LOOK.name], asked, self.placements[LOOK.name], gone, namesakes)
+        kin = _lookalikes(rows[LOOK.name], asked, self.placements[LOOK.name], gone, namesakes)
         # New bytes at an old path may be the old picture edited. Where there is an id, it knows better.
         kin = np.where((kin < 0) & unknown & ~has_id, namesakes, kin)
         return entries, Earlier(look_up(places, entries), np.concatenate(claims), look_up(places, kin))
@@ -88,9 +100,8 @@ class Ledger:
         """
         old, groups, namesakes = len(self.placements), placement.groups, self._namesakes(rows)
         edited = (namesakes >= 0) & (look_up(self._places(self.placements), namesakes) == placement.places)
-        seniority = np.select(
-            [entries >= 0, edited], [entries, old + namesakes], 2 * old + np.arange(len(rows))
-        )
+        unplaced = 2 * old + np.arange(len(rows))
+        seniority = np.select([entries >= 0, edited], [entries, old + namesakes], unplaced)
         entries = np.where((entries < 0) & edited, namesakes, entries)
         by_age = np.argsort(seniority, kind="stable")
         eldest = by_age[np.sort(np.unique(groups[by_age], return_index=True)[1])]
@@ -100,37 +111,33 @@ class Ledger:
         names[first] = distinct
         # Seeded by the ledger's length, lest a sample that founds a second group repeat its first name.
         keys = rows["key"].take(eldest[names < 0]).to_pylist()
-        fresh = np.array([xxh3_64_intdigest(key.encode(), old) >> 1 for key in keys], np.int64)
-        names[names < 0] = fresh
+        names[names < 0] = [xxh3_64_intdigest(key.encode(), old) >> 1 for key in keys]
         return highest(groups[eldest], names, len(groups))[groups]
 
-    def after(self, rows: pa.Table, samples: Samples, placement: Placement, names: Ints) -> "Ledger":
+    def after(self, rows: pa.Table, placement: Placement, names: Ints) -> "Ledger":
         """The ledger with this run's placements."""
-        places = placement.places
+        samples, places = placement.samples, placement.places
         exact = position_in(_identity(rows), _identity(self.placements))
         # A spare copy of a placeholder has its group's place. Were that remembered, it would join the
         # groups as soon as too few copies were left to show the picture for what it is.
-        spare = samples.placeholder & (~samples.kept | placement.withheld)
+        spare = samples.placeholder & ~placement.stays
         recorded = (places >= 0) & (~spare | (position_in(rows["key"], self.placements["key"]) >= 0))
-        columns = {"key": rows["key"], "digest": rows["digest"], "given": split_names(samples.given)}
-        columns |= {**place_columns(places, self.settings), "group": names, LOOK.name: rows[LOOK.name]}
-        columns["served"] = samples.kept & ~placement.withheld
-        placements = _updated(
-            self.placements, pa.table(columns, PLACEMENTS).filter(recorded), exact[recorded]
-        )
+        columns = {name: rows[name] for name in ("key", "digest", LOOK.name)} | self.settings.columns(places)
+        columns |= {"given": split_names(samples.given), "group": names, "served": placement.stays}
+        latest = pa.table(columns, PLACEMENTS).filter(recorded)
 
         turned_away = samples.active & ~recorded & ~self._turned_away(rows)
         unplaced = pa.concat_tables([self.unplaced, rows.select(UNPLACED.names).filter(turned_away)])
 
         table = self.ids
         for ids in samples.ids:
-            held = highest(ids.codes.ravel(), np.tile(places, len(ids.codes)), len(ids.values))
+            held = ids.highest(places)
             values = ids.values.filter(held >= 0).cast(pa.string())
             columns = {"kind": pa.repeat(ids.kind, len(values)), "id": values}
-            columns |= place_columns(held[held >= 0], self.settings)
+            columns |= self.settings.columns(held[held >= 0])
             outdated = _is_kind(table, ids) & (position_in(plain_ids(table["id"]), values) >= 0)
             table = pa.concat_tables([table.filter(~outdated), pa.table(columns, IDS)])
-        return Ledger(placements, table, unplaced, self.settings)
+        return Ledger(_updated(self.placements, latest, exact[recorded]), table, unplaced, self.settings)
 
     def _entries(self, rows: pa.Table, samples: Samples, by_id: Ints) -> Ints:
         """The same file, or else the same bytes moved here. `by_id` is where each row's ids were placed."""
@@ -158,6 +165,46 @@ class Ledger:
 
     def _places(self, table: pa.Table) -> Ints:
         return self.settings.place(split_codes(table["split"]), as_ints(table["fold"]))
+
+
+def read_looks(workspace: Workspace, count: int) -> pa.Array | pa.ChunkedArray:
+    """For each of the workspace's rows; null if dedupe has not looked at pixels."""
+    record = workspace.last("dedupe")
+    if record is None or "looks" not in record.tables:
+        return pa.nulls(count, LOOK.type)
+    return workspace.table(record, name="looks")[LOOK.name]
+
+
+def _lookalikes(new: pa.ChunkedArray, asked: Mask, old: pa.ChunkedArray, gone: Mask, likely: Ints) -> Ints:
+    """For each look `asked` about, the closest of those `gone`, or -1. The `likely` one wins a tie.
+
+    Each probe sorts by a few random bits of the coarsest word, in most of which close codes agree.
+    """
+    found = np.full(len(new), -1)
+    rows = np.flatnonzero(asked & as_mask(new.is_valid()))
+    entries = np.flatnonzero(gone & as_mask(old.is_valid()))
+    if not len(rows) or not len(entries):
+        return found
+    ours, theirs = _words(new.take(rows)), _words(old.take(entries))
+    least = np.full(len(rows), _ALIKE_BITS + 1)
+
+    def compare(candidates: Ints) -> None:
+        candidates = np.minimum(candidates, len(entries) - 1)
+        apart = np.bitwise_count(ours ^ theirs[candidates]).sum(axis=1)
+        closer = apart < least
+        found[rows[closer]], least[closer] = entries[candidates[closer]], apart[closer]
+
+    compare(entries.searchsorted(likely[rows]))
+    for mask in map(np.uint64, bit_masks(len(entries).bit_length() + 2, _PROBES)):
+        order = np.argsort(theirs[:, 0] & mask, kind="stable")
+        starts = (theirs[order, 0] & mask).searchsorted(ours[:, 0] & mask)
+        for step in range(_NEIGHBOURS):
+            compare(order[np.minimum(starts + step, len(order) - 1)])
+    return found
+
+
+def _words(looks: pa.ChunkedArray) -> NDArray[np.uint64]:
+    return np.frombuffer(whole(looks).buffers()[1], "<u8", 4 * len(looks)).reshape(-1, 4)
 
 
 def _is_kind(table: pa.Table, ids: Ids) -> Mask:

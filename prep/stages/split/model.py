@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_array
 
-from prep.columns import Ints, Mask
+from prep.columns import Ints, Mask, split_names
 from prep.options.split import SplitOptions, named_splits, read_ratios
 from prep.splits import SPLITS
 from prep.stages.split.groups.ids import Ids
 from prep.stages.split.groups.links import Links
 
-TRAIN, VAL, TEST = range(3)
+TRAIN, VAL, TEST = range(len(SPLITS))
+"""As numbers: their positions in `SPLITS`."""
 
 NOTABLE_MISS = 0.02
 """A split this far from its share of the samples does not meet the ratios."""
@@ -74,10 +76,13 @@ class Settings:
         total = train + val + test
         return train / total, val / total, test / total
 
+    def asked_places(self, given: Ints) -> Mask:
+        """Whether each place has a share."""
+        return np.array(self.shares(given))[self.split_of(np.arange(len(self.place_names)))] > 0
+
     def open_places(self, given: Ints) -> Mask:
         """Whether each place takes newcomers. Beside given splits, only those that are cut from train do."""
-        is_open = (np.array(self.shares(given)) > 0) | (given < 0).all()
-        return np.asarray(is_open[self.split_of(np.arange(self.train_places + 2))])
+        return self.asked_places(given) | (given < 0).all()
 
     def pooled(self, given: Ints) -> Ints:
         """The given splits, with train for all that is free to be dealt."""
@@ -102,6 +107,11 @@ class Settings:
 
     def fold_of(self, places: Ints) -> Ints:
         return np.where(places < (self.folds or 0), places, -1)
+
+    def columns(self, places: Ints) -> dict[str, pa.Array]:
+        """Places as they are stored."""
+        folds = self.fold_of(places)
+        return {"split": split_names(self.split_of(places)), "fold": pa.array(folds, pa.int32(), folds < 0)}
 
 
 @dataclass(frozen=True)
@@ -133,6 +143,8 @@ class Earlier:
 
 @dataclass(frozen=True)
 class Placement:
+    samples: Samples
+    settings: Settings
     places: Ints
     """A withheld row has a place only if it had one before, or its declared group has."""
     leaks: Mask
@@ -140,4 +152,12 @@ class Placement:
     withheld: Mask
     """The same, or none of them under `--on-leak keep`."""
     groups: Ints
-    shares: tuple[float, float, float]
+
+    @property
+    def stays(self) -> Mask:
+        return self.samples.kept & ~self.withheld
+
+    @property
+    def served(self) -> Ints:
+        """The places of the rows that stay, and -1 for the others."""
+        return np.where(self.stays, self.places, -1)

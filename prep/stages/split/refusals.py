@@ -10,7 +10,7 @@ from prep.format import Schema
 from prep.splits import SPLITS
 from prep.stages.split.groups.ids import declared_ids
 from prep.stages.split.groups.links import Links
-from prep.stages.split.model import TEST, TRAIN, VAL, Placement, Samples, Settings
+from prep.stages.split.model import TRAIN, Placement, Settings
 from prep.stages.split.rows import given_splits
 from prep.stages.split.settings import grouping, refuse_idle_ratios
 from prep.wording import counted, some
@@ -28,24 +28,22 @@ def check_grouping(table: pa.Table, schema: Schema, options: Settings) -> None:
     if settings.is_first:
         refuse_idle_ratios(given[wanted], settings)
     if settings.is_first and ids and wanted.any():
-        train, val, test = settings.shares(given)
-        parts = (train > 0) * settings.train_places + (val > 0) + (test > 0)
+        parts = settings.asked_places(given).sum()
         groups = Links.of(ids, np.full(len(table), -1)).groups()[wanted & (settings.pooled(given) == TRAIN)]
         if len(np.unique(groups)) < parts:
             _refuse_too_few(groups, f"{parts} {'parts' if settings.folds else 'splits'}", True, settings)
 
 
-def refuse_shortfalls(samples: Samples, placement: Placement, settings: Settings, source: object) -> None:
+def refuse_shortfalls(placement: Placement, source: object) -> None:
     """Stop if the placement loses much, or lacks a split or fold, without the user having chosen that."""
+    samples, settings = placement.samples, placement.settings
     if settings.on_leak is None:
-        _refuse_heavy_mending(samples, placement, settings, source)
+        _refuse_heavy_mending(placement, source)
     if not settings.is_first:
         return  # placed samples never move, whatever becomes of the balance
-    stays = samples.kept & ~placement.withheld
-    dealt = stays & ~samples.placeholder & (settings.pooled(samples.given) == TRAIN)
-    filled = np.bincount(placement.places[stays], minlength=settings.train_places + 2) > 0
-    asked = np.array(placement.shares)[settings.split_of(np.arange(len(filled)))] > 0
-    if len(empty := np.flatnonzero(asked & ~filled)):
+    dealt = placement.stays & ~samples.placeholder & (settings.pooled(samples.given) == TRAIN)
+    asked = np.flatnonzero(settings.asked_places(samples.given))
+    if len(empty := asked[~np.isin(asked, placement.served)]):
         names = some((settings.place_names[place] for place in empty), 5)
         _refuse_too_few(placement.groups[dealt], names, bool(samples.ids), settings)
 
@@ -68,19 +66,20 @@ def _refuse_too_few(groups: Ints, parts: str, is_declared: bool, settings: Setti
         cause = f"By {ties}, the {len(groups):,} samples to deal form only {counted(count, 'group')}"
         remedies = ["group by something finer" if is_declared else "tie fewer with --tie"]
     remedies += ["lower --folds"] if settings.folds else []
-    remedies += ["ask for fewer splits, as with --ratios train=1"]
+    remedies += [f"ask for fewer splits, as with --ratios {SPLITS[TRAIN]}=1"]
     raise PrepError(f"{cause}, too few to fill {parts}; {', or '.join(remedies)}.")
 
 
-def _refuse_heavy_mending(samples: Samples, placement: Placement, settings: Settings, source: object) -> None:
+def _refuse_heavy_mending(placement: Placement, source: object) -> None:
     """More than a quarter of train, or all of another split."""
+    samples, settings = placement.samples, placement.settings
     splits = np.where(samples.given >= 0, settings.pooled(samples.given), settings.split_of(placement.places))
-    for split in (TRAIN, VAL, TEST):
+    for split, name in enumerate(SPLITS):
         inside = samples.kept & (np.maximum(splits, TRAIN) == split)
         lost, total = (inside & placement.withheld).sum(), inside.sum()
         if 4 * lost > total if split == TRAIN else lost == total > 0:
             raise PrepError(
-                f"Mending the leaks in {source} would withhold {lost:,} of {total:,} {SPLITS[split]} samples "
+                f"Mending the leaks in {source} would withhold {lost:,} of {total:,} {name} samples "
                 f"({lost / total:.0%}); give --resplit to split afresh, or choose with "
                 "--on-leak withhold or --on-leak keep.",
                 add=["--resplit"] if settings.is_first and not settings.ignore_given else [],

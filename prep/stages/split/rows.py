@@ -58,7 +58,7 @@ def given_splits(rows: pa.Table, schema: Schema, active: Mask, *, ignore: bool =
     return np.where(prediction, TEST, -1) if ignore else given, prediction
 
 
-def for_prediction(given: Ints, active: Mask, targets: Sequence[Mask], extras: Sequence[Mask] = ()) -> Mask:
+def for_prediction(given: Ints, active: Mask, targets: Sequence[Mask], extras: Sequence[Mask]) -> Mask:
     """The given test split, if it has no annotations while the rest has, or lacks a target that most have.
 
     `targets` and `extras` say, for each field of their sort, which rows have a value.

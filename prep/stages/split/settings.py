@@ -40,7 +40,8 @@ def continued(before: Settings, asked: Settings, given: Ints, result: object) ->
     if not np.allclose(replace(before, ratios=asked.ratios).shares(given), before.shares(given)):
         raise refuse(_ratios(before), _ratios(asked))
     if asked.folds != before.folds:
-        raise refuse(_folds(before), _folds(asked))
+        old, new = (f"--folds {each.folds}" if each.folds else "no --folds" for each in (before, asked))
+        raise refuse(old, new)
     if asked.seed != before.seed:
         raise refuse(f"--seed {before.seed}", f"--seed {asked.seed}")
     declares = bool(asked.group_by) or asked.group_pattern is not None
@@ -69,12 +70,12 @@ def refuse_idle_ratios(given: Ints, settings: Settings) -> None:
     """
     if settings.ratios is None or not settings.named:
         return
-    asked = np.array(settings.ratios)
+    asked, (train, val, test) = np.array(settings.ratios), SPLITS
     if settings.folds and asked[VAL] and not asked[TEST] and not (given == TEST).any():
-        add = ["--ratios", f"train={asked[TRAIN] * 100:g},test={asked[VAL] * 100:g}"]
+        add = ["--ratios", f"{train}={asked[TRAIN] * 100:g},{test}={asked[VAL] * 100:g}"]
         raise UsageError(
-            f"The folds take val's share, so {_ratios(settings)} would hold nothing out; give "
-            f"{shlex.join(add)} for a test split, or --ratios train=1.",
+            f"The folds take {val}'s share, so {_ratios(settings)} would hold nothing out; give "
+            f"{shlex.join(add)} for a {test} split, or --ratios {train}=1.",
             add=add,
         )
     sizes = np.bincount(np.maximum(given, TRAIN), minlength=len(SPLITS))
@@ -89,17 +90,11 @@ def refuse_idle_ratios(given: Ints, settings: Settings) -> None:
     rest = ",".join(f"{SPLITS[i]}={asked[i] * 100:g}" for i in np.flatnonzero(asked) if i not in fixed)
     add = ["--ratios", rest if decides else "none"]
     keep = f"give {shlex.join(add)} to {'divide the rest' if decides else 'keep that'}"
+    cause, remedy = f"The source has its own {owned}", "--resplit to divide all the samples afresh"
     if settings.ignore_given:
-        raise UsageError(
-            f"The source's {owned} lacks the annotations of train and is never dealt out, which contradicts "
-            f"{_ratios(settings)}; {keep}, or leave its images out.",
-            add=add,
-        )
-    raise UsageError(
-        f"The source has its own {owned}, which contradicts {_ratios(settings)}; {keep}, or --resplit to "
-        "divide all the samples afresh.",
-        add=add,
-    )
+        cause = f"The source's {owned} lacks the annotations of {train} and is never dealt out"
+        remedy = "leave its images out"
+    raise UsageError(f"{cause}, which contradicts {_ratios(settings)}; {keep}, or {remedy}.", add=add)
 
 
 def grouping(settings: Settings) -> str:
@@ -114,7 +109,3 @@ def _ratios(settings: Settings) -> str:
     if settings.ratios is None:
         return "the default ratios"
     return "--ratios " + "/".join(f"{share * 100:.10g}" for share in settings.ratios)
-
-
-def _folds(settings: Settings) -> str:
-    return f"--folds {settings.folds}" if settings.folds else "no --folds"

@@ -1,21 +1,20 @@
 """Split the images of a workspace, honouring what its earlier runs decided."""
 
-import binascii
 import logging
 import shlex
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from prep.columns import Ints, look_up
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
 from prep.splits import SPLITS
 from prep.stages.split.groups.links import nearest_rivals
-from prep.stages.split.ledger import Ledger, place_columns
-from prep.stages.split.looks import LOOK, read_looks
-from prep.stages.split.model import Earlier, Placement, Samples, Settings
+from prep.stages.split.ledger import LOOK, Ledger, read_looks
+from prep.stages.split.model import Placement, Settings
 from prep.stages.split.placing.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls
 from prep.stages.split.rows import read_samples
@@ -47,12 +46,8 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
         ledger = Ledger.empty(settings) if options.resplit else replace(before, settings=settings)
         rows = joined_rows(workspace, "dedupe").drop_columns([n for n in STORED.names if n != "digest"])
         rows = rows.append_column(LOOK, read_looks(workspace, len(rows)))
-        samples = read_samples(
-            rows,
-            workspace.schema(),
-            with_source_groups(settings, workspace),
-            ignore_given=settings.ignore_given,
-        )
+        grouping = with_source_groups(settings, workspace)
+        samples = read_samples(rows, workspace.schema(), grouping, ignore_given=settings.ignore_given)
         entries, earlier = ledger.recall(rows, samples)
         was_given = ledger.given(entries)
         if settings.ignore_given:  # what has been dealt stays so, even if it loses its annotations
@@ -60,26 +55,25 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
         refuse_idle_ratios(samples.given[samples.active], settings)
         workspace.begin("split")
 
-        _refuse_moves(rows, samples, earlier, was_given, settings)
+        _refuse_moves(rows, samples.given, was_given, earlier.places, settings)
         placement = place(samples, earlier, settings)
-        refuse_shortfalls(samples, placement, settings, options.work)
+        refuse_shortfalls(placement, options.work)
 
         names = ledger.group_names(rows, entries, placement)
-        ledger = ledger.after(rows, samples, placement, names)
-        verdicts = _verdicts(rows, samples, placement, names, settings)
+        ledger = ledger.after(rows, placement, names)
+        verdicts = _verdicts(rows, placement, names)
         if options.resplit:
-            _warn_of_moves(before, rows, samples, placement, settings)
+            _warn_of_moves(before, rows, placement)
             forget_class_ids(workspace)
         workspace.commit("split", settings.to_json(), {"rows": verdicts, **ledger.tables()})
-    return summarise(samples, earlier, placement, settings)
+    return summarise(placement, earlier)
 
 
-def _warn_of_moves(
-    before: Ledger, rows: pa.Table, samples: Samples, placement: Placement, settings: Settings
-) -> None:
+def _warn_of_moves(before: Ledger, rows: pa.Table, placement: Placement) -> None:
     """Say what a --resplit has cost, since the flag is easily left in a command that is run again."""
-    then = before.settings.split_of(before.recall(rows, samples)[1].places)
-    if moved := int((samples.kept & (then >= 0) & (then != settings.split_of(placement.places))).sum()):
+    then = before.settings.split_of(before.recall(rows, placement.samples)[1].places)
+    now = placement.settings.split_of(placement.places)
+    if moved := int((placement.samples.kept & (then >= 0) & (then != now)).sum()):
         log.warning(
             "--resplit moved %s to another split, so do not score earlier models on the new splits. "
             "Leave it out when adding data, and nothing moves.",
@@ -87,25 +81,19 @@ def _warn_of_moves(
         )
 
 
-def _refuse_moves(
-    rows: pa.Table, samples: Samples, earlier: Earlier, was_given: Ints, settings: Settings
-) -> None:
-    placed = settings.split_of(earlier.places)
-    moved = np.flatnonzero(moved_by_source(samples.given, was_given, earlier.places, settings))
-    if len(moved):
-        first = moved[0]
+def _refuse_moves(rows: pa.Table, given: Ints, was_given: Ints, places: Ints, settings: Settings) -> None:
+    if len(moved := np.flatnonzero(moved_by_source(given, was_given, places, settings))):
+        first, placed = moved[0], settings.split_of(places)
         others = f" (and moves {counted(len(moved) - 1, 'other image')})" if len(moved) > 1 else ""
         raise PrepError(
             f"{rows['path'][first]} was placed in {SPLITS[placed[first]]}, but the source now gives it to "
-            f"{SPLITS[samples.given[first]]}{others}; undo that, use a new workspace to follow the source, "
+            f"{SPLITS[given[first]]}{others}; undo that, use a new workspace to follow the source, "
             "or give --resplit to ignore its splits."
         )
 
 
-def _verdicts(
-    rows: pa.Table, samples: Samples, placement: Placement, names: Ints, settings: Settings
-) -> pa.Table:
-    stays = samples.kept & ~placement.withheld
+def _verdicts(rows: pa.Table, placement: Placement, names: Ints) -> pa.Table:
+    samples, settings = placement.samples, placement.settings
     reasons = np.full(len(rows), None, object)
     if placement.leaks.any():
         rivals, slots = nearest_rivals(samples.links, placement.places, samples.kept & ~placement.leaks)
@@ -119,11 +107,11 @@ def _verdicts(
             if (rival := rivals[row]) >= 0:
                 where = f"{rows['path'][rival]} in {places[placement.places[rival]]}"
                 reasons[row] += f": {relations[slots[row]]} {where}"
-    hexadecimal = np.frombuffer(binascii.hexlify(names.astype(">i8").tobytes()), "S16")
+    hexadecimal = np.frombuffer(names.astype(">i8").tobytes().hex().encode(), "S16")
     columns = {
-        "status": pa.array([None, LEAK]).take((samples.kept & ~stays).astype(np.int8)),
+        "status": pc.if_else(samples.kept & placement.withheld, LEAK, None),
         "reason": pa.array(reasons, pa.string()),
         "group": pa.array(hexadecimal, pa.binary(16), ~samples.active).cast(pa.string()),
-        **place_columns(np.where(stays, placement.places, -1), settings),
+        **settings.columns(placement.served),
     }
     return pa.table(columns, SPLIT)

@@ -44,7 +44,7 @@ class SplitSummary(StageSummary):
     """Samples placed by this run for the first time."""
     leaks: int
     withheld: int
-    without_id: int = 0
+    without_id: int
     """Samples whose declared ids are all blank, so that only their pictures can tie them to others."""
 
     def lines(self) -> Iterator[str]:
@@ -52,12 +52,11 @@ class SplitSummary(StageSummary):
         groups = counted(sum(part.groups for part in self.splits.values()), "group")
         new = f", {self.new:,} newly placed" if self.new < total else ""
         yield f"split: {counted(total, 'sample')} in {groups}{new}"
+        all_classes = counted(self.classes, "class", "classes")
         folds = {f"fold {i}": part for i, part in enumerate(self.folds)}
         for name, part in (self.splits | folds).items():
             target = "given" if part.target is None else f"target {part.target:.1%}"
-            classes = (
-                f", {part.classes:,} of {counted(self.classes, 'class', 'classes')}" if self.classes else ""
-            )
+            classes = f", {part.classes:,} of {all_classes}" if self.classes else ""
             yield (
                 f"  {name:<7} {part.samples:>{len(f'{total:,}')},} {part.share:>6.1%} ({target}), "
                 f"{counted(part.groups, 'group')}{classes}"
@@ -75,61 +74,53 @@ class SplitSummary(StageSummary):
             yield f"  {fate} {counted(self.leaks, 'sample')} that would join two splits"
 
 
-def summarise(samples: Samples, earlier: Earlier, placement: Placement, settings: Settings) -> SplitSummary:
+def summarise(placement: Placement, earlier: Earlier) -> SplitSummary:
     """Also logs a warning for each way in which the result is not what was asked for."""
-    counts = samples.kept & ~placement.withheld
-    splits = np.where(counts, settings.split_of(placement.places), -1)
-    tally = _Tally(samples, placement.groups, splits, SPLITS)
-    shares = np.array(placement.shares)
+    samples, settings, stays = placement.samples, placement.settings, placement.stays
+    tally = _Tally(placement, settings.split_of(placement.served), SPLITS)
+    shares = np.array(settings.shares(samples.given))
     dealt = np.flatnonzero(shares)
-    is_given = bool((samples.given >= 0).any())
     targets: list[float | None] = [None] * len(SPLITS)
     size_error, class_error = 0.0, None
-    bound = counts & ((earlier.places >= 0) | (earlier.hints >= 0))
-    if len(dealt) > 1 or not is_given:
+    bound = stays & ((earlier.places >= 0) | (earlier.hints >= 0))
+    if len(dealt) > 1 or (samples.given < 0).all():
         for split in dealt:
-            targets[split] = float(shares[split] * tally.sizes[dealt].sum() / max(counts.sum(), 1))
+            targets[split] = float(shares[split] * tally.sizes[dealt].sum() / max(stays.sum(), 1))
         size_error, class_error = tally.errors(shares)
         tally.explain(shares, bound, "splits")
     folds = []
     if settings.folds:
         names = settings.place_names[: settings.folds]
-        by_fold = _Tally(
-            samples, placement.groups, np.where(counts, settings.fold_of(placement.places), -1), names
-        )
+        by_fold = _Tally(placement, settings.fold_of(placement.served), names)
         by_fold.explain(np.full(settings.folds, 1 / settings.folds), bound, "folds")
         folds = [by_fold.part(i, 1 / settings.folds) for i in range(settings.folds)]
     _warn_of_gaps(samples, tally)
     _note_given(samples, settings)
     return SplitSummary(
-        splits={
-            SPLITS[i]: tally.part(i, targets[i]) for i in range(len(SPLITS)) if tally.sizes[i] or shares[i]
-        },
+        splits={SPLITS[i]: tally.part(i, targets[i]) for i in np.flatnonzero(tally.sizes + shares).tolist()},
         folds=folds,
         classes=int((tally.classes.sum(axis=0) > 0).sum()),
         size_error=size_error,
         class_error=class_error,
-        new=int((counts & ~bound).sum()),
+        new=int((stays & ~bound).sum()),
         leaks=int((samples.kept & placement.leaks).sum()),
         withheld=int((samples.kept & placement.withheld).sum()),
-        without_id=int((samples.links.codes[:-1, counts] < 0).all(axis=0).sum()) if samples.ids else 0,
+        without_id=int((stays & ~samples.links.has_id).sum()) if samples.ids else 0,
     )
 
 
 class _Tally:
     """The samples, groups and classes in each part."""
 
-    def __init__(self, samples: Samples, groups: Ints, parts: Ints, names: Sequence[str]) -> None:
-        self.samples, self.groups, self.parts, self.names = samples, groups, parts, names
+    def __init__(self, placement: Placement, parts: Ints, names: Sequence[str]) -> None:
+        self.samples, self.groups, self.parts, self.names = placement.samples, placement.groups, parts, names
         self.sizes = np.bincount(parts[parts >= 0], minlength=len(names))
-        self.classes: Floats = sum_rows(samples.classes, parts, len(names)).toarray()
+        self.classes: Floats = sum_rows(self.samples.classes, parts, len(names)).toarray()
 
     def part(self, part: int, target: float | None) -> Part:
-        size = int(self.sizes[part])
-        groups = len(np.unique(self.groups[self.parts == part]))
-        return Part(
-            size, groups, int((self.classes[part] > 0).sum()), size / max(int(self.sizes.sum()), 1), target
-        )
+        size, groups = int(self.sizes[part]), len(np.unique(self.groups[self.parts == part]))
+        classes = int((self.classes[part] > 0).sum())
+        return Part(size, groups, classes, size / max(int(self.sizes.sum()), 1), target)
 
     def errors(self, shares: Floats) -> tuple[float, float | None]:
         """Points off target: of the sizes, and of the worst class that can be divided finely."""
@@ -151,10 +142,8 @@ class _Tally:
         worst = dealt[misses.argmax()]
         group_sizes = np.unique(self.groups[rows], return_counts=True)[1]
         everywhere = int((self._spread(shares) >= len(dealt)).sum())
-        if len(group_sizes) < len(dealt):
-            cause = (
-                f"there {'is' if len(group_sizes) == 1 else 'are'} only {counted(len(group_sizes), 'group')}"
-            )
+        if (count := len(group_sizes)) < len(dealt):
+            cause = f"there {'is' if count == 1 else 'are'} only {counted(count, 'group')}"
             cause += f" for {len(dealt)} {noun}"
         elif group_sizes.max() > shares.max() * total:
             cause = f"one group holds {group_sizes.max() / total:.0%} of the samples"
@@ -164,7 +153,7 @@ class _Tally:
             cause = "samples placed earlier do not move without --resplit"
         else:
             span = " to ".join(f"{size:,}" for size in np.unique([group_sizes.min(), group_sizes.max()]))
-            cause = f"the {len(group_sizes):,} groups, of {span} samples, cannot be divided more finely"
+            cause = f"the {count:,} groups, of {span} samples, cannot be divided more finely"
         if empty:
             log.warning("No samples are left for %s, as %s.", " or ".join(empty), cause)
         else:
@@ -188,9 +177,10 @@ def _warn_of_gaps(samples: Samples, tally: _Tally) -> None:
 
 
 def _note_given(samples: Samples, settings: Settings) -> None:
+    train, val, test = SPLITS
     if (settings.pooled(samples.given[samples.kept]) > TRAIN).all():
-        log.info("The source gives no image to train; --resplit would divide them all afresh.")
+        log.info("The source gives no image to %s; --resplit would divide them all afresh.", train)
     if settings.folds and (samples.given == VAL).any():
-        log.info("The given val split is divided among the folds, along with train.")
+        log.info("The given %s split is divided among the folds, along with %s.", val, train)
     if settings.ignore_given and (samples.given >= 0).any():
-        log.info("The given test split lacks the annotations of train, so it stays as it is.")
+        log.info("The given %s split lacks the annotations of %s, so it stays as it is.", test, train)

@@ -13,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_ints, as_mask, look_up, numbered, position_in, whole
+from prep.columns import Ints, Mask, as_ints, as_mask, highest, look_up, numbered, position_in, whole
 from prep.errors import PrepError, UsageError
+from prep.graph import place_in_run
 from prep.options.split import NO_GROUPS
 from prep.sources.annotations.tables.labels import flag
-from prep.stages.split.groups.cells import plain_ids
-from prep.stages.split.groups.pattern import TooSlow, first_captures
+from prep.stages.split.groups.pattern import first_captures
+from prep.tables.cells import replaced, unescaped
 from prep.tables.vocabulary import bare, fold
 from prep.wording import counted, some
 from prep.workspace.schema import COLUMN_PREFIX
@@ -55,25 +56,27 @@ class Ids:
     spellings: pa.Array
     """The same, as the user first spelt each."""
 
+    @property
+    def present(self) -> Mask:
+        """Which rows have one."""
+        return np.asarray((self.codes >= 0).any(axis=0))
+
+    def highest(self, values: Ints) -> Ints:
+        """For each id, the highest value among its rows."""
+        return highest(self.codes.ravel(), np.tile(values, len(self.codes)), len(self.values))
+
 
 def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]:
     """Each declared kind of id, for the `wanted` rows."""
-    columns = {
-        name.removeprefix(COLUMN_PREFIX): table[name]
-        for name in table.column_names
-        if name.startswith(COLUMN_PREFIX)
-    }
+    prefixed = [name for name in table.column_names if name.startswith(COLUMN_PREFIX)]
+    columns = {name.removeprefix(COLUMN_PREFIX): table[name] for name in prefixed}
     if not grouping.group_by and grouping.group_pattern is None:
         _refuse_undeclared(columns, wanted)
-    found = {}
-    for spelling in grouping.group_by:
-        if spelling != NO_GROUPS:
-            kind = _column_named(spelling, list(columns))
-            if kind in columns:
-                found[kind] = _column_ids(kind, columns[kind], wanted)
-            else:
-                found[kind] = _ids(kind, table[FOLDER], wanted)
-    declared = list(found.values())
+    kinds = [_column_named(name, list(columns)) for name in grouping.group_by if name != NO_GROUPS]
+    declared = [
+        _column_ids(kind, columns[kind], wanted) if kind in columns else _ids(kind, table[FOLDER], wanted)
+        for kind in dict.fromkeys(kinds)
+    ]
     if grouping.group_pattern is not None:
         declared.append(_ids("pattern", _captures(table["path"], grouping.group_pattern, wanted), wanted))
     for ids in declared:
@@ -82,9 +85,27 @@ def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]
                 f"Every image's {ids.kind} is blank, so it groups nothing; group by something else, "
                 "or give --group-by none."
             )
-    if found:
+    if kinds:
         _refuse_other_ids(columns, declared, wanted)
     return declared
+
+
+def plain_ids(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The form in which ids are compared, or null for a blank. An id in that form stays as it is.
+
+    Taking two ids for one only constrains the split, while taking one for two is a leak. So `P_01` is `p1`,
+    and `007` is `7`, as a spreadsheet saves it, and `7.0`, as pandas does.
+    """
+    plain = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(unescaped(cells), "NFKD")))
+    plain = replaced(plain, "'", "'", "")  # as typed to keep the zeros
+    plain = replaced(plain, "_", "_", " ")
+    plain = replaced(plain, "-", r"([^- ])[- ]+", r"\1 ")  # a minus sign stays
+    plain = replaced(plain, " ", r" +([^\d ]|$)", r"\1")
+    plain = replaced(plain, " ", r"(^|[^\d ]) +|(\d ) +", r"\1\2")  # `1 23` is not `12 3`
+    plain = replaced(plain, ".0", r"^(-?\d+)\.0+$", r"\1")
+    plain = replaced(plain, ",0", r"^(-?\d+),00?$", r"\1")
+    plain = replaced(plain, "0", r"(^\D*|[^\d.,])0+(\d)", r"\1\2")
+    return pc.if_else(pc.equal(plain, ""), None, plain)
 
 
 def _column_named(spelling: str, names: list[str]) -> str:
@@ -117,7 +138,7 @@ def _column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
     ids = _ids(name, lists.flatten(), np.ones(len(rows), np.bool_))
     (codes,) = ids.codes
     rows, codes = np.divmod(np.unique((rows * len(ids.values) + codes)[codes >= 0]), max(len(ids.values), 1))
-    slots = np.arange(len(rows)) - rows.searchsorted(rows)
+    slots = place_in_run(rows)
     count = int(slots.max(initial=0)) + 1
     if count > _MOST_IDS:
         raise PrepError(
@@ -131,13 +152,12 @@ def _column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
 
 def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:
     names = paths.filter(wanted).fill_null("").to_pylist()
-    try:
-        found = first_captures(pattern, names)
-    except TooSlow as error:
+    found = first_captures(pattern, names)
+    if len(found) < len(names):
         raise PrepError(
-            f"--group-pattern '{pattern}' backtracks too much to finish on {error}; rewrite it so that no "
-            "text can match in many ways, as it can when one repeat holds another."
-        ) from None
+            f"--group-pattern '{pattern}' backtracks too much to finish on {names[len(found)]}; rewrite it "
+            "so that no text can match in many ways, as it can when one repeat holds another."
+        )
     if missed := [name for name, capture in zip(names, found, strict=True) if capture is None]:
         raise PrepError(
             f"--group-pattern '{pattern}' misses {counted(len(missed), 'file')} of {wanted.sum():,} "
@@ -171,7 +191,7 @@ def _refuse_undeclared(columns: dict[str, pa.ChunkedArray], wanted: Mask) -> Non
 
 def _refuse_other_ids(columns: dict[str, pa.ChunkedArray], declared: list[Ids], wanted: Mask) -> None:
     """Images without a declared id are dealt one by one, so they must not have one under another name."""
-    blank = wanted & np.all([ids.codes[0] < 0 for ids in declared], axis=0)
+    blank = wanted & ~np.any([ids.present for ids in declared], axis=0)
     for name, cells in columns.items() if blank.any() else ():
         if _may_hold_ids(name, cells):
             other = _column_ids(name, cells, wanted)

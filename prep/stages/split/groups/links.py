@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from prep.columns import Ints, Mask, highest, look_up
+from prep.graph import components, paired, throughout
 from prep.stages.split.groups.ids import Ids
 
 PLACEHOLDER_GROUPS = 5
@@ -34,15 +33,18 @@ class Links:
             count += size
         return cls(np.concatenate(rows), count)
 
+    @property
+    def has_id(self) -> Mask:
+        return np.asarray((self.codes[:-1] >= 0).any(axis=0))
+
     def among(self, samples: Mask) -> "Links":
         """The links of these samples alone."""
         return replace(self, codes=np.where(samples, self.codes, -1))
 
     def apart(self, samples: Mask) -> "Links":
         """These samples stay linked to each other, but to none of the rest."""
-        return Links(
-            np.where(samples & (self.codes >= 0), self.codes + self.count, self.codes), 2 * self.count
-        )
+        moved = samples & (self.codes >= 0)
+        return Links(np.where(moved, self.codes + self.count, self.codes), 2 * self.count)
 
     def without_clusters(self, samples: Mask) -> "Links":
         codes = self.codes.copy()
@@ -58,18 +60,12 @@ class Links:
         size = self.codes.shape[1]
         slots, samples = np.nonzero(self.codes >= 0)
         last = self.highest(np.arange(size, dtype=np.int32))[self.codes[slots, samples]]
-        graph = csr_array((np.ones(len(samples), np.bool_), (samples, last)), (size, size))
-        return np.asarray(connected_components(graph, directed=False)[1])
-
-
-def throughout(groups: Ints, values: Ints) -> Ints:
-    """For each sample, the highest value in its group."""
-    return highest(groups, values, len(groups))[groups]
+        return components(size, paired(samples, last))
 
 
 def placeholders(links: Links, pictures: Ints) -> Mask:
     """The samples whose cluster holds a picture that is found under many declared groups."""
-    suspects = (pictures >= 0) & (links.codes[:-1] >= 0).any(axis=0)
+    suspects = (pictures >= 0) & links.has_id
     if not suspects.any():
         return suspects
     declared = links.without_clusters(np.ones_like(suspects)).groups()

@@ -16,12 +16,11 @@ _CPU_SECONDS = 2
 """For a batch. An ordinary pattern takes a thousandth of that."""
 
 
-class TooSlow(Exception):
-    """Its argument is the path at which the time ran out."""
-
-
 def first_captures(pattern: str, paths: list[str]) -> list[str | None]:
-    """For each path, the first capture that holds text, or "" if none does, or None if there is no match."""
+    """For each path, the first capture that holds text, or "" if none does, or None if there is no match.
+
+    The list ends before the path at which the time ran out, if it did.
+    """
     command = [sys.executable, "-I", "-S", "-W", "ignore", __file__]
     job = json.dumps([pattern, paths]).encode()
     # In a group of its own, so that Ctrl-C reaches only the parent, which then ends it.
@@ -29,13 +28,10 @@ def first_captures(pattern: str, paths: list[str]) -> list[str | None]:
     if done.returncode:
         raise ChildProcessError(f"the search for --group-pattern ended with status {done.returncode}")
     captures: list[str | None] = json.loads(done.stdout)
-    if len(captures) < len(paths):
-        raise TooSlow(paths[len(captures)])
     return captures
 
 
 def _search(pattern: str, paths: list[str]) -> list[str | None]:
-    """The captures up to the path at which the time runs out."""
     search = re.compile(pattern).search
     captures: list[str | None] = []
     signal.signal(signal.SIGPROF, signal.default_int_handler)

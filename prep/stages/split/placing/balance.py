@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, hstack
 
 from prep.columns import Floats, Ints, highest
 from prep.stages.split.placing.matrices import sum_rows
-from prep.stages.split.placing.search import Problem, Search
+from prep.stages.split.placing.search import Descent, Problem
 
 # With few groups a descent is quick and easily stuck, so it is repeated from other starts.
 _RESTART_BUDGET = 2000
@@ -47,7 +47,7 @@ def balance(
         counts.sort_indices()
         relevant = free | np.isin(parts, wanted)
         fixed = np.where(free, -1, wanted.searchsorted(parts))[relevant]
-        problem = Problem.of(counts[relevant], fixed, np.asarray(shares)[wanted] / sum(shares))
+        problem = Problem(counts[relevant], fixed, np.asarray(shares)[wanted] / sum(shares))
         parts[free] = wanted[_solve(problem, np.random.default_rng(seed))]
     return parts[groups]
 
@@ -56,8 +56,8 @@ def _solve(problem: Problem, rng: np.random.Generator) -> Ints:
     restarts = np.clip(_RESTART_BUDGET // (len(problem.sizes) + len(problem.shares) ** 2), 1, _MAX_RESTARTS)
     results: list[tuple[float, Ints]] = []
     for _ in range(restarts):
-        search = Search(problem, _first_cut(problem, rng), rng)
-        results.append((search.descend(), search.parts))
+        descent = Descent(problem, _first_cut(problem, rng), rng)
+        results.append((descent.descend(), descent.parts))
         lowest, best = min(results, key=lambda result: result[0])
         if sum(math.isclose(cost, lowest, abs_tol=1e-12) for cost, _ in results) == _ENOUGH_AGREEMENT:
             break
@@ -108,7 +108,6 @@ def _fill_gaps(problem: Problem, strata: Ints, parts: Ints) -> None:
         lacking = problem.everywhere & (problem.fixed_holders[part] == 0)
         lacking[strata[parts == part]] = False
         spare = np.flatnonzero(lacking[strata])
-        spare = np.delete(
-            spare, np.unique(parts[spare] * np.int64(columns) + strata[spare], return_index=True)[1]
-        )
+        holders = np.unique(parts[spare] * np.int64(columns) + strata[spare], return_index=True)[1]
+        spare = np.delete(spare, holders)
         parts[spare[np.unique(strata[spare], return_index=True)[1]]] = part

@@ -12,7 +12,8 @@ from collections import defaultdict, deque
 import numpy as np
 
 from prep.columns import Ints, Mask, look_up
-from prep.stages.split.groups.links import Links, throughout
+from prep.graph import throughout
+from prep.stages.split.groups.links import Links
 
 
 def outranked(links: Links, places: Ints) -> Mask:

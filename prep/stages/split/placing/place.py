@@ -3,7 +3,8 @@
 import numpy as np
 
 from prep.columns import Ints, Mask, highest, look_up
-from prep.stages.split.groups.links import Links, throughout
+from prep.graph import throughout
+from prep.stages.split.groups.links import Links
 from prep.stages.split.model import TEST, TRAIN, Earlier, Placement, Samples, Settings
 from prep.stages.split.placing.balance import balance
 from prep.stages.split.placing.mend import admit, outranked
@@ -11,7 +12,6 @@ from prep.stages.split.placing.mend import admit, outranked
 
 def place(samples: Samples, earlier: Earlier, settings: Settings) -> Placement:
     """A pure function of its arguments, which leaves no group and no cluster in two places."""
-    shares = settings.shares(samples.given)
     links = samples.links.without_clusters(samples.placeholder)
     # Given train is not final, as other splits or the folds may yet be cut from it.
     fixed = np.where(settings.pooled(samples.given) > TRAIN, settings.place(samples.given), earlier.places)
@@ -32,10 +32,11 @@ def place(samples: Samples, earlier: Earlier, settings: Settings) -> Placement:
         # Leaks that lie in different splits are dealt apart, lest one pull the other after it.
         sides = groups.astype(np.int64) * len(is_open) + np.maximum(settings.split_of(places), TRAIN)
         groups = np.unique(sides, return_inverse=True)[1]
-    places = _fill(samples, groups, places, leaks, shares, settings)
+    places = _fill(samples, groups, places, leaks, settings)
     places, strays = _gather_placeholders(samples, places, leaks, fixed >= 0, is_open)
     leaks |= strays
-    return Placement(places, leaks, leaks & (not keep), links.groups() if keep else groups, shares)
+    groups = links.groups() if keep else groups
+    return Placement(samples, settings, places, leaks, leaks & (not keep), groups)
 
 
 def _claims(links: Links, places: Ints, losers: Mask, remembered: Ints, is_open: Mask) -> Ints:
@@ -58,20 +59,14 @@ def _refuge(links: Links, places: Ints, is_open: Mask, settings: Settings) -> In
     return np.asarray(np.where(in_train >= 0, in_train, anywhere))
 
 
-def _fill(
-    samples: Samples,
-    groups: Ints,
-    places: Ints,
-    leaks: Mask,
-    shares: tuple[float, float, float],
-    settings: Settings,
-) -> Ints:
+def _fill(samples: Samples, groups: Ints, places: Ints, leaks: Mask, settings: Settings) -> Ints:
     """Balance the free groups over the splits, and then those of train over the folds."""
     takes_part = ~leaks | (settings.on_leak == "keep")
     # Copies of a placeholder may yet be withheld, so no split must count on them.
     rows = np.flatnonzero(samples.kept & takes_part & ~samples.placeholder)
     split_seed, fold_seed = np.random.SeedSequence(settings.seed).spawn(2)
     bound = np.where(leaks & (places < 0), TRAIN, settings.split_of(places))
+    shares = settings.shares(samples.given)
     splits = balance(groups[rows], samples.classes[rows], shares, split_seed, bound[rows])
     if settings.folds:
         splits[_needed_by_folds(groups[rows], splits, bound[rows] < 0, settings.folds)] = TRAIN
@@ -110,6 +105,6 @@ def _gather_placeholders(
     before = top(np.where(fixed, places, -1))
     home = np.where(before >= 0, before, ceiling - top(ceiling - places))
     # A new copy with no declared id is tied to nothing else.
-    loose = copies & ~fixed & (samples.links.codes[:-1] < 0).all(axis=0)
+    loose = copies & ~fixed & ~samples.links.has_id
     places = np.where(loose & is_open[home.clip(-1, len(is_open) - 1)], home, places)
     return places, copies & (places != home)

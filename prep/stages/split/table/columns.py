@@ -12,7 +12,7 @@ from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
 from prep.splits import SPLITS, split_name
 from prep.stages.split.groups.ids import FOLDER, Grouping, Ids, declared_ids
-from prep.stages.split.model import TRAIN
+from prep.stages.split.model import TRAIN, Settings
 from prep.tables import TextTable
 from prep.tables.cells import unescaped
 from prep.tables.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
@@ -58,7 +58,7 @@ def read_splits(table: TextTable, *, strict: bool = True) -> tuple[Ints, Mask]:
             return SPLITS.index(name)
         return None if strict and cell not in ("", LEAK) else -1
 
-    splits = _read_cells(table, "split", read, "write train, val or test")
+    splits = _read_cells(table, "split", read, f"write {', '.join(SPLITS[:-1])} or {SPLITS[-1]}")
     return splits, as_mask(pc.equal(table.column("split"), LEAK))
 
 
@@ -80,6 +80,13 @@ def read_folds(table: TextTable, splits: Ints, count: int | None, *, whole: bool
             "it, or give --resplit to replace it."
         )
     return np.where(splits == TRAIN, folds, -1)
+
+
+def places_of(table: TextTable, splits: Ints, folds: Ints, settings: Settings) -> Ints:
+    """The places that an earlier run wrote, which must have folds if this one does."""
+    if settings.folds and ((splits >= 0) & (settings.pooled(splits) == TRAIN) & (folds < 0)).any():
+        raise UsageError(f"{table.path} was split without folds; leave out --folds, or give --resplit.")
+    return settings.place(splits, folds)
 
 
 def refuse_repeated_files(table: TextTable, names: Sequence[str]) -> None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, look_up, numbered, position_in
+from prep.graph import place_in_run
 from prep.stages.split.groups.ids import Ids
 from prep.tables import TextTable
 from prep.tables.cells import unescaped
@@ -46,17 +47,11 @@ def equal_rows(new: TextTable, old: TextTable, labels: Sequence[str]) -> Ints:
     for names in (new.names, [name for name in new.names if name not in labels]):
         ours, theirs = rows < 0, unclaimed(rows, len(old))
         if names and ours.any() and theirs.any():
-            both = [
-                pa.chunked_array([new.column(n).filter(ours), old.column(n).filter(theirs)]) for n in names
-            ]
-            joined = pc.binary_join_element_wise(
-                *(cells.cast(text) for cells in both), pa.scalar("\x1f", text)
-            )
-            codes = numbered(joined)[0].astype(np.int64)
-            now, then = (
-                pa.array(side * len(codes) + _repeat(side)) for side in np.split(codes, [ours.sum()])
-            )
-            rows[ours] = look_up(np.flatnonzero(theirs), position_in(now, then))
+            parts = ([new.column(name).filter(ours), old.column(name).filter(theirs)] for name in names)
+            both = [pa.chunked_array(cells).cast(text) for cells in parts]
+            codes = numbered(pc.binary_join_element_wise(*both, pa.scalar("\x1f", text)))[0].astype(np.int64)
+            now, then = (side * len(codes) + _repeat(side) for side in np.split(codes, [ours.sum()]))
+            rows[ours] = look_up(np.flatnonzero(theirs), position_in(pa.array(now), pa.array(then)))
     return rows
 
 
@@ -121,4 +116,4 @@ def _tried(new: TextTable, old: TextTable, name: str) -> _Key:
 def _repeat(codes: Ints) -> Ints:
     """How often each code has come before."""
     order = np.argsort(codes, kind="stable")
-    return np.asarray((np.arange(len(codes)) - codes[order].searchsorted(codes[order]))[np.argsort(order)])
+    return place_in_run(codes[order])[np.argsort(order)]

@@ -5,22 +5,20 @@ left the table, under hashes of their names. Without it, FILE is memory enough f
 """
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
-from prep.columns import Ints, Mask, highest, look_up, position_in
-from prep.errors import PrepError, UsageError
+from prep.columns import Ints, Mask, look_up, position_in
+from prep.errors import PrepError
 from prep.format.files import write_json
 from prep.stages.split.groups.ids import Ids
-from prep.stages.split.model import TRAIN, Earlier, Settings
-from prep.stages.split.table.columns import read_folds, read_ids, read_paths, read_splits
+from prep.stages.split.model import Earlier, Settings
+from prep.stages.split.table.columns import places_of, read_folds, read_ids, read_paths, read_splits
 from prep.stages.split.table.matching import (
     comparable,
     equal_rows,
@@ -37,17 +35,11 @@ Departed = dict[str, dict[str, int]]
 _ID, _ROW = "id:", "row:"
 
 
-class Recalled(NamedTuple):
-    earlier: Earlier
-    withheld: Mask
-    departed: Departed
-
-
 def leave_note(out: Path, settings: Settings, departed: Departed) -> None:
     write_json(_note_path(out), {"settings": settings.to_json(), "departed": departed})
 
 
-@dataclass(frozen=True)
+@dataclass
 class Memory:
     table: TextTable
     settings: Settings | None
@@ -74,29 +66,23 @@ class Memory:
             ) from None
 
     def recall(
-        self,
-        table: TextTable,
-        ids: list[Ids],
-        labels: Sequence[str],
-        path_col: str | None,
-        settings: Settings,
-    ) -> Recalled:
-        """Where the rows and ids of `table` were placed."""
-        places, withheld = self._places(settings, passes_folds_on=table.find("fold") is not None)
+        self, table: TextTable, ids: list[Ids], labels: list[str], path_col: str | None, settings: Settings
+    ) -> tuple[Earlier, Mask]:
+        """Where the rows and ids of `table` were placed, and the rows withheld. Adds to `departed`."""
+        splits, withheld = read_splits(self.table)
+        places = settings.place(splits)
+        if settings.folds or table.find("fold") is None:  # else that column is the user's, passed on
+            folds = read_folds(self.table, splits, settings.folds, whole=self.settings is None)
+            places = places_of(self.table, splits, folds, settings)
         new, old = comparable(table, self.table)
         if not new.names:
             raise _unmatched(old.path, f"it has none of the columns of {table.path}")
-        departed = {name: dict(known) for name, known in self.departed.items()}
         kinds = _earlier_ids(old, ids, path_col, settings)
         claims, has_id = [np.empty(0, np.int64)], np.zeros(len(table), np.bool_)
         for now in ids:
-            claims.append(np.full(len(now.values), -1))
-            if then := kinds.get(now.kind):
-                held = highest(then.codes.ravel(), np.tile(places, len(then.codes)), len(then.values))
-                _depart(departed, _ID + now.kind, then.values, held, position_in(then.values, now.values) < 0)
-                stayed = look_up(held, position_in(now.values, then.values))
-                claims[-1] = np.maximum(stayed, _returning(departed, _ID + now.kind, now.values, stayed < 0))
-                has_id |= (now.codes >= 0).any(axis=0)
+            then = kinds.get(now.kind)
+            claims.append(self._claims(now, then, places) if then else np.full(len(now.values), -1))
+            has_id |= now.present & bool(then)
 
         rows = equal_rows(new, old, labels)
         if unclaimed(rows, len(old)).any():
@@ -106,31 +92,35 @@ class Memory:
                     if then := kinds.get(now.kind):
                         named[renumbered(named, now, then)] = -1
                 rows = np.maximum(rows, named)
-                _depart(departed, _ROW + key, old.column(key), places, namesakes(old, new, key) < 0)
+                self._depart(_ROW + key, old.column(key), places, namesakes(old, new, key) < 0)
             elif ((rows < 0) & ~has_id).any():
                 raise _unmatched(old.path, f"its rows differ from {table.path}'s, and no column names them")
-        hints = np.full(len(table), -1)
+        hints, unknown = np.full(len(table), -1), (rows < 0) & ~has_id
         for name in new.names:
-            if _ROW + name in departed:
-                hints = np.maximum(
-                    hints, _returning(departed, _ROW + name, new.column(name), (rows < 0) & ~has_id)
-                )
+            if _ROW + name in self.departed:
+                hints = np.maximum(hints, self._returning(_ROW + name, new.column(name), unknown))
         earlier = Earlier(look_up(places, rows), np.concatenate(claims), hints)
         if max(rows.max(), hints.max(), earlier.claims.max(initial=-1)) < 0:
             raise _unmatched(old.path, f"it has none of the rows of {table.path}")
-        return Recalled(earlier, (rows >= 0) & withheld[rows], departed)
+        return earlier, (rows >= 0) & withheld[rows]
 
-    def _places(self, settings: Settings, passes_folds_on: bool) -> tuple[Ints, Mask]:
-        """Each earlier row's place, and whether it was withheld."""
-        splits, withheld = read_splits(self.table)
-        if passes_folds_on and not settings.folds:
-            return settings.place(splits), withheld
-        folds = read_folds(self.table, splits, settings.folds, whole=self.settings is None)
-        if settings.folds and ((settings.pooled(splits) == TRAIN) & (splits >= 0) & (folds < 0)).any():
-            raise UsageError(
-                f"{self.table.path} was split without folds; leave out --folds, or give --resplit."
-            )
-        return settings.place(splits, folds), withheld
+    def _claims(self, now: Ids, then: Ids, places: Ints) -> Ints:
+        """The place of each of today's ids, whether it stayed in the table or has come back."""
+        held = then.highest(places)
+        self._depart(_ID + now.kind, then.values, held, position_in(then.values, now.values) < 0)
+        stayed = look_up(held, position_in(now.values, then.values))
+        return np.maximum(stayed, self._returning(_ID + now.kind, now.values, stayed < 0))
+
+    def _depart(self, kind: str, names: pa.Array, places: Ints, gone: Mask) -> None:
+        if (gone := gone & (places >= 0)).any():
+            leaving = zip(_hashes(names.filter(gone)), places[gone].tolist(), strict=True)
+            self.departed.setdefault(kind, {}).update(leaving)
+
+    def _returning(self, kind: str, names: pa.Array, among: Mask) -> Ints:
+        places = np.full(len(names), -1)
+        if known := self.departed.get(kind):
+            places[among] = [known.get(name, -1) for name in _hashes(names.filter(among))]
+        return places
 
 
 def _note_path(out: Path) -> Path:
@@ -152,20 +142,6 @@ def _earlier_ids(old: TextTable, ids: list[Ids], path_col: str | None, settings:
             found = read_ids(old, old.names, paths, settings, np.ones(len(old), np.bool_))
             return {kind.kind: kind for kind in found}
     return {}
-
-
-def _depart(departed: Departed, kind: str, names: pa.Array, places: Ints, gone: Mask) -> None:
-    if (gone := gone & (places >= 0)).any():
-        departed.setdefault(kind, {}).update(
-            zip(_hashes(names.filter(gone)), places[gone].tolist(), strict=True)
-        )
-
-
-def _returning(departed: Departed, kind: str, names: pa.Array, among: Mask) -> Ints:
-    places = np.full(len(names), -1)
-    if known := departed.get(kind):
-        places[among] = [known.get(name, -1) for name in _hashes(names.filter(among))]
-    return places
 
 
 def _hashes(names: pa.Array) -> list[str]:

@@ -20,7 +20,6 @@ from prep.sources.annotations.tables import read_labels
 from prep.sources.annotations.tables.roles import choose_label_columns
 from prep.splits import SPLITS
 from prep.stages.split.groups.links import Links
-from prep.stages.split.ledger import place_columns
 from prep.stages.split.model import TEST, TRAIN, Earlier, Samples, Settings
 from prep.stages.split.placing.matrices import class_matrix
 from prep.stages.split.placing.place import place
@@ -29,7 +28,7 @@ from prep.stages.split.rows import for_prediction
 from prep.stages.split.settings import continued, refuse_idle_ratios
 from prep.stages.split.summary import SplitSummary, summarise
 from prep.stages.split.table import columns
-from prep.stages.split.table.memory import Departed, Memory, leave_note
+from prep.stages.split.table.memory import Memory, leave_note
 from prep.stages.split.table.writing import write_table
 from prep.tables import TextTable, read_table
 from prep.workspace.schema import LEAK
@@ -68,9 +67,8 @@ def split_table(options: SplitOptions) -> SplitSummary:
         columns.refuse_repeated_files(table, names)
 
     earlier = Earlier(placed, np.empty(0, np.int64), np.full(len(table), -1))
-    departed: Departed = {}
     if memory:
-        earlier, withheld, departed = memory.recall(table, ids, label_cols, path_col, settings)
+        earlier, withheld = memory.recall(table, ids, label_cols, path_col, settings)
         _refuse_moves(table, given, placed, earlier.places, settings, out)
         earlier = replace(earlier, places=np.maximum(earlier.places, placed))
         # The result does not say where a withheld row lay, so only the table itself can bring it back.
@@ -79,12 +77,11 @@ def split_table(options: SplitOptions) -> SplitSummary:
     earlier = replace(earlier, places=np.where(kept, earlier.places, -1))
     samples = Samples(kept, kept, *class_matrix(labels), ids, links, np.zeros_like(kept), given)
     placement = place(samples, earlier, settings)
-    refuse_shortfalls(samples, placement, settings, source)
+    refuse_shortfalls(placement, source)
 
-    places = np.where(kept & ~placement.withheld, placement.places, -1)
-    write_table(_result(table, places, settings), out, options.escape_formulas)
-    leave_note(out, settings, departed)
-    summary, still = summarise(samples, earlier, placement, settings), int((~kept).sum())
+    write_table(_result(table, placement.served, settings), out, options.escape_formulas)
+    leave_note(out, settings, memory.departed if memory else {})
+    summary, still = summarise(placement, earlier), int((~kept).sum())
     return replace(summary, leaks=summary.leaks + still, withheld=summary.withheld + still)
 
 
@@ -109,16 +106,14 @@ def _checked_paths(options: SplitOptions) -> tuple[Path, Path]:
 def _own_splits(table: TextTable, labelled: Mask, settings: Settings) -> tuple[Ints, Ints, Mask]:
     """By the table's own columns: the given splits, the earlier places, and the rows not withheld."""
     splits, withheld = columns.read_splits(table, strict=not settings.ignore_given)
-    to_predict = np.where(for_prediction(splits, ~withheld, [labelled]), TEST, -1)
+    to_predict = np.where(for_prediction(splits, ~withheld, [labelled], []), TEST, -1)
     if settings.ignore_given:
         return to_predict, np.full(len(table), -1), np.ones_like(labelled)
     folds = columns.read_folds(table, splits, settings.folds)
     if not (splits == TRAIN).any() or (withheld | (splits >= 0)).all():
         return splits, folds, ~withheld
     log.info("%s: the rows that have a split keep it, and the blank ones are placed beside them.", table.path)
-    if settings.folds and ((splits >= 0) & (splits < TEST) & (folds < 0)).any():
-        raise UsageError(f"{table.path} was split without folds; leave out --folds, or give --resplit.")
-    return to_predict, settings.place(splits, folds), ~withheld
+    return to_predict, columns.places_of(table, splits, folds, settings), ~withheld
 
 
 def _refuse_moves(
@@ -139,7 +134,7 @@ def _refuse_moves(
 
 def _result(table: TextTable, places: Ints, settings: Settings) -> pa.Table:
     result = dict(zip(table.names, table.verbatim.columns, strict=True))
-    written = place_columns(places, settings)
+    written = settings.columns(places)
     result[table.find("split") or "split"] = pc.fill_null(written["split"], LEAK)
     if settings.folds:
         result[table.find("fold") or "fold"] = written["fold"]
