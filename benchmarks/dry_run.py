@@ -12,19 +12,18 @@ import time
 from pathlib import Path
 
 import prep
-from prep.commands.dryrun.rehearsal import disk_bytes
-from prep.options.run import RunOptions, stage_options
+from prep.commands.dryrun.disks import disk_bytes
 
 
 def compare(source: str, config: str | None, timed: bool) -> str:
     with tempfile.TemporaryDirectory() as folder:
         out, work = Path(folder, "out"), Path(folder, "work")
         foretold = prep.run(source, out, work=work, config=config, dry_run=True)
-        stages = stage_options(RunOptions(source, out, work=work, config=config), {})
+        stages = {"resize": (source, work), "dedupe": (work,), "split": (work,), "shard": (work, out)}
         figures = []
-        for name, options in vars(stages).items():
+        for name, paths in stages.items():
             start = time.perf_counter()
-            getattr(prep, name)(**vars(options))
+            getattr(prep, name)(*paths, config=config)
             real = time.perf_counter() - start
             if timed:
                 figures.append(f"{name} {foretold.time[name].seconds / real:.2f} of {real:.1f} s")

@@ -92,7 +92,7 @@ def run(
     check_outside_sources(out, stages.resize)
     usable_destination(work, out)
     if stages.resize.dry_run:
-        from prep.commands.dryrun.stage import dry_run
+        from prep.commands.dryrun.command import dry_run  # late, as few runs are dry
 
         say_recalled(steps)
         return dry_run(stages.resize, stages)

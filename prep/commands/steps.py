@@ -127,7 +127,7 @@ def command(workspace: Workspace, steps: Sequence[Step[Options]]) -> Iterator[No
         if is_task:  # it shares the workspace and so cannot go back, but it commits nothing either
             yield
         else:
-            _clear_damage(workspace, steps)
+            clear_damage(workspace, [one.options for one in steps])
         for one in steps:  # first, so that a command that is killed is remembered too
             if one.changed and one.stage in _REMADE:  # or later stages would go on without the new options
                 workspace.begin(one.stage)
@@ -136,11 +136,11 @@ def command(workspace: Workspace, steps: Sequence[Step[Options]]) -> Iterator[No
             yield
 
 
-def _clear_damage(workspace: Workspace, steps: Sequence[Step[Options]]) -> None:
-    """Discard the damaged records that these steps make again. Placements go only with `--resplit`."""
-    resplit = any(getattr(one.options, "resplit", False) for one in steps)
+def clear_damage(workspace: Workspace, stages: Sequence[Options]) -> None:
+    """Discard the damaged records that these stages make again. Placements go only with `--resplit`."""
+    resplit = any(getattr(options, "resplit", False) for options in stages)
     if resplit:
         start_afresh_if_lost(workspace)
     for stage in STAGES if resplit else _REMADE:
-        if any(one.stage == stage for one in steps):
+        if any(_stage(type(options)) == stage for options in stages):
             workspace.discard_if_damaged(stage)

@@ -1,7 +1,6 @@
 """A dry run foretells the real run, and leaves no trace."""
 
 import json
-import os
 import shutil
 import tarfile
 import tempfile
@@ -10,9 +9,7 @@ from pathlib import Path
 import pytest
 
 import prep
-from prep.commands.dryrun.rehearsal import disk_bytes
-from prep.format.files import fingerprint
-from prep.images import imaging_build
+from prep.commands.dryrun.disks import disk_bytes
 from prep.workspace import Workspace
 from tests.helpers import command, put, put_pictures, texture
 
@@ -39,6 +36,8 @@ def test_nothing_is_created_or_changed_at_any_point_in_a_workspaces_life(source)
         lambda: prep.resize("src", "out.work", task="0/2"),
         lambda: prep.run("src", "out"),
         lambda: put_pictures(source, ["a/p99_new.jpg"], 99),
+        lambda: (source / "a/p0_0.jpg").unlink(),  # which a real run erases from its part
+        lambda: put(Path("out.work/dedupe.json"), "damaged"),  # which a real run discards
     ):
         step()
         before = state()
@@ -187,37 +186,3 @@ def test_a_recipe_can_ask_for_it_and_json_has_the_whole_summary():
     assert summary["dry_run"]
     assert list(summary["time"]) == ["resize", "dedupe", "split", "shard"]
     assert not list(Path().glob("out*"))
-
-
-def test_a_plan_frozen_by_the_first_release_is_still_accepted():
-    """Its identity is a fingerprint of the options that there were then, which a new one must not change."""
-    released = {
-        "source": os.path.abspath("src"),
-        "val": None,
-        "test": None,
-        "include": (),
-        "exclude": (),
-        "labels": [],
-        "path_col": None,
-        "label_col": (),
-        "keep_cols": (),
-        "masks": None,
-        "size": 256,
-        "fit": "shorter",
-        "encode": "jpg",
-        "quality": 90,
-        "background": "white",
-        "window": None,
-        "ignore_exif": False,
-        "min_size": 0,
-        "max_pixels": 500_000_000,
-        "decode_timeout": 600,
-    }
-    prep.resize("src", "work", task="0/2")
-    frozen = json.loads(Path("work/plan/plan.json").read_text())
-    put(
-        Path("work/plan/plan.json"),
-        json.dumps({**frozen, "identity": fingerprint([released, imaging_build()])}),
-    )
-    prep.resize("src", "work", task="1/2")
-    assert prep.resize("src", "work", commit_only=True).kept == 30

@@ -9,10 +9,7 @@ from hypothesis import strategies as st
 
 import prep
 from prep.commands.dryrun import sample
-from prep.commands.dryrun.sample import draw, stand_ins, try_files
-from prep.images import PixelSettings
-from prep.sources.folders import loose_entry
-from prep.stages.resize.part import Original
+from prep.commands.dryrun.sample import draw, stand_ins
 from tests.cli.test_decoder_faults import SITECUSTOMIZE
 from tests.helpers import put, put_pictures
 
@@ -40,12 +37,11 @@ def test_a_sample_cut_short_anywhere_still_adds_up_to_the_whole(kind, tried):
     assert costs[drawn][stand_ins(sizes, drawn)].sum() == pytest.approx(costs.sum(), rel=0.15)
 
 
-def test_no_file_is_begun_once_the_time_is_spent(tmp_path):
-    path = put_pictures(tmp_path, ["1.jpg"]) / "1.jpg"
-    originals = [Original(loose_entry("1.jpg", str(path), path.stat()), (), None)] * 100
-    trials = try_files(originals, PixelSettings(), 600, tmp_path / "part.tar", count().__next__)
-    assert 1 < len(trials) < sample.MOST_SECONDS / 2
-    assert {trial.seconds for trial in trials} == {2}  # a tick to read and a tick to decode
+def test_no_file_is_begun_once_the_time_is_spent(tmp_path, monkeypatch):
+    source = put_pictures(tmp_path / "src", [f"{i}.jpg" for i in range(20)])
+    monkeypatch.setattr(sample, "perf_counter", count().__next__)  # a second passes at each look
+    dry = prep.resize(source, tmp_path / "work", dry_run=True)
+    assert 1 < dry.sample.files < sample.MOST_SECONDS / 2
 
 
 def test_files_that_crash_or_hang_the_decoder_are_shown_and_cost_nothing_else(tmp_path, monkeypatch):

@@ -1,11 +1,13 @@
 """What the listing of a source says, before anything is decoded."""
 
 import os
+from collections import Counter
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.commands.dryrun.summary import Example, Found, JoinCounts
+from prep.fields import annotations, columns_of
 from prep.options.resize import ResizeOptions
 from prep.sources.entries import IN_TAR, IN_ZIP, LOOSE
 from prep.sources.scan import Scan
@@ -16,11 +18,12 @@ _PLACES = {LOOSE: "loose files", IN_TAR: "tar members", IN_ZIP: "zip members"}
 
 
 def describe(scan: Scan, options: ResizeOptions) -> Found:
-    rows = scan.rows.select(["path", "labels", "given_split", "text", "has_mask", "source"])
+    fields = annotations(scan.schema)
+    listed = [name for name in columns_of(fields) if name in scan.rows.column_names]
+    rows = scan.rows.select(["path", "given_split", "source", *listed])
     rows = rows.filter(scan.rows["left_out"].is_null())
     splits, classes = _tally(rows["given_split"]), _tally(pc.list_flatten(rows["labels"]))
-    form = scan.schema["text"].form if "text" in scan.schema else None
-    texts = len(rows) - rows["text"].null_count
+    having = Counter({field.field.form or field.name: int(field.present(rows).sum()) for field in fields})
     return Found(
         images=len(scan.rows),
         left_out=_tally(scan.rows["left_out"]),
@@ -29,10 +32,10 @@ def describe(scan: Scan, options: ResizeOptions) -> Found:
         examples=_examples(rows),
         given_splits={name: splits[name] for name in SPLITS if name in splits},
         classes={name: classes.get(name, 0) for name in scan.schema.label.classes},
-        unlabelled=rows["labels"].null_count,
-        masks=pc.sum(rows["has_mask"], min_count=0).as_py(),
-        captions=texts if form == "caption" else 0,
-        boxes=texts if form == "boxes" else 0,
+        unlabelled=len(rows) - having["label"],
+        masks=having["mask"],
+        captions=having["caption"],
+        boxes=having["boxes"],
         columns=scan.facts.kept_columns,
         join=_join_counts(scan),
         skipped=scan.skipped,

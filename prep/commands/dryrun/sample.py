@@ -6,25 +6,18 @@ step through the files by size at the golden ratio, which spreads them evenly wh
 Each file that was not tried is then taken to behave like the tried one that is nearest to it in size.
 """
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from prep.format.tar import TarWriter
-from prep.images import Conventions, PixelSettings, Prepared, Undecodable
+from prep.columns import Ints
+from prep.images import Prepared, Undecodable
 from prep.progress import progress
-from prep.sources.entries import DamagedMember, ReadAhead
-from prep.stages.resize.guard import Job, Quarantine, TimedOut
-from prep.stages.resize.part import Following, Original, digests, out_of_memory, store, too_large
-
-Numbers = NDArray[np.int64]
-Clock = Callable[[], float]
+from prep.stages.resize.guard import Job, Quarantine
+from prep.stages.resize.part import Outcome, Part, pack
 
 MOST_FILES = 256
 MOST_SECONDS = 15
@@ -34,22 +27,18 @@ PATIENCE = 10
 
 _MOST_STORED_BYTES = 256_000_000
 _QUICK = 2.0
-_UNCHOSEN = Conventions()
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-@dataclass(frozen=True)
-class Trial:
-    """What became of one file."""
+class Trial(NamedTuple):
+    """What became of one file, and what it cost."""
 
+    outcome: Outcome
     seconds: float
-    outcome: dict[str, Any] | None
-    """`decoded`, and `reason` or the stored columns of resize's table. None if it outlasted `PATIENCE`."""
-    known: bool = False
-    """It equals a file that WORK has, so resize would only read it."""
+    bytes: int
 
 
-def draw(sizes: Numbers, most: int = MOST_FILES) -> Numbers:
+def draw(sizes: Ints, most: int = MOST_FILES) -> Ints:
     """Which files to try, in order: all of them if they are few. Equal sizes give equal draws."""
     order = np.argsort(sizes, kind="stable")
     ends = np.cumsum(sizes[order] + max(sizes.mean(), 1))
@@ -58,7 +47,7 @@ def draw(sizes: Numbers, most: int = MOST_FILES) -> Numbers:
     return drawn[np.sort(np.unique(drawn, return_index=True)[1])][:most]
 
 
-def stand_ins(sizes: Numbers, tried: Numbers) -> Numbers:
+def stand_ins(sizes: Ints, tried: Ints) -> Ints:
     """For each file, the position in `tried` of the one nearest in size; a tried file stands for itself."""
     order = np.argsort(sizes, kind="stable")
     # Files of one size, as bitmaps are, share the byte up to the next size in the order of their paths.
@@ -73,87 +62,35 @@ def stand_ins(sizes: Numbers, tried: Numbers) -> Numbers:
     return nearest
 
 
-def try_files(
-    originals: Sequence[Original],
-    settings: PixelSettings,
-    timeout: int,
-    part: Path,
-    clock: Clock = time.perf_counter,
-    conventions: Conventions = _UNCHOSEN,
-    followers: Sequence[Following] = (),
-) -> list[Trial]:
-    """Decode the first of these files, as many as there is time for, into the tar at `part`."""
-    trials: list[Trial] = []
-    files = (entry for original in originals for entry in original.files)
+def try_files(part: Part) -> Iterator[Trial]:
+    """Make as much of the part as there is time for, decoding in a child process."""
+
+    def decode(job: Job) -> Prepared:
+        # A first go may start the process or load a codec, which a real run does just once.
+        nonlocal start
+        begun = perf_counter()
+        try:
+            prepared = quarantine.decode(job)
+        except Undecodable:
+            if perf_counter() - begun > _QUICK:
+                raise
+        else:
+            if perf_counter() - begun > _QUICK:
+                return prepared
+        start += perf_counter() - begun
+        return quarantine.decode(job)
+
     with (
         closing(Quarantine()) as quarantine,
-        closing(ReadAhead(files)) as reader,
-        part.open("wb") as file,
-        progress("sample", len(originals)) as advance,
+        part.path.open("wb") as file,
+        closing(pack(part, decode, file)) as outcomes,
+        progress("sample", len(part.originals)) as advance,
     ):
-        bench = _Bench(
-            quarantine, reader, TarWriter(file), part.stem, settings, conventions, timeout, clock, followers
-        )
-        start = clock()
-        for original in originals:
-            try:
-                trials.append(bench.trial(original))
-            except MemoryError:
-                raise out_of_memory(original) from None
+        start, stored = perf_counter(), 0
+        deadline = start + MOST_SECONDS
+        for outcome in outcomes:
+            yield Trial(outcome, perf_counter() - start, file.tell() - stored)
             advance(1)
-            if clock() - start > MOST_SECONDS or file.tell() > _MOST_STORED_BYTES:
+            start, stored = perf_counter(), file.tell()
+            if start > deadline or stored > _MOST_STORED_BYTES:
                 break
-    return trials
-
-
-@dataclass(frozen=True)
-class _Bench:
-    quarantine: Quarantine
-    reader: ReadAhead
-    tar: TarWriter
-    part: str
-    settings: PixelSettings
-    conventions: Conventions
-    timeout: int
-    clock: Clock
-    followers: Sequence[Following]
-
-    def trial(self, original: Original) -> Trial:
-        if reason := too_large(original):
-            return Trial(0, {"decoded": False, "reason": reason})
-        start = self.clock()
-        try:
-            data = self.reader.read(original.image)
-            others = [entry and self.reader.read(entry) for entry in original.followers]
-        except DamagedMember as error:
-            return Trial(0, {"decoded": False, "reason": str(error)})
-        _, content = digests(data, others)
-        known, reading = content == original.known_content, self.clock() - start
-
-        pairs = zip(self.followers, others, strict=True)
-        job = Job(
-            data,
-            [(f.name, f.follow, other) for f, other in pairs if other is not None],
-            self.settings,
-            min(self.timeout, PATIENCE),
-            None,
-            self.conventions,
-        )
-        result, decoding = self._decode(job)
-        if decoding < _QUICK:
-            # The first go may have started the process or loaded a codec, which a real run does just once.
-            decoding = min(decoding, self._decode(job)[1])
-        seconds = reading if known else reading + decoding
-        if isinstance(result, Prepared):
-            stored = store(result, data, self.tar, b"stored", self.settings, self.followers)
-            return Trial(seconds, {**stored, "part": self.part}, known)
-        if isinstance(result, TimedOut) and self.timeout > PATIENCE:
-            return Trial(seconds, None, known)
-        return Trial(seconds, {"decoded": False, "reason": str(result)}, known)
-
-    def _decode(self, job: Job) -> tuple[Prepared | Undecodable, float]:
-        start = self.clock()
-        try:
-            return self.quarantine.decode(job), self.clock() - start
-        except Undecodable as error:
-            return error, self.clock() - start

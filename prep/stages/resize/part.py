@@ -1,12 +1,12 @@
 """What a worker does: read some originals, and pack the resized images into one part."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
@@ -70,30 +70,35 @@ class Part:
 
 def resize_part(part: Part) -> list[Outcome]:
     started = part.path.with_suffix(".started")
-    files = (entry for original in part.originals for entry in original.files)
     with ExitStack() as stack:
         # An attempt that left its mark died, perhaps of one of these files.
         decode = stack.enter_context(closing(Quarantine())).decode if started.exists() else decode_here
         started.touch()
         stack.callback(started.unlink, missing_ok=True)
-        reader = stack.enter_context(closing(ReadAhead(files)))
         temporary = stack.enter_context(replacing(part.path, "content"))  # its receipt syncs the folder
-        tar = TarWriter(stack.enter_context(temporary.open("wb", buffering=1 << 20)))
-        outcomes = []
+        return list(pack(part, decode, stack.enter_context(temporary.open("wb", buffering=1 << 20))))
+
+
+def pack(part: Part, decode: Decode, file: BinaryIO) -> Generator[Outcome, None, None]:
+    """Write the part to `file`, one original at a time."""
+    tar = TarWriter(file)
+    with closing(ReadAhead(entry for original in part.originals for entry in original.files)) as reader:
         for number, original in enumerate(part.originals):
             try:
-                outcomes.append(_resize(original, part, reader, decode, tar, b"%06d" % number))
+                yield _resize(original, part, reader, decode, tar, b"%06d" % number)
             except MemoryError:
-                raise out_of_memory(original) from None
-        tar.finish()
-    return outcomes
+                raise PrepError(
+                    f"Memory ran out while decoding {original.image.path}; free some, or reject such images "
+                    "with a lower --max-pixels."
+                ) from None
+    tar.finish()
 
 
 def _resize(
     original: Original, part: Part, reader: ReadAhead, decode: Decode, tar: TarWriter, name: bytes
 ) -> Outcome:
-    if reason := too_large(original):
-        return _unread(original, reason)
+    if any(entry.size > MOST_FILE_BYTES for entry in original.files):
+        return _unread(original, f"the file is over {MOST_FILE_BYTES >> 30} GiB")
     lock, huge = part.huge_lock, original.image.size > _HUGE_FILE_BYTES
     with file_lock(lock) if huge else nullcontext():
         try:
@@ -101,7 +106,7 @@ def _resize(
             others = [entry and reader.read(entry) for entry in original.followers]
         except DamagedMember as error:
             return _unread(original, str(error))
-        digest, content = digests(data, others)
+        digest, content = _digests(data, others)
         if content == original.known_content:
             return {"content": content}
         followers = [
@@ -117,20 +122,25 @@ def _resize(
             timeout = part.timeout if isinstance(error, TimedOut) else None
             return {"content": content, "decoded": False, "reason": str(error), "timeout": timeout}
 
-    stored = store(prepared, data, tar, name, part.settings, part.followers)
-    if stored["traits"]:
-        stored["treatment"] = part.conventions.treatment(prepared.traits)
-    return {**stored, "content": content, "reason": prepared.warning, "digest": digest, "part": part.name}
+    traits = prepared.traits.to_text()
+    return {
+        "content": content,
+        "decoded": True,
+        "reason": prepared.warning,
+        "digest": digest,
+        "traits": traits,
+        "treatment": part.conventions.treatment(prepared.traits) if traits else None,
+        "original_bytes": picture_bytes(data),
+        "original_width": prepared.original_width,
+        "original_height": prepared.original_height,
+        "lossless": prepared.lossless,
+        "width": prepared.width,
+        "height": prepared.height,
+        **_store(prepared, part, tar, name),
+    }
 
 
-def too_large(original: Original) -> str | None:
-    """Why the image is rejected unread, if it is."""
-    if any(entry.size > MOST_FILE_BYTES for entry in original.files):
-        return f"the file is over {MOST_FILE_BYTES >> 30} GiB"
-    return None
-
-
-def digests(data: bytes, followers: Sequence[bytes | None]) -> tuple[bytes, bytes]:
+def _digests(data: bytes, followers: Sequence[bytes | None]) -> tuple[bytes, bytes]:
     """Of the image alone, and of its content, which includes the files that follow it."""
     content = digest = xxh3_128_digest(data)
     for number, follower in enumerate(followers):
@@ -139,36 +149,15 @@ def digests(data: bytes, followers: Sequence[bytes | None]) -> tuple[bytes, byte
     return digest, content
 
 
-def out_of_memory(original: Original) -> PrepError:
-    return PrepError(
-        f"Memory ran out while decoding {original.image.path}; free some, or reject such images "
-        "with a lower --max-pixels."
-    )
-
-
-def store(
-    prepared: Prepared,
-    data: bytes,
-    tar: TarWriter,
-    name: bytes,
-    settings: PixelSettings,
-    followers: Sequence[Following],
-) -> Outcome:
-    """Add what was made of the original `data` to a part, and say what and where it is."""
+def _store(prepared: Prepared, part: Part, tar: TarWriter, name: bytes) -> Outcome:
+    """Add the image and its followers to the part, and say where they are."""
     outcome: Outcome = {
-        "decoded": True,
-        "traits": prepared.traits.to_text(),
-        "original_bytes": picture_bytes(data),
-        "original_width": prepared.original_width,
-        "original_height": prepared.original_height,
-        "lossless": prepared.lossless,
-        "width": prepared.width,
-        "height": prepared.height,
-        "offset": tar.add(b"%b.%b" % (name, settings.encode.encode()), prepared.image),
+        "part": part.name,
+        "offset": tar.add(b"%b.%b" % (name, part.settings.encode.encode()), prepared.image),
         "length": len(prepared.image),
         "checksum": xxh3_64_intdigest(prepared.image),
     }
-    for field in followers:
+    for field in part.followers:
         if (stored := prepared.followers.get(field.name)) is not None:
             offset = tar.add(b"%b.%b" % (name, field.extension.encode()), stored)
             outcome |= zip(field.place, (offset, len(stored), xxh3_64_intdigest(stored)), strict=True)

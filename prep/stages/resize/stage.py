@@ -102,13 +102,24 @@ def _new_plan(
     return make_plan(found, receipts, options, settings, last_window(workspace, settings))
 
 
-def following(plan: Plan) -> list[Following]:
-    """What the workers need to know of the fields that follow the image, in a form that loads no Arrow."""
-    return [
+def originals(plan: Plan, start: int, stop: int) -> list[Original]:
+    """A stretch of the plan's `todo`, in a form that spares the workers from loading Arrow."""
+    rows = plan.rows_of(start, stop)
+    files = zip(*(entries(rows[column]) for column in plan.files), strict=True)
+    known = plan.todo["known_content"][start:stop].to_pylist()
+    return [Original._make((own[0], own[1:], content)) for own, content in zip(files, known, strict=True)]
+
+
+def make_part(
+    workspace: Workspace, plan: Plan, name: str, files: list[Original], settings: PixelSettings, timeout: int
+) -> Part:
+    followers = [
         Following(field.name, field.follower, field.field.extension, tuple(field.place))
         for field in plan.followers
         if field.follower and field.field.extension
     ]
+    path, locks = part_path(workspace.root, name), workspace.folder("cache")
+    return Part(path, files, followers, settings, plan.conventions, timeout, locks)
 
 
 def _is_done(workspace: Workspace, part: str) -> bool:
@@ -126,25 +137,10 @@ def _decode(
     decoded: NDArray[np.bool_],
 ) -> None:
     """Do these parts of the plan, and tick the rows of the files that were `decoded`."""
-    locks = workspace.folder("cache")
-
-    followers = following(plan)
-
-    def job(name: str, start: int, stop: int) -> Part:
-        rows = plan.rows_of(start, stop)
-        files = zip(*(entries(rows[column]) for column in plan.files), strict=True)
-        known = plan.todo["known_content"][start:stop].to_pylist()
-        return Part(
-            part_path(workspace.root, name),
-            [Original._make((own[0], own[1:], content)) for own, content in zip(files, known, strict=True)],
-            followers,
-            settings,
-            plan.conventions,
-            options.decode_timeout,
-            locks,
-        )
-
-    jobs = (job(*part) for part in parts)
+    jobs = (
+        make_part(workspace, plan, name, originals(plan, start, stop), settings, options.decode_timeout)
+        for name, start, stop in parts
+    )
     rejects: list[tuple[str, str]] = []
     with (
         progress("resize", sum(stop - start for _, start, stop in parts)) as advance,
