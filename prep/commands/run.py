@@ -41,7 +41,7 @@ class RunSummary(StageSummary):
     dedupe: Summary
     split: Summary
     shard: Summary
-    report: str | None = None
+    report: str | None
     """The HTML report, unless it could not be written."""
 
     def lines(self) -> Iterator[str]:

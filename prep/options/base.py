@@ -59,6 +59,7 @@ Executor = Annotated[
     Flag("Run on this machine, or on a Ray cluster."),
 ]
 Config = Annotated[AnyPath | None, Flag("A TOML file of options. Flags override it.", "FILE")]
+AllowLoss = Annotated[bool, Flag("Continue even if over a quarter of the images are lost.")]
 Seed = Annotated[int, Flag("The seed for random choices.", "N", least=0)]
 
 

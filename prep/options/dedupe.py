@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
-from prep.options.base import AnyPath, Config, Executor, Flag, Options, Workers
+from prep.options.base import AllowLoss, AnyPath, Config, Executor, Flag, Options, Workers
 from prep.options.resize import Encoding
 
 
@@ -52,7 +52,7 @@ class DedupeOptions(Options):
         Flag("The most bits in which --hash values may differ.  [default: 0]", "N", least=0, most=16),
     ] = None
     encoding: Encoding = None
-    allow_loss: Annotated[bool, Flag("Continue even if over a quarter of the images are lost.")] = False
+    allow_loss: AllowLoss = False
     config: Config = None
     workers: Workers = None
     executor: Executor = "local"

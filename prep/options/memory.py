@@ -14,7 +14,7 @@ from prep.options.base import NONE, Declared, Options, declared
 Values = dict[str, Any]
 
 # They say how to run, or grant something once, and nothing about what the dataset is.
-_FOR_ONE_RUN = (
+FOR_ONE_RUN = (
     *("config", "workers", "executor", "task", "commit_only", "dry_run"),
     *("allow_loss", "resplit", "no_dedupe", "overwrite"),
 )
@@ -26,7 +26,7 @@ _DEPENDANTS = {"labels": ("path_col", "label_col"), "hash": ("distance",), "grou
 
 def lasting_fields(stage: type[Options]) -> dict[str, Declared]:
     """The options of a stage that a workspace remembers."""
-    return {f.name: f for f in declared(stage) if not f.positional and f.name not in _FOR_ONE_RUN}
+    return {f.name: f for f in declared(stage) if not f.positional and f.name not in FOR_ONE_RUN}
 
 
 def merged(remembered: Mapping[str, Any], given: Mapping[str, Any]) -> Values:

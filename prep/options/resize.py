@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
-from prep.options.base import AnyPath, Config, Executor, Flag, Options, Workers
+from prep.options.base import AllowLoss, AnyPath, Config, Executor, Flag, Options, Workers
 from prep.options.values import (
     CommitOnly,
     TaskFlag,
@@ -98,7 +98,7 @@ class ResizeOptions(Options):
     min_size: Annotated[int, Flag("Leave out images whose shorter side has fewer pixels.", "N", least=0)] = 0
     max_pixels: Annotated[int, Flag("Reject images with more pixels.", "N", least=1)] = 500_000_000
     max_rejects: MaxRejects = None
-    allow_loss: Annotated[bool, Flag("Continue even if over a quarter of the images are lost.")] = False
+    allow_loss: AllowLoss = False
     decode_timeout: Annotated[int, Flag("Reject a file that takes longer to decode.", "SECONDS", least=1)] = (
         600
     )

@@ -16,6 +16,7 @@ from prep.format.files import file_checksum, fingerprint, write_json
 from prep.format.remote import absolute
 from prep.images import Conventions, imaging_build
 from prep.locks import file_lock
+from prep.options.memory import FOR_ONE_RUN
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import Facts
 from prep.stages.resize.plan import Plan
@@ -25,7 +26,7 @@ from prep.workspace.files import read_json, read_table, write_table
 
 _VERSION = 3
 _TABLES = ("rows.parquet", "todo.parquet")
-_SAME_PLAN = ("workers", "executor", "task", "commit_only", "max_rejects", "allow_loss", "work", "dry_run")
+_SAME_PLAN = (*FOR_ONE_RUN, "max_rejects", "work")
 
 log = logging.getLogger(__name__)
 
