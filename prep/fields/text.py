@@ -65,7 +65,7 @@ class Text(Kind):
         return self.field.form == "boxes"
 
 
-def _yolo_lines(text: str) -> Iterator[tuple[str, list[float]]]:
+def yolo_lines(text: str) -> Iterator[tuple[str, list[float]]]:
     """The class and the numbers of each line. A line that is anything else stands whole for its class."""
     for name, *words in filter(None, map(str.split, text.splitlines())):
         try:
@@ -76,14 +76,12 @@ def _yolo_lines(text: str) -> Iterator[tuple[str, list[float]]]:
 
 def _plain(text: str) -> str:
     """Boxes in a form that ignores their order, and digits finer than a pixel."""
-    return repr(
-        sorted((name, [f"{number:.3f}" for number in numbers]) for name, numbers in _yolo_lines(text))
-    )
+    return repr(sorted((name, [f"{number:.3f}" for number in numbers]) for name, numbers in yolo_lines(text)))
 
 
 def _boxes(text: str) -> Iterator[Box]:
     """After its class, a line has a centre and a size, or the corners of an outline."""
-    for name, numbers in islice(_yolo_lines(text), _MOST_BOXES_DRAWN):
+    for name, numbers in islice(yolo_lines(text), _MOST_BOXES_DRAWN):
         if len(numbers) < 4 or not all(map(math.isfinite, numbers)):
             continue
         xs, ys = numbers[0::2], numbers[1::2]

@@ -17,6 +17,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 from xxhash import xxh3_64_intdigest
 
 from prep.errors import NO_ROOM, PrepError
+from prep.format.retry import retried
 from prep.text import without_secrets
 
 _T = TypeVar("_T")
@@ -252,21 +253,19 @@ def _stamp(url: str, info: _Info) -> int | None:
 
 
 def _retried(url: str, request: Callable[[Any], _T]) -> _T:
-    for attempt, pause in enumerate((*_PAUSES, None)):
-        fs = None
-        try:
-            return request(fs := _filesystem_of(url))
-        except PrepError:
-            raise
-        except Exception as error:  # each backend has exceptions of its own
-            code = _lasting(error)
-            if code or pause is None:
-                # Not chained, since the backend's error may spell the secrets.
-                raise OSError(code or errno.ECONNABORTED, _cause(error, code), without_secrets(url)) from None
-        if attempt and fs is not None and not fs.async_impl:
+    def attempt(failures: int) -> _T:
+        if failures > 1 and not (fs := _filesystem_of(url)).async_impl:
             fs.clear_instance_cache()  # such an instance is one connection, which may be dead
-        time.sleep(pause)
-    raise AssertionError("the last attempt returns or raises")
+        return request(_filesystem_of(url))
+
+    try:
+        return retried(attempt, lambda error: not (isinstance(error, PrepError) or _lasting(error)), _PAUSES)
+    except PrepError:
+        raise
+    except Exception as error:  # each backend has exceptions of its own
+        code = _lasting(error)
+        # Not chained, since the backend's error may spell the secrets.
+        raise OSError(code or errno.ECONNABORTED, _cause(error, code), without_secrets(url)) from None
 
 
 def _lasting(error: Exception) -> int | None:

@@ -1,13 +1,13 @@
-"""Folders, archives, label tables and sidecars in; one row per input image out.
+"""A source in, one row for each input image out. Start reading at `scan`.
 
-entries, folders, archives   a source's files, wherever they lie
-spool, datasets              those that must be copied first, and those in a dataset of ours
-decoding, names              bytes as text, and names that are not UTF-8
-listing, globs               which files are input images
-layout, splits               what the folders mean: wrapping, splits and classes
-sidecars, masks, samples     the files that belong to one image
-model, gather                all of that for SRC, `--val`, `--test` and `--masks`
-pictures                     or none of it, for `--against`
-tables, columns              label tables joined to the images, and the columns to publish
-scan                         the rows. Start reading here
+stores         give entries and their bytes: a folder, a URL, a zip, a tar
+containers     give several pictures from one entry, and may imply a group
+layout         turns a path into a split, a label and a folder
+annotations    readers that return columns, merged in one order
+
+entries             reads an entry, from any store or container
+listing, globs      which files are images
+source              the input images of one source
+rows, columns       the table that results, and the columns to publish
+names               names that are not UTF-8
 """

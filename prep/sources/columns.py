@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from prep.errors import PrepError
-from prep.sources.layout import words
+from prep.splits import words
 from prep.wording import counted, some
 
 ALL = "all"

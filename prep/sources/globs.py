@@ -9,10 +9,12 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+from prep.errors import PrepError
 from prep.format import remote
-from prep.sources.entries import printable
-from prep.sources.folders import is_hidden
+from prep.sources.stores.store import is_hidden, printable
+from prep.wording import some
 
 Places = Mapping[str, Sequence[str]]
 """For each glob, the paths in the sources that it leads to as a path of the shell; usually none."""
@@ -67,6 +69,30 @@ class Globs:
         forms = [form.replace("**/", "*") for form in forms]
         forms = [form.replace("[", "[[]") for form in forms] + (forms if sets else [])
         return re.compile("|".join(map(fnmatch.translate, dict.fromkeys(forms))))
+
+
+class Selection(NamedTuple):
+    include: Globs
+    exclude: Globs
+
+    def left_out(self, paths: Sequence[str]) -> dict[str, str]:
+        """The reason for each of these images that the globs filter."""
+        for globs in self:
+            globs.settle(paths)
+        missed = [path for path in paths if not self.include.match(path)] if self.include else []
+        matched = filter(self.exclude.match, paths) if self.exclude else []
+        reasons = dict.fromkeys(missed, "not matched by --include")
+        return reasons | dict.fromkeys(matched, "matched by --exclude")
+
+    def check_matched(self, example: str) -> None:
+        include, exclude = self
+        missed = [f"--include '{glob}'" for glob in include.unmatched]
+        missed += [f"--exclude '{glob}'" for glob in exclude.unmatched if not exclude.names_no_image(glob)]
+        if missed:
+            raise PrepError(
+                f"No file matches {some(missed, 10)}; mend or drop that. A glob matches a path below SRC, "
+                f"such as {example}, or a folder on the way."
+            )
 
 
 def _plain(path: str) -> str:

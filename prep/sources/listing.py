@@ -4,21 +4,19 @@ import logging
 import os
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 from prep.errors import PrepError
 from prep.format import remote
 from prep.format.manifest import MANIFEST
 from prep.images import IMAGE_SUFFIXES, looks_like_image
-from prep.sources.archives import ARCHIVE_SUFFIX, list_archive
-from prep.sources.datasets import Dataset, dataset_at
-from prep.sources.entries import DANGLING, IN_TAR, LOOSE, DamagedMember, Entry, locate, read_entry
-from prep.sources.folders import loose_entry, walk, walk_url
+from prep.options.base import AnyPath
+from prep.sources.containers.container import Listing
+from prep.sources.containers.index import Dataset, dataset_at
 from prep.sources.globs import Globs
-from prep.sources.names import LegacyNames
+from prep.sources.stores import ARCHIVE_SUFFIX, STORES, list_archive, read_stored, tree_at
+from prep.sources.stores.store import DamagedMember, Entry, Visit, locate
 from prep.wording import byte_size, counted, some
 
 DICOM, VIDEO, ARCHIVE, XML, OTHER = "DICOM", "video", "unopened archive", "XML", "other"
@@ -30,6 +28,12 @@ _NOT_IMAGES = {
     **dict.fromkeys([".cls", ".csv", ".json", ".jsonl", ".md", ".npy", ".parquet", ".txt", ".yaml"], OTHER),
     ".xml": XML,
 }
+_REMEDIES = {
+    DICOM: "convert them to 16-bit PNG first",
+    VIDEO: "extract frames first",
+    ARCHIVE: "give one as SRC, or unpack it",
+    XML: "boxes in them refer to the original sizes, not the stored ones",
+}
 _SHARD_NAME = re.compile(r"(?:.*[-_.]|shard|part)?\d{5,}|.*-\d+-of-\d+", re.IGNORECASE)
 _MOST_PACKED_PER_LOOSE = 4
 _SHARD_MEMBERS = (".cls", ".json", ".txt")
@@ -37,46 +41,10 @@ _SHARD_MEMBERS = (".cls", ".json", ".txt")
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class Listing:
-    images: list[Entry] = field(default_factory=list)
-    others: dict[str, tuple[Entry, str]] = field(default_factory=dict)
-    """The files that are not images, with their kinds, by path."""
-    shards: set[str] = field(default_factory=set)
-    """The folders that stand for WebDataset shards; "" if the source itself is one."""
-    dataset: Dataset | None = None
-    """If `prep` wrote the source."""
-
-    def extra_members(self) -> set[str]:
-        """Images such as `k.depth.png` in a shard whose sample `k` has its own `k.jpg`."""
-        if not self.shards:
-            return set()
-        stems = {posixpath.splitext(image.path)[0]: image.path for image in self.images}
-        return {
-            path
-            for stem, path in stems.items()
-            if (key := sample_stem(path)) != stem and key in stems and self.shard_of(path) is not None
-        }
-
-    def shard_of(self, path: str) -> str | None:
-        """The shard that holds this file or folder."""
-        while self.shards and path not in self.shards:
-            if not path:
-                return None
-            path = path.rpartition("/")[0]
-        return path if self.shards else None
-
-
-def sample_stem(path: str) -> str:
-    """A shard's member without its extension, which WebDataset takes to begin at the name's first dot."""
-    folder, name = posixpath.split(path)
-    return posixpath.join(folder, name.partition(".")[0])
-
-
-def check_exists(source: str | os.PathLike[str]) -> None:
+def check_exists(source: AnyPath) -> None:
     root = locate(source)
     try:
-        found = _web_dataset(root) or (remote.exists(root) if remote.is_url(root) else os.path.exists(root))
+        found = _web_dataset(root) or tree_at(root).exists(root)
     except OSError as error:
         raise PrepError(f"Cannot read {root} ({error.strerror}); mend that and run again.") from error
     if not found:
@@ -84,15 +52,13 @@ def check_exists(source: str | os.PathLike[str]) -> None:
 
 
 def list_source(
-    source: str | os.PathLike[str],
-    spool: Path,
-    skipped: Counter[str],
-    legacy: LegacyNames,
+    source: AnyPath,
+    visit: Visit,
     avoid: frozenset[str] = frozenset(),
     exclude: Globs | None = None,
     prefix: str = "",
 ) -> Listing:
-    """List a source, counting what is passed over in `skipped`. `avoid` is as in `walk`.
+    """List a source, but for the folders whose real paths are in `avoid`.
 
     A file that `exclude` matches, with `prefix` before its path, is never opened.
     """
@@ -101,8 +67,8 @@ def list_source(
         return exclude is not None and exclude.match(prefix + path)
 
     check_exists(source)
-    entries, dataset = _files(locate(source), skipped, avoid)
-    listing = Listing(dataset=dataset)
+    entries, dataset = _files(locate(source), visit, avoid)
+    listing = Listing(dataset)
     if dataset:
         entries = [entry for entry in entries if entry.path not in dataset.files]
         for shard, members in dataset.shards():
@@ -110,7 +76,7 @@ def list_source(
                 listing.shards.add(posixpath.splitext(shard)[0])
                 entries += members
     elif [entry.path for entry in entries[:2]] == [""]:
-        entries = list_archive(entries[0], spool, skipped, legacy)
+        entries = list_archive(entries[0], visit)
         if any(entry.suffix == ".cls" for entry in entries):
             listing.shards.add("")
     if exclude:
@@ -120,7 +86,7 @@ def list_source(
 
     def sort_out(entry: Entry) -> None:
         if exclude and entry.suffix not in IMAGE_SUFFIXES and excluded(entry.path):
-            skipped["excluded"] += 1
+            visit.skipped["excluded"] += 1
         elif _can_open(entry):
             archives.append(entry)
         elif kind := _kind_if_no_image(entry):
@@ -142,7 +108,7 @@ def list_source(
             unopened.append(archive)
             listing.others[archive.path] = archive, ARCHIVE
             continue
-        members = list_archive(archive, spool, skipped, legacy)
+        members = list_archive(archive, visit)
         suffixes = {member.suffix for member in members}
         numbered = re.search(r"[-_]\d+$", name) and not suffixes.isdisjoint(_SHARD_MEMBERS)
         if named_as_shard or numbered or ".cls" in suffixes:
@@ -154,16 +120,32 @@ def list_source(
     return listing
 
 
-def _files(root: str, skipped: Counter[str], avoid: frozenset[str]) -> tuple[list[Entry], Dataset | None]:
+def account_for_others(
+    listing: Listing, used: Collection[str], tables: Collection[str], wanted: int
+) -> dict[str, int]:
+    """Count the files that are no images by kind, and name those that a user may have expected to be read."""
+    paths = defaultdict(list)
+    for path, (entry, kind) in listing.others.items():
+        paths["sidecar" if path in used else "label table" if entry.file in tables else kind].append(path)
+
+    def warn(unread: Sequence[str], noun: str, remedy: str) -> None:
+        log.warning("Not read: %s (%s); %s.", counted(len(unread), noun), some(sorted(unread)), remedy)
+
+    for kind, remedy in _REMEDIES.items():
+        if kind in paths:
+            warn(paths[kind], f"{kind} file", remedy)
+    texts = [path for path in paths.get(OTHER, ()) if path.lower().endswith((".txt", ".json"))]
+    if wanted == len(listing.images) and len(texts) > max(3, wanted // 4):
+        remedy = "a sidecar lies beside its image, or in a labels tree beside the images tree"
+        warn(texts, "text or JSON file", remedy)
+    return {kind: len(own) for kind, own in paths.items()}
+
+
+def _files(root: str, visit: Visit, avoid: frozenset[str]) -> tuple[list[Entry], Dataset | None]:
     """The files at or below `root`, and the dataset that they make up, if `prep` wrote them."""
     if dataset := _web_dataset(root):
         return [], dataset
-    if remote.is_url(root):
-        entries = list(walk_url(root, skipped, avoid))
-    elif os.path.isdir(root):
-        entries = list(walk(root, skipped, avoid))
-    else:
-        entries = [loose_entry("", root, os.stat(root))]
+    entries = list(tree_at(root).files(root, visit, avoid))
     return entries, dataset_at(root) if any(entry.path == MANIFEST for entry in entries) else None
 
 
@@ -184,25 +166,9 @@ def _check_unpacked(archives: Sequence[Entry], images: Sequence[Entry]) -> None:
         )
 
 
-def report_unread(paths_by_kind: dict[str, list[str]]) -> None:
-    """Say which files a user may have expected to be read."""
-    advice = {
-        DICOM: "convert them to 16-bit PNG first",
-        VIDEO: "extract frames first",
-        ARCHIVE: "give one as SRC, or unpack it",
-        XML: "boxes in them refer to the original sizes, not the stored ones",
-    }
-    for kind, remedy in advice.items():
-        if paths := paths_by_kind.get(kind):
-            log.warning(
-                "Not read: %s (%s); %s.", counted(len(paths), f"{kind} file"), some(sorted(paths)), remedy
-            )
-
-
 def _can_open(entry: Entry) -> bool:
-    if entry.kind == LOOSE:
-        return ARCHIVE_SUFFIX.search(entry.path[-8:]) is not None
-    return entry.kind == IN_TAR and entry.suffix == ".tar"
+    is_archive = ARCHIVE_SUFFIX.search(entry.path[-8:]) is not None
+    return is_archive and not entry.dangling and STORES[entry.store].can_open(entry)
 
 
 def _kind_if_no_image(entry: Entry) -> str | None:
@@ -211,12 +177,12 @@ def _kind_if_no_image(entry: Entry) -> str | None:
         return _NOT_IMAGES[suffix]
     if suffix in IMAGE_SUFFIXES:
         return None
-    if entry.kind == DANGLING:
+    if entry.dangling:
         return "dangling link" if suffix else None  # it may have led to a whole class
     if ARCHIVE_SUFFIX.search(entry.path):
         return ARCHIVE
     try:
-        head = read_entry(entry, 132)
+        head = read_stored(entry, 132)
     except DamagedMember:
         return None  # it may have been an image, and resize will say why it is not
     if head[128:] == b"DICM":

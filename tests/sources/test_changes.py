@@ -9,9 +9,10 @@ import pytest
 import prep
 from prep.format import remote
 from prep.options.resize import ResizeOptions
-from prep.sources import gather
 from prep.sources.entries import ReadAhead
-from prep.sources.scan import entries, scan
+from prep.sources.rows import entries
+from prep.sources.scan import scan
+from prep.sources.stores.folder import Folder
 from tests.helpers import put, put_pictures
 
 NAMES = ["a/1.bmp", "b/2.bmp"]  # of one size, whatever they show
@@ -63,7 +64,7 @@ def test_a_replaced_object_stops_the_reading(tmp_path, s3, monkeypatch, kind):
 
 def test_a_replaced_sidecar_stops_the_scan(tmp_path, src, monkeypatch):
     put(put_pictures(src, ["1.jpg"]) / "1.txt", "a cat")
-    real = gather.read_sidecars
-    monkeypatch.setattr(gather, "read_sidecars", lambda *args: put(src / "1.txt", "a dog") and real(*args))
+    real = Folder.read
+    monkeypatch.setattr(Folder, "read", lambda *args: put(src / "1.txt", "a dog") and real(*args))
     with pytest.raises(prep.PrepError, match=r"1\.txt has changed"):
         scan(ResizeOptions(src, "work"), tmp_path / "spool")

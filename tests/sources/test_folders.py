@@ -5,8 +5,9 @@ import os
 import pytest
 
 import prep
-from prep.sources import entries, scan
-from prep.sources.folders import loose_entry
+from prep.sources import entries, stores
+from prep.sources.annotations import draft
+from prep.sources.stores.folder import Folder, loose_entry
 from tests.helpers import encoded, put, put_pictures, texture
 
 
@@ -109,7 +110,7 @@ def test_a_second_val_split_is_refused(tmp_path, src, listed):
 )
 def test_an_io_error_is_retried_if_it_may_pass(src, monkeypatch, failures, code, fails):
     put_pictures(src, ["1.jpg"])
-    real, left = entries._read, [failures]
+    real, left = Folder.read, [failures]
 
     def flaky(*args):
         left[0] -= 1
@@ -117,8 +118,8 @@ def test_an_io_error_is_retried_if_it_may_pass(src, monkeypatch, failures, code,
             raise OSError(code, os.strerror(code))
         return real(*args)
 
-    monkeypatch.setattr(entries, "_read", flaky)
-    monkeypatch.setattr(entries, "_PAUSES", (0.001,) * 3)
+    monkeypatch.setattr(Folder, "read", flaky)
+    monkeypatch.setattr(stores, "_PAUSES", (0.001,) * 3)
     entry = loose_entry("1.jpg", str(src / "1.jpg"), os.stat(src / "1.jpg"))
     if fails:
         with pytest.raises(prep.PrepError, match=r"Cannot read .*1\.jpg"):
@@ -149,7 +150,7 @@ def test_globs_can_choose_among_trees(src, listed):
 
 
 def test_more_paths_than_a_workspace_holds_are_refused_before_decoding(tmp_path, src, listed, monkeypatch):
-    monkeypatch.setattr(scan, "MOST_PATH_BYTES", 9)
+    monkeypatch.setattr(draft, "MOST_PATH_BYTES", 9)
     with pytest.raises(prep.PrepError, match="divide the source"):
         listed(put_pictures(src, ["1.jpg", "2.jpg"]))
     assert not list(tmp_path.rglob("*.tar"))

@@ -55,7 +55,7 @@ def test_labels_from_zero_keep_their_values_even_without_files(tmp_path, src, sh
 
 def test_numbered_folders_sort_as_in_image_folder(tmp_path, src, sharded):
     sharded(put_pictures(src, [f"{i}/a.jpg" for i in range(11)]))
-    assert read_manifest(tmp_path / "out").classes[:3] == ("0", "1", "10")
+    assert read_manifest(tmp_path / "out").schema.label.classes[:3] == ("0", "1", "10")
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prep.sources.layout import read_layout
+from prep.sources.layout.folders import read_folders
 
 
 def meanings(folders, **options):
-    found = read_layout({folder: tuple(filter(None, folder.split("/"))) for folder in folders}, **options)
-    return {folder: (meaning.split, meaning.label) for folder, meaning in found.items()}
+    found = read_folders({folder: tuple(filter(None, folder.split("/"))) for folder in folders}, **options)
+    return {folder: (meaning.given_split, meaning.label) for folder, meaning in found.items()}
 
 
 LAYOUTS = {
@@ -62,7 +62,7 @@ def test_the_only_class_of_a_separate_split_is_no_wrapper():
 
 
 def doubted(folders):
-    found = read_layout({folder: tuple(folder.split("/")) for folder in folders})
+    found = read_folders({folder: tuple(folder.split("/")) for folder in folders})
     return [folder for folder, meaning in found.items() if meaning.doubt]
 
 

@@ -21,9 +21,9 @@ from prep.options.base import AnyPath
 from prep.options.resize import ResizeOptions
 from prep.options.run import Stages
 from prep.options.values import read_reject_limit
-from prep.sources.gather import DANGLING_LINK
 from prep.sources.listing import check_exists
 from prep.sources.scan import scan
+from prep.sources.stores.store import DANGLING_LINK
 from prep.stages.resize.plan import make_plan, spool_folder
 from prep.stages.resize.receipts import Receipts
 from prep.stages.resize.settle import last_window, proven_globs

@@ -9,12 +9,10 @@ import pyarrow.compute as pc
 from prep.commands.dryrun.summary import Example, Found, JoinCounts
 from prep.fields import annotations, columns_of
 from prep.options.resize import ResizeOptions
-from prep.sources.entries import IN_TAR, IN_ZIP, LOOSE
 from prep.sources.scan import Scan
+from prep.sources.stores import STORES
 from prep.splits import SPLITS
 from prep.wording import some
-
-_PLACES = {LOOSE: "loose files", IN_TAR: "tar members", IN_ZIP: "zip members"}
 
 
 def describe(scan: Scan, options: ResizeOptions) -> Found:
@@ -47,8 +45,8 @@ def _tally(values: pa.ChunkedArray) -> dict[str, int]:
 
 
 def _layout(rows: pa.Table, scan: Scan, options: ResizeOptions) -> str:
-    kinds = pc.unique(pc.struct_field(rows["source"], "kind")).to_pylist()
-    places = " and ".join(name for kind, name in _PLACES.items() if kind in kinds)
+    stores = pc.unique(pc.struct_field(rows["source"], "store")).to_pylist()
+    places = " and ".join(sorted({STORES[name].noun for name in stores}))
     if not scan.schema.label.classes:
         return f"{places}, with no class labels"
     if scan.join and scan.join.classes:

@@ -16,8 +16,8 @@ from prep.fields import annotations, kinds
 from prep.format.remote import absolute
 from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
-from prep.sources.gather import DANGLING_LINK
 from prep.sources.scan import Facts
+from prep.sources.stores.store import DANGLING_LINK
 from prep.splits import in_order
 from prep.stages.resize.frozen import discard_frozen
 from prep.stages.resize.loss import annotation_options, check_loss

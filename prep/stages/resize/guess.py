@@ -13,7 +13,7 @@ from prep.errors import PrepError
 from prep.fields.choice.window import choose_window
 from prep.images import Conventions, PixelSettings, Undecodable, has_levels
 from prep.sources.entries import DamagedMember, read_entry
-from prep.sources.scan import entries
+from prep.sources.rows import entries
 from prep.stages.resize.guard import Job, Quarantine
 
 WORTH_A_GUESS = 256

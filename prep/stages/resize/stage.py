@@ -19,7 +19,8 @@ from prep.options.resize import ResizeOptions
 from prep.options.values import read_background, read_reject_limit, read_task, read_window
 from prep.progress import progress
 from prep.sources.listing import check_exists
-from prep.sources.scan import Purpose, entries, scan
+from prep.sources.rows import entries
+from prep.sources.scan import Purpose, scan
 from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.damage import find_damage
 from prep.stages.resize.frozen import discard_frozen, obtain_plan

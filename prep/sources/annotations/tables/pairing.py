@@ -19,8 +19,7 @@ from prep.decoding import UNREAD, unreadable
 from prep.errors import PrepError
 from prep.sources.annotations.tables.matching import Match, folders, match, tidy
 from prep.sources.annotations.tables.roles import Roles
-from prep.sources.layout import split_in
-from prep.splits import SPLITS, TRAIN, split_name
+from prep.splits import SPLITS, TRAIN, split_in, split_name
 from prep.tables import TextTable
 from prep.tables.cells import filled, matches, quoted
 from prep.wording import counted

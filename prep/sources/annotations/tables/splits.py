@@ -10,8 +10,8 @@ from prep.columns import split_names
 from prep.errors import PrepError
 from prep.sources.annotations.tables.merging import agreed
 from prep.sources.annotations.tables.pairing import Images, Paired, reached
-from prep.sources.layout import held_out_as, split_in
-from prep.splits import SPLITS, TRAIN
+from prep.sources.layout import held_out_as
+from prep.splits import SPLITS, TRAIN, split_in
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""What the folders of a source mean: wrapping, splits and classes.
+"""Guess a layout from the folders of a source: wrapping, splits and classes.
 
 Folders are read from the top:
 
@@ -11,55 +11,36 @@ Folders are read from the top:
 The rules look at distinct folders, never at files, so they cost nothing on a large source.
 """
 
-import re
-from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from prep.splits import split_name
+from prep.sources.containers.container import Listing
+from prep.sources.layout import IMAGE_FOLDERS, Layout, Meaning, Names, held_out_as
+from prep.sources.stores.store import Entry
+from prep.splits import HELD_OUT, HINTS_OF_HOLDOUT, MAY_BE_A_CLASS, TRAIN, split_in, split_name, words
 from prep.wording import some
 
-Names = tuple[str, ...]
-
-IMAGE_FOLDERS = frozenset({"data", "image", "images", "img", "imgs", "jpegimages"})
-_HELD_OUT_WORDS = frozenset(
-    {"dev", "eval", "evaluation", "heldout", "holdout", "out", "pred", "predict", "query", "unseen"}
-)
-_FILLER_WORDS = IMAGE_FOLDERS | {
-    *("annotations", "captions", "dataset", "files", "final", "gt", "hidden", "ids", "label", "labels"),
-    *("list", "metadata", "private", "public", "set", "split"),
-}
 _MOST_SPLIT_FOLDERS = 5
 
 
-class Meaning(NamedTuple):
-    split: str | None
-    label: str | None
-    folder: str
-    """The folder's path less its wrapping and split folders."""
-    doubt: str | None = None
-    """Why its images may be held out, although they are in no split."""
+def guess_layout(
+    listing: Listing, wanted: Sequence[Entry], split: str | None, classes: Collection[str]
+) -> Layout:
+    """The layout of the `wanted` images of a listing. `split` and `classes` are as in `read_folders`."""
+
+    def read(images: Sequence[Entry]) -> dict[str, Meaning]:
+        folders = {_folder(image.path) for image in images}
+        return read_folders({one: _names(listing, one) for one in folders}, split=split, classes=classes)
+
+    meanings = read(wanted)
+    # Globs can clear away a folder that hides the layout, but they leave a last class its name.
+    if len(wanted) < len(listing.images) and len({one.label for one in meanings.values()} - {None}) < 2:
+        whole = read(listing.images)
+        if not any((whole[folder].label or "").lower() in IMAGE_FOLDERS for folder in meanings):
+            meanings = whole
+    return lambda path: meanings[_folder(path)]
 
 
-def words(name: str) -> list[str]:
-    """The words of `train_set` or `TrainSet`, in lower case."""
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-
-
-def split_in(name: str) -> str | None:
-    """The split that a longer name mentions once, as `train_images` and `val-000012` do."""
-    found = {split for word in words(name) if (split := split_name(word))}
-    return found.pop() if len(found) == 1 else None
-
-
-def held_out_as(name: str) -> str | None:
-    """`val`, `test` or `holdout`, if a name such as `test_images` says that and no more: not `test_tube`."""
-    word = "".join(word for word in words(name) if word not in _FILLER_WORDS)
-    if word in ("eval", "evaluation", "heldout", "holdout"):
-        return "holdout"
-    return split if (split := split_name(word)) != "train" else None
-
-
-def read_layout(
+def read_folders(
     folders: Mapping[str, Names], *, split: str | None = None, classes: Collection[str] = ()
 ) -> dict[str, Meaning]:
     """The meaning of each folder that holds images, given the names on the way to it.
@@ -107,13 +88,27 @@ def read_layout(
     return meanings
 
 
+def _folder(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def _names(listing: Listing, folder: str) -> Names:
+    """The names that lead to a folder. A shard is no folder, though its name may give its split."""
+    names = folder.split("/") if folder else []
+    if shard := listing.shard_of(folder):
+        at = shard.count("/")
+        split = None if any(map(split_name, names[:at])) else split_in(names[at])
+        names[at : at + 1] = [split] if split else []
+    return tuple(names)
+
+
 def _meaning(split: str | None, rest: Names, doubt: str | None = None) -> Meaning:
     return Meaning(split, rest[0] if rest else None, "/".join(rest), doubt)
 
 
 def _doubt_of_classes(rests: Collection[Names], tops: list[str]) -> str | None:
     """Among few folders, a `train` that holds classes or stands beside an `eval` is no class of vehicles."""
-    trains = [top for top in tops if split_in(top) == "train"]
+    trains = [top for top in tops if split_in(top) == TRAIN]
     if not trains or not 1 < len(tops) <= _MOST_SPLIT_FOLDERS:
         return None
     inside = {top: {rest[1] for rest in rests if rest[1:] and rest[0] == top} for top in tops}
@@ -121,7 +116,7 @@ def _doubt_of_classes(rests: Collection[Names], tops: list[str]) -> str | None:
     others = [top for top in tops if top != train]
     is_exact = split_name(train) is not None
     held_out = any(
-        _HELD_OUT_WORDS.intersection(words(top)) or (is_exact and split_in(top) in ("val", "test"))
+        HINTS_OF_HOLDOUT.intersection(words(top)) or (is_exact and split_in(top) in HELD_OUT)
         for top in others
     )
     shares_classes = any(inside[train] & inside[top] for top in others)
@@ -142,7 +137,7 @@ def _doubts_of_held_out(rests: Collection[Names], tops: list[str]) -> dict[str, 
         top: f"The folder {top} looks held out, but would be taken for a class and reach train; give it as "
         "--val or --test, leave it out with --exclude, or rename it if it is a class."
         for top in tops
-        if held_out_as(top) and (top in holders or "valid" not in words(top))
+        if held_out_as(top) and (top in holders or MAY_BE_A_CLASS not in words(top))
     }
 
 

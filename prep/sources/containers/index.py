@@ -1,4 +1,4 @@
-"""A dataset that `prep` wrote, as a source: its members by its index, whatever container holds them."""
+"""The members of a dataset that `prep` wrote, found by its index in tar, LMDB or TFRecord shards alike."""
 
 import posixpath
 from collections.abc import Iterator
@@ -11,7 +11,10 @@ from prep.format.index import Records
 from prep.format.manifest import MANIFEST, open_dataset
 from prep.format.reader import load_array
 from prep.format.storage import Store
-from prep.sources.entries import IN_TAR, Entry
+from prep.sources.stores.store import Entry
+from prep.sources.stores.tar import Tar
+
+OWN_SHARDS = "own shards"
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Dataset:
         return {MANIFEST, *(file.name for file in self.manifest.files())}
 
     def shards(self) -> Iterator[tuple[str, list[Entry]]]:
-        """The name of each shard, and its members as a tar's would be listed."""
+        """The name of each shard, and its members as a tar's would be listed, with checksums for stamps."""
         for name, split in self.manifest.splits.items():
             check_sizes(self.store, split.shards)
             start = 0
@@ -50,7 +53,7 @@ class Dataset:
             for key, offset, length, checksum in records[fields].tolist():
                 if offset:
                     path = f"{folder}/{key.decode()}.{extension}"
-                    yield Entry(path, IN_TAR, file, offset, length, checksum >> 1, checksum=checksum >> 1)
+                    yield Entry(path, Tar.name, file, offset, length, checksum >> 1, container=OWN_SHARDS)
 
 
 def dataset_at(root: str) -> Dataset | None:

@@ -15,7 +15,8 @@ from urllib.parse import unquote
 from prep.errors import PrepError
 from prep.format import remote, without_secrets
 from prep.format.files import fingerprint, replacing
-from prep.sources.entries import IN_TAR, LOOSE, Entry, check_unchanged, locate, open_file
+from prep.sources.stores.folder import Folder
+from prep.sources.stores.store import Entry, check_unchanged, damaged, locate, open_file
 
 Decompress = Callable[[IO[bytes]], Any]
 
@@ -67,16 +68,6 @@ def local_table(table: str, folder: Path) -> Path:
     return copy
 
 
-def damaged(archive: Entry, cause: object) -> PrepError:
-    name = f"{archive.path} in {archive.file}" if archive.kind == IN_TAR else archive.file
-    remedy = (
-        "a web server's folders cannot be listed, so give the URL of a whole archive"
-        if remote.is_web(archive.file)
-        else "give a folder of images or a whole archive"
-    )
-    return PrepError(f"{name} is cut short, damaged, or neither a zip nor a tar ({cause}); {remedy}.")
-
-
 def _fetch(url: str, file: Path) -> None:
     try:
         remote.download(url, file)
@@ -89,4 +80,4 @@ def _name(archive: Entry) -> str:
 
 
 def _entry(copy: Path) -> Entry:
-    return Entry("", LOOSE, str(copy), 0, copy.stat().st_size, stamp=0)
+    return Entry("", Folder.name, str(copy), size=copy.stat().st_size)

@@ -1,14 +1,13 @@
-"""Pair segmentation masks with their images."""
+"""Which images are segmentation masks, and whose, by their paths."""
 
 import logging
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from prep.errors import PrepError
-from prep.sources.entries import Entry
 from prep.sources.layout import IMAGE_FOLDERS, Names
-from prep.sources.model import Image
+from prep.sources.stores.store import Entry
 from prep.splits import split_name
 from prep.wording import counted, some
 
@@ -22,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def masks_among(
-    images: Sequence[Entry], excluded: Sequence[Entry], *, expected: bool
+    listed: Sequence[Entry], excluded: Collection[Entry], *, expected: bool
 ) -> tuple[list[Entry], list[Entry]]:
     """The images that are plainly masks, by their folder or by being `a_mask.png` beside `a.jpg`.
 
@@ -30,6 +29,7 @@ def masks_among(
     files make no segmentation dataset, and are returned second, as strays. The mask of an `excluded`
     image is still a mask.
     """
+    images = [image for image in listed if image not in excluded] if excluded else listed
     folders = _mask_folders({posixpath.dirname(image.path) for image in images})
     ending = _MASK_ENDING if expected else _PLAIN_MASK_ENDING
     named = {
@@ -38,7 +38,7 @@ def masks_among(
         if ending.search(stem := posixpath.splitext(image.path)[0])
         and (expected or image.suffix not in (".jpg", ".jpeg"))
     }
-    stems = {posixpath.splitext(image.path)[0] for image in (*images, *excluded)} if named else set()
+    stems = {posixpath.splitext(image.path)[0] for image in listed} if named else set()
     masks = [
         image for image in images if posixpath.dirname(image.path) in folders or named.get(image) in stems
     ]
@@ -58,36 +58,6 @@ def masks_among(
         )
     log.info("Taking %s (%s) as masks.", counted(len(masks), "image"), some((m.path for m in masks), 1))
     return masks, []
-
-
-def attach_masks(images: Sequence[Image], masks: Sequence[Entry], *, asked: bool) -> None:
-    """An image without a mask is filtered, unless its whole split has none, as a test split may.
-
-    Masks that nobody `asked` for may not cost much of the dataset.
-    """
-    for image, mask in zip(images, _pair_masks([image.entry.path for image in images], masks), strict=True):
-        image.mask = mask or image.mask
-    masked_splits = {image.split for image in images if image.mask}
-    bare = [image for image in images if not image.mask and image.split in masked_splits]
-    # Folders beside `images`, such as `depth` or `SegmentationObject`, hold neither samples nor classes.
-    folders = {(image.label or "").lower() for image in images if image.mask}
-    in_image_folder = folders <= IMAGE_FOLDERS
-    lost = [image for image in bare if not in_image_folder or (image.label or "").lower() in folders]
-    total = len(lost) + sum(image.mask is not None for image in images)
-    if not asked and len(lost) > max(1, total // 4):
-        raise PrepError(
-            f"Files such as {masks[0].path} look like masks, but {len(lost):,} of {total:,} images have none "
-            f"({some(image.entry.path for image in lost)}); give the masks' folder as --masks to keep only "
-            "the images that have one, or leave the masks out with --exclude."
-        )
-    for image in bare:
-        image.left_out, image.label = "no mask", None
-    if in_image_folder:
-        for image in images:
-            image.label = None
-    if bare:
-        shown = some(image.entry.path for image in bare)
-        log.warning("Filtered %s without a mask: %s.", counted(len(bare), "image"), shown)
 
 
 def _mask_folders(folders: set[str]) -> set[str]:
@@ -119,7 +89,7 @@ def _stem(image: Entry) -> str:
     return posixpath.splitext(posixpath.basename(image.path))[0]
 
 
-def _pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | None]:
+def pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | None]:
     """Each image's mask: the one of the same stem whose folders end like the image's, or the other way."""
     places = [_place(path) for path in paths]
     stems = {place[-1] for place in places}

@@ -1,0 +1,168 @@
+"""The rows of a scan in the making. Readers look at them and return columns, which `merge` takes in."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.columns import Ints, as_mask
+from prep.errors import PrepError
+from prep.format import Field
+from prep.options.resize import ResizeOptions
+from prep.sources.globs import Selection
+from prep.sources.rows import Cells, as_column, entries, first_rows
+from prep.sources.source import Source
+from prep.sources.stores.store import Entry, Visit
+
+if TYPE_CHECKING:
+    from prep.sources.annotations.tables import LabelJoin
+
+Purpose = Literal["publish", "audit", "match"]
+"""An audit publishes no annotations, and to match against a source takes nothing but its pictures."""
+
+CLASS, CLASS_LIST = Field("label", "class"), Field("label", "class list")
+MASK = Field("mask", "mask", "mask.png")
+CAPTIONS, BOXES = (Field("text", "text", "txt", form=form) for form in ("caption", "boxes"))
+
+MOST_PATH_BYTES = 2**31 - 1  # what one Arrow string array holds
+_EXTRA = "extra."
+
+
+class Notes(NamedTuple):
+    """What holds for the whole dataset. Of each, the first that a reader gives stands."""
+
+    class_order: tuple[str, ...] = ()
+    """The classes by id, where the source numbers them."""
+    has_class_ids: bool = False
+    """Whether labels are numbers that are their own ids, as in WebDataset's `.cls` members."""
+    has_pixel_texts: bool = False
+    """Whether the texts seem to be annotations in pixels of the originals."""
+    boxes_outside: str | None = None
+    """An image's text that is not read, since its `labels` tree lies beside SRC."""
+    group_column: str | None = None
+    join: "LabelJoin | None" = None
+
+
+@dataclass(frozen=True)
+class Said:
+    """What a reader says of some rows. Every column has a cell for each of those, and a null says nothing."""
+
+    at: Ints
+    """The numbers of the rows."""
+    values: Mapping[str, Cells] = field(default_factory=dict)
+    """Columns of the rows: a field's values, `given_split`, or the reason in `left_out`."""
+    voids: Collection[str] = ()
+    """The columns in which nothing that was said of these rows before holds, even where it says nothing."""
+    fields: Sequence[Field] = ()
+    """Those that it fills, from which the schema follows."""
+    columns: Mapping[str, Cells] = field(default_factory=dict)
+    """Other columns of text, for `--keep-cols` and `--group-by`."""
+    unread: Mapping[str, PrepError] = field(default_factory=dict)
+    """The `columns` that could not be decoded, with the error that publishing each would be."""
+    used: Collection[str] = ()
+    """The paths of the source's files that it read."""
+    notes: Notes = field(default_factory=Notes)
+
+
+def unlabelled(at: Ints, reason: str | None = None) -> Said:
+    """The label of these rows does not hold. With a `reason` they are left out too."""
+    return Said(at, {"left_out": [reason] * len(at)} if reason else {}, voids=["label"])
+
+
+@dataclass
+class Draft:
+    options: ResizeOptions
+    purpose: Purpose
+    selection: Selection
+    visit: Visit
+    masks: list[Entry] = field(default_factory=list)
+    """Those found so far, which are yet to be paired with images."""
+    source: Source = field(init=False)
+    """The one that was added last, until the rows are sorted."""
+    rows: pa.Table = field(default_factory=lambda: first_rows([], []))
+    fields: dict[str, Field] = field(default_factory=lambda: {CLASS.name: CLASS})
+    unread: dict[str, PrepError] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
+
+    @property
+    def columns(self) -> dict[str, pa.ChunkedArray]:
+        """The other columns that readers gave."""
+        names = (name for name in self.rows.column_names if name.startswith(_EXTRA))
+        return {name.removeprefix(_EXTRA): self.rows[name] for name in names}
+
+    @property
+    def has_boxes(self) -> bool:
+        return BOXES in self.fields.values()
+
+    def included(self, *columns: str) -> tuple[Ints, pa.Table]:
+        """The numbers of the rows that are not left out, and these columns of them."""
+        chosen = self.rows["left_out"].is_null()
+        return np.flatnonzero(as_mask(chosen)), self.rows.select(columns).filter(chosen)
+
+    def distinct(self, column: str) -> list[str]:
+        values: list[str] = self.rows[column].unique().drop_null().to_pylist()
+        return values
+
+    def wanted(self) -> Ints:
+        """The numbers of the rows of `source.wanted`."""
+        left_out = self.source.left_out[: len(self.source.listing.images)]
+        return self.start + np.flatnonzero([reason is None for reason in left_out])
+
+    @property
+    def start(self) -> int:
+        """The number of the first row of `source`."""
+        return len(self.rows) - len(self.source.images)
+
+    def add(self, source: Source) -> None:
+        rows = first_rows(source.images, source.left_out)
+        self.rows = pa.concat_tables([self.rows, rows], promote_options="default")
+        self.source = source
+        self.masks += source.masks
+        if pc.sum(pc.binary_length(self.rows["path"]), min_count=0).as_py() > MOST_PATH_BYTES:
+            raise PrepError(
+                f"The paths in {os.fspath(self.options.source)} add up to over 2 GiB, more than a workspace "
+                "holds; divide the source."
+            )
+
+    def sort(self) -> None:
+        del self.source
+        paths = self.rows["path"]
+        if pc.all(pc.less(paths[:-1], paths[1:]), min_count=0).as_py():  # as is usual, which saves a copy
+            return
+        self.rows = self.rows.sort_by("path")
+        paths = self.rows["path"]
+        if (twin := pc.index(pc.equal(paths[:-1], paths[1:]), True).as_py()) >= 0:
+            one, other = filter(None, entries(self.rows["source"][twin : twin + 2]))
+            raise PrepError(f"{one.file} and {other.file} both give the path {one.path}; rename one.")
+
+    def merge(self, said: Said) -> None:
+        """What is said later replaces what was said before, cell by cell."""
+        places = np.full(len(self.rows), -1)
+        places[said.at] = np.arange(len(said.at))
+        is_scattered = not np.array_equal(said.at, np.arange(len(self.rows)))
+        for name in said.voids:
+            self._set(name, pc.if_else(places >= 0, None, self.rows[name]))
+        extra = {_EXTRA + name: as_column(cells, pa.large_string()) for name, cells in said.columns.items()}
+        for name, cells in {**said.values, **extra}.items():
+            old = self.rows[name] if name in self.rows.column_names else None
+            new = as_column(cells, None if old is None else old.type)
+            if is_scattered:
+                new = new.take(pa.array(places, mask=places < 0))
+            self._set(name, new if old is None or old.null_count == len(old) else pc.coalesce(new, old))
+        self.fields |= {declared.name: declared for declared in said.fields}
+        self.unread |= said.unread
+        self.notes = Notes._make(old or new for old, new in zip(self.notes, said.notes, strict=True))
+
+    def _set(self, name: str, column: Any) -> None:
+        if name in self.rows.column_names:
+            self.rows = self.rows.set_column(self.rows.column_names.index(name), name, column)
+        else:
+            self.rows = self.rows.append_column(name, column)
+
+
+Reader = Callable[[Draft], Iterable[Said]]
+"""Each thing that it yields is merged before it goes on."""

@@ -1,0 +1,189 @@
+"""The small files that describe one image each: captions, JSON, WebDataset classes and YOLO boxes."""
+
+import json
+import logging
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from prep.decoding import UNREAD, decode, spelt, unreadable
+from prep.errors import PrepError
+from prep.options.values import read_reject_limit
+from prep.sources.annotations.draft import Draft, Notes, Said, unlabelled
+from prep.sources.annotations.texts import judge_texts, text_field
+from prep.sources.containers.container import Listing, sample_stem
+from prep.sources.entries import DamagedMember, Entry, ReadAhead
+from prep.sources.layout import IMAGE_FOLDERS
+from prep.sources.stores.store import locate
+from prep.wording import counted, some
+
+MOST_BYTES = 64 << 20
+MOST_COLUMNS = 500
+MOST_CLASS_ID = 1_000_000
+
+_TRIED_FOR_BOXES = 100
+_SUFFIXES = (".txt", ".json", ".cls")
+_IMAGES_FOLDER = re.compile(
+    rf"(.*(?:^|/))(?:{'|'.join(sorted(IMAGE_FOLDERS))})(/.*)", re.IGNORECASE | re.DOTALL
+)
+
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Sidecars:
+    """What the sidecars say, by the number of their image among the wanted ones."""
+
+    texts: dict[int, str] = field(default_factory=dict)
+    class_ids: dict[int, int] = field(default_factory=dict)
+    columns: dict[str, dict[int, str]] = field(default_factory=dict)
+    unread: dict[str, PrepError] = field(default_factory=dict)
+    broken: dict[int, str] = field(default_factory=dict)
+    """Why an image's JSON cannot be parsed."""
+
+
+def read(draft: Draft) -> Iterator[Said]:
+    images, at = draft.source.wanted, draft.wanted()
+    pairs, from_labels_tree = _pair(draft.source.listing, images, set(map(locate, draft.options.labels)))
+    found = _Sidecars()
+    with closing(ReadAhead(entry for _, entry in pairs)) as reader:
+        for image, entry in pairs:
+            _absorb(found, image, entry, _read(entry, reader), draft.options.encoding)
+    columns = {name: [cells.get(i) for i in range(len(at))] for name, cells in found.columns.items()}
+    yield Said(at, columns=columns, unread=found.unread, used=[entry.path for _, entry in pairs])
+
+    if found.texts:
+        texts = list(found.texts.values())
+        are_boxes, are_in_pixels = judge_texts(texts)
+        are_boxes |= from_labels_tree and not any(map(str.strip, texts))
+        field, notes = text_field(draft, are_boxes=are_boxes), Notes(has_pixel_texts=are_in_pixels)
+        yield Said(at[list(found.texts)], {field.name: texts}, fields=[field], notes=notes)
+        if from_labels_tree and (are_boxes or are_in_pixels):  # then folders are no classes
+            yield unlabelled(at)
+    if found.class_ids:
+        labels = [str(number) if number >= 0 else None for number in found.class_ids.values()]
+        yield Said(
+            at[list(found.class_ids)], {"label": labels}, voids=["label"], notes=Notes(has_class_ids=True)
+        )
+    if found.broken:
+        # Where the others give columns, an image's group may be among them.
+        yield Said(at[list(found.broken)], {"left_out" if columns else "warning": [*found.broken.values()]})
+    if found.broken and columns:
+        _check_few_broken(found.broken.values(), read_reject_limit(draft.options.max_rejects, len(images)))
+        yield unlabelled(at[[image for image in found.broken if not images[image].dangling]])
+
+
+def outside_the_source(draft: Draft) -> Iterator[Said]:
+    """Note a text in a `labels` tree outside SRC, as when that is the `images/train` of a data.yaml."""
+    root = locate(draft.options.source)
+    images = [] if draft.source.split else draft.source.listing.images[:_TRIED_FOR_BOXES]
+    stems = (posixpath.splitext(f"{root}/{image.path}")[0] for image in images)
+    texts = (f"{stem}.txt" for own in stems for stem in _in_labels_tree(own))
+    text = next((text for text in texts if not text.startswith(f"{root}/") and os.path.isfile(text)), None)
+    if text and not draft.selection.exclude.match(posixpath.basename(text)):
+        yield Said(np.arange(0), notes=Notes(boxes_outside=text))
+
+
+def _pair(
+    listing: Listing, images: Sequence[Entry], tables: Collection[str]
+) -> tuple[list[tuple[int, Entry]], bool]:
+    """Each sidecar with the number of its image, and whether any lies in a `labels` tree."""
+    available = {
+        (posixpath.splitext(path)[0], entry.suffix): entry
+        for path, (entry, _) in listing.others.items()
+        if entry.suffix in _SUFFIXES and entry.file not in tables and not entry.dangling
+    }
+    pairs, from_labels_tree = [], False
+    for number, image in enumerate(images if available else ()):
+        stems = list(_stems(image.path, in_shard=listing.shard_of(image.path) is not None))
+        for suffix in _SUFFIXES:
+            in_tree = list(_in_labels_tree(stems[0])) if suffix == ".txt" else []
+            stem = next((stem for stem in (*in_tree, *stems) if (stem, suffix) in available), None)
+            from_labels_tree |= stem in in_tree
+            if stem is not None:
+                pairs.append((number, available[stem, suffix]))
+    return pairs, from_labels_tree
+
+
+def _check_few_broken(reasons: Collection[str], limit: int) -> None:
+    count, shown = counted(len(reasons), "image"), some(reasons, 2)
+    if len(reasons) > limit:
+        raise PrepError(
+            f"The JSON sidecars of {count} cannot be read: {shown}; mend them, leave all sidecars out with "
+            "--exclude '*.json', or go on without those images with a higher --max-rejects."
+        )
+    log.warning("Filtered %s whose JSON sidecar cannot be read: %s.", count, shown)
+
+
+def _stems(path: str, *, in_shard: bool) -> Iterator[str]:
+    yield posixpath.splitext(path)[0]
+    yield path  # photo.jpg.json
+    if in_shard:
+        yield sample_stem(path)
+
+
+def _in_labels_tree(stem: str) -> Iterator[str]:
+    if match := _IMAGES_FOLDER.fullmatch(stem):
+        yield from (f"{match[1]}{name}{match[2]}" for name in ("labels", "Labels", "LABELS"))
+
+
+def _absorb(found: _Sidecars, image: int, sidecar: Entry, data: bytes, encoding: str | None) -> None:
+    text = decode(data, encoding).replace("\r\n", "\n")
+    if sidecar.suffix == ".txt":
+        if UNREAD in text or "\0" in (text := text.rstrip("\0")):  # as UTF-16 without its mark does
+            raise unreadable(sidecar.path, text)
+        found.texts[image] = text
+    elif sidecar.suffix == ".cls":
+        if not re.fullmatch(r"-1|[0-9]{1,7}", text.strip()) or int(text) > MOST_CLASS_ID:
+            raise PrepError(
+                f"{sidecar.path} holds {text[:40]!r} where a class number up to {MOST_CLASS_ID:,} belongs; "
+                "mend it, or leave its image out with --exclude."
+            )
+        found.class_ids[image] = int(text)
+    else:
+        _absorb_json(found, image, sidecar, text)
+
+
+def _absorb_json(found: _Sidecars, image: int, sidecar: Entry, text: str) -> None:
+    try:
+        content = json.loads(text, strict=False)
+    except (ValueError, RecursionError) as error:
+        cause = "it may need --encoding" if UNREAD in text or "\0" in text else error
+        found.broken[image] = f"{posixpath.basename(sidecar.path)} is not valid JSON ({cause})"
+        return
+    for key, value in (content if isinstance(content, dict) else {"json": content}).items():
+        if key != "imageData" and value is not None:  # LabelMe embeds the whole original there
+            cell = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            name, cell = _valid(key), _valid(cell)
+            if UNREAD in name or UNREAD in cell:
+                found.unread.setdefault(spelt(name), unreadable(sidecar.path, f"{name}: {cell}"))
+                name, cell = spelt(name), spelt(cell)
+            found.columns.setdefault(name, {})[image] = cell
+    if len(found.columns) > MOST_COLUMNS:
+        raise PrepError(
+            f"With {sidecar.path}, the JSON sidecars have over {MOST_COLUMNS} different top-level keys, and "
+            "each becomes a column; nest them under one key, or leave them out with --exclude '*.json'."
+        )
+
+
+def _read(sidecar: Entry, reader: ReadAhead) -> bytes:
+    if sidecar.size > MOST_BYTES:
+        raise PrepError(
+            f"{sidecar.path} is too large for a sidecar (over {MOST_BYTES >> 20} MiB); leave it out with "
+            "--exclude."
+        )
+    try:
+        return reader.read(sidecar)
+    except DamagedMember as error:
+        raise PrepError(f"{sidecar.path} is {error}; get {sidecar.file} again.") from None
+
+
+def _valid(text: str) -> str:
+    """JSON may spell half a surrogate pair, which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()

@@ -1,0 +1,93 @@
+"""What a container is, and the listing that it works on."""
+
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+from prep.sources.containers.index import Dataset
+from prep.sources.stores.store import Entry
+
+
+class Reading(Protocol):
+    """A `ReadAhead`, which stands above the containers."""
+
+    def read(self, entry: Entry) -> bytes: ...
+    def close(self) -> None: ...
+
+
+ReadAll = Callable[[Sequence[Entry]], Reading]
+
+
+@dataclass
+class Listing:
+    """The files of one source, from all its stores."""
+
+    dataset: Dataset | None
+    """If `prep` wrote the source."""
+    images: list[Entry] = field(default_factory=list)
+    described: list[Entry] = field(default_factory=list)
+    """Further images, of which their container says all, so that no layout or sidecar applies to them."""
+    others: dict[str, tuple[Entry, str]] = field(default_factory=dict)
+    """The files that are not images, with their kinds, by path."""
+    shards: set[str] = field(default_factory=set)
+    """The folders that stand for WebDataset shards; "" if the source itself is one."""
+
+    def remove(self, paths: Collection[str]) -> None:
+        self.images = [entry for entry in self.images if entry.path not in paths]
+        for path in paths:
+            self.others.pop(path, None)
+
+    def shard_of(self, path: str) -> str | None:
+        """The shard that holds this file or folder."""
+        while self.shards and path not in self.shards:
+            if not path:
+                return None
+            path = path.rpartition("/")[0]
+        return path if self.shards else None
+
+    def extra_members(self) -> set[str]:
+        """Images such as `k.depth.png` in a shard whose sample `k` has its own `k.jpg`."""
+        if not self.shards:
+            return set()
+        stems = {posixpath.splitext(image.path)[0]: image.path for image in self.images}
+        return {
+            path
+            for stem, path in stems.items()
+            if (key := sample_stem(path)) != stem and key in stems and self.shard_of(path) is not None
+        }
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a container says of its pictures. Each sequence has a cell for each of `paths`."""
+
+    paths: Sequence[str]
+    values: Mapping[str, Sequence[Any]]
+    """By their names in a scan's rows: `label`, `given_split` and the like."""
+    columns: Mapping[str, Sequence[str | None]]
+    group_column: str | None = None
+    """The one of `columns` whose pictures must share a split."""
+    class_order: tuple[str, ...] = ()
+    """The classes by id, if it numbers them."""
+
+
+class Container(ABC):
+    """A kind of file that holds several pictures. Resize's workers import it, so it imports Arrow late."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def open(self, listing: Listing, read_all: ReadAll) -> Contents | None:
+        """Put the pictures in the place of the files that hold them. None if the listing has no such file."""
+
+    @abstractmethod
+    def read(self, entry: Entry) -> bytes:
+        """The content of an entry that names this container."""
+
+
+def sample_stem(path: str) -> str:
+    """A shard's member without its extension, which WebDataset takes to begin at the name's first dot."""
+    folder, name = posixpath.split(path)
+    return posixpath.join(folder, name.partition(".")[0])

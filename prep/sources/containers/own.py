@@ -1,0 +1,92 @@
+"""Shards that `prep` wrote, as the images that they were made from, in their groups.
+
+`KEY.json` holds a sample's path, labels and group, and KEY is the hash of that path. So such a sample is
+known wherever its shard lies, even without a manifest.
+"""
+
+import json
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from prep.errors import PrepError
+from prep.format import sample_key
+from prep.sources.containers.container import Container, Contents, Listing, ReadAll
+from prep.sources.containers.index import OWN_SHARDS
+from prep.sources.stores import read_stored
+from prep.sources.stores.store import Entry
+from prep.splits import split_in, split_name
+
+_OWN_IMAGE = re.compile(r"(?:.*/)?[0-9a-f]{20}\.(?:jpg|png|webp)", re.DOTALL)
+
+
+class OwnShards(Container):
+    name = OWN_SHARDS
+
+    def open(self, listing: Listing, read_all: ReadAll) -> Contents | None:
+        samples = list(_samples(listing, read_all)) if listing.shards else []
+        if not samples:
+            return None
+        images = {entry.path: entry for entry in listing.images}
+        homes = {posixpath.dirname(posixpath.dirname(entry.path)) for entry, *_ in samples}
+        with_no_class = listing.dataset.with_no_class() if listing.dataset else set()
+        paths, taken = [], set()
+        values: dict[str, list[Any]] = defaultdict(list)
+        for entry, meta, text in samples:
+            stem = posixpath.splitext(entry.path)[0]
+            shard, key = posixpath.split(stem)
+            home = posixpath.dirname(shard) if len(homes) > 1 else ""  # two datasets may share paths
+            path, label = posixpath.join(home, meta.pop("path")), meta.pop("label")
+            is_list = isinstance(label, list)
+            values["given_split"].append(split_in(posixpath.basename(shard or entry.file)))
+            values["folder"].append("/".join(name for name in path.split("/")[:-1] if not split_name(name)))
+            values["label"].append(label if label and not is_list else None)
+            values["labels"].append(label if is_list and (label or key in with_no_class) else None)
+            values["text"].append(text or None)
+            values["mask"].append(images.get(f"{stem}.mask.png"))
+            paths.append(path)
+            listing.described.append(entry._replace(path=path))
+            taken |= {entry.path, *(stem + suffix for suffix in (".json", ".txt", ".cls", ".mask.png"))}
+        listing.remove(taken)
+
+        metas = [meta for _, meta, _ in samples]
+        columns = {
+            name: [str(meta[name]) if name in meta else None for meta in metas]
+            for name in dict.fromkeys(name for meta in metas for name in meta)
+        }
+        classes = listing.dataset.manifest.schema.label.classes if listing.dataset else ()
+        return Contents(paths, values, columns, "group", classes)
+
+    def read(self, entry: Entry) -> bytes:
+        if xxh3_64_intdigest(data := read_stored(entry)) >> 1 != entry.stamp:
+            raise PrepError(
+                f"{entry.path} in {entry.file} does not match its checksum: the shard is damaged, or was "
+                "replaced while in use; run `prep verify` on its dataset."
+            )
+        return data
+
+
+def _samples(listing: Listing, read_all: ReadAll) -> Iterator[tuple[Entry, dict[str, Any], str]]:
+    """The image, `KEY.json` and text of each sample."""
+    candidates = []
+    for image in listing.images:
+        stem = posixpath.splitext(image.path)[0]
+        if _OWN_IMAGE.fullmatch(image.path) and f"{stem}.json" in listing.others:
+            names = (f"{stem}.json", f"{stem}.txt")
+            candidates.append((image, [listing.others[name][0] for name in names if name in listing.others]))
+    with closing(read_all([entry for _, members in candidates for entry in members])) as reader:
+        for image, members in candidates:
+            content, *text = map(reader.read, members)
+            try:
+                meta = json.loads(content)
+                is_own = "label" in meta and f"{sample_key(meta['path'])}." in posixpath.basename(image.path)
+                caption = b"".join(text).decode()
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                continue  # another tool's sample, with a name like ours
+            if is_own:
+                yield image, meta, caption

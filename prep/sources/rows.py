@@ -1,0 +1,107 @@
+"""The columns of a scan's rows, and the way of entries into Arrow and back."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from prep.columns import whole
+from prep.errors import PrepError
+from prep.format import sample_key
+from prep.sources.stores.store import Entry
+
+Cells = pa.Array | pa.ChunkedArray | Sequence[Any]
+
+_ENTRY = pa.struct(
+    [
+        ("path", pa.string()),
+        ("store", pa.string()),
+        ("file", pa.large_binary()),
+        ("position", pa.int64()),
+        ("size", pa.int64()),
+        ("stamp", pa.int64()),
+        ("file_stamp", pa.int64()),
+        ("container", pa.string()),
+        ("dangling", pa.bool_()),
+    ]
+)
+_UNSAID = {
+    "warning": pa.string(),
+    "given_split": pa.string(),
+    "doubt": pa.string(),  # why the run must stop unless the image gets a split
+    "folder": pa.string(),
+    "label": pa.string(),
+    "labels": pa.list_(pa.string()),  # has the last word over `label`
+    "text": pa.large_string(),
+    "mask": _ENTRY,
+}
+_AT_ONCE = 8192  # rows that are Python objects
+
+
+def first_rows(images: Sequence[Entry], left_out: Sequence[str | None]) -> pa.Table:
+    """Rows of which no reader has said anything."""
+    source = as_column(images, _ENTRY)
+    listed = {"path": pc.struct_field(source, "path"), "left_out": pa.array(left_out, pa.string())}
+    unsaid = {name: pa.nulls(len(images), kind) for name, kind in _UNSAID.items()}
+    return pa.table({**listed, "source": source, **unsaid})
+
+
+def finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:
+    """The rows as `Scan` describes them. `fields` may name columns that readers added."""
+    names = dict.fromkeys(["path", "left_out", "source", *_UNSAID, *fields])
+    columns = {name: rows[name] for name in names if name not in ("doubt", "label")}
+    files = [name for name, column in columns.items() if column.type == _ENTRY]
+    keys = [pa.array(map(sample_key, batch["path"].to_pylist()), pa.string()) for batch in _batches(rows)]
+    columns |= {
+        "key": pa.chunked_array(keys),
+        "folder": rows["folder"].fill_null(""),
+        "labels": pc.coalesce(rows["labels"], _as_lists(whole(rows["label"]))),
+        **{f"has_{name}": rows[name].is_valid() for name in files[1:]},
+        "version": pa.chunked_array(map(_versions, _batches(rows.select(files)))),
+    }
+    if pc.count_distinct(columns["key"]).as_py() != len(rows):
+        raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
+    return pa.table(columns)
+
+
+def as_column(cells: Cells, kind: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return cells.cast(kind or cells.type)
+    if kind != _ENTRY:
+        return pa.array(cells, kind)
+    chunks = (
+        [entry and (*entry[:2], os.fsencode(entry.file), *entry[3:]) for entry in cells[at : at + _AT_ONCE]]
+        for at in range(0, len(cells), _AT_ONCE)
+    )
+    return pa.chunked_array([pa.array(chunk, _ENTRY) for chunk in chunks], _ENTRY)
+
+
+def entries(column: pa.ChunkedArray) -> list[Entry | None]:
+    """The `source` or `mask` column of a scan's rows, as entries."""
+    return [
+        None if path is None else Entry(path, store, os.fsdecode(file), *rest)
+        for path, store, file, *rest in _cells(column, Entry._fields)
+    ]
+
+
+def _cells(column: pa.Array | pa.ChunkedArray, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    return zip(*(pc.struct_field(column, name).to_pylist() for name in names), strict=True)
+
+
+def _batches(rows: pa.Table) -> Iterator[pa.Table]:
+    return (rows.slice(at, _AT_ONCE) for at in range(0, len(rows), _AT_ONCE))
+
+
+def _as_lists(names: pa.Array) -> pa.Array:
+    offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(names.is_valid().cast("int32"))])
+    return pa.ListArray.from_arrays(offsets, names.drop_null(), mask=names.is_null())
+
+
+def _versions(files: pa.Table) -> pa.Array:
+    """Receipts are kept by version, so to spell it otherwise would decode every original again."""
+    rows = zip(*(_cells(column, ("path", "size", "stamp")) for column in files.columns), strict=True)
+    spelt = (ascii([file for file in row if file[0] is not None]).encode() for row in rows)
+    return pa.array(map(xxhash.xxh3_128_digest, spelt), pa.binary(16))
