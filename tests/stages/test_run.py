@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 import prep
-from prep.commands.run import RunSummary
 from tests.helpers import put_pictures
 
 
@@ -17,18 +16,18 @@ def source(tmp_path, monkeypatch):
     )
 
 
-def test_the_summary_names_the_report_and_can_be_made_without_one():
+def test_the_summary_names_the_report():
     done = prep.run("src", "out")
     assert "<html" in Path(done.report).read_text()
     assert any(done.report in line for line in done.lines())
-    bare = RunSummary(done.work, done.resize, done.dedupe, done.split, done.shard)
-    assert len(list(bare.lines())) == len(list(done.lines())) - 1
 
 
 def test_a_report_that_cannot_be_written_costs_only_a_warning(caplog):
     prep.resize("src", "out.work")
     Path("out.work/report.html").mkdir()
-    assert prep.run("src", "out").report is None
+    done = prep.run("src", "out")
+    assert done.report is None
+    assert "browser" not in "".join(done.lines())
     assert "report was not written" in caplog.text
     assert prep.verify("out").problems == []
 
