@@ -16,10 +16,6 @@ from prep.images import PixelSettings
 from prep.images.decode import jpeg_markers
 from prep.images.model import NEARLY_BLACK
 from prep.options.resize import ResizeOptions
-<<<<<<< HEAD
-=======
-from prep.sources.rows import entries
->>>>>>> a609d9c (wip)
 from prep.sources.scan import scan
 from prep.stages.resize import frozen, plan, tidy
 from prep.stages.resize.receipts import Receipts, part_prefix, read_receipt
