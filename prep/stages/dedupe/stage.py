@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from prep.columns import whole
 from prep.errors import UsageError
 from prep.graph import Pairs, distinct
 from prep.options.base import AnyPath
@@ -18,7 +19,7 @@ from prep.stages.dedupe.matching.workers import Workers
 from prep.stages.dedupe.summary import DedupeSummary, summarise
 from prep.stages.dedupe.verdicts.clusters import Linker
 from prep.stages.dedupe.verdicts.overrides import read_overrides
-from prep.stages.dedupe.verdicts.resolve import read_entries, resolve
+from prep.stages.dedupe.verdicts.resolve import read_files, resolve
 from prep.stages.dedupe.verdicts.tables import looks_table, pairs_table, rows_table
 from prep.wording import counted
 from prep.workspace import Workspace
@@ -46,10 +47,8 @@ def run_dedupe(
     if options.hash:
         _refuse_other_framing(workspace, others)
     corpus = read_corpus(workspace, others)
-    paths = workspace.table(workspace.resized(), ["path"])["path"].combine_chunks()
-    overrides = read_overrides(
-        workspace, options.overrides, paths, corpus.image_of, encoding=options.encoding
-    )
+    paths, image_of = whole(workspace.table(workspace.resized(), ["path"])["path"]), corpus.image_of
+    overrides = read_overrides(workspace, options.overrides, paths, image_of, encoding=options.encoding)
     _explain_small_images(corpus, options)
     workspace.begin("dedupe")
 
@@ -60,12 +59,12 @@ def run_dedupe(
     elif options.compares_pixels:
         matcher = PixelMatcher(judge, thinned)
 
-    entries, linker = read_entries(workspace, corpus, overrides.drop), Linker(matcher, overrides.apart)
-    clusters = linker.joined(linker.pictures(entries.image_rank), _deciding_ties(matcher, options))
-    verdicts = resolve(entries, clusters, matcher, overrides, options)
+    files, linker = read_files(workspace, corpus, overrides.drop), Linker(matcher, overrides.apart)
+    clusters = linker.joined(linker.pictures(files.image_rank), _deciding_ties(matcher, options))
+    verdicts = resolve(files, clusters, matcher, overrides, options)
     if options.tie == "variants":
         # What a search finds depends on the images in it. An audit of the dataset will repeat this one.
-        clusters = linker.joined(clusters, matcher.ties(np.unique(corpus.image_of[verdicts.kept])))
+        clusters = linker.joined(clusters, matcher.ties(np.unique(image_of[verdicts.kept])))
 
     settings = {
         "drop": options.drop,
@@ -77,15 +76,15 @@ def run_dedupe(
         "overrides": len(overrides.table),
     }
     tables = {
-        "rows": rows_table(entries, clusters, verdicts, corpus),
-        "pairs": pairs_table(entries, clusters, verdicts, corpus),
+        "rows": rows_table(files, clusters, verdicts, corpus),
+        "pairs": pairs_table(files, clusters, verdicts, corpus),
         "overrides": overrides.table,
     }
     if isinstance(matcher, PixelMatcher):
         tables["looks"] = looks_table(matcher.outlines(np.arange(corpus.own)), corpus)
     details = {"against": {name: reference.images for name, reference in found.items()}} if found else {}
     workspace.commit("dedupe", settings, tables, details)
-    return summarise(entries, clusters, verdicts)
+    return summarise(files, clusters, verdicts)
 
 
 def _deciding_ties(matcher: Matcher, options: DedupeOptions) -> Pairs:

@@ -12,7 +12,7 @@ from prep.options.base import StageSummary
 from prep.splits import SPLITS, TEST
 from prep.stages.dedupe.matching.crowds import crowd_size
 from prep.stages.dedupe.verdicts.clusters import Clusters
-from prep.stages.dedupe.verdicts.resolve import Entries, Verdicts
+from prep.stages.dedupe.verdicts.resolve import Files, Verdicts
 from prep.stages.dedupe.verdicts.tables import MATCH_KINDS, kinds
 from prep.wording import counted, some
 from prep.workspace.schema import DUPLICATE, FILTERED, LEAK
@@ -57,15 +57,15 @@ class DedupeSummary(StageSummary):
             yield f"  {self.conflicts:,} are copies whose annotations conflict"
 
 
-def summarise(entries: Entries, clusters: Clusters, verdicts: Verdicts) -> DedupeSummary:
+def summarise(files: Files, clusters: Clusters, verdicts: Verdicts) -> DedupeSummary:
     """Count the verdicts, and warn of what the user should look at."""
-    stored, kept, dropped = entries.image >= 0, verdicts.kept, verdicts.keeper >= 0
-    cluster = clusters.cluster[entries.image]
+    stored, kept, dropped = files.image >= 0, verdicts.kept, verdicts.keeper >= 0
+    cluster = clusters.cluster[files.image]
     sizes = np.bincount(cluster[stored])
 
     def warn(chosen: Mask, message: str, *words: str) -> None:
         if len(rows := np.flatnonzero(chosen)):
-            examples = entries.table["path"].take(rows[:4]).to_pylist()
+            examples = files.table["path"].take(rows[:4]).to_pylist()
             log.warning(message, counted(len(rows), "image"), *words, some(examples))
 
     for field, other in verdicts.conflicts.items():
@@ -74,8 +74,8 @@ def summarise(entries: Entries, clusters: Clusters, verdicts: Verdicts) -> Dedup
     matching = kept & (verdicts.reference >= 0)
     warn(matching, f"Kept %s matching --against (%s), being given as {TEST} or kept by override.")
     for name in SPLITS[1:]:
-        repeated = kept & entries.given_to(name)
-        repeated[repeated] = group_sizes(clusters.picture[entries.image[repeated]]) > 1
+        repeated = kept & files.given_to(name)
+        repeated[repeated] = group_sizes(clusters.picture[files.image[repeated]]) > 1
         warn(repeated, f"The given {name} split repeats pictures in %s (%s); it is left as it is.")
     staying = np.bincount(cluster[kept], minlength=1)
     if staying.max() >= max(_LARGE_CLUSTER, crowd_size(int(kept.sum()))):
@@ -85,7 +85,7 @@ def summarise(entries: Entries, clusters: Clusters, verdicts: Verdicts) -> Dedup
             "one another and so share a split; --tie copies or exact would part them.",
         )
 
-    dropped_as = kinds(clusters, entries.image[dropped], entries.image[verdicts.keeper[dropped]])
+    dropped_as = kinds(clusters, files.image[dropped], files.image[verdicts.keeper[dropped]])
     variants, copies, exact = np.bincount(dropped_as, minlength=len(MATCH_KINDS)).tolist()
     return DedupeSummary(
         images=int(stored.sum()),

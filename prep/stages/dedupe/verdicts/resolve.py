@@ -28,7 +28,7 @@ _QUALITY = ("original_width", "original_height", "original_bytes", "lossless")
 
 
 @dataclass(frozen=True)
-class Entries:
+class Files:
     """The rows of resize's table, with what decides between those that show one picture."""
 
     table: pa.Table
@@ -69,7 +69,7 @@ class Verdicts:
     """The row in whose favour it is dropped."""
 
 
-def read_entries(workspace: Workspace, corpus: Corpus, unwanted: Mask) -> Entries:
+def read_files(workspace: Workspace, corpus: Corpus, unwanted: Mask) -> Files:
     """The `unwanted` rows rank last."""
     fields, image = annotations(workspace.schema()), corpus.image_of
     columns = ["path", "key", "digest", "given_split", *_QUALITY, *columns_of(fields)]
@@ -89,7 +89,7 @@ def read_entries(workspace: Workspace, corpus: Corpus, unwanted: Mask) -> Entrie
     rank = np.argsort(np.lexsort([-merit.astype(np.int64) for merit in reversed(merits)]))
     image_rank = len(rank) + np.arange(len(corpus.images))
     np.minimum.at(image_rank, image[image >= 0], rank[image >= 0])
-    return Entries(table, image, rank, image_rank, fields)
+    return Files(table, image, rank, image_rank, fields)
 
 
 def _placed_in(workspace: Workspace, table: pa.Table) -> list[Ints]:
@@ -106,19 +106,19 @@ def _placed_in(workspace: Workspace, table: pa.Table) -> list[Ints]:
 
 
 def resolve(
-    entries: Entries, clusters: Clusters, matcher: Matcher, overrides: Overrides, options: DedupeOptions
+    files: Files, clusters: Clusters, matcher: Matcher, overrides: Overrides, options: DedupeOptions
 ) -> Verdicts:
-    stored, foreign = entries.image >= 0, np.flatnonzero(matcher.corpus.foreign_paths.is_valid())
+    stored, foreign = files.image >= 0, np.flatnonzero(matcher.corpus.foreign_paths.is_valid())
     unwanted = stored & overrides.drop
-    reference = np.where(stored & ~unwanted, _references(clusters, foreign)[entries.image], -1)
-    spared = entries.given_to(TEST) | overrides.keep
+    reference = np.where(stored & ~unwanted, _references(clusters, foreign)[files.image], -1)
+    spared = files.given_to(TEST) | overrides.keep
     withheld = (reference >= 0) & ~spared
-    spared |= entries.given_to(VAL)
+    spared |= files.given_to(VAL)
 
     rows = np.flatnonzero(stored & ~unwanted & ~withheld)
-    rows = rows[group_sizes(clusters.cluster[entries.image[rows]]) > 1]
-    picture = clusters.picture[entries.image[rows]]
-    annotations = entries.annotations(rows)
+    rows = rows[group_sizes(clusters.cluster[files.image[rows]]) > 1]
+    picture = clusters.picture[files.image[rows]]
+    annotations = files.annotations(rows)
     conflicts = {name: np.full(len(stored), -1) for name in annotations}
     in_conflict, annotated = np.zeros_like(stored), np.zeros(len(stored), np.int64)  # a bit for each field
     for bit, (name, values) in enumerate(annotations.items()):
@@ -140,23 +140,23 @@ def resolve(
     def drop_for_best(groups: Ints, among: Mask, proves: Proof) -> None:
         """Rows that were dropped for one that goes are passed on to its keeper."""
         members = rows[among]
-        best = members[leaders(groups[among], entries.rank[members])]
+        best = members[leaders(groups[among], files.rank[members])]
         wanted = (members != best) & ~spared[members] & (annotated[members] & ~annotated[best] == 0)
         members, best = members[wanted], best[wanted]
-        proven = _matching(entries.image[best], entries.image[members], proves)
+        proven = _matching(files.image[best], files.image[members], proves)
         keeper[members[proven]] = best[proven]
         orphans = np.flatnonzero((keeper >= 0) & (keeper[keeper] >= 0))
         heirs = keeper[keeper[orphans]]
-        keeper[orphans] = np.where(_matching(entries.image[heirs], entries.image[orphans], proves), heirs, -1)
+        keeper[orphans] = np.where(_matching(files.image[heirs], files.image[orphans], proves), heirs, -1)
 
     if options.drop in ("copies", "variants"):
         thin(_combined(picture, *version), stays, matcher.is_copy)
     if options.drop == "variants":
         between = distinct(clusters.picture[clusters.pairs])
-        family = gather(entries.image_rank, between, matcher.is_variant)[picture]
+        family = gather(files.image_rank, between, matcher.is_variant)[picture]
         thin(_combined(family, *annotations.values()), ~in_conflict[rows], matcher.is_variant)
     if options.drop != "none":
-        thin(_combined(entries.image[rows], *version), stays, matcher.is_copy)
+        thin(_combined(files.image[rows], *version), stays, matcher.is_copy)
     kept = stored & ~unwanted & ~withheld & ~disputed & (keeper < 0)
     return Verdicts(kept, unwanted, reference, withheld, conflicts, in_conflict, unwanted | disputed, keeper)
 

@@ -9,7 +9,7 @@ from prep.graph import group_sizes, leaders
 from prep.stages.dedupe.matching.corpus import Corpus
 from prep.stages.dedupe.pixels.signature import Codes
 from prep.stages.dedupe.verdicts.clusters import Clusters
-from prep.stages.dedupe.verdicts.resolve import Entries, Verdicts
+from prep.stages.dedupe.verdicts.resolve import Files, Verdicts
 from prep.workspace.schema import DEDUPE, DUPLICATE, FILTERED, LEAK
 
 MATCH_KINDS = ("variant", "copy", "exact")
@@ -27,10 +27,10 @@ PAIRS = pa.schema(
 """Confirmed pairs: enough to join each cluster, though not every pair within it."""
 
 
-def rows_table(entries: Entries, clusters: Clusters, verdicts: Verdicts, corpus: Corpus) -> pa.Table:
-    paths, keys = entries.table["path"].combine_chunks(), entries.table["key"].combine_chunks()
+def rows_table(files: Files, clusters: Clusters, verdicts: Verdicts, corpus: Corpus) -> pa.Table:
+    paths, keys = files.table["path"].combine_chunks(), files.table["key"].combine_chunks()
     keeper = _take(paths, verdicts.keeper)
-    kind = kinds(clusters, entries.image, entries.image[verdicts.keeper])
+    kind = kinds(clusters, files.image, files.image[verdicts.keeper])
     relation = pa.array(["variant of ", "copy of ", "same bytes as "]).take(kind)
     dissenters = {name: _take(paths, other) for name, other in verdicts.conflicts.items()}
     status = pc.coalesce(
@@ -44,12 +44,12 @@ def rows_table(entries: Entries, clusters: Clusters, verdicts: Verdicts, corpus:
         _text("matches an image of --against: ", _take(corpus.foreign_paths, verdicts.reference)),
         *(_text(f"its {name} differ from its copy's: ", other) for name, other in dissenters.items()),
     )
-    cluster, picture = (_names(keys, entries.image, group) for group in (clusters.cluster, clusters.picture))
+    cluster, picture = (_names(keys, files.image, group) for group in (clusters.cluster, clusters.picture))
     return pa.table([status, reason, cluster, picture, keeper], schema=DEDUPE)
 
 
-def pairs_table(entries: Entries, clusters: Clusters, verdicts: Verdicts, corpus: Corpus) -> pa.Table:
-    paths, image = entries.table["path"].combine_chunks(), entries.image
+def pairs_table(files: Files, clusters: Clusters, verdicts: Verdicts, corpus: Corpus) -> pa.Table:
+    paths, image = files.table["path"].combine_chunks(), files.image
     rows = np.flatnonzero(image >= 0)
     first_row = np.full(len(clusters.cluster), -1)
     first_row[image[rows]] = rows[leaders(image[rows], rows)]
