@@ -1,18 +1,14 @@
 """A background that many pictures share ties none of them, and what is found depends on content alone."""
 
-import tempfile
 from collections import defaultdict
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageOps
 
 import prep
-from tests.dedupe.support import deduped, lettered, resized, scene, smaller, tied
+from tests.dedupe.support import deduped, lettered, resized, scene, smaller, tied, with_status
 from tests.helpers import encoded, put
 
 EDITS = {
@@ -48,23 +44,20 @@ def clusters(found):
     return set(map(frozenset, members.values()))
 
 
-def test_a_fixed_camera_ties_each_frame_to_its_edits_and_to_no_other(tmp_path):
-    found = deduped(resized(tmp_path, footage()))
+def test_a_fixed_camera_ties_each_frame_to_its_edits_alone_in_another_dataset_too(tmp_path):
+    found = deduped(work := resized(tmp_path, footage()))
     shots = defaultdict(set)
     for path in found:
         shots[path.removesuffix(".jpg").partition("-")[0]].add(path)
     assert clusters(found) == set(map(frozenset, shots.values()))
 
+    other = put(tmp_path / "other" / "a.jpg", ImageOps.mirror(frame(12))).parent
+    assert with_status(deduped(work, against=other), "leak") == {"12.jpg"}
+
 
 def test_two_cameras_are_each_taken_apart(tmp_path):
     files = {f"{room}-{seed}.jpg": frame(seed, room) for room in range(2) for seed in range(16)}
     assert len(clusters(deduped(resized(tmp_path, files)))) == len(files)
-
-
-def test_another_dataset_withholds_its_own_frames_and_not_the_whole_camera(tmp_path):
-    other = put(tmp_path / "other" / "a.jpg", ImageOps.mirror(frame(12))).parent
-    found = deduped(resized(tmp_path, footage()), against=other)
-    assert [path for path, row in found.items() if row["status"] == "leak"] == ["12.jpg"]
 
 
 def test_a_short_clip_stays_together(tmp_path):
@@ -89,21 +82,15 @@ def borderline():
     return files
 
 
-@cache
-def outcome(order):
-    """The clusters and the kept files, by their first names, when they are named in this order."""
-    names = {f"{place:02}.jpg": name for place, name in zip(order, borderline(), strict=True)}
-    with tempfile.TemporaryDirectory() as folder:
-        found = deduped(resized(Path(folder), {new: borderline()[old] for new, old in names.items()}))
-    found = {names[path]: row for path, row in found.items()}
-    return clusters(found), {name: row["status"] for name, row in found.items()}
+def test_shuffled_names_give_the_same_clusters_and_keepers(tmp_path):
+    def outcome(folder, order):
+        names = {f"{place:02}.jpg": name for place, name in enumerate(order)}
+        found = deduped(resized(tmp_path / folder, {new: borderline()[old] for new, old in names.items()}))
+        found = {names[path]: row for path, row in found.items()}
+        return clusters(found), {name: row["status"] for name, row in found.items()}
 
-
-@settings(max_examples=3)
-@given(st.randoms(use_true_random=True))
-def test_shuffled_names_give_the_same_clusters_and_keepers(random):
-    places = range(len(borderline()))
-    assert outcome(tuple(random.sample(places, len(places)))) == outcome(tuple(places))
+    shuffled = np.random.default_rng(0).permutation(list(borderline())).tolist()
+    assert outcome("shuffled", shuffled) == outcome("in order", borderline())
 
 
 @pytest.mark.parametrize("drop", ["none", "copies"])

@@ -63,18 +63,16 @@ def test_reruns_do_only_the_new_work(tmp_path, calls):
     assert (calls["signature"], calls["align"], calls["is_copy"]) == (1, 0, 1)
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda data: data[:-9], lambda data: b"", lambda data: bytes(9) + data[9:]]
-)
-def test_a_damaged_cache_is_rebuilt(tmp_path, damage):
+def test_a_damaged_cache_is_rebuilt(tmp_path):
     deduped(work := resized(tmp_path, ORIGINALS | EDITS))
     before, cached = result(work), digests(work / "cache" / "dedupe")
-    for name in cached:
-        path = work / "cache" / "dedupe" / name
-        path.write_bytes(damage(path.read_bytes()))
-    deduped(work)
-    assert result(work) == before
-    assert digests(work / "cache" / "dedupe") == cached
+    for damage in (lambda data: data[:-9], lambda data: b"", lambda data: bytes(9) + data[9:]):
+        for name in cached:
+            path = work / "cache" / "dedupe" / name
+            path.write_bytes(damage(path.read_bytes()))
+        deduped(work)
+        assert result(work) == before
+        assert digests(work / "cache" / "dedupe") == cached
 
 
 def test_a_damaged_part_is_an_error_that_names_it(tmp_path):

@@ -32,23 +32,20 @@ def test_each_level_of_drop_adds_to_the_one_before(tmp_path):
         assert found["broken.jpg"]["status"] == "rejected"
 
 
-@pytest.mark.parametrize(
-    ("tie", "drop", "joined"),
-    [
+def test_a_cluster_holds_what_tie_names_and_what_drop_finds(tmp_path):
+    files = FAMILY | {"grey.jpg": ImageOps.grayscale(PICTURE)}
+    work = resized(tmp_path, files)
+    for tie, drop, joined in [
         ("exact", "none", 2),
         ("exact", "exact", 2),
         ("exact", "copies", 3),
         ("copies", "none", 3),
         ("copies", "variants", 4),
         ("variants", "none", 5),
-    ],
-)
-def test_a_cluster_holds_what_tie_names_and_what_drop_finds(tmp_path, tie, drop, joined):
-    files = {name: FAMILY[name] for name in ("best.jpg", "same.jpg", "small.jpg", "mirror.jpg")}
-    files["grey.jpg"] = ImageOps.grayscale(PICTURE)
-    found = deduped(resized(tmp_path, files), tie=tie, drop=drop)
-    assert {path for path in files if tied(found, "best.jpg", path)} == set(list(files)[:joined])
-    assert all(tied(found, path, keeper) for path, keeper in keepers(found).items())
+    ]:
+        found = deduped(work, tie=tie, drop=drop)
+        assert {path for path in files if tied(found, "best.jpg", path)} == set(list(files)[:joined])
+        assert all(tied(found, path, keeper) for path, keeper in keepers(found).items())
 
 
 def test_tie_also_says_what_matches_another_dataset_or_a_hash(tmp_path):
@@ -181,12 +178,13 @@ def test_a_variant_is_dropped_only_if_its_annotations_agree(tmp_path, kind):
         assert keepers(deduped(resized(tmp_path, files, **options), drop="variants")) == dropped
 
 
-def test_copies_with_different_masks_conflict(tmp_path):
+def test_copies_with_different_masks_conflict(tmp_path, caplog):
     for name, value in {"a": 1, "b": 1, "c": 2}.items():
         put(tmp_path / "masks" / f"{name}.png", Image.new("L", PICTURE.size, value))
     found = deduped(resized(tmp_path, {f"{name}.jpg": PICTURE for name in "abc"}, masks=tmp_path / "masks"))
     assert keepers(found) == {"b.jpg": "a.jpg"}
     assert "masks differ" in found["c.jpg"]["reason"]
+    assert "Kept 2 images whose masks differ" in caplog.text
 
 
 @pytest.mark.parametrize("form", ["folder", "archive", "workspace"])
@@ -227,12 +225,12 @@ def test_the_deep_images_of_another_dataset_are_read_like_ours(tmp_path, tie):
     assert with_status(deduped(work, against=other, tie=tie), "leak") == {"dim.png"}
 
 
-@pytest.mark.parametrize("pattern", ["workspace.json", "resize.json", "tables/*"])
-def test_a_damaged_copy_of_another_dataset_is_made_again(tmp_path, pattern):
+def test_a_damaged_copy_of_another_dataset_is_made_again(tmp_path):
     other = put(tmp_path / "other" / "a.jpg", MIRROR).parent
     before = deduped(work := resized(tmp_path, {"a.jpg": PICTURE}), against=other)
-    next(work.glob(f"cache/against/*/{pattern}")).write_bytes(b"?")
-    assert deduped(work) == before
+    for pattern in ("workspace.json", "resize.json", "tables/*"):
+        next(work.glob(f"cache/against/*/{pattern}")).write_bytes(b"?")
+        assert deduped(work) == before
 
 
 def test_a_dataset_named_twice_counts_once(tmp_path):

@@ -166,7 +166,7 @@ def test_the_splitter_refuses_too_few_groups(groups, message):
 
 
 def test_the_stage_does_not_import_scikit_learn():
-    code = "import sys, prep.stages.split; sys.exit('sklearn' in sys.modules)"
+    code = "import sys, prep.commands.split; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
