@@ -114,7 +114,8 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
     def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
         """What a stock `DataLoader` calls for a batch."""
         samples = [self[index] for index in indices]
-        self._check_labelled(np.asarray(indices, np.int64))
+        if self._needs_labels:
+            self._check_labelled(np.asarray(indices, np.int64))
         return samples
 
     def _assembler(self, **options: bool) -> Assembler:

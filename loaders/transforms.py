@@ -49,7 +49,7 @@ class _Standard(BuiltIn):
         return finished(values[IMAGE]) if mask is None else (finished(values[IMAGE]), values[MASK.name])
 
 
-class TrainTransform(_Standard, BuiltIn):
+class TrainTransform(_Standard):
     """Random resized crop, horizontal flip and ImageNet normalisation.
 
     `dtype=torch.uint8` leaves the pixels unnormalised.
@@ -63,7 +63,7 @@ class TrainTransform(_Standard, BuiltIn):
         return draw_seed()
 
 
-class EvalTransform(_Standard, BuiltIn):
+class EvalTransform(_Standard):
     """Resize the shorter side to `size / 0.875`, centre crop and ImageNet normalisation.
 
     `dtype=torch.uint8` leaves the pixels unnormalised.

@@ -24,7 +24,7 @@ Read = Callable[[Any], tuple[Sequence[Any], Keys] | None]
 
 # Decoding an image flushes the interpreter out of the CPU's caches, which slows the Python around it. So
 # several samples are read and drawn before their pixels are run: few enough that their bytes stay cached.
-_AT_A_TIME = 16
+_AT_A_TIME = 32
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,9 @@ class Builder:
                 columns = [field.column(room) for field in assembler.fields]
             else:
                 columns = [Column(partial(self._collate, seed))]
-            for first in range(0, len(seeded), _AT_A_TIME):
-                rows = [self._row(*pair) for pair in seeded[first : first + _AT_A_TIME]]
-                for column, values in zip(columns, zip(*rows, strict=True), strict=True):
-                    column.extend(values)
+            few = 1 if self._runs_user_code else _AT_A_TIME  # the user's steps may leave whole images in hand
+            for first in range(0, len(seeded), few):
+                self._fill(columns, seeded[first : first + few])
             data = [column.stacked() for column in columns]
         return Batch(data if assembler else data[0], len(step.indices), step.end, seed)
 
@@ -80,12 +79,17 @@ class Builder:
         """The assembler, if each of its fields is a column. Otherwise whole samples make the only one."""
         return self.assembler if self.collate_fn is None else None
 
-    def _row(self, item: Any, seed: int) -> list[Any]:
-        if self._runs_user_code:
-            self._generators.seed(seed)
-        if self._by_field:
-            return self._by_field.values(item, seed)
-        return [item() if self.assembler is None else self.assembler.sample(item, seed)]
+    def _fill(self, columns: list[Column], seeded: list[tuple[Any, int]]) -> None:
+        rows, by_field = [], self._by_field
+        for item, seed in seeded:
+            if self._runs_user_code:
+                self._generators.seed(seed)
+            rows.append(by_field.values(item, seed) if by_field else (self._sample(item, seed),))
+        for column, values in zip(columns, zip(*rows, strict=True), strict=True):
+            column.extend(values)
+
+    def _sample(self, item: Any, seed: int) -> Any:
+        return item() if self.assembler is None else self.assembler.sample(item, seed)
 
     def _collate(self, seed: int, samples: list[Any]) -> Any:
         if self.collate_fn is None:

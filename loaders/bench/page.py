@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 from loaders.bench.advice import Remedy, remedies, settings
 from loaders.bench.findings import Findings
@@ -12,12 +12,8 @@ BLOCKS = " ▏▎▍▌▋▊▉█"
 _WIDEST, _LONGEST_BAR = 100, 40
 _USUAL_STEPS_MS = (25, 50, 100, 200, 400, 800)
 
-
-class Bar(NamedTuple):
-    label: str
-    length: float
-    """From 0 to 1."""
-    figure: str
+_Bar = tuple[str, float, str]
+"""A label, a length from 0 to 1, and a figure."""
 
 
 def as_json(findings: Findings) -> dict[str, Any]:
@@ -62,28 +58,27 @@ def lines(findings: Findings, width: int, *, blocks: bool) -> Iterator[str]:
         )
 
 
-def _costs(findings: Findings) -> tuple[str, list[Bar]]:
+def _costs(findings: Findings) -> tuple[str, list[_Bar]]:
     costs = findings.costs
     parts = {"read": costs.read, "decode": costs.decode, "transform": costs.transform}
     whole = sum(parts.values())
     bars = [
-        Bar(name, cost / whole, f"{1000 * cost:,.3f} ms {cost / whole:4.0%}") for name, cost in parts.items()
+        (name, cost / whole, f"{1000 * cost:,.3f} ms {cost / whole:4.0%}") for name, cost in parts.items()
     ]
     link = " (read is the link's pace, which all workers share)" if findings.setup.remote else ""
     return f"Cost of an image on one CPU{link}", bars
 
 
-def _throughput(findings: Findings) -> tuple[str, list[Bar]]:
+def _throughput(findings: Findings) -> tuple[str, list[_Bar]]:
     rates = {str(trial.workers): trial.images_per_second for trial in findings.trials}
     if findings.needed is not None:
         rates["model"] = findings.needed
     most = max(rates.values())
-    return "Images a second, by num_workers", [
-        Bar(label, rate / most, f"{rate:,.0f}") for label, rate in rates.items()
-    ]
+    bars = [(label, rate / most, f"{rate:,.0f}") for label, rate in rates.items()]
+    return "Images a second, by num_workers", bars
 
 
-def _utilisation(findings: Findings) -> tuple[str, list[Bar]]:
+def _utilisation(findings: Findings) -> tuple[str, list[_Bar]]:
     if step_ms := findings.step_ms:
         title = f"Predicted utilisation with a step of {step_ms:,g} ms, by num_workers"
         shares = {str(trial.workers): findings.utilisation(trial, step_ms) for trial in findings.trials}
@@ -91,7 +86,7 @@ def _utilisation(findings: Findings) -> tuple[str, list[Bar]]:
         best = findings.best
         title = f"Predicted utilisation with num_workers={best.workers}, by step (give yours with --step-ms)"
         shares = {f"{step} ms": findings.utilisation(best, step) for step in _USUAL_STEPS_MS}
-    return title, [Bar(label, share, f"{share:.0%}") for label, share in shares.items()]
+    return title, [(label, share, f"{share:.0%}") for label, share in shares.items()]
 
 
 def _outcome(findings: Findings, remedy: Remedy) -> str:
@@ -101,14 +96,14 @@ def _outcome(findings: Findings, remedy: Remedy) -> str:
     return f" [about {float(f'{rate:.2g}'):,.0f} images/s{share}]"
 
 
-def _chart(bars: Sequence[Bar], width: int, blocks: bool) -> Iterator[str]:
-    labels, figures = len("transform"), max(len(bar.figure) for bar in bars)
+def _chart(bars: Sequence[_Bar], width: int, blocks: bool) -> Iterator[str]:
+    labels, figures = len("transform"), max(len(figure) for *_, figure in bars)
     room = min(_LONGEST_BAR, width - labels - figures - 4)
-    for bar in bars:
+    for label, length, figure in bars:
         if blocks:
-            full, eighths = divmod(round(8 * room * bar.length), 8)
+            full, eighths = divmod(round(8 * room * length), 8)
             drawn = (BLOCKS[-1] * full + BLOCKS[eighths]).rstrip()
         else:
-            drawn = "#" * round(room * bar.length)
-        cells = [bar.label.rjust(labels + 2), drawn.ljust(room), bar.figure.rjust(figures)]
-        yield " ".join(cells) if room > 0 else f"{bar.label} {bar.figure}"
+            drawn = "#" * round(room * length)
+        cells = [label.rjust(labels + 2), drawn.ljust(room), figure.rjust(figures)]
+        yield " ".join(cells) if room > 0 else f"{label} {figure}"

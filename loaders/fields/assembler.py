@@ -50,7 +50,7 @@ class Assembler:
             return self.pipeline.summary
         return "none" if self.transform is None else f"as given {name_of(self.transform)}"
 
-    def values(self, record: Record, seed: int | None) -> list[Any]:
+    def values(self, record: Record, seed: int | None) -> tuple[Any, ...]:
         """The fields in order, of which the image may still be `Drawn`. Only a pipeline needs the seed."""
         values = {}
         for field in self._read:
@@ -62,7 +62,7 @@ class Assembler:
             self._together.apply(values, seed)
         if self.target_transform is not None:
             values[self._target] = self.target_transform(values[self._target])
-        return [values[name] for name in self._names]
+        return tuple(map(values.get, self._names))
 
     def sample(self, record: Record, seed: int | None) -> tuple[Any, ...]:
         return tuple(map(finished, self.values(record, seed)))

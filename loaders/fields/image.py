@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import torch
@@ -30,7 +29,7 @@ class Unfinished(NamedTuple):
 
 
 class _Images(Column):
-    """Runs drawn images straight into the batch. From the first that is anything else, they are stacked."""
+    """Runs drawn images straight into the batch. Once any other value has come, the rest are stacked."""
 
     def __init__(self, room: Room) -> None:
         super().__init__(lambda values: stack_samples(tuple(values)))
@@ -38,10 +37,15 @@ class _Images(Column):
         self._later: Finish | None = None
 
     def extend(self, values: Sequence[Any]) -> None:
-        drawn = [] if self._values else list(takewhile(lambda image: isinstance(image, Drawn), values))
-        if drawn:
-            self._write(drawn)
-        self._values += map(finished, values[len(drawn) :])
+        if self._values or set(map(type, values)) != {Drawn}:
+            super().extend(list(map(finished, values)))
+            return
+        if not self._written:
+            self._start(values[0])
+        for size in dict.fromkeys([image.size for image in values]):
+            check_shape(self._shape, (3, *size))
+        write(values, self._now, self._batch[self._written : self._written + len(values)])
+        self._written += len(values)
 
     def stacked(self) -> Any:
         if not self._written:
@@ -50,14 +54,6 @@ class _Images(Column):
             written = self._batch[: self._written]
             return self._stack([*(self._later.apply(written) if self._later else written), *self._values])
         return Unfinished(self._batch, self._later) if self._later else self._batch
-
-    def _write(self, images: list[Drawn]) -> None:
-        if not self._written:
-            self._start(images[0])
-        for image in images:
-            check_shape(self._shape, (3, *image.size))
-        write(images, self._now, self._batch[self._written : self._written + len(images)])
-        self._written += len(images)
 
     def _start(self, first: Drawn) -> None:
         rows, allocate, finish_on_device = self._room

@@ -1,8 +1,7 @@
 """One transform for an image and the fields that follow it, in the form that this transform takes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -26,8 +25,7 @@ def fuse(transform: Transform | None, followers: Sequence[Follower]) -> Pipeline
     return pipeline
 
 
-@dataclass(frozen=True)
-class Together:
+class Together(NamedTuple):
     transform: Transform | None
     pipeline: Pipeline | None
     """What runs in place of the transform."""

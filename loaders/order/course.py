@@ -119,7 +119,7 @@ class Course:
     def save(self) -> dict[str, Any]:
         ranks, schedule = self.ranks(), self.schedule
         cursor = schedule.settled(self.progress.report(), ranks)
-        run = state.Run(self.samples.identity, self.seed.use(ranks), schedule.name)
+        run = {"dataset": self.samples.identity, "seed": self.seed.use(ranks), "order": schedule.name}
         return state.save(run, cursor, schedule.epoch_size(ranks), _readers(schedule, ranks))
 
     def restore(self, saved: Mapping[str, Any], *, any_workers: bool) -> None:
@@ -130,7 +130,8 @@ class Course:
             schedule = replace(schedule, lanes=saved["readers"][1])
         identity = saved["dataset"] if saved["dataset"] == self.samples.alias else self.samples.identity
         seed = saved["seed"] if self.seed.given is None else self.seed.given
-        cursor = state.restore(saved, state.Run(identity, seed, schedule.name), _readers(schedule, ranks))
+        run = {"dataset": identity, "seed": seed, "order": schedule.name}
+        cursor = state.restore(saved, run, _readers(schedule, ranks))
         cursor = schedule.resumed(cursor, saved["epoch_size"], ranks)
         self.schedule = schedule
         self.seed.adopt(seed, ranks)

@@ -13,7 +13,7 @@ readers      only within an epoch of a stream: [world size, workers, batch size]
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
@@ -24,17 +24,11 @@ _NUMBERS = ("version", "seed", "epoch", "offset", "epoch_size", "shift")
 _LAST_PLACE = 2**62  # places are counted in 64 bits
 
 
-@dataclass(frozen=True)
-class Run:
-    """What has to be the same for a saved position to mean the same."""
-
-    dataset: str
-    seed: int
-    order: str
-
-
-def save(run: Run, cursor: Cursor, epoch_size: int, readers: list[int] | None) -> dict[str, Any]:
-    state = {"version": VERSION, **asdict(run), **asdict(cursor), "epoch_size": epoch_size}
+def save(
+    run: Mapping[str, Any], cursor: Cursor, epoch_size: int, readers: list[int] | None
+) -> dict[str, Any]:
+    """`run` holds `dataset`, `seed` and `order`, which must be the same for a position to mean the same."""
+    state = {"version": VERSION, **run, **asdict(cursor), "epoch_size": epoch_size}
     if deals := state.pop("deals"):
         state["deals"] = [list(deal) for deal in deals]
     if not (cursor.drawn and cursor.offset):
@@ -76,9 +70,9 @@ def _are_counts(values: Any, length: int, least: int = 1) -> bool:
     return is_list and all(type(value) is int and value >= least for value in values)
 
 
-def restore(state: Mapping[str, Any], run: Run, readers: list[int] | None) -> Cursor:
+def restore(state: Mapping[str, Any], run: Mapping[str, Any], readers: list[int] | None) -> Cursor:
     """The saved cursor, or `ValueError` if the state is not of this run."""
-    expected = {**asdict(run), **({"readers": readers} if state["offset"] else {})}
+    expected = {**run, **({"readers": readers} if state["offset"] else {})}
     if differences := [
         f"{name} {state.get(name)!r} where this loader has {value!r}"
         for name, value in expected.items()

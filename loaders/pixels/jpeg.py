@@ -65,8 +65,8 @@ def cut_down(data: bytes, box: Box) -> tuple[bytes, Box]:
 
 def _read_frame(data: bytes) -> _Frame | None:
     """None unless the three components are stored together, top to bottom, in one scan."""
-    at, frame_at, interval = len(START), 0, 0
-    while at + 20 <= len(data) and data[at] == 0xFF:
+    at, last, frame_at, interval = len(START), len(data) - 20, 0, 0
+    while at <= last and data[at] == 0xFF:
         marker = data[at + 1]
         following = at + 1 if marker == 0xFF else at + 2 + (data[at + 2] << 8 | data[at + 3])
         if marker == _BASELINE_FRAME:

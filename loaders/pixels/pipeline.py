@@ -83,7 +83,8 @@ class Pipeline:
 
     def draw(self, picture: Picture, seed: int) -> tuple[Any, list[Edit]]:
         """The image, still `Drawn` if the user's steps allow, and the edits that moved its pixels."""
-        rng, edits = Random(seed), list[Edit]()
+        rng = Random(seed)
+        edits: list[Edit] = []
         for geometry, own in self._runs:
             image = Drawn(picture, draw_edits(geometry, picture.size, rng), self.finish)
             if geometry:
@@ -110,10 +111,7 @@ class Pipeline:
 
 
 class BuiltIn(ABC):
-    """A transform that states its own pipeline.
-
-    Only a class that names this among its own bases is believed, since a user's subclass may do more.
-    """
+    """A transform that states its own pipeline."""
 
     @property
     @abstractmethod

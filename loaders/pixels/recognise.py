@@ -56,7 +56,8 @@ def is_v2(step: object) -> bool:
 
 
 def is_built_in(step: object) -> TypeGuard[BuiltIn]:
-    return BuiltIn in type(step).__bases__
+    """A subclass that only inherits its pipeline is not: it may do more than that says."""
+    return isinstance(step, BuiltIn) and "pipeline" in vars(type(step))
 
 
 def recognise(transform: Transform | None, *, is_followed: bool) -> Pipeline | None:

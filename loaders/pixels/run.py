@@ -25,7 +25,9 @@ class Finish:
     def apply(
         self, images: torch.Tensor, memory_format: torch.memory_format = torch.contiguous_format
     ) -> torch.Tensor:
-        """Finish a batch as floats, on whichever device it is."""
+        """Finish an image or a batch, on whichever device it is."""
+        if self.dtype == torch.uint8:
+            return images
         out = torch.empty_like(images, dtype=self.dtype, memory_format=memory_format)
         self.write(images, out)
         return out
@@ -92,15 +94,16 @@ def write(images: Sequence[Drawn], finish: Finish, out: torch.Tensor) -> None:
             image.write(planes)
         return
     planes = np.empty(out.shape[1:], np.uint8)
+    tensor = torch.from_numpy(planes)
     for number, image in enumerate(images):
         image.write(planes)
-        finish.write(torch.from_numpy(planes), out[number])
+        finish.write(tensor, out[number])
 
 
 def finished(value: Any) -> Any:
     """A drawn image as a tensor of its own, and anything else as it is."""
     if not isinstance(value, Drawn):
         return value
-    out = torch.empty(3, *value.size, dtype=value.finish.dtype, device="cpu")
-    write([value], value.finish, out[None])
-    return out
+    planes = np.empty((3, *value.size), np.uint8)
+    value.write(planes)
+    return value.finish.apply(torch.from_numpy(planes))

@@ -222,3 +222,20 @@ def test_blocks_are_suggested_once_on_a_network_file_system(tmp_path, monkeypatc
     for _ in range(2):
         loader(ShardDataset(far))
     assert [" is on Lustre" in message for message in caplog.messages] == [True]
+
+
+def test_what_was_read_ahead_reaches_only_its_own_dataset(root):
+    val = ShardDataset(root, "val", fields=("path",))
+    paths = [path for (path,) in val]
+
+    class Paired(ShardDataset):
+        def __getitem__(self, index):
+            return *super().__getitem__(index), *val[index % len(val)]
+
+    paired = Paired(root, fields=("index", "path"))
+    paired._stored.reader.read = None
+    checks, matches = [], val._stored.reader.matches
+    val._stored.reader.matches = lambda *member: checks.append(matches(*member)) or checks[-1]
+    for numbers, _, others in loader(paired, read="blocks"):
+        assert list(others) == [paths[number % len(val)] for number in numbers]
+    assert checks == [True] * SIZE

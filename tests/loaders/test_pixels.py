@@ -345,3 +345,20 @@ def test_a_subclass_of_a_built_in_transform_is_not_bypassed(noisy):
 def test_wrong_transform_arguments_are_refused(arguments):
     with pytest.raises(ValueError, match="must be"):
         TrainTransform(*arguments)
+
+
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_a_step_that_changes_the_kind_of_some_images_runs_once_for_each(noisy, device):
+    calls = []
+
+    def third_to_floats(image):
+        calls.append(image)
+        return image / 255 if len(calls) == 3 else image
+
+    def batch(*own):
+        steps = [v2.ToImage(), v2.CenterCrop(9), *own, v2.ToDtype(torch.float32, scale=True)]
+        transform = v2.Compose([*steps, v2.Normalize(*NORMALIZE), v2.ToPureTensor()])
+        return next(iter(loader(ShardDataset(noisy, transform=transform), device=device)))[0]
+
+    assert torch.allclose(batch(third_to_floats), batch(), atol=1e-5)
+    assert len(calls) == 4
