@@ -5,7 +5,7 @@ table's row. A zip's is the exception: it is read at once if `--encoding` is giv
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from zipfile import ZipInfo
 
@@ -22,7 +22,7 @@ class LegacyNames:
     _unread: dict[str, str] = field(default_factory=dict)
     """The names in zips that could not be read, by their spelling in `path`."""
 
-    def in_zip(self, members: Sequence[ZipInfo]) -> list[str]:
+    def in_zip(self, members: Collection[ZipInfo]) -> list[str]:
         """The path of each member, with `/`. What cannot be read is spelt in cp437, as the format has it."""
         names = [member.filename for member in members]
         unread = []

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +13,7 @@ from prep.errors import PrepError
 from prep.format import sample_key
 from prep.sources.stores.store import Entry
 
-Cells = pa.Array | pa.ChunkedArray | Sequence[Any]
+Cells: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[Any]
 
 _ENTRY = pa.struct(
     [
@@ -43,10 +43,18 @@ _AT_ONCE = 8192  # rows that are Python objects
 
 def first_rows(images: Sequence[Entry], left_out: Sequence[str | None]) -> pa.Table:
     """Rows of which no reader has said anything."""
-    source = as_column(images, _ENTRY)
-    listed = {"path": pc.struct_field(source, "path"), "left_out": pa.array(left_out, pa.string())}
+    listed = {"path": [image.path for image in images], "left_out": left_out}
     unsaid = {name: pa.nulls(len(images), kind) for name, kind in _UNSAID.items()}
-    return pa.table({**listed, "source": source, **unsaid})
+    return pa.table({name: pa.array(cells, pa.string()) for name, cells in listed.items()} | unsaid)
+
+
+def drained(images: list[Entry]) -> pa.ChunkedArray:
+    """The entries as a column. The list is emptied on the way, so that memory never holds both."""
+    chunks = []
+    while images:
+        chunks.append(as_column(images[-_AT_ONCE:], _ENTRY))
+        del images[-_AT_ONCE:]
+    return pa.chunked_array([chunk for column in reversed(chunks) for chunk in column.chunks], _ENTRY)
 
 
 def finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:

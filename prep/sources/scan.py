@@ -68,16 +68,17 @@ def scan(
 ) -> Scan:
     """A glob must match something, unless it is `proven`: in the `globs` of the last run's facts."""
     codec(options.encoding)
-    extra = {split: source for split, source in ((VAL, options.val), (TEST, options.test)) if source}
-    sources = {None: options.source, **extra}
+    sources: dict[str | None, AnyPath] = {None: options.source}
+    sources |= {split: source for split, source in ((VAL, options.val), (TEST, options.test)) if source}
     roots = {prefix_of(split): locate(source) for split, source in sources.items()}
     include, exclude = (Globs(globs, roots, proven or {}) for globs in (options.include, options.exclude))
     draft = Draft(options, purpose, Selection(include, exclude), Visit(spool, LegacyNames(options.encoding)))
     if purpose == "match":
         draft.add(open_pictures(options.source, draft.visit))
+        draft.close()
     else:
         _gather(draft, sources)
-        draft.sort()
+        draft.close()
         _check_gathered(draft)
     names = sorted(draft.columns)  # those of tables follow, in the tables' order
     annotate(draft, OF_ALL_SOURCES)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from prep.errors import PrepError
 from prep.format import Field
 from prep.options.resize import ResizeOptions
 from prep.sources.globs import Selection
-from prep.sources.rows import Cells, as_column, entries, first_rows
+from prep.sources.rows import Cells, as_column, drained, entries, first_rows
 from prep.sources.source import Source
 from prep.sources.stores.store import Entry, Visit
 
@@ -82,8 +83,10 @@ class Draft:
     masks: list[Entry] = field(default_factory=list)
     """Those found so far, which are yet to be paired with images."""
     source: Source = field(init=False)
-    """The one that was added last, until the rows are sorted."""
-    rows: pa.Table = field(default_factory=lambda: first_rows([], []))
+    """The one that was added last, until `close`."""
+    images: list[Entry] = field(default_factory=list)
+    """One for each row, until they become the column `source`."""
+    rows: pa.Table = field(default_factory=lambda: pa.table({}))
     fields: dict[str, Field] = field(default_factory=lambda: {CLASS.name: CLASS})
     unread: dict[str, PrepError] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
@@ -121,6 +124,7 @@ class Draft:
         rows = first_rows(source.images, source.left_out)
         self.rows = pa.concat_tables([self.rows, rows], promote_options="default")
         self.source = source
+        self.images += source.images
         self.masks += source.masks
         if pc.sum(pc.binary_length(self.rows["path"]), min_count=0).as_py() > MOST_PATH_BYTES:
             raise PrepError(
@@ -128,8 +132,10 @@ class Draft:
                 "holds; divide the source."
             )
 
-    def sort(self) -> None:
+    def close(self) -> None:
+        """Let go of the sources, and put the rows in the order of their paths."""
         del self.source
+        self._set("source", drained(self.images))
         paths = self.rows["path"]
         if pc.all(pc.less(paths[:-1], paths[1:]), min_count=0).as_py():  # as is usual, which saves a copy
             return
@@ -146,8 +152,8 @@ class Draft:
         is_scattered = not np.array_equal(said.at, np.arange(len(self.rows)))
         for name in said.voids:
             self._set(name, pc.if_else(places >= 0, None, self.rows[name]))
-        extra = {_EXTRA + name: as_column(cells, pa.large_string()) for name, cells in said.columns.items()}
-        for name, cells in {**said.values, **extra}.items():
+        extra = ((_EXTRA + name, as_column(cells, pa.large_string())) for name, cells in said.columns.items())
+        for name, cells in chain(said.values.items(), extra):
             old = self.rows[name] if name in self.rows.column_names else None
             new = as_column(cells, None if old is None else old.type)
             if is_scattered:

@@ -55,9 +55,9 @@ def read(draft: Draft) -> Iterator[Said]:
     with closing(ReadAhead(entry for _, entry in pairs)) as reader:
         for image, entry in pairs:
             _absorb(found, image, entry, _read(entry, reader), draft.options.encoding)
-    columns = {name: [cells.get(i) for i in range(len(at))] for name, cells in found.columns.items()}
-    yield Said(at, columns=columns, unread=found.unread, used=[entry.path for _, entry in pairs])
-
+    yield Said(at, unread=found.unread, used=[entry.path for _, entry in pairs])
+    for name, cells in found.columns.items():
+        yield Said(at[list(cells)], columns={name: list(cells.values())})
     if found.texts:
         texts = list(found.texts.values())
         are_boxes, are_in_pixels = judge_texts(texts)
@@ -68,15 +68,15 @@ def read(draft: Draft) -> Iterator[Said]:
             yield unlabelled(at)
     if found.class_ids:
         labels = [str(number) if number >= 0 else None for number in found.class_ids.values()]
-        yield Said(
-            at[list(found.class_ids)], {"label": labels}, voids=["label"], notes=Notes(has_class_ids=True)
-        )
-    if found.broken:
-        # Where the others give columns, an image's group may be among them.
-        yield Said(at[list(found.broken)], {"left_out" if columns else "warning": [*found.broken.values()]})
-    if found.broken and columns:
-        _check_few_broken(found.broken.values(), read_reject_limit(draft.options.max_rejects, len(images)))
+        notes = Notes(has_class_ids=True)
+        yield Said(at[list(found.class_ids)], {"label": labels}, voids=["label"], notes=notes)
+    broken, reasons = at[list(found.broken)], list(found.broken.values())
+    if reasons and found.columns:  # an image's group may be among those
+        _check_few_broken(reasons, read_reject_limit(draft.options.max_rejects, len(images)))
+        yield Said(broken, {"left_out": reasons})
         yield unlabelled(at[[image for image in found.broken if not images[image].dangling]])
+    elif reasons:
+        yield Said(broken, {"warning": reasons})
 
 
 def outside_the_source(draft: Draft) -> Iterator[Said]:

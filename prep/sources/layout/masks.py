@@ -4,6 +4,7 @@ import logging
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 from prep.errors import PrepError
 from prep.sources.layout import IMAGE_FOLDERS, Names
@@ -38,7 +39,7 @@ def masks_among(
         if ending.search(stem := posixpath.splitext(image.path)[0])
         and (expected or image.suffix not in (".jpg", ".jpeg"))
     }
-    stems = {posixpath.splitext(image.path)[0] for image in listed} if named else set()
+    stems = set(named.values()).intersection(posixpath.splitext(image.path)[0] for image in listed if named)
     masks = [
         image for image in images if posixpath.dirname(image.path) in folders or named.get(image) in stems
     ]
@@ -92,27 +93,17 @@ def _stem(image: Entry) -> str:
 def pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | None]:
     """Each image's mask: the one of the same stem whose folders end like the image's, or the other way."""
     places = [_place(path) for path in paths]
-    stems = {place[-1] for place in places}
-    by_place: dict[Names, Entry] = {}
-    for mask in masks:
-        *folders, stem = _place(mask.path)
-        place = (*folders, stem if stem in stems else _MASK_ENDING.sub("", stem))
-        if by_place.setdefault(place, mask) is not mask:
-            raise PrepError(
-                f"The masks {by_place[place].path} and {mask.path} belong to the same image; remove one."
-            )
-
+    by_place = _by_place(masks, {place[-1] for place in places})
     owners = {place: place for place in places if place in by_place}  # the place of each mask's image
-    exact = set(owners)
     for place in places:
         ending = next((ending for ending in _endings(place) if ending in by_place), None)
-        if ending and ending not in exact and owners.setdefault(ending, place) != place:
+        if ending and owners.setdefault(ending, place) not in (ending, place):
             raise PrepError(
                 f"The mask {by_place[ending].path} fits both {'/'.join(owners[ending])} and "
                 f"{'/'.join(place)}; arrange the masks in the same folders as the images, or use --exclude."
             )
     found = {place: by_place[ending] for ending, place in owners.items()}
-    unpaired = set(places) - found.keys()
+    unpaired = {place for place in places if place not in found}
     for place, mask in by_place.items():
         ending = next((ending for ending in _endings(place) if ending in unpaired), None)
         if place not in owners and ending and found.setdefault(ending, mask) is not mask:
@@ -126,23 +117,42 @@ def pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | Non
             f"No mask ({some(mask.path for mask in masks)}) has the stem of an image ({some(paths)}); "
             "name each mask after its image."
         )
-    used = {mask.path for mask in found.values()}
-    if spare := [mask.path for mask in masks if mask.path not in used]:
+    if len(found) < len(masks):
+        used = {mask.path for mask in found.values()}
+        spare = [mask.path for mask in masks if mask.path not in used]
         log.warning("%s without an image: %s.", counted(len(spare), "mask"), some(spare))
     return [found.get(place) for place in places]
 
 
+def _by_place(masks: Sequence[Entry], stems: Collection[str]) -> dict[Names, Entry]:
+    """A mask's ending is dropped, unless one of the images' `stems` has it too."""
+    by_place: dict[Names, Entry] = {}
+    for mask in masks:
+        *folders, stem = _place(mask.path)
+        place = (*folders, stem if stem in stems else _MASK_ENDING.sub("", stem))
+        if by_place.setdefault(place, mask) is not mask:
+            raise PrepError(
+                f"The masks {by_place[place].path} and {mask.path} belong to the same image; remove one."
+            )
+    return by_place
+
+
 def _place(path: str) -> Names:
     """A file's folders and stem, without what differs between an image's tree and its mask's."""
-    *folders, stem = posixpath.splitext(path)[0].split("/")
+    folder, _, stem = posixpath.splitext(path)[0].rpartition("/")
+    return (*_telling(folder), stem)
+
+
+@lru_cache(maxsize=1024)
+def _telling(folder: str) -> Names:
     telling = []
-    for name in folders:
+    for name in folder.split("/"):
         split, kind = _split_and_kind(name)
         if kind and kind not in IMAGE_FOLDERS and kind not in _MASK_FOLDERS:
             telling.append(name)
         elif split:
             telling.append(split)
-    return (*telling, stem)
+    return tuple(telling)
 
 
 def _endings(place: Names) -> Iterable[Names]:

@@ -3,6 +3,7 @@
 import lzma
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -27,12 +28,9 @@ class Zip(Archive):
         return False
 
     def members(self, archive: Entry, held: Entry, head: bytes, visit: Visit) -> Iterator[Entry]:
-        try:
-            with open_file(held.file) as file, zipfile.ZipFile(file) as opened:
-                members = opened.infolist()
-        except (zipfile.BadZipFile, UnicodeDecodeError, NotImplementedError) as error:
-            raise damaged(archive, error) from None
-        for number, (member, name) in enumerate(zip(members, visit.names.in_zip(members), strict=True)):
+        members = _directory(archive, held)
+        for number, name in enumerate(visit.names.in_zip(members)):
+            member = members.popleft()  # larger than its entry, which takes its room
             if member.flag_bits & _ENCRYPTED:
                 raise PrepError(f"{archive.file} needs a password; unpack it and give the folder.")
             if member.compress_type not in _METHODS:
@@ -58,6 +56,14 @@ class Zip(Archive):
             if getattr(error, "errno", None):  # the system's complaint: bz2's has no number
                 raise
             raise DamagedMember(f"damaged inside the zip ({error})") from None
+
+
+def _directory(archive: Entry, held: Entry) -> deque[zipfile.ZipInfo]:
+    try:
+        with open_file(held.file) as file, zipfile.ZipFile(file) as opened:
+            return deque(opened.infolist())
+    except (zipfile.BadZipFile, UnicodeDecodeError, NotImplementedError) as error:
+        raise damaged(archive, error) from None
 
 
 @lru_cache(maxsize=4)
