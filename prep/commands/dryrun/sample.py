@@ -65,20 +65,22 @@ def stand_ins(sizes: Ints, tried: Ints) -> Ints:
 def try_files(part: Part) -> Iterator[Trial]:
     """Make as much of the part as there is time for, decoding in a child process."""
 
-    def decode(job: Job) -> Prepared:
-        # A first go may start the process or load a codec, which a real run does just once.
-        nonlocal start
+    def attempt(job: Job) -> tuple[Prepared | Undecodable, float]:
         begun = perf_counter()
         try:
-            prepared = quarantine.decode(job)
-        except Undecodable:
-            if perf_counter() - begun > _QUICK:
-                raise
-        else:
-            if perf_counter() - begun > _QUICK:
-                return prepared
-        start += perf_counter() - begun
-        return quarantine.decode(job)
+            return quarantine.decode(job), perf_counter() - begun
+        except Undecodable as error:
+            return error, perf_counter() - begun
+
+    def decode(job: Job) -> Prepared:
+        nonlocal start
+        result, seconds = attempt(job)
+        if seconds < _QUICK:
+            # The faster of two counts: a go may start the process or load a codec, as a real run does once.
+            start += max(seconds, attempt(job)[1])
+        if isinstance(result, Undecodable):
+            raise result
+        return result
 
     with (
         closing(Quarantine()) as quarantine,
