@@ -18,7 +18,7 @@ class Sample:
     fold: int = NO_FOLD
 
 
-def Layout(container, members, classes, multi_label=False, folds=0):
+def writer_for(container, members, classes, multi_label=False, folds=0):
     return Writer(format_named(container), Schema.undeclared(members, classes, multi_label), folds)
 
 

@@ -39,6 +39,7 @@ _CANCEL_SECONDS = 30
 _LIBRARIES = (
     "shardprep",
     "cykooz-resizer",
+    "imagecodecs",
     "imagehash",
     "lmdb",
     "numpy",
@@ -48,6 +49,7 @@ _LIBRARIES = (
     "pillow-simd",
     "scipy",
     "simplejpeg",
+    "tifffile",
 )
 
 log = logging.getLogger(__name__)

@@ -121,14 +121,18 @@ class SplitReader:
             self._files = OpenFiles(lambda shard: store.path(shards[shard].name), _MOST_KEPT_OPEN)
         local = (self.split.index, self.split.labels) if is_local else ()
         self._stamps = {file: _stamp(self.store.path(file.name)) for file in local if file}
-        self.index: Records = load_array(store, self.split.index, check=check)
+        self.index: Records = self._load(self.split.index, check=check)
         labels = self.split.labels
-        self.label_ids: NDArray[np.int32] | None = load_array(store, labels, check=check) if labels else None
+        self.label_ids: NDArray[np.int32] | None = self._load(labels, check=check) if labels else None
         self._shards = self.index["shard"]
         self._members = {
             member: [self.index[f"{member}_{field}"] for field in ("offset", "length", "checksum")]
             for member in self.manifest.schema.members
         }
+
+    def _load(self, file: StoredFile, *, check: bool) -> NDArray[Any]:
+        """The loader's reader puts the array into shared memory instead."""
+        return load_array(self.store, file, check=check)
 
 
 def load_array(store: Store, file: StoredFile, *, check: bool = True) -> NDArray[Any]:

@@ -55,6 +55,23 @@ DEDUPE = pa.schema(
     ]
 )
 
+MATCH_KINDS = ("variant", "copy", "exact")
+"""From the least certain to the most."""
+
+PAIRS = pa.schema(
+    [
+        ("path", pa.string()),
+        ("other", pa.string()),
+        ("kind", pa.string()),  # one of MATCH_KINDS
+        ("score", pa.float32()),  # up to 1, which copies have
+        ("against", pa.bool_()),  # whether `other` is a path in a dataset of --against
+    ]
+)
+"""Confirmed pairs: enough to join each cluster, though not every pair within it."""
+
+LOOK = pa.field("look", pa.binary(32))
+"""The one column of dedupe's `looks`: a perceptual code, by which split knows a picture that returns."""
+
 SPLIT = pa.schema(
     [
         ("status", pa.string()),  # leak; null if the image stays

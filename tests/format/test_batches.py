@@ -20,7 +20,7 @@ from prep.format.lmdb_pages import value_places
 from prep.format.manifest import StoredFile
 from prep.format.storage import open_store
 from prep.format.tar import header, headers
-from tests.datasets import Layout, Sample, write_shard
+from tests.datasets import writer_for, Sample, write_shard
 from tests.format.test_containers import MEMBERS, contents
 
 labels = st.none() | st.lists(st.integers(0, 2), min_size=1, max_size=1)
@@ -66,7 +66,7 @@ def plain_lmdb(path, layout, samples):
 def test_a_shard_is_what_stock_tools_write_and_its_records_find_each_member(
     container, plain, samples, multi_label, per_batch
 ):
-    layout = Layout(container, MEMBERS, ("a", "b", "c"), multi_label)
+    layout = writer_for(container, MEMBERS, ("a", "b", "c"), multi_label)
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.object(our_lmdb, "_SAMPLES_PER_TRANSACTION", 3),
@@ -114,7 +114,7 @@ def test_an_lmdb_file_that_is_not_as_expected_is_not_kept(tmp_path, monkeypatch)
     monkeypatch.setattr(our_lmdb, "value_places", lambda path: [found[::-1] for found in value_places(path)])
     sample = Sample("key", {"image": b"image", "meta": b"{}"}, [0], 1, 1)
     with pytest.raises(PrepError, match="unknown way"):
-        write_shard(tmp_path, Layout("lmdb", MEMBERS, ("a",)), "train", 0, [sample])
+        write_shard(tmp_path, writer_for("lmdb", MEMBERS, ("a",)), "train", 0, [sample])
     assert not list(tmp_path.iterdir())
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from prep.format import ShardError, SplitReader, read_manifest, sample_key
 from prep.format.files import fingerprint, replacing
 from prep.format.tar import header
-from tests.datasets import Layout, Sample, publish, write_shard
+from tests.datasets import writer_for, Sample, publish, write_shard
 
 MEMBERS = {"image": "jpg", "meta": "json", "text": "txt", "mask": "mask.png"}
 CONTAINERS = ["wds", "lmdb"]
@@ -29,7 +29,7 @@ contents = st.fixed_dictionaries(
 
 def write(root, container, shards, multi_label=False, dataset_id="one"):
     """`shards` is a list of lists of (members, labels)."""
-    layout = Layout(container, MEMBERS, ("a", "b", "c"), multi_label)
+    layout = writer_for(container, MEMBERS, ("a", "b", "c"), multi_label)
     written = [
         write_shard(
             root, layout, "train", n, (Sample(sample_key(f"{n}/{i}"), *s, 4, 3) for i, s in enumerate(shard))

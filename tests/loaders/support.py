@@ -8,7 +8,7 @@ import torch
 
 from loaders import ShardLoader
 from prep.format import NO_FOLD, sample_key
-from tests.datasets import Layout, Sample, publish, write_shard
+from tests.datasets import writer_for, Sample, publish, write_shard
 from tests.helpers import encoded, texture
 
 INDEXED = ("image", "label", "index")
@@ -41,7 +41,7 @@ def write(root, splits, *, container="wds", classes=("a", "b", "c"), extension="
     members = {
         name: end for name, end in extensions.items() if any(name in one.members for one in everything)
     }
-    plan = Layout(container, members, tuple(classes), **layout)
+    plan = writer_for(container, members, tuple(classes), **layout)
     root.mkdir(parents=True, exist_ok=True)
     written = {
         split: [

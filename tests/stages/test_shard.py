@@ -156,9 +156,9 @@ def test_verify_reports_every_fault_at_once(tmp_path):
 
 
 def test_verify_finds_a_group_in_two_splits(tmp_path):
-    from tests.datasets import Layout, Sample, publish, write_shard
+    from tests.datasets import writer_for, Sample, publish, write_shard
 
-    layout = Layout("wds", {"image": "jpg", "meta": "json"}, ())
+    layout = writer_for("wds", {"image": "jpg", "meta": "json"}, ())
     (tmp_path / "leaky").mkdir()
     written = {}
     for split, groups in (("train", "ab"), ("val", "cb"), ("test", "d")):

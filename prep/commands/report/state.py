@@ -18,7 +18,7 @@ from prep.stages.split.groups.ids import Grouping
 from prep.stages.split.model import TRAIN, Settings
 from prep.workspace import Record, Workspace, joined_rows
 from prep.workspace.files import read_json
-from prep.workspace.schema import KEPT
+from prep.workspace.schema import KEPT, MATCH_KINDS
 from prep.workspace.store import STAGES, Stage
 
 _AUDIT = "audit.json"
@@ -34,10 +34,6 @@ class Pairs:
     kind: Ints
     """Positions in `MATCH_KINDS`."""
     score: NDArray[np.float32]
-
-
-MATCH_KINDS = ("variant", "copy", "exact")
-"""From the least certain to the most."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from prep.splits import SPLITS, TEST
 from prep.stages.dedupe.matching.crowds import crowd_size
 from prep.stages.dedupe.verdicts.clusters import Clusters
 from prep.stages.dedupe.verdicts.resolve import Files, Verdicts
-from prep.stages.dedupe.verdicts.tables import MATCH_KINDS, kinds
+from prep.stages.dedupe.verdicts.tables import kinds
+from prep.workspace.schema import MATCH_KINDS
 from prep.wording import counted, some
 from prep.workspace.schema import DUPLICATE, FILTERED, LEAK
 

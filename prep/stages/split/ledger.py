@@ -35,8 +35,8 @@ from prep.stages.split.groups.ids import Ids, plain_ids
 from prep.stages.split.model import Earlier, Placement, Samples, Settings
 from prep.tables.vocabulary import fold
 from prep.workspace import Record, Workspace
+from prep.workspace.schema import LOOK
 
-LOOK = pa.field("look", pa.binary(32))
 _TABLES = ("placements", "ids", "unplaced")
 _PLACE = [("split", pa.string()), ("fold", pa.int32())]
 UNPLACED = pa.schema([("key", pa.string()), ("digest", pa.binary(16))])

@@ -13,7 +13,8 @@ from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
 from prep.splits import SPLITS
 from prep.stages.split.groups.links import nearest_rivals
-from prep.stages.split.ledger import LOOK, Ledger, read_looks
+from prep.stages.split.ledger import Ledger, read_looks
+from prep.workspace.schema import LOOK
 from prep.stages.split.model import Placement, Settings
 from prep.stages.split.placing.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls

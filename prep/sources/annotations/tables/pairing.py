@@ -23,10 +23,10 @@ from prep.splits import SPLITS, TRAIN, split_in, split_name
 from prep.tables import TextTable
 from prep.tables.cells import filled, matches, quoted
 from prep.wording import counted
+from prep.workspace.schema import LEAK
 
 log = logging.getLogger(__name__)
 
-_WITHHELD = "leak"
 _ROUNDED = r"^[0-9]([.,][0-9]+)?[Ee]\+[0-9]+$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = rf"(?i)^(\d+[-/.]\d+[-/.]\d+([ T][\d:]+)?|\d+[- ]{_MONTH}([- ]\d+)?|{_MONTH}[- ]\d+)$"
@@ -78,7 +78,7 @@ def _read_splits(table: TextTable, column: str | None) -> tuple[Ints, Mask]:
         return np.full(len(table), -1), np.zeros(len(table), np.bool_)
     codes, cells = numbered(table.column(column))
     splits = split_codes(pa.array(map(split_name, cells.to_pylist()), pa.string()))
-    withheld = as_mask(pc.equal(cells, _WITHHELD))
+    withheld = as_mask(pc.equal(cells, LEAK))
     if len(unknown := np.flatnonzero(((splits < 0) & filled(cells) & ~withheld)[codes])):
         raise PrepError(
             f"{table.where(unknown[0])} has the split '{cells[codes[unknown[0]]]}'; write train, val or "

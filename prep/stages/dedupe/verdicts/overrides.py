@@ -46,15 +46,13 @@ def read_overrides(
     image_of: Ints,
     *,
     encoding: str | None = None,
-    real: Workspace | None = None,
 ) -> Overrides:
     """Those in `file`, or else those of the last run, for the rows with these `paths`.
 
-    Each takes effect or has done so before, or this raises. A dry run's last run is in the `real` workspace.
+    Each takes effect or has done so before, or this raises.
     """
-    history = real or workspace
-    record = history.last("dedupe")
-    last = history.table(record, name="overrides") if record else _SCHEMA.empty_table()
+    record = workspace.last("dedupe")
+    last = workspace.table(record, name="overrides") if record else _SCHEMA.empty_table()
     if file is None:
         table = last.select(_SCHEMA.names)
     else:

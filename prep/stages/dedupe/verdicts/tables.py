@@ -10,21 +10,7 @@ from prep.stages.dedupe.matching.corpus import Corpus
 from prep.stages.dedupe.pixels.signature import Codes
 from prep.stages.dedupe.verdicts.clusters import Clusters
 from prep.stages.dedupe.verdicts.resolve import Files, Verdicts
-from prep.workspace.schema import DEDUPE, DUPLICATE, FILTERED, LEAK
-
-MATCH_KINDS = ("variant", "copy", "exact")
-"""From the least certain to the most."""
-
-PAIRS = pa.schema(
-    [
-        ("path", pa.string()),
-        ("other", pa.string()),
-        ("kind", pa.string()),  # one of MATCH_KINDS
-        ("score", pa.float32()),  # up to 1, which copies have
-        ("against", pa.bool_()),  # whether `other` is a path in a dataset of --against
-    ]
-)
-"""Confirmed pairs: enough to join each cluster, though not every pair within it."""
+from prep.workspace.schema import DEDUPE, DUPLICATE, FILTERED, LEAK, LOOK, MATCH_KINDS, PAIRS
 
 
 def rows_table(files: Files, clusters: Clusters, verdicts: Verdicts, corpus: Corpus) -> pa.Table:
@@ -72,7 +58,7 @@ def pairs_table(files: Files, clusters: Clusters, verdicts: Verdicts, corpus: Co
 def looks_table(outlines: Codes, corpus: Corpus) -> pa.Table:
     """Each row's outline, by which split knows a picture that returns re-encoded under another name."""
     looks = pa.Array.from_buffers(pa.binary(32), len(outlines), [None, pa.py_buffer(outlines.tobytes())])
-    return pa.table({"look": _take(looks, corpus.image_of)})
+    return pa.table({LOOK.name: _take(looks, corpus.image_of)})
 
 
 def kinds(clusters: Clusters, a: Ints, b: Ints) -> Ints:
