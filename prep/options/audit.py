@@ -40,6 +40,7 @@ class AuditOptions(Options):
     label_col: resize.LabelColumns = ()
     encoding: resize.Encoding = None
     masks: resize.Masks = None
+    fps: resize.Fps = None
     window: resize.Window = None
     max_rejects: resize.MaxRejects = None
     workers: Workers = None

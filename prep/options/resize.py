@@ -32,6 +32,9 @@ Encoding = Annotated[
     str | None, Flag("The encoding of tables, captions and names in a zip.  [default: utf-8]", "NAME")
 ]
 Masks = Annotated[AnyPath | None, Flag("A folder of masks, named like their images.", "DIR")]
+Fps = Annotated[
+    float | None, Flag("Frames a second to take from videos.  [default: 1]", "N", least=0.0001, most=1000)
+]
 Window = Annotated[
     str | tuple[float, float] | None,
     Flag(
@@ -76,6 +79,7 @@ class ResizeOptions(Options):
     ] = ()
     encoding: Encoding = None
     masks: Masks = None
+    fps: Fps = None
     size: Annotated[int, Flag("The size in pixels; 0 keeps the original size.", "N", least=0, most=16383)] = (
         256
     )
