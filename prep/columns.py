@@ -1,5 +1,6 @@
 """From Arrow columns to NumPy arrays, and the usual steps on those. -1 means "none"."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prep.splits import SPLITS
+from prep.splits import with_the_usual
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
@@ -49,10 +50,15 @@ def highest(keys: Ints, values: Ints, count: int) -> Ints:
     return result[:-1]
 
 
-def split_codes(names: pa.Array | pa.ChunkedArray) -> Ints:
-    """The position of each split in `SPLITS`."""
-    return position_in(names, pa.array(SPLITS))
+def splits_in(*columns: pa.Array | pa.ChunkedArray) -> tuple[str, ...]:
+    """The usual splits and the others that these columns name, in order."""
+    return with_the_usual(name for column in columns for name in pc.unique(column).to_pylist())
 
 
-def split_names(codes: Ints) -> pa.Array:
-    return pa.array(SPLITS).take(pa.array(codes, mask=codes < 0))
+def split_codes(names: pa.Array | pa.ChunkedArray, splits: Sequence[str]) -> Ints:
+    """The position of each name in `splits`."""
+    return position_in(names, pa.array(splits))
+
+
+def split_names(codes: Ints, splits: Sequence[str]) -> pa.Array:
+    return pa.array(splits).take(pa.array(codes, mask=codes < 0))

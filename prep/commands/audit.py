@@ -5,7 +5,7 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, highest, numbered
+from prep.columns import Ints, Mask, as_mask, highest, numbered, splits_in
 from prep.commands.contamination import contaminators
 from prep.commands.report import leave_report, remember_audit
 from prep.errors import UsageError
@@ -26,7 +26,7 @@ from prep.splits import SPLITS
 from prep.stages.dedupe.stage import run_dedupe
 from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.split.groups.ids import Grouping, Ids, declared_ids
-from prep.stages.split.model import TEST, TRAIN, VAL, Samples
+from prep.stages.split.model import TRAIN, VAL, Samples, Settings
 from prep.stages.split.rows import given_splits, read_samples
 from prep.stages.split.settings import with_source_groups
 from prep.wording import counted
@@ -50,7 +50,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The findings for val or test."""
+    """The findings for one held-out split."""
 
     samples: int
     contaminated: int
@@ -130,7 +130,9 @@ def audit(options: AuditOptions) -> AuditSummary:
             run_dedupe(workspace, matching, {}, thinned=ours is not None and _was_mended(ours))
         rows = joined_rows(workspace, "dedupe")
         _require_splits(rows, options.source)
-        summary = examine(rows, workspace.schema(), with_source_groups(options, workspace))
+        summary = examine(
+            rows, workspace.schema(), with_source_groups(Settings.of_groups(options), workspace)
+        )
         if not options.work:
             return summary
         remember_audit(workspace, options)
@@ -167,17 +169,20 @@ def _require_splits(rows: pa.Table, source: AnyPath) -> None:
 
 def examine(rows: pa.Table, schema: Schema, grouping: Grouping) -> AuditSummary:
     """Audit resize's table joined with dedupe's."""
-    samples = read_samples(rows, schema, grouping)
-    _, to_predict = given_splits(rows, schema, samples.active)
+    settings = Settings.of_groups(grouping, splits_in(rows["given_split"]))
+    samples = read_samples(rows, schema, settings)
+    _, to_predict = given_splits(rows, schema, samples.active, settings)
     splits = np.where(samples.kept, np.maximum(samples.given, TRAIN), -1)
     held_out = {
-        SPLITS[i]: _held_out(rows, samples, splits, i, to_predict) for i in (VAL, TEST) if (splits == i).any()
+        name: _held_out(rows, samples, splits, i, to_predict)
+        for i, name in enumerate(settings.splits)
+        if i >= VAL and (splits == i).any()
     }
     return AuditSummary(
         leaking=any(split.contaminated for split in held_out.values()),
         train=int((splits == TRAIN).sum()),
         held_out=held_out,
-        groups=[_spanning(ids, splits, rows["path"]) for ids in samples.ids],
+        groups=[_spanning(ids, splits, settings.splits, rows["path"]) for ids in samples.ids],
     )
 
 
@@ -196,15 +201,15 @@ def _held_out(rows: pa.Table, samples: Samples, splits: Ints, split: int, to_pre
     return HeldOut(total, contaminated, contaminated / total, causes, repeats, bool(to_predict[inside].any()))
 
 
-def _spanning(ids: Ids, splits: Ints, paths: pa.ChunkedArray) -> SpanningIds:
+def _spanning(ids: Ids, splits: Ints, names: Sequence[str], paths: pa.ChunkedArray) -> SpanningIds:
     codes, values = ids.codes, ids.spellings
-    counts = np.zeros((len(values), len(SPLITS)), np.int64)
+    counts = np.zeros((len(values), len(names)), np.int64)
     known = (codes >= 0) & (splits >= 0)
     np.add.at(counts, (codes[known], splits[np.nonzero(known)[1]]), 1)
     spanning = np.flatnonzero((counts > 0).sum(axis=1) > 1)
     largest = spanning[np.argsort(-counts[spanning].sum(axis=1), kind="stable")][:_MOST_IDS]
     shown = {
-        values[i].as_py(): {name: int(count) for name, count in zip(SPLITS, counts[i], strict=True) if count}
+        values[i].as_py(): {name: int(count) for name, count in zip(names, counts[i], strict=True) if count}
         for i in largest
     }
     examples = paths.take(highest(codes[known], np.nonzero(known)[1], len(values))[largest]).to_pylist()

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -12,9 +12,9 @@ from typing import Any, Literal, overload
 from prep.commands.dedupe import dedupe_against
 from prep.commands.dryrun.summary import DryRunSummary
 from prep.commands.report import leave_report, report
-from prep.commands.steps import ask_for_forgotten, command, say_recalled, step
-from prep.errors import PrepError
-from prep.options.base import AnyPath, StageSummary, Summary
+from prep.commands.steps import Step, ask_for_forgotten, command, say_recalled, step
+from prep.errors import PrepError, UsageError
+from prep.options.base import NONE, AnyPath, StageSummary, Summary
 from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
 from prep.options.run import RunOptions, Stages, given_by_stage
@@ -88,7 +88,8 @@ def run(
         step(SplitOptions, {"work": work}, given[SplitOptions]),
         step(ShardOptions, {"work": work, "out": out}, given[ShardOptions]),
     )
-    stages = Stages(steps[0].options, steps[1].options, steps[2].options, steps[3].options)
+    dedupe = _dropping_nothing(steps[1]) if steps[2].options.predicts else steps[1].options
+    stages = Stages(steps[0].options, dedupe, steps[2].options, steps[3].options)
     check_outside_sources(out, stages.resize)
     usable_destination(work, out)
     if stages.resize.dry_run:
@@ -102,6 +103,16 @@ def run(
     Path(work, _REFUSED_REPORT).unlink(missing_ok=True)
     changed = list(dict.fromkeys(option for one in steps for option in one.changed))
     return RunSummary(os.fspath(work), *summaries, leave_report(work), changed=changed)
+
+
+def _dropping_nothing(dedupe: Step[DedupeOptions]) -> DedupeOptions:
+    if (drop := dedupe.lasting.get("drop", NONE)) != NONE:
+        raise UsageError(
+            f"--ratios test=1 makes a set to predict on, which keeps every file, so --drop {drop} cannot "
+            "hold; give --drop none.",
+            add=["--drop", NONE],
+        )
+    return replace(dedupe.options, drop="none")
 
 
 def _run_until_sound(stages: Stages) -> _Summaries:

@@ -19,4 +19,6 @@ def format_named(name: str) -> Format:
 
 def tree_folders(manifest: Manifest) -> list[str]:
     """The top folders in which a dataset's samples have files of their own, if they do."""
-    return format_named(manifest.container).folders(manifest.schema) if manifest.is_tree else []
+    if not manifest.is_tree:
+        return []
+    return format_named(manifest.container).folders(manifest.schema, manifest.splits)

@@ -14,7 +14,7 @@ from prep.format.manifest import LIST_PATTERN
 from prep.format.schema import Schema
 from prep.format.tree import PLACEHOLDER, write_tree
 from prep.format.writing import Format, Target, Tree, Written
-from prep.splits import SPLITS
+from prep.splits import with_the_usual
 from prep.wording import counted, some
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^\.|[. ]$')
@@ -27,8 +27,8 @@ class ImageFolder(Format):
     name = "folder"
     shard_pattern = LIST_PATTERN
 
-    def folders(self, schema: Schema) -> list[str]:
-        return [*SPLITS, *_apart(schema).values()]
+    def folders(self, schema: Schema, splits: Iterable[str]) -> list[str]:
+        return [*with_the_usual(splits), *_apart(schema).values()]
 
     def write(self, target: Target, batches: Iterable[Batch]) -> Written:
         split, label, members = target.split, target.schema.label, target.schema.members

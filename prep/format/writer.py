@@ -37,7 +37,7 @@ class Writer:
 
     def top_names(self, shard_counts: Mapping[str, int]) -> list[str]:
         """The names that a dataset of so many shards a split takes, less the manifest and sample files."""
-        names = [*self.format.extra_names, *self.format.folders(self.schema)]
+        names = [*self.format.extra_names, *self.format.folders(self.schema, shard_counts)]
         for split, count in shard_counts.items():
             names += [self.format.shard_name(split, number) for number in range(count)]
             names += [_index_name(split), *([_labels_name(split)] if self.schema.label.is_list else [])]

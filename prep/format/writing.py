@@ -54,7 +54,7 @@ class Format(ABC):
         """The JSON content of each of `extra_names`."""
         return []
 
-    def folders(self, schema: Schema) -> list[str]:
+    def folders(self, schema: Schema, splits: Iterable[str]) -> list[str]:
         """The top folders that hold a file for each sample."""
         return []
 

@@ -1,19 +1,18 @@
 """The options of `prep split`."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
 from prep.options.base import AnyPath, Config, Flag, Options, Seed
 from prep.options.resize import Encoding
-from prep.splits import SPLITS
+from prep.options.splits import Ratios, read_ratios
+from prep.splits import TRAIN
 
 NO_GROUPS = "none"
 
-Ratios = str | tuple[float, ...] | Mapping[str, float]
 GroupBy = Annotated[
     Sequence[str], Flag("Keep images together by this column, by folder, or by none.", "COLUMN")
 ]
@@ -40,7 +39,11 @@ class SplitOptions(Options):
     _: KW_ONLY
     ratios: Annotated[
         Ratios | None,
-        Flag("The shares of the splits, such as train=9,test=1.  [default: 80/10/10]", "RATIOS"),
+        Flag(
+            "The shares of the splits, such as train=6,val=2,holdout=2. test=1 makes a set to predict on.  "
+            "[default: 80/10/10]",
+            "RATIOS",
+        ),
     ] = None
     group_by: GroupBy = ()
     group_pattern: GroupPattern = None
@@ -65,10 +68,15 @@ class SplitOptions(Options):
         bool, Flag("With a TABLE: put an apostrophe before spreadsheet formulas.  [default: on]")
     ] = True
 
+    @property
+    def predicts(self) -> bool:
+        """Whether all is to be one set to predict on."""
+        return self.ratios is not None and not read_ratios(self.ratios).get(TRAIN)
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.ratios is not None:
-            read_ratios(self.ratios)
+        if self.predicts and self.folds:
+            raise UsageError("--ratios test=1 leaves nothing to divide into folds; give --folds none.")
         check_group_options(self.group_by, self.group_pattern)
         if not self.escape_formulas and self.out is None:
             raise UsageError("--no-escape-formulas is for a TABLE with --out; `prep list` always escapes.")
@@ -87,36 +95,3 @@ def check_group_options(group_by: Sequence[str], group_pattern: str | None) -> N
         raise UsageError(
             f"--group-pattern '{group_pattern}' captures nothing; put the id in parentheses: '(p\\d+)_'."
         )
-
-
-def read_ratios(value: Ratios) -> tuple[float, float, float]:
-    """The shares of train, val and test, which add up to one. Two bare numbers mean train and val."""
-    try:
-        named = _named_numbers(value)
-        numbers = dict(named)
-        shares = [numbers.pop(name, 0.0) for name in SPLITS]
-        sound = not numbers and len(dict(named)) == len(named) > 0
-    except (ValueError, TypeError):
-        shares, sound = [], False
-    if not sound or not all(0 <= share < math.inf for share in shares) or shares[0] == 0:
-        raise UsageError(
-            "--ratios must be shares of train, val and test with train above 0, such as 80/10/10 or "
-            f"train=9,test=1, not {value!r}."
-        )
-    train, val, test = (round(share / sum(shares), 12) for share in shares)
-    return train, val, test
-
-
-def named_splits(value: Ratios) -> tuple[int, ...]:
-    """The positions in `SPLITS` of those that sound ratios speak of, if only to give them nothing."""
-    return tuple(SPLITS.index(name) for name, _ in _named_numbers(value))
-
-
-def _named_numbers(value: Ratios) -> list[tuple[str, float]]:
-    if isinstance(value, Mapping):
-        return [(name, float(share)) for name, share in value.items()]
-    items = re.split("[/,:]", value.lower().replace("%", "")) if isinstance(value, str) else list(value)
-    if not any("=" in str(item) for item in items):
-        return list(zip(SPLITS[: max(len(items), 2)], map(float, items), strict=True))
-    pairs = [str(item).partition("=") for item in items]
-    return [(name.strip(), float(share)) for name, _, share in pairs]

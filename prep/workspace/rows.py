@@ -36,4 +36,6 @@ def joined_rows(workspace: Workspace, through: Stage, columns: Sequence[str] | N
                 rows["status"] = pc.coalesce(column, rows["status"])
             else:
                 rows[field.name] = column
+    if through == "split":  # which may have brought a duplicate back
+        rows["duplicate_of"] = pc.if_else(pc.equal(rows["status"], KEPT), None, rows["duplicate_of"])
     return pa.table(rows)

@@ -22,7 +22,7 @@ LISTED = pa.schema(
         ("key", pa.string()),
         ("status", pa.string()),  # kept, rejected or filtered
         ("reason", pa.string()),  # why it is not kept; a warning, if any, when it is
-        ("given_split", pa.string()),  # train, val or test if the source says so, else null
+        ("given_split", pa.string()),  # null unless the source says
         ("folder", pa.string()),  # the image's folder less any split folder: what `--group-by folder` means
     ]
 )
@@ -74,7 +74,7 @@ LOOK = pa.field("look", pa.binary(32))
 
 SPLIT = pa.schema(
     [
-        ("status", pa.string()),  # leak; null if the image stays
+        ("status", pa.string()),  # leak, or kept for a duplicate that must be predicted on; else null
         ("reason", pa.string()),
         ("group", pa.string()),
         ("split", pa.string()),  # null unless the image is kept

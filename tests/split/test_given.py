@@ -133,7 +133,7 @@ def test_an_unlabelled_test_split_stays_whole_and_its_kin_leave_train(tmp_path, 
 )
 def test_a_test_split_is_for_prediction_when_it_lacks_a_target(train, test, expected):
     labels, texts, masks = (np.array([kind in train, kind in test]) for kind in "LTM")
-    prediction = for_prediction(np.array([0, 2]), np.ones(2, bool), [labels, masks], [texts])
+    prediction = for_prediction(np.array([False, True]), np.ones(2, bool), [labels, masks], [texts])
     assert prediction.tolist() == [False, expected]
 
 

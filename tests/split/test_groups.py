@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError, UsageError
-from prep.options.split import SplitOptions, read_ratios
+from prep.options.split import SplitOptions
+from prep.options.splits import read_ratios
 from prep.stages.split.groups.ids import plain_ids
 from prep.stages.split.refusals import check_grouping
 from prep.stages.split.settings import check_settings
@@ -169,12 +170,27 @@ def test_a_grouping_that_cannot_work_is_an_error(options, message):
     "text", ["80/10/10", "8:1:1", "0.8, 0.1, 0.1", "80%/10%/10%", "test=1,train=8,val=1", (8, 1, 1)]
 )
 def test_ratios_in_any_usual_spelling(text):
-    assert read_ratios(text) == (0.8, 0.1, 0.1)
+    assert read_ratios(text) == {"train": 0.8, "val": 0.1, "test": 0.1}
 
 
 @pytest.mark.parametrize(
     "text",
-    ["", "80", "1/1/1/1", "0/1/1", "8/-1/1", "nan/1/1", "train=8,dev=1", "train=8,train=1", "train=8,1"],
+    [
+        "",
+        "80",
+        "1/1/1/1",
+        "0/1/1",
+        "8/-1/1",
+        "nan/1/1",
+        "train=8,train=1",
+        "train=8,1",
+        "val=1",
+        "train=8,tets=1",
+        "train=8,val=1,dev=1",
+        "train=8,leak=1",
+        "train=8,../up=1",
+        "train=8,a-b=1",
+    ],
 )
 def test_other_ratios_are_refused(text):
     with pytest.raises(UsageError, match="--ratios"):

@@ -147,8 +147,8 @@ def test_given_splits_are_mended_and_a_withheld_row_stays_so(tmp_path):
 
 
 def test_columns_that_split_did_not_write_are_not_replaced_unasked(tmp_path):
-    with pytest.raises(prep.PrepError, match="line 2 has the split 'dev'"):
-        split(tmp_path, [[*HEADER, "split"], *([*row, "dev"] for row in records(4))])
+    with pytest.raises(prep.PrepError, match="line 2 has the split 'spare'"):
+        split(tmp_path, [[*HEADER, "split"], *([*row, "spare"] for row in records(4))])
     with pytest.raises(prep.UsageError, match="fold column"):
         split(tmp_path, [[*HEADER, "fold"], *([*row, "1"] for row in records(4))], folds=2)
 

@@ -6,12 +6,13 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import splits_in
 from prep.commands.dryrun.summary import Example, Found, JoinCounts
 from prep.fields import annotations, columns_of
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import Scan
 from prep.sources.stores import STORES
-from prep.splits import SPLITS
+from prep.splits import in_order
 from prep.wording import some
 
 
@@ -28,7 +29,7 @@ def describe(scan: Scan, options: ResizeOptions) -> Found:
         bytes=pc.sum(pc.struct_field(rows["source"], "size"), min_count=0).as_py(),
         layout=_layout(rows, scan, options),
         examples=_examples(rows),
-        given_splits={name: splits[name] for name in SPLITS if name in splits},
+        given_splits={name: splits[name] for name in in_order(splits)},
         classes={name: classes.get(name, 0) for name in scan.schema.label.classes},
         unlabelled=len(rows) - having["label"],
         masks=having["mask"],
@@ -60,7 +61,7 @@ def _layout(rows: pa.Table, scan: Scan, options: ResizeOptions) -> str:
 def _examples(rows: pa.Table) -> list[Example]:
     """The first image of each given split, and of those in none."""
     splits = rows["given_split"].fill_null("")
-    firsts = [pc.index(splits, name).as_py() for name in (*SPLITS, "")]
+    firsts = [pc.index(splits, name).as_py() for name in (*splits_in(splits), "")]
     chosen = (rows[row : row + 1].to_pylist()[0] for row in firsts if row >= 0)
     return [Example(row["path"], row["given_split"], row["labels"] or []) for row in chosen]
 

@@ -16,8 +16,7 @@ from prep.commands.contamination import contaminators
 from prep.commands.report.page.model import Excerpt, LeakOutcome, Leaks, Pair, Tile
 from prep.commands.report.state import State, rows_of
 from prep.options.split import NO_GROUPS
-from prep.splits import SPLITS
-from prep.stages.split.model import TEST, VAL, Settings
+from prep.stages.split.model import VAL, Settings
 from prep.stages.split.rows import given_splits, read_samples
 
 MOST_PAIRS = 24
@@ -26,7 +25,7 @@ _LEAST_PAIRS = 3
 
 _JOINS = (
     r"(?s)^joins two splits(?:: (?P<cause>it shares its .*? id with|it is a copy or variant of"
-    r"|its group is joined to) (?P<other>.*) in (?:train|val|test|fold \d+))?$"
+    r"|its group is joined to) (?P<other>.*) in (?:fold \d+|\w+))?$"
 )
 _AGAINST = r"(?s)^matches an image of --against: (?P<other>.*)"
 
@@ -45,17 +44,18 @@ def _measured(state: State) -> Iterator[Leaks]:
         return
     if "split" in state.records and not _may_be_unmended(state):
         return
+    grouping, held_out = state.grouping or Settings(group_by=(NO_GROUPS,)), range(VAL, len(state.split_names))
     samples = read_samples(
-        state.rows, state.schema, state.grouping or Settings(group_by=(NO_GROUPS,)), warn=False
+        state.rows, state.schema, Settings.of_groups(grouping, state.split_names), warn=False
     )
-    found = {split: contaminators(samples, state.pictures, state.splits, split) for split in (VAL, TEST)}
-    # Each split's findings are -1 outside it, so the larger of two is the one that applies.
-    others = {cause: np.maximum(found[VAL][cause], found[TEST][cause]) for cause in found[VAL]}
+    found = [contaminators(samples, state.pictures, state.splits, split) for split in held_out]
+    # Each split's findings are -1 outside it, so the largest is the one that applies.
+    others = {cause: np.max([own[cause] for own in found], axis=0) for cause in found[0]}
     contaminated = np.any([other >= 0 for other in others.values()], axis=0)
     hits = {cause: np.flatnonzero(other >= 0) for cause, other in others.items()}
     by_split = {
-        SPLITS[split]: (int((contaminated & inside).sum()), int(inside.sum()))
-        for split in (VAL, TEST)
+        state.split_names[split]: (int((contaminated & inside).sum()), int(inside.sum()))
+        for split in held_out
         if (inside := state.splits == split).any()
     }
     causes = {cause: (rows, others[cause][rows]) for cause, rows in hits.items()}
@@ -64,7 +64,8 @@ def _measured(state: State) -> Iterator[Leaks]:
 
 def _may_be_unmended(state: State) -> bool:
     """A split that release 0.2.0 stored leaves the overlaps with a test split for prediction in the data."""
-    _, prediction = given_splits(state.rows, state.schema, as_mask(state.rows["group"].is_valid()))
+    active = as_mask(state.rows["group"].is_valid())
+    _, prediction = given_splits(state.rows, state.schema, active, Settings(splits=state.split_names))
     return bool(prediction.any()) and state.records["split"].settings["on_leak"] != "keep"
 
 
@@ -137,7 +138,9 @@ def _side_by_side(state: State, cause: str, rows: Ints, others: Ints, most: int)
 def _closest(state: State, rows: Ints, others: Ints) -> tuple[Ints, NDArray[np.float32]]:
     """Two ends of a long cluster may look unrelated, so prefer a direct match in the place of `others`."""
     pairs, size = state.pairs, len(state.kept)
-    places = np.where(state.kept, state.splits + len(SPLITS) * (as_ints(state.rows["fold"]) + 1), -1)
+    places = np.where(
+        state.kept, state.splits + len(state.split_names) * (as_ints(state.rows["fold"]) + 1), -1
+    )
     wanted, best, scores = np.full(size, -1), np.full(size, -1), np.zeros(size, np.float32)
     wanted[rows], best[rows] = look_up(places, others), others
     a, b, score = np.append(pairs.a, pairs.b), np.append(pairs.b, pairs.a), np.tile(pairs.score, 2)

@@ -8,12 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prep.columns import Ints, Mask, as_mask, numbered, position_in, split_codes
+from prep.columns import Ints, Mask, as_mask, numbered, position_in, split_codes, splits_in
 from prep.commands.report.page.model import Picture, StageState, Stored, Tile
 from prep.fields import PixelKind, kinds
 from prep.format import Schema
 from prep.format.files import write_json
-from prep.splits import SPLITS
 from prep.stages.split.groups.ids import Grouping
 from prep.stages.split.model import TRAIN, Settings
 from prep.workspace import Record, Workspace, joined_rows
@@ -44,6 +43,7 @@ class State:
     schema: Schema
     rows: pa.Table
     kept: Mask
+    split_names: tuple[str, ...]
     given: Ints
     """The split that the source gave each row, or -1 throughout if it gave none or they were set aside."""
     splits: Ints
@@ -73,7 +73,7 @@ class State:
         return Tile(
             path=row["path"],
             status=row["status"],
-            split=SPLITS[split] if split >= 0 else None,
+            split=self.split_names[split] if split >= 0 else None,
             fold=row["fold"],
             drawings=[field.drawing(row) for field in fields],
             original=(row["original_width"], row["original_height"]) if is_stored else None,
@@ -105,8 +105,9 @@ def read_state(workspace: Workspace, records: dict[Stage, Record]) -> State:
     rows = joined_rows(workspace, list(records)[-1])
     kept = as_mask(pc.equal(rows["status"], KEPT))
     settings = Settings.from_json(records["split"].settings) if "split" in records else None
-    given = split_codes(rows["given_split"])
-    has_given = (given >= 0).any() and not (settings and settings.ignore_given)
+    names = splits_in(rows["given_split"], rows["split"])
+    given = split_codes(rows["given_split"], names)
+    has_given = (given >= 0).any() and not (settings and (settings.ignore_given or settings.predicts))
     given = np.maximum(given, TRAIN) if has_given else np.full_like(given, -1)
     keepers = rows_of(rows["duplicate_of"], rows["path"])
     return State(
@@ -115,8 +116,9 @@ def read_state(workspace: Workspace, records: dict[Stage, Record]) -> State:
         schema=workspace.schema(records["resize"]),
         rows=rows,
         kept=kept,
+        split_names=names,
         given=given,
-        splits=np.where(kept, split_codes(rows["split"]) if settings else given, -1),
+        splits=np.where(kept, split_codes(rows["split"], names) if settings else given, -1),
         clusters=numbered(rows["cluster"])[0],
         # Equal bytes are one picture whether or not dedupe has run.
         pictures=numbered(rows["picture" if "dedupe" in records else "digest"])[0],

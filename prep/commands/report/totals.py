@@ -9,7 +9,6 @@ from prep.commands.report.page.model import Balance, ClassRow, Excerpt, Fate, Re
 from prep.commands.report.state import State
 from prep.fields import Kind, annotations
 from prep.fields.kind import Column
-from prep.splits import SPLITS
 from prep.stages.split.placing.matrices import class_matrix, sum_rows
 from prep.workspace.schema import DUPLICATE, FILTERED, KEPT, LEAK, REJECTED
 
@@ -21,8 +20,9 @@ _COMMON_SIZES = 6
 
 def fates(state: State) -> list[Fate]:
     """Every row is under exactly one."""
-    kept = np.bincount(state.splits[state.kept] + 1, minlength=len(SPLITS) + 1).tolist()
-    found = [Fate(KEPT, split, count) for split, count in zip((None, *SPLITS), kept, strict=True) if count]
+    names = (None, *state.split_names)
+    kept = np.bincount(state.splits[state.kept] + 1, minlength=len(names)).tolist()
+    found = [Fate(KEPT, split, count) for split, count in zip(names, kept, strict=True) if count]
     counts = {row["values"]: row["counts"] for row in pc.value_counts(state.rows["status"]).to_pylist()}
     return found + [Fate(name, None, counts.get(name, 0)) for name in (DUPLICATE, LEAK, REJECTED, FILTERED)]
 
@@ -66,7 +66,7 @@ def balance(state: State) -> Balance:
     least, median, most = np.sort(totals[order])[[0, len(order) // 2, -1]] if len(order) else (0, 0, 0)
     return Balance(
         splits={
-            SPLITS[split] if split >= 0 else KEPT: count
+            state.split_names[split] if split >= 0 else KEPT: count
             for split, count in zip(present.tolist(), np.bincount(parts).tolist(), strict=True)
         },
         folds=np.bincount(folds[folds >= 0], minlength=fold_count).tolist(),

@@ -22,6 +22,7 @@ from prep.sources.stores import read_stored
 from prep.sources.stores.store import Entry
 from prep.splits import split_in, split_name
 
+_OWN_SHARD = re.compile(r"([a-z][a-z0-9_]*)-\d{6}(?:\.\w+)?")
 _OWN_IMAGE = re.compile(r"(?:.*/)?[0-9a-f]{20}\.(?:jpg|png|webp)", re.DOTALL)
 
 
@@ -43,7 +44,7 @@ class OwnShards(Container):
             home = posixpath.dirname(shard) if len(homes) > 1 else ""  # two datasets may share paths
             path, label = posixpath.join(home, meta.pop("path")), meta.pop("label")
             is_list = isinstance(label, list)
-            values["given_split"].append(split_in(posixpath.basename(shard or entry.file)))
+            values["given_split"].append(_split_of(posixpath.basename(shard or entry.file)))
             values["folder"].append("/".join(name for name in path.split("/")[:-1] if not split_name(name)))
             values["label"].append(label if label and not is_list else None)
             values["labels"].append(label if is_list and (label or key in with_no_class) else None)
@@ -69,6 +70,11 @@ class OwnShards(Container):
                 "replaced while in use; run `prep verify` on its dataset."
             )
         return data
+
+
+def _split_of(shard: str) -> str | None:
+    """It may be one of the user's own, as in `holdout-000002`."""
+    return found[1] if (found := _OWN_SHARD.fullmatch(shard)) else split_in(shard)
 
 
 def _samples(listing: Listing, read_all: ReadAll) -> Iterator[tuple[Entry, dict[str, Any], str]]:

@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from prep.sources.containers.container import Listing
 from prep.sources.layout import IMAGE_FOLDERS, Layout, Meaning, Names, held_out_as
 from prep.sources.stores.store import Entry
-from prep.splits import HELD_OUT, HINTS_OF_HOLDOUT, MAY_BE_A_CLASS, TRAIN, split_in, split_name, words
+from prep.splits import EVERYDAY_WORDS, HELD_OUT, HINTS_OF_HOLDOUT, TRAIN, split_in, split_name, words
 from prep.wording import some
 
 _MOST_SPLIT_FOLDERS = 5
@@ -137,7 +137,7 @@ def _doubts_of_held_out(rests: Collection[Names], tops: list[str]) -> dict[str, 
         top: f"The folder {top} looks held out, but would be taken for a class and reach train; give it as "
         "--val or --test, leave it out with --exclude, or rename it if it is a class."
         for top in tops
-        if held_out_as(top) and (top in holders or MAY_BE_A_CLASS not in words(top))
+        if held_out_as(top) and (top in holders or EVERYDAY_WORDS.isdisjoint(words(top)))
     }
 
 

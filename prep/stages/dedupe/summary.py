@@ -6,17 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prep.columns import Mask
+from prep.columns import Mask, splits_in
 from prep.graph import group_sizes
 from prep.options.base import StageSummary
-from prep.splits import SPLITS, TEST
+from prep.splits import TEST
 from prep.stages.dedupe.matching.crowds import crowd_size
 from prep.stages.dedupe.verdicts.clusters import Clusters
 from prep.stages.dedupe.verdicts.resolve import Files, Verdicts
 from prep.stages.dedupe.verdicts.tables import kinds
-from prep.workspace.schema import MATCH_KINDS
 from prep.wording import counted, some
-from prep.workspace.schema import DUPLICATE, FILTERED, LEAK
+from prep.workspace.schema import DUPLICATE, FILTERED, LEAK, MATCH_KINDS
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +73,7 @@ def summarise(files: Files, clusters: Clusters, verdicts: Verdicts) -> DedupeSum
         warn(kept & (other >= 0), message, field)
     matching = kept & (verdicts.reference >= 0)
     warn(matching, f"Kept %s matching --against (%s), being given as {TEST} or kept by override.")
-    for name in SPLITS[1:]:
+    for name in splits_in(files.table["given_split"])[1:]:
         repeated = kept & files.given_to(name)
         repeated[repeated] = group_sizes(clusters.picture[files.image[repeated]]) > 1
         warn(repeated, f"The given {name} split repeats pictures in %s (%s); it is left as it is.")

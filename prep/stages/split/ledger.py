@@ -91,7 +91,7 @@ class Ledger:
 
     def given(self, entries: Ints) -> Ints:
         """The split that the source gave each row when it was placed."""
-        return look_up(split_codes(self.placements["given"]), entries)
+        return look_up(split_codes(self.placements["given"], self.settings.splits), entries)
 
     def group_names(self, rows: pa.Table, entries: Ints, placement: Placement) -> Ints:
         """For each row, a number that names its group and tells nothing of the declared id.
@@ -123,7 +123,8 @@ class Ledger:
         spare = samples.placeholder & ~placement.stays
         recorded = (places >= 0) & (~spare | (position_in(rows["key"], self.placements["key"]) >= 0))
         columns = {name: rows[name] for name in ("key", "digest", LOOK.name)} | self.settings.columns(places)
-        columns |= {"given": split_names(samples.given), "group": names, "served": placement.stays}
+        given = split_names(samples.given, self.settings.splits)
+        columns |= {"given": given, "group": names, "served": placement.stays}
         latest = pa.table(columns, PLACEMENTS).filter(recorded)
 
         turned_away = samples.active & ~recorded & ~self._turned_away(rows)
@@ -145,7 +146,8 @@ class Ledger:
         exact = np.where(samples.active, position_in(_identity(rows), _identity(old)), -1)
         if not len(old) or (exact >= 0)[samples.active].all():
             return exact
-        alike = _latest(_beside(digests, split_names(samples.given)), _beside(old["digest"], old["given"]))
+        given = split_names(samples.given, self.settings.splits)
+        alike = _latest(_beside(digests, given), _beside(old["digest"], old["given"]))
         moved = np.where(alike >= 0, alike, _latest(digests, old["digest"]))
         moved[~samples.active | samples.placeholder | self._turned_away(rows)] = -1
         fits = (moved >= 0) & (alike >= 0) & ((by_id < 0) | (by_id == look_up(self._places(old), moved)))
@@ -164,7 +166,7 @@ class Ledger:
         return position_in(_identity(rows), _identity(self.unplaced)) >= 0
 
     def _places(self, table: pa.Table) -> Ints:
-        return self.settings.place(split_codes(table["split"]), as_ints(table["fold"]))
+        return self.settings.place(split_codes(table["split"], self.settings.splits), as_ints(table["fold"]))
 
 
 def read_looks(workspace: Workspace, count: int) -> pa.Array | pa.ChunkedArray:

@@ -1,7 +1,7 @@
 """What the split stage works on and what it arrives at, as arrays with one entry per row."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,20 +9,21 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from prep.columns import Ints, Mask, split_names
-from prep.options.split import SplitOptions, named_splits, read_ratios
-from prep.splits import SPLITS
-from prep.stages.split.groups.ids import Ids
+from prep.columns import Floats, Ints, Mask, split_names
+from prep.options.split import SplitOptions
+from prep.options.splits import read_ratios
+from prep.splits import SPLITS, with_the_usual
+from prep.stages.split.groups.ids import Grouping, Ids
 from prep.stages.split.groups.links import Links
 
-TRAIN, VAL, TEST = range(len(SPLITS))
-"""As numbers: their positions in `SPLITS`."""
+TRAIN, VAL = range(2)
+"""As numbers: their positions in `Settings.splits`. Test is the last, after any of the user's own."""
 
 NOTABLE_MISS = 0.02
 """A split this far from its share of the samples does not meet the ratios."""
 
-_DEFAULT_RATIOS = (0.8, 0.1, 0.1)
-_DEFAULT_CARVE = (0.9, 0.1, 0.0)
+_DEFAULT_RATIOS = dict(zip(SPLITS, (0.8, 0.1, 0.1), strict=True))
+_DEFAULT_CARVE = dict(zip(SPLITS, (0.9, 0.1, 0.0), strict=True))
 _UNRECORDED = ("is_first", "named")
 
 
@@ -30,55 +31,86 @@ _UNRECORDED = ("is_first", "named")
 class Settings:
     """The options that shape the result."""
 
-    ratios: tuple[float, float, float] | None = None
+    ratios: Mapping[str, float] | None = None
+    """Of the usual splits, and of any others that `--ratios` names."""
     group_by: tuple[str, ...] = ()
     group_pattern: str | None = None
     folds: int | None = None
     seed: int = 0
     on_leak: Literal["withhold", "keep"] | None = None
     ignore_given: bool = False
+    splits: tuple[str, ...] = SPLITS
+    """The usual ones, and the others that the ratios or the source name, in order."""
     is_first: bool = True
     """Whether no earlier placements bind this run."""
-    named: tuple[int, ...] = ()
+    named: tuple[str, ...] = ()
     """The splits that `--ratios` speaks of, unless an earlier run went by the same ratios."""
 
     @classmethod
     def of(cls, options: SplitOptions) -> "Settings":
+        asked = {} if options.ratios is None else read_ratios(options.ratios)
         return cls(
-            ratios=None if options.ratios is None else read_ratios(options.ratios),
+            ratios={name: asked.get(name, 0.0) for name in with_the_usual(asked)} if asked else None,
             group_by=tuple(sorted(set(options.group_by))),
             group_pattern=options.group_pattern,
             folds=options.folds,
             seed=options.seed,
             on_leak=options.on_leak,
             ignore_given=options.resplit,
-            named=() if options.ratios is None else named_splits(options.ratios),
+            splits=with_the_usual(asked),
+            named=tuple(asked),
         )
+
+    @classmethod
+    def of_groups(cls, grouping: Grouping, splits: tuple[str, ...] = SPLITS) -> "Settings":
+        """For reading given splits as they are."""
+        return cls(group_by=tuple(grouping.group_by), group_pattern=grouping.group_pattern, splits=splits)
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "Settings":
         fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+        if isinstance(fields["ratios"], tuple):
+            fields["ratios"] = dict(zip(SPLITS, fields["ratios"], strict=True))
         return cls(**fields, is_first=False)
 
     def to_json(self) -> dict[str, Any]:
+        """The usual splits go unnamed, since their ratios are part of a dataset's id in that form."""
         values = {k: v for k, v in dataclasses.asdict(self).items() if k not in _UNRECORDED}
+        if self.ratios and tuple(self.ratios) == SPLITS:
+            values["ratios"] = tuple(self.ratios.values())
+        if self.splits == SPLITS:
+            del values["splits"]
         return {k: list(v) if isinstance(v, tuple) else v for k, v in values.items()}
 
-    def shares(self, given: Ints) -> tuple[float, float, float]:
-        """How the samples that are in no given val or test split are to be divided."""
+    def including(self, splits: Iterable[str]) -> "Settings":
+        return dataclasses.replace(self, splits=with_the_usual([*self.splits, *splits]))
+
+    @property
+    def test(self) -> int:
+        return len(self.splits) - 1
+
+    @property
+    def predicts(self) -> bool:
+        """Whether all is to be one set to predict on."""
+        return self.ratios is not None and not self.ratios[self.splits[TRAIN]]
+
+    def by_split(self, ratios: Mapping[str, float]) -> Floats:
+        return np.array([ratios.get(name, 0.0) for name in self.splits])
+
+    def shares(self, given: Ints) -> Floats:
+        """How the samples that the source does not hold out are to be divided."""
         has_given = (given >= 0).any()
-        train, val, test = self.ratios or (_DEFAULT_CARVE if has_given else _DEFAULT_RATIOS)
+        shares = self.by_split(self.ratios or (_DEFAULT_CARVE if has_given else _DEFAULT_RATIOS))
         if self.folds:
-            train, val = 1 - test, 0.0
+            shares[TRAIN], shares[VAL] = 1 - shares[VAL + 1 :].sum(), 0.0
         if not has_given:
-            return train, val, test
-        val, test = 0.0 if (given == VAL).any() else val, 0.0 if (given == TEST).any() else test
-        total = train + val + test
-        return train / total, val / total, test / total
+            return shares
+        shares[given[given > TRAIN]] = 0.0
+        return shares / float(shares.sum())
 
     def asked_places(self, given: Ints) -> Mask:
         """Whether each place has a share."""
-        return np.array(self.shares(given))[self.split_of(np.arange(len(self.place_names)))] > 0
+        return self.shares(given)[self.split_of(np.arange(len(self.place_names)))] > 0
 
     def open_places(self, given: Ints) -> Mask:
         """Whether each place takes newcomers. Beside given splits, only those that are cut from train do."""
@@ -90,13 +122,13 @@ class Settings:
 
     @property
     def train_places(self) -> int:
-        """Places are the folds of train (or train whole), then val, then test."""
+        """Places are the folds of train (or train whole), and then the other splits."""
         return self.folds or 1
 
     @property
     def place_names(self) -> list[str]:
-        train = [f"fold {i}" for i in range(self.folds)] if self.folds else [SPLITS[TRAIN]]
-        return [*train, *SPLITS[VAL:]]
+        train = [f"fold {i}" for i in range(self.folds)] if self.folds else [self.splits[TRAIN]]
+        return [*train, *self.splits[VAL:]]
 
     def place(self, splits: Ints, folds: Ints | int = 0) -> Ints:
         held_out = splits + (self.train_places - 1)
@@ -111,7 +143,8 @@ class Settings:
     def columns(self, places: Ints) -> dict[str, pa.Array]:
         """Places as they are stored."""
         folds = self.fold_of(places)
-        return {"split": split_names(self.split_of(places)), "fold": pa.array(folds, pa.int32(), folds < 0)}
+        splits = split_names(self.split_of(places), self.splits)
+        return {"split": splits, "fold": pa.array(folds, pa.int32(), folds < 0)}
 
 
 @dataclass(frozen=True)

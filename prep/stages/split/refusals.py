@@ -4,10 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask
+from prep.columns import Ints, Mask, as_mask, splits_in
 from prep.errors import PrepError
 from prep.format import Schema
-from prep.splits import SPLITS
 from prep.stages.split.groups.ids import declared_ids
 from prep.stages.split.groups.links import Links
 from prep.stages.split.model import TRAIN, Placement, Settings
@@ -22,9 +21,10 @@ _HANDFUL = 10
 
 def check_grouping(table: pa.Table, schema: Schema, options: Settings) -> None:
     """Raise what split will, by `check_settings` and resize's table from before any decoding."""
-    settings, wanted = options, as_mask(pc.equal(table["status"], KEPT))
+    settings = options.including(splits_in(table["given_split"]))
+    wanted = as_mask(pc.equal(table["status"], KEPT))
     ids = declared_ids(table, settings, wanted)
-    given, _ = given_splits(table, schema, wanted, ignore=settings.ignore_given)
+    given, _ = given_splits(table, schema, wanted, settings)
     if settings.is_first:
         refuse_idle_ratios(given[wanted], settings)
     if settings.is_first and ids and wanted.any():
@@ -66,7 +66,7 @@ def _refuse_too_few(groups: Ints, parts: str, is_declared: bool, settings: Setti
         cause = f"By {ties}, the {len(groups):,} samples to deal form only {counted(count, 'group')}"
         remedies = ["group by something finer" if is_declared else "tie fewer with --tie"]
     remedies += ["lower --folds"] if settings.folds else []
-    remedies += [f"ask for fewer splits, as with --ratios {SPLITS[TRAIN]}=1"]
+    remedies += [f"ask for fewer splits, as with --ratios {settings.splits[TRAIN]}=1"]
     raise PrepError(f"{cause}, too few to fill {parts}; {', or '.join(remedies)}.")
 
 
@@ -74,7 +74,7 @@ def _refuse_heavy_mending(placement: Placement, source: object) -> None:
     """More than a quarter of train, or all of another split."""
     samples, settings = placement.samples, placement.settings
     splits = np.where(samples.given >= 0, settings.pooled(samples.given), settings.split_of(placement.places))
-    for split, name in enumerate(SPLITS):
+    for split, name in enumerate(settings.splits):
         inside = samples.kept & (np.maximum(splits, TRAIN) == split)
         lost, total = (inside & placement.withheld).sum(), inside.sum()
         if 4 * lost > total if split == TRAIN else lost == total > 0:

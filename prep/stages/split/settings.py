@@ -10,8 +10,7 @@ from prep.columns import Ints, split_codes
 from prep.errors import UsageError
 from prep.options.split import NO_GROUPS, SplitOptions
 from prep.splits import SPLITS
-from prep.stages.split.groups.ids import Grouping
-from prep.stages.split.model import NOTABLE_MISS, TEST, TRAIN, VAL, Settings
+from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Settings
 from prep.workspace import Workspace
 from prep.workspace.store import MARKER
 
@@ -24,12 +23,16 @@ def check_settings(options: SplitOptions) -> Settings:
     workspace = Workspace.open(options.work)
     if (record := workspace.last("split")) is None:
         return asked
-    given = split_codes(workspace.table(record, ["given"], "placements")["given"])
-    return continued(Settings.from_json(record.settings), asked, given, options.work)
+    before = Settings.from_json(record.settings).including(asked.splits)
+    given = split_codes(workspace.table(record, ["given"], "placements")["given"], before.splits)
+    return continued(before, asked, given, options.work)
 
 
 def continued(before: Settings, asked: Settings, given: Ints, result: object) -> Settings:
-    """The settings with which to go on from an earlier split, which the options must not contradict."""
+    """The settings with which to go on from an earlier split, which the options must not contradict.
+
+    `given` is numbered by the splits of `before`, which include those of `asked`.
+    """
 
     def refuse(old: str, new: str, otherwise: str = "") -> UsageError:
         return UsageError(
@@ -37,7 +40,8 @@ def continued(before: Settings, asked: Settings, given: Ints, result: object) ->
             f"with {new}{otherwise}, or go on with {old}."
         )
 
-    if not np.allclose(replace(before, ratios=asked.ratios).shares(given), before.shares(given)):
+    then, now = before, replace(before, ratios=asked.ratios)
+    if now.predicts != then.predicts or not np.allclose(now.shares(given), then.shares(given)):
         raise refuse(_ratios(before), _ratios(asked))
     if asked.folds != before.folds:
         old, new = (f"--folds {each.folds}" if each.folds else "no --folds" for each in (before, asked))
@@ -52,15 +56,17 @@ def continued(before: Settings, asked: Settings, given: Ints, result: object) ->
         asked,
         group_by=asked.group_by if declares else before.group_by,
         ignore_given=before.ignore_given,
+        splits=before.splits,
         is_first=False,
         named=asked.named if asked.ratios != before.ratios else (),
     )
 
 
-def with_source_groups(asked: Grouping, workspace: Workspace) -> Grouping:
+def with_source_groups(asked: Settings, workspace: Workspace) -> Settings:
     """A dataset of ours has its groups in it, and they hold unless the user names others."""
     column = workspace.resized().details.get("group_column")
-    return Settings(group_by=(column,)) if column and not (asked.group_by or asked.group_pattern) else asked
+    is_declared = asked.group_by or asked.group_pattern
+    return replace(asked, group_by=(column,)) if column and not is_declared else asked
 
 
 def refuse_idle_ratios(given: Ints, settings: Settings) -> None:
@@ -70,24 +76,24 @@ def refuse_idle_ratios(given: Ints, settings: Settings) -> None:
     """
     if settings.ratios is None or not settings.named:
         return
-    asked, (train, val, test) = np.array(settings.ratios), SPLITS
-    if settings.folds and asked[VAL] and not asked[TEST] and not (given == TEST).any():
+    asked, names, (train, val, test) = settings.by_split(settings.ratios), settings.splits, SPLITS
+    if settings.folds and asked[VAL] and not asked[VAL + 1 :].any() and not (given > VAL).any():
         add = ["--ratios", f"{train}={asked[TRAIN] * 100:g},{test}={asked[VAL] * 100:g}"]
         raise UsageError(
             f"The folds take {val}'s share, so {_ratios(settings)} would hold nothing out; give "
             f"{shlex.join(add)} for a {test} split, or --ratios {train}=1.",
             add=add,
         )
-    sizes = np.bincount(np.maximum(given, TRAIN), minlength=len(SPLITS))
-    fixed = [split for split in ((TEST,) if settings.folds else (VAL, TEST)) if sizes[split]]
+    sizes = np.bincount(np.maximum(given, TRAIN), minlength=len(names))
+    fixed = [split for split in range(VAL + bool(settings.folds), len(names)) if sizes[split]]
     has_rest = sizes[fixed].sum() < len(given)
-    decides = has_rest and (VAL not in fixed or (TEST not in fixed and asked[TEST] > 0))
-    spoken_of = [split for split in fixed if split in settings.named or not decides]
+    decides = has_rest and (VAL not in fixed or np.delete(asked, [TRAIN, *fixed]).any())
+    spoken_of = [split for split in fixed if names[split] in settings.named or not decides]
     misses = abs(sizes - asked * len(given))[spoken_of]
     if not (misses > np.where(asked[spoken_of] > 0, max(NOTABLE_MISS * len(given), 1), 0)).any():
         return
-    owned = " and ".join(f"{SPLITS[split]} ({sizes[split] / len(given):.0%})" for split in fixed)
-    rest = ",".join(f"{SPLITS[i]}={asked[i] * 100:g}" for i in np.flatnonzero(asked) if i not in fixed)
+    owned = " and ".join(f"{names[split]} ({sizes[split] / len(given):.0%})" for split in fixed)
+    rest = ",".join(f"{names[i]}={asked[i] * 100:g}" for i in np.flatnonzero(asked) if i not in fixed)
     add = ["--ratios", rest if decides else "none"]
     keep = f"give {shlex.join(add)} to {'divide the rest' if decides else 'keep that'}"
     cause, remedy = f"The source has its own {owned}", "--resplit to divide all the samples afresh"
@@ -108,4 +114,7 @@ def grouping(settings: Settings) -> str:
 def _ratios(settings: Settings) -> str:
     if settings.ratios is None:
         return "the default ratios"
-    return "--ratios " + "/".join(f"{share * 100:.10g}" for share in settings.ratios)
+    if tuple(settings.ratios) == SPLITS:
+        return "--ratios " + "/".join(f"{share * 100:.10g}" for share in settings.ratios.values())
+    named = (f"{name}={share * 100:.10g}" for name, share in settings.ratios.items() if share)
+    return "--ratios " + ",".join(named)

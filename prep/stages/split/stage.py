@@ -8,23 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, look_up
+from prep.columns import Ints, as_mask, look_up, split_codes, split_names, splits_in
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
-from prep.splits import SPLITS
 from prep.stages.split.groups.links import nearest_rivals
 from prep.stages.split.ledger import Ledger, read_looks
-from prep.workspace.schema import LOOK
 from prep.stages.split.model import Placement, Settings
 from prep.stages.split.placing.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls
 from prep.stages.split.rows import read_samples
 from prep.stages.split.settings import check_settings, refuse_idle_ratios, with_source_groups
 from prep.stages.split.summary import SplitSummary, summarise
-from prep.wording import counted
+from prep.wording import counted, some
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.history import forget_class_ids
-from prep.workspace.schema import LEAK, SPLIT, STORED
+from prep.workspace.schema import DUPLICATE, KEPT, LEAK, LOOK, SPLIT, STORED
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +41,12 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
                 f"run `prep dedupe {shlex.quote(str(options.work))}` first, or give --no-dedupe."
             )
         settings, record = check_settings(options), workspace.last("split")
-        before = Ledger.read(workspace, record) if record else Ledger.empty(settings)
-        ledger = Ledger.empty(settings) if options.resplit else replace(before, settings=settings)
         rows = joined_rows(workspace, "dedupe").drop_columns([n for n in STORED.names if n != "digest"])
         rows = rows.append_column(LOOK, read_looks(workspace, len(rows)))
-        grouping = with_source_groups(settings, workspace)
-        samples = read_samples(rows, workspace.schema(), grouping, ignore_given=settings.ignore_given)
+        settings = settings.including(splits_in(rows["given_split"]))
+        before = Ledger.read(workspace, record) if record else Ledger.empty(settings)
+        ledger = Ledger.empty(settings) if options.resplit else replace(before, settings=settings)
+        samples = read_samples(rows, workspace.schema(), with_source_groups(settings, workspace))
         entries, earlier = ledger.recall(rows, samples)
         was_given = ledger.given(entries)
         if settings.ignore_given:  # what has been dealt stays so, even if it loses its annotations
@@ -67,14 +65,28 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
             _warn_of_moves(before, rows, placement)
             forget_class_ids(workspace)
         workspace.commit("split", settings.to_json(), {"rows": verdicts, **ledger.tables()})
+    if settings.predicts:
+        _warn_of_missing(rows, placement)
     return summarise(placement, earlier)
+
+
+def _warn_of_missing(rows: pa.Table, placement: Placement) -> None:
+    if len(missing := np.flatnonzero(~placement.stays)):
+        log.warning(
+            "The set to predict on lacks %s: %s.",
+            counted(len(missing), "input file"),
+            some(f"{rows['path'][row]} ({rows['reason'][row]})" for row in missing),
+        )
 
 
 def _warn_of_moves(before: Ledger, rows: pa.Table, placement: Placement) -> None:
     """Say what a --resplit has cost, since the flag is easily left in a command that is run again."""
-    then = before.settings.split_of(before.recall(rows, placement.samples)[1].places)
-    now = placement.settings.split_of(placement.places)
-    if moved := int((placement.samples.kept & (then >= 0) & (then != now)).sum()):
+    settings = before.settings.including(placement.settings.splits)
+    given = split_codes(split_names(placement.samples.given, placement.settings.splits), settings.splits)
+    _, earlier = replace(before, settings=settings).recall(rows, replace(placement.samples, given=given))
+    then = settings.columns(earlier.places)["split"]
+    now = placement.settings.columns(placement.places)["split"]
+    if moved := int((placement.samples.kept & as_mask(pc.not_equal(then, now.fill_null("")))).sum()):
         log.warning(
             "--resplit moved %s to another split, so do not score earlier models on the new splits. "
             "Leave it out when adding data, and nothing moves.",
@@ -87,9 +99,9 @@ def _refuse_moves(rows: pa.Table, given: Ints, was_given: Ints, places: Ints, se
         first, placed = moved[0], settings.split_of(places)
         others = f" (and moves {counted(len(moved) - 1, 'other image')})" if len(moved) > 1 else ""
         raise PrepError(
-            f"{rows['path'][first]} was placed in {SPLITS[placed[first]]}, but the source now gives it to "
-            f"{SPLITS[given[first]]}{others}; undo that, use a new workspace to follow the source, "
-            "or give --resplit to ignore its splits."
+            f"{rows['path'][first]} was placed in {settings.splits[placed[first]]}, but the source now "
+            f"gives it to {settings.splits[given[first]]}{others}; undo that, use a new workspace to follow "
+            "the source, or give --resplit to ignore its splits."
         )
 
 
@@ -108,9 +120,11 @@ def _verdicts(rows: pa.Table, placement: Placement, names: Ints) -> pa.Table:
             if (rival := rivals[row]) >= 0:
                 where = f"{rows['path'][rival]} in {places[placement.places[rival]]}"
                 reasons[row] += f": {relations[slots[row]]} {where}"
+    restored = samples.kept & as_mask(pc.equal(rows["status"], DUPLICATE))
+    reasons[restored] = "a copy, but a set to predict on keeps every file"
     hexadecimal = np.frombuffer(names.astype(">i8").tobytes().hex().encode(), "S16")
     columns = {
-        "status": pc.if_else(samples.kept & placement.withheld, LEAK, None),
+        "status": pc.if_else(samples.kept & placement.withheld, LEAK, pc.if_else(restored, KEPT, None)),
         "reason": pa.array(reasons, pa.string()),
         "group": pa.array(hexadecimal, pa.binary(16), ~samples.active).cast(pa.string()),
         **settings.columns(placement.served),

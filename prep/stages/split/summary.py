@@ -54,11 +54,12 @@ class SplitSummary(StageSummary):
         yield f"split: {counted(total, 'sample')} in {groups}{new}"
         all_classes = counted(self.classes, "class", "classes")
         folds = {f"fold {i}": part for i, part in enumerate(self.folds)}
+        width = max(7, *map(len, self.splits))
         for name, part in (self.splits | folds).items():
             target = "given" if part.target is None else f"target {part.target:.1%}"
             classes = f", {part.classes:,} of {all_classes}" if self.classes else ""
             yield (
-                f"  {name:<7} {part.samples:>{len(f'{total:,}')},} {part.share:>6.1%} ({target}), "
+                f"  {name:<{width}} {part.samples:>{len(f'{total:,}')},} {part.share:>6.1%} ({target}), "
                 f"{counted(part.groups, 'group')}{classes}"
             )
         if self.class_error is not None:
@@ -77,10 +78,10 @@ class SplitSummary(StageSummary):
 def summarise(placement: Placement, earlier: Earlier) -> SplitSummary:
     """Also logs a warning for each way in which the result is not what was asked for."""
     samples, settings, stays = placement.samples, placement.settings, placement.stays
-    tally = _Tally(placement, settings.split_of(placement.served), SPLITS)
-    shares = np.array(settings.shares(samples.given))
+    tally = _Tally(placement, settings.split_of(placement.served), settings.splits)
+    shares = settings.shares(samples.given)
     dealt = np.flatnonzero(shares)
-    targets: list[float | None] = [None] * len(SPLITS)
+    targets: list[float | None] = [None] * len(settings.splits)
     size_error, class_error = 0.0, None
     bound = stays & ((earlier.places >= 0) | (earlier.hints >= 0))
     if len(dealt) > 1 or (samples.given < 0).all():
@@ -97,7 +98,9 @@ def summarise(placement: Placement, earlier: Earlier) -> SplitSummary:
     _warn_of_gaps(samples, tally)
     _note_given(samples, settings)
     return SplitSummary(
-        splits={SPLITS[i]: tally.part(i, targets[i]) for i in np.flatnonzero(tally.sizes + shares).tolist()},
+        splits={
+            tally.names[i]: tally.part(i, targets[i]) for i in np.flatnonzero(tally.sizes + shares).tolist()
+        },
         folds=folds,
         classes=int((tally.classes.sum(axis=0) > 0).sum()),
         size_error=size_error,
@@ -169,7 +172,7 @@ class _Tally:
 
 def _warn_of_gaps(samples: Samples, tally: _Tally) -> None:
     anywhere = tally.classes.sum(axis=0) > 0
-    for split, name in enumerate(SPLITS):
+    for split, name in enumerate(tally.names):
         missing = np.flatnonzero(anywhere & (tally.classes[split] == 0))
         if len(missing) and tally.classes[split].any():
             names = some(sorted(samples.class_names[i] for i in missing))

@@ -55,7 +55,7 @@ class Paired:
 
 def images_of(paths: Sequence[str], splits: Sequence[str | None]) -> Images:
     names = tidy(pa.array(paths, pa.string()))
-    given = split_codes(pa.array(splits, pa.string()))
+    given = split_codes(pa.array(splits, pa.string()), SPLITS)
     return Images(names, given, np.where(given >= 0, given, _folder_hints(names)))
 
 
@@ -77,7 +77,7 @@ def _read_splits(table: TextTable, column: str | None) -> tuple[Ints, Mask]:
     if column is None:
         return np.full(len(table), -1), np.zeros(len(table), np.bool_)
     codes, cells = numbered(table.column(column))
-    splits = split_codes(pa.array(map(split_name, cells.to_pylist()), pa.string()))
+    splits = split_codes(pa.array(map(split_name, cells.to_pylist()), pa.string()), SPLITS)
     withheld = as_mask(pc.equal(cells, LEAK))
     if len(unknown := np.flatnonzero(((splits < 0) & filled(cells) & ~withheld)[codes])):
         raise PrepError(
@@ -90,7 +90,7 @@ def _read_splits(table: TextTable, column: str | None) -> tuple[Ints, Mask]:
 def _folder_hints(paths: pa.Array) -> Ints:
     codes, names = numbered(folders(paths))
     hints = [next(filter(None, map(split_in, reversed(name.split("/")))), None) for name in names.to_pylist()]
-    return split_codes(pa.array(hints, pa.string()))[codes]
+    return split_codes(pa.array(hints, pa.string()), SPLITS)[codes]
 
 
 def _find_files(table: TextTable, column: str, row_splits: Ints, images: Images) -> Ints:

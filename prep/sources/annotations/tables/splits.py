@@ -42,5 +42,5 @@ def given_splits(paired: Sequence[Paired], images: Images) -> pa.Array:
         if free.any() and hint and (all_by_name or held_out):
             log.info("%s: its name puts its images in %s.", table.path, hint)
             own = np.where(free, SPLITS.index(hint), own)
-        claims.append((one, split_names(own)))
+        claims.append((one, split_names(own, SPLITS)))
     return agreed(claims, images.paths, "splits", "list each image in one split")

@@ -3,7 +3,8 @@
 In order: the user's drops go; then whatever is tied to another dataset; then, if asked, copies whose
 annotations conflict; then duplicates, each in favour of a row that stays and that it directly matches.
 A row is never dropped for one that lacks a kind of annotation that it has.
-Rows in a given test split, or that the user keeps, always stay. Those in a given val are never duplicates.
+Rows in a given test split, or that the user keeps, always stay. Those in another held-out split are never
+duplicates.
 """
 
 from dataclasses import dataclass
@@ -12,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, look_up, numbered, position_in, split_codes
+from prep.columns import Ints, Mask, as_mask, look_up, numbered, position_in, split_codes, splits_in
 from prep.fields import Kind, annotations, columns_of
 from prep.graph import Proof, distinct, group_sizes, leaders, paired
 from prep.options.dedupe import DedupeOptions
-from prep.splits import TEST, VAL
+from prep.splits import TEST, TRAIN
 from prep.stages.dedupe.matching.corpus import Corpus
 from prep.stages.dedupe.matching.matchers import Matcher
 from prep.stages.dedupe.verdicts.clusters import Clusters, gather
@@ -77,7 +78,7 @@ def read_files(workspace: Workspace, corpus: Corpus, unwanted: Mask) -> Files:
     width, height, size, lossless = (table[n].cast(pa.int64()).fill_null(0).to_numpy() for n in _QUALITY)
     merits = [
         ~unwanted,
-        np.maximum(split_codes(table["given_split"]), 0),
+        np.maximum(split_codes(table["given_split"], splits_in(table["given_split"])), 0),
         *_placed_in(workspace, table),
         np.sum([field.present(table) for field in fields], axis=0),
         width * height,
@@ -101,7 +102,7 @@ def _placed_in(workspace: Workspace, table: pa.Table) -> list[Ints]:
     if placed is None:
         return []
     placed = placed.filter(placed["served"])[::-1]  # the latest first
-    splits = split_codes(placed["split"])
+    splits = split_codes(placed["split"], splits_in(placed["split"]))
     return [look_up(splits, position_in(table[name], placed[name])) for name in ("digest", "key")]
 
 
@@ -113,7 +114,7 @@ def resolve(
     reference = np.where(stored & ~unwanted, _references(clusters, foreign)[files.image], -1)
     spared = files.given_to(TEST) | overrides.keep
     withheld = (reference >= 0) & ~spared
-    spared |= files.given_to(VAL)
+    spared |= stored & as_mask(pc.not_equal(files.table["given_split"], TRAIN))
 
     rows = np.flatnonzero(stored & ~unwanted & ~withheld)
     rows = rows[group_sizes(clusters.cluster[files.image[rows]]) > 1]

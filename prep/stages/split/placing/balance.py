@@ -26,7 +26,7 @@ _MOST_LARGE = 1000
 def balance(
     groups: Ints,
     classes: csr_array,
-    shares: Sequence[float],
+    shares: Sequence[float] | Floats,
     seed: np.random.SeedSequence,
     placed: Ints | None = None,
 ) -> Ints:

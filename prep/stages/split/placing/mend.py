@@ -1,7 +1,7 @@
 """Decide who must give way when a group reaches into two places.
 
-A place is a fold of train, val or test, numbered in that order, and the higher place always wins. Samples
-that already have a place never change it, so the only remedy is to withhold some:
+A place is a fold of train or another split, numbered in their order, and the higher place always wins.
+Samples that already have a place never change it, so the only remedy is to withhold some:
 
 * among placed samples, the whole lower side of the group (`outranked`);
 * among newcomers, only those that would make the join (`admit`).

@@ -5,7 +5,7 @@ import numpy as np
 from prep.columns import Ints, Mask, highest, look_up
 from prep.graph import throughout
 from prep.stages.split.groups.links import Links
-from prep.stages.split.model import TEST, TRAIN, Earlier, Placement, Samples, Settings
+from prep.stages.split.model import TRAIN, VAL, Earlier, Placement, Samples, Settings
 from prep.stages.split.placing.balance import balance
 from prep.stages.split.placing.mend import admit, outranked
 
@@ -76,15 +76,15 @@ def _fill(samples: Samples, groups: Ints, places: Ints, leaks: Mask, settings: S
         rows = rows[splits == TRAIN]
         folds = settings.fold_of(places[rows])
         chosen[rows] = balance(groups[rows], samples.classes[rows], [1] * settings.folds, fold_seed, folds)
-    # Dropped copies and placeholders follow their group. One that has nothing else goes to train.
-    chosen[samples.kept & takes_part & (chosen < 0)] = 0
+    # Dropped copies and placeholders follow their group. One that has nothing else takes the first place.
+    chosen[samples.kept & takes_part & (chosen < 0)] = settings.asked_places(samples.given).argmax()
     return np.where((places < 0) & takes_part, throughout(groups, chosen), places)
 
 
 def _needed_by_folds(groups: Ints, splits: Ints, free: Mask, folds: int) -> Mask:
     """The samples that test gives back so that each fold has a group: its smallest groups, but never all."""
     lacking = max(folds - len(np.unique(groups[splits == TRAIN])), 0)
-    spare, sizes = np.unique(groups[free & (splits == TEST)], return_counts=True)
+    spare, sizes = np.unique(groups[free & (splits > VAL)], return_counts=True)
     return np.isin(groups, spare[np.argsort(sizes, kind="stable")][:-1][:lacking])
 
 
@@ -101,7 +101,7 @@ def _gather_placeholders(
     def top(values: Ints) -> Ints:
         return look_up(highest(clusters, values, samples.links.count), clusters)
 
-    ceiling = places.max(initial=TEST)
+    ceiling = places.max(initial=TRAIN)
     before = top(np.where(fixed, places, -1))
     home = np.where(before >= 0, before, ceiling - top(ceiling - places))
     # A new copy with no declared id is tied to nothing else.

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_mask, numbered
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
-from prep.splits import SPLITS, split_name
+from prep.splits import split_name
 from prep.stages.split.groups.ids import FOLDER, Grouping, Ids, declared_ids
 from prep.stages.split.model import TRAIN, Settings
 from prep.tables import TextTable
@@ -48,18 +48,18 @@ def read_ids(
     return declared_ids(pa.table(rows), grouping, wanted)
 
 
-def read_splits(table: TextTable, *, strict: bool = True) -> tuple[Ints, Mask]:
+def read_splits(table: TextTable, splits: Sequence[str], *, strict: bool = True) -> tuple[Ints, Mask]:
     """Each row's split, if the table says, and the rows that an earlier run withheld."""
     if table.find("split") is None:
         return np.full(len(table), -1), np.zeros(len(table), np.bool_)
 
     def read(cell: str) -> int | None:
-        if name := split_name(cell):
-            return SPLITS.index(name)
+        if (name := split_name(cell) or cell) in splits:
+            return splits.index(name)
         return None if strict and cell not in ("", LEAK) else -1
 
-    splits = _read_cells(table, "split", read, f"write {', '.join(SPLITS[:-1])} or {SPLITS[-1]}")
-    return splits, as_mask(pc.equal(table.column("split"), LEAK))
+    found = _read_cells(table, "split", read, f"write {', '.join(splits[:-1])} or {splits[-1]}")
+    return found, as_mask(pc.equal(table.column("split"), LEAK))
 
 
 def read_folds(table: TextTable, splits: Ints, count: int | None, *, whole: bool = True) -> Ints:

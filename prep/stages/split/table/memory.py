@@ -69,7 +69,7 @@ class Memory:
         self, table: TextTable, ids: list[Ids], labels: list[str], path_col: str | None, settings: Settings
     ) -> tuple[Earlier, Mask]:
         """Where the rows and ids of `table` were placed, and the rows withheld. Adds to `departed`."""
-        splits, withheld = read_splits(self.table)
+        splits, withheld = read_splits(self.table, settings.splits)
         places = settings.place(splits)
         if settings.folds or table.find("fold") is None:  # else that column is the user's, passed on
             folds = read_folds(self.table, splits, settings.folds, whole=self.settings is None)

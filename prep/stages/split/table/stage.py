@@ -18,9 +18,8 @@ from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
 from prep.sources.annotations.tables import read_labels
 from prep.sources.annotations.tables.roles import choose_label_columns
-from prep.splits import SPLITS
 from prep.stages.split.groups.links import Links
-from prep.stages.split.model import TEST, TRAIN, Earlier, Samples, Settings
+from prep.stages.split.model import TRAIN, Earlier, Samples, Settings
 from prep.stages.split.placing.matrices import class_matrix
 from prep.stages.split.placing.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls
@@ -52,7 +51,8 @@ def split_table(options: SplitOptions) -> SplitSummary:
     before = memory.settings if memory else None
     settings = Settings.of(options)
     if before:
-        settings = replace(settings, ignore_given=before.ignore_given)
+        before = before.including(settings.splits)
+        settings = replace(settings, ignore_given=before.ignore_given, splits=before.splits)
     given, placed, kept = _own_splits(table, as_mask(labels.is_valid()), settings)
     if before:
         settings = continued(before, settings, given, out)
@@ -105,8 +105,12 @@ def _checked_paths(options: SplitOptions) -> tuple[Path, Path]:
 
 def _own_splits(table: TextTable, labelled: Mask, settings: Settings) -> tuple[Ints, Ints, Mask]:
     """By the table's own columns: the given splits, the earlier places, and the rows not withheld."""
-    splits, withheld = columns.read_splits(table, strict=not settings.ignore_given)
-    to_predict = np.where(for_prediction(splits, ~withheld, [labelled], []), TEST, -1)
+    if settings.predicts:
+        return np.full(len(table), -1), np.full(len(table), -1), np.ones_like(labelled)
+    splits, withheld = columns.read_splits(table, settings.splits, strict=not settings.ignore_given)
+    to_predict = np.where(
+        for_prediction(splits == settings.test, ~withheld, [labelled], []), settings.test, -1
+    )
     if settings.ignore_given:
         return to_predict, np.full(len(table), -1), np.ones_like(labelled)
     folds = columns.read_folds(table, splits, settings.folds)
@@ -125,7 +129,7 @@ def _refuse_moves(
     moved |= (placed >= 0) & (recalled >= 0) & (placed != recalled)
     if moved.any():
         row = int(moved.argmax())
-        now = settings.place_names[placed[row]] if placed[row] >= 0 else SPLITS[given[row]]
+        now = settings.place_names[placed[row]] if placed[row] >= 0 else settings.splits[given[row]]
         raise PrepError(
             f"{table.where(row)} is in {now}, but {out} has it in {settings.place_names[recalled[row]]}; "
             "undo that, name another --out to follow the table, or give --resplit to ignore both."
