@@ -2,6 +2,7 @@
 
 from prep.images.conventions import Conventions, Traits
 from prep.images.decode.jpeg_markers import is_portable, picture_bytes
+from prep.images.decode.source import Encoded
 from prep.images.formats import IMAGE_SUFFIXES, looks_like_image
 from prep.images.model import PixelSettings, Prepared, Undecodable
 from prep.images.pipeline import has_levels, imaging_build, prepare
@@ -9,6 +10,7 @@ from prep.images.pipeline import has_levels, imaging_build, prepare
 __all__ = [
     "IMAGE_SUFFIXES",
     "Conventions",
+    "Encoded",
     "PixelSettings",
     "Prepared",
     "Traits",

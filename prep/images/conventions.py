@@ -16,6 +16,7 @@ Visibility = Literal["shows", "faint", "vanishes"]
 """Of a transparent image on the background that the settings name."""
 
 FLOAT_SCALE, INTEGER_SCALE = 1, 65535
+_BLACK, _FLAT = 1 / 16, 2 / 255
 
 
 class Levels(NamedTuple):
@@ -28,6 +29,8 @@ class Levels(NamedTuple):
     inner_low: float
     """`low`, but for dead pixels and a value that stands for "no data"."""
     inner_high: float
+    is_arbitrary: bool = False
+    """Whether the image gets a window of its own if the dataset's would hide it."""
 
 
 class Traits(NamedTuple):
@@ -67,6 +70,12 @@ class Conventions:
         """The window of this type of sample, unless it is its full scale."""
         own = self.window == (0, full_scale) or (self.unit_floats and full_scale == FLOAT_SCALE)
         return None if own else self.window
+
+    def loses(self, levels: Levels) -> bool:
+        """Whether an image that shows something would come out black or flat."""
+        black, white = self.window_for(levels.full_scale) or (0, levels.full_scale)
+        low, high = (min(max((value - black) / (white - black), 0), 1) for value in (levels.low, levels.high))
+        return levels.low < levels.high and (high <= _BLACK or high - low < _FLAT)
 
     def lays_on_black(self, traits: Traits) -> bool:
         return self.contrast and traits.visibility != "shows"

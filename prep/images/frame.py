@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from prep.images.conventions import Conventions
-from prep.images.decode.source import Notes, Source
+from prep.images.decode.source import Encoded, Notes, Source
 from prep.images.geometry import Geometry
 from prep.images.model import PixelSettings
 
@@ -27,7 +27,7 @@ class Frame(NamedTuple):
         return self.exclusive() if held > HUGE_PIXELS else nullcontext()
 
 
-Follower = Callable[[bytes, Frame, Notes], tuple[bytes, dict[str, Any]]]
+Follower = Callable[[Encoded, Frame, Notes], tuple[bytes, dict[str, Any]]]
 """Gives a file its image's geometry. It returns the bytes to store, and the `Traits` that it found."""
 
 

@@ -48,7 +48,7 @@ class Meter:
         if len(between) > 2 * strays:
             low, high = np.partition(between, (strays, -1 - strays))[[strays, -1 - strays]].tolist()
             inner = (low, high) if low < high else inner
-        return Levels(self._source.full_scale, self.low, self.high, *inner)
+        return Levels(self._source.full_scale, self.low, self.high, *inner, self._source.scale_is_arbitrary)
 
     def is_nearly_black(self, window: Span) -> bool:
         black, white = window[::-1] if self._source.white_is_zero else window

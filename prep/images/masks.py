@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from prep.images.decode import open_source
-from prep.images.decode.source import Band, Notes, Source
+from prep.images.decode.source import Band, Encoded, Notes, Source
 from prep.images.frame import Frame, orientation_of
 from prep.images.geometry import Geometry, centre, set_upright, turned
 from prep.images.mask_forms import MaskLook, MaskRule, look_of
@@ -21,7 +21,7 @@ from prep.images.model import Undecodable
 _PADDING_ID = 0
 
 
-def follow_with_mask(data: bytes, frame: Frame, notes: Notes) -> tuple[bytes, dict[str, MaskLook]]:
+def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, dict[str, MaskLook]]:
     mask = open_source(data, notes, frame.settings.max_pixels)
     turn = _orientation(mask, orientation_of(mask, frame.settings), frame.orientation, frame.geometry, notes)
     with frame.alone_if_huge(mask):

@@ -6,7 +6,9 @@ header -> geometry -> decode, reduced -> bytes, in bands -> resample -> sRGB -> 
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import PIL
 from PIL import features
@@ -14,7 +16,7 @@ from PIL import features
 from prep.images.colour import conversion_for, to_srgb
 from prep.images.conventions import Conventions, Span, Traits
 from prep.images.decode import open_source
-from prep.images.decode.source import Notes, Source
+from prep.images.decode.source import Encoded, Notes, Source
 from prep.images.encode import check_encodable, encode
 from prep.images.formats import identify
 from prep.images.frame import Exclusive, Follower, Frame, orientation_of
@@ -53,11 +55,11 @@ def imaging_build() -> str:
 
 
 def prepare(
-    data: bytes,
+    data: Encoded,
     settings: PixelSettings,
     conventions: Conventions = _UNCHOSEN,
     *,
-    followers: Iterable[tuple[str, Follower, bytes]] = (),
+    followers: Iterable[tuple[str, Follower, Encoded]] = (),
     exclusive: Exclusive = nullcontext,
 ) -> Prepared:
     """Make an image upright 8-bit sRGB of the asked size, and give its named `followers` the same geometry.
@@ -68,12 +70,13 @@ def prepare(
     """
     notes: Notes = []
     source = open_source(data, notes, settings.max_pixels)
+    source = source if settings.window else source.shown or source
     orientation = orientation_of(source, settings)
     geometry = geometry_of(turned(source.size, orientation), settings.size, settings.fit)
     check_encodable(geometry.canvas, settings.encode)
     frame = Frame(geometry, orientation, settings, conventions, exclusive)
 
-    followed, found = {}, {}
+    followed, found = {}, dict[str, Any]()
     for name, follow, content in followers:
         with _about(name, notes) as own_notes:
             followed[name], own_traits = follow(content, frame, own_notes)
@@ -84,14 +87,21 @@ def prepare(
         reduction *= 2
     with frame.alone_if_huge(source, reduction):
         image, traits = _render(source, orientation, geometry, reduction, settings, conventions, notes)
+        if traits.levels and traits.levels.is_arbitrary and conventions.loses(traits.levels):
+            own = replace(settings, window="auto")
+            image, _ = _render(source, orientation, geometry, reduction, own, conventions, notes)
+            notes.append("nothing of it would show in the dataset's window, so it has one of its own")
     warning = "; ".join(dict.fromkeys(notes)) or None
     traits = traits._replace(**found)
     return Prepared(image, followed, *geometry.canvas, *geometry.original, source.lossless, warning, traits)
 
 
-def has_levels(data: bytes) -> bool:
+def has_levels(data: Encoded) -> bool:
     """Whether this is a deep image that `prepare` would measure. Only its header is read."""
-    return identify(data) in ("PNG", "TIFF", "PNM") and open_source(data, [], sys.maxsize).scale_is_open
+    if isinstance(data, bytes) and identify(data) not in ("PNG", "TIFF", "PNM"):
+        return False
+    source = open_source(data, [], sys.maxsize)
+    return source.scale_is_open and not source.shown
 
 
 @contextmanager

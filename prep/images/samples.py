@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from prep.images.conventions import Span
-from prep.images.decode.source import Band, Source
+from prep.images.decode.source import Band, Source, mapped
 from prep.images.levels import Meter, colours_of
 
 Form = Literal["L", "RGB", "RGBa", "CMYK", "LAB"]
@@ -88,7 +88,10 @@ def _multiplied(band: Band) -> Band:
 
 
 def _to_bytes(samples: Band, low: float, high: float) -> Band:
-    with np.errstate(all="ignore"):
-        scaled = (samples.astype(np.float64) - low) * (255 / (high - low))
+    def curve(values: Band) -> Band:
+        scaled = (values.astype(np.float64) - low) * (255 / (high - low))
         result: Band = np.rint(np.fmin(np.fmax(scaled, 0), 255)).astype(np.uint8)  # fmax also turns NaN to 0.
-    return result
+        return result
+
+    with np.errstate(all="ignore"):
+        return mapped(samples, curve).reshape(samples.shape)

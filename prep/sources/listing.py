@@ -6,31 +6,34 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from urllib.parse import unquote
 
 from prep.errors import PrepError
 from prep.format import remote
 from prep.format.manifest import MANIFEST
 from prep.images import IMAGE_SUFFIXES, looks_like_image
 from prep.options.base import AnyPath
+from prep.sources.containers import CONTAINERS, STACKS
 from prep.sources.containers.container import Listing
 from prep.sources.containers.index import Dataset, dataset_at
 from prep.sources.globs import Globs
 from prep.sources.stores import ARCHIVE_SUFFIX, STORES, list_archive, read_stored, tree_at
-from prep.sources.stores.store import DamagedMember, Entry, Visit, locate
+from prep.sources.stores.spool import downloaded
+from prep.sources.stores.store import DamagedMember, Entry, Visit, locate, printable
+from prep.text import without_secrets
 from prep.wording import byte_size, counted, some
 
-DICOM, VIDEO, ARCHIVE, XML, OTHER = "DICOM", "video", "unopened archive", "XML", "other"
+ARCHIVE, XML, OTHER = "unopened archive", "XML", "other"
 
+_STACKS = {suffix: name for name, stack in STACKS.items() for suffix in stack.suffixes}
+_HOLDS_PICTURES = tuple(suffix for container in CONTAINERS.values() for suffix in container.suffixes)
 _NOT_IMAGES = {
-    **dict.fromkeys([".dcm", ".dicom"], DICOM),
-    **dict.fromkeys([".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"], VIDEO),
     **dict.fromkeys([".7z", ".rar", ".tar", ".tgz", ".zip", ".zst"], ARCHIVE),
     **dict.fromkeys([".cls", ".csv", ".json", ".jsonl", ".md", ".npy", ".parquet", ".txt", ".yaml"], OTHER),
     ".xml": XML,
 }
 _REMEDIES = {
-    DICOM: "convert them to 16-bit PNG first",
-    VIDEO: "extract frames first",
+    **dict.fromkeys(STACKS, "this workspace was made before they could be, so they need a new one"),
     ARCHIVE: "give one as SRC, or unpack it",
     XML: "boxes in them refer to the original sizes, not the stored ones",
 }
@@ -68,14 +71,16 @@ def list_source(
 
     check_exists(source)
     entries, dataset = _files(locate(source), visit, avoid)
-    listing = Listing(dataset)
+    listing, is_one_file = Listing(dataset), [entry.path for entry in entries[:2]] == [""]
     if dataset:
         entries = [entry for entry in entries if entry.path not in dataset.files]
         for shard, members in dataset.shards():
             if not excluded(shard):
                 listing.shards.add(posixpath.splitext(shard)[0])
                 entries += members
-    elif [entry.path for entry in entries[:2]] == [""]:
+    elif is_one_file and (container := _as_container(entries[0], visit)):
+        entries = [container]
+    elif is_one_file:
         entries = list_archive(entries[0], visit)
         if any(entry.suffix == ".cls" for entry in entries):
             listing.shards.add("")
@@ -89,7 +94,9 @@ def list_source(
             visit.skipped["excluded"] += 1
         elif _can_open(entry):
             archives.append(entry)
-        elif kind := _kind_if_no_image(entry):
+        elif (kind := _kind_if_no_image(entry)) in STACKS and kind not in visit.unopened:
+            listing.images.append(entry._replace(container=entry.container or kind))
+        elif kind and entry.suffix not in IMAGE_SUFFIXES:
             listing.others[entry.path] = entry, kind
         else:
             listing.images.append(entry)
@@ -149,9 +156,26 @@ def _files(root: str, visit: Visit, avoid: frozenset[str]) -> tuple[list[Entry],
     return entries, dataset_at(root) if any(entry.path == MANIFEST for entry in entries) else None
 
 
+def _as_container(source: Entry, visit: Visit) -> Entry | None:
+    """A source that is one file, under its own name, unless it is to be taken for an archive."""
+    name = printable(
+        posixpath.basename(
+            unquote(without_secrets(source.file)) if remote.is_url(source.file) else source.file
+        )
+    )
+    if ARCHIVE_SUFFIX.search(name):
+        return None
+    held = (
+        downloaded(source, visit.spool)._replace(stamp=source.stamp) if remote.is_web(source.file) else source
+    )
+    file = held._replace(path=name)
+    return file if name.lower().endswith(_HOLDS_PICTURES) or _kind_if_no_image(file) in STACKS else None
+
+
 def _web_dataset(root: str) -> Dataset | None:
     """A web server lists no folder, so only a manifest can tell what one holds."""
-    is_folder = remote.is_web(root) and not ARCHIVE_SUFFIX.search(root.partition("?")[0])
+    path = root.partition("?")[0]
+    is_folder = remote.is_web(root) and not (ARCHIVE_SUFFIX.search(path) or path.endswith(_HOLDS_PICTURES))
     return dataset_at(root) if is_folder else None
 
 
@@ -173,6 +197,8 @@ def _can_open(entry: Entry) -> bool:
 
 def _kind_if_no_image(entry: Entry) -> str | None:
     suffix = entry.suffix
+    if suffix in _STACKS:
+        return _STACKS[suffix]
     if suffix in _NOT_IMAGES:
         return _NOT_IMAGES[suffix]
     if suffix in IMAGE_SUFFIXES:
@@ -185,6 +211,6 @@ def _kind_if_no_image(entry: Entry) -> str | None:
         head = read_stored(entry, 132)
     except DamagedMember:
         return None  # it may have been an image, and resize will say why it is not
-    if head[128:] == b"DICM":
-        return DICOM
+    if kind := next((name for name, stack in STACKS.items() if stack.recognises(entry.path, head)), None):
+        return kind
     return None if looks_like_image(head[:64]) else OTHER

@@ -12,6 +12,7 @@ from prep.columns import whole
 from prep.errors import PrepError
 from prep.format import sample_key
 from prep.sources.stores.store import Entry
+from prep.workspace.schema import GROUP_PREFIX, SOURCE_PATH
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[Any]
 
@@ -26,6 +27,9 @@ _ENTRY = pa.struct(
         ("file_stamp", pa.int64()),
         ("container", pa.string()),
         ("dangling", pa.bool_()),
+        ("inside", pa.string()),
+        ("whole", pa.int64()),
+        ("lot", pa.int64()),
     ]
 )
 _UNSAID = {
@@ -59,7 +63,8 @@ def drained(images: list[Entry]) -> pa.ChunkedArray:
 
 def finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:
     """The rows as `Scan` describes them. `fields` may name columns that readers added."""
-    names = dict.fromkeys(["path", "left_out", "source", *_UNSAID, *fields])
+    of_stacks = [name for name in rows.column_names if name.startswith((GROUP_PREFIX, SOURCE_PATH))]
+    names = dict.fromkeys(["path", "left_out", "source", *_UNSAID, *fields, *of_stacks])
     columns = {name: rows[name] for name in names if name not in ("doubt", "label")}
     files = [name for name, column in columns.items() if column.type == _ENTRY]
     keys = [pa.array(map(sample_key, batch["path"].to_pylist()), pa.string()) for batch in _batches(rows)]
@@ -73,6 +78,11 @@ def finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:
     if pc.count_distinct(columns["key"]).as_py() != len(rows):
         raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
     return pa.table(columns)
+
+
+def file_columns(rows: pa.Table) -> list[str]:
+    """Those that hold entries: `source`, then the files that follow it."""
+    return list(dict.fromkeys(["source", *(field.name for field in rows.schema if field.type == _ENTRY)]))
 
 
 def as_column(cells: Cells, kind: pa.DataType | None) -> pa.Array | pa.ChunkedArray:

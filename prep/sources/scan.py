@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,9 +21,11 @@ from prep.options.resize import ResizeOptions
 from prep.sources.annotations import OF_ALL_SOURCES, OF_EACH_SOURCE, annotate
 from prep.sources.annotations.draft import Draft, Notes, Purpose
 from prep.sources.columns import kept_columns, with_coordinates
+from prep.sources.containers import CONTAINERS
 from prep.sources.globs import Globs, Places, Selection
 from prep.sources.listing import account_for_others, list_source
 from prep.sources.names import LegacyNames
+from prep.sources.pictures import unfold
 from prep.sources.rows import finished
 from prep.sources.source import no_images, open_pictures, open_source, prefix_of
 from prep.sources.stores.store import Visit, locate
@@ -49,6 +51,8 @@ class Facts:
     """Those of `--include` and `--exclude`, to be passed to the next scan as `proven`."""
     group_column: str | None = None
     """The column with the groups that the source declares itself, as a dataset of ours does."""
+    unopened: list[str] = field(default_factory=list)
+    """The containers that are not read, as the workspace was made before they could be."""
 
 
 @dataclass(frozen=True)
@@ -64,15 +68,26 @@ class Scan:
 
 
 def scan(
-    options: ResizeOptions, spool: Path, proven: Places | None = None, purpose: Purpose = "publish"
+    options: ResizeOptions,
+    spool: Path,
+    proven: Places | None = None,
+    purpose: Purpose = "publish",
+    *,
+    unopened: Collection[str] = (),
+    surveys: Path | None = None,
 ) -> Scan:
-    """A glob must match something, unless it is `proven`: in the `globs` of the last run's facts."""
+    """A glob must match something, unless it is `proven`: in the `globs` of the last run's facts.
+
+    `unopened` is from those facts too. `surveys` is a file in which to remember what containers hold.
+    """
     codec(options.encoding)
     sources: dict[str | None, AnyPath] = {None: options.source}
     sources |= {split: source for split, source in ((VAL, options.val), (TEST, options.test)) if source}
     roots = {prefix_of(split): locate(source) for split, source in sources.items()}
     include, exclude = (Globs(globs, roots, proven or {}) for globs in (options.include, options.exclude))
-    draft = Draft(options, purpose, Selection(include, exclude), Visit(spool, LegacyNames(options.encoding)))
+    unopened = [name for name in unopened if not (options.fps and CONTAINERS[name].sequential)]
+    visit = Visit(spool, LegacyNames(options.encoding), unopened=frozenset(unopened))
+    draft = Draft(options, purpose, Selection(include, exclude), visit)
     if purpose == "match":
         draft.add(open_pictures(options.source, draft.visit))
         draft.close()
@@ -82,6 +97,7 @@ def scan(
         _check_gathered(draft)
     names = sorted(draft.columns)  # those of tables follow, in the tables' order
     annotate(draft, OF_ALL_SOURCES)
+    unfold(draft, surveys)
 
     given, notes = draft.columns, draft.notes
     columns = {name: whole(given[name].fill_null("")) for name in dict.fromkeys([*names, *given])}
@@ -90,7 +106,7 @@ def scan(
         raise error
     rows = finished(draft.rows, list(draft.fields))
     in_pixels = with_coordinates(published) + ["KEY.txt"] * notes.has_pixel_texts
-    facts = Facts(published, in_pixels, include.places | exclude.places, notes.group_column)
+    facts = Facts(published, in_pixels, include.places | exclude.places, notes.group_column, unopened)
     skipped = dict(sorted(draft.visit.skipped.items()))
     return Scan(rows, columns, _schema(draft, rows), facts, skipped, notes.join)
 

@@ -15,6 +15,10 @@ FILTERED = "filtered"
 
 COLUMN_PREFIX = "column:"
 """Resize's table also has each other column of the label tables and sidecars, as text, under this prefix."""
+GROUP_PREFIX = "group:"
+"""And under this one, each kind of id that containers imply, such as `patient`. These are never published."""
+SOURCE_PATH = "source_path"
+"""And if any `path` has a pseudonym in it, the real one in this column, which is null for the others."""
 
 LISTED = pa.schema(
     [

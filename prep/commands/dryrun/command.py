@@ -22,12 +22,11 @@ from prep.options.resize import ResizeOptions
 from prep.options.run import Stages
 from prep.options.values import read_reject_limit
 from prep.sources.listing import check_exists
-from prep.sources.scan import scan
 from prep.sources.stores.store import DANGLING_LINK
 from prep.stages.resize.plan import make_plan, spool_folder
 from prep.stages.resize.receipts import Receipts
-from prep.stages.resize.settle import last_window, proven_globs
-from prep.stages.resize.stage import check_outside_sources, pixel_settings
+from prep.stages.resize.settle import last_window
+from prep.stages.resize.stage import check_outside_sources, pixel_settings, scan_for
 from prep.stages.split.refusals import check_grouping
 from prep.stages.split.settings import check_settings
 from prep.wording import counted
@@ -56,7 +55,7 @@ def _resize(copy: Workspace, options: ResizeOptions, later: Stages | None) -> Dr
     if Path(options.work, "plan").exists():
         log.info("Tasks have frozen a listing in %s; this is of the source as it is now.", options.work)
     settings, spool = pixel_settings(options), spool_folder(copy)
-    listing = scan(options, spool, proven_globs(copy))
+    listing = scan_for(copy, options)
     unpacked = sum(path.stat().st_size for path in spool.glob("*.*") if not path.is_symlink())
     receipts = Receipts.load(copy, settings, options.decode_timeout)
     plan = make_plan(listing, receipts, options, settings, last_window(copy, settings))

@@ -19,7 +19,7 @@ from prep.workspace.store import foreign_names
 _BLOCK = 4096
 # A stage replaces these large files and never writes into one, so a link to one cannot harm it.
 _LINKED = ("tables/*", "parts/*.tar", "parts/*.parquet", "cache/spool/*")
-_COPIED = ("*.json", "*.unfinished", "parts/*.damaged")
+_COPIED = ("*.json", "*.unfinished", "parts/*.damaged", "cache/surveys.txt")
 
 
 @contextmanager

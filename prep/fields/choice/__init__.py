@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.fields.choice.masks import mask_rules
-from prep.fields.choice.window import choose_window, is_lost, spelled
+from prep.fields.choice.window import choose_window, spelled
 from prep.images import Conventions, Traits
 from prep.images.conventions import Span
 from prep.images.mask_forms import MaskLook
@@ -70,7 +70,7 @@ def choose(images: pa.Table, contrast: bool, earlier: Earlier) -> Choice:
     window = spelled(conventions.window) if conventions.window else ""
     kinds = [
         _Misfits(
-            [text for text, levels in deep.items() if is_lost(levels, conventions)],
+            [text for text, levels in deep.items() if conventions.loses(levels) and not levels.is_arbitrary],
             f"nothing of it would show in the dataset's window, {window}; choose another with --window",
             f"would come out black or flat in the window that the others need, {window}",
             "give --window LO:HI for all alike, or --window auto to stretch each by its own range",

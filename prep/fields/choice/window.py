@@ -9,7 +9,6 @@ from prep.images.conventions import FLOAT_SCALE, INTEGER_SCALE, Levels, Span
 
 _DIM = 1 / 8
 """Data that takes no more of a window than this deserves a narrower one."""
-_BLACK, _FLAT = 1 / 16, 2 / 255
 _FEWEST_BITS = 8
 
 
@@ -27,15 +26,8 @@ def choose_window(deep: Sequence[Levels], earlier: Span | None, in_minority: boo
         return fresh
     return min(
         (replace(fresh, window=earlier), fresh),
-        key=lambda conventions: sum(is_lost(levels, conventions) for levels in sharing),
+        key=lambda conventions: sum(map(conventions.loses, sharing)),
     )
-
-
-def is_lost(levels: Levels, conventions: Conventions) -> bool:
-    """Whether an image that shows something would come out black or flat."""
-    black, white = conventions.window_for(levels.full_scale) or (0, levels.full_scale)
-    low, high = (min(max((value - black) / (white - black), 0), 1) for value in (levels.low, levels.high))
-    return levels.low < levels.high and (high <= _BLACK or high - low < _FLAT)
 
 
 def spelled(window: Span) -> str:

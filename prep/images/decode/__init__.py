@@ -1,27 +1,17 @@
 """Files become `Source`s. Only the decoders named here are ever tried."""
 
 from prep.images.decode.jpeg import open_jpeg
-from prep.images.decode.source import Notes, Source, damaged
+from prep.images.decode.source import Encoded, Notes, Source, check_size
 from prep.images.formats import identify
-from prep.images.model import Undecodable
-
-MAX_SIDE = 1_000_000
-"""A resampler's tables grow with the side, whatever the area."""
 
 
-def open_source(data: bytes, notes: Notes, max_pixels: int) -> Source:
+def open_source(data: Encoded, notes: Notes, max_pixels: int) -> Source:
     """Read a file's header, and refuse it there if it is too large."""
-    kind = identify(data)
-    source = _open(kind, data, notes, max_pixels)
-    width, height = source.size
-    if width < 1 or height < 1:
-        raise damaged(kind, f"its size is {width}x{height}")
-    if width * height > max_pixels:
-        raise Undecodable(f"the image is {width}x{height}, more pixels than --max-pixels {max_pixels} allows")
-    if max(width, height) > MAX_SIDE:
-        raise Undecodable(
-            f"the image is {width}x{height}, and a side may have {MAX_SIDE} pixels; cut it into tiles"
-        )
+    if isinstance(data, bytes):
+        source = _open(kind := identify(data), data, notes, max_pixels)
+    else:
+        source, kind = data(notes, max_pixels), "image"
+    check_size(kind, source.size, max_pixels)
     return source
 
 

@@ -24,6 +24,8 @@ Notes = list[str]
 """Warnings about one file, gathered along the way."""
 
 BAND_PIXELS = 1 << 20
+MAX_SIDE = 1_000_000
+"""A resampler's tables grow with the side, whatever the area."""
 
 LACKS_END = "the file lacks its last bytes"
 
@@ -49,6 +51,10 @@ class Source:
     unbounded: bool = False
     """Whether samples can lie outside 0 to `full_scale`."""
     white_is_zero: bool = False
+    shown: "Source | None" = None
+    """The picture in the tones that its file asks for, which are used unless the user gives a window."""
+    scale_is_arbitrary: bool = False
+    """Whether files of its kind are known to differ in scale, so that it may get a window of its own."""
     palette: NDArray[np.uint8] | None = None
     """RGBA entries."""
     transparent: tuple[int, ...] | None = None
@@ -62,7 +68,34 @@ class Source:
     @property
     def scale_is_open(self) -> bool:
         """Whether the file leaves unsaid which value is white: 16 bits often hold 12, and floats anything."""
-        return self.lossless and self.mode != "CMYK" and (self.unbounded or self.full_scale == 65535)
+        return self.mode != "CMYK" and (self.unbounded or (self.lossless and self.full_scale == 65535))
+
+
+Encoded = bytes | Callable[[Notes, int], Source]
+"""An image file, or a function that opens a picture. That is told `max_pixels`, as it may have to decode."""
+
+
+def check_size(kind: str, size: Size, max_pixels: int) -> None:
+    width, height = size
+    if width < 1 or height < 1:
+        raise damaged(kind, f"its size is {width}x{height}")
+    if width * height > max_pixels:
+        raise Undecodable(f"the image is {width}x{height}, more pixels than --max-pixels {max_pixels} allows")
+    if max(width, height) > MAX_SIDE:
+        raise Undecodable(
+            f"the image is {width}x{height}, and a side may have {MAX_SIDE} pixels; cut it into tiles"
+        )
+
+
+def mapped(band: Band, curve: Callable[[Band], Band]) -> Band:
+    """`curve(band)`, by way of a table if the band has more samples than values, which is far quicker."""
+    if band.dtype.kind in "iu" and band.itemsize <= 2:
+        low, high = int(band.min()), int(band.max())
+        if 4 * (high - low) < band.size:
+            values = np.arange(low, high + 1).reshape(-1, 1, 1)
+            table = curve(values)[:, 0]
+            return table.take(np.subtract(band, low, dtype=np.intp), axis=0).reshape(*band.shape[:2], -1)
+    return curve(band)
 
 
 def band_height(width: int) -> int:

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 
 from PIL import Image, ImageFile
 
+from prep.errors import PrepError
 from prep.images.decode.source import cut_short, damaged
 from prep.images.model import Undecodable
 
@@ -71,7 +72,7 @@ def decoding(kind: str, max_pixels: int | None = None) -> Iterator[None]:
     ):
         try:
             yield
-        except Undecodable:
+        except (Undecodable, PrepError):  # The second is from a file that could not be read.
             raise
         except Image.DecompressionBombError as error:
             raise Undecodable(f"the image has more pixels than --max-pixels {max_pixels} allows") from error

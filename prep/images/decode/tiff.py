@@ -21,6 +21,8 @@ from prep.images.model import Undecodable
 _PHOTOMETRIC, _SUB_DIRECTORIES, _PROFILE, _DNG_VERSION = 262, 330, 34675, 50706
 # The tags that say where the samples lie, how they are coded and what they stand for.
 _NEEDED = {*range(256, 260), 262, 266, 273, 277, 278, 279, 284, 317, 320, *range(322, 326), 338, 339, 347}
+PIXEL_TAGS = {*_NEEDED, ORIENTATION, _PROFILE, 292, 293, *range(529, 533)}
+"""With those of faxes and YCbCr: all that bear on the picture."""
 _LOSSY = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.WEBP)
 _BY_TIFFFILE = (
     *(COMPRESSION.NONE, COMPRESSION.PACKBITS, COMPRESSION.LZW, COMPRESSION.LZMA, COMPRESSION.ZSTD),

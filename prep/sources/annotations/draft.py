@@ -97,6 +97,10 @@ class Draft:
         names = (name for name in self.rows.column_names if name.startswith(_EXTRA))
         return {name.removeprefix(_EXTRA): self.rows[name] for name in names}
 
+    def column_for(self, name: str) -> str:
+        """Where the rows keep one of `columns`."""
+        return _EXTRA + name
+
     @property
     def has_boxes(self) -> bool:
         return BOXES in self.fields.values()
@@ -136,6 +140,9 @@ class Draft:
         """Let go of the sources, and put the rows in the order of their paths."""
         del self.source
         self._set("source", drained(self.images))
+        self.sort()
+
+    def sort(self) -> None:
         paths = self.rows["path"]
         if pc.all(pc.less(paths[:-1], paths[1:]), min_count=0).as_py():  # as is usual, which saves a copy
             return

@@ -1,13 +1,22 @@
 """What a container is, and the listing that it works on."""
 
 import posixpath
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from typing import IO, Any, ClassVar, Protocol
 
+from xxhash import xxh3_64_intdigest
+
+from prep.images import Encoded
 from prep.sources.containers.index import Dataset
+from prep.sources.stores import STORES, read_stored
 from prep.sources.stores.store import Entry
+
+Reel = Callable[[str], Encoded]
+"""Gives the picture at an address in one file, or at "" its only one. It is quickest in the file's order."""
+
+FAULT = "!"
+"""Begins an address that is only the reason why its picture cannot be had."""
 
 
 class Reading(Protocol):
@@ -73,18 +82,46 @@ class Contents:
     """The classes by id, if it numbers them."""
 
 
-class Container(ABC):
+class Container:
     """A kind of file that holds several pictures. Resize's workers import it, so it imports Arrow late."""
 
     name: ClassVar[str]
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """Those that it needs and that only the `extra` installs."""
+    extra: ClassVar[str] = ""
+    decodes: ClassVar[bool] = False
+    """Whether its reel gives pictures that it decodes itself, and not the bytes of image files."""
+    sequential: ClassVar[bool] = False
+    """Whether a file is read from end to end, and sampled at `--fps`."""
 
-    @abstractmethod
+    def recognises(self, path: str, head: bytes) -> bool:
+        """Whether a file with an unknown suffix is one, by its first 132 bytes."""
+        return False
+
     def open(self, listing: Listing, read_all: ReadAll) -> Contents | None:
         """Put the pictures in the place of the files that hold them. None if the listing has no such file."""
+        return None
 
-    @abstractmethod
     def read(self, entry: Entry) -> bytes:
-        """The content of an entry that names this container."""
+        """The content of an entry that names this container, and is not `inside` a file."""
+        return read_stored(entry)
+
+    def reel(self, file: IO[bytes]) -> Reel:
+        """Open a file to take the pictures inside it. Either step may raise `Undecodable`."""
+        raise NotImplementedError
+
+
+def picture_in(file: Entry, number: int, last: int, inside: str, size: int, lot: int) -> Entry:
+    """The entry of a picture. Numbers are padded, so that the order of the paths is that of the file."""
+    lot = lot if STORES[file.store].seeks else 0  # or each worker would unpack all that comes before its lot
+    return file._replace(
+        path=f"{file.path}#{number:0{max(6, len(str(last)))}}",
+        size=size,
+        inside=inside,
+        whole=file.size,
+        lot=xxh3_64_intdigest(file.path.encode(), lot) >> 1 | 1,
+    )
 
 
 def sample_stem(path: str) -> str:

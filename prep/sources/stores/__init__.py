@@ -5,6 +5,7 @@ A new store is a file here with a `Tree` or an `Archive` (see `store`), and its 
 
 import errno
 import re
+from collections.abc import Callable
 
 from prep.format import remote
 from prep.format.retry import retried
@@ -67,8 +68,13 @@ def read_stored(entry: Entry, most: int | None = None) -> bytes:
     A file that has changed since it was listed is an error too, as its labels may be another picture's.
     Asking that of a remote archive costs a request, so `ReadAhead` does it once for many members.
     """
+    return patiently(entry, lambda: STORES[entry.store].read(entry, most))
+
+
+def patiently(entry: Entry, read: Callable[[], bytes]) -> bytes:
+    """Retry a read of the entry, and word its failure."""
     try:
-        return retried(lambda _: STORES[entry.store].read(entry, most), _may_pass, _PAUSES)
+        return retried(lambda _: read(), _may_pass, _PAUSES)
     except DamagedMember:
         check_unchanged(entry)
         raise

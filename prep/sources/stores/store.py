@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     position: int = 0
     """Where its store finds it in `file`: the offset in a tar, or the member's number in a zip."""
     size: int = 0
+    """For a picture inside a file, its share of that file."""
     stamp: int = 0
     """Changes whenever the content may have."""
     file_stamp: int = 0
@@ -44,6 +45,18 @@ class Entry(NamedTuple):
     """The container that reads it, if its store alone cannot."""
     dangling: bool = False
     """Whether it is a link whose target is missing."""
+    inside: str | None = None
+    """For a picture inside a file: where its container finds it, `@`, and any digest of that file."""
+    whole: int = 0
+    """The size of that file."""
+    lot: int = 0
+    """Unless 0, neighbours with the same are for one worker, as reading one means reading those before it."""
+
+    @property
+    def holder(self) -> "Entry":
+        """The file that this picture is inside."""
+        path = self.path.rpartition("#")[0]
+        return self._replace(path=path, size=self.whole, inside=None, whole=0, lot=0)
 
     @property
     def suffix(self) -> str:
@@ -63,6 +76,8 @@ class Visit:
     names: "LegacyNames"
     skipped: Counter[str] = field(default_factory=Counter)
     """The files that are not input images, by kind."""
+    unopened: frozenset[str] = frozenset()
+    """The containers that the workspace is older than, and so does not read."""
 
 
 class EntryStore(ABC):
@@ -73,10 +88,16 @@ class EntryStore(ABC):
     """What the dry run calls its entries."""
     reads_at_once: ClassVar[bool] = True
     """Whether several threads gain by reading its remote entries at the same time."""
+    seeks: ClassVar[bool] = True
+    """Whether an entry is the bytes of its `file` from its `position` on. If not, it comes in `pieces`."""
 
     @abstractmethod
     def read(self, entry: Entry, most: int | None) -> bytes:
         """The entry's content, or its first `most` bytes. The caller retries and words an `OSError`."""
+
+    def pieces(self, entry: Entry, start: int) -> Iterator[bytes]:
+        """The entry's content from `start` on."""
+        yield self.read(entry, None)[start:]
 
     def can_open(self, archive: Entry) -> bool:
         """Whether this archive among its entries can be read where it lies."""

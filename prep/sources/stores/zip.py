@@ -5,7 +5,9 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from typing import IO
 
 from prep.errors import PrepError
 from prep.sources.stores.store import Archive, DamagedMember, Entry, Visit, changed, damaged, open_file
@@ -13,13 +15,14 @@ from prep.sources.stores.store import Archive, DamagedMember, Entry, Visit, chan
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _ENCRYPTED = 0x1
 _READ_AHEAD = 1 << 10  # enough for a member's header: the next one that is wanted may lie anywhere
+_FIRST_PIECE, _LARGEST_PIECE = 64 << 10, 4 << 20
 
 
 class Zip(Archive):
     name = "zip"
     noun = "zip members"
     suffixes = (".zip",)
-    reads_at_once = False
+    reads_at_once = seeks = False
 
     def owns(self, head: bytes) -> bool:
         return head.startswith(b"PK") and head[257:262] != b"ustar"  # a tar begins with any member's name
@@ -42,20 +45,32 @@ class Zip(Archive):
                 yield Entry(name, self.name, held.file, number, member.file_size, member.CRC, held.stamp)
 
     def read(self, entry: Entry, most: int | None) -> bytes:
-        try:
-            archive = _opened(entry.file, entry.file_stamp)
-            member = archive.infolist()[entry.position]
-        except (zipfile.BadZipFile, IndexError):
-            raise changed(entry) from None
-        if (member.CRC, member.file_size) != (entry.stamp, entry.size):
-            raise changed(entry)
-        try:
-            with archive.open(member) as file:
-                return file.read(-1 if most is None else most)
-        except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeError, OSError) as error:
-            if getattr(error, "errno", None):  # the system's complaint: bz2's has no number
-                raise
-            raise DamagedMember(f"damaged inside the zip ({error})") from None
+        with _member(entry) as file:
+            return file.read(-1 if most is None else most)
+
+    def pieces(self, entry: Entry, start: int) -> Iterator[bytes]:
+        with _member(entry) as file:
+            file.seek(start)
+            while piece := file.read(min(max(file.tell(), _FIRST_PIECE), _LARGEST_PIECE)):
+                yield piece
+
+
+@contextmanager
+def _member(entry: Entry) -> Iterator[IO[bytes]]:
+    try:
+        archive = _opened(entry.file, entry.file_stamp)
+        member = archive.infolist()[entry.position]
+    except (zipfile.BadZipFile, IndexError):
+        raise changed(entry) from None
+    if (member.CRC, member.file_size) != (entry.stamp, entry.size):
+        raise changed(entry)
+    try:
+        with archive.open(member) as file:
+            yield file
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeError, OSError) as error:
+        if getattr(error, "errno", None):  # the system's complaint: bz2's has no number
+            raise
+        raise DamagedMember(f"damaged inside the zip ({error})") from None
 
 
 def _directory(archive: Entry, held: Entry) -> deque[zipfile.ZipInfo]:

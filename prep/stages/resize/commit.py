@@ -16,6 +16,7 @@ from prep.fields import annotations, kinds
 from prep.format.remote import absolute
 from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
+from prep.sources.containers import file_of
 from prep.sources.scan import Facts
 from prep.sources.stores.store import DANGLING_LINK
 from prep.splits import in_order
@@ -122,7 +123,8 @@ def commit(
 
 
 def check_rejects(rejects: Reasons, limit: int) -> None:
-    if len(rejects) > limit:
+    """The frames of one video or stack count as one file."""
+    if len(rejects) > limit and len({file_of(path) for path, _ in rejects}) > limit:
         raise PrepError(
             f"More than {counted(limit, 'file')} cannot be used, among them {_examples(rejects)}; mend them, "
             "or go on with a higher --max-rejects, after which `prep list` names them all."

@@ -24,7 +24,7 @@ from prep.text import without_secrets
 from prep.workspace import Workspace
 from prep.workspace.files import read_json, read_table, write_table
 
-_VERSION = 3
+_VERSION = 4
 _TABLES = ("rows.parquet", "todo.parquet")
 _SAME_PLAN = (*FOR_ONE_RUN, "max_rejects", "work")
 

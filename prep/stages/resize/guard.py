@@ -16,16 +16,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from prep.images import Conventions, PixelSettings, Prepared, Undecodable, prepare
+from prep.images import Conventions, Encoded, PixelSettings, Prepared, Undecodable, prepare
 from prep.images.frame import Follower
 from prep.locks import file_lock
+from prep.sources.entries import Entry, Undecoded
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP)
 
 
 class Job(NamedTuple):
-    data: bytes
-    followers: Sequence[tuple[str, Follower, bytes]]
+    data: Encoded
+    followers: Sequence[tuple[str, Follower, Encoded]]
     settings: PixelSettings
     timeout: int
     huge_lock: Path | None
@@ -68,8 +69,13 @@ class Quarantine:
 
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
+        self._deadly: dict[Entry, Exception] = {}
+        """The files in which a frame killed the child. Each later frame would need that one decoded again."""
 
     def decode(self, job: Job) -> Prepared:
+        file = job.data.entry.holder if isinstance(job.data, Undecoded) and job.data.entry.lot else None
+        if file in self._deadly:
+            raise self._deadly[file]
         if self._child is None:
             command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
             environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
@@ -86,6 +92,7 @@ class Quarantine:
             answer: Prepared | Exception = pickle.load(child.stdout)
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             answer = _cause_of_death(child.wait(), job.timeout)
+            self._deadly |= {file: answer} if file else {}
             self.close()
         if isinstance(answer, Exception):
             raise answer

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from prep.errors import PrepError
 from prep.fields.choice.window import choose_window
 from prep.images import Conventions, PixelSettings, Undecodable, has_levels
-from prep.sources.entries import DamagedMember, read_entry
+from prep.sources.containers import STACKS
+from prep.sources.entries import DamagedMember, ReadAhead
 from prep.sources.rows import entries
 from prep.stages.resize.guard import Job, Quarantine
 
@@ -25,15 +26,19 @@ _FILES, _MOST_BYTES, _SECONDS = 16, 64 << 20, 10
 
 def guess_window(waiting: pa.Table, settings: PixelSettings, fewest: int) -> Conventions:
     """`waiting` has the `path` and `source` of the files to decode, of which `fewest` must be candidates."""
-    sources = waiting["source"].filter(pc.match_substring_regex(waiting["path"], _MAY_BE_DEEP))
+    kinds = pa.array([name for name, stack in STACKS.items() if not stack.sequential])
+    in_stacks = pc.is_in(pc.struct_field(waiting["source"], "container"), kinds)
+    sources = waiting["source"].filter(
+        pc.or_(pc.match_substring_regex(waiting["path"], _MAY_BE_DEEP), in_stacks)
+    )
     if len(sources) < fewest:
         return Conventions()
     chosen = entries(sources.take(np.unique(np.linspace(0, len(sources) - 1, _FILES, dtype=np.int64))))
     found = []
-    with closing(Quarantine()) as quarantine:
+    with closing(Quarantine()) as quarantine, closing(ReadAhead(())) as reader:
         for entry in chosen:
             with suppress(PrepError, DamagedMember, Undecodable, MemoryError):  # The real go reports these.
-                if entry and entry.size <= _MOST_BYTES and has_levels(data := read_entry(entry)):
+                if entry and entry.size <= _MOST_BYTES and has_levels(data := reader.picture(entry)):
                     found.append(quarantine.decode(Job(data, (), settings, _SECONDS, None)).traits.levels)
     deep = [levels for levels in found if levels]
     return choose_window(deep, None, 2 * len(deep) * len(sources) < len(chosen) * len(waiting))

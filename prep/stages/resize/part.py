@@ -13,10 +13,10 @@ from xxhash import xxh3_64_intdigest, xxh3_128_digest
 from prep.errors import PrepError
 from prep.format.files import replacing
 from prep.format.tar import TarWriter
-from prep.images import Conventions, PixelSettings, Prepared, Undecodable, picture_bytes
+from prep.images import Conventions, Encoded, PixelSettings, Prepared, Undecodable, picture_bytes
 from prep.images.frame import Follower
 from prep.locks import file_lock
-from prep.sources.entries import DamagedMember, Entry, ReadAhead
+from prep.sources.entries import DamagedMember, Entry, ReadAhead, digest_of
 from prep.stages.resize.guard import Decode, Job, Quarantine, TimedOut, decode_here
 
 MOST_FILE_BYTES = 4 << 30
@@ -97,14 +97,14 @@ def pack(part: Part, decode: Decode, file: BinaryIO) -> Generator[Outcome, None,
 def _resize(
     original: Original, part: Part, reader: ReadAhead, decode: Decode, tar: TarWriter, name: bytes
 ) -> Outcome:
-    if any(entry.size > MOST_FILE_BYTES for entry in original.files):
+    if any(entry.size > MOST_FILE_BYTES and entry.inside is None for entry in original.files):
         return _unread(original, f"the file is over {MOST_FILE_BYTES >> 30} GiB")
     lock, huge = part.huge_lock, original.image.size > _HUGE_FILE_BYTES
     with file_lock(lock) if huge else nullcontext():
         try:
-            data = reader.read(original.image)
-            others = [entry and reader.read(entry) for entry in original.followers]
-        except DamagedMember as error:
+            data = reader.picture(original.image)
+            others = [entry and reader.picture(entry) for entry in original.followers]
+        except (DamagedMember, Undecodable) as error:
             return _unread(original, str(error))
         digest, content = _digests(data, others)
         if content == original.known_content:
@@ -130,7 +130,7 @@ def _resize(
         "digest": digest,
         "traits": traits,
         "treatment": part.conventions.treatment(prepared.traits) if traits else None,
-        "original_bytes": picture_bytes(data),
+        "original_bytes": picture_bytes(data) if isinstance(data, bytes) else original.image.size,
         "original_width": prepared.original_width,
         "original_height": prepared.original_height,
         "lossless": prepared.lossless,
@@ -140,12 +140,12 @@ def _resize(
     }
 
 
-def _digests(data: bytes, followers: Sequence[bytes | None]) -> tuple[bytes, bytes]:
+def _digests(data: Encoded, followers: Sequence[Encoded | None]) -> tuple[bytes, bytes]:
     """Of the image alone, and of its content, which includes the files that follow it."""
-    content = digest = xxh3_128_digest(data)
+    content = digest = digest_of(data)
     for number, follower in enumerate(followers):
         if follower is not None:
-            content = xxh3_128_digest(content + xxh3_128_digest(follower, number))
+            content = xxh3_128_digest(content + digest_of(follower, number))
     return digest, content
 
 

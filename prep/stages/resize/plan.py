@@ -22,7 +22,7 @@ from prep.sources.scan import Facts, Scan
 from prep.stages.resize.guess import WORTH_A_GUESS, guess_window
 from prep.stages.resize.receipts import Receipts, part_prefix
 from prep.workspace import Workspace
-from prep.workspace.schema import COLUMN_PREFIX, FILTERED, KEPT, LISTED
+from prep.workspace.schema import COLUMN_PREFIX, FILTERED, GROUP_PREFIX, KEPT, LISTED, SOURCE_PATH
 
 # A part is cut by the bytes that it reads, which is what decoding time follows. More parts occupy more cores,
 # but syncing and recording one costs about as much as decoding _COST_OF_A_PART bytes. So their number and
@@ -77,7 +77,8 @@ class Plan:
             "reason": pc.coalesce(self.rows["left_out"], self.rows["warning"]),
         }
         of_fields = [name for name in columns_of(kinds(self.schema)) if name in known]
-        names = [*LISTED.names, *of_fields, *(name for name in known if name.startswith(COLUMN_PREFIX))]
+        others = [name for name in known if name.startswith((COLUMN_PREFIX, GROUP_PREFIX, SOURCE_PATH))]
+        names = [*LISTED.names, *of_fields, *others]
         return pa.table({name: known[name] for name in names})
 
     def versions(self) -> pa.ChunkedArray:
@@ -87,6 +88,10 @@ class Plan:
 
 def spool_folder(workspace: Workspace) -> Path:
     return workspace.root / "cache" / "spool"
+
+
+def surveys_file(workspace: Workspace) -> Path:
+    return workspace.root / "cache" / "surveys.txt"
 
 
 def make_plan(
@@ -130,7 +135,9 @@ def _cut(
     todo = pa.table({"row": numbers, "known_content": receipts.likely_content(waiting)})
     costs = np.cumsum(pc.struct_field(waiting["source"], "size").to_numpy() + _COST_OF_A_FILE)
     budget = np.clip(math.isqrt(int(costs.max(initial=0)) * _COST_OF_A_PART), _LEAST_COST, _MOST_COST)
-    starts = np.unique(costs // budget, return_index=True)[1].tolist()
+    lots = pc.struct_field(waiting["source"], "lot").to_numpy()
+    may_start = np.flatnonzero((lots == 0) | (np.diff(lots, prepend=0) != 0))
+    starts = may_start[np.unique(costs[may_start] // budget, return_index=True)[1]].tolist()
     maker = fingerprint([imaging_build(), _ENCODING, options.decode_timeout, dataclasses.asdict(conventions)])
     parts = []
     for start, stop in zip(starts, [*starts[1:], len(todo)], strict=False):

@@ -22,6 +22,7 @@ from prep.workspace import Record, Workspace
 
 _ROUNDS = 5
 """Lost parts, images that were never measured and the final choice each take a round at most."""
+_UNKNOWN_TO_0_2 = ("DICOM", "video", "TIFF")
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +80,12 @@ def proven_globs(workspace: Workspace) -> Places:
     """Those that matched in the last committed run."""
     record = _last(workspace)
     return dict(record.details.get("globs", {})) if record else {}
+
+
+def unopened_containers(workspace: Workspace) -> list[str]:
+    """A workspace goes on without the containers that it began without."""
+    record = _last(workspace)
+    return list(record.details.get("unopened", _UNKNOWN_TO_0_2)) if record else []
 
 
 def earlier_choice(workspace: Workspace, receipts: Receipts) -> Earlier:

@@ -20,14 +20,14 @@ from prep.options.values import read_background, read_reject_limit, read_task, r
 from prep.progress import progress
 from prep.sources.listing import check_exists
 from prep.sources.rows import entries
-from prep.sources.scan import Purpose, scan
+from prep.sources.scan import Purpose, Scan, scan
 from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.damage import find_damage
 from prep.stages.resize.frozen import discard_frozen, obtain_plan
 from prep.stages.resize.part import Following, Original, Part, resize_part
-from prep.stages.resize.plan import Plan, make_plan, spool_folder
+from prep.stages.resize.plan import Plan, make_plan, spool_folder, surveys_file
 from prep.stages.resize.receipts import Receipts, read_receipt, write_receipt
-from prep.stages.resize.settle import last_window, proven_globs, settle
+from prep.stages.resize.settle import last_window, proven_globs, settle, unopened_containers
 from prep.stages.resize.summary import ResizeSummary
 from prep.workspace import Workspace
 from prep.workspace.parts import part_path, receipt_path, seems_sound
@@ -94,10 +94,19 @@ def pixel_settings(options: ResizeOptions) -> PixelSettings:
     )
 
 
+def scan_for(workspace: Workspace, options: ResizeOptions, purpose: Purpose = "publish") -> Scan:
+    """Read the source as this workspace does."""
+    return scan(
+        *(options, spool_folder(workspace), proven_globs(workspace), purpose),
+        unopened=unopened_containers(workspace),
+        surveys=surveys_file(workspace),
+    )
+
+
 def _new_plan(
     workspace: Workspace, options: ResizeOptions, settings: PixelSettings, purpose: Purpose
 ) -> Plan:
-    found = scan(options, spool_folder(workspace), proven_globs(workspace), purpose)
+    found = scan_for(workspace, options, purpose)
     find_damage(workspace)
     receipts = Receipts.load(workspace, settings, options.decode_timeout)
     return make_plan(found, receipts, options, settings, last_window(workspace, settings))

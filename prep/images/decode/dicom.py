@@ -1,0 +1,119 @@
+"""Read the frames of a DICOM file with pydicom, one at a time."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import IO, Any
+
+from pydicom import dcmread, uid
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.utils import as_pixel_options
+
+from prep.images.decode.dicom_tones import source_of
+from prep.images.decode.source import Band, Notes, Source, cut_short, damaged
+from prep.images.decode.strict import decoding
+from prep.images.model import Undecodable
+
+_KIND = "DICOM"
+_KEYWORDS = {0x0010: "PixelData", 0x0008: "FloatPixelData", 0x0009: "DoubleFloatPixelData"}
+_PIXEL_GROUP, _ITEM, _END_OF_ITEMS, _UNDEFINED = 0x7FE0, 0xE000, 0xE0DD, 0xFFFFFFFF
+_SHAPE = (
+    *("SOPClassUID", "Rows", "Columns", "NumberOfFrames"),
+    *("SamplesPerPixel", "BitsAllocated", "PhotometricInterpretation"),
+)
+_PLAIN_SYNTAXES = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+
+
+class Scan:
+    """A file whose header has been read. Given `keywords`, only those are, and no frame can be opened."""
+
+    def __init__(self, file: IO[bytes], keywords: Sequence[str] = ()) -> None:
+        with decoding(_KIND):
+            tags: Any = [*keywords, *_SHAPE] if keywords else None
+            self.header = header = dcmread(file, stop_before_pixels=True, force=True, specific_tags=tags)
+            if header.preamble is None and "SOPClassUID" not in header and "Rows" not in header:
+                raise Undecodable("not a DICOM file")
+            is_implicit, is_little = map(bool, header.original_encoding)
+            self._syntax = (
+                header.file_meta.get("TransferSyntaxUID") or _PLAIN_SYNTAXES[is_implicit, is_little]
+            )
+            self._file: Any = header.buffer if self._syntax == uid.DeflatedExplicitVRLittleEndian else file
+            self._coming: tuple[int, Iterator[tuple[Band, Any]]] | None = None
+            self.frames = self._find_pixels("<" if is_little else ">")
+
+    def _find_pixels(self, order: str) -> int:
+        """Returns the number of frames. pydicom has stopped before the pixels, or at the file's end."""
+        if len(head := self._file.read(8)) < 8:
+            kind = self.header.get("SOPClassUID") or self.header.file_meta.get("MediaStorageSOPClassUID")
+            if not kind or "Image Storage" in kind.name:
+                raise cut_short(_KIND)
+            return 0
+        group, element, length = struct.unpack(f"{order}HHI", head)
+        if group != _PIXEL_GROUP:
+            raise damaged(_KIND, "its pixels cannot be found")
+        self._options: dict[str, Any] = {"pixel_keyword": _KEYWORDS[element]}
+        if head[4:] in (b"OB\0\0", b"OW\0\0", b"OF\0\0", b"OD\0\0", b"UN\0\0"):
+            self._options["pixel_vr"] = head[4:6].decode()
+            (length,) = struct.unpack(f"{order}I", self._file.read(4))
+        self._start, self._length = self._file.tell(), length
+        return max(1, int(self.header.get("NumberOfFrames") or 1))
+
+    def check_whole(self) -> None:
+        """Decoders fill up what a cut has taken, and pydicom reads on past pixels that are too few."""
+        header, file = self.header, self._file
+        with decoding(_KIND):
+            size, end = file.seek(0, 2), self._start
+            if self._length != _UNDEFINED:
+                samples = 2 if header.PhotometricInterpretation == "YBR_FULL_422" else header.SamplesPerPixel
+                bits = self.frames * header.Rows * header.Columns * samples * header.BitsAllocated
+                if 8 * min(self._length, size - end) < bits:
+                    raise cut_short(_KIND)
+                return
+            items = -1  # the first is a table of the others
+            while end + 8 <= size:
+                file.seek(end)
+                _, element, length = struct.unpack("<HHI", file.read(8))
+                if element == _END_OF_ITEMS and (items >= self.frames or not self._is_decoded):
+                    return
+                if element != _ITEM:
+                    raise damaged(_KIND, "frames are missing")
+                items, end = items + 1, end + 8 + length
+            raise cut_short(_KIND)
+
+    @property
+    def _is_decoded(self) -> bool:
+        try:
+            return get_decoder(self._syntax).is_available
+        except NotImplementedError:
+            return False
+
+    def open(self, frame: int, notes: Notes, max_pixels: int) -> Source:
+        if not self._is_decoded:
+            raise Undecodable(
+                f"no decoder for its coding ({self._syntax.name}) is installed; the usual ones come with "
+                "pip install 'shardprep[dicom]'"
+            )
+        with decoding(_KIND):
+            if self.header.get("BurnedInAnnotation") == "YES":
+                notes.append("its header says that text in the picture may identify the patient")
+            is_lossy = (
+                self.header.get("LossyImageCompression") == "01" or self._syntax == uid.JPEGBaseline8Bit
+            )
+            return source_of(self.header, frame, cache(lambda: self._decode(frame)), lossless=not is_lossy)
+
+    def _decode(self, frame: int) -> Band:
+        """As rows, columns and channels, with any YBR turned into RGB."""
+        (due, frames), self._coming = self._coming or (-1, iter(())), None
+        with decoding(_KIND):
+            if frame != due:
+                self._file.seek(self._start)
+                options = as_pixel_options(self.header, **self._options, number_of_frames=self.frames)
+                indices = range(frame, self.frames) if frame else None  # without them it seeks less
+                frames = get_decoder(self._syntax).iter_array(self._file, indices=indices, **options)
+            samples, _ = next(frames)
+            self._coming = frame + 1, frames
+            return samples.reshape(self.header.Rows, self.header.Columns, -1)

@@ -1,0 +1,57 @@
+"""DICOM files. A patient is a group, and is known to the workspace only by a digest."""
+
+import hashlib
+from functools import partial
+from typing import IO, Any
+
+from prep.images.decode.strict import decoding
+from prep.sources.containers.container import Reel
+from prep.sources.containers.stack import Stack, Survey, check_count
+
+_NOT_SCANS = {"SEG": "a DICOM segmentation", "RTDOSE": "a DICOM map of doses"}
+_IDS = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID")
+"""The first that a file has is its group."""
+
+
+class Dicom(Stack):
+    name = "DICOM"
+    suffixes = (".dcm", ".dicom")
+    extra, libraries = "dicom", ("pydicom",)
+    decodes = True
+    group = "patient"
+    most_lots = 16  # each parses the header, which may describe every frame
+
+    def recognises(self, path: str, head: bytes) -> bool:
+        return head[128:132] == b"DICM" and path.rpartition("/")[2].upper() != "DICOMDIR"
+
+    def survey(self, file: IO[bytes], fps: float) -> Survey:
+        from prep.images.decode.dicom import Scan
+
+        scan = Scan(file, ["Modality", *_IDS])
+        with decoding(self.name):
+            ids = {keyword: _text(scan.header.get(keyword)) for keyword in _IDS}
+            modality = _text(scan.header.get("Modality"))
+        known = next((f"{keyword} {text}".casefold() for keyword, text in ids.items() if text), None)
+        group = known and hashlib.sha256(known.encode(errors="replace")).hexdigest()[:24]
+        private = [ids["PatientID"], ids["PatientName"].partition("^")[0]]
+        if not scan.frames or modality in _NOT_SCANS:
+            return Survey(
+                private=private, left_out=_NOT_SCANS.get(modality, "a DICOM file without a picture")
+            )
+        if scan.frames == 1:
+            return Survey(group=group, private=private)
+        check_count(scan.frames, "frames")
+        scan.check_whole()
+        return Survey({frame: str(frame) for frame in range(scan.frames)}, group=group, private=private)
+
+    def reel(self, file: IO[bytes]) -> Reel:
+        from prep.images.decode.dicom import Scan
+
+        scan = Scan(file)
+        if scan.frames == 1:
+            scan.check_whole()
+        return lambda address: partial(scan.open, int(address or 0))
+
+
+def _text(value: Any) -> str:
+    return str(value or "").strip(" ^\0")

@@ -1,0 +1,157 @@
+"""Find out what each stack holds: in workers, and only once for each version of a file."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import xxhash
+
+from prep.executors import map_parts
+from prep.format import remote
+from prep.format.files import replacing
+from prep.images import Undecodable
+from prep.options.resize import ResizeOptions
+from prep.progress import progress
+from prep.sources.containers import STACKS
+from prep.sources.stores import STORES
+from prep.sources.stores.seekable import LONG_READ, open_stored
+from prep.sources.stores.store import DamagedMember, Entry, check_unchanged
+
+_VERSION = 1
+"""Raise this when a container comes to survey a file differently."""
+_DEFAULT_FPS = 1.0
+_COST_OF_A_FILE, _COST_OF_A_BATCH = 250_000, 64_000_000
+_CONCURRENT_READS = 16
+_SHORTEST_PRIVATE = 3
+_RUNS = re.compile(r"\d+|[^\W\d_]+")
+
+
+class Found(NamedTuple):
+    """A `Survey` as the workspace keeps it, which is without the private words."""
+
+    numbers: Sequence[int] = ()
+    addresses: Sequence[str] = ()
+    columns: dict[str, Sequence[str]] | None = None
+    group: str | None = None
+    telling: Sequence[int] = ()
+    """The places of the names in the file's path that hold a private word."""
+    left_out: str | None = None
+    fault: str | None = None
+    digest: str = ""
+    """Of the whole file, if its pictures have no bytes of their own."""
+
+
+def survey_all(files: Sequence[Entry], options: ResizeOptions, memory: Path | None) -> list[Found]:
+    """`memory` is the file that remembers the answers. It has a line for each, as soon as that is known."""
+    fps = options.fps or _DEFAULT_FPS
+    keys = [_key(file, fps) for file in files]
+    known = _recall(memory, set(keys)) if memory else {}
+    new = {key: file for key, file in zip(keys, files, strict=True) if key not in known}
+    batches = list(_batches(new))
+    jobs = (([new[key] for key in batch], fps) for batch in batches)
+    with (
+        progress("list", len(new), "files") as advance,
+        closing(map_parts(_survey_batch, jobs, options.workers, options.executor, risky=True)) as results,
+    ):
+        for number, answers in results:
+            learnt = dict(zip(batches[number], answers, strict=True))
+            known |= learnt
+            if memory:
+                with memory.open("a") as file:
+                    file.writelines(map(_line, learnt, answers))
+            advance(len(answers))
+    return [known[key] for key in keys]
+
+
+def _key(file: Entry, fps: float) -> str:
+    rate = STACKS[str(file.container)].sequential and fps
+    return xxhash.xxh3_128_hexdigest(ascii([_VERSION, file.path, file.size, file.stamp, rate]).encode())
+
+
+def _line(key: str, found: Found) -> str:
+    text = json.dumps([key, *found])
+    return f"{xxhash.xxh3_64_hexdigest(text.encode())} {text}\n"
+
+
+def _recall(memory: Path, keys: set[str]) -> dict[str, Found]:
+    """The sound lines that have these keys. The others are removed."""
+    known, lines = {}, 0
+    memory.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileNotFoundError), memory.open("rb") as file:
+        for line in file:
+            lines += 1
+            if line[:16] == xxhash.xxh3_64_hexdigest(line[17:-1]).encode():
+                key, *found = json.loads(line[17:])
+                if key in keys:
+                    known[key] = Found(*found)
+    if lines > len(known):
+        with replacing(memory) as temporary, temporary.open("w") as copy:
+            copy.writelines(map(_line, known, known.values()))
+    return known
+
+
+def _batches(files: dict[str, Entry]) -> Iterator[list[str]]:
+    batch, cost = [], 0
+    for key, file in files.items():
+        batch.append(key)
+        # Most files of this size are one picture, whose header alone is read.
+        cost += _COST_OF_A_FILE + max(0, file.size - 4 * _COST_OF_A_FILE)
+        if cost >= _COST_OF_A_BATCH:
+            yield batch
+            batch, cost = [], 0
+    if batch:
+        yield batch
+
+
+def _survey_batch(job: tuple[list[Entry], float]) -> list[Found]:
+    files, fps = job
+    is_far = remote.is_url(files[0].file) and STORES[files[0].store].reads_at_once
+    with ThreadPoolExecutor(_CONCURRENT_READS) as pool:
+        opened = (pool.map if is_far else map)(_opened, files)
+        found = [_survey(entry, file, fps) for entry, file in zip(files, opened, strict=True)]
+        list((pool.map if is_far else map)(check_unchanged, {file.file: file for file in files}.values()))
+    return found
+
+
+def _opened(entry: Entry) -> IO[bytes]:
+    """With its first bytes at hand, unless it is to be copied."""
+    is_sequential = STACKS[str(entry.container)].sequential
+    file = open_stored(entry, all_of_it=is_sequential)
+    if not is_sequential and STORES[entry.store].seeks:
+        file.read(1)
+        file.seek(0)
+    return file
+
+
+def _survey(entry: Entry, file: IO[bytes], fps: float) -> Found:
+    stack, digest = STACKS[str(entry.container)], xxhash.xxh3_128()
+    with file:
+        try:
+            survey = stack.survey(file, fps)
+            if survey.pictures and stack.decodes:
+                file.seek(0)
+                while piece := file.read(LONG_READ):
+                    digest.update(piece)
+        except (Undecodable, DamagedMember) as error:
+            return Found(fault=str(error) if entry.size else "the file is empty")
+    names = entry.path.casefold().split("/")
+    words = [word.casefold() for word in survey.private if len(word) >= _SHORTEST_PRIVATE]
+    return Found(
+        list(survey.pictures),
+        list(survey.pictures.values()),
+        dict(survey.columns) or None,
+        survey.group,
+        [at for at, name in enumerate(names) if any(_holds(name, word) for word in words)],
+        survey.left_out,
+        digest=digest.hexdigest() if survey.pictures and stack.decodes else "",
+    )
+
+
+def _holds(name: str, word: str) -> bool:
+    """Whether the word is in the name, with any punctuation, and not as part of a longer word or number."""
+    within, wanted = (" ".join(_RUNS.findall(text)) for text in (name, word))
+    return bool(wanted) and f" {wanted} " in f" {within} "
