@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from prep.fields import annotations, columns_of
 from prep.options.base import AnyPath
 from prep.workspace import Workspace, joined_rows
-from prep.workspace.schema import KEPT
+from prep.workspace.schema import KEPT, SOURCE_PATH
 from prep.workspace.store import STAGES, Stage
 
 FIELDS = (
     *("path", "status", "reason", "label", "cluster", "duplicate_of"),
-    *("group", "split", "fold", "key", "width", "height"),
+    *("group", "split", "fold", "key", "width", "height", SOURCE_PATH),
 )
 
 log = logging.getLogger(__name__)
@@ -34,13 +34,15 @@ def list_rows(work: AnyPath) -> Iterator[dict[str, Any]]:
             log.warning("%s Its verdicts are not shown.", problem)
             break
         through = stage
+    paths = ["path", SOURCE_PATH] if workspace.resized().details.get("has_pseudonyms") else ["path"]
     rows = joined_rows(
-        workspace, through, ["path", "given_split", "key", "width", "height", *columns_of(fields)]
+        workspace, through, [*paths, "given_split", "key", "width", "height", *columns_of(fields)]
     )
     has_split = through == "split" and workspace.last("split") is not None
     columns = {
         **{name: rows[name] for name in rows.column_names},
         **{name: column for field in fields for name, column in field.listed(rows).items()},
+        SOURCE_PATH: pc.coalesce(rows[paths[-1]], rows["path"]),
         "split": pc.if_else(
             pc.equal(rows["status"], KEPT), rows["split" if has_split else "given_split"], None
         ),

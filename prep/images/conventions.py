@@ -75,7 +75,8 @@ class Conventions:
         """Whether an image that shows something would come out black or flat."""
         black, white = self.window_for(levels.full_scale) or (0, levels.full_scale)
         low, high = (min(max((value - black) / (white - black), 0), 1) for value in (levels.low, levels.high))
-        return levels.low < levels.high and (high <= _BLACK or high - low < _FLAT)
+        flat = _BLACK if levels.is_arbitrary else _FLAT  # which need not put up with a few shades
+        return levels.low < levels.high and (high <= _BLACK or high - low < flat)
 
     def lays_on_black(self, traits: Traits) -> bool:
         return self.contrast and traits.visibility != "shows"

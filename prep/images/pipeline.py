@@ -90,7 +90,7 @@ def prepare(
         if traits.levels and traits.levels.is_arbitrary and conventions.loses(traits.levels):
             own = replace(settings, window="auto")
             image, _ = _render(source, orientation, geometry, reduction, own, conventions, notes)
-            notes.append("nothing of it would show in the dataset's window, so it has one of its own")
+            notes.append("little of it would show in the dataset's window, so it has one of its own")
     warning = "; ".join(dict.fromkeys(notes)) or None
     traits = traits._replace(**found)
     return Prepared(image, followed, *geometry.canvas, *geometry.original, source.lossless, warning, traits)

@@ -6,6 +6,7 @@ A pseudonym is a digest of the name alone, and so stays the same as the source g
 import hashlib
 import logging
 import posixpath
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 
@@ -50,13 +51,15 @@ def with_pseudonyms(rows: pa.Table, files: Sequence[Entry], found: Mapping[Entry
 
 
 def _telling(files: Sequence[Entry], found: Mapping[Entry, Found]) -> set[str]:
-    """The paths whose last name tells. A file that was not read is taken to be laid out as its like are."""
-    places = {(file.container, at) for file, own in found.items() for at in own.telling}
+    """The paths whose last name tells. One that is unread or names nobody is taken to be like most."""
+    known = {file: own.telling for file, own in found.items() if own.telling is not None}
+    totals = Counter(file.container for file in known)
+    places = Counter((file.container, at) for file, own in known.items() for at in own)
     telling = set()
     for file in files if places else ():
-        names, own = file.path.split("/"), found.get(file)
-        guessed = (at for at in range(len(names)) if (file.container, at) in places)
-        telling |= {"/".join(names[: at + 1]) for at in (own.telling if own and not own.fault else guessed)}
+        names = file.path.split("/")
+        usual = (at for at in range(len(names)) if 2 * places[file.container, at] > totals[file.container])
+        telling |= {"/".join(names[: at + 1]) for at in known.get(file, usual)}
     return telling
 
 

@@ -37,8 +37,8 @@ class Found(NamedTuple):
     addresses: Sequence[str] = ()
     columns: dict[str, Sequence[str]] | None = None
     group: str | None = None
-    telling: Sequence[int] = ()
-    """The places of the names in the file's path that hold a private word."""
+    telling: Sequence[int] | None = None
+    """The places of the names in the file's path that hold a private word. None if it gave no such word."""
     left_out: str | None = None
     fault: str | None = None
     digest: str = ""
@@ -145,7 +145,7 @@ def _survey(entry: Entry, file: IO[bytes], fps: float) -> Found:
         list(survey.pictures.values()),
         dict(survey.columns) or None,
         survey.group,
-        [at for at, name in enumerate(names) if any(_holds(name, word) for word in words)],
+        [at for at, name in enumerate(names) if any(_holds(name, word) for word in words)] if words else None,
         survey.left_out,
         digest=digest.hexdigest() if survey.pictures and stack.decodes else "",
     )

@@ -21,11 +21,12 @@ from prep.format.storage import lies_in
 from prep.options.base import AnyPath, takes
 from prep.options.inspect import ReportOptions
 from prep.options.split import NO_GROUPS
+from prep.stages.split.groups.ids import implied_kinds
 from prep.text import without_secrets
 from prep.wording import byte_size, counted
 from prep.workspace import PartReader, Workspace
 from prep.workspace.history import sources
-from prep.workspace.schema import FILTERED, REJECTED
+from prep.workspace.schema import FILTERED, GROUP_PREFIX, REJECTED
 from prep.workspace.store import STAGES
 
 DEFAULT_NAME = "report.html"
@@ -118,11 +119,13 @@ def _gather(workspace: Workspace) -> Report:
     }
     # Only the last part of the source's location, since the page is for sharing.
     names = [without_secrets(source).rpartition("/")[2] for source in sources(workspace)]
+    state = read_state(workspace, records) if "resize" in records else None
+    may_be_a_patient = state is not None and f"{GROUP_PREFIX}patient" in state.rows.column_names
     return Report(
-        name=names[0] if names else None,
+        name=names[0] if names and not may_be_a_patient else None,
         stages={stage: states[stage] for stage in STAGES},
         settings={stage: record.settings for stage, record in records.items()},
-        findings=_findings(read_state(workspace, records)) if "resize" in records else None,
+        findings=_findings(state) if state else None,
     )
 
 
@@ -131,6 +134,7 @@ def _findings(state: State) -> Findings:
     if state.grouping:
         grouping = [column for column in state.grouping.group_by if column != NO_GROUPS]
         grouping += filter(None, [state.grouping.group_pattern])
+        grouping += implied_kinds(state.rows, state.grouping)
     return Findings(
         fates=totals.fates(state),
         balance=totals.balance(state),

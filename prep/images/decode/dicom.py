@@ -11,7 +11,7 @@ from pydicom.pixels.utils import as_pixel_options
 
 from prep.images.decode.dicom_tones import source_of
 from prep.images.decode.source import Band, Notes, Source, cut_short, damaged
-from prep.images.decode.strict import decoding
+from prep.images.decode.strict import decoding, raise_if_out_of_memory
 from prep.images.model import Undecodable
 
 _KIND = "DICOM"
@@ -50,7 +50,7 @@ class Scan:
         if len(head := self._file.read(8)) < 8:
             kind = self.header.get("SOPClassUID") or self.header.file_meta.get("MediaStorageSOPClassUID")
             if not kind or "Image Storage" in kind.name:
-                raise cut_short(_KIND)
+                raise Undecodable("the DICOM file has no pixels, so it may be truncated; copy it again")
             return 0
         group, element, length = struct.unpack(f"{order}HHI", head)
         if group != _PIXEL_GROUP:
@@ -114,6 +114,10 @@ class Scan:
                 options = as_pixel_options(self.header, **self._options, number_of_frames=self.frames)
                 indices = range(frame, self.frames) if frame else None  # without them it seeks less
                 frames = get_decoder(self._syntax).iter_array(self._file, indices=indices, **options)
-            samples, _ = next(frames)
+            try:
+                samples, _ = next(frames)
+            except RuntimeError as error:  # with a paragraph from each decoder
+                raise_if_out_of_memory(error)
+                raise damaged(_KIND, f"its {self._syntax.name} pixels cannot be decoded") from error
             self._coming = frame + 1, frames
             return samples.reshape(self.header.Rows, self.header.Columns, -1)

@@ -12,7 +12,6 @@ from typing import IO, Any
 import av
 import numpy as np
 from av.video.frame import PictureType, VideoFrame
-from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from prep.images.decode.source import Notes, Source, check_size, cut_short, damaged
@@ -85,7 +84,7 @@ class Player:
     """Gives the frames at rising timestamps. Going back starts the file again."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._reformatter, self._trusts_keys = file, VideoReformatter(), True
+        self._file, self._trusts_keys = file, True
         self._rewind()
 
     def open(self, time: int, notes: Notes, max_pixels: int) -> Source:
@@ -94,7 +93,7 @@ class Player:
             if time < self._asked:
                 self._rewind()
             frame = self._frame_at(time)
-            return source_of(frame, self._film.stream.sample_aspect_ratio, self._reformatter, max_pixels)
+            return source_of(frame, self._film.stream.sample_aspect_ratio, max_pixels)
 
     def _rewind(self) -> None:
         self._film = film = Film(self._file)

@@ -2,6 +2,7 @@
 
 import struct
 from fractions import Fraction
+from functools import cache
 from typing import IO, Any
 
 import numpy as np
@@ -26,15 +27,17 @@ _MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _MOST_BOXES = 64
 
 
-def source_of(
-    frame: VideoFrame, pixel_shape: Fraction | None, reformatter: VideoReformatter, max_pixels: int
-) -> Source:
+def source_of(frame: VideoFrame, pixel_shape: Fraction | None, max_pixels: int) -> Source:
     """In RGB with square pixels. FFmpeg brings HDR down to the ordinary range."""
     size = max(1, round(frame.width * (pixel_shape or 1))), frame.height
     check_size("video", size, max_pixels)
     is_hdr = frame.color_trc in _HDR
     colours = {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimaries.BT709} if is_hdr else {}
-    plane: Any = reformatter.reformat(frame, *size, "rgb0", threads=1, **colours).planes[0]
+    plane: Any = (
+        _reformatter(frame.color_trc if is_hdr else None)
+        .reformat(frame, *size, "rgb0", threads=1, **colours)
+        .planes[0]
+    )
     rows = np.frombuffer(plane, np.uint8).reshape(frame.height, -1)
     pixels = rows[:, : 4 * size[0]].reshape(frame.height, size[0], 4)
     return Source(
@@ -46,6 +49,12 @@ def source_of(
         orientation_is_exif=False,
         primaries=frame.color_primaries if frame.color_primaries in _WIDE and not is_hdr else None,
     )
+
+
+@cache
+def _reformatter(_curve: int | None) -> VideoReformatter:
+    """Each keeps its tables for as long as its frames are alike. Those for HDR take seconds to make."""
+    return VideoReformatter()
 
 
 def _orientation(frame: VideoFrame) -> int:

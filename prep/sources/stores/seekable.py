@@ -31,6 +31,8 @@ def open_stored(entry: Entry, read_ahead: int = LEAST_READ, *, all_of_it: bool =
 class _InPlace(io.RawIOBase):
     """The stretch of `entry.file` that begins at `entry.position`."""
 
+    name = ""  # which libraries ask for
+
     def __init__(self, entry: Entry) -> None:
         self._entry, self._position, self._resources = entry, 0, ExitStack()
         self._local: IO[bytes] | None = None

@@ -29,7 +29,7 @@ from prep.stages.resize.tidy import remove_leftovers
 from prep.wording import counted, some
 from prep.workspace import Workspace
 from prep.workspace.history import remember_sources
-from prep.workspace.schema import COLUMN_PREFIX, FILTERED, KEPT, REJECTED, STORED
+from prep.workspace.schema import COLUMN_PREFIX, FILTERED, KEPT, REJECTED, SOURCE_PATH, STORED
 
 Reasons = Sequence[tuple[str, str]]
 """Paths, each with a reason."""
@@ -74,6 +74,7 @@ def commit(
         "fields": plan.schema.to_json(),
         **dataclasses.asdict(facts),
         "annotated_by": annotation_options(options),
+        "has_pseudonyms": SOURCE_PATH in table.column_names,
     }
     record = workspace.commit("resize", recorded, {"rows": table}, details)
     discard_frozen(workspace)
@@ -176,8 +177,10 @@ def _warn_of_coordinates(facts: Facts, settings: PixelSettings) -> None:
 
 
 def _reasons(table: pa.Table, chosen: pa.ChunkedArray) -> Reasons:
-    rows = table.select(["path", "reason"]).filter(chosen)
-    return list(zip(rows["path"].to_pylist(), rows["reason"].to_pylist(), strict=True))
+    """With the real paths, by which the user finds the files."""
+    paths = [name for name in (SOURCE_PATH, "path") if name in table.column_names]
+    rows = table.select([*paths, "reason"]).filter(chosen)
+    return list(zip(pc.coalesce(*rows.columns[:-1]).to_pylist(), rows["reason"].to_pylist(), strict=True))
 
 
 def _examples(rows: Reasons) -> str:

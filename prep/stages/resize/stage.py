@@ -162,7 +162,7 @@ def _decode(
             write_receipt(workspace, name, rows, outcomes, [field.place for field in plan.followers])
             decoded[plan.todo["row"][start:stop].to_numpy()] |= ["decoded" in each for each in outcomes]
             rejects += [
-                (rows["path"][i].as_py(), outcome["reason"])
+                (rows["source"][i]["path"].as_py(), outcome["reason"])
                 for i, outcome in enumerate(outcomes)
                 if outcome.get("decoded") is False
             ]

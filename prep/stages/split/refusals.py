@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_mask, splits_in
 from prep.errors import PrepError
 from prep.format import Schema
-from prep.stages.split.groups.ids import declared_ids
+from prep.stages.split.groups.ids import Ids, declared_ids
 from prep.stages.split.groups.links import Links
 from prep.stages.split.model import TRAIN, Placement, Settings
 from prep.stages.split.rows import given_splits
@@ -31,7 +31,7 @@ def check_grouping(table: pa.Table, schema: Schema, options: Settings) -> None:
         parts = settings.asked_places(given).sum()
         groups = Links.of(ids, np.full(len(table), -1)).groups()[wanted & (settings.pooled(given) == TRAIN)]
         if len(np.unique(groups)) < parts:
-            _refuse_too_few(groups, f"{parts} {'parts' if settings.folds else 'splits'}", True, settings)
+            _refuse_too_few(groups, f"{parts} {'parts' if settings.folds else 'splits'}", ids, settings)
 
 
 def refuse_shortfalls(placement: Placement, source: object) -> None:
@@ -45,7 +45,7 @@ def refuse_shortfalls(placement: Placement, source: object) -> None:
     asked = np.flatnonzero(settings.asked_places(samples.given))
     if len(empty := asked[~np.isin(asked, placement.served)]):
         names = some((settings.place_names[place] for place in empty), 5)
-        _refuse_too_few(placement.groups[dealt], names, bool(samples.ids), settings)
+        _refuse_too_few(placement.groups[dealt], names, samples.ids, settings)
 
 
 def moved_by_source(given: Ints, was_given: Ints, places: Ints, settings: Settings) -> Mask:
@@ -54,17 +54,20 @@ def moved_by_source(given: Ints, was_given: Ints, places: Ints, settings: Settin
     return np.asarray((places >= 0) & (given >= 0) & (now != then) & (now != settings.split_of(places)))
 
 
-def _refuse_too_few(groups: Ints, parts: str, is_declared: bool, settings: Settings) -> None:
+def _refuse_too_few(groups: Ints, parts: str, ids: list[Ids], settings: Settings) -> None:
     """`groups` has the group of each sample that is free to be dealt."""
-    count = len(np.unique(groups))
+    count, is_declared = len(np.unique(groups)), bool(ids)
+    is_implied = is_declared and not settings.group_by and settings.group_pattern is None
     is_tied = count < len(groups)
     if len(groups) <= _HANDFUL and not (is_declared and is_tied) and not settings.folds:
         return
     cause, remedies = f"There {'is' if count == 1 else 'are'} only {counted(count, 'sample')} to deal", []
     if is_tied:
         ties = grouping(settings) if is_declared else "their copies and variants"
+        ties = " and ".join(kind.kind for kind in ids) if is_implied else ties
         cause = f"By {ties}, the {len(groups):,} samples to deal form only {counted(count, 'group')}"
         remedies = ["group by something finer" if is_declared else "tie fewer with --tie"]
+        remedies = ["give --group-by none to divide even those"] if is_implied else remedies
     remedies += ["lower --folds"] if settings.folds else []
     remedies += [f"ask for fewer splits, as with --ratios {settings.splits[TRAIN]}=1"]
     raise PrepError(f"{cause}, too few to fill {parts}; {', or '.join(remedies)}.")

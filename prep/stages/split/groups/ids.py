@@ -22,7 +22,7 @@ from prep.stages.split.groups.pattern import first_captures
 from prep.tables.cells import replaced, unescaped
 from prep.tables.vocabulary import bare, fold
 from prep.wording import counted, some
-from prep.workspace.schema import COLUMN_PREFIX
+from prep.workspace.schema import COLUMN_PREFIX, GROUP_PREFIX
 
 FOLDER = "folder"
 # Every row gets as many slots as the fullest cell needs, so one wild cell must not set the memory for all.
@@ -70,8 +70,11 @@ def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]
     """Each declared kind of id, for the `wanted` rows."""
     prefixed = [name for name in table.column_names if name.startswith(COLUMN_PREFIX)]
     columns = {name.removeprefix(COLUMN_PREFIX): table[name] for name in prefixed}
+    implied = [_ids(kind, table[GROUP_PREFIX + kind], wanted) for kind in implied_kinds(table, grouping)]
     if not grouping.group_by and grouping.group_pattern is None:
-        _refuse_undeclared(columns, wanted)
+        _refuse_undeclared(
+            {n: c for n, c in columns.items() if not _adds_nothing(c, implied, wanted)}, wanted
+        )
     kinds = [_column_named(name, list(columns)) for name in grouping.group_by if name != NO_GROUPS]
     declared = [
         _column_ids(kind, columns[kind], wanted) if kind in columns else _ids(kind, table[FOLDER], wanted)
@@ -86,8 +89,24 @@ def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]
                 "or give --group-by none."
             )
     if kinds:
-        _refuse_other_ids(columns, declared, wanted)
-    return declared
+        _refuse_other_ids(columns, declared + implied, wanted)
+    return declared + implied
+
+
+def implied_kinds(table: pa.Table, grouping: Grouping) -> list[str]:
+    """The ids that containers give, such as `patient`. They hold beside any others, but for `none`."""
+    names = [] if NO_GROUPS in grouping.group_by else table.column_names
+    return [name.removeprefix(GROUP_PREFIX) for name in names if name.startswith(GROUP_PREFIX)]
+
+
+def _adds_nothing(cells: pa.ChunkedArray, implied: list[Ids], wanted: Mask) -> bool:
+    """Whether the images that share a value of this column share an implied id anyway."""
+    for ids in implied:
+        (codes,), (groups,) = _ids("", cells, wanted).codes, ids.codes
+        codes, groups = codes[codes >= 0], groups[codes >= 0]
+        if (groups >= 0).all() and (highest(codes, groups, codes.max(initial=-1) + 1)[codes] == groups).all():
+            return True
+    return False
 
 
 def plain_ids(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
