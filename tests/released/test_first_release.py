@@ -45,10 +45,11 @@ def test_datasets_and_loader_states_open(expected):
 
 
 def test_a_workspace_opens_and_grows_without_moving_a_sample(tmp_path, expected):
-    assert rows("work") == expected["rows"]
+    before = {path: {**row, "source_path": path} for path, row in expected["rows"].items()}
+    assert rows("work") == before
     put_pictures(tmp_path / "src", ["0/p99_new.jpg"], 99)
     assert (
         prep.run("src", "wds", work="work", workers=1).resize.decoded <= 2
     )  # the new file, and perhaps the reject
-    assert rows("work").items() > expected["rows"].items()
+    assert rows("work").items() > before.items()
     assert ShardDataset("wds").classes == ["a", "b", "0"]

@@ -19,20 +19,12 @@ def test_content_finds_images_and_everything_else_is_counted(src, listed, caplog
     put_pictures(src, ["a/1.jpg", "b/1.jpg", "a/.hidden.jpg", ".cache/2.jpg", "__MACOSX/a/1.jpg"])
     put(src / "a/no-suffix", encoded(texture(9)))
     put(src / "b/odd.download", encoded(texture(10), "PNG"))
-    for name in ("Thumbs.db", "README", "clip.mp4", "scan.dcm", "old.zip"):
+    for name in ("Thumbs.db", "README", "types.ts", "old.zip"):
         put(src / name, b"not a picture")
-    put(src / "IM0001", bytes(128) + b"DICM")
     os.mkfifo(src / "pipe.jpg")
     assert labels(listed(src)) == {"a/1.jpg": "a", "a/no-suffix": "a", "b/1.jpg": "b", "b/odd.download": "b"}
-    assert listed.summary.skipped == {
-        "hidden or system": 5,
-        "other": 1,
-        "video": 1,
-        "DICOM": 2,
-        "unopened archive": 1,
-    }
-    assert "2 DICOM files" in caplog.text
-    assert "1 video file" in caplog.text
+    assert listed.summary.skipped == {"hidden or system": 5, "other": 2, "unopened archive": 1}
+    assert "1 unopened archive file" in caplog.text
 
 
 def test_links_are_followed_but_never_round_a_loop(tmp_path, src, listed):
