@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from typing import Any
 
 import PIL
 from PIL import features
@@ -73,7 +74,8 @@ def prepare(
     check_encodable(geometry.canvas, settings.encode)
     frame = Frame(geometry, orientation, settings, conventions, exclusive)
 
-    followed, found = {}, {}
+    followed = {}
+    found: dict[str, Any] = {}
     for name, follow, content in followers:
         with _about(name, notes) as own_notes:
             followed[name], own_traits = follow(content, frame, own_notes)

@@ -20,7 +20,7 @@ from prep.format.lmdb_pages import value_places
 from prep.format.manifest import StoredFile
 from prep.format.storage import open_store
 from prep.format.tar import header, headers
-from tests.datasets import writer_for, Sample, write_shard
+from tests.datasets import Sample, write_shard, writer_for
 from tests.format.test_containers import MEMBERS, contents
 
 labels = st.none() | st.lists(st.integers(0, 2), min_size=1, max_size=1)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from prep.format import ShardError, SplitReader, read_manifest, sample_key
 from prep.format.files import fingerprint, replacing
 from prep.format.tar import header
-from tests.datasets import writer_for, Sample, publish, write_shard
+from tests.datasets import Sample, publish, write_shard, writer_for
 
 MEMBERS = {"image": "jpg", "meta": "json", "text": "txt", "mask": "mask.png"}
 CONTAINERS = ["wds", "lmdb"]

@@ -8,7 +8,7 @@ import torch
 
 from loaders import ShardLoader
 from prep.format import NO_FOLD, sample_key
-from tests.datasets import writer_for, Sample, publish, write_shard
+from tests.datasets import Sample, publish, write_shard, writer_for
 from tests.helpers import encoded, texture
 
 INDEXED = ("image", "label", "index")

@@ -156,7 +156,7 @@ def test_verify_reports_every_fault_at_once(tmp_path):
 
 
 def test_verify_finds_a_group_in_two_splits(tmp_path):
-    from tests.datasets import writer_for, Sample, publish, write_shard
+    from tests.datasets import Sample, publish, write_shard, writer_for
 
     layout = writer_for("wds", {"image": "jpg", "meta": "json"}, ())
     (tmp_path / "leaky").mkdir()

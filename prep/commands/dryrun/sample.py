@@ -64,6 +64,7 @@ def stand_ins(sizes: Ints, tried: Ints) -> Ints:
 
 def try_files(part: Part) -> Iterator[Trial]:
     """Make as much of the part as there is time for, decoding in a child process."""
+    start: float
 
     def attempt(job: Job) -> tuple[Prepared | Undecodable, float]:
         begun = perf_counter()

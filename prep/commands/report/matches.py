@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 from prep.columns import Ints, as_mask, look_up
 from prep.commands.report.page.model import Cluster, Conflict, Excerpt, Matches
 from prep.commands.report.state import State, rows_of
-from prep.workspace.schema import MATCH_KINDS
 from prep.fields import strata
 from prep.stages.split.placing.matrices import class_matrix
+from prep.workspace.schema import MATCH_KINDS
 
 MOST_CLUSTERS = 24
 """Of variants, and as many of copies."""

@@ -14,9 +14,8 @@ from prep.stages.dedupe.matching.crowds import crowd_size
 from prep.stages.dedupe.verdicts.clusters import Clusters
 from prep.stages.dedupe.verdicts.resolve import Files, Verdicts
 from prep.stages.dedupe.verdicts.tables import kinds
-from prep.workspace.schema import MATCH_KINDS
 from prep.wording import counted, some
-from prep.workspace.schema import DUPLICATE, FILTERED, LEAK
+from prep.workspace.schema import DUPLICATE, FILTERED, LEAK, MATCH_KINDS
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,6 @@ from prep.options.split import SplitOptions
 from prep.splits import SPLITS
 from prep.stages.split.groups.links import nearest_rivals
 from prep.stages.split.ledger import Ledger, read_looks
-from prep.workspace.schema import LOOK
 from prep.stages.split.model import Placement, Settings
 from prep.stages.split.placing.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls
@@ -24,7 +23,7 @@ from prep.stages.split.summary import SplitSummary, summarise
 from prep.wording import counted
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.history import forget_class_ids
-from prep.workspace.schema import LEAK, SPLIT, STORED
+from prep.workspace.schema import LEAK, LOOK, SPLIT, STORED
 
 log = logging.getLogger(__name__)
 
