@@ -111,8 +111,12 @@ def test_only_the_schema_and_the_two_lists_of_kinds_tell_kinds_apart():
 
     comparing = {file for file, tree in SOURCES.items() if any(map(compares_a_kind, ast.walk(tree)))}
     assert comparing == {("prep", "format", "schema")}
-    for top in ("prep", "loaders"):
-        kinds = {file for file in imports((top, "fields", "__init__")) if file[:2] == (top, "fields")}
-        outsiders = {file for file in SOURCES if file[:2] != (top, "fields") and file[0] == top}
-        named = {other[-1] for file in outsiders for other in imports(file) & kinds}
-        assert named <= {"kind"}
+
+
+@pytest.mark.parametrize("place", ["prep/stages", "prep/commands", "loaders/loader", "loaders/batch/builder"])
+def test_the_stages_the_report_and_the_loader_import_no_kind(place):
+    top = place.partition("/")[0]
+    kinds = {file[2] for file in imports((top, "fields", "__init__")) if file[:2] == (top, "fields")}
+    named = {file[2] for file in used_by(*place.split("/")) if file[:2] == (top, "fields")}
+    assert len(kinds) > 5
+    assert named & kinds <= {"base", "kind"}

@@ -70,7 +70,8 @@ def test_the_result_does_not_depend_on_how_the_file_lies(width, height, size, fi
     ids = Image.fromarray(np.random.default_rng(0).integers(0, 256, (height, width), np.uint8))
     tagged = run(saved(image, exif=exif(orientation)), saved(ids), size=size, fit=fit)
     plain = run(saved(upright(image, orientation)), saved(upright(ids, orientation)), size=size, fit=fit)
-    assert psnr(opened(tagged.image), opened(plain.image)) > 45
+    # A quarter turn swaps the two passes of the resize, between which overshoot is clipped.
+    assert psnr(opened(tagged.image), opened(plain.image)) > 40
     assert tagged.followers["mask"] == plain.followers["mask"]
     assert opened(tagged.followers["mask"]).size == opened(tagged.image).size
 

@@ -82,6 +82,6 @@ def test_only_what_is_huge_in_memory_is_decoded_exclusively(kind, options, entri
     data, settings = saved(photo(400, 300), kind, **options), PixelSettings(size=16)
     prepare(data, settings, exclusive=exclusive)
     assert events == []
-    monkeypatch.setattr("prep.images.pipeline.HUGE_PIXELS", 100_000)
+    monkeypatch.setattr("prep.images.frame.HUGE_PIXELS", 100_000)
     prepare(data, settings, exclusive=exclusive)
     assert events == ["enter", "leave"] * entries

@@ -194,7 +194,7 @@ def test_image_folder_gives_every_split_the_ids_of_the_manifest(tmp_path):
     for _ in range(2):  # the second time with a class that sorts first and has the last id
         prep.run("given", "out", format="folder", workers=1)
         assert prep.verify("out").problems == []
-        classes = read_manifest("out").classes
+        classes = read_manifest("out").schema.label.classes
         for split in ("train", "val"):
             for file, number in ImageFolder(f"out/{split}", allow_empty=True).samples:
                 assert json.loads(Path(file).with_suffix(".json").read_text())["label"] == classes[number]

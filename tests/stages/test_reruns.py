@@ -75,7 +75,7 @@ def test_none_clears_an_option_and_the_summary_says_what_changed():
     done = command("run", "src", "out", "--labels", "none", "--size", "none", "--no-ignore-exif")
     assert "As last time: --exclude 'p9_*' --quality 70" in done.stderr
     assert "--size 256 (was --size 24), --no-ignore-exif (was --ignore-exif)" in done.stdout
-    assert read_manifest("out").classes == ("m", "n")
+    assert read_manifest("out").schema.label.classes == ("m", "n")
     assert len(tar_samples("out")) == 18
 
 

@@ -130,7 +130,7 @@ def test_classes_keep_their_ids_as_others_come_and_go(tmp_path):
     put_pictures(tmp_path / "src", ["a/1.jpg"], 99)
     prep.resize("src", "work", workers=1, allow_loss=True)
     shard()
-    assert read_manifest(tmp_path / "out").classes == ("m", "n", "a")
+    assert read_manifest(tmp_path / "out").schema.label.classes == ("m", "n", "a")
     assert {path[0]: sample["cls"] for path, sample in tar_samples("out").items()} == {"n": b"1", "a": b"2"}
 
 
@@ -141,7 +141,7 @@ def test_labels_of_another_kind_start_afresh(tmp_path):
     )
     prep.resize("src", "work", labels=table)
     shard()
-    assert read_manifest(tmp_path / "out").classes == ("0", "1")
+    assert read_manifest(tmp_path / "out").schema.label.classes == ("0", "1")
 
 
 def test_verify_reports_every_fault_at_once(tmp_path):
