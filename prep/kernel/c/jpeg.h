@@ -1,0 +1,23 @@
+/* The two ways in which the kernel decodes a JPEG: a box of it exactly, or all of it at a reduced size. */
+#pragma once
+
+#include "scan.h"
+
+typedef struct {
+    Scan scan;
+    Buffer components[MOST_COMPONENTS];
+} JpegScratch;
+
+/* A box that lies inside a 4:2:0 image, as RGB planes in `buffer`. Any other image is declined. */
+Outcome decode_box(JpegScratch *scratch, const JpegHeader *header, Box box, Buffer *buffer, Picture *picture);
+
+/* One component. Each of its pixels stands for so many of the image, down and across. */
+typedef struct {
+    Plane plane;
+    int down, across;
+} Reduced;
+
+/* Every component at 1/1, 1/2, 1/4 or 1/8 of the image's size, or as near to that as it was stored. */
+Outcome decode_reduced(JpegScratch *scratch, const JpegHeader *header, int reduction, Reduced *components);
+
+void jpeg_scratch_free(JpegScratch *scratch);

@@ -1,0 +1,41 @@
+/* All that the kernel offers, in plain C. module.c hands it to Python, and the fuzzer calls it directly.
+ *
+ * No input can make it read or write outside its buffers: neither a file's bytes, nor a step's numbers. */
+#pragma once
+
+#include "jpeg.h"
+#include "resample.h"
+
+/* The memory of one thread. It starts as zeros. */
+typedef struct {
+    JpegScratch jpeg;
+    Resampler resampler;
+    Buffer pictures[2];
+} Scratch;
+
+void scratch_free(Scratch *scratch);
+
+/* Give the memory back if an unusually large image has made it grow. */
+void scratch_trim(Scratch *scratch);
+
+/* A JPEG file if `height` is 0, and otherwise rows of RGB pixels that lie `size` bytes apart. */
+typedef struct {
+    const uint8_t *data;
+    ptrdiff_t size;
+    int height, width;
+} Input;
+
+/* Three planes with no gaps, of bytes or, with `scales` and `biases` for each, of floats. */
+typedef struct {
+    void *data;
+    int height, width;
+    const float *scales, *biases;
+} Output;
+
+/* Run the steps (see prep/kernel/steps.py) in these `count` numbers. Declines a JPEG that is not for the kernel,
+ * a step that is out of range, and a result of another size than the output's. */
+Outcome run_steps(Scratch *scratch, Input input, const double *steps, size_t count, Output output);
+
+/* Resize the part of a JPEG between the `edges` left, top, right and bottom with Lanczos, from a decoding at
+ * 1/`reduction`. The pixels have one channel if the image is grey, and otherwise R, G, B and 255. */
+Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges, Output output, int channels);

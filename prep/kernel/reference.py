@@ -1,0 +1,72 @@
+"""The steps on public library calls: what the kernel is tested against, and what runs where it cannot."""
+
+from collections.abc import Iterable
+from typing import assert_never
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageEnhance, ImageOps
+
+from prep.kernel import steps as s
+
+Pixels = NDArray[np.uint8]
+"""By row, column and channel: red, green and blue."""
+
+
+def apply(pixels: Pixels, steps: Iterable[s.Step]) -> Pixels:
+    image = Image.fromarray(pixels)
+    for step in steps:
+        image = _apply(image, step)
+    return np.asarray(image)
+
+
+def _apply(image: Image.Image, step: s.Step) -> Image.Image:
+    match step:
+        case s.Crop():
+            return _crop(image, step)
+        case s.Resize(height, width, filter, top, left, bottom, right, mirror):
+            resized = image.resize((width, height), filter, (left, top, right, bottom))
+            return ImageOps.mirror(resized) if mirror else resized
+        case s.Flip(is_horizontal):
+            return ImageOps.mirror(image) if is_horizontal else ImageOps.flip(image)
+        case s.Affine():
+            return image.transform(image.size, Image.Transform.AFFINE, step[:6], step.filter, fillcolor=step[7:])
+        case s.Blur(down, across, sigma):
+            import cv2  # late, as it is slow to import and nothing else here needs it
+
+            size = (2 * across + 1, 2 * down + 1)
+            return Image.fromarray(cv2.GaussianBlur(np.asarray(image, np.float32), size, sigma).round().astype("u1"))
+        case s.Brightness(factor):
+            return ImageEnhance.Brightness(image).enhance(factor)
+        case s.Contrast(factor):
+            return ImageEnhance.Contrast(image).enhance(factor)
+        case s.Saturation(factor):
+            return ImageEnhance.Color(image).enhance(factor)
+        case s.Sharpness(factor):
+            return ImageEnhance.Sharpness(image).enhance(factor)
+        case s.Hue(shift):
+            hue, saturation, value = image.convert("HSV").split()
+            return Image.merge("HSV", (hue.point(lambda h: (h + shift) % 256), saturation, value)).convert("RGB")
+        case s.Posterise(bits):
+            return ImageOps.posterize(image, bits)
+        case s.Solarise(threshold):
+            return image.point(lambda value: value if value < threshold else 255 - value)
+        case s.BrightenBelow(threshold, addition):
+            return image.point(lambda value: min(value + addition, 255) if value < threshold else value)
+        case s.Autocontrast():
+            return ImageOps.autocontrast(image)
+        case s.Equalise():
+            return ImageOps.equalize(image)
+    assert_never(step)
+
+
+def _crop(image: Image.Image, crop: s.Crop) -> Image.Image:
+    top, left, height, width, padding = crop[:5]
+    if padding == s.Padding.CONSTANT:
+        window = Image.new("RGB", (width, height), crop[5:])
+        window.paste(image, (-left, -top))
+        return window
+    before = (max(-top, 0), max(-left, 0))
+    after = (max(top + height - image.height, 0), max(left + width - image.width, 0))
+    padded = np.pad(np.asarray(image), (*zip(before, after, strict=True), (0, 0)), padding.name.lower())  # type: ignore[call-overload]
+    return Image.fromarray(padded[max(top, 0) :, max(left, 0) :][:height, :width])
