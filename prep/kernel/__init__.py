@@ -25,7 +25,9 @@ MISSING: str | None = None
 try:
     from prep.kernel import _native
 except ImportError as error:
-    MISSING = str(error) if "AVX2" in str(error) else "it was not built, which takes a C compiler and an x86-64 CPU"
+    MISSING = (
+        str(error) if "AVX2" in str(error) else "it was not built, which takes a C compiler and an x86-64 CPU"
+    )
 if os.environ.get("SHARDPREP_KERNEL") == "0":
     MISSING = "SHARDPREP_KERNEL is 0"
 
@@ -64,14 +66,20 @@ def fill(
     for row in left:
         source = sources[row]
         pixels = decode(row) if isinstance(source, bytes) else source
-        if MISSING or _native.run(_memory.scratch, (pixels,), (programs[row],), batch[row : row + 1], *scaling or ()):
+        if MISSING or _native.run(
+            _memory.scratch, (pixels,), (programs[row],), batch[row : row + 1], *scaling or ()
+        ):
             planes = reference.apply(pixels, steps[row]).transpose(2, 0, 1)
             scales, biases = np.array(scaling or ((1,), (0,)), batch.dtype)[..., None, None]
             batch[row] = planes * scales + biases
 
 
 def shrink(
-    jpeg: bytes, channels: int, reduction: int, edges: tuple[float, float, float, float], size: tuple[int, int]
+    jpeg: bytes,
+    channels: int,
+    reduction: int,
+    edges: tuple[float, float, float, float],
+    size: tuple[int, int],
 ) -> Pixels | None:
     """What lies between the left, top, right and bottom `edges` of a JPEG, resized with Lanczos to (width, height).
 

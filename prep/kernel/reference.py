@@ -30,12 +30,16 @@ def _apply(image: Image.Image, step: s.Step) -> Image.Image:
         case s.Flip(is_horizontal):
             return ImageOps.mirror(image) if is_horizontal else ImageOps.flip(image)
         case s.Affine():
-            return image.transform(image.size, Image.Transform.AFFINE, step[:6], step.filter, fillcolor=step[7:])
+            return image.transform(
+                image.size, Image.Transform.AFFINE, step[:6], step.filter, fillcolor=step[7:]
+            )
         case s.Blur(down, across, sigma):
             import cv2  # late, as it is slow to import and nothing else here needs it
 
             size = (2 * across + 1, 2 * down + 1)
-            return Image.fromarray(cv2.GaussianBlur(np.asarray(image, np.float32), size, sigma).round().astype("u1"))
+            return Image.fromarray(
+                cv2.GaussianBlur(np.asarray(image, np.float32), size, sigma).round().astype("u1")
+            )
         case s.Brightness(factor):
             return ImageEnhance.Brightness(image).enhance(factor)
         case s.Contrast(factor):
@@ -46,7 +50,9 @@ def _apply(image: Image.Image, step: s.Step) -> Image.Image:
             return ImageEnhance.Sharpness(image).enhance(factor)
         case s.Hue(shift):
             hue, saturation, value = image.convert("HSV").split()
-            return Image.merge("HSV", (hue.point(lambda h: (h + shift) % 256), saturation, value)).convert("RGB")
+            return Image.merge("HSV", (hue.point(lambda h: (h + shift) % 256), saturation, value)).convert(
+                "RGB"
+            )
         case s.Posterise(bits):
             return ImageOps.posterize(image, bits)
         case s.Solarise(threshold):

@@ -1,7 +1,9 @@
 /* Eight new pixels at a time. One gather fetches four old neighbours in a row for each of them. */
 #include "affine.h"
 
-#include <immintrin.h>
+#include <math.h>
+
+#include "vectors.h"
 
 enum { GROUP = 8 };
 
@@ -22,7 +24,7 @@ ALWAYS_INLINE __m256i packed(__m256i low, __m256i high) {
 }
 
 typedef struct {
-    __m256i is_inside, offsets; /* The offset is that of the pixel under the place, or just above and left of it. */
+    __m256i is_inside, offsets; /* The offset is that of the pixel just above and left of the place. */
     __m256i even, odd;          /* The weights across, of pixels 0 and 2, and of 1 and 3. */
     __m256 down[4];
 } Places;
@@ -34,23 +36,20 @@ ALWAYS_INLINE __m256 is_within(__m256 place, int size) {
 
 ALWAYS_INLINE Places locate(Plane plane, __m256 x, __m256 y, Filter filter) {
     __m256 is_inside = _mm256_and_ps(is_within(x, plane.width), is_within(y, plane.height));
-    float centre = filter == NEAREST ? 0 : 0.5f;
     /* Places outside become the corner, so that whatever the matrix is, nothing outside is read. */
-    x = _mm256_and_ps(x, is_inside) - centre, y = _mm256_and_ps(y, is_inside) - centre;
+    x = _mm256_and_ps(x, is_inside) - 0.5f, y = _mm256_and_ps(y, is_inside) - 0.5f;
     __m256 column = _mm256_floor_ps(x), row = _mm256_floor_ps(y), across[4];
     __m256i rows = _mm256_mullo_epi32(_mm256_cvtps_epi32(row), _mm256_set1_epi32(plane.stride));
     Places places = {.is_inside = _mm256_castps_si256(is_inside),
                      .offsets = _mm256_add_epi32(rows, _mm256_cvtps_epi32(column))};
-    if (filter != NEAREST) {
-        weigh(filter, x - column, across);
-        weigh(filter, y - row, places.down);
-        __m256i whole[4], rest = _mm256_set1_epi32(1 << WEIGHT_BITS);
-        for (int i = 0; i < 3; i++) {
-            whole[i] = _mm256_cvtps_epi32(across[i] * (1 << WEIGHT_BITS));
-            rest = _mm256_sub_epi32(rest, whole[i]);
-        }
-        places.even = packed(whole[0], whole[2]), places.odd = packed(whole[1], rest);
+    weigh(filter, x - column, across);
+    weigh(filter, y - row, places.down);
+    __m256i whole[3], rest = _mm256_set1_epi32(1 << WEIGHT_BITS);
+    for (int i = 0; i < 3; i++) {
+        whole[i] = _mm256_cvtps_epi32(across[i] * (1 << WEIGHT_BITS));
+        rest = _mm256_sub_epi32(rest, whole[i]);
     }
+    places.even = packed(whole[0], whole[2]), places.odd = packed(whole[1], rest);
     return places;
 }
 
@@ -59,14 +58,12 @@ ALWAYS_INLINE __m256i gather(const uint8_t *from, __m256i offsets) {
 }
 
 ALWAYS_INLINE __m256i sample(Plane plane, const Places *places, Filter filter) {
-    if (filter == NEAREST)
-        return _mm256_and_si256(gather(plane.data, places->offsets), _mm256_set1_epi32(0xFF));
     /* Pillow cuts off the fraction. A little is added so that a flat colour does not lose a level by that. */
     __m256 sum = _mm256_set1_ps(0.004f * (1 << WEIGHT_BITS));
     for (int i = filter == BILINEAR; i < 4 - (filter == BILINEAR); i++) {
         __m256i four = gather(row_of(plane, i - 1) - 1, places->offsets);
-        __m256i even = _mm256_madd_epi16(_mm256_and_si256(four, _mm256_set1_epi16(0xFF)), places->even);
-        __m256i odd = _mm256_madd_epi16(_mm256_srli_epi16(four, 8), places->odd);
+        __m256i even = _mm256_madd_epi16(evens(four), places->even);
+        __m256i odd = _mm256_madd_epi16(odds(four), places->odd);
         sum = _mm256_fmadd_ps(_mm256_cvtepi32_ps(_mm256_add_epi32(even, odd)), places->down[i], sum);
     }
     return _mm256_srai_epi32(_mm256_cvttps_epi32(sum), WEIGHT_BITS);
@@ -90,9 +87,29 @@ ALWAYS_INLINE void transform_with(const Picture *from, const double *m, Filter f
         }
 }
 
+static int64_t fixed(double value) { return (int64_t)floor(value * 65536 + 0.5); }
+
+/* Places often fall on the line between two pixels. Pillow's 16-bit fractions decide those as it does. */
+static void pick_nearest(Picture from, const double *m, const uint8_t *fill, Picture to) {
+    int64_t x_step = fixed(m[0]), y_step = fixed(m[3]), stride = from.planes[0].stride;
+    uint64_t height = (uint64_t)from.planes[0].height, width = (uint64_t)from.planes[0].width;
+    for (int y = 0; y < to.planes[0].height; y++) {
+        int64_t across = fixed(m[2] + m[0] / 2 + m[1] / 2) + fixed(m[1]) * y;
+        int64_t down = fixed(m[5] + m[3] / 2 + m[4] / 2) + fixed(m[4]) * y;
+        uint8_t *red = row_of(to.planes[0], y), *green = row_of(to.planes[1], y), *blue = row_of(to.planes[2], y);
+        for (uint64_t x = 0; x < width; x++, across += x_step, down += y_step) {
+            int64_t column = across >> 16, row = down >> 16, at = row * stride + column;
+            if ((uint64_t)column < width && (uint64_t)row < height)
+                red[x] = from.planes[0].data[at], green[x] = from.planes[1].data[at], blue[x] = from.planes[2].data[at];
+            else
+                red[x] = fill[0], green[x] = fill[1], blue[x] = fill[2];
+        }
+    }
+}
+
 void transform(const Picture *from, const double *matrix, Filter filter, const uint8_t *fill, const Picture *to) {
     if (filter == NEAREST)
-        transform_with(from, matrix, NEAREST, fill, to);
+        pick_nearest(*from, matrix, fill, *to);
     else if (filter == BILINEAR)
         transform_with(from, matrix, BILINEAR, fill, to);
     else

@@ -1,188 +1,160 @@
-/* Plain loops over a row, written so that the compiler can use vectors. */
 #include "colour.h"
 
 #include <string.h>
 
-#define EACH_ROW(picture, row, width)                                                \
-    for (int plane_ = 0, width = (picture)->planes[0].width; plane_ < 3; plane_++)   \
-        for (int y_ = 0; y_ < (picture)->planes[0].height; y_++)                     \
-            for (uint8_t *row = row_of((picture)->planes[plane_], y_); row; row = NULL)
+#include "vectors.h"
 
-typedef struct {
-    uint8_t *restrict red, *restrict green, *restrict blue;
-} Row;
+/* Runs the statement that follows for each vector's worth of pixels. */
+#define EACH_VECTOR(picture, y, x)                                                                         \
+    for (int y = 0, height_ = (picture).planes[0].height, width_ = (picture).planes[0].width; y < height_; y++) \
+        for (int x = 0; x < width_; x += VECTOR)
 
-static Row row_at(const Picture *picture, int y) {
-    return (Row){row_of(picture->planes[0], y), row_of(picture->planes[1], y), row_of(picture->planes[2], y)};
+ALWAYS_INLINE uint8_t *at(Picture picture, int channel, int y, int x) { return row_of(picture.planes[channel], y) + x; }
+
+ALWAYS_INLINE __m256 floats(__m256i bytes, int first) { return _mm256_cvtepi32_ps(fourths(bytes, first)); }
+
+/* From `base` towards `values`, and beyond if the factor is over 1. The fraction is cut off. */
+ALWAYS_INLINE __m256i blend(__m256i base, __m256i values, float factor) {
+    __m256i parts[4];
+    for (int i = 0; i < 4; i++)
+        parts[i] = _mm256_cvttps_epi32(floats(base, i) + factor * (floats(values, i) - floats(base, i)));
+    return from_fourths(parts);
 }
 
-ALWAYS_INLINE int grey_of(int red, int green, int blue) {
-    return (19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16;
-}
-
-ALWAYS_INLINE uint8_t blend(int base, int value, float factor) {
-    int blended = (int)((float)base + factor * (float)(value - base));
-    return (uint8_t)CLAMP(blended, 0, 255);
-}
-
-static void blend_with_level(const Picture *picture, int level, float factor) {
-    EACH_ROW(picture, row, width)
-        for (int x = 0; x < width; x++)
-            row[x] = blend(level, row[x], factor);
-}
-
-void adjust_brightness(const Picture *picture, float factor) { blend_with_level(picture, 0, factor); }
-
-void adjust_contrast(const Picture *picture, float factor) {
-    int height = picture->planes[0].height, width = picture->planes[0].width;
-    int64_t total = 0, count = (int64_t)height * width;
-    for (int y = 0; y < height; y++) {
-        Row row = row_at(picture, y);
-        int sum = 0;
-        for (int x = 0; x < width; x++)
-            sum += grey_of(row.red[x], row.green[x], row.blue[x]);
-        total += sum;
+/* (19595 R + 38470 G + 7471 B) / 65536, rounded. Green's share is too large for 16 bits, so it comes in halves. */
+ALWAYS_INLINE __m256i greys(Picture picture, int y, int x) {
+    __m256i red = load(at(picture, 0, y, x)), green = load(at(picture, 1, y, x)), blue = load(at(picture, 2, y, x));
+    __m256i zero = _mm256_setzero_si256(), halves[2];
+    __m256i with_red[2] = {_mm256_unpacklo_epi8(red, green), _mm256_unpackhi_epi8(red, green)};
+    __m256i with_blue[2] = {_mm256_unpacklo_epi8(blue, green), _mm256_unpackhi_epi8(blue, green)};
+    __m256i of_red = _mm256_set1_epi32(19235 << 16 | 19595), of_blue = _mm256_set1_epi32(19235 << 16 | 7471);
+    for (int i = 0; i < 2; i++) {
+        __m256i low = _mm256_add_epi32(_mm256_madd_epi16(_mm256_unpacklo_epi8(with_red[i], zero), of_red),
+                                       _mm256_madd_epi16(_mm256_unpacklo_epi8(with_blue[i], zero), of_blue));
+        __m256i high = _mm256_add_epi32(_mm256_madd_epi16(_mm256_unpackhi_epi8(with_red[i], zero), of_red),
+                                        _mm256_madd_epi16(_mm256_unpackhi_epi8(with_blue[i], zero), of_blue));
+        /* Twice the grey, of which the mean with zero is the grey, rounded. */
+        __m256i doubled = _mm256_packs_epi32(_mm256_srli_epi32(low, 15), _mm256_srli_epi32(high, 15));
+        halves[i] = _mm256_avg_epu16(doubled, zero);
     }
+    return _mm256_packus_epi16(halves[0], halves[1]);
+}
+
+static void blend_with_level(Picture picture, int level, float factor) {
+    for (int i = 0; i < 3; i++)
+        EACH_VECTOR(picture, y, x)
+            store(at(picture, i, y, x), blend(_mm256_set1_epi8((char)level), load(at(picture, i, y, x)), factor));
+}
+
+void adjust_brightness(Picture picture, float factor) { blend_with_level(picture, 0, factor); }
+
+void adjust_contrast(Picture picture, float factor) {
+    __m256i places = _mm256_setr_epi64x(0x0706050403020100, 0x0F0E0D0C0B0A0908, 0x1716151413121110, 0x1F1E1D1C1B1A1918);
+    __m256i zero = _mm256_setzero_si256(), sums = zero;
+    EACH_VECTOR(picture, y, x) {
+        __m256i is_inside = _mm256_cmpgt_epi8(_mm256_set1_epi8((char)MIN(picture.planes[0].width - x, VECTOR)), places);
+        sums = _mm256_add_epi64(sums, _mm256_sad_epu8(_mm256_and_si256(greys(picture, y, x), is_inside), zero));
+    }
+    int64_t total = sums[0] + sums[1] + sums[2] + sums[3];
+    int64_t count = (int64_t)picture.planes[0].height * picture.planes[0].width;
     blend_with_level(picture, (int)((2 * total + count) / (2 * count)), factor);
 }
 
-static void saturate_row(Row row, int width, float factor) {
-    for (int x = 0; x < width; x++) {
-        int red = row.red[x], green = row.green[x], blue = row.blue[x], grey = grey_of(red, green, blue);
-        row.red[x] = blend(grey, red, factor);
-        row.green[x] = blend(grey, green, factor);
-        row.blue[x] = blend(grey, blue, factor);
+void adjust_saturation(Picture picture, float factor) {
+    EACH_VECTOR(picture, y, x) {
+        __m256i grey = greys(picture, y, x);
+        for (int i = 0; i < 3; i++)
+            store(at(picture, i, y, x), factor == 0 ? grey : blend(grey, load(at(picture, i, y, x)), factor));
     }
 }
 
-void adjust_saturation(const Picture *picture, float factor) {
-    for (int y = 0; y < picture->planes[0].height; y++)
-        saturate_row(row_at(picture, y), picture->planes[0].width, factor);
-}
-
-static void sharpen_row(const uint8_t *row, int stride, uint8_t *restrict to, int width, float factor) {
-    const uint8_t *above = row - stride, *below = row + stride;
-    for (int x = 1; x < width - 1; x++) {
-        uint16_t sum = (uint16_t)(above[x - 1] + above[x] + above[x + 1] + row[x - 1] + 5 * row[x] + row[x + 1] +
-                                  below[x - 1] + below[x] + below[x + 1] + 6);
-        to[x] = blend(sum / 13, row[x], factor);
-    }
-}
-
-void adjust_sharpness(const Picture *from, const Picture *to, float factor) {
-    for (int i = 0; i < 3; i++) {
-        Plane old = from->planes[i];
-        for (int y = 0; y < old.height; y++) { /* The outermost pixels stay as they are. */
-            memcpy(row_of(to->planes[i], y), row_of(old, y), (size_t)old.width);
-            if (0 < y && y < old.height - 1)
-                sharpen_row(row_of(old, y), old.stride, row_of(to->planes[i], y), old.width, factor);
+/* The mean of each pixel's eight neighbours and five times itself. */
+ALWAYS_INLINE __m256i smoothed(const uint8_t *centre, int stride) {
+    __m256i even = _mm256_add_epi16(_mm256_slli_epi16(evens(load(centre)), 2), words(6));
+    __m256i odd = _mm256_add_epi16(_mm256_slli_epi16(odds(load(centre)), 2), words(6));
+    for (int down = -1; down <= 1; down++)
+        for (int across = -1; across <= 1; across++) {
+            __m256i bytes = load(centre + down * stride + across);
+            even = _mm256_add_epi16(even, evens(bytes)), odd = _mm256_add_epi16(odd, odds(bytes));
         }
-    }
+    __m256i thirteenth = words(DIVIDE_UP(65536, 13)); /* exact for sums this small */
+    return from_halves(_mm256_mulhi_epu16(even, thirteenth), _mm256_mulhi_epu16(odd, thirteenth));
 }
 
-/* One channel of a colour: `value` near the channel's own hue, less by `range` opposite, and a slope between.
- * `sixths` is the hue, counted from the start of the channel's fall, in 0 to 12. */
-ALWAYS_INLINE uint8_t from_hsv(float sixths, float value, float range) {
-    sixths = sixths >= 6 ? sixths - 6 : sixths;
-    float fall = MIN(sixths, 4 - sixths);
-    return (uint8_t)(int)(value - range * CLAMP(fall, 0, 1) + 0.5f);
+void adjust_sharpness(Picture from, Picture to, float factor) {
+    int height = from.planes[0].height, width = from.planes[0].width;
+    for (int i = 0; i < 3; i++)
+        for (int y = 0; y < height; y++) { /* The outermost pixels stay as they are. */
+            const uint8_t *old = at(from, i, y, 0);
+            uint8_t *new = memcpy(at(to, i, y, 0), old, (size_t)width);
+            for (int x = 1; 0 < y && y < height - 1 && x < width - 1; x += VECTOR)
+                store(new + x, blend(smoothed(old + x, from.planes[i].stride), load(old + x), factor));
+            new[width - 1] = old[width - 1];
+        }
 }
+
+ALWAYS_INLINE __m256 all(float value) { return _mm256_set1_ps(value); }
+ALWAYS_INLINE __m256 where(__m256 condition, __m256 yes, __m256 no) { return _mm256_blendv_ps(no, yes, condition); }
+ALWAYS_INLINE __m256 quotient(__m256 a, __m256 b) { return _mm256_floor_ps(a / _mm256_max_ps(b, all(1))); }
 
 /* Pillow holds hue and saturation as bytes on the way, so they are cut to those here too. */
-static void shift_row(Row row, int width, uint8_t shift) {
-    for (int x = 0; x < width; x++) {
-        float red = row.red[x], green = row.green[x], blue = row.blue[x];
-        float value = MAX(MAX(red, green), blue), range = value - MIN(MIN(red, green), blue);
-        float turn = red == value ? green - blue : green == value ? blue - red + 2 * range : red - green + 4 * range;
-        turn = turn < 0 ? turn + 6 * range : turn;
-        int hue = (int)(turn * 42.5f / MAX(range, 1)), saturation = (int)(range * 255 / MAX(value, 1));
-        float sixths = (float)((hue + shift) & 255) * (6.0f / 255);
-        range = value * (float)saturation * (1.0f / 255);
-        row.red[x] = from_hsv(sixths + 5, value, range);
-        row.green[x] = from_hsv(sixths + 3, value, range);
-        row.blue[x] = from_hsv(sixths + 1, value, range);
-    }
-}
-
-void shift_hue(const Picture *picture, uint8_t shift) {
-    for (int y = 0; y < picture->planes[0].height; y++)
-        shift_row(row_at(picture, y), picture->planes[0].width, shift);
-}
-
-void keep_bits(const Picture *picture, int bits) {
-    uint8_t kept = (uint8_t)(0xFF00 >> bits);
-    EACH_ROW(picture, row, width)
-        for (int x = 0; x < width; x++)
-            row[x] &= kept;
-}
-
-void solarise(const Picture *picture, int threshold) {
-    EACH_ROW(picture, row, width)
-        for (int x = 0; x < width; x++)
-            row[x] = row[x] < (int16_t)threshold ? row[x] : (uint8_t)~row[x];
-}
-
-void brighten_below(const Picture *picture, int threshold, int addition) {
-    EACH_ROW(picture, row, width)
-        for (int x = 0; x < width; x++)
-            row[x] = row[x] < (int16_t)threshold ? (uint8_t)MIN(row[x] + (uint8_t)addition, 255) : row[x];
-}
-
-static void apply_table(Plane plane, const uint8_t *table) {
-    for (int y = 0; y < plane.height; y++) {
-        uint8_t *row = row_of(plane, y);
-#pragma GCC unroll 8
-        for (int x = 0; x < plane.width; x++)
-            row[x] = table[row[x]];
-    }
-}
-
-void autocontrast(const Picture *picture) {
+ALWAYS_INLINE void shift_eight(const __m256 *colour, uint8_t shift, __m256i *found) {
+    __m256 red = colour[0], green = colour[1], blue = colour[2];
+    __m256 value = _mm256_max_ps(_mm256_max_ps(red, green), blue);
+    __m256 range = value - _mm256_min_ps(_mm256_min_ps(red, green), blue);
+    /* The hue in sixths of the circle, times the range. */
+    __m256 turn = where(_mm256_cmp_ps(green, value, _CMP_EQ_OQ), blue - red + 2 * range, red - green + 4 * range);
+    turn = where(_mm256_cmp_ps(red, value, _CMP_EQ_OQ), green - blue, turn);
+    turn = where(turn, turn + 6 * range, turn); /* A condition is a sign. */
+    __m256i hue = _mm256_cvtps_epi32(quotient(turn * (255 / 6.0f), range));
+    __m256 sixths = _mm256_cvtepi32_ps(fourths(_mm256_add_epi32(hue, _mm256_set1_epi32(shift)), 0)) * (6.0f / 255);
+    range = value * quotient(range * 255, value) * (1.0f / 255);
+    /* A channel is `value` within a sixth of its own hue, less by `range` beyond two, and slopes in between. */
     for (int i = 0; i < 3; i++) {
-        Plane plane = picture->planes[i];
-        uint8_t low = 255, high = 0, table[256];
-        for (int y = 0; y < plane.height; y++) {
-            const uint8_t *row = row_of(plane, y);
-            for (int x = 0; x < plane.width; x++)
-                low = MIN(low, row[x]), high = MAX(high, row[x]);
+        __m256 away = _mm256_andnot_ps(all(-0.0f), sixths - (float)(2 * i));
+        __m256 fall = _mm256_min_ps(away, 6 - away) - 1;
+        fall = _mm256_min_ps(_mm256_max_ps(fall, all(0)), all(1));
+        found[4 * i] = _mm256_cvtps_epi32(_mm256_fnmadd_ps(range, fall, value));
+    }
+}
+
+void shift_hue(Picture picture, uint8_t shift) {
+    EACH_VECTOR(picture, y, x) {
+        __m256i red = load(at(picture, 0, y, x)), green = load(at(picture, 1, y, x)), blue = load(at(picture, 2, y, x));
+        __m256i parts[3 * 4];
+        for (int i = 0; i < 4; i++)
+            shift_eight((__m256[]){floats(red, i), floats(green, i), floats(blue, i)}, shift, parts + i);
+        for (int i = 0; i < 3; i++)
+            store(at(picture, i, y, x), from_fourths(parts + 4 * i));
+    }
+}
+
+void keep_bits(Picture picture, int bits) {
+    __m256i kept = _mm256_set1_epi8((char)(0xFF00 >> bits));
+    for (int i = 0; i < 3; i++)
+        EACH_VECTOR(picture, y, x)
+            store(at(picture, i, y, x), _mm256_and_si256(load(at(picture, i, y, x)), kept));
+}
+
+/* All ones where a byte has reached a threshold from 0 to 256. */
+ALWAYS_INLINE __m256i reaches(__m256i bytes, int threshold) {
+    __m256i raised = _mm256_max_epu8(bytes, _mm256_set1_epi8((char)threshold));
+    return threshold > 255 ? _mm256_setzero_si256() : _mm256_cmpeq_epi8(raised, bytes);
+}
+
+void solarise(Picture picture, int threshold) {
+    for (int i = 0; i < 3; i++)
+        EACH_VECTOR(picture, y, x) {
+            __m256i bytes = load(at(picture, i, y, x));
+            store(at(picture, i, y, x), _mm256_xor_si256(bytes, reaches(bytes, threshold)));
         }
-        if (low == high || high - low == 255)
-            continue;
-        double scale = 255.0 / (high - low), offset = -low * scale;
-        for (int value = 0; value < 256; value++)
-            table[value] = (uint8_t)CLAMP((int)(value * scale + offset), 0, 255);
-        apply_table(plane, table);
-    }
 }
 
-static void count_values(Plane plane, int *counts) {
-    /* Neighbours are often equal, and would wait for each other in a single histogram. */
-    int apart[4][256] = {0};
-    for (int y = 0; y < plane.height; y++) {
-        const uint8_t *row = row_of(plane, y);
-        int x = 0;
-        for (; x + 4 <= plane.width; x += 4)
-            apart[0][row[x]]++, apart[1][row[x + 1]]++, apart[2][row[x + 2]]++, apart[3][row[x + 3]]++;
-        for (; x < plane.width; x++)
-            apart[0][row[x]]++;
-    }
-    for (int value = 0; value < 256; value++)
-        counts[value] = apart[0][value] + apart[1][value] + apart[2][value] + apart[3][value];
-}
-
-void equalise(const Picture *picture) {
-    for (int i = 0; i < 3; i++) {
-        Plane plane = picture->planes[i];
-        int counts[256], highest = 255;
-        count_values(plane, counts);
-        while (!counts[highest])
-            highest--;
-        int step = (plane.height * plane.width - counts[highest]) / 255;
-        if (!step)
-            continue;
-        uint8_t table[256];
-        for (int value = 0, below = step / 2; value < 256; below += counts[value++])
-            table[value] = (uint8_t)MIN(below / step, 255);
-        apply_table(plane, table);
-    }
+void brighten_below(Picture picture, int threshold, uint8_t addition) {
+    for (int i = 0; i < 3; i++)
+        EACH_VECTOR(picture, y, x) {
+            __m256i bytes = load(at(picture, i, y, x));
+            __m256i added = _mm256_andnot_si256(reaches(bytes, threshold), _mm256_set1_epi8((char)addition));
+            store(at(picture, i, y, x), _mm256_adds_epu8(bytes, added));
+        }
 }

@@ -4,20 +4,16 @@
 #include "picture.h"
 
 /* A factor of 1 changes nothing, and 0 gives black, the mean grey, each pixel's grey, or a smoothed picture. */
-void adjust_brightness(const Picture *picture, float factor);
-void adjust_contrast(const Picture *picture, float factor);
-void adjust_saturation(const Picture *picture, float factor);
-void adjust_sharpness(const Picture *from, const Picture *to, float factor);
+void adjust_brightness(Picture picture, float factor);
+void adjust_contrast(Picture picture, float factor);
+void adjust_saturation(Picture picture, float factor);
+void adjust_sharpness(Picture from, Picture to, float factor);
 
 /* By so many 256ths of the circle. */
-void shift_hue(const Picture *picture, uint8_t shift);
+void shift_hue(Picture picture, uint8_t shift);
 
-void keep_bits(const Picture *picture, int bits);
+void keep_bits(Picture picture, int bits);
 /* Invert the values from `threshold` up. */
-void solarise(const Picture *picture, int threshold);
+void solarise(Picture picture, int threshold);
 /* Raise the values below `threshold`. */
-void brighten_below(const Picture *picture, int threshold, int addition);
-
-/* Stretch each channel to the full range; or give each a flat histogram. */
-void autocontrast(const Picture *picture);
-void equalise(const Picture *picture);
+void brighten_below(Picture picture, int threshold, uint8_t addition);

@@ -92,31 +92,42 @@ static void extend(Plane plane, int height, int width) {
 }
 
 Outcome decode_box(JpegScratch *scratch, const JpegHeader *header, Box box, Buffer *buffer, Picture *picture) {
-    enum { MCU = 16, NARROWEST = 5 /* below which libjpeg repeats chroma rather than interpolate it */ };
-    if (header->count != 3 || header->components[0].down != 2 || header->width < NARROWEST)
+    enum { NARROWEST = 5 }; /* Below this, libjpeg repeats chroma rather than interpolate it. */
+    if (header->count != 3 || header->width < NARROWEST)
         return DECLINED;
-    /* Chroma is interpolated, so the pixels around the box count too. */
-    int top = MAX(box.top - 1, 0) / MCU, bottom = DIVIDE_UP(MIN(box.top + box.height + 1, header->height), MCU);
-    int left = MAX(box.left - 1, 0) / MCU, right = DIVIDE_UP(MIN(box.left + box.width + 1, header->width), MCU);
-    Plane ycbcr[3];
-    TRY(decode_mcus(scratch, header, (int[]){8, 8, 8}, (Box){top, left, bottom - top, right - left}, ycbcr));
-    int height = MIN(header->height, MCU * bottom) - MCU * top, width = MIN(header->width, MCU * right) - MCU * left;
-    for (int i = 1; i < 3; i++)
-        extend(ycbcr[i], DIVIDE_UP(height, 2), DIVIDE_UP(width, 2));
+    int down = header->components[0].down, across = header->components[0].across;
+    /* Where chroma is interpolated, the pixels next to the box count too. */
+    int top = MAX(box.top - (down - 1), 0), bottom = MIN(box.top + box.height + (down - 1), header->height);
+    int left = MAX(box.left - (across - 1), 0), right = MIN(box.left + box.width + (across - 1), header->width);
+    Box mcus = {top / (8 * down), left / (8 * across), 0, 0};
+    mcus.height = DIVIDE_UP(bottom, 8 * down) - mcus.top, mcus.width = DIVIDE_UP(right, 8 * across) - mcus.left;
+    Plane ycbcr[3], *rgb = picture->planes;
+    TRY(decode_mcus(scratch, header, (int[]){8, 8, 8}, mcus, ycbcr));
+    box.top -= 8 * down * mcus.top, box.left -= 8 * across * mcus.left;
+    if (across == 1) {
+        for (int i = 0; i < 3; i++)
+            rgb[i] = part_of(ycbcr[i], box);
+        convert_to_rgb(rgb);
+        return DONE;
+    }
 
+    int height = MIN(DIVIDE_UP(header->height, down) - 8 * mcus.top, ycbcr[1].height);
+    int width = MIN(DIVIDE_UP(header->width, across) - 8 * mcus.left, ycbcr[1].width);
+    extend(ycbcr[1], height, width);
+    extend(ycbcr[2], height, width);
     int odd = box.left % 2;
-    Box even = {box.top - MCU * top, box.left - odd - MCU * left, box.height, box.width + odd};
-    TRY(new_planes(buffer, even.height, even.width, 3, picture->planes));
-    upsample_to_rgb(ycbcr, even, picture->planes);
+    TRY(new_planes(buffer, box.height, box.width + odd, 3, rgb));
+    upsample_to_rgb(ycbcr, down == 2, (Box){box.top, box.left - odd, box.height, box.width + odd}, rgb);
     for (int i = 0; i < 3; i++)
-        picture->planes[i] = part_of(picture->planes[i], (Box){0, odd, box.height, box.width});
+        rgb[i] = part_of(rgb[i], (Box){0, odd, box.height, box.width});
     return DONE;
 }
 
 Outcome decode_reduced(JpegScratch *scratch, const JpegHeader *header, int reduction, Reduced *components) {
     const Component *luma = header->components;
     int sides[MOST_COMPONENTS] = {8 / reduction};
-    sides[1] = sides[2] = MIN(8, sides[0] * luma->across); /* Subsampled chroma is reduced less, as in libjpeg. */
+    /* 4:2:0 chroma is reduced less, which gains 2 dB. For 4:2:2 that would gain under 1 dB, and take longer. */
+    sides[1] = sides[2] = MIN(8, sides[0] * luma->down);
     Plane planes[MOST_COMPONENTS];
     TRY(decode_mcus(scratch, header, sides, (Box){0, 0, header->rows, header->columns}, planes));
     for (int i = 0; i < header->count; i++) {

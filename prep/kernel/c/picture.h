@@ -43,8 +43,8 @@ typedef struct {
     int top, left, height, width;
 } Box;
 
-/* Vector loops need no special ending, because a plane may be read beyond its edges: by VECTOR bytes at the
- * right, and by one row at the bottom. A new plane may also be written that far. */
+/* Vector loops need no special ending, because a plane may be read and written beyond its edges: by
+ * VECTOR bytes at the right, and by one row at the bottom. */
 enum { VECTOR = 32 };
 typedef struct {
     uint8_t *data;

@@ -2,8 +2,9 @@
  * costs more than transposing does. So strips of 32 rows are turned on their side, filtered and turned back. */
 #include "resample.h"
 
-#include <immintrin.h>
 #include <string.h>
+
+#include "vectors.h"
 
 enum { TILE = 16 };
 
@@ -15,8 +16,7 @@ ALWAYS_INLINE __m256i weighed_sum(const uint8_t *from, ptrdiff_t stride, const i
         int32_t two;
         memcpy(&two, weights + tap, sizeof two);
         __m256i both = _mm256_set1_epi32(two);
-        __m256i upper = _mm256_loadu_si256((const __m256i *)from);
-        __m256i lower = _mm256_loadu_si256((const __m256i *)(from + stride));
+        __m256i upper = load(from), lower = load(from + stride);
         /* Each pixel beside the one below it, as 16 bits, so that one multiply-add takes both taps. */
         __m256i left = _mm256_unpacklo_epi8(upper, lower), right = _mm256_unpackhi_epi8(upper, lower);
         sums[0] = _mm256_add_epi32(sums[0], _mm256_madd_epi16(_mm256_unpacklo_epi8(left, zero), both));
@@ -37,7 +37,7 @@ ALWAYS_INLINE void filter_with(Plane from, int skipped, const Weights *weights, 
         const uint8_t *old = row_of(from, firsts[y] - skipped);
         uint8_t *new = row_of(to, y);
         for (int x = 0; x < width; x += VECTOR)
-            _mm256_storeu_si256((__m256i *)(new + x), weighed_sum(old + x, from.stride, values, taps));
+            store(new + x, weighed_sum(old + x, from.stride, values, taps));
     }
 }
 

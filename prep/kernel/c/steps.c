@@ -6,6 +6,7 @@
 #include "colour.h"
 #include "crop.h"
 #include "kernel.h"
+#include "levels.h"
 
 /* In the order of prep/kernel/steps.py. */
 typedef enum {
@@ -129,34 +130,34 @@ static Outcome run_step(Canvas *canvas, Code code, const double *arguments) {
         break;
     case SHARPNESS:
         TRY(turn_over(canvas, height, width, &old));
-        adjust_sharpness(&old, picture, (float)arguments[0]);
+        adjust_sharpness(old, *picture, (float)arguments[0]);
         break;
     case BRIGHTNESS:
-        adjust_brightness(picture, (float)arguments[0]);
+        adjust_brightness(*picture, (float)arguments[0]);
         break;
     case CONTRAST:
-        adjust_contrast(picture, (float)arguments[0]);
+        adjust_contrast(*picture, (float)arguments[0]);
         break;
     case SATURATION:
-        adjust_saturation(picture, (float)arguments[0]);
+        adjust_saturation(*picture, (float)arguments[0]);
         break;
     case HUE:
-        shift_hue(picture, as_byte(arguments[0]));
+        shift_hue(*picture, as_byte(arguments[0]));
         break;
     case POSTERISE:
-        keep_bits(picture, (int)CLAMP(arguments[0], 0, 8));
+        keep_bits(*picture, (int)CLAMP(arguments[0], 0, 8));
         break;
     case SOLARISE:
-        solarise(picture, (int)CLAMP(ceil(arguments[0]), 0, 256));
+        solarise(*picture, (int)CLAMP(ceil(arguments[0]), 0, 256));
         break;
     case BRIGHTEN_BELOW:
-        brighten_below(picture, (int)CLAMP(ceil(arguments[0]), 0, 256), as_byte(arguments[1]));
+        brighten_below(*picture, (int)CLAMP(ceil(arguments[0]), 0, 256), as_byte(arguments[1]));
         break;
     case AUTOCONTRAST:
-        autocontrast(picture);
+        autocontrast(*picture);
         break;
     default:
-        equalise(picture);
+        equalise(*picture);
     }
     return DONE;
 }

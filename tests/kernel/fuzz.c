@@ -1,0 +1,192 @@
+/* Damages JPEGs and makes up steps, for a kernel that is built with sanitizers. test_fuzz.py builds and runs it.
+ *
+ *     fuzz SEED RUNS FILE...
+ */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernel.h"
+
+enum { SECONDS_FOR_ONE = 20, MOST_NUMBERS = 80 };
+
+static uint64_t state;
+
+static int below(int limit) {
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (int)((state >> 33) % (uint64_t)MAX(limit, 1));
+}
+
+static int between(int low, int high) { return low + below(high - low + 1); }
+static double real(double low, double high) { return low + (high - low) * below(1 << 20) / (1 << 20); }
+
+typedef struct {
+    uint8_t *data;
+    int size;
+} File;
+
+static File read_file(const char *path) {
+    FILE *stream = fopen(path, "rb");
+    fseek(stream, 0, SEEK_END);
+    File file = {NULL, (int)ftell(stream)};
+    rewind(stream);
+    file.data = malloc((size_t)file.size);
+    if (fread(file.data, 1, (size_t)file.size, stream) != (size_t)file.size)
+        abort();
+    fclose(stream);
+    return file;
+}
+
+static int find_marker(File file, int code) {
+    for (int at = 0; at + 9 < file.size; at++)
+        if (file.data[at] == 0xFF && file.data[at + 1] == code)
+            return at;
+    return 0;
+}
+
+static void damage(File *file, File other) {
+    int at = below(file->size), length = MIN(between(1, 64), file->size - at);
+    static const int MARKERS[] = {0xC0, 0xC4, 0xC4, 0xDA, 0xDB, 0xDD};
+    int header = find_marker(*file, MARKERS[below(6)]) + below(below(2) ? 20 : 200);
+    uint8_t *data = file->data;
+    switch (below(10)) {
+    case 0:
+        file->size = MAX(at, 1);
+        break;
+    case 1:
+        memmove(data + at, data + at + length, (size_t)(file->size - at - length));
+        file->size = MAX(file->size - length, 1);
+        break;
+    case 2:
+        memset(data + at, below(2) ? 0 : below(256), (size_t)MIN(length * length, file->size - at));
+        break;
+    case 3:
+        length = MIN(length * length, MIN(file->size - at, other.size));
+        memcpy(data + at, other.data + below(other.size - length + 1), (size_t)length);
+        break;
+    case 4:
+        data[at] = 0xFF, data[MIN(at + 1, file->size - 1)] = (uint8_t)between(0xCF, 0xDA);
+        break;
+    case 5:
+        data[MIN(header, file->size - 1)] = (uint8_t)below(256);
+        break;
+    case 6:
+        data[MIN(header, file->size - 1)] += (uint8_t)between(-2, 2);
+        break;
+    default:
+        data[at] ^= (uint8_t)(1 << below(8));
+    }
+}
+
+/* Mostly sound steps, which end at the size that they leave in `output`. */
+static size_t make_steps(double *numbers, Output *output) {
+    double *at = numbers;
+    int height = output->height, width = output->width;
+#define ADD(...) (memcpy(at, (double[]){__VA_ARGS__}, sizeof((double[]){__VA_ARGS__})), at += sizeof((double[]){__VA_ARGS__}) / sizeof *at)
+    for (int left = below(6), code = 0; left; left--, code = below(2) ? below(5) : below(15)) {
+        int new_height = between(1, below(8) ? 70 : 300), new_width = between(1, below(8) ? 70 : 300);
+        double top = real(0, height), edge = real(0, width);
+        if (code == 0 && below(3)) {
+            new_height = between(1, height - (int)top), new_width = between(1, width - (int)edge);
+            ADD(0, top, edge, height = new_height, width = new_width, 0, 0, 0, 0);
+        } else if (code == 0) {
+            ADD(0, between(-99, height + 9), between(-99, width + 9), new_height, new_width, below(4), 1, 2, 3);
+            height = new_height, width = new_width;
+        } else if (code == 1) {
+            ADD(1, new_height, new_width, below(6), top * below(2), edge * below(2), below(2) ? height : real(top, height),
+                below(2) ? width : real(edge, width), below(2));
+            height = new_height, width = new_width;
+        } else if (code == 3) {
+            ADD(3, real(-2, 2), real(-2, 2), real(-50, 50), real(-2, 2), real(-2, 2), real(-50, 50), below(4), 1, 2, 3);
+        } else if (code == 4) {
+            ADD(4, below(MIN(height, 20)), below(MIN(width, 20)), real(0, 5));
+        } else if (code == 12) {
+            ADD(12, real(-9, 300), real(-9, 300));
+        } else if (code < 12) {
+            ADD(code, below(2) ? real(0, 2) : real(-300, 300));
+        } else {
+            ADD(code);
+        }
+    }
+    const double odd[] = {NAN, INFINITY, -INFINITY, -1, 0, 1e-300, 0.5, 15, 65536, 1 << 20, -(1 << 20), 1e300};
+    size_t count = (size_t)(at - numbers);
+    if (count && !below(8))
+        numbers[below((int)count)] = odd[below(sizeof odd / sizeof *odd)];
+    output->height = height, output->width = width;
+    return below(50) ? count : (size_t)below((int)count);
+}
+
+/* Every allocation has its exact size, so that the sanitizer sees the first byte beyond it. */
+static Outcome try_steps(Scratch *scratch, Input input, int height, int width) {
+    double numbers[MOST_NUMBERS];
+    const float scaling[3] = {1, 2, 3};
+    Output output = {NULL, height, width, below(2) ? scaling : NULL, scaling};
+    size_t count = make_steps(numbers, &output);
+    double *steps = memcpy(malloc(count * sizeof *steps), numbers, count * sizeof *steps);
+    output.data = malloc((size_t)3 * (size_t)output.height * (size_t)output.width * (output.scales ? sizeof(float) : 1));
+    Outcome outcome = run_steps(scratch, input, steps, count, output);
+    free(output.data), free(steps);
+    return outcome;
+}
+
+static Outcome try_pixels(Scratch *scratch) {
+    int height = between(1, 80), width = between(1, 80);
+    uint8_t *pixels = malloc((size_t)(3 * height * width));
+    for (int i = 0; i < 3 * height * width; i++)
+        pixels[i] = (uint8_t)below(256);
+    Outcome outcome = try_steps(scratch, (Input){pixels, 3 * width, height, width}, height, width);
+    free(pixels);
+    return outcome;
+}
+
+static Outcome try_shrinking(Scratch *scratch, Input input, const JpegHeader *header) {
+    int channels = header->count == 1 ? 1 : 4;
+    double edges[4] = {0, 0, header->width, header->height};
+    if (below(2))
+        edges[below(4)] = real(-1, header->width + 1);
+    Output output = {NULL, between(1, 70), between(1, 70), NULL, NULL};
+    output.data = malloc((size_t)(output.height * output.width * channels));
+    Outcome outcome = shrink(scratch, input, below(20) ? 1 << below(4) : between(-1, 16), edges, output, channels);
+    free(output.data);
+    return outcome;
+}
+
+int main(int count, char **arguments) {
+    state = strtoull(arguments[1], NULL, 10);
+    int runs = atoi(arguments[2]), files = count - 3, done[3] = {0}, done_damaged = 0;
+    File *sound = malloc((size_t)files * sizeof *sound);
+    for (int i = 0; i < files; i++)
+        sound[i] = read_file(arguments[3 + i]);
+    Scratch *scratch = calloc(1, sizeof *scratch);
+    tabulate_filters();
+
+    for (int run = 0; run < runs; run++) {
+        alarm(SECONDS_FOR_ONE);
+        File file = sound[below(files)];
+        file.data = memcpy(malloc((size_t)file.size), file.data, (size_t)file.size);
+        int damages = below(4);
+        for (int i = 0; i < damages; i++)
+            damage(&file, sound[below(files)]);
+        file.data = realloc(file.data, (size_t)file.size);
+
+        Input input = {file.data, file.size, 0, 0};
+        JpegHeader header;
+        if (read_jpeg_header(file.data, (size_t)file.size, &header) != DONE || header.height > 2000 || header.width > 2000)
+            header = (JpegHeader){.height = 40, .width = 40, .count = 3};
+        int path = below(5) % 3; /* Originals come from strangers, so they get as many turns as any. */
+        Outcome outcome = path == 0   ? try_shrinking(scratch, input, &header)
+                          : path == 1 ? try_steps(scratch, input, header.height, header.width)
+                                      : try_pixels(scratch);
+        done[path] += outcome == DONE, done_damaged += outcome == DONE && path < 2 && damages;
+        free(file.data);
+        if (below(4)) /* Buffers that have grown would hide an overrun. Those that are kept may be stale. */
+            scratch_free(scratch);
+    }
+    printf("%d %d %d %d\n", done[0], done[1], done[2], done_damaged);
+    scratch_free(scratch), free(scratch);
+    for (int i = 0; i < files; i++)
+        free(sound[i].data);
+    free(sound);
+}
