@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: bench bench-folder demo test test-cluster test-floors
+.PHONY: bench bench-folder demo fuzz test test-cluster test-floors
 
 # Folder names are exported unexpanded rather than pasted into commands, so that any name stays text.
 unexport SRC PHOTOS LARGE
@@ -27,6 +27,13 @@ test: $(VENV)/installed-dev
 	$(BIN)/mypy
 	tests/offline $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
+# `make test` runs the same for a few seconds, with seed 0.
+fuzz: export FUZZ_RUNS ?= 1000000
+fuzz: export FUZZ_SEED ?= $(shell date +%s)
+fuzz: $(VENV)/installed-dev
+	@echo "FUZZ_SEED=$$FUZZ_SEED"
+	$(BIN)/pytest tests/kernel/test_fuzz.py
+
 # Needs Debian and root: it installs buildah, Slurm and Ray, and runs them in a network namespace.
 test-cluster: $(VENV)/installed-dev
 	VENV=$(VENV) bash tests/cluster/run.sh
@@ -39,7 +46,7 @@ test-floors:
 	.venv-floors/bin/python -m pip install --constraint .venv-floors/floors.txt --editable '.[dev]'
 	tests/offline .venv-floors/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -k "not hugging_face"
 
-$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
+$(VENV)/installed-%: pyproject.toml setup.py $(wildcard prep/kernel/c/*) | $(BIN)/pip
 	$(BIN)/python -m pip install --editable '.[$*]'
 	touch $@
 

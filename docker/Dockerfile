@@ -43,10 +43,12 @@ RUN mkdir prep loaders && touch README.md \
 
 
 FROM dependencies AS package
-COPY README.md ./
+COPY README.md setup.py ./
 COPY loaders loaders
 COPY prep prep
 RUN pip install --no-deps --prefix /package .
+# The kernel is optional to pip, so a failure to build it would pass unseen.
+RUN [ "$(uname -m)" != x86_64 ] || ls /package/lib/*/site-packages/prep/kernel/_native.abi3.so
 
 
 FROM python

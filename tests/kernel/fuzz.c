@@ -1,4 +1,5 @@
-/* Damages JPEGs and makes up steps, for a kernel that is built with sanitizers. test_fuzz.py builds and runs it.
+/* Damages JPEGs and makes up steps, for a kernel that is built with sanitizers. test_fuzz.py builds and runs
+ * it.
  *
  *     fuzz SEED RUNS FILE...
  */
@@ -47,7 +48,7 @@ static int find_marker(File file, int code) {
 }
 
 static void damage(File *file, File other) {
-    int at = below(file->size), length = MIN(between(1, 64), file->size - at);
+    int at = below(file->size), length = between(1, MIN(64, file->size - at));
     static const int MARKERS[] = {0xC0, 0xC4, 0xC4, 0xDA, 0xDB, 0xDD};
     int header = find_marker(*file, MARKERS[below(6)]) + below(below(2) ? 20 : 200);
     uint8_t *data = file->data;
@@ -84,7 +85,9 @@ static void damage(File *file, File other) {
 static size_t make_steps(double *numbers, Output *output) {
     double *at = numbers;
     int height = output->height, width = output->width;
-#define ADD(...) (memcpy(at, (double[]){__VA_ARGS__}, sizeof((double[]){__VA_ARGS__})), at += sizeof((double[]){__VA_ARGS__}) / sizeof *at)
+#define ADD(...)                                                           \
+    (memcpy(at, (double[]){__VA_ARGS__}, sizeof((double[]){__VA_ARGS__})), \
+     at += sizeof((double[]){__VA_ARGS__}) / sizeof *at)
     for (int left = below(6), code = 0; left; left--, code = below(2) ? below(5) : below(15)) {
         int new_height = between(1, below(8) ? 70 : 300), new_width = between(1, below(8) ? 70 : 300);
         double top = real(0, height), edge = real(0, width);
@@ -92,14 +95,16 @@ static size_t make_steps(double *numbers, Output *output) {
             new_height = between(1, height - (int)top), new_width = between(1, width - (int)edge);
             ADD(0, top, edge, height = new_height, width = new_width, 0, 0, 0, 0);
         } else if (code == 0) {
-            ADD(0, between(-99, height + 9), between(-99, width + 9), new_height, new_width, below(4), 1, 2, 3);
+            ADD(0, between(-99, height + 9), between(-99, width + 9), new_height, new_width, below(4), 1, 2,
+                3);
             height = new_height, width = new_width;
         } else if (code == 1) {
-            ADD(1, new_height, new_width, below(6), top * below(2), edge * below(2), below(2) ? height : real(top, height),
-                below(2) ? width : real(edge, width), below(2));
+            ADD(1, new_height, new_width, below(6), top * below(2), edge * below(2),
+                below(2) ? height : real(top, height), below(2) ? width : real(edge, width), below(2));
             height = new_height, width = new_width;
         } else if (code == 3) {
-            ADD(3, real(-2, 2), real(-2, 2), real(-50, 50), real(-2, 2), real(-2, 2), real(-50, 50), below(4), 1, 2, 3);
+            ADD(3, real(-2, 2), real(-2, 2), real(-50, 50), real(-2, 2), real(-2, 2), real(-50, 50), below(4),
+                1, 2, 3);
         } else if (code == 4) {
             ADD(4, below(MIN(height, 20)), below(MIN(width, 20)), real(0, 5));
         } else if (code == 12) {
@@ -110,7 +115,8 @@ static size_t make_steps(double *numbers, Output *output) {
             ADD(code);
         }
     }
-    const double odd[] = {NAN, INFINITY, -INFINITY, -1, 0, 1e-300, 0.5, 15, 65536, 1 << 20, -(1 << 20), 1e300};
+    const double odd[] = {NAN, INFINITY, -INFINITY, -1,      0,          1e-300,
+                          0.5, 15,       65536,     1 << 20, -(1 << 20), 1e300};
     size_t count = (size_t)(at - numbers);
     if (count && !below(8))
         numbers[below((int)count)] = odd[below(sizeof odd / sizeof *odd)];
@@ -125,7 +131,8 @@ static Outcome try_steps(Scratch *scratch, Input input, int height, int width) {
     Output output = {NULL, height, width, below(2) ? scaling : NULL, scaling};
     size_t count = make_steps(numbers, &output);
     double *steps = memcpy(malloc(count * sizeof *steps), numbers, count * sizeof *steps);
-    output.data = malloc((size_t)3 * (size_t)output.height * (size_t)output.width * (output.scales ? sizeof(float) : 1));
+    output.data = malloc((size_t)3 * (size_t)output.height * (size_t)output.width *
+                         (output.scales ? sizeof(float) : 1));
     Outcome outcome = run_steps(scratch, input, steps, count, output);
     free(output.data), free(steps);
     return outcome;
@@ -148,7 +155,8 @@ static Outcome try_shrinking(Scratch *scratch, Input input, const JpegHeader *he
         edges[below(4)] = real(-1, header->width + 1);
     Output output = {NULL, between(1, 70), between(1, 70), NULL, NULL};
     output.data = malloc((size_t)(output.height * output.width * channels));
-    Outcome outcome = shrink(scratch, input, below(20) ? 1 << below(4) : between(-1, 16), edges, output, channels);
+    Outcome outcome =
+        shrink(scratch, input, below(20) ? 1 << below(4) : between(-1, 16), edges, output, channels);
     free(output.data);
     return outcome;
 }
@@ -173,7 +181,8 @@ int main(int count, char **arguments) {
 
         Input input = {file.data, file.size, 0, 0};
         JpegHeader header;
-        if (read_jpeg_header(file.data, (size_t)file.size, &header) != DONE || header.height > 2000 || header.width > 2000)
+        if (read_jpeg_header(file.data, (size_t)file.size, &header) != DONE || header.height > 2000 ||
+            header.width > 2000)
             header = (JpegHeader){.height = 40, .width = 40, .count = 3};
         int path = below(5) % 3; /* Originals come from strangers, so they get as many turns as any. */
         Outcome outcome = path == 0   ? try_shrinking(scratch, input, &header)

@@ -69,7 +69,8 @@ ALWAYS_INLINE __m256i sample(Plane plane, const Places *places, Filter filter) {
     return _mm256_srai_epi32(_mm256_cvttps_epi32(sum), WEIGHT_BITS);
 }
 
-ALWAYS_INLINE void transform_with(const Picture *from, const double *m, Filter filter, const uint8_t *fill, const Picture *to) {
+ALWAYS_INLINE void transform_with(const Picture *from, const double *m, Filter filter, const uint8_t *fill,
+                                  const Picture *to) {
     const Picture old = *from, new = *to;
     __m256 steps = _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7);
     __m256 along_x = steps * (float)m[0], along_y = steps * (float)m[3];
@@ -81,7 +82,8 @@ ALWAYS_INLINE void transform_with(const Picture *from, const double *m, Filter f
             for (int i = 0; i < 3; i++) {
                 __m256i values = sample(old.planes[i], &places, filter);
                 values = _mm256_blendv_epi8(_mm256_set1_epi32(fill[i]), values, places.is_inside);
-                __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(values), _mm256_extracti128_si256(values, 1));
+                __m128i words =
+                    _mm_packs_epi32(_mm256_castsi256_si128(values), _mm256_extracti128_si256(values, 1));
                 _mm_storel_epi64((__m128i *)(row_of(new.planes[i], y) + x), _mm_packus_epi16(words, words));
             }
         }
@@ -96,18 +98,21 @@ static void pick_nearest(Picture from, const double *m, const uint8_t *fill, Pic
     for (int y = 0; y < to.planes[0].height; y++) {
         int64_t across = fixed(m[2] + m[0] / 2 + m[1] / 2) + fixed(m[1]) * y;
         int64_t down = fixed(m[5] + m[3] / 2 + m[4] / 2) + fixed(m[4]) * y;
-        uint8_t *red = row_of(to.planes[0], y), *green = row_of(to.planes[1], y), *blue = row_of(to.planes[2], y);
+        uint8_t *red = row_of(to.planes[0], y), *green = row_of(to.planes[1], y),
+                *blue = row_of(to.planes[2], y);
         for (uint64_t x = 0; x < width; x++, across += x_step, down += y_step) {
             int64_t column = across >> 16, row = down >> 16, at = row * stride + column;
             if ((uint64_t)column < width && (uint64_t)row < height)
-                red[x] = from.planes[0].data[at], green[x] = from.planes[1].data[at], blue[x] = from.planes[2].data[at];
+                red[x] = from.planes[0].data[at], green[x] = from.planes[1].data[at],
+                blue[x] = from.planes[2].data[at];
             else
                 red[x] = fill[0], green[x] = fill[1], blue[x] = fill[2];
         }
     }
 }
 
-void transform(const Picture *from, const double *matrix, Filter filter, const uint8_t *fill, const Picture *to) {
+void transform(const Picture *from, const double *matrix, Filter filter, const uint8_t *fill,
+               const Picture *to) {
     if (filter == NEAREST)
         pick_nearest(*from, matrix, fill, *to);
     else if (filter == BILINEAR)

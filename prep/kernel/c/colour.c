@@ -6,10 +6,13 @@
 
 /* Runs the statement that follows for each vector's worth of pixels. */
 #define EACH_VECTOR(picture, y, x)                                                                         \
-    for (int y = 0, height_ = (picture).planes[0].height, width_ = (picture).planes[0].width; y < height_; y++) \
+    for (int y = 0, height_ = (picture).planes[0].height, width_ = (picture).planes[0].width; y < height_; \
+         y++)                                                                                              \
         for (int x = 0; x < width_; x += VECTOR)
 
-ALWAYS_INLINE uint8_t *at(Picture picture, int channel, int y, int x) { return row_of(picture.planes[channel], y) + x; }
+ALWAYS_INLINE uint8_t *at(Picture picture, int channel, int y, int x) {
+    return row_of(picture.planes[channel], y) + x;
+}
 
 ALWAYS_INLINE __m256 floats(__m256i bytes, int first) { return _mm256_cvtepi32_ps(fourths(bytes, first)); }
 
@@ -21,9 +24,11 @@ ALWAYS_INLINE __m256i blend(__m256i base, __m256i values, float factor) {
     return from_fourths(parts);
 }
 
-/* (19595 R + 38470 G + 7471 B) / 65536, rounded. Green's share is too large for 16 bits, so it comes in halves. */
+/* (19595 R + 38470 G + 7471 B) / 65536, rounded. Green's share is too large for 16 bits, so it comes in
+ * halves. */
 ALWAYS_INLINE __m256i greys(Picture picture, int y, int x) {
-    __m256i red = load(at(picture, 0, y, x)), green = load(at(picture, 1, y, x)), blue = load(at(picture, 2, y, x));
+    __m256i red = load(at(picture, 0, y, x)), green = load(at(picture, 1, y, x)),
+            blue = load(at(picture, 2, y, x));
     __m256i zero = _mm256_setzero_si256(), halves[2];
     __m256i with_red[2] = {_mm256_unpacklo_epi8(red, green), _mm256_unpackhi_epi8(red, green)};
     __m256i with_blue[2] = {_mm256_unpacklo_epi8(blue, green), _mm256_unpackhi_epi8(blue, green)};
@@ -43,17 +48,21 @@ ALWAYS_INLINE __m256i greys(Picture picture, int y, int x) {
 static void blend_with_level(Picture picture, int level, float factor) {
     for (int i = 0; i < 3; i++)
         EACH_VECTOR(picture, y, x)
-            store(at(picture, i, y, x), blend(_mm256_set1_epi8((char)level), load(at(picture, i, y, x)), factor));
+            store(at(picture, i, y, x),
+                  blend(_mm256_set1_epi8((char)level), load(at(picture, i, y, x)), factor));
 }
 
 void adjust_brightness(Picture picture, float factor) { blend_with_level(picture, 0, factor); }
 
 void adjust_contrast(Picture picture, float factor) {
-    __m256i places = _mm256_setr_epi64x(0x0706050403020100, 0x0F0E0D0C0B0A0908, 0x1716151413121110, 0x1F1E1D1C1B1A1918);
+    __m256i places =
+        _mm256_setr_epi64x(0x0706050403020100, 0x0F0E0D0C0B0A0908, 0x1716151413121110, 0x1F1E1D1C1B1A1918);
     __m256i zero = _mm256_setzero_si256(), sums = zero;
     EACH_VECTOR(picture, y, x) {
-        __m256i is_inside = _mm256_cmpgt_epi8(_mm256_set1_epi8((char)MIN(picture.planes[0].width - x, VECTOR)), places);
-        sums = _mm256_add_epi64(sums, _mm256_sad_epu8(_mm256_and_si256(greys(picture, y, x), is_inside), zero));
+        __m256i is_inside =
+            _mm256_cmpgt_epi8(_mm256_set1_epi8((char)MIN(picture.planes[0].width - x, VECTOR)), places);
+        sums =
+            _mm256_add_epi64(sums, _mm256_sad_epu8(_mm256_and_si256(greys(picture, y, x), is_inside), zero));
     }
     int64_t total = sums[0] + sums[1] + sums[2] + sums[3];
     int64_t count = (int64_t)picture.planes[0].height * picture.planes[0].width;
@@ -94,7 +103,9 @@ void adjust_sharpness(Picture from, Picture to, float factor) {
 }
 
 ALWAYS_INLINE __m256 all(float value) { return _mm256_set1_ps(value); }
-ALWAYS_INLINE __m256 where(__m256 condition, __m256 yes, __m256 no) { return _mm256_blendv_ps(no, yes, condition); }
+ALWAYS_INLINE __m256 where(__m256 condition, __m256 yes, __m256 no) {
+    return _mm256_blendv_ps(no, yes, condition);
+}
 ALWAYS_INLINE __m256 quotient(__m256 a, __m256 b) { return _mm256_floor_ps(a / _mm256_max_ps(b, all(1))); }
 
 /* Pillow holds hue and saturation as bytes on the way, so they are cut to those here too. */
@@ -103,13 +114,16 @@ ALWAYS_INLINE void shift_eight(const __m256 *colour, uint8_t shift, __m256i *fou
     __m256 value = _mm256_max_ps(_mm256_max_ps(red, green), blue);
     __m256 range = value - _mm256_min_ps(_mm256_min_ps(red, green), blue);
     /* The hue in sixths of the circle, times the range. */
-    __m256 turn = where(_mm256_cmp_ps(green, value, _CMP_EQ_OQ), blue - red + 2 * range, red - green + 4 * range);
+    __m256 turn =
+        where(_mm256_cmp_ps(green, value, _CMP_EQ_OQ), blue - red + 2 * range, red - green + 4 * range);
     turn = where(_mm256_cmp_ps(red, value, _CMP_EQ_OQ), green - blue, turn);
     turn = where(turn, turn + 6 * range, turn); /* A condition is a sign. */
     __m256i hue = _mm256_cvtps_epi32(quotient(turn * (255 / 6.0f), range));
-    __m256 sixths = _mm256_cvtepi32_ps(fourths(_mm256_add_epi32(hue, _mm256_set1_epi32(shift)), 0)) * (6.0f / 255);
+    __m256 sixths =
+        _mm256_cvtepi32_ps(fourths(_mm256_add_epi32(hue, _mm256_set1_epi32(shift)), 0)) * (6.0f / 255);
     range = value * quotient(range * 255, value) * (1.0f / 255);
-    /* A channel is `value` within a sixth of its own hue, less by `range` beyond two, and slopes in between. */
+    /* A channel is `value` within a sixth of its own hue, less by `range` beyond two, and slopes in between.
+     */
     for (int i = 0; i < 3; i++) {
         __m256 away = _mm256_andnot_ps(all(-0.0f), sixths - (float)(2 * i));
         __m256 fall = _mm256_min_ps(away, 6 - away) - 1;
@@ -120,7 +134,8 @@ ALWAYS_INLINE void shift_eight(const __m256 *colour, uint8_t shift, __m256i *fou
 
 void shift_hue(Picture picture, uint8_t shift) {
     EACH_VECTOR(picture, y, x) {
-        __m256i red = load(at(picture, 0, y, x)), green = load(at(picture, 1, y, x)), blue = load(at(picture, 2, y, x));
+        __m256i red = load(at(picture, 0, y, x)), green = load(at(picture, 1, y, x)),
+                blue = load(at(picture, 2, y, x));
         __m256i parts[3 * 4];
         for (int i = 0; i < 4; i++)
             shift_eight((__m256[]){floats(red, i), floats(green, i), floats(blue, i)}, shift, parts + i);

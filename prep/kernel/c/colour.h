@@ -3,7 +3,8 @@
 
 #include "picture.h"
 
-/* A factor of 1 changes nothing, and 0 gives black, the mean grey, each pixel's grey, or a smoothed picture. */
+/* A factor of 1 changes nothing, and 0 gives black, the mean grey, each pixel's grey, or a smoothed picture.
+ */
 void adjust_brightness(Picture picture, float factor);
 void adjust_contrast(Picture picture, float factor);
 void adjust_saturation(Picture picture, float factor);

@@ -45,7 +45,8 @@ Outcome prepare_entropy(Entropy *entropy, const Coding *coding) {
         if (coding->sides[i] < 8)
             build_skipping_table(tables + 1, tables + 2);
     }
-    /* Unwanted values are written too, since that is cheaper than asking: all to one spare slot of their MCU. */
+    /* Unwanted values are written too, since that is cheaper than asking: all to one spare slot of their MCU.
+     */
     entropy->mcu_size += entropy->mcu_size < entropy->mcu_length;
     for (int position = 0, mcu = 0; position < STINT; mcu += entropy->mcu_size)
         for (int i = 0, first = mcu; i < MOST_COMPONENTS; i++)
@@ -61,7 +62,7 @@ Outcome prepare_entropy(Entropy *entropy, const Coding *coding) {
 
 typedef struct {
     size_t bit, position; /* In the scan, and on the route. */
-    uintptr_t slots;      /* The address of slot 0. A short stint starts further on, so this may lie outside. */
+    uintptr_t slots; /* The address of slot 0. A short stint starts further on, so this may lie outside. */
     Stretch *stretch;
 } Lane;
 
@@ -73,7 +74,8 @@ ALWAYS_INLINE uint64_t peek(const uint8_t *bits, size_t bit) {
 }
 
 ALWAYS_INLINE const HuffmanTable *table_at(const Entropy *entropy, size_t position) {
-    return (const HuffmanTable *)((const char *)entropy->tables + (size_t)entropy->route[position].table * TABLE_UNIT);
+    return (const HuffmanTable *)((const char *)entropy->tables +
+                                  (size_t)entropy->route[position].table * TABLE_UNIT);
 }
 
 /* There is no branch here: what kind of symbol comes next is nothing that the CPU could predict. */
@@ -82,7 +84,8 @@ ALWAYS_INLINE void take(const Entropy *entropy, const Symbol *symbol, uint64_t n
     int mask = symbol->mask, value = (int)(next >> (-length & 63) & (unsigned)mask);
     position = MIN(position + symbol->run, position | (BLOCK - 1));
     /* A value whose first bit is 0 is negative. */
-    ((int16_t *)lane->slots)[entropy->route[position].slot] = (int16_t)(2 * value > mask ? value : value - mask);
+    ((int16_t *)lane->slots)[entropy->route[position].slot] =
+        (int16_t)(2 * value > mask ? value : value - mask);
     lane->bit += length, lane->position = position + 1;
 }
 
@@ -120,7 +123,8 @@ static inline bool next_stint(const Entropy *entropy, const uint8_t *bits, Lane 
         return false;
     if (!stretch->is_counted) {
         size_t left = stretch->end - lane->bit;
-        if (left < 8 && !(~peek(bits, lane->bit) >> (64 - left))) /* the ones that fill the scan's last byte */
+        if (left < 8 &&
+            !(~peek(bits, lane->bit) >> (64 - left))) /* the ones that fill the scan's last byte */
             return false;
         if (left < STINT * LONGEST_SYMBOL) /* It might pass its end in mid-stint. */
             mcus = 1;

@@ -9,7 +9,8 @@
 
 enum {
     LANES = 4,
-    STINT = 24 * BLOCK, /* The coefficients that a lane decodes between two checks: whole MCUs of any layout. */
+    STINT =
+        24 * BLOCK, /* The coefficients that a lane decodes between two checks: whole MCUs of any layout. */
     OVERREAD = STINT * LONGEST_SYMBOL / 8 + 16, /* How far beyond the end of its bits a lane may so get. */
 };
 

@@ -17,7 +17,8 @@ Outcome build_table(const CodeBook *book, bool is_dc, HuffmanTable *table) {
     int code = 0, number = 0, filled = 0;
     for (int length = 1; length <= 16; length++, code <<= 1) {
         int count = book->counts[length - 1];
-        if (code + count >= 1 << length) /* The code of all ones is reserved, which makes it fit for padding. */
+        if (code + count >=
+            1 << length) /* The code of all ones is reserved, which makes it fit for padding. */
             return DECLINED;
         table->offsets[length] = number - code;
         table->limits[length] = code += count;
@@ -44,7 +45,8 @@ void build_skipping_table(const HuffmanTable *ac, HuffmanTable *table) {
             /* Zeros stand in for the bits beyond the look-up, so the next code must end before them. */
             Symbol next = ac->quick[bits << all->length & ALL];
             int run = next.run == END_OF_BLOCK ? END_OF_BLOCK : all->run + 1 + next.run;
-            bool is_seen = next.length && all->length + next.length - __builtin_popcount(next.mask) <= QUICK_BITS;
+            bool is_seen =
+                next.length && all->length + next.length - __builtin_popcount(next.mask) <= QUICK_BITS;
             if (!is_seen || (run >= LONGEST_SKIP && run != END_OF_BLOCK))
                 break;
             *all = (Symbol){(uint8_t)(all->length + next.length), (uint8_t)run, 0};

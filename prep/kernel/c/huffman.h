@@ -7,8 +7,8 @@ enum { QUICK_BITS = 11, END_OF_BLOCK = 63, LONGEST_SYMBOL = 16 + 11, LONGEST_SKI
 
 typedef struct {
     uint8_t length; /* The bits of the code and of the value after it. 0 if the code is long or invalid. */
-    uint8_t run;    /* The zeros before the value. The end of a block is a run that reaches it from anywhere. */
-    uint16_t mask;  /* Covers the bits of the value. */
+    uint8_t run; /* The zeros before the value. The end of a block is a run that reaches it from anywhere. */
+    uint16_t mask; /* Covers the bits of the value. */
 } Symbol;
 
 typedef struct {

@@ -5,8 +5,8 @@
 #include <string.h>
 
 /* The transform is that of Loeffler, Ligtenberg and Moschytz, with libjpeg's 13-bit constants and roundings.
- * A register holds one row of two blocks. Its rotations are arranged as a * x + b * y, which is one multiply-add
- * of 16-bit pairs. */
+ * A register holds one row of two blocks. Its rotations are arranged as a * x + b * y, which is one
+ * multiply-add of 16-bit pairs. */
 enum { CONSTANT_BITS = 13, EXTRA_BITS = 2 /* kept between the passes */ };
 enum { F0_298 = 2446, F0_390 = 3196, F0_541 = 4433, F0_765 = 6270, F0_899 = 7373, F1_175 = 9633 };
 enum { F1_501 = 12299, F1_847 = 15137, F1_961 = 16069, F2_053 = 16819, F2_562 = 20995, F3_072 = 25172 };
@@ -111,7 +111,8 @@ static double cell_gain(int frequency, int side) {
 
 void reduced_factors(const int16_t *quantum, int side, float *factors) {
     double scales[4];
-    for (int i = 0; i < side; i++) /* with the 1/sqrt(2) of frequency 0, or of the one whose cosines all are that */
+    for (int i = 0; i < side;
+         i++) /* with the 1/sqrt(2) of frequency 0, or of the one whose cosines all are that */
         scales[i] = cell_gain(i, side) * (i == 0 || 2 * i == side ? M_SQRT1_2 : 1) / 2;
     for (int row = 0; row < side; row++)
         for (int column = 0; column < side; column++)
@@ -127,7 +128,8 @@ ALWAYS_INLINE void invert_four(__m128 *rows) {
 }
 
 ALWAYS_INLINE __m128 scaled_four(const int16_t *coefficients, const float *factors) {
-    return _mm_cvtepi32_ps(_mm_cvtepi16_epi32(_mm_loadl_epi64((const __m128i *)coefficients))) * _mm_loadu_ps(factors);
+    return _mm_cvtepi32_ps(_mm_cvtepi16_epi32(_mm_loadl_epi64((const __m128i *)coefficients))) *
+           _mm_loadu_ps(factors);
 }
 
 /* Sixteen values as pixels. */
@@ -137,7 +139,8 @@ ALWAYS_INLINE void to_pixels(const __m128 *rows, uint8_t *pixels) {
     _mm_storeu_si128((__m128i *)pixels, _mm_xor_si128(_mm_packs_epi16(upper, lower), _mm_set1_epi8(-128)));
 }
 
-void invert_reduced(const int16_t *coefficients, const float *factors, int side, uint8_t *pixels, int stride) {
+void invert_reduced(const int16_t *coefficients, const float *factors, int side, uint8_t *pixels,
+                    int stride) {
     uint8_t found[16];
     if (side == 4) {
         __m128 rows[4];

@@ -25,7 +25,8 @@ static int list_members(const JpegHeader *header, const int *sides, const Plane 
 }
 
 /* Turn the scan's coefficients into pixels, for the MCUs in the box, which the planes are to hold. */
-static void reconstruct(const Scan *scan, const JpegHeader *header, const int *sides, Box box, const Plane *planes) {
+static void reconstruct(const Scan *scan, const JpegHeader *header, const int *sides, Box box,
+                        const Plane *planes) {
     Member members[MOST_BLOCKS];
     int count = list_members(header, sides, planes, members);
     float factors[MOST_COMPONENTS][16];
@@ -53,10 +54,12 @@ static void reconstruct(const Scan *scan, const JpegHeader *header, const int *s
                     continue;
                 uint8_t *pixels = row_of(own->plane, y * own->down) + x * own->across;
                 if (own->side < 8) {
-                    invert_reduced(coefficients, factors[own->component], own->side, pixels, own->plane.stride);
+                    invert_reduced(coefficients, factors[own->component], own->side, pixels,
+                                   own->plane.stride);
                     continue;
                 }
-                pair[waiting++] = (Block){coefficients, header->components[own->component].quantum, pixels, own->plane.stride};
+                pair[waiting++] = (Block){coefficients, header->components[own->component].quantum, pixels,
+                                          own->plane.stride};
                 if (waiting == 2)
                     invert_pair(pair, pair + 1), waiting = 0;
             }
@@ -69,7 +72,8 @@ static void reconstruct(const Scan *scan, const JpegHeader *header, const int *s
 }
 
 /* The planes of a box of MCUs. Each has a margin of one pixel that may be written. */
-static Outcome decode_mcus(JpegScratch *scratch, const JpegHeader *header, const int *sides, Box box, Plane *planes) {
+static Outcome decode_mcus(JpegScratch *scratch, const JpegHeader *header, const int *sides, Box box,
+                           Plane *planes) {
     TRY(decode_scan(&scratch->scan, header, sides, box));
     for (int i = 0; i < header->count; i++) {
         int height = box.height * header->components[i].down * sides[i];
@@ -91,16 +95,19 @@ static void extend(Plane plane, int height, int width) {
     memcpy(row_of(plane, height) - 1, row_of(plane, height - 1) - 1, (size_t)width + 2);
 }
 
-Outcome decode_box(JpegScratch *scratch, const JpegHeader *header, Box box, Buffer *buffer, Picture *picture) {
+Outcome decode_box(JpegScratch *scratch, const JpegHeader *header, Box box, Buffer *buffer,
+                   Picture *picture) {
     enum { NARROWEST = 5 }; /* Below this, libjpeg repeats chroma rather than interpolate it. */
     if (header->count != 3 || header->width < NARROWEST)
         return DECLINED;
     int down = header->components[0].down, across = header->components[0].across;
     /* Where chroma is interpolated, the pixels next to the box count too. */
     int top = MAX(box.top - (down - 1), 0), bottom = MIN(box.top + box.height + (down - 1), header->height);
-    int left = MAX(box.left - (across - 1), 0), right = MIN(box.left + box.width + (across - 1), header->width);
+    int left = MAX(box.left - (across - 1), 0),
+        right = MIN(box.left + box.width + (across - 1), header->width);
     Box mcus = {top / (8 * down), left / (8 * across), 0, 0};
-    mcus.height = DIVIDE_UP(bottom, 8 * down) - mcus.top, mcus.width = DIVIDE_UP(right, 8 * across) - mcus.left;
+    mcus.height = DIVIDE_UP(bottom, 8 * down) - mcus.top,
+    mcus.width = DIVIDE_UP(right, 8 * across) - mcus.left;
     Plane ycbcr[3], *rgb = picture->planes;
     TRY(decode_mcus(scratch, header, (int[]){8, 8, 8}, mcus, ycbcr));
     box.top -= 8 * down * mcus.top, box.left -= 8 * across * mcus.left;
@@ -126,7 +133,8 @@ Outcome decode_box(JpegScratch *scratch, const JpegHeader *header, Box box, Buff
 Outcome decode_reduced(JpegScratch *scratch, const JpegHeader *header, int reduction, Reduced *components) {
     const Component *luma = header->components;
     int sides[MOST_COMPONENTS] = {8 / reduction};
-    /* 4:2:0 chroma is reduced less, which gains 2 dB. For 4:2:2 that would gain under 1 dB, and take longer. */
+    /* 4:2:0 chroma is reduced less, which gains 2 dB. For 4:2:2 that would gain under 1 dB, and take longer.
+     */
     sides[1] = sides[2] = MIN(8, sides[0] * luma->down);
     Plane planes[MOST_COMPONENTS];
     TRY(decode_mcus(scratch, header, sides, (Box){0, 0, header->rows, header->columns}, planes));

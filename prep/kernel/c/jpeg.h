@@ -8,7 +8,8 @@ typedef struct {
     Buffer components[MOST_COMPONENTS];
 } JpegScratch;
 
-/* A box that lies inside a colour image, with libjpeg-turbo's very pixels. They lie in `buffer` or the scratch. */
+/* A box that lies inside a colour image, with libjpeg-turbo's very pixels. They lie in `buffer` or the
+ * scratch. */
 Outcome decode_box(JpegScratch *scratch, const JpegHeader *header, Box box, Buffer *buffer, Picture *picture);
 
 /* One component. Each of its pixels stands for so many of the image, down and across. */

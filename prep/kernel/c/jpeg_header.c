@@ -58,7 +58,8 @@ static bool copy_book(const Segment *books, int number, CodeBook *book) {
 }
 
 /* `in_frame` is its id, sampling and quantum table, and `in_scan` its id and code books. */
-static bool read_component(const uint8_t *in_frame, const uint8_t *in_scan, const Found *found, Component *own) {
+static bool read_component(const uint8_t *in_frame, const uint8_t *in_scan, const Found *found,
+                           Component *own) {
     if (in_frame[0] != in_scan[0] || in_frame[2] >= TABLES || !found->quanta[in_frame[2]])
         return false;
     own->across = in_frame[1] >> 4, own->down = in_frame[1] & 15;
@@ -84,10 +85,12 @@ static bool read_scan(Segment scan, const Found *found, JpegHeader *header) {
     size_t count = frame[5];
     if ((count != 1 && count != 3) || found->frame.size != 6 + 3 * count || scan.size != 4 + 2 * count)
         return false;
-    if (scan.data[0] != count || memcmp(scan.data + 1 + 2 * count, "\0\x3F\0", 3)) /* all coefficients, whole */
+    if (scan.data[0] != count ||
+        memcmp(scan.data + 1 + 2 * count, "\0\x3F\0", 3)) /* all coefficients, whole */
         return false;
     /* With other ids, libjpeg looks for hints of whether the components are R, G and B. */
-    if (count == 3 && (found->may_be_rgb || frame[6] > 1 || frame[9] != frame[6] + 1 || frame[12] != frame[6] + 2))
+    if (count == 3 &&
+        (found->may_be_rgb || frame[6] > 1 || frame[9] != frame[6] + 1 || frame[12] != frame[6] + 2))
         return false;
     for (size_t i = 0; i < count; i++)
         if (!read_component(frame + 6 + 3 * i, scan.data + 1 + 2 * i, found, header->components + i))

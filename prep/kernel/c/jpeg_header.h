@@ -23,7 +23,7 @@ typedef struct {
     int height, width, count;
     Component components[MOST_COMPONENTS];
     int rows, columns; /* Of MCUs, each of which has the blocks of all components for one rectangle. */
-    int interval;      /* The MCUs from one restart marker to the next. All of them, if there are no markers. */
+    int interval; /* The MCUs from one restart marker to the next. All of them, if there are no markers. */
     const uint8_t *scan, *end;
 } JpegHeader;
 

@@ -32,10 +32,11 @@ typedef struct {
     const float *scales, *biases;
 } Output;
 
-/* Run the steps (see prep/kernel/steps.py) in these `count` numbers. Declines a JPEG that is not for the kernel,
- * a step that is out of range, and a result of another size than the output's. */
+/* Run the steps (see prep/kernel/steps.py) in these `count` numbers. Declines a JPEG that is not for the
+ * kernel, a step that is out of range, and a result of another size than the output's. */
 Outcome run_steps(Scratch *scratch, Input input, const double *steps, size_t count, Output output);
 
 /* Resize the part of a JPEG between the `edges` left, top, right and bottom with Lanczos, from a decoding at
  * 1/`reduction`. The pixels have one channel if the image is grey, and otherwise R, G, B and 255. */
-Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges, Output output, int channels);
+Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges, Output output,
+               int channels);

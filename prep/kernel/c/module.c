@@ -51,7 +51,8 @@ typedef struct {
 static bool open_job(Job *job, PyObject *source, PyObject *steps) {
     char *numbers;
     Py_ssize_t size;
-    if (PyBytes_AsStringAndSize(steps, &numbers, &size) || PyObject_GetBuffer(source, &job->view, PyBUF_RECORDS_RO))
+    if (PyBytes_AsStringAndSize(steps, &numbers, &size) ||
+        PyObject_GetBuffer(source, &job->view, PyBUF_RECORDS_RO))
         return false;
     job->steps = (const double *)numbers, job->count = (size_t)size / sizeof(double);
     const Py_buffer *view = &job->view;
@@ -59,8 +60,8 @@ static bool open_job(Job *job, PyObject *source, PyObject *steps) {
         job->input = (Input){view->buf, view->len, 0, 0};
         return true;
     }
-    if (has_format(view, "B") && view->ndim == 3 && view->len && view->shape[2] == 3 && view->strides[2] == 1 &&
-        (view->strides[1] == 3 || view->shape[1] == 1)) {
+    if (has_format(view, "B") && view->ndim == 3 && view->len && view->shape[2] == 3 &&
+        view->strides[2] == 1 && (view->strides[1] == 3 || view->shape[1] == 1)) {
         job->input = (Input){view->buf, view->strides[0], side_of(view->shape[0]), side_of(view->shape[1])};
         return true;
     }
@@ -91,15 +92,18 @@ static PyObject *list_declined(const Job *jobs, Py_ssize_t count) {
 }
 
 /* Tuples and bytes cannot change, so they are safe to read without the GIL. */
-static PyObject *run_batch(Scratch *scratch, PyObject *sources, PyObject *steps, const Py_buffer *batch, const float *scaling) {
+static PyObject *run_batch(Scratch *scratch, PyObject *sources, PyObject *steps, const Py_buffer *batch,
+                           const float *scaling) {
     Py_ssize_t count = PyTuple_Size(sources), opened = 0;
     if (!has_format(batch, scaling ? "f" : "B") || batch->ndim != 4 || batch->shape[1] != 3 ||
         batch->shape[0] != count || PyTuple_Size(steps) != count)
-        return PyErr_Format(PyExc_ValueError, "The batch must have three planes of the right type for each source.");
+        return PyErr_Format(PyExc_ValueError,
+                            "The batch must have three planes of the right type for each source.");
     Job *jobs = calloc((size_t)count + 1, sizeof *jobs);
     if (!jobs)
         return PyErr_NoMemory();
-    while (opened < count && open_job(jobs + opened, PyTuple_GetItem(sources, opened), PyTuple_GetItem(steps, opened)))
+    while (opened < count &&
+           open_job(jobs + opened, PyTuple_GetItem(sources, opened), PyTuple_GetItem(steps, opened)))
         opened++;
     PyObject *declined = NULL;
     if (opened == count) {
@@ -118,11 +122,14 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *capsule, *sources, *steps;
     Py_buffer batch;
     float scaling[6];
-    if (!PyArg_ParseTuple(arguments, "OO!O!O&|(fff)(fff)", &capsule, &PyTuple_Type, &sources, &PyTuple_Type, &steps,
-                          writable_array, &batch, scaling, scaling + 1, scaling + 2, scaling + 3, scaling + 4, scaling + 5))
+    if (!PyArg_ParseTuple(arguments, "OO!O!O&|(fff)(fff)", &capsule, &PyTuple_Type, &sources, &PyTuple_Type,
+                          &steps, writable_array, &batch, scaling, scaling + 1, scaling + 2, scaling + 3,
+                          scaling + 4, scaling + 5))
         return NULL;
     Scratch *scratch = PyCapsule_GetPointer(capsule, SCRATCH);
-    PyObject *declined = scratch ? run_batch(scratch, sources, steps, &batch, PyTuple_Size(arguments) == 6 ? scaling : NULL) : NULL;
+    PyObject *declined =
+        scratch ? run_batch(scratch, sources, steps, &batch, PyTuple_Size(arguments) == 6 ? scaling : NULL)
+                : NULL;
     PyBuffer_Release(&batch);
     return declined;
 }
@@ -142,7 +149,8 @@ static PyObject *shrink_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
         Output output = {pixels.buf, side_of(pixels.shape[0]), side_of(pixels.shape[1]), NULL, NULL};
         Outcome outcome;
         Py_BEGIN_ALLOW_THREADS
-        outcome = shrink(scratch, (Input){data.buf, data.len, 0, 0}, reduction, edges, output, side_of(pixels.shape[2]));
+        outcome = shrink(scratch, (Input){data.buf, data.len, 0, 0}, reduction, edges, output,
+                         side_of(pixels.shape[2]));
         scratch_trim(scratch);
         Py_END_ALLOW_THREADS
         result = outcome == NO_MEMORY ? PyErr_NoMemory() : PyBool_FromLong(outcome == DONE);
@@ -161,9 +169,11 @@ static PyMethodDef FUNCTIONS[] = {
 
 static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, .m_name = "prep.kernel._native", .m_methods = FUNCTIONS};
 
-/* Everything else is compiled for AVX2. This alone runs on any x86-64, and lets nothing else run on an older one. */
+/* Everything else is compiled for AVX2. This alone runs on any x86-64, and lets nothing else run on an older
+ * one. */
 __attribute__((target("arch=x86-64"))) PyMODINIT_FUNC PyInit__native(void) {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) {
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi2")) {
         PyErr_SetString(PyExc_ImportError, "this CPU lacks AVX2");
         return NULL;
     }

@@ -1,5 +1,6 @@
-/* Down the rows, one instruction weighs many bytes alike. Across them every pixel has weights of its own, which
- * costs more than transposing does. So strips of 32 rows are turned on their side, filtered and turned back. */
+/* Down the rows, one instruction weighs many bytes alike. Across them every pixel has weights of its own,
+ * which costs more than transposing does. So strips of 32 rows are turned on their side, filtered and turned
+ * back. */
 #include "resample.h"
 
 #include <string.h>
@@ -30,7 +31,8 @@ ALWAYS_INLINE __m256i weighed_sum(const uint8_t *from, ptrdiff_t stride, const i
 }
 
 /* `from` holds the old rows from number `skipped` on. */
-ALWAYS_INLINE void filter_with(Plane from, int skipped, const Weights *weights, int taps, Plane to, int width) {
+ALWAYS_INLINE void filter_with(Plane from, int skipped, const Weights *weights, int taps, Plane to,
+                               int width) {
     const int16_t *values = weights->values;
     const int *firsts = weights->firsts;
     for (int y = 0, count = weights->count; y < count; y++, values += taps) {
@@ -51,8 +53,8 @@ ALWAYS_INLINE void filter_down(Plane from, int skipped, const Weights *weights, 
         filter_with(from, skipped, weights, weights->taps, to, width);
 }
 
-/* Two tiles of 16 x 16 bytes, one in each half of the registers. See `transpose` in idct.c. Two rounds on four
- * rows at a time keep to the 16 registers that there are. */
+/* Two tiles of 16 x 16 bytes, one in each half of the registers. See `transpose` in idct.c. Two rounds on
+ * four rows at a time keep to the 16 registers that there are. */
 ALWAYS_INLINE void interleave_twice(__m256i a, __m256i b, __m256i c, __m256i d, __m256i *to) {
     __m256i ac[2] = {_mm256_unpacklo_epi8(a, c), _mm256_unpackhi_epi8(a, c)};
     __m256i bd[2] = {_mm256_unpacklo_epi8(b, d), _mm256_unpackhi_epi8(b, d)};
@@ -76,7 +78,8 @@ static void to_columns(Plane from, int top, __m256i *columns) {
     for (int x = 0; x < from.width; x += TILE) {
         __m256i tiles[TILE];
         for (int i = 0; i < TILE; i++)
-            tiles[i] = _mm256_loadu2_m128i((const __m128i *)(rows[i + TILE] + x), (const __m128i *)(rows[i] + x));
+            tiles[i] =
+                _mm256_loadu2_m128i((const __m128i *)(rows[i + TILE] + x), (const __m128i *)(rows[i] + x));
         transpose_tiles(tiles, columns + x);
     }
 }

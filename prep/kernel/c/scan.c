@@ -3,8 +3,9 @@
 #include "unstuff.h"
 
 enum {
-    MOST_COEFFICIENTS = 1 << 25, /* With more, a library's decoder, which holds none, needs much less memory. */
-    LEAD_IN = 8 * 512,           /* bits */
+    MOST_COEFFICIENTS =
+        1 << 25,       /* With more, a library's decoder, which holds none, needs much less memory. */
+    LEAD_IN = 8 * 512, /* bits */
 };
 
 static int16_t *coefficients_from(const Scan *scan, size_t mcu) {
@@ -111,7 +112,8 @@ Outcome decode_scan(Scan *scan, const JpegHeader *header, const int *sides, Box 
 
     size_t length = 8 * ((size_t *)scan->ends.data)[intervals - 1];
     bool is_worth_guessing = header->interval == all && length >= 2 * LANES * LEAD_IN;
-    return is_worth_guessing ? decode_by_guesses(scan, all, length) : decode_intervals(scan, header, box, intervals);
+    return is_worth_guessing ? decode_by_guesses(scan, all, length)
+                             : decode_intervals(scan, header, box, intervals);
 }
 
 void scan_free(Scan *scan) {

@@ -32,7 +32,8 @@ static Outcome weigh_for(Resampler *resampler, Reduced from, const double *edges
                             edges[3] / from.down, to.height, false);
 }
 
-Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges, Output output, int channels) {
+Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges, Output output,
+               int channels) {
     JpegHeader header;
     TRY(read_jpeg_header(input.data, (size_t)input.size, &header));
     bool is_inside = 0 <= edges[0] && edges[0] < edges[2] && edges[2] <= header.width && 0 <= edges[1] &&
@@ -42,8 +43,8 @@ Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges
     Reduced components[MOST_COMPONENTS];
     Plane planes[MOST_COMPONENTS];
     TRY(new_planes(scratch->pictures, output.height, output.width, header.count, planes));
-    /* At a reduced size, luma and chroma are resized apart, and only the few final pixels are converted to RGB.
-     * At full size that would be sharper in colour than other decoders are. */
+    /* At a reduced size, luma and chroma are resized apart, and only the few final pixels are converted to
+     * RGB. At full size that would be sharper in colour than other decoders are. */
     bool is_rgb = reduction == 1 && header.count == 3;
     if (is_rgb) {
         Picture whole;
@@ -55,7 +56,8 @@ Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges
         TRY(decode_reduced(&scratch->jpeg, &header, reduction, components));
     }
     for (int i = 0; i < header.count; i++) {
-        if (!i || components[i].down != components[i - 1].down || components[i].across != components[i - 1].across)
+        if (!i || components[i].down != components[i - 1].down ||
+            components[i].across != components[i - 1].across)
             TRY(weigh_for(&scratch->resampler, components[i], edges, output));
         TRY(resample(&scratch->resampler, components[i].plane, planes[i]));
     }

@@ -10,16 +10,28 @@
 
 /* In the order of prep/kernel/steps.py. */
 typedef enum {
-    CROP, RESIZE, FLIP, AFFINE, BLUR,
-    BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS, HUE,
-    POSTERISE, SOLARISE, BRIGHTEN_BELOW, AUTOCONTRAST, EQUALISE,
+    CROP,
+    RESIZE,
+    FLIP,
+    AFFINE,
+    BLUR,
+    BRIGHTNESS,
+    CONTRAST,
+    SATURATION,
+    SHARPNESS,
+    HUE,
+    POSTERISE,
+    SOLARISE,
+    BRIGHTEN_BELOW,
+    AUTOCONTRAST,
+    EQUALISE,
     CODES,
 } Code;
 
 static const size_t ARGUMENTS[CODES] = {
-    [CROP] = 8, [RESIZE] = 8, [FLIP] = 1, [AFFINE] = 10, [BLUR] = 3,
-    [BRIGHTNESS] = 1, [CONTRAST] = 1, [SATURATION] = 1, [SHARPNESS] = 1, [HUE] = 1,
-    [POSTERISE] = 1, [SOLARISE] = 1, [BRIGHTEN_BELOW] = 2,
+    [CROP] = 8,       [RESIZE] = 8,   [FLIP] = 1,           [AFFINE] = 10,   [BLUR] = 3,
+    [BRIGHTNESS] = 1, [CONTRAST] = 1, [SATURATION] = 1,     [SHARPNESS] = 1, [HUE] = 1,
+    [POSTERISE] = 1,  [SOLARISE] = 1, [BRIGHTEN_BELOW] = 2,
 };
 
 /* Numbers within this make no sum or product overflow. */
@@ -78,7 +90,8 @@ static Outcome resize(Canvas *canvas, const double *arguments) {
         return DECLINED;
     Resampler *resampler = &canvas->scratch->resampler;
     TRY(resizing_weights(&resampler->down, (Filter)filter, old.height, top, bottom, (int)height, false));
-    TRY(resizing_weights(&resampler->across, (Filter)filter, old.width, left, right, (int)width, mirror != 0));
+    TRY(resizing_weights(&resampler->across, (Filter)filter, old.width, left, right, (int)width,
+                         mirror != 0));
     return filter_picture(canvas);
 }
 
@@ -98,7 +111,8 @@ static Outcome warp(Canvas *canvas, const double *arguments) {
     if (arguments[6] != filter)
         return DECLINED;
     if (filter != NEAREST) {
-        TRY(crop(canvas, (Box){-MARGIN, -MARGIN, height + 2 * MARGIN, width + 2 * MARGIN}, EDGE, arguments + 7));
+        TRY(crop(canvas, (Box){-MARGIN, -MARGIN, height + 2 * MARGIN, width + 2 * MARGIN}, EDGE,
+                 arguments + 7));
         TRY(crop(canvas, (Box){MARGIN, MARGIN, height, width}, EDGE, arguments + 7));
     }
     Picture old;

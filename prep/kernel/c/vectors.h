@@ -9,7 +9,8 @@ ALWAYS_INLINE __m256i load(const uint8_t *at) { return _mm256_loadu_si256((const
 ALWAYS_INLINE void store(uint8_t *at, __m256i bytes) { _mm256_storeu_si256((__m256i *)at, bytes); }
 ALWAYS_INLINE __m256i words(int value) { return _mm256_set1_epi16((short)value); }
 
-/* Bytes widen without a shuffle if they are taken apart by their places: the even and the odd ones as 16 bits, */
+/* Bytes widen without a shuffle if they are taken apart by their places: the even and the odd ones as 16
+ * bits, */
 ALWAYS_INLINE __m256i evens(__m256i bytes) { return _mm256_and_si256(bytes, words(0xFF)); }
 ALWAYS_INLINE __m256i odds(__m256i bytes) { return _mm256_srli_epi16(bytes, 8); }
 
@@ -26,6 +27,7 @@ ALWAYS_INLINE __m256i from_halves(__m256i even, __m256i odd) {
 
 ALWAYS_INLINE __m256i from_fourths(const __m256i *parts) {
     __m128i order = _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(parts[0], parts[1]), _mm256_packs_epi32(parts[2], parts[3]));
+    __m256i bytes =
+        _mm256_packus_epi16(_mm256_packs_epi32(parts[0], parts[1]), _mm256_packs_epi32(parts[2], parts[3]));
     return _mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(order));
 }

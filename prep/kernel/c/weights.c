@@ -53,10 +53,12 @@ static Outcome reserve(Weights *weights, int count, int taps, float **exact) {
     return DONE;
 }
 
-/* Set the weights of new pixel `number` from `length` exact ones, which belong to the old pixels from `first`. */
+/* Set the weights of new pixel `number` from `length` exact ones, which belong to the old pixels from
+ * `first`. */
 ALWAYS_INLINE void set(Weights *weights, int number, int size, int first, int length, const float *exact) {
     weights->firsts[number] = MAX(MIN(first, size - weights->taps), 0);
-    int16_t *values = weights->values + (size_t)number * (size_t)weights->taps + (first - weights->firsts[number]);
+    int16_t *values =
+        weights->values + (size_t)number * (size_t)weights->taps + (first - weights->firsts[number]);
     float total = 0;
     for (int i = 0; i < length; i++)
         total += exact[i];
@@ -70,7 +72,8 @@ ALWAYS_INLINE void set(Weights *weights, int number, int size, int first, int le
     }
 }
 
-ALWAYS_INLINE Outcome weigh(Weights *weights, Filter filter, int size, double start, double stop, int count, bool mirror) {
+ALWAYS_INLINE Outcome weigh(Weights *weights, Filter filter, int size, double start, double stop, int count,
+                            bool mirror) {
     double scale = (stop - start) / count, stretch = filter == NEAREST ? 1 : MAX(scale, 1);
     double support = SUPPORTS[filter] * stretch, to_filter = 1 / stretch;
     float *exact;
@@ -87,7 +90,8 @@ ALWAYS_INLINE Outcome weigh(Weights *weights, Filter filter, int size, double st
     return DONE;
 }
 
-Outcome resizing_weights(Weights *weights, Filter filter, int size, double start, double stop, int count, bool mirror) {
+Outcome resizing_weights(Weights *weights, Filter filter, int size, double start, double stop, int count,
+                         bool mirror) {
     /* The usual filter gets a copy of the loop without the choice in it. */
     return filter == BILINEAR ? weigh(weights, BILINEAR, size, start, stop, count, mirror)
                               : weigh(weights, filter, size, start, stop, count, mirror);
@@ -107,7 +111,10 @@ Outcome blurring_weights(Weights *weights, int size, int radius, double sigma) {
         int first = MAX(i - radius, 0), length = MIN(i + radius + 1, size) - first;
         memset(exact, 0, (size_t)length * sizeof *exact);
         for (int at = i - radius; at <= i + radius; at++)
-            exact[(at < 0 ? -at : at < size ? at : 2 * (size - 1) - at) - first] += bell[at < i ? i - at : at - i];
+            exact[(at < 0      ? -at
+                   : at < size ? at
+                               : 2 * (size - 1) - at) -
+                  first] += bell[at < i ? i - at : at - i];
         set(weights, i, size, first, length, exact);
     }
     return DONE;

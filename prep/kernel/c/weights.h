@@ -8,8 +8,9 @@ typedef enum { NEAREST, LANCZOS, BILINEAR, BICUBIC, BOX, HAMMING, FILTERS } Filt
 
 enum { WEIGHT_BITS = 14 };
 
-/* New pixel i is the sum of `taps` old ones from `firsts[i]` on, times `values[i * taps...]`. Taps are taken in
- * pairs, so there is an even number of them, and the last may be the pixel beyond the end, with weight 0. */
+/* New pixel i is the sum of `taps` old ones from `firsts[i]` on, times `values[i * taps...]`. Taps are taken
+ * in pairs, so there is an even number of them, and the last may be the pixel beyond the end, with weight 0.
+ */
 typedef struct {
     int count, taps;
     int *firsts;
@@ -21,7 +22,8 @@ typedef struct {
 void tabulate_filters(void);
 
 /* Those of Pillow's `resize`, from the stretch between `start` and `stop` of `size` pixels to `count`. */
-Outcome resizing_weights(Weights *weights, Filter filter, int size, double start, double stop, int count, bool mirror);
+Outcome resizing_weights(Weights *weights, Filter filter, int size, double start, double stop, int count,
+                         bool mirror);
 
 /* Those of torchvision's `gaussian_blur`, which reflects at the ends. `radius` is below `size`. */
 Outcome blurring_weights(Weights *weights, int size, int radius, double sigma);

@@ -41,10 +41,11 @@ void convert_to_rgb(const Plane *planes) {
         uint8_t *rows[3] = {row_of(planes[0], y), row_of(planes[1], y), row_of(planes[2], y)};
         for (int x = 0; x < width; x += VECTOR) {
             __m256i luma = load(rows[0] + x), cb = load(rows[1] + x), cr = load(rows[2] + x);
-            store_colours(
-                rows, x,
-                colours_of(evens(luma), _mm256_sub_epi16(evens(cb), middle), _mm256_sub_epi16(evens(cr), middle)),
-                colours_of(odds(luma), _mm256_sub_epi16(odds(cb), middle), _mm256_sub_epi16(odds(cr), middle)));
+            store_colours(rows, x,
+                          colours_of(evens(luma), _mm256_sub_epi16(evens(cb), middle),
+                                     _mm256_sub_epi16(evens(cr), middle)),
+                          colours_of(odds(luma), _mm256_sub_epi16(odds(cb), middle),
+                                     _mm256_sub_epi16(odds(cr), middle)));
         }
     }
 }
@@ -56,8 +57,8 @@ ALWAYS_INLINE __m256i between_rows(const uint8_t *near, const uint8_t *far) {
     return _mm256_add_epi16(_mm256_mullo_epi16(nearer, words(3)), further);
 }
 
-/* The same across, which gives the chroma of 32 pixels, centred on zero. The even and the odd ones are rounded
- * in turn up and down, as in libjpeg, by adding so many sixteenths. */
+/* The same across, which gives the chroma of 32 pixels, centred on zero. The even and the odd ones are
+ * rounded in turn up and down, as in libjpeg, by adding so many sixteenths. */
 ALWAYS_INLINE void upsample(const uint8_t *near, const uint8_t *far, const int *roundings, __m256i *found) {
     __m256i own = _mm256_mullo_epi16(between_rows(near, far), words(3));
     for (int odd = 0; odd < 2; odd++) {
@@ -79,7 +80,8 @@ void upsample_to_rgb(const Plane *ycbcr, bool is_half_as_high, Box box, const Pl
             __m256i luma = load(lumas + x), cb[2], cr[2];
             upsample(cbs + x / 2, cbs + further + x / 2, roundings, cb);
             upsample(crs + x / 2, crs + further + x / 2, roundings, cr);
-            store_colours(rows, x, colours_of(evens(luma), cb[0], cr[0]), colours_of(odds(luma), cb[1], cr[1]));
+            store_colours(rows, x, colours_of(evens(luma), cb[0], cr[0]),
+                          colours_of(odds(luma), cb[1], cr[1]));
         }
     }
 }
