@@ -10,6 +10,8 @@ Encoding = Literal["jpg", "png", "webp"]
 Window = tuple[float, float] | Literal["auto"] | None
 Size = tuple[int, int]
 """Width, height."""
+FloatBox = tuple[float, float, float, float]
+"""Left, top, right, bottom."""
 
 # The reasons that say that the stored pixels do not show the picture.
 VANISHED = "nothing shows once the image is laid on the background; try another --background"

@@ -12,6 +12,7 @@ from typing import Any
 import PIL
 from PIL import features
 
+from prep import kernel
 from prep.images.colour import conversion_for, to_srgb
 from prep.images.conventions import Conventions, Span, Traits
 from prep.images.decode import open_source
@@ -48,9 +49,8 @@ def imaging_build() -> str:
         else "no littlecms"
     )
     jpeg, png, tiff = (f"{name} {version(name)}" for name in ("simplejpeg", "imagecodecs", "tifffile"))
-    return (
-        f"{pillow}, resampling by {resampler_name()}, decoding by {jpeg}, {png} and {tiff}, {colour}, {heif}"
-    )
+    decoders = f"{'' if kernel.MISSING else 'our kernel, '}{jpeg}, {png} and {tiff}"
+    return f"{pillow}, resampling by {resampler_name()}, decoding by {decoders}, {colour}, {heif}"
 
 
 def prepare(
@@ -125,10 +125,14 @@ def _render(
         return kept, Traits()
 
     stored = geometry.as_stored(orientation)
-    left, top, right, bottom = (edge / reduction for edge in stored.box)
     window, meter = _window(source, settings, conventions)
-    bands = read_samples(source, reduction, window, meter)
-    pixels = resample(bands, -(-source.size[1] // reduction), (left, top, right, bottom), stored.scaled)
+    pixels = None
+    if source.shrink and geometry.shrinkage > 1:
+        pixels = source.shrink(reduction, stored.box, stored.scaled)
+    if pixels is None:
+        left, top, right, bottom = (edge / reduction for edge in stored.box)
+        bands = read_samples(source, reduction, window, meter)
+        pixels = resample(bands, -(-source.size[1] // reduction), (left, top, right, bottom), stored.scaled)
     if meter and settings.window and meter.is_nearly_black(window):
         notes.append(NEARLY_BLACK)
     traits = Traits(

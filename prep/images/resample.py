@@ -14,9 +14,7 @@ import PIL
 from PIL import Image
 
 from prep.images.decode.source import Band
-from prep.images.model import Size
-
-FloatBox = tuple[float, float, float, float]
+from prep.images.model import FloatBox, Size
 
 PILLOW_IS_SIMD = ".post" in PIL.__version__  # How pillow-simd numbers its releases.
 _LANCZOS_REACH = 3

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 import simplejpeg
 
+from prep import kernel
 from prep.images.decode.exif import exif_orientation
 from prep.images.decode.jpeg_markers import (
     END,
@@ -28,6 +29,7 @@ from prep.images.decode.jpeg_markers import (
 from prep.images.decode.pillow import as_band
 from prep.images.decode.source import LACKS_END, Band, Mode, Notes, Source, cut_short, damaged
 from prep.images.decode.strict import decoding, raise_if_out_of_memory
+from prep.images.model import FloatBox, Size
 
 _MODES: dict[int, Mode] = {1: "L", 3: "RGB", 4: "CMYK"}
 _COLOUR_SPACES = {1: "GRAY", 3: "RGBX", 4: "CMYK"}
@@ -54,6 +56,7 @@ def open_jpeg(data: bytes, notes: Notes) -> Source:
         max_reduction=_max_reduction(header),
         reduces_memory=header.single_scan,
         verbatim=partial(_verbatim, data, header),
+        shrink=partial(_shrink, data, header),
     )
 
 
@@ -102,6 +105,12 @@ def _decode_rare_layout(data: bytes, header: Header, reduction: int, *, strict: 
     if strict and not (body.ended and np.array_equal(pixels, decode(b"\x55" * 64))):
         raise _Complaint(_RAN_OUT)
     return pixels
+
+
+def _shrink(data: bytes, header: Header, reduction: int, box: FloatBox, size: Size) -> Band | None:
+    """The kernel takes only what libjpeg has no complaint about, so the same files are kept either way."""
+    _refuse_holes(data, header)
+    return kernel.shrink(data, 1 if len(header.components) == 1 else 4, reduction, box, size)
 
 
 def _read(data: bytes, header: Header, notes: Notes, reduction: int) -> Iterator[Band]:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from prep.images.model import Size, Undecodable
+from prep.images.model import FloatBox, Size, Undecodable
 
 Band = NDArray[Any]
 """Rows x columns x channels. RGB may carry a fourth channel that means nothing."""
@@ -58,6 +58,8 @@ class Source:
     """Whether a reduced read needs no more memory than the pixels that it gives."""
     verbatim: Callable[[], bytes | None] | None = None
     """Gives the file less its metadata, if it is a sound JPEG that every decoder reads alike."""
+    shrink: Callable[[int, FloatBox, Size], Band | None] | None = None
+    """Decodes at a reduction and resamples a box in one go, as bytes. None leaves the file to `read`."""
 
     @property
     def scale_is_open(self) -> bool:
