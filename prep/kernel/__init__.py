@@ -54,7 +54,7 @@ def fill(
     decode: Callable[[int], Pixels],
     scaling: Scaling | None = None,
 ) -> None:
-    """Write what each source's steps make of it into its row of `batch`, which is (N, 3, H, W) and has no gaps.
+    """Write what each source's steps make of it into its row of `batch`, which is (N, 3, H, W) without gaps.
 
     The batch holds bytes, or float32 with a `scaling`. A source is a file or its pixels. `decode` gives the
     pixels of the source with this number, and is called for the files that the kernel does not decode itself.
@@ -81,7 +81,7 @@ def shrink(
     edges: tuple[float, float, float, float],
     size: tuple[int, int],
 ) -> Pixels | None:
-    """What lies between the left, top, right and bottom `edges` of a JPEG, resized with Lanczos to (width, height).
+    """The part of a JPEG within the left, top, right and bottom `edges`, at (width, height) by Lanczos.
 
     It is decoded at 1/`reduction`. `channels` is 1 for a grey one, and otherwise 4, of which the last is 255.
     None if the kernel is missing or declines.

@@ -1,7 +1,7 @@
 """The steps on public library calls: what the kernel is tested against, and what runs where it cannot."""
 
 from collections.abc import Iterable
-from typing import assert_never
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +24,8 @@ def _apply(image: Image.Image, step: s.Step) -> Image.Image:
     match step:
         case s.Crop():
             return _crop(image, step)
-        case s.Resize(height, width, filter, top, left, bottom, right, mirror):
-            resized = image.resize((width, height), filter, (left, top, right, bottom))
-            return ImageOps.mirror(resized) if mirror else resized
+        case s.Resize(height, width, filter):
+            return image.resize((width, height), filter)
         case s.Flip(is_horizontal):
             return ImageOps.mirror(image) if is_horizontal else ImageOps.flip(image)
         case s.Affine():
@@ -34,12 +33,10 @@ def _apply(image: Image.Image, step: s.Step) -> Image.Image:
                 image.size, Image.Transform.AFFINE, step[:6], step.filter, fillcolor=step[7:]
             )
         case s.Blur(down, across, sigma):
-            import cv2  # late, as it is slow to import and nothing else here needs it
+            import cv2  # late, as it is slow to import and `prep resize` does not need it
 
-            size = (2 * across + 1, 2 * down + 1)
-            return Image.fromarray(
-                cv2.GaussianBlur(np.asarray(image, np.float32), size, sigma).round().astype("u1")
-            )
+            blurred = cv2.GaussianBlur(np.asarray(image, np.float32), (2 * across + 1, 2 * down + 1), sigma)
+            return Image.fromarray(blurred.round().astype(np.uint8))
         case s.Brightness(factor):
             return ImageEnhance.Brightness(image).enhance(factor)
         case s.Contrast(factor):
@@ -48,11 +45,8 @@ def _apply(image: Image.Image, step: s.Step) -> Image.Image:
             return ImageEnhance.Color(image).enhance(factor)
         case s.Sharpness(factor):
             return ImageEnhance.Sharpness(image).enhance(factor)
-        case s.Hue(shift):
-            hue, saturation, value = image.convert("HSV").split()
-            return Image.merge("HSV", (hue.point(lambda h: (h + shift) % 256), saturation, value)).convert(
-                "RGB"
-            )
+        case s.Hue(turn, in_bytes):
+            return _turn_bytes(image, int(turn * 255)) if in_bytes else _turn_floats(image, turn * 360)
         case s.Posterise(bits):
             return ImageOps.posterize(image, bits)
         case s.Solarise(threshold):
@@ -74,5 +68,19 @@ def _crop(image: Image.Image, crop: s.Crop) -> Image.Image:
         return window
     before = (max(-top, 0), max(-left, 0))
     after = (max(top + height - image.height, 0), max(left + width - image.width, 0))
-    padded = np.pad(np.asarray(image), (*zip(before, after, strict=True), (0, 0)), padding.name.lower())  # type: ignore[call-overload]
+    mode: Any = padding.name.lower()
+    padded = np.pad(np.asarray(image), (*zip(before, after, strict=True), (0, 0)), mode)
     return Image.fromarray(padded[max(top, 0) :, max(left, 0) :][:height, :width])
+
+
+def _turn_bytes(image: Image.Image, shift: int) -> Image.Image:
+    hue, *others = image.convert("HSV").split()
+    return Image.merge("HSV", (hue.point(lambda value: (value + shift) % 256), *others)).convert("RGB")
+
+
+def _turn_floats(image: Image.Image, degrees: float) -> Image.Image:
+    import cv2
+
+    colours = np.asarray(cv2.cvtColor(np.asarray(image, np.float32), cv2.COLOR_RGB2HSV))
+    colours[..., 0] = (colours[..., 0] + degrees) % 360
+    return Image.fromarray(cv2.cvtColor(colours, cv2.COLOR_HSV2RGB).round().clip(0, 255).astype(np.uint8))

@@ -22,7 +22,7 @@ class Padding(IntEnum):
 
 
 class Crop(NamedTuple):
-    """It may overhang. As the first step, it is all that is decoded."""
+    """It may overhang. If it does not, and comes first, then little else is decoded."""
 
     top: int
     left: int
@@ -35,17 +35,11 @@ class Crop(NamedTuple):
 
 
 class Resize(NamedTuple):
-    """Of what lies between four edges, which may cut through pixels. The filter also sees what is around it."""
+    """A crop right after it spares the work on the rest, and a horizontal flip after that is free."""
 
     height: int
     width: int
     filter: Resampling
-    top: float
-    left: float
-    bottom: float
-    right: float
-    mirror: bool = False
-    """Swap left and right too, which is free."""
 
 
 class Flip(NamedTuple):
@@ -94,8 +88,10 @@ class Sharpness(NamedTuple):
 
 
 class Hue(NamedTuple):
-    shift: int
-    """From 0 to 255, in 256ths of the circle."""
+    turn: float
+    """A part of the circle, from -0.5 to 0.5."""
+    in_bytes: bool
+    """Whether hue and saturation are cut to bytes on the way, as in Pillow. For tensors they are not."""
 
 
 class Posterise(NamedTuple):

@@ -99,14 +99,17 @@ static size_t make_steps(double *numbers, Output *output) {
                 3);
             height = new_height, width = new_width;
         } else if (code == 1) {
-            ADD(1, new_height, new_width, below(6), top * below(2), edge * below(2),
-                below(2) ? height : real(top, height), below(2) ? width : real(edge, width), below(2));
+            ADD(1, new_height, new_width, below(6));
             height = new_height, width = new_width;
+        } else if (code == 2) {
+            ADD(2, below(2));
         } else if (code == 3) {
             ADD(3, real(-2, 2), real(-2, 2), real(-50, 50), real(-2, 2), real(-2, 2), real(-50, 50), below(4),
                 1, 2, 3);
         } else if (code == 4) {
             ADD(4, below(MIN(height, 20)), below(MIN(width, 20)), real(0, 5));
+        } else if (code == 9) {
+            ADD(9, real(-1, 1), below(2));
         } else if (code == 12) {
             ADD(12, real(-9, 300), real(-9, 300));
         } else if (code < 12) {

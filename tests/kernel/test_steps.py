@@ -50,27 +50,31 @@ def test_crops_flips_and_most_colours_are_exact(height, width, steps):
 
 
 @needs_avx2
-@given(
-    sides, sides, st.sampled_from(SMOOTH), sides, sides, st.lists(st.floats(0, 0.4), min_size=4, max_size=4)
-)
-def test_a_resize_is_pillows_but_for_rounding(height, width, filter, new_height, new_width, margins):
-    edges = (height * margins[0], width * margins[1], height * (1 - margins[2]), width * (1 - margins[3]))
-    step = s.Resize(new_height, new_width, filter, *edges, mirror=new_width % 2)
-    assert errors(picture(height, width, noise=10) // 2 + 64, [step]).max() <= 2
+@given(sides, sides, st.builds(s.Resize, sides, sides, st.sampled_from(SMOOTH)), st.booleans(), st.data())
+def test_a_resize_with_a_crop_and_a_flip_is_pillows_but_for_rounding(height, width, resize, is_jpeg, data):
+    top, left = (data.draw(st.integers(-1, side - 1)) for side in resize[:2])
+    crop = s.Crop(top, left, *(data.draw(st.integers(1, room)) for room in np.subtract(resize[:2], (top, left))))
+    steps = [resize, *data.draw(st.lists(st.sampled_from([crop, s.Flip(True), s.Flip(False)]), unique=True))]
+    source = pixels = picture(height, width + 4, noise=10) // 2 + 64
+    if is_jpeg:
+        source = jpeg(pixels, restart_marker_blocks=1)
+        pixels = simplejpeg.decode_jpeg(source)
+    expected = reference.apply(pixels, steps)
+    assert np.abs(run(source, steps, *expected.shape[:2]) - expected.astype(int)).max() <= 2
 
 
 @needs_avx2
 @pytest.mark.parametrize("filter", [Resampling.NEAREST, Resampling.BOX])
 @pytest.mark.parametrize("size", [(19, 200), (131, 23)])
 def test_filters_with_hard_edges_pick_pillows_pixels(filter, size):
-    assert errors(picture(60, 70), [s.Resize(*size, filter, 0, 0, 60, 70)]).mean() < 0.5
+    assert errors(picture(60, 70), [s.Resize(*size, filter)]).mean() < 0.5
 
 
 @needs_avx2
 @given(byte, st.integers(1, 3000), st.sampled_from(SMOOTH), sides)
 def test_a_flat_colour_stays_at_any_scale(level, width, filter, new_width):
     pixels = np.full((2, width, 3), level, np.uint8)
-    assert (run(pixels, [s.Resize(3, new_width, filter, 0, 0, 2, width)], 3, new_width) == level).all()
+    assert (run(pixels, [s.Resize(3, new_width, filter)], 3, new_width) == level).all()
 
 
 @needs_avx2
@@ -93,10 +97,11 @@ def test_shears_shifts_and_turns_are_pillows(filter, matrix):
 
 
 @needs_avx2
-@pytest.mark.parametrize("shift", [0, 1, 25, 128, 231])
-def test_hues_turn_as_in_pillow(shift):
+@pytest.mark.parametrize("turn", [0, 0.004, 0.1, 0.5, -0.1])
+@pytest.mark.parametrize("in_bytes", [True, False])
+def test_hues_turn_as_in_the_reference(turn, in_bytes):
     colours = np.stack(np.meshgrid(*[np.arange(0, 256, 5, dtype=np.uint8)] * 3), -1).reshape(52, -1, 3)
-    found = errors(colours, [s.Hue(shift)])
+    found = errors(colours, [s.Hue(turn, in_bytes)])
     assert found.mean() < 0.1
     assert found.max() <= 6  # one step of Pillow's hue
 
@@ -104,7 +109,7 @@ def test_hues_turn_as_in_pillow(shift):
 @needs_avx2
 @pytest.mark.parametrize(
     "step",
-    [s.Blur(9, 0, 1), s.Brightness(np.nan), s.Resize(9, 9, Resampling.BOX, 0, 0, 10, 9), s.Crop(0, 0, 8, 9)],
+    [s.Blur(9, 0, 1), s.Brightness(np.nan), s.Resize(9, 9, 6), s.Crop(0, 0, 8, 9)],
 )
 def test_a_step_out_of_range_or_a_result_of_another_size_is_declined(step):
     with pytest.raises(Declined):

@@ -108,8 +108,7 @@ ALWAYS_INLINE __m256 where(__m256 condition, __m256 yes, __m256 no) {
 }
 ALWAYS_INLINE __m256 quotient(__m256 a, __m256 b) { return _mm256_floor_ps(a / _mm256_max_ps(b, all(1))); }
 
-/* Pillow holds hue and saturation as bytes on the way, so they are cut to those here too. */
-ALWAYS_INLINE void shift_eight(const __m256 *colour, uint8_t shift, __m256i *found) {
+ALWAYS_INLINE void turn_eight(const __m256 *colour, double part, bool in_bytes, __m256i *found) {
     __m256 red = colour[0], green = colour[1], blue = colour[2];
     __m256 value = _mm256_max_ps(_mm256_max_ps(red, green), blue);
     __m256 range = value - _mm256_min_ps(_mm256_min_ps(red, green), blue);
@@ -118,10 +117,16 @@ ALWAYS_INLINE void shift_eight(const __m256 *colour, uint8_t shift, __m256i *fou
         where(_mm256_cmp_ps(green, value, _CMP_EQ_OQ), blue - red + 2 * range, red - green + 4 * range);
     turn = where(_mm256_cmp_ps(red, value, _CMP_EQ_OQ), green - blue, turn);
     turn = where(turn, turn + 6 * range, turn); /* A condition is a sign. */
-    __m256i hue = _mm256_cvtps_epi32(quotient(turn * (255 / 6.0f), range));
-    __m256 sixths =
-        _mm256_cvtepi32_ps(fourths(_mm256_add_epi32(hue, _mm256_set1_epi32(shift)), 0)) * (6.0f / 255);
-    range = value * quotient(range * 255, value) * (1.0f / 255);
+    __m256 sixths;
+    if (in_bytes) {
+        __m256i hue = _mm256_cvtps_epi32(quotient(turn * (255 / 6.0f), range));
+        hue = fourths(_mm256_add_epi32(hue, _mm256_set1_epi32((int)(part * 255))), 0);
+        sixths = _mm256_cvtepi32_ps(hue) * (6.0f / 255);
+        range = value * quotient(range * 255, value) * (1.0f / 255);
+    } else {
+        sixths = turn / _mm256_max_ps(range, all(1)) + (float)(6 * part);
+        sixths -= 6 * _mm256_floor_ps(sixths * (1.0f / 6));
+    }
     /* A channel is `value` within a sixth of its own hue, less by `range` beyond two, and slopes in between.
      */
     for (int i = 0; i < 3; i++) {
@@ -132,16 +137,24 @@ ALWAYS_INLINE void shift_eight(const __m256 *colour, uint8_t shift, __m256i *fou
     }
 }
 
-void shift_hue(Picture picture, uint8_t shift) {
+ALWAYS_INLINE void turn_all(Picture picture, double part, bool in_bytes) {
     EACH_VECTOR(picture, y, x) {
         __m256i red = load(at(picture, 0, y, x)), green = load(at(picture, 1, y, x)),
                 blue = load(at(picture, 2, y, x));
         __m256i parts[3 * 4];
         for (int i = 0; i < 4; i++)
-            shift_eight((__m256[]){floats(red, i), floats(green, i), floats(blue, i)}, shift, parts + i);
+            turn_eight((__m256[]){floats(red, i), floats(green, i), floats(blue, i)}, part, in_bytes,
+                       parts + i);
         for (int i = 0; i < 3; i++)
             store(at(picture, i, y, x), from_fourths(parts + 4 * i));
     }
+}
+
+void turn_hue(Picture picture, double part, bool in_bytes) {
+    if (in_bytes) /* Each gets a loop without the choice in it. */
+        turn_all(picture, part, true);
+    else
+        turn_all(picture, part, false);
 }
 
 void keep_bits(Picture picture, int bits) {

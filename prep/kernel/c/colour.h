@@ -10,8 +10,8 @@ void adjust_contrast(Picture picture, float factor);
 void adjust_saturation(Picture picture, float factor);
 void adjust_sharpness(Picture from, Picture to, float factor);
 
-/* By so many 256ths of the circle. */
-void shift_hue(Picture picture, uint8_t shift);
+/* By a part of the circle, from -0.5 to 0.5. Pillow holds hue and saturation `in_bytes` on the way. */
+void turn_hue(Picture picture, double part, bool in_bytes);
 
 void keep_bits(Picture picture, int bits);
 /* Invert the values from `threshold` up. */

@@ -119,3 +119,10 @@ Outcome blurring_weights(Weights *weights, int size, int radius, double sigma) {
     }
     return DONE;
 }
+
+void trim_weights(Weights *weights, int size, int *start, int *length) {
+    int *firsts = weights->firsts, count = weights->count, least = MIN(firsts[0], firsts[count - 1]);
+    *start = least, *length = MIN(MAX(firsts[0], firsts[count - 1]) + weights->taps, size) - least;
+    for (int i = 0; i < count; i++)
+        firsts[i] -= least;
+}

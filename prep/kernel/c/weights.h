@@ -27,3 +27,6 @@ Outcome resizing_weights(Weights *weights, Filter filter, int size, double start
 
 /* Those of torchvision's `gaussian_blur`, which reflects at the ends. `radius` is below `size`. */
 Outcome blurring_weights(Weights *weights, int size, int radius, double sigma);
+
+/* Find the stretch of the `size` old pixels that the weights read, and count from its start from now on. */
+void trim_weights(Weights *weights, int size, int *start, int *length);
