@@ -1,4 +1,4 @@
-"""The kernel, which pyproject.toml cannot describe. If it fails to build, its plain reference runs instead."""
+"""The kernel, which pyproject.toml cannot describe. If it fails to build, its plain reference runs."""
 
 import platform
 from glob import glob

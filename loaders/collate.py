@@ -9,7 +9,7 @@ from PIL import Image
 
 from loaders.fields.columns import stack_samples
 from loaders.fields.mask import mask_tensor
-from loaders.pixels.resample import to_planes
+from loaders.pixels.pictures import to_planes
 
 IGNORE_INDEX = -100  # what torch's losses skip by default
 

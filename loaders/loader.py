@@ -30,6 +30,7 @@ from loaders.order.ranks import default_workers
 from loaders.order.schedule import Batching
 from loaders.source import Choice, Source
 from loaders.stream import ShardStream, StreamSource
+from prep import kernel
 
 log = logging.getLogger(__name__)
 
@@ -257,6 +258,8 @@ class ShardLoader:
     def __repr__(self) -> str:
         ranks, assembler = self._course.ranks(), self._assembler()
         transform = "left to the dataset" if assembler is None else assembler.summary
+        if kernel.MISSING and assembler and assembler.pipeline:
+            transform += f"; on the slower Python reference of the pixel kernel, as {kernel.MISSING}"
         device = f", device={self._stage.device}" if self._stage else ""
         return (
             f"ShardLoader({self.dataset!r}, batch_size={self.batch_size}, {self._course.schedule.name}, "
@@ -290,7 +293,7 @@ class ShardLoader:
             starvation.warn(spell, self.num_workers, self._source.samples.identity, self._source.stored_at)
 
     def _park(self, workers: Workers) -> None:
-        if self.persistent_workers:
+        if self.persistent_workers and self.num_workers:
             self._idle = workers
 
 

@@ -11,11 +11,14 @@ from loaders.fields.base import IMAGE
 from loaders.fields.mask import MASK
 from loaders.fields.together import Together
 from loaders.order.seeding import draw_seed
-from loaders.pixels.geometry import CenterCrop, Geometry, RandomFlip, RandomResizedCrop, Resize
+from loaders.pixels.augment.geometry import CenterCrop, RandomFlip, RandomResizedCrop, Resize
+from loaders.pixels.drawn import Augmentation
+from loaders.pixels.finish import Finish
 from loaders.pixels.pictures import Decoded, Size
 from loaders.pixels.pipeline import BuiltIn, Pipeline
-from loaders.pixels.run import Finish, finished
+from loaders.pixels.run import finished
 from loaders.pixels.thin import ResizeAndCrop
+from prep.kernel.steps import Flip
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -33,7 +36,7 @@ class _Standard(BuiltIn):
         if self.dtype != torch.uint8 and not getattr(self.dtype, "is_floating_point", False):
             raise ValueError(f"dtype must be torch.uint8 or a torch float type, not {self.dtype}.")
 
-    def _pipeline(self, *steps: Geometry) -> Pipeline:
+    def _pipeline(self, *steps: Augmentation) -> Pipeline:
         return Pipeline(steps, Finish(self.dtype, IMAGENET_MEAN, IMAGENET_STD), summary=f"fused {self!r}")
 
     @overload
@@ -57,7 +60,9 @@ class TrainTransform(_Standard):
 
     @property
     def pipeline(self) -> Pipeline:
-        return self._pipeline(RandomResizedCrop(Size(self.size, self.size)), RandomFlip(axis=1))
+        return self._pipeline(
+            RandomResizedCrop(Size(self.size, self.size)), RandomFlip(Flip(is_horizontal=True))
+        )
 
     def next_seed(self) -> int:
         return draw_seed()

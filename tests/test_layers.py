@@ -94,9 +94,9 @@ def test_no_stage_imports_another(stage):
     assert {file[2] for file in used_by("prep", "stages", stage) if file[:2] == ("prep", "stages")} == {stage}
 
 
-def test_prep_needs_no_torch_and_loaders_only_the_format():
+def test_prep_needs_no_torch_and_loaders_only_the_format_and_the_kernel():
     assert {file[0] for file in used_by("prep")}.isdisjoint({"torch", "torchvision", "loaders"})
-    assert {file[1] for file in used_by("loaders") if file[0] == "prep"} == {"format"}
+    assert {file[1] for file in used_by("loaders") if file[0] == "prep"} == {"format", "kernel"}
     assert {file[0] for file in used_by("prep", "format")}.isdisjoint({"pyarrow", "PIL", "scipy"})
 
 

@@ -16,10 +16,10 @@ from loaders.batch.builder import Batch
 from loaders.batch.generators import Generators
 from loaders.batch.nested import map_tensors, tensors_in, with_parts
 from loaders.fields.base import Follower, Kind
-from loaders.fields.image import Unfinished
 from loaders.fields.mask import MASK, resembles_masks
 from loaders.fields.together import all_returned
 from loaders.order.hashing import Purpose, root_key
+from loaders.pixels.finish import Unfinished
 
 
 class _Lane:
@@ -136,8 +136,7 @@ class DeviceStage:
             return replace(batch, data=data)
         images = self._images(data)
         if isinstance(images, Unfinished):
-            finish = replace(images.finish, dtype=self.dtype or images.finish.dtype)
-            images = finish.apply(images.images, self._layout)
+            images = images.finished(self.dtype, self._layout)
         elif self.dtype and images.dtype == torch.uint8:
             raise ValueError(
                 f"dtype is {self.dtype}, but the transform leaves the images as uint8 and says nothing of "

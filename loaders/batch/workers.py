@@ -1,6 +1,7 @@
 """The stock DataLoader that a `ShardLoader` owns, used only to run workers and keep their order."""
 
 import gc
+import traceback
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -118,9 +119,10 @@ class Workers:
                     yield batch
                 elif dry == self._lanes:  # every worker has come to the end of its stream
                     return
-        except (Exception, KeyboardInterrupt):
-            # The traceback keeps the iterator alive, and with it the workers. torch has no public way to
-            # stop them, and left to the garbage collector each takes five seconds to go.
-            if stop := getattr(batches, "_shutdown_workers", None):
-                stop()
+        except (Exception, KeyboardInterrupt) as error:
+            # torch stops its workers when their iterator is dropped. The traceback would keep that until the
+            # garbage collector comes, after which each worker takes five seconds to go.
+            if self._loader.num_workers:
+                del batches, self._loader
+                traceback.clear_frames(error.__traceback__)
             raise

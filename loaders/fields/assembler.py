@@ -6,9 +6,10 @@ from typing import Any
 from loaders.fields.base import IMAGE, Follower, Kind
 from loaders.fields.image import MainImage
 from loaders.fields.together import Together, fuse
+from loaders.pixels.finish import Finish
 from loaders.pixels.pipeline import Pipeline, Transform
 from loaders.pixels.recognise import name_of
-from loaders.pixels.run import Finish, finished
+from loaders.pixels.run import finished
 from loaders.read.records import Record
 
 

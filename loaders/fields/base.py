@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from loaders.fields.columns import Column, Room, stack_samples
 from loaders.order.hashing import Integers
-from loaders.pixels.geometry import Edit
+from loaders.pixels.drawn import Move
 from loaders.pixels.thin import Trim
 from loaders.read.records import Record
 from loaders.read.stored import StoredSplit
@@ -82,7 +82,7 @@ class Follower(Kind):
         """The value for a very thin image that is cut short before the transform."""
 
     @abstractmethod
-    def edited(self, value: Any, edits: Sequence[Edit]) -> Any:
+    def moved(self, value: Any, moves: Sequence[Move]) -> Any:
         """The value after the crops, resizes and flips that a pipeline has drawn."""
 
     @abstractmethod

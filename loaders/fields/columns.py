@@ -1,10 +1,12 @@
 """Gathering values into a batch."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
-from torch.utils.data._utils.collate import collate, default_collate_fn_map
+from torch.utils.data import default_collate
 
 from loaders.read.memory import Bytes
 
@@ -33,14 +35,22 @@ class Column:
 
 
 def stack_samples(samples: Sequence[Any]) -> Any:
-    """torch's `default_collate`, except that in a worker it takes no room in /dev/shm."""
-    return collate(samples, collate_fn_map={**default_collate_fn_map, torch.Tensor: _stack})
-
-
-def _stack(tensors: Sequence[torch.Tensor], **_: Any) -> torch.Tensor:
-    for tensor in tensors:
-        check_shape(tensors[0].shape, tensor.shape)
-    return torch.stack(tuple(tensors))
+    """torch's `default_collate`, but for the tensors, which that would stack into /dev/shm in a worker."""
+    first = samples[0]
+    if isinstance(first, torch.Tensor) or (isinstance(first, np.ndarray) and first.dtype.kind in "biufc"):
+        for sample in samples:
+            check_shape(first.shape, sample.shape)
+        return torch.stack(list(map(torch.as_tensor, samples)))
+    if isinstance(first, MutableMapping):
+        batch = copy.copy(first)
+        batch.update({key: stack_samples([sample[key] for sample in samples]) for key in first})
+        return batch
+    if isinstance(first, list | tuple):
+        if any(len(sample) != len(first) for sample in samples):
+            raise ValueError("The lists in a batch differ in length: pass a collate_fn that pads them.")
+        columns = [stack_samples(column) for column in zip(*samples, strict=True)]
+        return type(first)(*columns) if hasattr(first, "_fields") else columns
+    return default_collate(samples)  # type: ignore[arg-type]
 
 
 def check_shape(first: tuple[int, ...], other: tuple[int, ...]) -> None:

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from loaders.fields.base import Kind
 from loaders.fields.columns import Column, Room, check_shape, stack_samples
+from loaders.pixels.drawn import Drawn
+from loaders.pixels.finish import Finish, Patch, Unfinished, erase
 from loaders.pixels.pictures import Picture
-from loaders.pixels.run import Drawn, Finish, finished, write
+from loaders.pixels.run import finished, write
 from loaders.read.records import Record
 
 
@@ -21,13 +23,6 @@ class MainImage(Kind):
         return _Images(room)
 
 
-class Unfinished(NamedTuple):
-    """A batch of uint8 images, and what they still need on the device."""
-
-    images: torch.Tensor
-    finish: Finish
-
-
 class _Images(Column):
     """Runs drawn images straight into the batch. Once any other value has come, the rest are stacked."""
 
@@ -35,6 +30,7 @@ class _Images(Column):
         super().__init__(lambda values: stack_samples(tuple(values)))
         self._room, self._written = room, 0
         self._later: Finish | None = None
+        self._patches: list[tuple[int, Patch]] = []
 
     def extend(self, values: Sequence[Any]) -> None:
         if self._values or set(map(type, values)) != {Drawn}:
@@ -45,15 +41,19 @@ class _Images(Column):
         for size in dict.fromkeys([image.size for image in values]):
             check_shape(self._shape, (3, *size))
         write(values, self._now, self._batch[self._written : self._written + len(values)])
+        rows = enumerate(values, self._written)
+        self._patches += [(row, patch) for row, image in rows for patch in image.patches]
         self._written += len(values)
 
     def stacked(self) -> Any:
         if not self._written:
             return super().stacked()
-        if self._values:  # a step of the user's changes the kind of only some images
-            written = self._batch[: self._written]
-            return self._stack([*(self._later.apply(written) if self._later else written), *self._values])
-        return Unfinished(self._batch, self._later) if self._later else self._batch
+        if self._later and not self._values:
+            return Unfinished(self._batch, self._later, self._patches)
+        written = self._batch[: self._written]
+        images = erase(self._later.apply(written) if self._later else written, self._patches)
+        # There are other values if a step of the user's changes the kind of only some images.
+        return self._stack([*images, *self._values]) if self._values else images
 
     def _start(self, first: Drawn) -> None:
         rows, allocate, finish_on_device = self._room

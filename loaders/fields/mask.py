@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from loaders.fields.base import Follower
-from loaders.pixels.geometry import Edit
+from loaders.pixels.drawn import Move
 from loaders.pixels.thin import Trim
 from loaders.read.records import Record
+from prep.kernel.steps import Crop, Flip, Resize
 
 
 class Mask(Follower):
@@ -27,15 +28,19 @@ class Mask(Follower):
             trimmed.putpalette(palette)
         return trimmed
 
-    def edited(self, value: Image.Image, edits: Sequence[Edit]) -> torch.Tensor:
+    def moved(self, value: Image.Image, moves: Sequence[Move]) -> torch.Tensor:
         mask = np.asarray(value)
-        for edit in edits:
-            mask = edit.filled(edit.box.of(mask))
-            for axis, (old, new) in enumerate(zip(edit.window, edit.size, strict=True)):
-                if old != new:  # the value under each new pixel's centre
-                    mask = mask.take((2 * np.arange(new) + 1) * old // (2 * new), axis)
-            if edit.flip_axis is not None:
-                mask = np.flip(mask, edit.flip_axis)
+        for move in moves:
+            match move:
+                case Crop(top, left, height, width):  # 0 where it overhangs, as in torchvision
+                    part = mask[max(top, 0) : top + height, max(left, 0) : left + width]
+                    mask = np.zeros((height, width, *part.shape[2:]), part.dtype)
+                    mask[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
+                case Resize():
+                    for axis, new in enumerate(move[:2]):  # the value under each new pixel's centre
+                        mask = mask.take((2 * np.arange(new) + 1) * mask.shape[axis] // (2 * new), axis)
+                case Flip(is_horizontal):
+                    mask = np.flip(mask, int(is_horizontal))
         return mask_tensor(mask)
 
     def for_torchvision(self, value: Any) -> Any:

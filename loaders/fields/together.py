@@ -8,6 +8,7 @@ from PIL import Image
 
 from loaders.fields.base import IMAGE, Follower
 from loaders.order.seeding import draw_seed
+from loaders.pixels.drawn import Move
 from loaders.pixels.pictures import Decoded, Picture
 from loaders.pixels.pipeline import Pipeline, Transform
 from loaders.pixels.recognise import is_v2, name_of, recognise, resize_and_crop, torchvision_name
@@ -37,9 +38,10 @@ class Together(NamedTuple):
         if is_thin(picture.size):
             picture = self._trimmed(picture, values, seed)
         if self.pipeline is not None:
-            values[IMAGE], edits = self.pipeline.draw(picture, seed or 0)
+            values[IMAGE], steps = self.pipeline.draw(picture, seed or 0)
             for field in self.followers:
-                values[field.name] = field.edited(values[field.name], edits)
+                moves = [step for step in steps if isinstance(step, Move)]
+                values[field.name] = field.moved(values[field.name], moves)
             return
         values[IMAGE] = Image.fromarray(picture.pixels())
         if self.transform is not None:

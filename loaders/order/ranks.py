@@ -46,7 +46,7 @@ def group_store(ranks: Ranks) -> Any:
     """The store of the process group, if there is one and these are its ranks."""
     if not (torch.distributed.is_available() and torch.distributed.is_initialized()) or find_ranks() != ranks:
         return None
-    return torch.distributed.distributed_c10d._get_default_store()  # public only from torch 2.5
+    return (world := torch.distributed.group.WORLD) and world.get_group_store()
 
 
 def usable_cpus() -> int:

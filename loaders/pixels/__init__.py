@@ -1,9 +1,10 @@
-"""A transform as a list of steps: recognised, drawn, then run.
+"""A transform as a list of steps: recognised, drawn, then run by `prep.kernel`.
 
-recognise           the user's transform, as a `Pipeline` of steps
-pipeline, geometry  for one image and one seed, what those steps do: a `Drawn`, with no pixel touched
-run                 `write` turns drawn images into rows of a batch
-pictures, jpeg,     what it does that with: decoding as little as it can,
-resample            and resizing
-thin                very thin images, which are cut short beforehand
+recognise/   the user's transform, as a `Pipeline` of augmentations
+augment/     what each of those may do to an image
+drawn        what they will do to one image, given its seed. No pixel is touched yet
+run          `write` turns drawn images into rows of a batch
+finish       from bytes to the model's numbers
+pictures     an image that has been read
+thin         very thin images, which are cut short beforehand
 """

@@ -1,28 +1,26 @@
 """A transform in the form that runs fast.
 
-    picture -> steps, on uint8 pixels -> finish: to a tensor, normalised -> the user's steps after that
+    picture -> steps, on uint8 pixels -> finish: to a tensor, normalised, erased -> the user's last steps
 
-A step is a piece of geometry or a run of the user's own. Geometry is only drawn, and is run when the pixels
-are needed: by the user's steps, or else at last by the batch that they are written into.
+A step is an augmentation or a run of the user's own. Augmentations are only drawn, and are run when the
+pixels are needed: by the user's steps, or else at last by the batch that they are written into.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from random import Random
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from PIL import Image
 
-from loaders.pixels.geometry import Edit, Geometry, draw_edits
-from loaders.pixels.pictures import Decoded, Picture, Pixels, Size
-from loaders.pixels.resample import to_planes
-from loaders.pixels.run import Drawn, Finish, finished
+from loaders.pixels.drawn import Augmentation, Drawn
+from loaders.pixels.finish import Finish
+from loaders.pixels.pictures import Decoded, Picture, Pixels, Size, from_planes, to_planes
+from loaders.pixels.run import finished, pixels_of
 from loaders.pixels.thin import ResizeAndCrop
+from prep.kernel.steps import Step
 
 Transform = Callable[..., Any]
 
@@ -56,13 +54,13 @@ class UserSteps:
             and image.dtype == torch.uint8
             and image.shape[:-2] == (3,)
         ):
-            return image, np.asarray(cv2.merge(list(image.contiguous().numpy())))
+            return image, from_planes(image)
         return image, None
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    steps: tuple[Geometry | UserSteps, ...]
+    steps: tuple[Augmentation | UserSteps, ...]
     finish: Finish
     after: tuple[Transform, ...] = ()
     summary: str = ""
@@ -81,33 +79,20 @@ class Pipeline:
         wanted: Size | int | None = next(filter(None, sizes), None)
         return min(wanted) if isinstance(wanted, Size) else wanted
 
-    def draw(self, picture: Picture, seed: int) -> tuple[Any, list[Edit]]:
-        """The image, still `Drawn` if the user's steps allow, and the edits that moved its pixels."""
-        rng = Random(seed)
-        edits: list[Edit] = []
-        for geometry, own in self._runs:
-            image = Drawn(picture, draw_edits(geometry, picture.size, rng), self.finish)
-            if geometry:
-                edits += image.edits
-            if own is not None:
-                result, pixels = own.run(image.pixels())
-                if pixels is None:
-                    return run_steps(own.following, result), edits
-                picture = Decoded(pixels)
-        return run_steps(self.after, finished(image)) if self.after else image, edits
-
-    @cached_property
-    def _runs(self) -> list[tuple[list[Geometry], UserSteps | None]]:
-        """Consecutive geometry, each time with what follows it."""
-        runs: list[tuple[list[Geometry], UserSteps | None]] = []
-        geometry: list[Geometry] = []
+    def draw(self, picture: Picture, seed: int) -> tuple[Any, list[Step]]:
+        """The image, still `Drawn` if the user's steps allow, and all the steps that were drawn for it."""
+        image = Drawn(picture, self.finish, seed)
+        done: list[Step] = []
         for step in self.steps:
-            if isinstance(step, UserSteps):
-                runs.append((geometry, step))
-                geometry = []
-            else:
-                geometry.append(step)
-        return [*runs, (geometry, None)]
+            if not isinstance(step, UserSteps):
+                step.draw(image)
+                continue
+            done += image.steps
+            result, pixels = step.run(pixels_of(image))
+            if pixels is None:
+                return run_steps(step.following, result), done
+            image.go_on_from(Decoded(pixels))
+        return run_steps(self.after, finished(image)) if self.after else image, done + image.steps
 
 
 class BuiltIn(ABC):

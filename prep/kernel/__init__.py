@@ -35,8 +35,8 @@ if os.environ.get("SHARDPREP_KERNEL") == "0":
 class Scaling(NamedTuple):
     """By channel: a value becomes `value * scale + bias`."""
 
-    scales: tuple[float, float, float]
-    biases: tuple[float, float, float]
+    scales: tuple[float, ...]
+    biases: tuple[float, ...]
 
 
 class _Memory(threading.local):

@@ -10,8 +10,8 @@ def run(
     sources: tuple[bytes | NDArray[Any], ...],
     steps: tuple[bytes, ...],
     batch: NDArray[Any],
-    scales: tuple[float, float, float] = ...,
-    biases: tuple[float, float, float] = ...,
+    scales: tuple[float, ...] = ...,
+    biases: tuple[float, ...] = ...,
     /,
 ) -> list[int]:
     """Fill each row of the batch from a source by its packed steps. Returns the rows that it declined."""

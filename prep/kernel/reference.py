@@ -25,7 +25,8 @@ def _apply(image: Image.Image, step: s.Step) -> Image.Image:
         case s.Crop():
             return _crop(image, step)
         case s.Resize(height, width, filter):
-            return image.resize((width, height), filter)
+            # Across first, as in torch. Pillow 13 would choose, and overshoot is clipped between passes.
+            return image.resize((width, image.height), filter).resize((width, height), filter)
         case s.Flip(is_horizontal):
             return ImageOps.mirror(image) if is_horizontal else ImageOps.flip(image)
         case s.Affine():

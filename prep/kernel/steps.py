@@ -11,6 +11,8 @@ from typing import NamedTuple, get_args
 
 from PIL.Image import Resampling
 
+Colour = tuple[int, int, int]
+
 
 class Padding(IntEnum):
     """What lies beyond a picture's edge, named as in NumPy and torchvision."""

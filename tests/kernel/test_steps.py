@@ -53,9 +53,11 @@ def test_crops_flips_and_most_colours_are_exact(height, width, steps):
 @given(sides, sides, st.builds(s.Resize, sides, sides, st.sampled_from(SMOOTH)), st.booleans(), st.data())
 def test_a_resize_with_a_crop_and_a_flip_is_pillows_but_for_rounding(height, width, resize, is_jpeg, data):
     top, left = (data.draw(st.integers(-1, side - 1)) for side in resize[:2])
-    crop = s.Crop(top, left, *(data.draw(st.integers(1, room)) for room in np.subtract(resize[:2], (top, left))))
+    crop = s.Crop(
+        top, left, *(data.draw(st.integers(1, room)) for room in np.subtract(resize[:2], (top, left)))
+    )
     steps = [resize, *data.draw(st.lists(st.sampled_from([crop, s.Flip(True), s.Flip(False)]), unique=True))]
-    source = pixels = picture(height, width + 4, noise=10) // 2 + 64
+    source = pixels = picture(height, width + 4, noise=90)
     if is_jpeg:
         source = jpeg(pixels, restart_marker_blocks=1)
         pixels = simplejpeg.decode_jpeg(source)

@@ -1,4 +1,4 @@
-/* A separable filter: first across and then down, rounding to bytes in between, as Pillow does. */
+/* A separable filter: first across and then down, rounding to bytes in between, as torch does. */
 #pragma once
 
 #include "weights.h"

@@ -1,23 +1,36 @@
-"""Recognising a torchvision `Compose` (v1 or v2) and rewriting it as a `Pipeline`.
+"""Recognising a `Compose` of torchvision's (v1 or v2) and timm's steps, and rewriting it as a `Pipeline`.
 
-Only exact classes with settings that are reproduced faithfully are rewritten. A subclass or an
-unusual option makes a step the user's own, which runs unchanged in its place. Steps are told by
-name, so torchvision is never imported for those who do not use it.
+Only exact classes with settings that are reproduced faithfully are rewritten. A subclass or an unusual option
+makes a step the user's own, which runs unchanged in its place. Steps are told by name, so a library is never
+imported for those who do not use it.
+
+    of_torchvision, of_autoaugment, of_timm   one step as an augmentation, or `NotFused`
+    settings                                  reading their options
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, TypeGuard
 
 import torch
-from PIL import Image
 
-from loaders.pixels.geometry import CenterCrop, Geometry, RandomCrop, RandomFlip, RandomResizedCrop, Resize
-from loaders.pixels.pictures import Size
+from loaders.pixels.drawn import Augmentation
+from loaders.pixels.finish import Finish
 from loaders.pixels.pipeline import BuiltIn, Pipeline, Transform, UserSteps
-from loaders.pixels.resample import Filter
-from loaders.pixels.run import Finish
+from loaders.pixels.recognise import of_timm, of_torchvision
+from loaders.pixels.recognise.settings import (
+    Context,
+    NotFused,
+    is_v2,
+    name_of,
+    sides_of,
+    timm_name,
+    torchvision_name,
+)
 from loaders.pixels.thin import Place, ResizeAndCrop
+
+__all__ = ["is_built_in", "is_v2", "name_of", "recognise", "resize_and_crop", "torchvision_name"]
 
 # Steps that move no pixel and keep three channels, so that what follows the image needs no matching change.
 _COLOUR_ONLY = frozenset(
@@ -45,16 +58,6 @@ _CROPS: dict[str, Place] = {
 }
 
 
-def torchvision_name(step: object) -> str | None:
-    """The class name of one of torchvision's own transforms."""
-    kind = type(step)
-    return kind.__name__ if kind.__module__.startswith("torchvision.transforms.") else None
-
-
-def is_v2(step: object) -> bool:
-    return any(kind.__module__.startswith("torchvision.transforms.v2") for kind in type(step).mro())
-
-
 def is_built_in(step: object) -> TypeGuard[BuiltIn]:
     """A subclass that only inherits its pipeline is not: it may do more than that says."""
     return isinstance(step, BuiltIn) and "pipeline" in vars(type(step))
@@ -70,7 +73,7 @@ def recognise(transform: Transform | None, *, is_followed: bool) -> Pipeline | N
     steps = list(_flatten(transform))
     if len(steps) == 1 and is_built_in(only := steps[0]):
         return only.pipeline
-    pipeline = _rewrite(steps)
+    pipeline = _rewrite(steps, is_followed)
     if pipeline is not None and is_followed and not all(map(_moves_no_pixel, pipeline.user_steps)):
         return None
     return pipeline
@@ -86,7 +89,7 @@ def resize_and_crop(transform: Any) -> ResizeAndCrop | None:
         if name == "ImageClassification" and len(step.resize_size) == 1:  # `weights.transforms()`
             return ResizeAndCrop(step.resize_size[0], max(step.crop_size))
         if name == "Resize":
-            if size is None or len(sides := _sides(size)) > 1 or step.max_size is not None:
+            if size is None or len(sides := sides_of(size)) > 1 or step.max_size is not None:
                 return None
             side = max(side, sides[0])
         elif name == "RandomResize":
@@ -94,12 +97,8 @@ def resize_and_crop(transform: Any) -> ResizeAndCrop | None:
         elif name == "RandomShortestSize" and step.max_size is None:
             side = max(side, *step.min_size)
         elif name in _CROPS:
-            return ResizeAndCrop(side, max(_sides(size)), _CROPS[name]) if side else None
+            return ResizeAndCrop(side, max(sides_of(size)), _CROPS[name]) if side else None
     return None
-
-
-def _sides(size: Any) -> list[int]:
-    return [size] if isinstance(size, int) else list(map(int, size))
 
 
 def _flatten(transform: Any, *, modules: bool = False) -> Iterator[Any]:
@@ -112,34 +111,38 @@ def _flatten(transform: Any, *, modules: bool = False) -> Iterator[Any]:
 
 
 def _moves_no_pixel(step: Any) -> bool:
-    if torchvision_name(step) == "RandomApply":
+    if torchvision_name(step) in ("Compose", "RandomApply", "RandomChoice"):
         return all(map(_moves_no_pixel, step.transforms))
     return torchvision_name(step) in _COLOUR_ONLY
 
 
-def _rewrite(steps: list[Any]) -> Pipeline | None:
-    stages: list[Geometry | UserSteps] = []
+def _rewrite(steps: list[Any], is_followed: bool) -> Pipeline | None:
+    stages: list[Augmentation | UserSteps] = []
     fused: list[bool] = []
-    tensor_type: type | None = None  # what torchvision would be holding; None is a PIL image
+    tensor_type: type | None = None  # what the library would be holding; None is a PIL image
     finish: Finish | None = None
+    is_erased = False
     for at, step in enumerate(steps):
-        name = torchvision_name(step)
+        name, context = torchvision_name(step), Context(tensor_type is not None, is_followed)
         known = True
         if finish is not None:
-            if name == "Normalize" and finish == Finish(finish.dtype) and _fits_rgb(step):
+            if name == "Normalize" and finish == Finish(finish.dtype) and not is_erased and _fits_rgb(step):
                 finish = Finish(finish.dtype, _floats(step.mean), _floats(step.std))
+            elif erasing := _first((of_torchvision.erasing, of_timm.erasing), step):
+                stages.append(erasing)
+                is_erased = True
             elif name != "ToPureTensor":
                 break
         elif dtype := _scales_to(step, tensor_type):
             finish = Finish(dtype)
-        elif name == "PILToTensor" and tensor_type is None:
+        elif tensor_type is None and (name == "PILToTensor" or timm_name(step) == "MaybePILToTensor"):
             tensor_type = torch.Tensor
         elif name == "ToImage":
             from torchvision import tv_tensors
 
             tensor_type = tv_tensors.Image
-        elif geometry := _geometry(step, tensor_type):
-            stages.append(geometry)
+        elif augmentation := _first((of_torchvision.augmentation, of_timm.augmentation), step, context):
+            stages.append(augmentation)
         else:
             known = False
             run: tuple[Transform, ...] = (step,)
@@ -152,16 +155,19 @@ def _rewrite(steps: list[Any]) -> Pipeline | None:
     return Pipeline(tuple(stages), finish or Finish(), tuple(steps[len(fused) :]), _summary(steps, fused))
 
 
+def _first(libraries: tuple[Callable[..., Augmentation], ...], *arguments: Any) -> Augmentation | None:
+    for library in libraries:
+        with suppress(NotFused):
+            return library(*arguments)
+    return None
+
+
 def _summary(steps: list[Any], fused: list[bool]) -> str:
     flags = fused + [False] * (len(steps) - len(fused))
     return "; ".join(
         ("fused " if known else "as given ") + ", ".join(name_of(step) for step, _ in run)
         for known, run in groupby(zip(steps, flags, strict=True), key=lambda pair: pair[1])
     )
-
-
-def name_of(step: object) -> str:
-    return getattr(step, "__name__", type(step).__name__)
 
 
 def _floats(values: Any) -> tuple[float, ...]:
@@ -177,40 +183,8 @@ def _scales_to(step: Any, tensor_type: type | None) -> torch.dtype | None:
     """The float type, if this step turns bytes into numbers from 0 to 1."""
     name = torchvision_name(step)
     if tensor_type is None:
-        return torch.get_default_dtype() if name == "ToTensor" else None
+        return torch.get_default_dtype() if name == "ToTensor" or timm_name(step) == "MaybeToTensor" else None
     if name == "ConvertImageDtype" or (name == "ToDtype" and step.scale):
         dtype = step.dtype
         return dtype if isinstance(dtype, torch.dtype) and dtype.is_floating_point else None
     return None
-
-
-def _geometry(step: Any, tensor_type: type | None) -> Geometry | None:
-    match torchvision_name(step):
-        case "RandomHorizontalFlip":
-            return RandomFlip(1, step.p)
-        case "RandomVerticalFlip":
-            return RandomFlip(0, step.p)
-        case "CenterCrop":
-            return CenterCrop(Size(*map(int, step.size)))
-        case "RandomCrop" if not step.padding and not step.pad_if_needed:
-            return RandomCrop(Size(*map(int, step.size)))
-        case "RandomResizedCrop" if mode := _interpolation(step, tensor_type):
-            size = Size(*map(int, step.size))
-            return RandomResizedCrop(size, tuple(step.scale), tuple(step.ratio), mode)
-        case "Resize" if step.size is not None and (mode := _interpolation(step, tensor_type)):
-            sides = _sides(step.size)
-            return Resize(sides[0] if len(sides) == 1 else Size(*sides), step.max_size, mode)
-    return None
-
-
-def _interpolation(step: Any, tensor_type: type | None) -> Filter | None:
-    mode: str = getattr(step.interpolation, "value", step.interpolation)
-    if tensor_type is not None:
-        # v1 resizes tensors as floats, so its bicubic overshoot is not clipped between the two passes.
-        faithful = mode == "bilinear" or (mode == "bicubic" and is_v2(step))
-        return mode if step.antialias is True and faithful else None
-    if mode in ("bicubic", "lanczos"):
-        # These overshoot, and are clipped between the two passes. Pillow picks the order of its passes,
-        # so no other library stays close to it on hard edges.
-        return Image.Resampling[mode.upper()]
-    return mode if mode == "bilinear" else None

@@ -1,0 +1,115 @@
+"""torchvision's steps, v1 and v2, as augmentations."""
+
+from functools import partial
+from typing import Any
+
+from PIL.Image import Resampling
+
+from loaders.pixels.augment.choices import Always, InOrder, SomeOf, Sometimes
+from loaders.pixels.augment.colour import Jitter, RandomBlur
+from loaders.pixels.augment.erasing import Erasing
+from loaders.pixels.augment.geometry import CenterCrop, RandomCrop, RandomFlip, RandomResizedCrop, Resize
+from loaders.pixels.drawn import Augmentation
+from loaders.pixels.recognise.of_autoaugment import policy
+from loaders.pixels.recognise.settings import (
+    Context,
+    NotFused,
+    colour_of,
+    filter_of,
+    is_v2,
+    require,
+    sides_of,
+    size_of,
+    torchvision_name,
+)
+from prep.kernel import steps
+
+_SWITCHES: dict[str | None, steps.Step] = {
+    "RandomAutocontrast": steps.Autocontrast(),
+    "RandomEqualize": steps.Equalise(),
+    "RandomGrayscale": steps.Saturation(0),
+    "RandomInvert": steps.Solarise(0),
+}
+
+
+def augmentation(step: Any, context: Context) -> Augmentation:
+    """Of a step that takes and gives RGB bytes."""
+    match name := torchvision_name(step):
+        case "RandomHorizontalFlip" | "RandomVerticalFlip":
+            return RandomFlip(steps.Flip(name == "RandomHorizontalFlip"), step.p)
+        case "CenterCrop":
+            return CenterCrop(size_of(step.size))
+        case "RandomCrop":
+            return _random_crop(step, context)
+        case "RandomResizedCrop":
+            filters = (resizing_filter(step, step.interpolation, context),)
+            return RandomResizedCrop(size_of(step.size), tuple(step.scale), tuple(step.ratio), filters)
+        case "Resize" if step.size is not None:
+            size = sides[0] if len(sides := sides_of(step.size)) == 1 else size_of(sides)
+            return Resize(size, step.max_size, resizing_filter(step, step.interpolation, context))
+        case "ColorJitter":
+            hue = partial(steps.Hue, in_bytes=not context.is_tensor)
+            kinds: tuple[Any, ...] = (steps.Brightness, steps.Contrast, steps.Saturation, hue)
+            ranges = (step.brightness, step.contrast, step.saturation, step.hue)
+            return Jitter(tuple(pair for pair in zip(kinds, ranges, strict=True) if pair[1] is not None))
+        case "GaussianBlur":
+            across, down = step.kernel_size
+            return RandomBlur(down // 2, across // 2, tuple(step.sigma))
+        case "Grayscale" if step.num_output_channels == 3:
+            return Always(steps.Saturation(0))
+        case "RandomAdjustSharpness":
+            return Sometimes(step.p, Always(steps.Sharpness(step.sharpness_factor)))
+        case "RandomPosterize":
+            return Sometimes(step.p, Always(steps.Posterise(step.bits)))
+        case "RandomSolarize":
+            return Sometimes(step.p, Always(steps.Solarise(step.threshold)))
+        case _ if name in _SWITCHES:
+            return Sometimes(step.p, Always(_SWITCHES[name]))
+        case "AutoAugment" | "RandAugment" | "TrivialAugmentWide":
+            return policy(step, context)
+        case "Compose":
+            return InOrder(_parts(step, context))
+        case "RandomApply":
+            return Sometimes(step.p, InOrder(_parts(step, context)))
+        case "RandomChoice":
+            return SomeOf(_parts(step, context), tuple(step.p or [1] * len(step.transforms)))
+    raise NotFused
+
+
+def erasing(step: Any) -> Augmentation:
+    """Of a step that takes the finished image."""
+    require(torchvision_name(step) == "RandomErasing")
+    if step.value in (None, "random"):
+        return Sometimes(step.p, Erasing(tuple(step.scale), tuple(step.ratio), "noise"))
+    values = step.value if isinstance(step.value, list | tuple) else [step.value]
+    require(len(values) in (1, 3))
+    return Sometimes(step.p, Erasing(tuple(step.scale), tuple(step.ratio), tuple(map(float, values))))
+
+
+def resizing_filter(step: Any, interpolation: Any, context: Context) -> Resampling:
+    if not context.is_tensor:
+        return filter_of(interpolation, Resampling.BILINEAR, Resampling.BICUBIC, Resampling.LANCZOS)
+    require(step.antialias is True)
+    # v1 resizes tensors as floats, so its bicubic overshoot is not clipped between the two passes.
+    return filter_of(interpolation, Resampling.BILINEAR, *[Resampling.BICUBIC] * is_v2(step))
+
+
+def _parts(step: Any, context: Context) -> tuple[Augmentation, ...]:
+    return tuple(augmentation(part, context) for part in step.transforms)
+
+
+def _random_crop(step: Any, context: Context) -> RandomCrop:
+    if not step.padding and not step.pad_if_needed:
+        return RandomCrop(size_of(step.size))
+    margins = sides_of(step.padding or 0)
+    require(not context.is_followed and len(margins) in (1, 2, 4) and min(margins) >= 0)
+    require((mode := step.padding_mode.upper()) in steps.Padding.__members__)
+    left, top, right, bottom = margins * (4 // len(margins))
+    if is_v2(step):  # which has sorted them its own way
+        top, right = right, top
+    else:  # which pads twice, and so would mirror its own mirror images
+        require(not (step.padding and step.pad_if_needed) or mode in ("CONSTANT", "EDGE"))
+    sides = (left, top, right, bottom)
+    return RandomCrop(
+        size_of(step.size), sides, step.pad_if_needed, steps.Padding[mode], colour_of(step.fill)
+    )

@@ -1,0 +1,73 @@
+"""Reading what a library's step is, and how it is set, without importing the library."""
+
+from typing import Any, NamedTuple
+
+from PIL.Image import Resampling
+
+from loaders.pixels.pictures import Size
+from prep.kernel.steps import Colour
+
+
+class NotFused(Exception):
+    """The step, as it is set, is not one that the kernel reproduces."""
+
+
+class Context(NamedTuple):
+    """Where a step stands."""
+
+    is_tensor: bool
+    """The library would be holding a tensor of bytes, and not a PIL image."""
+    is_followed: bool
+    """Other fields lie on the image. They can follow only plain crops, resizes and flips."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise NotFused
+
+
+def name_in(package: str, thing: Any) -> str | None:
+    """The name of a function, or of an object's class, if this package defines it. A subclass has none."""
+    named = thing if hasattr(thing, "__code__") else type(thing)
+    return str(named.__name__) if str(named.__module__).startswith(package) else None
+
+
+def torchvision_name(step: object) -> str | None:
+    return name_in("torchvision.transforms.", step)
+
+
+def timm_name(step: object) -> str | None:
+    return name_in("timm.data.", step)
+
+
+def is_v2(step: object) -> bool:
+    return any(kind.__module__.startswith("torchvision.transforms.v2") for kind in type(step).mro())
+
+
+def name_of(step: object) -> str:
+    return getattr(step, "__name__", type(step).__name__)
+
+
+def sides_of(size: Any) -> list[int]:
+    return [size] if isinstance(size, int) else list(map(int, size))
+
+
+def size_of(size: Any) -> Size:
+    sides = sides_of(size)
+    return Size(sides[0], sides[-1])
+
+
+def filter_of(interpolation: Any, *allowed: Resampling) -> Resampling:
+    """From torchvision's mode, its name or Pillow's number."""
+    mode = getattr(interpolation, "value", interpolation)
+    for filter in allowed:
+        if mode in (filter.value, filter.name.lower()):
+            return filter
+    raise NotFused
+
+
+def colour_of(fill: Any) -> Colour:
+    values = list(fill) if isinstance(fill, list | tuple) else [0 if fill is None else fill]
+    require(len(values) in (1, 3) and all(isinstance(one, int | float) and 0 <= one <= 255 for one in values))
+    red, green, blue = map(int, values * (3 // len(values)))
+    return red, green, blue
