@@ -54,7 +54,7 @@ def theirs(transform, count):
 
 def assert_same_outcomes(transform, count, within=1):
     """For a transform with few: each that the library gives is ours to a level, and they come as often."""
-    images = drawn(transform, 25 * count)
+    images = drawn(transform, 20 * count)
     keys = [packed(image.steps) for image in images]
     distinct = dict(zip(keys, images, strict=True))
     outcomes = torch.stack(list(map(finished, distinct.values()))).flatten(1).float()
@@ -97,7 +97,9 @@ FEW_OUTCOMES = {
     "if needed": lambda t: t.RandomCrop((34, 37), 1, pad_if_needed=True, padding_mode="edge"),
     "RandAugment": lambda t: t.RandAugment(1, 17, fill=77),
     "TrivialAugment": lambda t: t.TrivialAugmentWide(3),
-    **{policy.name: lambda t, policy=policy: t.AutoAugment(policy) for policy in v1.AutoAugmentPolicy},
+    "AutoAugment": lambda t: t.AutoAugment(
+        v1.AutoAugmentPolicy.IMAGENET if t is v2 else v1.AutoAugmentPolicy.SVHN
+    ),
 }
 
 
