@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -10,29 +11,51 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import put, put_pictures
+from tests.kernel.support import CAN_RUN
 
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_wheel_runs_outside_the_checkout_and_without_torch(tmp_path):
-    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+@pytest.mark.parametrize("compiler", ["cc", "false"])
+def test_the_wheel_runs_outside_the_checkout_and_without_torch(tmp_path, compiler):
+    for name in ("prep", "loaders"):
+        shutil.copytree(ROOT / name, tmp_path / "project" / name, ignore=shutil.ignore_patterns("*.so"))
+    for name in ("pyproject.toml", "setup.py", "README.md"):
+        shutil.copy(ROOT / name, tmp_path / "project")
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "wheel",
+            "--no-build-isolation",
+            "--no-deps",
+            "--no-index",
+            "./project",
+        ],
+        cwd=tmp_path,
+        env={**os.environ, "CC": compiler, "CFLAGS": "-Wall -Wextra -Werror"},
+        check=True,
+    )
     site = tmp_path / "site"
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     (site / "torch.py").write_text("raise SystemExit('torch was imported')")
     put_pictures(tmp_path / "src", [f"{i % 2}/{i}.jpg" for i in range(20)])
     script = (
-        "import loaders, prep; prep.run('src', 'out'); prep.report('out.work'); loaders.batch_generator\n"
-        "print(prep.__file__, loaders.__file__, prep.verify('out').samples)"
+        "import loaders, prep.kernel; prep.run('src', 'out'); prep.report('out.work')\n"
+        "loaders.batch_generator\n"
+        "print(prep.__file__, loaders.__file__, prep.verify('out').samples, not prep.kernel.MISSING)"
     )
     environment = {**os.environ, "PYTHONPATH": str(site)}
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
-    assert done.stdout.split() == [f"{site}/prep/__init__.py", f"{site}/loaders/__init__.py", "20"], (
-        done.stderr
+    files, has_kernel = (
+        [f"{site}/{name}/__init__.py" for name in ("prep", "loaders")],
+        compiler == "cc" and CAN_RUN,
     )
+    assert done.stdout.split() == [*files, "20", str(has_kernel)], done.stderr
     assert (site / "prep/py.typed").exists()
     assert "<style>:root" in (tmp_path / "out.work/report.html").read_text()
 

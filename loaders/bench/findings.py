@@ -33,6 +33,8 @@ class Setup:
     cpus: int
     free_memory: int
     needs_fold: bool
+    no_kernel: str | None = None
+    """Why the reference runs in place of the pixel kernel, if it does."""
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,9 @@ def lines(findings: Findings, width: int, *, blocks: bool) -> Iterator[str]:
         f"{setup.cpus} CPU{'s' * (setup.cpus > 1)}",
         width,
     )
+    if setup.no_kernel:
+        notice = f"This ran on the slower Python reference of the pixel kernel, as {setup.no_kernel}."
+        yield from textwrap.wrap(notice, width)
     for title, bars in (_costs(findings), _throughput(findings), _utilisation(findings)):
         yield from ("", *textwrap.wrap(title, width), *_chart(bars, width, blocks))
     yield from ("", "Settings to paste", "", *settings(findings), "")

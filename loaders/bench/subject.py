@@ -12,6 +12,7 @@ from loaders.fields.base import IMAGE
 from loaders.order.ranks import usable_cpus
 from loaders.read.preload import available_memory
 from loaders.transforms import EvalTransform, TrainTransform
+from prep import kernel
 from prep.format import TRAIN, ShardError, read_manifest, without_secrets
 
 _USUAL_SIDE = 224
@@ -53,6 +54,7 @@ def open_subject(
         cpus=usable_cpus(),
         free_memory=available_memory(),
         needs_fold=bool(reader.manifest.folds) and dataset.split == TRAIN,
+        no_kernel=kernel.MISSING,
     )
     return setup, dataset
 

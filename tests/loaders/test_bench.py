@@ -132,7 +132,7 @@ def test_time_is_charged_to_the_part_that_took_it(root, monkeypatch):
         return slow
 
     monkeypatch.setattr(costs, "perf_counter", lambda: now[0])
-    monkeypatch.setattr(pictures, "decode", taking(3, pictures.decode))
+    monkeypatch.setattr(pictures.Encoded, "pixels", taking(3, pictures.Encoded.pixels))
     dataset._stored.reader.read = taking(1, dataset._stored.reader.read)
     dataset.transform = taking(7, lambda image: torch.zeros(3, 48, 48))
     found = costs.measure_costs(setup, dataset, 0)

@@ -159,3 +159,12 @@ def test_a_rate_leaves_out_start_up_and_is_not_fooled_by_bursts(workers, batch_s
         patch.setattr(sweep, "perf_counter", lambda: now[0])
         assert sweep.batches_per_second(batches(), workers, 2) == pytest.approx(lanes / batch_seconds)
     assert now[0] <= max(2 + batch_seconds, start_up + 3 * batch_seconds)
+
+
+def test_the_page_says_when_the_reference_ran_in_place_of_the_kernel():
+    with_kernel, without = (
+        " ".join(page.lines(found(no_kernel=cause), 100, blocks=False))
+        for cause in (None, "it was not built")
+    )
+    assert "reference" not in with_kernel
+    assert "reference of the pixel kernel, as it was not built." in without
