@@ -46,7 +46,7 @@ class Contest:
 
     def _once(self, row: Row, contender: Contender) -> Figures:
         job = self.store.job(contender.reads, self._empty_output() / "out")
-        job = replace(job, seconds=0 if row.cold else self.seconds)
+        job = replace(job, seconds=0 if row.cold else self.seconds, recipe=contender.recipe)
         if isinstance(contender.program, Prep) and contender.program.command == "shard":
             job = replace(job, source=clone(job.source, self.output / "work"))
         os.sync()  # or this one would pay for what the last one wrote
@@ -55,7 +55,7 @@ class Contest:
         if (count := reported.pop("count")) != job.count:
             raise Missing(f"it handled {count:,} images of {job.count:,}")
         whole = {"wall": spent.wall, "rate": count / spent.wall, "cpu": 1000 * spent.cpu / count}
-        return {**whole, "disk": spent.disk_bytes / 1e6, **reported}
+        return {**whole, "yield": count / spent.cpu, "disk": spent.disk_bytes / 1e6, **reported}
 
     def _run(self, log: str, contender: Contender, job: Job) -> tuple[Figures, Spent]:
         runner = self.store.runner

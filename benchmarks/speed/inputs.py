@@ -199,6 +199,7 @@ WEBDATASET = _format_of(install.WEBDATASET, "webdataset", "webdataset.shard_in_p
 LITDATA = _format_of(install.LITDATA, "litdata", "litdata.write")
 FFCV_JPEG = _format_of(install.FFCV, "ffcv-jpeg", "ffcv.write_jpeg")
 FFCV_RAW = _format_of(install.FFCV, "ffcv-raw", "ffcv.write_raw")
+ONE_TAR = _format_of(install.TURBOLOADER, "one-tar", "turboloader.write")
 
 MANY_FILES = Input("many-files", "shard", RESIZED, _repeated)
 MANY_PARTS = Input("many-parts", "shard", MANY_FILES, _packed, by_prep=True)

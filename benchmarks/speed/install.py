@@ -17,7 +17,7 @@ class Peer:
     borrows_torch: bool = False
     """It sees the project's packages behind its own, which saves gigabytes and gives all the same torch."""
     libraries: tuple[tuple[str, str], ...] = ()
-    """What it compiles against: the name that pkg-config knows, and the Debian package."""
+    """What it is built on: the name that pkg-config knows, and the Debian package."""
 
 
 PYVIPS = Peer("pyvips", ("pyvips==3.2.0", "pyvips-binary==8.18.7"))
@@ -31,6 +31,9 @@ FFCV = Peer(
     borrows_torch=True,
     libraries=(("libturbojpeg", "libturbojpeg0-dev"), ("opencv4", "libopencv-dev")),
 )
+TIMM = Peer("timm", ("timm==1.0.32",), borrows_torch=True)
+TURBOLOADER = Peer("turboloader", ("turboloader==2.39.0",), borrows_torch=True)
+SPDL = Peer("spdl", ("spdl==0.8.0",), borrows_torch=True, libraries=(("libavdevice", "libavdevice-dev"),))
 
 
 def interpreter(peer: Peer, folder: Path, *, install: bool) -> Path:
@@ -44,7 +47,7 @@ def interpreter(peer: Peer, folder: Path, *, install: bool) -> Path:
     if not install:
         raise Missing("not installed: leave out --no-install")
     if lacking := lacking_packages(peer):
-        raise Missing(f"it compiles, and needs Debian's packages: apt-get install {' '.join(lacking)}")
+        raise Missing(f"it needs Debian's packages: apt-get install {' '.join(lacking)}")
 
     print(f"Installing {' '.join(peer.requirements)} in {home}", file=sys.stderr, flush=True)
     folder.mkdir(parents=True, exist_ok=True)

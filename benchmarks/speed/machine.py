@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from benchmarks.speed.process import ROOT
+from prep import kernel
 from prep.executors import usable_cpus
 
 _LIBRARIES = ("torch", "torchvision", "pillow", "pillow-simd", "simplejpeg", "imagehash", "scikit-learn")
@@ -31,6 +32,8 @@ def software() -> str:
     for name in ("shardprep", *_LIBRARIES):
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{name} {metadata.version(name)}")
+    if kernel.MISSING:
+        versions.append(f"the Python reference in place of the pixel kernel, as {kernel.MISSING}")
     commit = _output("git", "describe", "--always", "--dirty")
     return ", ".join(versions) + (f"; commit {commit}" if commit else "")
 

@@ -33,6 +33,8 @@ class Contender:
     peer: Peer | None = None
     scored: bool = False
     """Whether its PSNR is taken."""
+    recipe: str = "plain"
+    """For a loader that takes one: see contenders/transforms.py."""
 
     @property
     def is_ours(self) -> bool:
@@ -45,7 +47,7 @@ class Target:
 
     one: Contender
     other: Contender | None
-    figure: Literal["rate", "wall", "cpu", "psnr"] = "rate"
+    figure: Literal["rate", "yield", "wall", "cpu", "psnr"] = "rate"
     must: float | None = None
     aim: float | None = None
 

@@ -6,7 +6,7 @@ from benchmarks.speed import inputs, install
 from benchmarks.speed.model import Contender, Copy, Prep, Row, Target
 
 _COMMAND = ("wall", "rate", "cpu")
-_LOADER = ("rate", "first", "memory", "mapped")
+_LOADER = ("rate", "yield", "first", "memory", "mapped")
 _LOADER_NOTE = (
     "The clock for the first batch starts once torch is imported. Memory is the proportional set size of all "
     "processes, less that of one that has imported torch, over the workers: first without mapped files, then "
@@ -28,8 +28,8 @@ def _resize_large() -> Row:
         (*_COMMAND, "psnr"),
         (ours, floor, vips, i2d),
         (
-            Target(ours, floor, "cpu", must=1.6, aim=1.2),
-            Target(ours, vips, must=1),
+            Target(ours, floor, "cpu", must=1, aim=0.7),
+            Target(ours, vips, "yield", must=1.6, aim=2.3),
             Target(ours, i2d, must=1),
             Target(ours, None, "psnr", must=44),
         ),
@@ -45,7 +45,7 @@ def _resize_ordinary() -> Row:
         "Whole commands, with the same number of processes. Only `prep` syncs what it writes.",
         _COMMAND,
         (ours, pillow),
-        (Target(ours, pillow, must=1.6, aim=2.5), Target(ours, pillow, "cpu")),
+        (Target(ours, pillow, "yield", must=2.2, aim=3), Target(ours, pillow)),
     )
 
 
@@ -102,6 +102,7 @@ _FFCV = Contender("FFCV, JPEG", "ffcv.load", inputs.FFCV_JPEG, install.FFCV)
 
 def _load_uint8() -> Row:
     floor = Contender("full decode alone", "floors.decode", inputs.RESIZED)
+    spdl = Contender("SPDL", "spdl.load", inputs.RESIZED, install.SPDL)
     tensors = replace(
         _WEBDATASET, name="webdataset, torchvision's decoder", program="webdataset.load_tensors"
     )
@@ -111,16 +112,15 @@ def _load_uint8() -> Row:
         "Random resized crop to 224 and flip, in batches of 64. The peers and the decode alone read the same "
         "JPEGs as we do, restart markers included, which let us skip tiles but slow a full decode. Only FFCV "
         "encodes them again, without markers. All antialias as torchvision does but FFCV, which uses "
-        f"OpenCV's area filter. {_LOADER_NOTE}",
+        f"OpenCV's area filter, and SPDL, which uses FFmpeg's bilinear one. {_LOADER_NOTE}",
         _LOADER,
-        (_OURS, _WEBDATASET, tensors, _LITDATA, _DALI, _FFCV, floor),
+        (_OURS, _WEBDATASET, tensors, _LITDATA, _DALI, spdl, _FFCV, floor),
         (
-            Target(_OURS, _WEBDATASET, must=3.5),
-            Target(_OURS, tensors),
-            Target(_OURS, _LITDATA, must=1),
-            Target(_OURS, _DALI, must=1),
-            Target(_OURS, _FFCV, must=1, aim=2),
-            Target(_OURS, floor, aim=1),
+            Target(_OURS, _WEBDATASET, "yield", must=3.5),
+            Target(_OURS, tensors, "yield"),
+            *(Target(_OURS, peer, "yield", must=1) for peer in (_LITDATA, _DALI, spdl)),
+            Target(_OURS, _FFCV, "yield", must=3, aim=5),
+            Target(_OURS, floor, "yield", must=1.8, aim=3),
         ),
     )
 
@@ -129,6 +129,7 @@ def _load_compose() -> Row:
     ours = Contender("ShardLoader", "shardprep.load_composed", inputs.SHARDS)
     resized = Contender("ImageFolder, resized", "imagefolder.load", inputs.RESIZED)
     originals = Contender("ImageFolder, originals", "imagefolder.load", inputs.ORIGINALS)
+    turbo = Contender("TurboLoader", "turboloader.load", inputs.ONE_TAR, install.TURBOLOADER)
     return Row(
         "load-compose",
         "Load float32 batches with an unchanged torchvision Compose",
@@ -136,8 +137,26 @@ def _load_compose() -> Row:
         "one is the gain from the shards and the loader. The resized files are the JPEGs in our shards, "
         "restart markers included.",
         _LOADER,
-        (ours, resized, originals),
-        (Target(ours, resized, must=3, aim=5), Target(resized, originals), Target(ours, originals)),
+        (ours, turbo, resized, originals),
+        (
+            Target(ours, resized, "yield", must=7, aim=10),
+            Target(ours, turbo, "yield", must=1),
+            Target(resized, originals, "yield"),
+            Target(ours, originals, "yield"),
+        ),
+    )
+
+
+def _load_recipe(recipe: str, title: str, must: float, aim: float, peer: install.Peer | None = None) -> Row:
+    ours = Contender("ShardLoader", "shardprep.load_composed", inputs.SHARDS, peer, recipe=recipe)
+    folder = Contender("ImageFolder, resized", "imagefolder.load", inputs.RESIZED, peer, recipe=recipe)
+    return Row(
+        f"load-{recipe}",
+        f"Load with {title}",
+        "The same unchanged transform on both sides, to normalised float32.",
+        _LOADER,
+        (ours, folder),
+        (Target(ours, folder, "yield", must, aim),),
     )
 
 
@@ -150,7 +169,7 @@ def _load_preload() -> Row:
         "We decode into memory before the first batch. FFCV maps a file of pixels that was written earlier.",
         _LOADER,
         (ours, raw),
-        (Target(ours, raw, must=2, aim=4),),
+        (Target(ours, raw, "yield", must=4, aim=6),),
     )
 
 
@@ -177,6 +196,11 @@ ROWS = (
     _run(),
     _load_uint8(),
     _load_compose(),
+    _load_recipe("jitter", "ColorJitter and RandomGrayscale", 6, 9),
+    _load_recipe("trivial", "TrivialAugmentWide and RandomErasing", 4, 6),
+    _load_recipe("timm", "timm's default training transform", 5, 8, install.TIMM),
+    _load_recipe("deit", "DeiT's recipe: timm's RandAugment and erasing", 4, 6, install.TIMM),
+    _load_recipe("evaluation", "timm's evaluation transform", 4, 6, install.TIMM),
     _load_preload(),
     _load_cold(),
 )

@@ -11,6 +11,7 @@ from benchmarks.speed.process import Missing
 _COLUMNS = {
     "wall": ("Seconds", "{:,.2f}"),
     "rate": ("Images a second", "{:,.0f}"),
+    "yield": ("Images a CPU second", "{:,.0f}"),
     "cpu": ("CPU ms an image", "{:,.3g}"),
     "psnr": ("Worst PSNR, dB", "{:.1f}"),
     "first": ("First batch, s", "{:.2f}"),
@@ -19,7 +20,13 @@ _COLUMNS = {
     "mapped": ("With mapped files", "{:,.0f}"),
     "disk": ("MB read from disk", "{:,.0f}"),
 }
-_COMPARED = {"rate": "speed", "wall": "time", "cpu": "CPU time", "psnr": "worst PSNR"}
+_COMPARED = {
+    "rate": "speed",
+    "yield": "speed by CPU time",
+    "wall": "time",
+    "cpu": "CPU time",
+    "psnr": "worst PSNR",
+}
 _COSTS = ("wall", "cpu")
 _TARGET_HEADINGS = ("Measured", "Median (range)", "Must", "Aim")
 

@@ -49,7 +49,7 @@ def _apply(image: Image.Image, step: s.Step) -> Image.Image:
         case s.Hue(turn, in_bytes):
             return _turn_bytes(image, int(turn * 255)) if in_bytes else _turn_floats(image, turn * 360)
         case s.Posterise(bits):
-            return ImageOps.posterize(image, bits)
+            return image.point(lambda value: value & 0xFF00 >> bits)  # `ImageOps.posterize` refuses 0 bits
         case s.Solarise(threshold):
             return image.point(lambda value: value if value < threshold else 255 - value)
         case s.BrightenBelow(threshold, addition):

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 import simplejpeg
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL.Image import Resampling
 
@@ -44,6 +44,7 @@ def errors(pixels, steps):
 
 
 @needs_avx2
+@example(9, 9, [s.Posterise(0)])
 @given(sides, sides, st.lists(exact_steps, max_size=4))
 def test_crops_flips_and_most_colours_are_exact(height, width, steps):
     assert not errors(picture(height, width), steps).any()

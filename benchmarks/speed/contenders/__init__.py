@@ -27,6 +27,7 @@ class Job:
     """A loader goes on for further epochs until this much has been timed."""
     lossless: bool = False
     """A resizer writes PNG, so that its resampling can be scored alone."""
+    recipe: str = "plain"
 
     def files(self) -> list[Path]:
         """The photos of a source that is laid out as CLASS/NUMBER.jpg, with the classes interleaved."""

@@ -7,7 +7,7 @@ Nothing is done with a batch, so this is the most that the loader can give.
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import wraps
 from itertools import islice
@@ -27,6 +27,8 @@ def loader(dtype: str) -> Callable[[Callable[[Job], Iterable]], Callable[[Job], 
             idle, start = _memory(), time.perf_counter()
             batches = build(job)
             figures = time_epochs(batches, job, dtype, lambda: time.perf_counter() - start)
+            if job.seconds:
+                figures["yield"] = _yield(batches, job)
             running = iter(batches)  # memory is read in an epoch of its own, since reading it takes time
             for _ in islice(running, _warm_up(job)):
                 pass
@@ -58,20 +60,40 @@ def time_epochs(batches: Iterable, job: Job, dtype: str, clock: Callable[[], flo
     return {"first": arrivals[0], "epoch": arrivals[steps - 1], "rate": timed / seconds}
 
 
+def _yield(batches: Iterable, job: Job) -> float:
+    """Images for a second of CPU time in all processes and threads, over further whole epochs."""
+    start, before, images = time.perf_counter(), _cpu_seconds(), 0
+    while time.perf_counter() - start < job.seconds / 2 or _cpu_seconds() == before:
+        images += sum(len(labels) for _, labels in batches)
+    return images / (_cpu_seconds() - before)
+
+
 def _warm_up(job: Job) -> int:
     """Up to four batches from each worker. Workers deliver in bursts, so a part of a turn would skew."""
     return job.workers * min(4, job.count // (BATCH * job.workers) // 2)
 
 
-def _memory() -> Figures:
-    """Megabytes in this process group. A page that processes share counts once, so threads gain nothing."""
-    kilobytes = dict.fromkeys(("Pss", "Pss_Anon", "Pss_Shmem"), 0)
+def _of_each_process(file: str) -> Iterator[str]:
+    """Of those in this process group."""
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):  # it has ended
             if os.getpgid(int(process.name)) == os.getpgrp():
-                for line in (process / "smaps_rollup").read_text().splitlines():
-                    name, _, value = line.partition(":")
-                    if name in kilobytes:
-                        kilobytes[name] += int(value.split()[0])
+                yield (process / file).read_text()
+
+
+def _cpu_seconds() -> float:
+    times = (text.rpartition(")")[2].split()[11:15] for text in _of_each_process("stat"))
+    return sum(int(ticks) for own_and_children in times for ticks in own_and_children) / os.sysconf(
+        "SC_CLK_TCK"
+    )
+
+
+def _memory() -> Figures:
+    """Megabytes in this process group. A page that processes share counts once, so threads gain nothing."""
+    kilobytes = dict.fromkeys(("Pss", "Pss_Anon", "Pss_Shmem"), 0)
+    for line in "".join(_of_each_process("smaps_rollup")).splitlines():
+        name, _, value = line.partition(":")
+        if name in kilobytes:
+            kilobytes[name] += int(value.split()[0])
     total, anonymous, shared = (value * 1024 / 1e6 for value in kilobytes.values())
     return {"memory": anonymous + shared, "mapped": total}

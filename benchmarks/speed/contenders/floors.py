@@ -4,6 +4,7 @@ import time
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import harmonic_mean
 
 from benchmarks.speed.contenders import Figures, Job, in_pool
 
@@ -19,7 +20,8 @@ def decode(job: Job) -> Figures:
     shares = [files[worker :: job.workers] for worker in range(job.workers)]
     with get_context("fork").Pool(job.workers) as pool:
         rates = pool.map(partial(_decoding_rate, job.seconds), shares, chunksize=1)
-    return {"count": len(files), "rate": sum(rates)}
+    by_clock, by_cpu = zip(*rates, strict=True)
+    return {"count": len(files), "rate": sum(by_clock), "yield": harmonic_mean(by_cpu)}
 
 
 def _decode_eighth(job: Job, file: Path) -> None:
@@ -30,13 +32,13 @@ def _decode_eighth(job: Job, file: Path) -> None:
         image.load()
 
 
-def _decoding_rate(seconds: float, files: list[Path]) -> float:
+def _decoding_rate(seconds: float, files: list[Path]) -> tuple[float, float]:
     from simplejpeg import decode_jpeg
 
     jpegs = [file.read_bytes() for file in files]
-    done, start = 0, time.perf_counter()
+    done, start, cpu = 0, time.perf_counter(), time.process_time()
     while not done or time.perf_counter() - start < seconds:
         for jpeg in jpegs:
             decode_jpeg(jpeg)
         done += len(jpegs)
-    return done / (time.perf_counter() - start)
+    return done / (time.perf_counter() - start), done / (time.process_time() - cpu)

@@ -21,5 +21,5 @@ def _loader(job: Job, dtype: str) -> Iterable:
     from torch.utils.data import DataLoader
     from torchvision.datasets import ImageFolder
 
-    dataset = ImageFolder(job.source, compose(dtype))
+    dataset = ImageFolder(job.source, compose(dtype, job.recipe))
     return DataLoader(dataset, BATCH, shuffle=True, num_workers=job.workers, persistent_workers=True)

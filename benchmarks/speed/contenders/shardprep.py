@@ -19,7 +19,7 @@ def load_preloaded(job: Job) -> Iterable:
 
 @loader("float32")
 def load_composed(job: Job) -> Iterable:
-    return _loader(job, compose("float32"))
+    return _loader(job, compose("float32", job.recipe))
 
 
 def _to_bytes() -> Callable:

@@ -1,19 +1,39 @@
-"""Random resized crop and flip in torchvision, for the loaders that leave the pixels to the user."""
+"""The recipes, in torchvision and timm, for the loaders that leave the pixels to the user."""
 
 from collections.abc import Callable
 
 from benchmarks.speed.contenders import CROP
 
+_TIMMS = {
+    "timm": {"is_training": True},
+    "deit": {
+        "is_training": True,
+        "auto_augment": "rand-m9-mstd0.5-inc1",
+        "re_prob": 0.25,
+        "re_mode": "pixel",
+    },
+    "evaluation": {},
+}
 
-def compose(dtype: str) -> Callable:
-    """The transform of nearly every ImageNet script, on PIL images."""
+
+def compose(dtype: str, recipe: str = "plain") -> Callable:
+    """On PIL images. The plain one is the transform of nearly every ImageNet script."""
     from torchvision import transforms
 
+    if recipe in _TIMMS:
+        import timm.data
+
+        return timm.data.create_transform(CROP, interpolation="bicubic", **_TIMMS[recipe])
     steps = [transforms.RandomResizedCrop(CROP), transforms.RandomHorizontalFlip()]
     if dtype == "uint8":
         return transforms.Compose([*steps, transforms.PILToTensor()])
+    before, after = {
+        "plain": ([], []),
+        "jitter": ([transforms.ColorJitter(0.4, 0.4, 0.4, 0.1), transforms.RandomGrayscale(0.2)], []),
+        "trivial": ([transforms.TrivialAugmentWide()], [transforms.RandomErasing(0.1)]),
+    }[recipe]
     normalize = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-    return transforms.Compose([*steps, transforms.ToTensor(), normalize])
+    return transforms.Compose([*steps, *before, transforms.ToTensor(), normalize, *after])
 
 
 def from_jpeg() -> Callable:
