@@ -28,6 +28,7 @@ from loaders.order.facades import BatchesFacade, SamplerFacade
 from loaders.order.progress import tick
 from loaders.order.ranks import default_workers
 from loaders.order.schedule import Batching
+from loaders.read.memory import OwnBytes
 from loaders.source import Choice, Source
 from loaders.stream import ShardStream, StreamSource
 from prep import kernel
@@ -120,6 +121,7 @@ class ShardLoader:
         self._stats, self._watch = LoaderStats(), starvation.Watch(self.num_workers)
         self._announced = False
         self._idle: Workers | None = None
+        self._own_bytes = OwnBytes()
 
     @property
     def dataset(self) -> Any:
@@ -277,6 +279,7 @@ class ShardLoader:
         stage = self._stage
         return Workers(
             Builder(self.dataset, self._source.reader(), self._assembler(), self.collate_fn, bool(stage)),
+            self._own_bytes,
             self.num_workers,
             self.pin_memory or (stage is not None and stage.device.type == "cuda"),
             self.worker_init_fn,

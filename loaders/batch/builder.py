@@ -16,7 +16,7 @@ from loaders.fields.assembler import Assembler
 from loaders.fields.columns import Column, Room, stack_samples
 from loaders.order.hashing import Keys, Purpose, derive
 from loaders.order.schedule import Step
-from loaders.read.memory import Bytes, own_bytes
+from loaders.read.memory import Bytes
 
 Collate = Callable[[list[Any]], Any]
 Read = Callable[[Any], tuple[Sequence[Any], Keys] | None]
@@ -56,7 +56,7 @@ class Builder:
     collate_fn: Collate | None
     finish_on_device: bool
 
-    def build(self, step: Step, allocate: Callable[[int], Bytes] = own_bytes) -> Batch | None:
+    def build(self, step: Step, allocate: Callable[[int], Bytes]) -> Batch | None:
         with self._generators.preserved() if self._runs_user_code else nullcontext():
             if (found := self.read(step)) is None:
                 return None

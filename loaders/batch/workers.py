@@ -15,6 +15,7 @@ from loaders.batch.builder import Batch, Builder
 from loaders.batch.transport import Slabs
 from loaders.order.schedule import Step
 from loaders.order.seeding import seed_globals
+from loaders.read.memory import OwnBytes
 
 _HELD_BY_CALLER = 3  # the batch in use, the one before it, and one on its way to the device
 
@@ -22,13 +23,13 @@ _HELD_BY_CALLER = 3  # the batch in use, the one before it, and one on its way t
 class _Steps(Dataset[Any]):
     """The dataset that the DataLoader sees: it is indexed by steps, and returns whole batches."""
 
-    def __init__(self, builder: Builder, slabs: Slabs) -> None:
-        self.builder, self._slabs = builder, slabs
+    def __init__(self, builder: Builder, slabs: Slabs, own: OwnBytes) -> None:
+        self.builder, self._slabs, self._own = builder, slabs, own
 
     def __getitem__(self, step: Step) -> Any:
         with _NeverStopping():
             if get_worker_info() is None:
-                return self.builder.build(step)
+                return self.builder.build(step, self._own)
             return self._slabs.send(self.builder.build(step, self._slabs.reserve))
 
 
@@ -84,6 +85,7 @@ class Workers:
     def __init__(
         self,
         builder: Builder,
+        own: OwnBytes,
         num_workers: int,
         pin_memory: bool,
         worker_init_fn: Callable[[int], object] | None,
@@ -93,7 +95,7 @@ class Workers:
         # A generator of its own, or starting an epoch would draw from the caller's.
         self._generator = torch.Generator()
         self._loader = DataLoader(
-            _Steps(builder, Slabs(for_processes["prefetch_factor"] + _HELD_BY_CALLER)),
+            _Steps(builder, Slabs(for_processes["prefetch_factor"] + _HELD_BY_CALLER), own),
             batch_size=None,
             sampler=self._feed,
             num_workers=num_workers,

@@ -10,7 +10,7 @@ import math
 import random
 import statistics
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from time import perf_counter
 from types import SimpleNamespace
 from typing import Any
@@ -29,7 +29,7 @@ from loaders.fields.base import IMAGE
 from loaders.fields.image import MainImage
 from loaders.order.schedule import Step
 from loaders.pixels.pictures import Decoded, Encoded, Picture, Size
-from loaders.read.memory import own_bytes
+from loaders.read.memory import OwnBytes
 from loaders.read.readahead import read_ahead
 
 _MOST_IMAGES, _MOST_PIXELS = 64, 30_000_000
@@ -100,7 +100,7 @@ def _job(pictures: Sequence[Picture], transform: Any, on_device: bool) -> Callab
     assembler = Assembler([MainImage(IMAGE)], transform, None)
     builder = Builder(None, lambda step: (records, step.seeds), assembler, None, on_device)
     step = Step(np.arange(len(records)), np.arange(len(records), dtype=np.uint64), 0)
-    return partial(builder.build, step, cache(own_bytes))  # as workers reuse memory
+    return partial(builder.build, step, OwnBytes())
 
 
 def _output(batch: Any) -> tuple[int, int, bool]:

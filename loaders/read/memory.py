@@ -10,6 +10,8 @@ import os
 import sys
 import tempfile
 import weakref
+from collections import deque
+from collections.abc import Callable
 from multiprocessing import reduction
 from typing import Any
 
@@ -20,6 +22,7 @@ Bytes = NDArray[np.uint8]
 
 _NAME = "shardprep"  # only a label in /proc
 _CLOSE_ON_EXEC = 1
+_CACHE_LINE = 64
 
 
 class SharedBytes:
@@ -52,9 +55,31 @@ class SharedBytes:
         return _attach, (reduction.DupFd(self.descriptor),)
 
 
-def own_bytes(size: int) -> Bytes:
-    """For a process that has nobody to share with."""
-    return np.empty(size, np.uint8)
+class OwnBytes:
+    """Blocks for a process that has nobody to share with. One is used again once its last view is gone.
+
+    The system would give fresh pages each time, which take longer to touch than the images take to make.
+    """
+
+    def __init__(self) -> None:
+        self._free: deque[Bytes] = deque(maxlen=2)
+
+    def __call__(self, size: int) -> Bytes:
+        block = self._free.pop() if self._free else None
+        if block is None or len(block) < size + _CACHE_LINE:
+            block = np.empty(size + _CACHE_LINE, np.uint8)
+        lent = np.frombuffer(block.data, np.uint8, size, -block.ctypes.data % _CACHE_LINE)
+        # Every view keeps this array alive, so its end is the end of the last view.
+        weakref.finalize(lent, _give_back, weakref.ref(self._free), block).atexit = False
+        return lent
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OwnBytes, ()
+
+
+def _give_back(free: Callable[[], deque[Bytes] | None], block: Bytes) -> None:
+    if (blocks := free()) is not None:
+        blocks.append(block)
 
 
 def _nameless_file() -> int:

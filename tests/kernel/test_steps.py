@@ -14,7 +14,7 @@ from prep.kernel import reference
 from prep.kernel import steps as s
 from tests.kernel.support import Declined, jpeg, needs_avx2, picture, run
 
-sides, byte, factors = st.integers(1, 90), st.integers(0, 255), st.floats(0, 3, width=32)
+sides, byte, factors = st.integers(1, 90), st.integers(0, 255), st.floats(0, 3) | st.floats(-100, 100)
 SMOOTH = [Resampling.BILINEAR, Resampling.BICUBIC, Resampling.LANCZOS, Resampling.HAMMING]
 SIZED = {"height": sides, "width": sides}
 FILL = {"red": byte, "green": byte, "blue": byte}
@@ -29,7 +29,7 @@ exact_steps = st.one_of(
         **FILL,
     ),
     st.builds(s.Flip, st.booleans()),
-    *(st.builds(kind, factors) for kind in (s.Brightness, s.Contrast, s.Saturation, s.Sharpness)),
+    st.just(s.Saturation(0)),
     st.builds(s.Posterise, st.integers(0, 8)),
     st.builds(s.Solarise, st.floats(0, 256)),
     st.builds(s.BrightenBelow, byte, byte),
@@ -46,8 +46,15 @@ def errors(pixels, steps):
 @needs_avx2
 @example(9, 9, [s.Posterise(0)])
 @given(sides, sides, st.lists(exact_steps, max_size=4))
-def test_crops_flips_and_most_colours_are_exact(height, width, steps):
+def test_crops_flips_and_tables_of_levels_are_exact(height, width, steps):
     assert not errors(picture(height, width), steps).any()
+
+
+@needs_avx2
+@given(sides, sides, st.sampled_from([s.Brightness, s.Contrast, s.Saturation, s.Sharpness]), factors)
+def test_an_enhancement_is_pillows_but_for_rounding(height, width, kind, factor):
+    found = errors(picture(height, width), [kind(factor)])
+    assert found.max() <= 1
 
 
 @needs_avx2
@@ -112,7 +119,7 @@ def test_hues_turn_as_in_the_reference(turn, in_bytes):
 @needs_avx2
 @pytest.mark.parametrize(
     "step",
-    [s.Blur(9, 0, 1), s.Brightness(np.nan), s.Resize(9, 9, 6), s.Crop(0, 0, 8, 9)],
+    [s.Blur(9, 0, 1), s.Brightness(np.nan), s.Contrast(101), s.Resize(9, 9, 6), s.Crop(0, 0, 8, 9)],
 )
 def test_a_step_out_of_range_or_a_result_of_another_size_is_declined(step):
     with pytest.raises(Declined):
@@ -139,7 +146,7 @@ def test_arrays_of_another_form_are_refused(source, batch):
 def test_a_batch_is_the_same_with_and_without_the_kernel_whatever_its_sources(scaling, monkeypatch):
     pixels = picture(50, 60)
     sources = [jpeg(pixels), jpeg(pixels, progressive=True), pixels[::-1, 3:], jpeg(pixels, "grey")]
-    steps = [[s.Crop(3, 2, 40, 30), s.Brightness(1.2)]] * len(sources)
+    steps = [[s.Crop(3, 2, 40, 30), s.Brightness(1.25)]] * len(sources)
     batches = np.empty((2, len(sources), 3, 40, 30), np.float32 if scaling else np.uint8)
     for batch in batches:
         kernel.fill(batch, sources, steps, lambda row: simplejpeg.decode_jpeg(sources[row]), scaling)

@@ -81,8 +81,18 @@ Outcome turn_over(Canvas *canvas, int height, int width, Picture *old) {
     return new_planes(canvas->scratch->pictures + !canvas->spare, height, width, 3, canvas->picture.planes);
 }
 
-static void scale_row(const uint8_t *restrict from, float *restrict to, int width, float scale, float bias) {
-    for (int x = 0; x < width; x++)
+/* A batch is too large for the cache, and is read much later. Streaming stores neither fetch the lines that
+ * they overwrite nor push the kernel's own memory out, but they must be aligned. */
+static void scale_row(const uint8_t *from, float *to, int width, float scale, float bias) {
+    enum { FLOATS = VECTOR / sizeof(float) };
+    int x = 0;
+    for (; x < width && (uintptr_t)(to + x) % VECTOR; x++)
+        to[x] = from[x] * scale + bias;
+    for (; x + FLOATS <= width; x += FLOATS) {
+        __m256i values = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(from + x)));
+        _mm256_stream_ps(to + x, _mm256_cvtepi32_ps(values) * scale + bias);
+    }
+    for (; x < width; x++)
         to[x] = from[x] * scale + bias;
 }
 
@@ -99,5 +109,6 @@ Outcome write_canvas(Canvas *canvas, Output output) {
             else
                 memcpy((uint8_t *)output.data + at, row, width);
         }
+    _mm_sfence(); /* Streaming stores may otherwise come after the news that the batch is ready. */
     return DONE;
 }

@@ -3,15 +3,14 @@
 
 #include "picture.h"
 
-/* A factor of 1 changes nothing, and 0 gives black, the mean grey, each pixel's grey, or a smoothed picture.
- */
-void adjust_brightness(Picture picture, float factor);
-void adjust_contrast(Picture picture, float factor);
-void adjust_saturation(Picture picture, float factor);
-void adjust_sharpness(Picture from, Picture to, float factor);
+enum { LARGEST_FACTOR = 100 };
 
-/* By a part of the circle, from -0.5 to 0.5. Pillow holds hue and saturation `in_bytes` on the way. */
-void turn_hue(Picture picture, double part, bool in_bytes);
+/* A factor of 1 changes nothing, and 0 gives black, the mean grey, each pixel's grey, or a smoothed picture.
+ * It lies within LARGEST_FACTOR of 0. */
+void adjust_brightness(Picture picture, double factor);
+void adjust_contrast(Picture picture, double factor);
+void adjust_saturation(Picture picture, double factor);
+void adjust_sharpness(Picture from, Picture to, double factor);
 
 void keep_bits(Picture picture, int bits);
 /* Invert the values from `threshold` up. */

@@ -81,11 +81,9 @@ ALWAYS_INLINE const HuffmanTable *table_at(const Entropy *entropy, size_t positi
 /* There is no branch here: what kind of symbol comes next is nothing that the CPU could predict. */
 ALWAYS_INLINE void take(const Entropy *entropy, const Symbol *symbol, uint64_t next, Lane *lane) {
     size_t length = symbol->length, position = lane->position;
-    int mask = symbol->mask, value = (int)(next >> (-length & 63) & (unsigned)mask);
     position = MIN(position + symbol->run, position | (BLOCK - 1));
-    /* A value whose first bit is 0 is negative. */
-    ((int16_t *)lane->slots)[entropy->route[position].slot] =
-        (int16_t)(2 * value > mask ? value : value - mask);
+    ((uint16_t *)lane->slots)[entropy->route[position].slot] =
+        (uint16_t)((next >> (-length & 63)) + symbol->bias);
     lane->bit += length, lane->position = position + 1;
 }
 
@@ -140,7 +138,7 @@ static inline bool next_stint(const Entropy *entropy, const uint8_t *bits, Lane 
 /* Take a symbol that is not in the quick table. */
 static void take_long(const Entropy *entropy, const uint8_t *bits, Lane *lane) {
     uint64_t next = peek(bits, lane->bit);
-    Symbol symbol = long_symbol(table_at(entropy, lane->position), (int32_t)(next >> 48));
+    Symbol symbol = long_symbol(table_at(entropy, lane->position), (int32_t)(next >> 47));
     if (!symbol.length) { /* Going on is harmless, and a stretch that starts at a guess has to. */
         lane->stretch->is_invalid = true;
         symbol = (Symbol){1, END_OF_BLOCK, 0};

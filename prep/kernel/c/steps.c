@@ -5,6 +5,7 @@
 #include "canvas.h"
 #include "colour.h"
 #include "crop.h"
+#include "hue.h"
 #include "levels.h"
 
 /* In the order of prep/kernel/steps.py. */
@@ -132,13 +133,13 @@ static Outcome warp(Canvas *canvas, const double *arguments) {
 static void recolour(const Picture *picture, Code code, const double *arguments) {
     switch (code) {
     case BRIGHTNESS:
-        adjust_brightness(*picture, (float)arguments[0]);
+        adjust_brightness(*picture, arguments[0]);
         break;
     case CONTRAST:
-        adjust_contrast(*picture, (float)arguments[0]);
+        adjust_contrast(*picture, arguments[0]);
         break;
     case SATURATION:
-        adjust_saturation(*picture, (float)arguments[0]);
+        adjust_saturation(*picture, arguments[0]);
         break;
     case HUE:
         turn_hue(*picture, CLAMP(arguments[0], -0.5, 0.5), arguments[1] != 0);
@@ -164,6 +165,8 @@ static Outcome run_step(Canvas *canvas, Program *program) {
     Code code = (Code)*program->next;
     const double *arguments = program->next + 1;
     skip(program);
+    if (BRIGHTNESS <= code && code <= SHARPNESS && fabs(arguments[0]) > LARGEST_FACTOR)
+        return DECLINED;
     Picture old;
     switch (code) {
     case CROP:
@@ -183,7 +186,7 @@ static Outcome run_step(Canvas *canvas, Program *program) {
         return DONE;
     case SHARPNESS:
         TRY(turn_over(canvas, canvas->box.height, canvas->box.width, &old));
-        adjust_sharpness(old, canvas->picture, (float)arguments[0]);
+        adjust_sharpness(old, canvas->picture, arguments[0]);
         return DONE;
     default:
         TRY(open_canvas(canvas));
