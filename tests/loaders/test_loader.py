@@ -330,7 +330,7 @@ def test_wrong_arguments_are_refused_at_once(train, options, message):
 
 def test_without_workers_memory_is_used_again_but_never_under_a_view(train):
     batches = loader(train, 2)
-    kept = [(images[1].numpy()[1:], images[1, 1:].clone()) for images, _ in islice(batches, 3)]
-    places = [images.data_ptr() for images, _ in batches]
+    kept = [(images[1].numpy()[1:], images[1, 1:].clone()) for images, *_ in islice(batches, 3)]
+    places = [images.data_ptr() for images, *_ in batches]
     assert len(set(places)) == 2 < len(places)
     assert all(np.array_equal(*pair) for pair in kept)
