@@ -96,6 +96,14 @@ static void scale_row(const uint8_t *from, float *to, int width, float scale, fl
         to[x] = from[x] * scale + bias;
 }
 
+static void copy_row(const uint8_t *from, uint8_t *to, int width) {
+    if ((uintptr_t)to % VECTOR || width % VECTOR)
+        memcpy(to, from, (size_t)width);
+    else
+        for (int x = 0; x < width; x += VECTOR)
+            _mm256_stream_si256((__m256i *)(to + x), load(from + x));
+}
+
 Outcome write_canvas(Canvas *canvas, Output output) {
     if (canvas->box.height != output.height || canvas->box.width != output.width)
         return DECLINED;
@@ -107,7 +115,7 @@ Outcome write_canvas(Canvas *canvas, Output output) {
             if (output.scales)
                 scale_row(row, (float *)output.data + at, output.width, output.scales[i], output.biases[i]);
             else
-                memcpy((uint8_t *)output.data + at, row, width);
+                copy_row(row, (uint8_t *)output.data + at, output.width);
         }
     _mm_sfence(); /* Streaming stores may otherwise come after the news that the batch is ready. */
     return DONE;
