@@ -112,8 +112,8 @@ def _measured(findings: Findings) -> Iterator[Remedy]:
         yield Remedy("jpg", text, rate(read + costs.remedies["jpg"]))
     if "plain" in costs.remedies:
         text = (
-            "Keep only the crop, flip and normalisation in the transform, as a torchvision Compose, and move "
-            "the rest to the loader's device_transform."
+            "Keep only the crop, flip and normalisation in the transform, and move the rest to the loader's "
+            "device_transform. Start with the steps that print(loader) shows to run as given."
         )
         yield Remedy("transform", text, rate(read + costs.remedies["plain"]))
     if _still_scales(findings):

@@ -81,6 +81,11 @@ def test_it_has_the_extras_but_neither_torch_nor_a_compiler(image):
     assert not list(image.root.glob("usr/bin/*gcc*"))
 
 
+def test_it_runs_on_the_kernel_on_x86(image):
+    missing = output(*image.call("python", "-c", "from prep import kernel; print(kernel.MISSING)"))
+    assert (missing == "None\n") == IS_X86
+
+
 def test_resampling_is_by_pillow_simd_with_avx2_on_x86_alone(image):
     assert ("resampling by pillow-simd" in image.prep("--version")) == IS_X86
     if IS_X86:
