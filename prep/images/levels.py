@@ -31,22 +31,22 @@ class Meter:
         values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
         if len(values):
             self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
-            self._picked.append(values[:: self._step].astype(np.float64))
+            self._picked.append(values[:: self._step].astype(np.promote_types(values.dtype, np.float32)))
 
     def picked(self) -> Band:
-        return np.concatenate([[], *self._picked])
+        return np.concatenate([[], *self._picked], dtype=np.float64)
 
     def levels(self) -> Levels | None:
         """None if no value is finite."""
         if self.low > self.high:
             return None
-        values = self.picked()
+        values = np.sort(np.concatenate(self._picked))  # which NumPy does faster than it partitions twice
         # However common, an extreme may be a marker, such as -9999 for the sea in a height map.
-        between = values[(values > self.low) & (values < self.high)]
+        between = values[np.count_nonzero(values <= self.low) : np.count_nonzero(values < self.high)]
         strays = max(_FEWEST_STRAYS, int(len(values) * _STRAY_SHARE))
         inner = self.low, self.high
         if len(between) > 2 * strays:
-            low, high = np.partition(between, (strays, -1 - strays))[[strays, -1 - strays]].tolist()
+            low, high = between[[strays, -1 - strays]].tolist()
             inner = (low, high) if low < high else inner
         return Levels(self._source.full_scale, self.low, self.high, *inner, self._source.scale_is_arbitrary)
 
