@@ -59,7 +59,7 @@ def loop_parquet(file: Path) -> Iterator[Image.Image]:
 def make_dicom(folder: Path, photos: list[Path], scale: int) -> None:
     import pydicom
 
-    for number, pixels in zip(range(2000 * scale), greys(photos), strict=False):
+    for number, pixels in zip(range(4000 * scale), greys(photos), strict=False):
         scan = pydicom.dcmread(Path(pydicom.__file__).parent / "data/test_files/CT_small.dcm")
         scan.set_pixel_data(pixels, "MONOCHROME2", 12)
         scan.update({"PatientID": f"P{number // 50}", "WindowCenter": 1000, "WindowWidth": 3000})
@@ -105,7 +105,7 @@ def make_tiff(folder: Path, photos: list[Path], scale: int) -> None:
     import tifffile
 
     pages = greys(photos)
-    for number in range(20 * scale):
+    for number in range(40 * scale):
         tifffile.imwrite(folder / f"{number:03}.tif", np.stack(list(itertools.islice(pages, 120))))
 
 

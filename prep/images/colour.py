@@ -84,6 +84,8 @@ def to_srgb(
     """Convert, then composite on the background. The result has an unused fourth channel."""
     if form == "RGB" and conversion is None:
         return pixels
+    if form == "L" and conversion is None:
+        return (pixels * np.uint32(0x01010101)).view(np.uint8)
     height, width = pixels.shape[:2]
     if conversion and conversion.mode == "L" and form != "L" and (pixels[..., 0] != pixels[..., 1]).any():
         notes.append(_WRONG_MODEL)

@@ -5,7 +5,7 @@ import numpy as np
 from prep.images.conventions import Levels, Span
 from prep.images.decode.source import Band, Source
 
-_MOST_PICKED = 1 << 17
+_MOST_PICKED, _MOST_SORTED = 1 << 17, 1 << 14
 _AUTO_PERCENTILES = (0.1, 99.9)
 _STRAY_SHARE, _FEWEST_STRAYS = 1 / 5000, 3  # Dead or hot pixels, at each end of the range.
 _NEARLY_BLACK = 1 / 8  # Where 13 bits in 16 end.
@@ -21,8 +21,7 @@ class Meter:
 
     def __init__(self, source: Source) -> None:
         self._source, self._colours = source, colours_of(source)
-        # Prime to the width's usual factors and to the channels, or it would pick some columns alone.
-        self._step = 1 + source.size[0] * source.size[1] * self._colours // _MOST_PICKED // 6 * 6
+        self._step = _step(source.size[0] * source.size[1] * self._colours, _MOST_PICKED)
         self._picked: list[Band] = []
         self.low, self.high = np.inf, -np.inf
 
@@ -31,7 +30,7 @@ class Meter:
         values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
         if len(values):
             self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
-            self._picked.append(values[:: self._step].astype(np.promote_types(values.dtype, np.float32)))
+            self._picked.append(values[:: self._step].copy())
 
     def picked(self) -> Band:
         return np.concatenate([[], *self._picked], dtype=np.float64)
@@ -40,9 +39,12 @@ class Meter:
         """None if no value is finite."""
         if self.low > self.high:
             return None
-        values = np.sort(np.concatenate(self._picked))  # which NumPy does faster than it partitions twice
+        values = np.concatenate(self._picked)
+        values = np.sort(
+            values[:: _step(len(values), _MOST_SORTED)].astype(np.promote_types(values.dtype, "f"))
+        )
         # However common, an extreme may be a marker, such as -9999 for the sea in a height map.
-        between = values[np.count_nonzero(values <= self.low) : np.count_nonzero(values < self.high)]
+        between = values[(values > self.low) & (values < self.high)]
         strays = max(_FEWEST_STRAYS, int(len(values) * _STRAY_SHARE))
         inner = self.low, self.high
         if len(between) > 2 * strays:
@@ -54,6 +56,11 @@ class Meter:
         black, white = window[::-1] if self._source.white_is_zero else window
         lit = (self.picked() - black) / (white - black) > _NEARLY_BLACK
         return bool(lit.sum() <= len(lit) / 200)
+
+
+def _step(count: int, most: int) -> int:
+    """Prime to the width's usual factors and to the channels, or it would pick some columns alone."""
+    return 1 + count // most // 6 * 6
 
 
 def own_window(source: Source) -> Span:

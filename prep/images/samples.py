@@ -94,4 +94,4 @@ def _to_bytes(samples: Band, low: float, high: float) -> Band:
         return result
 
     with np.errstate(all="ignore"):
-        return mapped(samples, curve).reshape(samples.shape)
+        return mapped(samples, curve)

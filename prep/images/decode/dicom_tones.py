@@ -26,11 +26,11 @@ _COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 
 
 def source_of(header: Dataset, frame: int, decode: Callable[[], Band], *, lossless: bool) -> Source:
-    def reading(curve: _Curve | None) -> Callable[[int], Iterator[Band]]:
+    def reading(curve: _Curve) -> Callable[[int], Iterator[Band]]:
         def read(_: int) -> Iterator[Band]:
             for top, bottom in spans(size):
                 with decoding("DICOM"):
-                    band = mapped(decode()[top:bottom], curve) if curve else decode()[top:bottom]
+                    band = curve(decode()[top:bottom])
                 yield band
 
         return read
@@ -40,7 +40,8 @@ def source_of(header: Dataset, frame: int, decode: Callable[[], Band], *, lossle
     if model == "PALETTE COLOR":
         return Source(size, "RGB", reading(partial(_paint, _palette(header, min(top, 65535)))), lossless)
     if model in _COLOUR and header.SamplesPerPixel == 3:
-        curve = None if top == 255 and header.BitsAllocated == 8 else lambda samples: _bytes(samples / top)
+        is_bytes = top == 255 and header.BitsAllocated == 8
+        curve = _unchanged if is_bytes else partial(mapped, curve=lambda samples: _bytes(samples / top))
         return Source(size, "RGB", reading(curve), lossless, profile=header.get("ICCProfile") or None)
     if model not in ("MONOCHROME1", "MONOCHROME2") or header.SamplesPerPixel != 1:
         raise Undecodable(f"this kind of DICOM is not read (colour model {model}); convert it to PNG")
@@ -57,12 +58,12 @@ def source_of(header: Dataset, frame: int, decode: Callable[[], Band], *, lossle
             share = samples / top
         return _bytes(1 - share if is_inverse else share)
 
-    as_shown = Source(size, "L", reading(shown), lossless)
+    as_shown = Source(size, "L", reading(partial(mapped, curve=shown)), lossless)
     if not is_deep:
         return as_shown
     return replace(
         as_shown,
-        read=reading(None if modality is _unchanged else modality),
+        read=reading(modality),
         full_scale=INTEGER_SCALE if "BitsStored" in header else FLOAT_SCALE,
         unbounded=True,
         white_is_zero=is_inverse,

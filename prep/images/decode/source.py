@@ -90,13 +90,11 @@ def check_size(kind: str, size: Size, max_pixels: int) -> None:
 
 
 def mapped(band: Band, curve: Callable[[Band], Band]) -> Band:
-    """`curve(band)`, by way of a table if the band has more samples than values, which is far quicker."""
+    """`curve(band)` for a curve that takes each sample alone. A table of its values is often far quicker."""
     if band.dtype.kind in "iu" and band.itemsize <= 2:
-        low, high = int(band.min()), int(band.max())
-        if 4 * (high - low) < band.size:
-            values = np.arange(low, high + 1).reshape(-1, 1, 1)
-            table = curve(values)[:, 0]
-            return table.take(np.subtract(band, low, dtype=np.intp), axis=0).reshape(*band.shape[:2], -1)
+        low, high = min(0, int(band.min())), max(0, int(band.max()))
+        if 2 * (high - low) < band.size:  # A negative sample counts from the table's end.
+            return curve(np.concatenate([np.arange(high + 1), np.arange(low, 0)])).take(band, mode="wrap")
     return curve(band)
 
 
