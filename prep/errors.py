@@ -17,11 +17,12 @@ class PrepError(Exception):
 
     Attributes:
         add: The words with which the same command would go on, if there is one plain way.
+        lines: The message, and any lines of detail below it.
     """
 
-    def __init__(self, message: str, *, add: Sequence[str] = ()) -> None:
-        super().__init__(without_secrets(message))
-        self.add = tuple(add)
+    def __init__(self, message: str, *, add: Sequence[str] = (), details: Sequence[str] = ()) -> None:
+        self.add, self.lines = tuple(add), tuple(map(without_secrets, (message, *details)))
+        super().__init__("\n".join(self.lines))
 
 
 class UsageError(PrepError, ValueError):

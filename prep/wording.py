@@ -1,6 +1,7 @@
 """Small pieces that messages and summaries share."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 
@@ -13,6 +14,13 @@ def some(items: Iterable[object], most: int = 3) -> str:
     """The first few items, with an ellipsis if there are more."""
     first = [str(item) for item in islice(items, most + 1)]
     return ", ".join([*first[:most], "..."] if len(first) > most else first)
+
+
+def typed_layout(templates: Sequence[str], most: int = 12) -> str:
+    """As the option that gives these templates."""
+    return " ".join(
+        [*(f"--layout {shlex.quote(one)}" for one in templates[:most]), *["..."] * (len(templates) > most)]
+    )
 
 
 def byte_size(size: float) -> str:

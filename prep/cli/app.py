@@ -38,7 +38,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except PrepError as error:
-            _fail(str(error), 2 if isinstance(error, UsageError) else 1, error.add)
+            _fail(error.lines[0], 2 if isinstance(error, UsageError) else 1, error.add, error.lines[1:])
         except BrokenPipeError:
             raise  # `prep list | head`; Click ends quietly
         except OSError as error:
@@ -104,8 +104,8 @@ def _sentence(error: OSError) -> str:
     return f"Cannot use {name} ({error.strerror or error}); mend that and run the same command again."
 
 
-def _fail(message: str, status: int, add: Sequence[str] = ()) -> NoReturn:
-    click.echo(printable(f"Error: {message}"), err=True)
+def _fail(message: str, status: int, add: Sequence[str] = (), details: Sequence[str] = ()) -> NoReturn:
+    click.echo("\n".join(map(printable, (f"Error: {message}", *details))), err=True)
     if add:
         click.echo(printable("  " + shlex.join(["prep", *sys.argv[1:], *add])), err=True)
     sys.exit(status)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, highest, numbered, splits_in
+from prep.columns import Ints, Mask, as_mask, highest, numbered, split_codes, splits_in
 from prep.commands.contamination import contaminators
 from prep.commands.report import leave_report, remember_audit
 from prep.errors import UsageError
@@ -22,10 +22,12 @@ from prep.options.audit import AuditOptions
 from prep.options.base import AnyPath, takes
 from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
+from prep.sources.scan import Facts
 from prep.splits import SPLITS
 from prep.stages.dedupe.stage import run_dedupe
 from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.split.groups.ids import Grouping, Ids, declared_ids
+from prep.stages.split.groups.suspects import refuse_undeclared
 from prep.stages.split.model import TRAIN, VAL, Samples, Settings
 from prep.stages.split.rows import given_splits, read_samples
 from prep.stages.split.settings import with_source_groups
@@ -109,9 +111,13 @@ class AuditSummary:
 def audit(options: AuditOptions) -> AuditSummary:
     """Find the leaks between the given splits of `source`, as `prep audit` does."""
 
-    def check(listed: pa.Table, _: Schema) -> None:
+    def check(listed: pa.Table, _: Schema, facts: Facts) -> None:
         _require_splits(listed, options.source)
-        declared_ids(listed, options, as_mask(pc.equal(listed["status"], KEPT)))
+        wanted, splits = as_mask(pc.equal(listed["status"], KEPT)), listed["given_split"]
+        ids = declared_ids(listed, options, wanted)
+        if not facts.group_column:
+            sides = np.maximum(split_codes(splits, splits_in(splits)), TRAIN) + 1
+            refuse_undeclared(listed, options, ids, np.where(wanted, sides, -1))
 
     scratch = nullcontext(options.work) if options.work else tempfile.TemporaryDirectory(prefix="prep-audit-")
     with scratch as work:

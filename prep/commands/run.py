@@ -129,7 +129,8 @@ def _run_until_sound(stages: Stages) -> _Summaries:
 
 
 def _run_stages(stages: Stages) -> _Summaries:
-    resized = run_resize(stages.resize, partial(check_grouping, options=check_settings(stages.split)))
+    check = partial(check_grouping, options=check_settings(stages.split))
+    resized = run_resize(stages.resize, check, *stages.aims)
     deduped = dedupe_against(stages.dedupe)
     try:
         divided = split_workspace(stages.split)

@@ -65,6 +65,10 @@ class Conventions:
     """Whether what white would hide is laid on black. Not so if the user has named a background."""
     masks: MaskRule | None = None
     """None stores each mask as it was saved."""
+    mask_fill: int = 0
+    """The id of a mask's padding. It is 0 where nothing is padded."""
+    masks_drawn: Literal["upright", "stored"] | None = None
+    """How the image stood for a mask that fits it either way."""
 
     def window_for(self, full_scale: float) -> Span | None:
         """The window of this type of sample, unless it is its full scale."""
@@ -86,9 +90,12 @@ class Conventions:
         window = self.window_for(traits.levels.full_scale) if traits.levels else None
         if traits.unmeasured and self.window not in ((0, FLOAT_SCALE), (0, INTEGER_SCALE)):
             window = self.window
-        steps = [
+        steps: list[object] = [
             window and [float(value) for value in window],
             self.lays_on_black(traits),
             self.masks.change(traits.mask) if self.masks and traits.mask else None,
         ]
+        if traits.mask:
+            is_upright = traits.mask.fits_either_way and self.masks_drawn == "upright"
+            steps += [self.mask_fill, is_upright] if self.mask_fill or is_upright else []
         return json.dumps(steps) if any(steps) else None

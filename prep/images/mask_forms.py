@@ -33,6 +33,8 @@ class MaskLook(NamedTuple):
     """Whether those lists are complete."""
     full_palette: bool = False
     """A palette of 256 entries was made for a dataset. A shorter one may have been fitted to this mask."""
+    fits_either_way: bool = False
+    """Whether its image has an EXIF turn, and its shape does not tell if it was drawn before or after."""
 
     @property
     def is_grey(self) -> bool:

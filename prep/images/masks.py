@@ -15,25 +15,32 @@ from prep.images.decode import open_source
 from prep.images.decode.source import Band, Encoded, Notes, Source
 from prep.images.frame import Frame, orientation_of
 from prep.images.geometry import Geometry, centre, set_upright, turned
-from prep.images.mask_forms import MaskLook, MaskRule, look_of
-from prep.images.model import Undecodable
+from prep.images.mask_forms import MaskLook, look_of
+from prep.images.model import NO_PIXELS, Undecodable
 
-_PADDING_ID = 0
+_LOSSY = "it is lossy, and not plainly black and white, so its ids cannot be told from noise; save it as PNG"
+_NOISE, _FLAT_BLOCK = 12, 4
 
 
 def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, dict[str, MaskLook]]:
+    if data == NO_PIXELS:
+        data = _encoded(Image.new("L", frame.geometry.original))
+        frame = frame._replace(orientation=1)
     mask = open_source(data, notes, frame.settings.max_pixels)
-    turn = _orientation(mask, orientation_of(mask, frame.settings), frame.orientation, frame.geometry, notes)
+    turns = _orientations(mask, orientation_of(mask, frame.settings), frame.orientation, frame.geometry)
     with frame.alone_if_huge(mask):
-        stored, look = _prepare(mask, turn, frame.geometry, frame.conventions.masks, notes)
-    return stored, {"mask": look}
+        ids = _picked(mask, turns[-1 if frame.conventions.masks_drawn == "upright" else 0], frame.geometry)
+    look, rule = look_of(ids, mask.palette)._replace(fits_either_way=len(turns) > 1), frame.conventions.masks
+    if rule and rule.change(look):
+        ids, mask = rule.apply(ids, mask.palette, look), replace(mask, palette=None, transparent=None)
+    return _encode(centre(ids, frame.geometry.canvas, frame.conventions.mask_fill), mask), {"mask": look}
 
 
-def _orientation(mask: Source, own: int, images: int, geometry: Geometry, notes: Notes) -> int:
-    """How the mask must be turned, given its own orientation and its image's.
+def _orientations(mask: Source, own: int, images: int, geometry: Geometry) -> list[int]:
+    """How the mask may be turned, given its own orientation and its image's.
 
-    Some annotation tools draw on the picture as stored, and some on the upright one. Only the shape can tell
-    which.
+    Some annotation tools draw on the picture as stored, and some on the upright one. If the shape cannot tell
+    which, there are two answers, in that order.
     """
     candidates = [own] if own != 1 or images == 1 else [images, 1]
     fitting = [
@@ -44,22 +51,13 @@ def _orientation(mask: Source, own: int, images: int, geometry: Geometry, notes:
         raise Undecodable(
             f"it is {width}x{height}, but its image is {wanted[0]}x{wanted[1]}; save both at one size"
         )
-    if len(fitting) > 1:
-        notes.append(
-            f"its image has EXIF orientation {images} and the mask's shape fits either way, so it was turned"
-            " with the image; if it was drawn on the upright image, save that image upright"
-        )
-    return fitting[0]
+    return fitting
 
 
-def _prepare(
-    mask: Source, orientation: int, geometry: Geometry, rule: MaskRule | None, notes: Notes
-) -> tuple[bytes, MaskLook]:
-    """The mask as a PNG of the geometry's size, and what it held before `rule` was applied."""
+def _picked(mask: Source, orientation: int, geometry: Geometry) -> Band:
+    """The ids at the geometry's size, upright and not yet padded."""
     if mask.mode not in ("L", "LA", "P", "RGB", "RGBA"):
         raise Undecodable(f"{mask.mode} pixels are not class ids; save it as a grey, palette or RGB PNG")
-    if not mask.lossless:
-        notes.append("its format is lossy, so it may hold ids that nobody drew")
     columns, rows = geometry.nearest(orientation)
     picked, top = [], 0
     for band in mask.read(1):
@@ -67,10 +65,21 @@ def _prepare(
         picked.append(band.take(rows[first:last] - top, axis=0).take(columns, axis=1)[..., : len(mask.mode)])
         top += len(band)
     ids = set_upright(_as_ids(np.concatenate(picked), mask), orientation)
-    look = look_of(ids, mask.palette)
-    if rule and rule.change(look):
-        ids, mask = rule.apply(ids, mask.palette, look), replace(mask, palette=None, transparent=None)
-    return _encode(centre(ids, geometry.canvas, _PADDING_ID), mask), look
+    return ids if mask.lossless else _two_levels(ids)
+
+
+def _two_levels(samples: Band) -> Band:
+    """A lossy mask as the black and white that was drawn. Its noise lies along edges, and is never flat."""
+    low, high = samples.min(axis=2).astype(np.int16), samples.max(axis=2).astype(np.int16)
+    height, width = (side // _FLAT_BLOCK for side in high.shape)
+    blocks = high[: height * _FLAT_BLOCK, : width * _FLAT_BLOCK].reshape(
+        height, _FLAT_BLOCK, width, _FLAT_BLOCK
+    )
+    least, most = blocks.min(axis=(1, 3), initial=255), blocks.max(axis=(1, 3), initial=0)
+    has_grey_area = ((most - least <= 2) & (least > _NOISE) & (most < 255 - _NOISE)).any()
+    if samples.dtype != np.uint8 or has_grey_area or (high - low).max() > _NOISE or 0 < high.max() < 128:
+        raise Undecodable(_LOSSY)
+    return np.where(high[..., None] < 128, 0, 255).astype(np.uint8)
 
 
 def look_of_stored(data: bytes) -> MaskLook:
@@ -102,6 +111,10 @@ def _encode(ids: Band, mask: Source) -> bytes:
             options["transparency"] = mask.palette[:, 3].tobytes()
     if mask.transparent is not None:
         options["transparency"] = mask.transparent if mask.mode == "RGB" else mask.transparent[0]
+    return _encoded(image, **options)
+
+
+def _encoded(image: Image.Image, **options: object) -> bytes:
     out = io.BytesIO()
     image.save(out, "PNG", **options)
     return out.getvalue()

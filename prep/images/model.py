@@ -13,6 +13,9 @@ Size = tuple[int, int]
 FloatBox = tuple[float, float, float, float]
 """Left, top, right, bottom."""
 
+NO_PIXELS = b"shardprep: all zeros"
+"""In place of a mask's file, it stands for zeros of the image's size."""
+
 # The reasons that say that the stored pixels do not show the picture.
 VANISHED = "nothing shows once the image is laid on the background; try another --background"
 NEARLY_BLACK = "the image comes out nearly black; try --window auto or another --window LO:HI"

@@ -31,6 +31,7 @@ class AuditOptions(Options):
     ] = "variants"
     work: Annotated[AnyPath | None, Flag("Keep the workspace here, with its report.", "DIR")] = None
     # The rest say how to read the source, and go to resize under the same names.
+    layout: resize.Layouts = ()
     val: resize.ValSource = None
     test: resize.TestSource = None
     include: resize.Include = ()
@@ -38,8 +39,10 @@ class AuditOptions(Options):
     labels: resize.Tables = ()
     path_col: resize.PathColumn = None
     label_col: resize.LabelColumns = ()
+    split_col: resize.SplitColumn = None
+    split_names: resize.SplitSpellings = None
     encoding: resize.Encoding = None
-    masks: resize.Masks = None
+    masks: resize.Masks = ()
     fps: resize.Fps = None
     window: resize.Window = None
     max_rejects: resize.MaxRejects = None

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from prep.options.base import NONE, Declared, Options, declared
+from prep.options.templates import is_template
 
 Values = dict[str, Any]
 
@@ -19,9 +20,14 @@ FOR_ONE_RUN = (
     *("allow_loss", "resplit", "no_dedupe", "overwrite"),
 )
 # For these `none` is an answer, where the default is to guess or to carry on.
-_NONE_IS_A_VALUE = ("drop", "group_by", "label_col", "overrides")
+_NONE_IS_A_VALUE = ("drop", "group_by", "label_col", "label_sep", "overrides", "split_col", "text_col")
 # Clearing the first clears the others, which mean nothing without it.
-_DEPENDANTS = {"labels": ("path_col", "label_col"), "hash": ("distance",), "group_by": ("group_pattern",)}
+_DEPENDANTS = {
+    "labels": ("path_col", "label_col", "label_sep", "text_col", "split_col"),
+    "masks": ("missing_masks",),
+    "hash": ("distance",),
+    "group_by": ("group_pattern",),
+}
 
 
 def lasting_fields(stage: type[Options]) -> dict[str, Declared]:
@@ -54,7 +60,9 @@ def as_stored(field: Declared, value: Any) -> Any:
         return [as_stored(field, item) for item in value]
     if isinstance(value, str | os.PathLike):
         text = os.fspath(value)
-        return os.path.abspath(text) if field.is_path and text != NONE and "://" not in text else text
+        is_local = field.is_path and text != NONE and "://" not in text
+        is_below_source = "TEMPLATE" in (field.flag.metavar or "") and is_template(value)
+        return os.path.abspath(text) if is_local and not is_below_source else text
     return value.item() if hasattr(value, "item") else value  # a NumPy scalar
 
 

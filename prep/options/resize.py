@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from prep.errors import UsageError
 from prep.options.base import AllowLoss, AnyPath, Config, Executor, Flag, Options, Workers
+from prep.options.splits import SplitNames
+from prep.options.templates import Template, is_template
 from prep.options.values import (
     CommitOnly,
     TaskFlag,
@@ -14,12 +16,21 @@ from prep.options.values import (
     read_task,
     read_window,
 )
+from prep.splits import TEST, VAL
 
 # `prep audit` reads a source with these too.
 ValSource = Annotated[AnyPath | None, Flag("Take the val split from another source.", "SRC")]
 TestSource = Annotated[AnyPath | None, Flag("Take the test split from another source.", "SRC")]
 Include = Annotated[Sequence[str], Flag("Take only the images that match.", "GLOB")]
 Exclude = Annotated[Sequence[str], Flag("Leave out the images that match.", "GLOB")]
+Layouts = Annotated[
+    Sequence[str],
+    Flag(
+        "How to read the paths, such as '{split}/{label}/*'. Other {names} become columns.  "
+        "[default: guessed]",
+        "[SPLIT=]TEMPLATE",
+    ),
+]
 Tables = Annotated[Sequence[AnyPath], Flag("Read labels from this table.", "FILE")]
 PathColumn = Annotated[
     str | None, Flag("The table's column that names the files.  [default: guessed]", "COLUMN")
@@ -28,10 +39,31 @@ LabelColumns = Annotated[
     Sequence[str],
     Flag("The label column, each 0/1 column, or none.  [default: guessed]", "COLUMN"),
 ]
+SplitColumn = Annotated[
+    str | None, Flag("The column that gives the splits, or none.  [default: split]", "COLUMN")
+]
+SplitSpellings = Annotated[str | None, Flag("What the source calls its splits: A=train,B=val.", "NAMES")]
+TextColumn = Annotated[str | None, Flag("The column of captions, or none.  [default: guessed]", "COLUMN")]
+LabelSeparator = Annotated[
+    str | None, Flag("What separates several labels in one cell, or none.  [default: |]", "TEXT")
+]
 Encoding = Annotated[
     str | None, Flag("The encoding of tables, captions and names in a zip.  [default: utf-8]", "NAME")
 ]
-Masks = Annotated[AnyPath | None, Flag("A folder of masks, named like their images.", "DIR")]
+Masks = Annotated[
+    Sequence[AnyPath],
+    Flag(
+        "A folder of masks named like their images, or a template with the layout's {names}.", "DIR|TEMPLATE"
+    ),
+]
+MissingMasks = Annotated[
+    Literal["filter", "empty"] | None,
+    Flag("Leave out an image that has no mask, or give it one of zeros.  [default: filter, up to a quarter]"),
+]
+MasksDrawn = Annotated[
+    Literal["upright", "stored"] | None,
+    Flag("How an image with an EXIF turn stood when its mask was drawn, if the mask's shape cannot tell."),
+]
 Fps = Annotated[
     float | None, Flag("Frames a second to take from videos.  [default: 1]", "N", least=0.0001, most=1000)
 ]
@@ -60,12 +92,14 @@ class ResizeOptions(Options):
       prep resize photos/ work/ --dry-run
       prep resize photos/ work/
       prep resize photos.zip work/ --size 384 --quality 95
+      prep resize pets/ work/ --layout 'images/{label}_*.jpg'
       prep resize scans/ work/ --labels train.csv --label-col target --window 0:4095
     """
 
     source: Annotated[AnyPath, Flag(metavar="SRC")]
     work: Annotated[AnyPath, Flag(metavar="WORK")]
     _: KW_ONLY
+    layout: Layouts = ()
     val: ValSource = None
     test: TestSource = None
     include: Include = ()
@@ -73,12 +107,27 @@ class ResizeOptions(Options):
     labels: Tables = ()
     path_col: PathColumn = None
     label_col: LabelColumns = ()
+    label_sep: LabelSeparator = None
+    text_col: TextColumn = None
+    split_col: SplitColumn = None
+    split_names: SplitSpellings = None
     keep_cols: Annotated[
         Sequence[str],
         Flag("Copy these columns into the dataset: a,b or all.  [default: none]", "COLUMNS"),
     ] = ()
     encoding: Encoding = None
-    masks: Masks = None
+    masks: Masks = ()
+    missing_masks: MissingMasks = None
+    mask_fill: Annotated[
+        int | None,
+        Flag(
+            "The id of a mask's padding under --fit pad.  [default: 255, or 0 if masks are black and white]",
+            "N",
+            least=0,
+            most=255,
+        ),
+    ] = None
+    masks_drawn: MasksDrawn = None
     fps: Fps = None
     size: Annotated[int, Flag("The size in pixels; 0 keeps the original size.", "N", least=0, most=16383)] = (
         256
@@ -118,7 +167,27 @@ class ResizeOptions(Options):
     @property
     def sources(self) -> list[AnyPath]:
         """Everything that images are read from."""
-        return [source for source in (self.source, self.val, self.test, self.masks) if source is not None]
+        return [*self.sources_by_split.values(), *self.mask_folders]
+
+    @property
+    def sources_by_split(self) -> dict[str | None, AnyPath]:
+        """SRC, and the sources that are one split as a whole."""
+        return {
+            None: self.source,
+            **{split: one for split, one in ((VAL, self.val), (TEST, self.test)) if one},
+        }
+
+    @property
+    def mask_folders(self) -> list[AnyPath]:
+        return [masks for masks in self.masks if not is_template(masks)]
+
+    @property
+    def mask_templates(self) -> list[Template]:
+        return [Template.of_files(str(masks), "--masks") for masks in self.masks if is_template(masks)]
+
+    @property
+    def templates(self) -> list[Template]:
+        return [Template.of_layout(str(text)) for text in self.layout]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,5 +199,23 @@ class ResizeOptions(Options):
             raise UsageError("--dry-run looks at the whole stage: leave out --task and --commit-only.")
         if self.size == 0 and self.fit in ("crop", "pad"):
             raise UsageError(f"--fit {self.fit} makes squares of --size, so --size cannot be 0.")
-        if (self.path_col or self.label_col) and not self.labels:
-            raise UsageError("--path-col and --label-col name columns of a table: add --labels FILE.")
+        if self.path_col and not self.labels:
+            raise UsageError("--path-col names a column of a table: add --labels FILE.")
+        if self.mask_fill and self.fit != "pad":
+            raise UsageError("--mask-fill is for padding; add --fit pad, or give --mask-fill none.")
+        if self.label_sep == "":
+            raise UsageError("--label-sep needs a text, such as ';' or ' '.")
+        SplitNames.read(self.split_names)
+        self._check_mask_templates()
+
+    def _check_mask_templates(self) -> None:
+        captures = [set(template.captures) for template in self.templates]
+        for template in self.mask_templates:
+            if self.mask_folders:
+                raise UsageError("--masks takes folders or templates, but not both at once.")
+            if not any(own.issuperset(template.captures) for own in captures):
+                names = ", ".join(f"{{{name}}}" for name in template.captures)
+                raise UsageError(
+                    f"--masks '{template.text}' is filled from an image's path, so give a --layout that "
+                    f"captures {names}, as in --layout 'images/{{id}}.jpg' --masks 'masks/{{id}}.png'."
+                )

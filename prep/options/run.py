@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from prep.errors import UsageError
 from prep.options.base import AnyPath, Config, Declared, Flag, Options, declared
@@ -11,13 +11,13 @@ from prep.options.dedupe import DedupeOptions
 from prep.options.recipe import check_known, read_recipe
 from prep.options.resize import ResizeOptions
 from prep.options.shard import ShardOptions
-from prep.options.split import SplitOptions
+from prep.options.split import COLUMNS_OF_A_TABLE, NO_GROUPS, SplitOptions
 
 # Task slices belong to single stages, and a label table is split by `prep split` alone.
 _NOT_IN_A_RUN: dict[type[Options], tuple[str, ...]] = {
     ResizeOptions: ("task", "commit_only"),
     DedupeOptions: (),
-    SplitOptions: ("out", "label_col", "path_col", "encoding", "no_dedupe", "escape_formulas"),
+    SplitOptions: ("out", *COLUMNS_OF_A_TABLE, "no_dedupe", "escape_formulas"),
     ShardOptions: ("task", "commit_only"),
 }
 
@@ -35,6 +35,7 @@ class RunOptions(Options):
       prep run photos/ data/ --dry-run
       prep run photos/ data/
       prep run photos/ data/ --labels train.csv --label-col target --group-by patient_id
+      prep run scans/ data/ --layout '{label}/{patient}/*' --group-by patient
       prep run frames/ data/ --group-pattern '(video\d+)_' --format lmdb
       prep run scans/ data/ --config recipes/medical.toml
     """
@@ -61,6 +62,13 @@ class Stages:
     dedupe: DedupeOptions
     split: SplitOptions
     shard: ShardOptions
+
+    @property
+    def aims(self) -> tuple[Literal["publish", "predict"], list[str]]:
+        """What resize needs to know of split: its purpose, and what it groups by."""
+        split = self.split
+        groups = [name for name in (*split.group_by, split.group_pattern) if name not in (None, NO_GROUPS)]
+        return "predict" if split.predicts else "publish", list(map(str, groups))
 
 
 def stage_fields() -> list[Declared]:

@@ -7,11 +7,13 @@ from typing import Annotated, Literal
 
 from prep.errors import UsageError
 from prep.options.base import AnyPath, Config, Flag, Options, Seed
-from prep.options.resize import Encoding
-from prep.options.splits import Ratios, read_ratios
+from prep.options.resize import Encoding, LabelSeparator, SplitColumn, SplitSpellings
+from prep.options.splits import Ratios, SplitNames, read_ratios
 from prep.splits import TRAIN
 
 NO_GROUPS = "none"
+COLUMNS_OF_A_TABLE = ("label_col", "label_sep", "path_col", "split_col", "split_names", "encoding")
+"""The options that say how to read a TABLE. For a workspace, resize has them."""
 
 GroupBy = Annotated[
     Sequence[str], Flag("Keep images together by this column, by folder, or by none.", "COLUMN")
@@ -63,6 +65,9 @@ class SplitOptions(Options):
         Sequence[str], Flag("With a TABLE: the label column, or each 0/1 column.", "COLUMN")
     ] = ()
     path_col: Annotated[str | None, Flag("With a TABLE: the column that names the files.", "COLUMN")] = None
+    label_sep: LabelSeparator = None
+    split_col: SplitColumn = None
+    split_names: SplitSpellings = None
     encoding: Encoding = None
     escape_formulas: Annotated[
         bool, Flag("With a TABLE: put an apostrophe before spreadsheet formulas.  [default: on]")
@@ -78,6 +83,7 @@ class SplitOptions(Options):
         if self.predicts and self.folds:
             raise UsageError("--ratios test=1 leaves nothing to divide into folds; give --folds none.")
         check_group_options(self.group_by, self.group_pattern)
+        SplitNames.read(self.split_names)
         if not self.escape_formulas and self.out is None:
             raise UsageError("--no-escape-formulas is for a TABLE with --out; `prep list` always escapes.")
 

@@ -21,8 +21,8 @@ from prep.splits import (
 Ratios = str | tuple[float, ...] | Mapping[str, float]
 
 _OWN_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
-_TAKEN = ("duplicate", "filtered", "fold", "kept", "leak", "masks", "none", "rejected")
-"""They stand where a split's name may: in a split table, in the report or in a folder export."""
+_TAKEN = ("duplicate", "filtered", "fold", "kept", "label", "leak", "masks", "none", "rejected", "split")
+"""They stand where a split's name may: in a template, a split table, the report or a folder export."""
 _LIKENESS_OF_A_TYPO = 0.75
 
 

@@ -2,12 +2,13 @@
 
 stores         give entries and their bytes: a folder, a URL, a zip, a tar
 containers     give several pictures from one entry, and may imply a group
-layout         turns a path into a split, a label and a folder
+layout         templates, typed or guessed, turn a path into a split, a label and columns
 annotations    readers that return columns, merged in one order
 
 entries             reads an entry, from any store or container
 listing, globs      which files are images
-source              the input images of one source
+source, masks       the input images of one source, and its masks
+questions           what a scan asks where it is in doubt, and what a workspace has settled
 rows, columns       the table that results, and the columns to publish
 names               names that are not UTF-8
 """

@@ -35,7 +35,6 @@ _NOT_IMAGES = {
 _REMEDIES = {
     **dict.fromkeys(STACKS, "this workspace was made before they could be, so they need a new one"),
     ARCHIVE: "give one as SRC, or unpack it",
-    XML: "boxes in them refer to the original sizes, not the stored ones",
 }
 _SHARD_NAME = re.compile(r"(?:.*[-_.]|shard|part)?\d{5,}|.*-\d+-of-\d+", re.IGNORECASE)
 _MOST_PACKED_PER_LOOSE = 4
@@ -127,9 +126,7 @@ def list_source(
     return listing
 
 
-def account_for_others(
-    listing: Listing, used: Collection[str], tables: Collection[str], wanted: int
-) -> dict[str, int]:
+def account_for_others(listing: Listing, used: Collection[str], tables: Collection[str]) -> dict[str, int]:
     """Count the files that are no images by kind, and name those that a user may have expected to be read."""
     paths = defaultdict(list)
     for path, (entry, kind) in listing.others.items():
@@ -141,10 +138,6 @@ def account_for_others(
     for kind, remedy in _REMEDIES.items():
         if kind in paths:
             warn(paths[kind], f"{kind} file", remedy)
-    texts = [path for path in paths.get(OTHER, ()) if path.lower().endswith((".txt", ".json"))]
-    if wanted == len(listing.images) and len(texts) > max(3, wanted // 4):
-        remedy = "a sidecar lies beside its image, or in a labels tree beside the images tree"
-        warn(texts, "text or JSON file", remedy)
     return {kind: len(own) for kind, own in paths.items()}
 
 

@@ -35,7 +35,6 @@ _ENTRY = pa.struct(
 _UNSAID = {
     "warning": pa.string(),
     "given_split": pa.string(),
-    "doubt": pa.string(),  # why the run must stop unless the image gets a split
     "folder": pa.string(),
     "label": pa.string(),
     "labels": pa.list_(pa.string()),  # has the last word over `label`
@@ -65,7 +64,7 @@ def finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:
     """The rows as `Scan` describes them. `fields` may name columns that readers added."""
     of_stacks = [name for name in rows.column_names if name.startswith((GROUP_PREFIX, SOURCE_PATH))]
     names = dict.fromkeys(["path", "left_out", "source", *_UNSAID, *fields, *of_stacks])
-    columns = {name: rows[name] for name in names if name not in ("doubt", "label")}
+    columns = {name: rows[name] for name in names if name != "label"}
     files = [name for name, column in columns.items() if column.type == _ENTRY]
     keys = [pa.array(map(sample_key, batch["path"].to_pylist()), pa.string()) for batch in _batches(rows)]
     columns |= {

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +19,7 @@ from prep.format.storage import lies_in
 from prep.options.base import AnyPath
 from prep.options.resize import ResizeOptions
 from prep.sources.annotations import OF_ALL_SOURCES, OF_EACH_SOURCE, annotate
+from prep.sources.annotations.asking import layout_in_use
 from prep.sources.annotations.draft import Draft, Notes, Purpose
 from prep.sources.columns import kept_columns, with_coordinates
 from prep.sources.containers import CONTAINERS
@@ -26,15 +27,16 @@ from prep.sources.globs import Globs, Places, Selection
 from prep.sources.listing import account_for_others, list_source
 from prep.sources.names import LegacyNames
 from prep.sources.pictures import unfold
+from prep.sources.questions import Precedent
 from prep.sources.rows import finished
-from prep.sources.source import no_images, open_pictures, open_source, prefix_of
+from prep.sources.source import UNMATCHED, Rules, no_images, open_pictures, open_source, prefix_of
 from prep.sources.stores.store import Visit, locate
-from prep.splits import TEST, VAL
+from prep.wording import counted, some
 
 if TYPE_CHECKING:
     from prep.sources.annotations.tables import LabelJoin
 
-__all__ = ["Facts", "Purpose", "Scan", "scan"]
+__all__ = ["Facts", "Precedent", "Purpose", "Scan", "scan"]
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,13 @@ class Facts:
     pixel_annotations: list[str]
     """What is passed on although it seems to hold pixel coordinates of the originals."""
     globs: Places = field(default_factory=dict)
-    """Those of `--include` and `--exclude`, to be passed to the next scan as `proven`."""
+    """Those of `--include` and `--exclude`, for the next scan's `Precedent`."""
+    layout: list[str] = field(default_factory=list)
+    """The templates that the paths were read by, as the user typed them or could have."""
+    templates: list[str] = field(default_factory=list)
+    guessed: dict[str, list[str]] = field(default_factory=dict)
+    settled: list[str] = field(default_factory=list)
+    """These three are for the next `Precedent` too."""
     group_column: str | None = None
     """The column with the groups that the source declares itself, as a dataset of ours does."""
     unopened: list[str] = field(default_factory=list)
@@ -70,24 +78,20 @@ class Scan:
 def scan(
     options: ResizeOptions,
     spool: Path,
-    proven: Places | None = None,
+    precedent: Precedent | None = None,
     purpose: Purpose = "publish",
+    groups: Sequence[str] = (),
     *,
-    unopened: Collection[str] = (),
     surveys: Path | None = None,
 ) -> Scan:
-    """A glob must match something, unless it is `proven`: in the `globs` of the last run's facts.
-
-    `unopened` is from those facts too. `surveys` is a file in which to remember what containers hold.
-    """
+    """`groups` are what split is to group by. The file `surveys` remembers what containers hold."""
     codec(options.encoding)
-    sources: dict[str | None, AnyPath] = {None: options.source}
-    sources |= {split: source for split, source in ((VAL, options.val), (TEST, options.test)) if source}
+    sources, precedent = options.sources_by_split, precedent or Precedent()
     roots = {prefix_of(split): locate(source) for split, source in sources.items()}
-    include, exclude = (Globs(globs, roots, proven or {}) for globs in (options.include, options.exclude))
-    unopened = [name for name in unopened if not (options.fps and CONTAINERS[name].sequential)]
+    include, exclude = (Globs(globs, roots, precedent.globs) for globs in (options.include, options.exclude))
+    unopened = [name for name in precedent.unopened if not (options.fps and CONTAINERS[name].sequential)]
     visit = Visit(spool, LegacyNames(options.encoding), unopened=frozenset(unopened))
-    draft = Draft(options, purpose, Selection(include, exclude), visit)
+    draft = Draft(options, purpose, Selection(include, exclude), visit, groups, precedent)
     if purpose == "match":
         draft.add(open_pictures(options.source, draft.visit))
         draft.close()
@@ -99,14 +103,25 @@ def scan(
     annotate(draft, OF_ALL_SOURCES)
     unfold(draft, surveys)
 
-    given, notes = draft.columns, draft.notes
+    given, notes, layout = draft.columns, draft.notes, layout_in_use(draft)
     columns = {name: whole(given[name].fill_null("")) for name in dict.fromkeys([*names, *given])}
     published = kept_columns(options.keep_cols, columns)
-    if error := next((draft.unread[name] for name in published if name in draft.unread), None):
+    needed = [*published, *map(draft.column_named, groups)]
+    if error := next((draft.unread[name] for name in needed if name in draft.unread), None):
         raise error
     rows = finished(draft.rows, list(draft.fields))
     in_pixels = with_coordinates(published) + ["KEY.txt"] * notes.has_pixel_texts
-    facts = Facts(published, in_pixels, include.places | exclude.places, notes.group_column, unopened)
+    facts = Facts(
+        published,
+        in_pixels,
+        include.places | exclude.places,
+        layout=layout,
+        templates=[template.text for template in (*options.templates, *options.mask_templates)],
+        guessed=draft.guessed,
+        settled=sorted(draft.settled | precedent.settled),
+        group_column=notes.group_column,
+        unopened=unopened,
+    )
     skipped = dict(sorted(draft.visit.skipped.items()))
     return Scan(rows, columns, _schema(draft, rows), facts, skipped, notes.join)
 
@@ -114,20 +129,26 @@ def scan(
 def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
     """Add the images of each source, with what it says of them. The keys are the splits that they are for."""
     options, visit = draft.options, draft.visit
-    apart = frozenset(map(_real, filter(None, [options.val, options.test, options.masks])))
-    has_masks = _real(options.masks) == _real(options.source) if options.masks else None
-    if options.masks and not has_masks:
-        draft.masks += list_source(options.masks, visit).images
-        if lies_in(options.masks, options.source):  # so to exclude that folder from the images is no miss
-            draft.selection.exclude.match(_real(options.masks).removeprefix(f"{_real(options.source)}/"))
+    apart = frozenset(map(_real, options.sources[1:]))
+    has_masks = _real(options.source) in map(_real, options.mask_folders) if options.masks else None
+    for folder in (folder for folder in options.mask_folders if _real(folder) != _real(options.source)):
+        masks = list_source(folder, visit).images
+        if len(options.mask_folders) > 1:  # its name may be all that tells train's from val's
+            masks = [mask._replace(path=f"{os.path.basename(_real(folder))}/{mask.path}") for mask in masks]
+        draft.masks += masks
+        if lies_in(folder, options.source):  # so to exclude that folder from the images is no miss
+            draft.selection.exclude.match(_real(folder).removeprefix(f"{_real(options.source)}/"))
+    rules = Rules(draft.selection, draft.layout, options.mask_templates, has_masks, apart)
     tables = set(map(locate, options.labels))
     for split, location in sources.items():
         if split and split in draft.included("given_split")[1]["given_split"].unique().to_pylist():
             raise PrepError(f"{os.fspath(options.source)} has a {split} split already; drop --{split}.")
-        source = open_source(location, split, visit, draft.selection, apart, has_masks=has_masks)
+        source = open_source(location, split, visit, rules)
         draft.add(source)
         used = annotate(draft, OF_EACH_SOURCE)
-        visit.skipped.update(account_for_others(source.listing, used, tables, len(source.wanted)))
+        visit.skipped.update(account_for_others(source.listing, used, tables))
+        root, others = locate(location), source.listing.others
+        draft.unused |= {f"{root}/{path}": entry for path, (entry, _) in others.items() if path not in used}
         if not source.images:
             raise no_images(location, visit.skipped)
     if draft.masks:
@@ -141,13 +162,33 @@ def _real(source: AnyPath) -> str:
 def _check_gathered(draft: Draft) -> None:
     path, reason = draft.rows["path"][0].as_py(), draft.rows["left_out"][0].as_py()
     draft.selection.check_matched(path)
+    _check_templates(draft)
     if not draft.rows["left_out"].null_count:
         raise PrepError(f"No image is left, see {path} ({reason}); mend that and run again.")
-    if draft.options.masks and not draft.masks:
+    if draft.options.mask_folders and not draft.masks:
         raise PrepError(
-            f"{os.fspath(draft.options.masks)} holds no masks; give --masks their own folder, or name each "
-            "like a_mask.png for a.jpg."
+            f"{os.fspath(draft.options.masks[0])} holds no masks; give --masks their own folder, or name "
+            "each like a_mask.png for a.jpg."
         )
+
+
+def _check_templates(draft: Draft) -> None:
+    """Each must match something, unless it did in the last run."""
+    options, paths = draft.options, draft.rows["path"]
+    unmatched = paths.filter(pc.equal(draft.rows["left_out"], UNMATCHED))
+    shown = some((unmatched if len(unmatched) else paths)[:4].to_pylist())
+    for flag, templates, fault in (
+        ("--layout", options.templates, "reads no image"),
+        ("--masks", options.mask_templates, "gives no image a mask"),
+    ):
+        for text in (template.text for template in templates):
+            if text not in draft.matched and text not in draft.precedent.templates:
+                raise PrepError(
+                    f"{flag} '{text}' {fault}; mend or drop it. A template matches a whole path below SRC, "
+                    f"such as {shown}."
+                )
+    if len(unmatched):
+        log.warning("Filtered %s that no --layout matches: %s.", counted(len(unmatched), "image"), shown)
 
 
 def _schema(draft: Draft, rows: pa.Table) -> Schema:

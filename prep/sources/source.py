@@ -2,20 +2,25 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prep.errors import PrepError
 from prep.options.base import AnyPath
+from prep.options.templates import Template
 from prep.sources.containers import CONTAINERS
 from prep.sources.containers.container import Contents, Listing
 from prep.sources.entries import ReadAhead
 from prep.sources.globs import Selection
 from prep.sources.layout.masks import masks_among
+from prep.sources.layout.reading import Layout, check_quick
 from prep.sources.listing import list_source
+from prep.sources.masks import SourceMasks, by_names, by_templates
 from prep.sources.stores.store import DANGLING_LINK, Entry, Visit
 from prep.wording import counted, some
+
+UNMATCHED = "not matched by --layout"
 
 log = logging.getLogger(__name__)
 
@@ -32,45 +37,57 @@ class Source:
     """For each of `images`, the rule that filters it before anything is read about it."""
     wanted: list[Entry]
     """Those of `listing.images` that no rule filters."""
-    masks: list[Entry]
+    masks: SourceMasks
+    """With the paths of `images`."""
 
 
-def open_source(
-    location: AnyPath,
-    split: str | None,
-    visit: Visit,
-    selection: Selection,
-    avoid: frozenset[str],
-    *,
-    has_masks: bool | None,
-) -> Source:
-    """`has_masks` says whether there are masks among its images, and is None if that is for names to tell."""
-    prefix = prefix_of(split)
-    listing = list_source(location, visit, avoid, selection.exclude, prefix)
+@dataclass(frozen=True)
+class Rules:
+    """What the options say of every source."""
+
+    selection: Selection
+    layout: Layout | None
+    mask_templates: Sequence[Template]
+    has_masks: bool | None
+    """Whether masks are among the images. None if that is for names to tell."""
+    avoid: frozenset[str]
+    """The real paths of the folders that are other sources."""
+
+
+def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules) -> Source:
+    prefix, selection, layout = (
+        prefix_of(split),
+        rules.selection,
+        rules.layout and rules.layout.for_source(split),
+    )
+    listing = list_source(location, visit, rules.avoid, selection.exclude, prefix)
     contents = _open_containers(listing)
-    masks: list[Entry] = []
-    strays: list[Entry] = []
-    if has_masks is not False:
-        excluded = {entry for entry in listing.images if selection.exclude.match(prefix + entry.path)}
-        masks, strays = masks_among(listing.images, excluded, expected=bool(has_masks))
-        listing.remove({entry.path for entry in (*masks, *strays)})
-    if strays:
-        log.warning(
-            "Filtered %s named like a mask, as the other images have none: %s.",
-            *(counted(len(strays), "file"), some(entry.path for entry in strays)),
-        )
+    if layout:
+        check_quick(layout.templates, [image.path for image in listing.images], "--layout")
+    excluded = {entry for entry in listing.images if selection.exclude.match(prefix + entry.path)}
+    masks = SourceMasks()
+    if layout and rules.mask_templates:
+        masks = by_templates(rules.mask_templates, layout, listing.images, excluded, location, visit)
+    elif rules.has_masks is not False:
+        masks = by_names(listing.images, excluded, expected=bool(rules.has_masks), guessed=not layout)
+    listing.remove({entry.path for entry in (*masks.files, *masks.strays)})
     if extras := listing.extra_members():
         log.warning(
             "Filtered %s beside a sample's own: %s.", counted(len(extras), "image"), some(sorted(extras))
         )
 
-    rules = {prefix + path: "a further image of its WebDataset sample" for path in extras}
-    rules |= {prefix + entry.path: "named like a mask" for entry in strays}
-    images = _below(prefix, [*listing.images, *listing.described, *strays])
-    rules |= selection.left_out([image.path for image in images])
-    left_out = [rules.get(image.path) for image in images]
+    reasons = {prefix + path: "a further image of its WebDataset sample" for path in extras}
+    reasons |= {prefix + entry.path: "named like a mask" for entry in masks.strays}
+    images = _below(prefix, [*listing.images, *listing.described, *masks.strays])
+    if layout:
+        matches = zip(images, layout.matches(image.path for image in listing.images), strict=False)
+        reasons |= {image.path: UNMATCHED for image, match in matches if not match}
+    reasons |= selection.left_out([image.path for image in images])
+    left_out = [reasons.get(image.path) for image in images]
     wanted = [entry for entry, reason in zip(listing.images, left_out, strict=False) if not reason]
-    return Source(split, listing, contents, images, left_out, wanted, _below(prefix, masks))
+    of_image = masks.of_image and {prefix + path: mask for path, mask in masks.of_image.items()}
+    masks = replace(masks, files=_below(prefix, masks.files), of_image=of_image)
+    return Source(split, listing, contents, images, left_out, wanted, masks)
 
 
 def open_pictures(location: AnyPath, visit: Visit) -> Source:
@@ -82,7 +99,7 @@ def open_pictures(location: AnyPath, visit: Visit) -> Source:
     if not (images := sorted([*listing.images, *listing.described])):
         raise no_images(location, {})
     left_out = [DANGLING_LINK if image.dangling else None for image in images]
-    return Source(None, listing, [], images, left_out, [], [])
+    return Source(None, listing, [], images, left_out, [], SourceMasks())
 
 
 def prefix_of(split: str | None) -> str:

@@ -21,10 +21,38 @@ LABEL_NAMES = frozenset(
 )
 CAPTION_NAMES = frozenset({"caption", "captions", "text"})
 KNOWN_NAMES = PATH_NAMES | LABEL_NAMES | CAPTION_NAMES | {"split"}
+GROUP_NOUNS = (
+    "patient|subject|subj|participant|person|lesion|video|"
+    "case|clip|donor|exam|pat|scene|seq|sequence|series|session|slide|study|sub|user|vid|writer"
+)
+"""What has several images that must share a split, as a regular expression."""
 GROUP_WORDS = re.compile(
     "id$|group|patient|subject|person|user|author|lesion|study|series|case|video|clip|scene|site"
     "|session|sequence|source|hospital|camera|location|slide|batch|fold|date|time|url"
 )
+MISSING = frozenset({"na", "n/a", "nan", "null", "<na>", "?", "\\n"})
+"""How R, pandas, Weka and databases write a blank, in lower case."""
+
+_WHOLE = re.compile(r"(-?\d+)(?:[.,]0{1,2}|\.0+)?")
+_EXPONENT = re.compile(r"-?\d(?:\.\d+)?[Ee]\+0\d")  # As numpy.savetxt writes every number.
+_FLAGS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
+    **dict.fromkeys(("0", "false", "no", "n"), 0),
+    "-1": -1,
+}
+
+
+def flag(cell: str) -> int | None:
+    """1, 0 or -1 for a cell that says yes or no, else None."""
+    return _FLAGS.get(whole_number(cell) or cell.lower())
+
+
+def whole_number(cell: str) -> str | None:
+    """The plain digits of a whole number, however a spreadsheet or pandas wrote it."""
+    cell = unicodedata.normalize("NFKC", cell)
+    if _EXPONENT.fullmatch(cell) and float(cell).is_integer():
+        return str(int(float(cell)))
+    return found[1] if (found := _WHOLE.fullmatch(cell)) else None
 
 
 def fold(name: str) -> str:

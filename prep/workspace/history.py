@@ -8,7 +8,8 @@ from prep.errors import PrepError
 from prep.format.files import fingerprint, write_json
 from prep.text import without_secrets
 from prep.workspace.files import damaged, read_json
-from prep.workspace.store import Workspace
+from prep.workspace.schema import COLUMN_PREFIX
+from prep.workspace.store import Record, Workspace
 
 _HISTORY = "history.json"
 _EMPTY: dict[str, list[str]] = {"classes": [], "datasets": [], "sources": []}
@@ -18,6 +19,22 @@ def placements(workspace: Workspace, columns: Sequence[str] | None = None) -> pa
     """The ledger that split commits as its table `placements`. It has a `key` column, among others."""
     record = workspace.last("split")
     return workspace.table(record, columns, "placements") if record else None
+
+
+def settled_questions(workspace: Workspace, resized: Record) -> frozenset[str]:
+    """The keys of what the workspace is not to be asked about.
+
+    Version 1 asked about few kinds of ids, so the groups that its columns and paths may hold are among them.
+    """
+    if "fields" in resized.details:
+        return frozenset(resized.details.get("settled", ()))
+    names = [name for name in workspace.table(resized).column_names if name.startswith(COLUMN_PREFIX)]
+    return frozenset(map(ids_in, ["path", *names]))
+
+
+def ids_in(column: str) -> str:
+    """The key of the question whether a column of resize's table holds groups."""
+    return f"ids in {column}"
 
 
 def class_order(workspace: Workspace, present: Sequence[str]) -> list[str]:

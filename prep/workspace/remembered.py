@@ -24,6 +24,8 @@ from prep.workspace.history import has_published, sources
 from prep.workspace.store import STAGES, Record, Workspace
 
 _FILES = ("command.json", "command.spare.json")
+TURNED_WITH_ITS_IMAGE = "the mask's shape fits either way"
+"""From a warning of version 1."""
 _WHITE = [255, 255, 255]
 
 
@@ -112,9 +114,13 @@ def _from_record(workspace: Workspace, stage: str, record: Record) -> Remembered
         del options["background"]
     if options.get("window_chosen"):  # from the data
         del options["window"]
+    if options["fit"] == "pad":
+        options["mask_fill"] = 0
     options["keep_cols"] = record.details["kept_columns"]
     rows = workspace.table(record, ["path", "reason", "labels", "folder", "given_split"])
     reasons, splits = (set(pc.unique(rows[name]).to_pylist()) for name in ("reason", "given_split"))
+    if any(TURNED_WITH_ITS_IMAGE in (reason or "") for reason in reasons):
+        options["masks_drawn"] = "stored"
     source, *others = sources(workspace) or [""]
     # The other sources are listed in this order, but not by their options.
     possible = [name for name in (VAL, TEST) if name in splits]

@@ -151,11 +151,6 @@ def test_a_mask_may_be_drawn_on_the_stored_or_the_upright_picture():
     }
 
 
-@pytest.mark.parametrize(("size", "orientation"), [((96, 64), 3), ((64, 64), 6)])
-def test_a_mask_that_fits_either_way_earns_a_warning(size, orientation):
-    assert "either way" in run(saved(photo(*size), exif=exif(orientation)), saved(photo(*size))).warning
-
-
 @pytest.mark.parametrize(
     ("mask", "named"),
     [
@@ -172,5 +167,21 @@ def test_an_unusable_mask_rejects_the_pair(mask, named):
     assert named in said
 
 
-def test_a_lossy_mask_earns_a_warning():
-    assert "lossy" in run(saved(photo()), saved(photo(), "JPEG")).warning
+def shapes(*levels):
+    rows, columns = np.indices((64, 96))
+    discs = [np.hypot(rows - 30, columns - 20 - 45 * i) < 17 for i in range(len(levels))]
+    return np.select(discs, [np.uint8(level) for level in levels], np.uint8(0))
+
+
+@pytest.mark.parametrize("quality", [60, 75, 95])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_lossy_mask_gives_the_black_and_white_that_was_drawn(mode, quality):
+    mask = saved(Image.fromarray(shapes(255)).convert(mode), "JPEG", quality=quality)
+    assert np.array_equal(opened(run(saved(photo()), mask).followers["mask"]), shapes(255))
+
+
+@pytest.mark.parametrize(
+    "ids", [shapes(1, 2), shapes(128, 255), shapes(40, 255), np.dstack([shapes(255), shapes(0), shapes(0)])]
+)
+def test_a_lossy_mask_of_other_ids_is_rejected(ids):
+    assert "lossy" in reason(saved(photo()), mask=saved(ids, "JPEG"))

@@ -6,7 +6,7 @@ import pytest
 
 import prep
 from prep.options.resize import ResizeOptions
-from prep.sources.scan import scan
+from prep.sources.scan import Precedent, scan
 from tests.helpers import put, put_pictures
 
 NAMES = ["cat/1.jpg", "cat/privé [2]/a.jpg", "cat/privé 2/a.jpg", "dog/1.jpg"]
@@ -16,7 +16,9 @@ NAMES = ["cat/1.jpg", "cat/privé [2]/a.jpg", "cat/privé 2/a.jpg", "dog/1.jpg"]
 def scanned(tmp_path, src, monkeypatch):
     put_pictures(src, NAMES)
     monkeypatch.chdir(tmp_path)
-    return lambda proven=None, **options: scan(ResizeOptions(src, "work", **options), tmp_path, proven)
+    return lambda proven=None, **options: scan(
+        ResizeOptions(src, "work", **options), tmp_path, Precedent(proven or {})
+    )
 
 
 def left_out(found):

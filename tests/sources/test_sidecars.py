@@ -195,7 +195,7 @@ def test_a_few_files_named_like_masks_cost_no_image(src, listed):
     left_out = {path: row["reason"] for path, row in listed(src).items() if row["status"] != "kept"}
     assert left_out == {"b/1_mask.png": "named like a mask"}
     put_pictures(src, ["a/0_mask.png", "a/2_mask.png"], 20)
-    with pytest.raises(prep.PrepError, match=r"5 of 8 images have none.*--masks.*--exclude"):
+    with pytest.raises(prep.PrepError, match=r"5 of 8 images have none.*--missing-masks.*--exclude"):
         listed(src)
     assert sum(row["status"] == "kept" for row in listed(src, exclude="*_mask.png").values()) == 8
 
@@ -250,7 +250,7 @@ def test_boxes_are_not_left_unread_in_silence(src, listed, caplog):
     assert len(listed(src / "images/train", exclude=["*.txt"])) == 5
     (src / "labels").rename(src / "boxes")
     listed(src, exclude="none", allow_loss=True)
-    assert "Not read: 5 text or JSON files" in caplog.text
+    assert "Not read: 5 annotation files" in caplog.text
 
 
 def test_captions_in_a_labels_tree_leave_the_classes(src, listed):

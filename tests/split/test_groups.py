@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
 from prep.options.splits import read_ratios
+from prep.sources.scan import Facts
 from prep.stages.split.groups.ids import plain_ids
 from prep.stages.split.refusals import check_grouping
 from prep.stages.split.settings import check_settings
@@ -120,6 +121,9 @@ def test_split_wants_dedupe_and_without_it_still_ties_equal_bytes(tmp_path):
     assert workspace.current("split")
 
 
+FACTS = Facts([], [])
+
+
 def listed(**columns):
     paths = ["p1_a.jpg", "p1_b.jpg", "p2_a.jpg", "odd.jpg"]
     table = {"path": paths, "status": ["kept"] * 4, "folder": [""] * 4}
@@ -135,9 +139,9 @@ def settings(**options):
 def test_a_column_of_repeated_ids_must_be_declared_or_waived(name):
     table = listed(**{name: "1122"})
     with pytest.raises(UsageError, match=f"--group-by '?{name}.*--group-by none"):
-        check_grouping(table, SCHEMA, settings())
-    check_grouping(table, SCHEMA, settings(group_by="none"))
-    check_grouping(table, SCHEMA, settings(group_by=name.upper()))
+        check_grouping(table, SCHEMA, FACTS, settings())
+    check_grouping(table, SCHEMA, FACTS, settings(group_by="none"))
+    check_grouping(table, SCHEMA, FACTS, settings(group_by=name.upper()))
 
 
 @pytest.mark.parametrize(
@@ -145,7 +149,7 @@ def test_a_column_of_repeated_ids_must_be_declared_or_waived(name):
     [{"Patient Age": "1122"}, {"patient_id": "1234"}, {"video": ["1", "2", "", ""]}, {"subject": "1111"}],
 )
 def test_other_columns_raise_no_question(tmp_path, columns):
-    assert check_grouping(listed(**columns), SCHEMA, settings()) is None
+    assert check_grouping(listed(**columns), SCHEMA, FACTS, settings()) is None
 
 
 @pytest.mark.parametrize(
@@ -163,7 +167,7 @@ def test_other_columns_raise_no_question(tmp_path, columns):
 )
 def test_a_grouping_that_cannot_work_is_an_error(options, message):
     with pytest.raises(PrepError, match=message):
-        check_grouping(listed(patient="1122", empty=[""] * 4), SCHEMA, settings(**options))
+        check_grouping(listed(patient="1122", empty=[""] * 4), SCHEMA, FACTS, settings(**options))
 
 
 @pytest.mark.parametrize(
@@ -290,10 +294,10 @@ def test_a_cell_with_several_ids_joins_through_each(tmp_path):
 
 def test_ids_that_repeat_only_inside_cells_must_be_declared():
     with pytest.raises(UsageError, match="repeats 5 ids over 4 images"):
-        check_grouping(listed(patient=["a|b", "b|c", "d", "e"]), SCHEMA, settings())
+        check_grouping(listed(patient=["a|b", "b|c", "d", "e"]), SCHEMA, FACTS, settings())
 
 
 @pytest.mark.parametrize(("cell", "error"), [("|".join(map(str, range(33))), "33 ids"), ("|", "blank")])
 def test_cells_of_too_many_ids_or_none_are_refused(cell, error):
     with pytest.raises(PrepError, match=error):
-        check_grouping(listed(patient=[cell, "", "", ""]), SCHEMA, settings(group_by="patient"))
+        check_grouping(listed(patient=[cell, "", "", ""]), SCHEMA, FACTS, settings(group_by="patient"))

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError
-from prep.sources.annotations.tables import join_labels
+from prep.sources.annotations.tables import Asked, Located, join_labels
 from prep.splits import split_name
 from tests.helpers import put
 
@@ -18,9 +18,9 @@ COMPETITION = ["test/1.jpg", "test/2.jpg", "train/1.jpg", "train/2.jpg", "train/
 
 def join_in(folder, paths, tables, path_col=None, label_cols=()):
     tables = tables if isinstance(tables, dict) else {"labels.csv": tables}
-    files = [put(folder / name, text) for name, text in tables.items()]
+    files = [Located(put(folder / name, text)) for name, text in tables.items()]
     splits = [split_name(path.partition("/")[0]) for path in paths]
-    return join_labels(paths, splits, files, path_col=path_col, label_cols=label_cols)
+    return join_labels(paths, splits, files, Asked(path_col, label_cols))
 
 
 @pytest.fixture

@@ -65,9 +65,19 @@ def test_doubtful_labels_are_refused_with_their_lines(tmp_path, rows, columns, m
         labels_of(tmp_path, rows, columns)
 
 
-def test_a_class_that_may_be_several_is_kept_with_a_warning(tmp_path, caplog):
-    assert "cat;dog" in labels_of(tmp_path, ["cat", "dog", "cat;dog"]).classes
-    assert "join them with |" in caplog.text
+@pytest.mark.parametrize(
+    ("cells", "separator"),
+    [
+        (["cat", "dog", "cat;dog"], ";"),
+        (["haze;primary", "clear;primary"], ";"),
+        (["16 0", "7 1 2", "5"], " "),
+        (["clear primary", "clear primary water", "clear primary road", "cloudy"], " "),
+        (["golden retriever", "labrador retriever", "great dane", "pug"], None),
+        (["Audi A4 Sedan 2012", "Audi A5 Coupe 2012", "BMW M3 Coupe 2012"], None),
+    ],
+)
+def test_tags_are_told_from_names_of_several_words(tmp_path, cells, separator):
+    assert labels_of(tmp_path, cells).likely_separator == separator
 
 
 def test_what_tools_write_for_a_missing_number_is_no_class(tmp_path):

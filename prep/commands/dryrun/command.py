@@ -55,12 +55,12 @@ def _resize(copy: Workspace, options: ResizeOptions, later: Stages | None) -> Dr
     if Path(options.work, "plan").exists():
         log.info("Tasks have frozen a listing in %s; this is of the source as it is now.", options.work)
     settings, spool = pixel_settings(options), spool_folder(copy)
-    listing = scan_for(copy, options)
+    listing = scan_for(copy, options, *later.aims) if later else scan_for(copy, options)
     unpacked = sum(path.stat().st_size for path in spool.glob("*.*") if not path.is_symlink())
     receipts = Receipts.load(copy, settings, options.decode_timeout)
     plan = make_plan(listing, receipts, options, settings, last_window(copy, settings))
     if later:
-        check_grouping(plan.listed(), plan.schema, check_settings(later.split))
+        check_grouping(plan.listed(), plan.schema, plan.facts, check_settings(later.split))
     found, likely = describe(listing, options), forecast(copy, plan, receipts, settings, options)
     summary = DryRunSummary(found, likely.sample, None, {}, {}, list(_doubts(found, likely, options)))
     if likely.cost is None:

@@ -28,6 +28,7 @@ def describe(scan: Scan, options: ResizeOptions) -> Found:
         left_out=_tally(scan.rows["left_out"]),
         bytes=pc.sum(pc.struct_field(rows["source"], "size"), min_count=0).as_py(),
         layout=_layout(rows, scan, options),
+        templates=scan.facts.layout,
         examples=_examples(rows),
         given_splits={name: splits[name] for name in in_order(splits)},
         classes={name: classes.get(name, 0) for name in scan.schema.label.classes},
@@ -52,8 +53,10 @@ def _layout(rows: pa.Table, scan: Scan, options: ResizeOptions) -> str:
         return f"{places}, with no class labels"
     if scan.join and scan.join.classes:
         several = ", several labels an image" if scan.schema.label.is_list else ""
-        return f"{places}, labelled by {some(map(os.fspath, options.labels))}{several}"
+        return f"{places}, labelled by {some(map(os.fspath, options.labels)) or 'its metadata'}{several}"
     first = rows[pc.index(rows["labels"].is_valid(), True).as_py() :][:1].to_pylist()[0]
+    if options.layout or options.label_col:
+        return f"{places}, labelled by {'a column' if options.label_col else 'their paths'}"
     in_folders = f"/{first['labels'][0]}/" in f"/{first['path']}"
     return f"{places}, {'in class folders' if in_folders else 'labelled by their .cls files'}"
 

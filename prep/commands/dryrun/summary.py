@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from prep.wording import byte_size, counted, some
+from prep.wording import byte_size, counted, some, typed_layout
 
 _MOST_CLASSES = 8
 _MOST_FILES = 5
@@ -45,6 +45,7 @@ class Found:
     """Input images that a rule filters, by reason."""
     bytes: int
     layout: str
+    templates: list[str]
     examples: list[Example]
     given_splits: dict[str, int]
     classes: dict[str, int]
@@ -63,6 +64,8 @@ class Found:
         of_all = f" of {self.images:,}" if self.left_out else ""
         yield f"found: {counted(taken, 'image')}{of_all} to take ({byte_size(self.bytes)})"
         yield f"  layout: {self.layout}"
+        if self.templates:
+            yield f"  read as {typed_layout(self.templates)}"
         for example in self.examples:
             label = f"label {some(example.labels)}" if example.labels else "no label"
             yield f"    {example.path}: {f'split {example.split}, ' if example.split else ''}{label}"

@@ -5,7 +5,7 @@ suits the data. So neither the order of the files nor the number of workers or t
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,8 +19,11 @@ from prep.images import Conventions, Traits
 from prep.images.conventions import Span
 from prep.images.mask_forms import MaskLook
 from prep.images.model import VANISHED
+from prep.options.resize import ResizeOptions
+from prep.options.values import read_background
 from prep.wording import counted, some
 
+_IGNORED, _WHITE = 255, 0xFFFFFF
 _FEW = 0.1
 """Up to this share of the images may be rejected as odd. More mean that the dataset is of two kinds."""
 
@@ -54,7 +57,17 @@ def recorded_window(settings: Mapping[str, Any]) -> Span | None:
     return (low, high) if low < high else None
 
 
-def choose(images: pa.Table, contrast: bool, earlier: Earlier) -> Choice:
+def asked_for(options: ResizeOptions) -> Conventions:
+    """The conventions that the options settle, and the likeliest fill."""
+    fill = _IGNORED if options.mask_fill is None else options.mask_fill
+    return Conventions(
+        contrast=read_background(options.background) is None,
+        mask_fill=fill if options.fit == "pad" else 0,
+        masks_drawn=options.masks_drawn,
+    )
+
+
+def choose(images: pa.Table, options: ResizeOptions, earlier: Earlier) -> Choice:
     """`images` has the `path` and `traits` of each decoded image. Stops if many fit no convention."""
     counts = {
         row["values"]: row["counts"] for row in pc.value_counts(images["traits"].drop_null()).to_pylist()
@@ -63,8 +76,12 @@ def choose(images: pa.Table, contrast: bool, earlier: Earlier) -> Choice:
 
     deep = {text: traits.levels for text, traits in found.items() if traits.levels}
     in_minority = 2 * sum(counts[text] for text in deep) < len(images)
-    conventions = replace(choose_window(list(deep.values()), earlier.window, in_minority), contrast=contrast)
+    levels = choose_window(list(deep.values()), earlier.window, in_minority)
+    conventions = replace(asked_for(options), window=levels.window, unit_floats=levels.unit_floats)
 
+    looks = {text: traits.mask for text, traits in found.items() if traits.mask}
+    if options.mask_fill is None and _are_black_and_white(looks.values()):
+        conventions = replace(conventions, mask_fill=0)
     conventions, odd_looks = _with_mask_rule(conventions, found, counts, earlier)
 
     window = spelled(conventions.window) if conventions.window else ""
@@ -76,7 +93,11 @@ def choose(images: pa.Table, contrast: bool, earlier: Earlier) -> Choice:
             "give --window LO:HI for all alike, or --window auto to stretch each by its own range",
         ),
         _Misfits(
-            [text for text, traits in found.items() if traits.visibility == "vanishes" and not contrast],
+            [
+                text
+                for text, traits in found.items()
+                if traits.visibility == "vanishes" and not conventions.contrast
+            ],
             VANISHED,
             "would vanish on the background",
             "give another --background, or --background auto",
@@ -89,11 +110,22 @@ def choose(images: pa.Table, contrast: bool, earlier: Earlier) -> Choice:
         ),
     ]
     many = [kind for kind in kinds if sum(counts[text] for text in kind.texts) > _FEW * len(images)]
+    if not options.masks_drawn and (turned := [text for text, look in looks.items() if look.fits_either_way]):
+        fault = "have an EXIF turn, and a mask that fits them before and after it"
+        remedy = "give --masks-drawn upright if they were shown as viewers do, or else --masks-drawn stored"
+        many.append(_Misfits(turned, "", fault, remedy))
     if many:
         raise PrepError(" ".join(kind.refusal(images) for kind in many))
     misfits = {text: kind.reason for kind in kinds for text in kind.texts}
     on_black = sum(counts[text] for text, traits in found.items() if conventions.lays_on_black(traits))
     return Choice(conventions, misfits, on_black)
+
+
+def _are_black_and_white(looks: Collection[MaskLook]) -> bool:
+    """Then 255 is the object, and padding must not be."""
+    colours = {colour for look in looks for colour in look.colours}
+    has_ids = any(set(look.values) - {0, 255} for look in looks)
+    return _WHITE in colours and colours <= {0, _WHITE} and not has_ids
 
 
 def _with_mask_rule(

@@ -1,16 +1,30 @@
 """What is said about the images: readers return columns (see `draft`), which are merged in the order below.
 
-A new format is a file here with a `Reader`, and its line in one of the two lists.
+A new format is a file here with a `Reader`, and its line in one of the two lists. One that is in doubt adds
+a `Question` to the draft, and `asking` stops the run with all that are still open.
 """
 
 from collections.abc import Sequence
 
-from prep.sources.annotations import contained, label_tables, masks, paths, sidecars, splits, texts
+from prep.sources.annotations import (
+    asking,
+    contained,
+    label_tables,
+    masks,
+    metadata,
+    named_columns,
+    paths,
+    sidecars,
+    splits,
+    texts,
+    unused,
+)
 from prep.sources.annotations.draft import Draft, Reader
 
 OF_EACH_SOURCE: Sequence[Reader] = (
     paths.by_layout,
     contained.read,
+    metadata.find,
     sidecars.read,
     sidecars.outside_the_source,
     paths.dangling_links,
@@ -22,8 +36,14 @@ OF_ALL_SOURCES: Sequence[Reader] = (
     splits.in_a_column,
     masks.read,
     texts.check_they_hold,
+    named_columns.read,
     label_tables.read,
-    splits.in_doubt,
+    splits.in_other_columns,
+    splits.check_names_used,
+    unused.check,
+    asking.folders_by_split,
+    asking.ask,
+    asking.suggest_labels,
     paths.class_names,
 )
 """These follow, on the rows of all sources in the order of their paths."""

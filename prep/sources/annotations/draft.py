@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -10,20 +11,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, as_mask
+from prep.columns import Ints, Mask, as_mask, whole
 from prep.errors import PrepError
 from prep.format import Field
 from prep.options.resize import ResizeOptions
+from prep.options.splits import SplitNames
 from prep.sources.globs import Selection
+from prep.sources.layout.reading import Layout
+from prep.sources.questions import Precedent, Question
 from prep.sources.rows import Cells, as_column, drained, entries, first_rows
 from prep.sources.source import Source
 from prep.sources.stores.store import Entry, Visit
+from prep.tables.vocabulary import fold
 
 if TYPE_CHECKING:
-    from prep.sources.annotations.tables import LabelJoin
+    from prep.sources.annotations.tables import LabelJoin, Located
 
-Purpose = Literal["publish", "audit", "match"]
-"""An audit publishes no annotations, and to match against a source takes nothing but its pictures."""
+Purpose = Literal["publish", "predict", "audit", "match"]
+"""A set to predict on needs every image, an audit no annotations, and a match nothing but the pictures."""
 
 CLASS, CLASS_LIST = Field("label", "class"), Field("label", "class list")
 MASK = Field("mask", "mask", "mask.png")
@@ -80,8 +85,24 @@ class Draft:
     purpose: Purpose
     selection: Selection
     visit: Visit
+    groups: Sequence[str] = ()
+    """What split is to group by, where the command says so before resize has run."""
+    precedent: Precedent = field(default_factory=Precedent)
+    questions: list[Question] = field(default_factory=list)
+    settled: set[str] = field(default_factory=set)
+    """The keys of the questions that this scan found to need no asking, now or later."""
+    guessed: dict[str, list[str]] = field(default_factory=dict)
+    """The layout of each source, by the prefix of its paths, unless the user gave one."""
+    matched: set[str] = field(default_factory=set)
+    """The user's templates that have matched a file."""
+    tables: list["Located"] = field(default_factory=list)
+    """Those that lie in the sources, and are read without being named."""
+    unused: dict[str, Entry] = field(default_factory=dict)
+    """The files that are no images and that no reader used, by their source's location and their path."""
+    mask_of: dict[str, Entry] = field(default_factory=dict)
+    """By the image's path, for the masks that a template has paired."""
     masks: list[Entry] = field(default_factory=list)
-    """Those found so far, which are yet to be paired with images."""
+    """All that have been found so far."""
     source: Source = field(init=False)
     """The one that was added last, until `close`."""
     images: list[Entry] = field(default_factory=list)
@@ -100,6 +121,37 @@ class Draft:
     def column_for(self, name: str) -> str:
         """Where the rows keep one of `columns`."""
         return _EXTRA + name
+
+    @cached_property
+    def split_names(self) -> SplitNames:
+        return SplitNames.read(self.options.split_names)
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        """The user's own."""
+        return Layout(self.options.templates, self.split_names) if self.options.layout else None
+
+    def column_named(self, spelling: str) -> str | None:
+        """The one of `columns` that the user spelt so."""
+        names = sorted(self.columns, key=lambda name: name != spelling)
+        return next((name for name in names if fold(name) == fold(spelling)), None)
+
+    def aside(self) -> list[str]:
+        """The paths of the images that are left out. What belongs to one must not go to another."""
+        paths: list[str] = self.rows["path"].filter(self.rows["left_out"].is_valid()).to_pylist()
+        return paths
+
+    def has_folder_label(self) -> Mask:
+        """The rows whose label is still the name of their folder."""
+        first = pc.list_element(pc.split_pattern(self.rows["folder"], "/", max_splits=1), 0)
+        return as_mask(pc.and_(pc.equal(self.rows["label"], first), self.rows["labels"].is_null()))
+
+    def is_settled(self, key: str, paths: Sequence[str]) -> bool:
+        """Whether the workspace has read these images before without raising this question."""
+        if self.precedent.is_unasked and key not in self.settled:
+            known = pc.is_in(pa.array(paths, pa.string()), whole(self.precedent.paths()))
+            self.settled |= {key} if pc.any(known).as_py() else set()
+        return key in self.settled or key in self.precedent.settled
 
     @property
     def has_boxes(self) -> bool:
@@ -129,7 +181,9 @@ class Draft:
         self.rows = pa.concat_tables([self.rows, rows], promote_options="default")
         self.source = source
         self.images += source.images
-        self.masks += source.masks
+        self.masks += source.masks.files
+        self.mask_of |= source.masks.of_image or {}
+        self.matched.update(source.masks.used)
         if pc.sum(pc.binary_length(self.rows["path"]), min_count=0).as_py() > MOST_PATH_BYTES:
             raise PrepError(
                 f"The paths in {os.fspath(self.options.source)} add up to over 2 GiB, more than a workspace "

@@ -8,37 +8,65 @@ import numpy as np
 import pyarrow.compute as pc
 
 from prep.columns import as_mask, numbered
-from prep.errors import PrepError
+from prep.errors import UsageError
 from prep.sources.annotations.draft import MASK, Draft, Said, unlabelled
+from prep.sources.containers.blank import BLANK
 from prep.sources.layout import IMAGE_FOLDERS
 from prep.sources.layout.masks import pair_masks
+from prep.sources.questions import Answer, Question, costs_much
 from prep.wording import counted, some
 
 log = logging.getLogger(__name__)
 
 
 def read(draft: Draft) -> Iterator[Said]:
-    if not draft.masks:
+    options, found = draft.options, []
+    if draft.masks:
+        at, rows = draft.included("path", "given_split", "label")
+        paths = rows["path"].to_pylist()
+        found = (
+            list(map(draft.mask_of.get, paths))
+            if draft.mask_of
+            else pair_masks(paths, draft.masks, draft.aside())
+        )
+    if not any(found):
+        if options.missing_masks or options.masks_drawn:
+            raise UsageError(
+                "--missing-masks and --masks-drawn are about masks, and there are none; add --masks."
+            )
         return
-    at, rows = draft.included("path", "given_split", "label")
-    paths = rows["path"].to_pylist()
-    yield Said(at, {MASK.name: pair_masks(paths, draft.masks)}, fields=[MASK])
+    yield Said(at, {MASK.name: found}, fields=[MASK])
 
     masked = as_mask(draft.rows[MASK.name].is_valid())[at]
     splits, _ = numbered(rows["given_split"])
-    bare = ~masked & np.isin(splits, splits[masked])
-    lost = bare
+    bare = lacking = ~masked & np.isin(splits, splits[masked])
     # Folders beside `images`, such as `depth` or `SegmentationObject`, hold neither samples nor classes.
     folders = pc.utf8_lower(rows["label"].fill_null(""))
-    if IMAGE_FOLDERS.issuperset((with_masks := folders.filter(masked).unique()).to_pylist()):
-        lost = bare & as_mask(pc.is_in(folders, with_masks))
+    if not draft.layout and IMAGE_FOLDERS.issuperset(
+        (with_masks := folders.filter(masked).unique()).to_pylist()
+    ):
+        lacking = bare & as_mask(pc.is_in(folders, with_masks))
         yield unlabelled(at)
-    count, total = int(lost.sum()), int(lost.sum() + masked.sum())
-    if not draft.options.masks and count > max(1, total // 4):  # masks that nobody asked for
-        raise PrepError(
-            f"Files such as {draft.masks[0].path} look like masks, but {count:,} of {total:,} images have "
-            f"none ({some(compress(paths, lost))}); give the masks' folder as --masks to keep only the "
-            "images that have one, or leave the masks out with --exclude."
+    count, total = int(lacking.sum()), int(lacking.sum() + masked.sum())
+    if options.missing_masks == "empty":
+        log.info("Gave an empty mask to %s.", counted(count, "image"))
+        yield Said(at[lacking], {MASK.name: [BLANK] * count})
+    if options.missing_masks == "empty" or draft.purpose == "predict":
+        bare = bare & ~lacking
+    elif not options.missing_masks and (
+        costs_much(count, total) if options.masks else count > max(1, total // 4)
+    ):
+        text = (
+            f"Files such as {draft.masks[0].path} are taken for masks, but {count:,} of {total:,} images "
+            "have "
+            "none; say what becomes of those with --missing-masks, or leave the masks out with --exclude."
+        )
+        answers = [
+            Answer(["--missing-masks", "filter"], "To leave them out (as --allow-loss does)"),
+            Answer(["--missing-masks", "empty"], "If they show only background"),
+        ]
+        draft.questions.append(
+            Question("missing masks", "loss", text, list(compress(paths, lacking)), answers)
         )
     if count := int(bare.sum()):
         log.warning("Filtered %s without a mask: %s.", counted(count, "image"), some(compress(paths, bare)))

@@ -5,6 +5,7 @@ import logging
 import os
 import posixpath
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ from prep.sources.containers.container import Listing, sample_stem
 from prep.sources.entries import DamagedMember, Entry, ReadAhead
 from prep.sources.layout import IMAGE_FOLDERS
 from prep.sources.stores.store import locate
+from prep.sources.stores.tar import Tar
+from prep.tables.vocabulary import fold
 from prep.wording import counted, some
 
 MOST_BYTES = 64 << 20
@@ -64,13 +67,21 @@ def read(draft: Draft) -> Iterator[Said]:
         are_boxes |= from_labels_tree and not any(map(str.strip, texts))
         field, notes = text_field(draft, are_boxes=are_boxes), Notes(has_pixel_texts=are_in_pixels)
         yield Said(at[list(found.texts)], {field.name: texts}, fields=[field], notes=notes)
-        if from_labels_tree and (are_boxes or are_in_pixels):  # then folders are no classes
+        if (
+            from_labels_tree and (are_boxes or are_in_pixels) and not draft.layout
+        ):  # then folders are no classes
             yield unlabelled(at)
     if found.class_ids:
         labels = [str(number) if number >= 0 else None for number in found.class_ids.values()]
         notes = Notes(has_class_ids=True)
         yield Said(at[list(found.class_ids)], {"label": labels}, voids=["label"], notes=notes)
     broken, reasons = at[list(found.broken)], list(found.broken.values())
+    groups = {fold(name) for name in draft.groups}
+    if reasons and not groups.isdisjoint(map(fold, found.columns)):
+        raise PrepError(
+            f"--group-by needs the JSON sidecars, but those of {counted(len(reasons), 'image')} cannot be "
+            f"read: {some(reasons, 2)}; mend them, or leave those images out with --exclude."
+        )
     if reasons and found.columns:  # an image's group may be among those
         _check_few_broken(reasons, read_reject_limit(draft.options.max_rejects, len(images)))
         yield Said(broken, {"left_out": reasons})
@@ -101,14 +112,42 @@ def _pair(
     }
     pairs, from_labels_tree = [], False
     for number, image in enumerate(images if available else ()):
-        stems = list(_stems(image.path, in_shard=listing.shard_of(image.path) is not None))
+        stems = [posixpath.splitext(image.path)[0], image.path]  # as in photo.jpg.json
         for suffix in _SUFFIXES:
             in_tree = list(_in_labels_tree(stems[0])) if suffix == ".txt" else []
             stem = next((stem for stem in (*in_tree, *stems) if (stem, suffix) in available), None)
             from_labels_tree |= stem in in_tree
             if stem is not None:
                 pairs.append((number, available[stem, suffix]))
-    return pairs, from_labels_tree
+    return sorted([*pairs, *_by_key(listing, images, available.values(), pairs)]), from_labels_tree
+
+
+def _by_key(
+    listing: Listing,
+    images: Sequence[Entry],
+    available: Collection[Entry],
+    pairs: Sequence[tuple[int, Entry]],
+) -> Iterator[tuple[int, Entry]]:
+    """In a WebDataset tar, `k.output.cls` belongs to `k.input.jpg`: a member's key ends at its first dot."""
+    if len(pairs) == len(available):
+        return
+    taken, served = {entry for _, entry in pairs}, {(number, entry.suffix) for number, entry in pairs}
+    members, counts = defaultdict(list), Counter(sample_stem(image.path) for image in listing.images)
+    for entry in available:
+        in_shard = listing.shard_of(entry.path) is not None
+        if entry not in taken and (
+            in_shard or (entry.store == Tar.name and counts[sample_stem(entry.path)] == 1)
+        ):
+            members[sample_stem(entry.path), entry.suffix].append(entry)
+    for number, image in enumerate(images if members else ()):
+        for suffix in (suffix for suffix in _SUFFIXES if (number, suffix) not in served):
+            own = members.get((sample_stem(image.path), suffix), [])
+            if len(own) > 1 and suffix != ".json":
+                raise PrepError(
+                    f"{own[0].path} and {own[1].path} both belong to {image.path}; leave one kind out, as "
+                    f"with --exclude '*{own[1].path.removeprefix(sample_stem(own[1].path))}'."
+                )
+            yield from ((number, entry) for entry in own)
 
 
 def _check_few_broken(reasons: Collection[str], limit: int) -> None:
@@ -119,13 +158,6 @@ def _check_few_broken(reasons: Collection[str], limit: int) -> None:
             "--exclude '*.json', or go on without those images with a higher --max-rejects."
         )
     log.warning("Filtered %s whose JSON sidecar cannot be read: %s.", count, shown)
-
-
-def _stems(path: str, *, in_shard: bool) -> Iterator[str]:
-    yield posixpath.splitext(path)[0]
-    yield path  # photo.jpg.json
-    if in_shard:
-        yield sample_stem(path)
 
 
 def _in_labels_tree(stem: str) -> Iterator[str]:

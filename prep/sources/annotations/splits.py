@@ -1,48 +1,77 @@
 """Splits that follow from what the other readers said. What may be held out must not reach train."""
 
-import logging
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import as_ints, as_mask
+from prep.columns import as_mask, numbered, position_in
 from prep.errors import PrepError
-from prep.sources.annotations.draft import Draft, Said, unlabelled
-from prep.splits import HELD_OUT, TRAIN, split_name
-from prep.wording import counted, some
-
-_FEW_LOOSE = 3
-
-log = logging.getLogger(__name__)
+from prep.options.base import NONE
+from prep.sources.annotations.draft import Draft, Said
+from prep.sources.questions import Answer, Question
+from prep.splits import TRAIN
+from prep.tables.split_columns import is_blank, split_options, unknown_split
+from prep.wording import some
 
 
 def beside_other_sources(draft: Draft) -> Iterator[Said]:
-    """Where other sources are the held-out splits, SRC is for training."""
+    """Where other sources are the held-out splits, SRC is for training, but for what is in doubt."""
     if draft.source.split is None and (draft.options.val or draft.options.test):
-        at = np.flatnonzero(as_mask(pc.coalesce(draft.rows["given_split"], draft.rows["doubt"]).is_null()))
+        doubted = [path for one in draft.questions if one.about == "no split" for path in one.paths]
+        is_plain = position_in(draft.rows["path"], pa.array(doubted, pa.string())) < 0
+        at = np.flatnonzero(as_mask(draft.rows["given_split"].is_null()) & is_plain)
         yield Said(at, {"given_split": [TRAIN] * len(at)})
 
 
 def in_a_column(draft: Draft) -> Iterator[Said]:
     """A sidecar's `split` holds its image out, as a table's does. A folder that holds it out comes first."""
-    if name := next((name for name in draft.columns if name.lower() == "split"), None):
-        at = np.flatnonzero(as_mask(pc.equal(draft.rows["given_split"].fill_null(TRAIN), TRAIN)))
-        splits = [split_name(cell or "") for cell in draft.columns[name].to_pylist()]
-        if not set(splits).isdisjoint(HELD_OUT):
-            yield Said(at, {"given_split": [splits[row] for row in at]})
-
-
-def in_doubt(draft: Draft) -> Iterator[Said]:
-    """Stop at images that may be held out but got no split. A preview or two is only filtered."""
-    at, rows = draft.included("path", "given_split", "doubt")
-    placed = as_mask(rows["given_split"].is_valid())
-    doubtful = as_mask(rows["doubt"].is_valid()) & ~placed
-    if not (count := int(doubtful.sum())):
+    asked = draft.options.split_col
+    if asked == NONE or not (name := draft.column_named(asked or "split")):
         return
-    first = rows.filter(doubtful)[:_FEW_LOOSE].to_pydict()
-    depths = as_ints(pc.count_substring(rows["path"], "/"))
-    if count > _FEW_LOOSE or not placed.any() or depths[doubtful].max() >= depths[placed].min():
-        raise PrepError(f"{first['doubt'][0]} One such image is {first['path'][0]}.")
-    log.warning("Filtered %s beside the split folders: %s.", counted(count, "image"), some(first["path"]))
-    yield unlabelled(at[doubtful], "beside the split folders")
+    at, rows = draft.included("path", "given_split")
+    codes, cells = numbered(draft.columns[name].take(at).fill_null(""))
+    splits = list(map(draft.split_names.split, cells.to_pylist()))
+    unknown = [
+        cell for cell, split in zip(cells.to_pylist(), splits, strict=True) if not (split or is_blank(cell))
+    ]
+    if unknown and asked:
+        raise unknown_split(
+            rows["path"][int(np.argmax(codes == cells.index(unknown[0]).as_py()))].as_py(), name, unknown
+        )
+    if asked or set(splits) - {None, TRAIN}:
+        free = as_mask(pc.equal(rows["given_split"].fill_null(TRAIN), TRAIN))
+        yield Said(at[free], {"given_split": pa.array(splits, pa.string()).take(codes[free])})
+
+
+def in_other_columns(draft: Draft) -> Iterator[Said]:
+    """Ask about a column such as `Usage` or `is_valid`, if it would hold out images that may reach train."""
+    if draft.options.split_col is None and draft.columns:
+        rows = draft.rows
+        free = pc.and_(rows["left_out"].is_null(), pc.equal(rows["given_split"].fill_null(TRAIN), TRAIN))
+        for name, column in draft.columns.items():
+            if found := split_options(name, column.filter(free)):
+                answers = [
+                    Answer(found.options, "If it does"),
+                    Answer(["--split-col", NONE], "If it does not"),
+                ]
+                text = (
+                    f"The column '{name}' ({some(found.values, 5)}) seems to give the splits, but all its "
+                    "images could reach train; say so with --split-col."
+                )
+                paths = rows["path"].filter(free).to_pylist()
+                draft.questions.append(
+                    Question(f"split in {name}", "train", text, paths, answers, found.is_plain)
+                )
+    yield from ()
+
+
+def check_names_used(draft: Draft) -> Iterator[Said]:
+    names = draft.split_names.splits
+    if names and set(names.values()).isdisjoint(draft.distinct("given_split")):
+        raise PrepError(
+            f"--split-names gives no image a split: {some(names)} are neither the folders at one level, nor "
+            "a {split} of --layout, nor the cells of --split-col; mend or drop that."
+        )
+    yield from ()

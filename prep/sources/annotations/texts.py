@@ -27,7 +27,7 @@ def text_field(draft: Draft, *, are_boxes: bool) -> Field:
 
 def check_they_hold(draft: Draft) -> Iterable[Said]:
     """Say nothing, but stop if boxes would be lost or come out wrong."""
-    if draft.purpose != "publish":
+    if draft.purpose in ("audit", "match"):
         return ()
     options, in_pixels = draft.options, draft.notes.has_pixel_texts
     source = os.fspath(options.source)

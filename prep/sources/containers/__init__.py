@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from prep.errors import PrepError
+from prep.sources.containers.blank import Blank
 from prep.sources.containers.container import Container
 from prep.sources.containers.dicom import Dicom
 from prep.sources.containers.own import OwnShards
@@ -17,7 +18,7 @@ from prep.sources.stores.store import Entry
 from prep.wording import counted, some
 
 CONTAINERS: dict[str, Container] = {
-    container.name: container for container in (OwnShards(), Dicom(), Videos(), TiffStacks())
+    container.name: container for container in (OwnShards(), Dicom(), Videos(), TiffStacks(), Blank())
 }
 STACKS = {name: container for name, container in CONTAINERS.items() if isinstance(container, Stack)}
 

@@ -90,10 +90,17 @@ def _stem(image: Entry) -> str:
     return posixpath.splitext(posixpath.basename(image.path))[0]
 
 
-def pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | None]:
-    """Each image's mask: the one of the same stem whose folders end like the image's, or the other way."""
-    places = [_place(path) for path in paths]
-    by_place = _by_place(masks, {place[-1] for place in places})
+def pair_masks(paths: Sequence[str], masks: Sequence[Entry], aside: Sequence[str]) -> list[Entry | None]:
+    """Each image's mask: the one of the same stem whose folders end like the image's, or the other way.
+
+    A mask that fits one of the images left `aside` better than any other is that image's.
+    """
+    places, others = ([_place(path) for path in own] for own in (paths, aside))
+    by_place = _without_those_of(
+        others, places, _by_place(masks, {place[-1] for place in (*places, *others)})
+    )
+    if not (masks := list(by_place.values())):
+        return [None] * len(paths)
     owners = {place: place for place in places if place in by_place}  # the place of each mask's image
     for place in places:
         ending = next((ending for ending in _endings(place) if ending in by_place), None)
@@ -122,6 +129,25 @@ def pair_masks(paths: Sequence[str], masks: Sequence[Entry]) -> list[Entry | Non
         spare = [mask.path for mask in masks if mask.path not in used]
         log.warning("%s without an image: %s.", counted(len(spare), "mask"), some(spare))
     return [found.get(place) for place in places]
+
+
+def _without_those_of(
+    others: Sequence[Names], places: Sequence[Names], masks: dict[Names, Entry]
+) -> dict[Names, Entry]:
+    stems = {place[-1] for place in others}
+    ours = [place for place in places if place[-1] in stems]
+    # An image whose whole place is an ending fits better than one that only ends so.
+    ranks = [
+        set(ours),
+        set(others),
+        *({end for one in own for end in _endings(one)} for own in (ours, others)),
+    ]
+
+    def is_theirs(mask: Names) -> bool:
+        fits = (rank for end in _endings(mask) for rank, ends in enumerate(ranks) if end in ends)
+        return next(fits, 0) % 2 == 1
+
+    return {place: mask for place, mask in masks.items() if place[-1] not in stems or not is_theirs(place)}
 
 
 def _by_place(masks: Sequence[Entry], stems: Collection[str]) -> dict[Names, Entry]:

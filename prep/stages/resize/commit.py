@@ -107,6 +107,7 @@ def commit(
         decoded=decoded,
         warnings=len(warnings),
         unlabelled=count - having["label"],
+        layout=facts.layout,
         classes=list(plan.schema.label.classes),
         given_splits={name: given[name] for name in in_order(given.keys() - {None})},
         captioned=having["text"],

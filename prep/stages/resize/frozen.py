@@ -72,7 +72,9 @@ def _identity(options: ResizeOptions) -> str:
         if option.name not in _SAME_PLAN
         and (value := getattr(options, option.name)) not in (option.default, [])
     }
-    values |= {name: place(values[name]) for name in ("source", "val", "test", "masks") if name in values}
+    values |= {name: place(values[name]) for name in ("source", "val", "test") if name in values}
+    if options.mask_folders:
+        values["masks"] = list(map(place, options.mask_folders))
     values["labels"] = [
         (place(file), os.path.exists(file) and os.stat(file).st_mtime_ns) for file in options.labels
     ]

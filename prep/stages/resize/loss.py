@@ -24,7 +24,8 @@ MOST_LOST = 0.25
 def annotation_options(options: ResizeOptions) -> str:
     """A name for the options that choose labels, captions and masks, to tell when the user changes them."""
     files = [os.path.basename(without_secrets(os.fspath(file))) for file in options.labels]
-    return fingerprint([files, options.label_col, options.masks is not None])
+    said = [options.layout, options.label_sep, options.text_col]
+    return fingerprint([files, options.label_col, bool(options.masks), *filter(None, said)])
 
 
 def check_loss(workspace: Workspace, rows: pa.Table, schema: Schema, options: ResizeOptions) -> None:

@@ -12,12 +12,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from prep.fields import PixelKind, annotations, columns_of, kinds
+from prep.fields.choice import asked_for
 from prep.format import Schema
 from prep.format.files import fingerprint
 from prep.images import Conventions, PixelSettings, imaging_build
 from prep.images.conventions import Span
 from prep.options.resize import ResizeOptions
-from prep.options.values import read_background
 from prep.sources.scan import Facts, Scan
 from prep.stages.resize.guess import WORTH_A_GUESS, guess_window
 from prep.stages.resize.receipts import Receipts, part_prefix
@@ -105,7 +105,7 @@ def make_plan(
     if window is None and settings.window is None:
         # What tasks get wrong is left to the one process that commits.
         guess = guess_window(waiting, settings, 1 if options.task else WORTH_A_GUESS)
-    guess = dataclasses.replace(guess, contrast=read_background(options.background) is None)
+    guess = dataclasses.replace(asked_for(options), window=guess.window, unit_floats=guess.unit_floats)
     todo, parts = _cut(numbers, waiting, receipts, guess, options, settings)
     return Plan(rows, todo, parts, found.schema, found.facts, found.skipped, guess)
 

@@ -13,16 +13,15 @@ from prep.fields.choice.window import spelled
 from prep.images import PixelSettings
 from prep.images.conventions import Span
 from prep.options.resize import ResizeOptions
-from prep.sources.globs import Places
 from prep.stages.resize.plan import Plan, replan
+from prep.stages.resize.precedent import last_resize
 from prep.stages.resize.receipts import Receipts
 from prep.stages.resize.tidy import Leftovers, find_leftovers
 from prep.wording import counted
-from prep.workspace import Record, Workspace
+from prep.workspace import Workspace
 
 _ROUNDS = 5
 """Lost parts, images that were never measured and the final choice each take a round at most."""
-_UNKNOWN_TO_0_2 = ("DICOM", "video", "TIFF")
 
 log = logging.getLogger(__name__)
 
@@ -65,31 +64,17 @@ def choose_for(plan: Plan, outcomes: pa.Table, options: ResizeOptions, earlier: 
     """The choice for those rows of the plan that have an image which is large enough."""
     shorter = pc.min_element_wise(outcomes["original_width"], outcomes["original_height"])
     images = pa.table({"path": plan.rows["path"], "traits": outcomes["traits"]})
-    return choose(
-        images.filter(pc.greater_equal(shorter, options.min_size)), plan.conventions.contrast, earlier
-    )
+    return choose(images.filter(pc.greater_equal(shorter, options.min_size)), options, earlier)
 
 
 def last_window(workspace: Workspace, settings: PixelSettings) -> Span | None:
     """The window that the last committed run chose, unless the user gives one."""
-    record = _last(workspace)
+    record = last_resize(workspace)
     return recorded_window(record.settings) if record and settings.window is None else None
 
 
-def proven_globs(workspace: Workspace) -> Places:
-    """Those that matched in the last committed run."""
-    record = _last(workspace)
-    return dict(record.details.get("globs", {})) if record else {}
-
-
-def unopened_containers(workspace: Workspace) -> list[str]:
-    """A workspace goes on without the containers that it began without."""
-    record = _last(workspace)
-    return list(record.details.get("unopened", _UNKNOWN_TO_0_2)) if record else []
-
-
 def earlier_choice(workspace: Workspace, receipts: Receipts) -> Earlier:
-    if (record := _last(workspace)) is None:
+    if (record := last_resize(workspace)) is None:
         return Earlier()
     treatments = {}
     if any(traits.mask for traits in receipts.traits.values()):
@@ -97,13 +82,6 @@ def earlier_choice(workspace: Workspace, receipts: Receipts) -> Earlier:
         stored = receipts.rows.select(["traits", "treatment"]).filter(pc.is_in(receipts.rows["part"], parts))
         treatments = dict(zip(stored["traits"].to_pylist(), stored["treatment"].to_pylist(), strict=True))
     return Earlier(recorded_window(record.settings), treatments)
-
-
-def _last(workspace: Workspace) -> Record | None:
-    try:
-        return workspace.last("resize")
-    except PrepError:  # This run replaces a damaged record.
-        return None
 
 
 def without_misfits(outcomes: pa.Table, choice: Choice) -> pa.Table:

@@ -20,14 +20,15 @@ from prep.options.values import read_background, read_reject_limit, read_task, r
 from prep.progress import progress
 from prep.sources.listing import check_exists
 from prep.sources.rows import entries
-from prep.sources.scan import Purpose, Scan, scan
+from prep.sources.scan import Facts, Purpose, Scan, scan
 from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.damage import find_damage
 from prep.stages.resize.frozen import discard_frozen, obtain_plan
 from prep.stages.resize.part import Following, Original, Part, resize_part
 from prep.stages.resize.plan import Plan, make_plan, spool_folder, surveys_file
+from prep.stages.resize.precedent import precedent_of
 from prep.stages.resize.receipts import Receipts, read_receipt, write_receipt
-from prep.stages.resize.settle import last_window, proven_globs, settle, unopened_containers
+from prep.stages.resize.settle import last_window, settle
 from prep.stages.resize.summary import ResizeSummary
 from prep.workspace import Workspace
 from prep.workspace.parts import part_path, receipt_path, seems_sound
@@ -35,18 +36,24 @@ from prep.workspace.parts import part_path, receipt_path, seems_sound
 
 def run_resize(
     options: ResizeOptions,
-    before_decoding: Callable[[pa.Table, Schema], object] | None = None,
+    before_decoding: Callable[[pa.Table, Schema, Facts], object] | None = None,
     purpose: Purpose = "publish",
+    groups: Sequence[str] = (),
 ) -> ResizeSummary | TaskSummary:
-    """`before_decoding` sees the table of listed images, and may raise to spare the user a long wait."""
+    """`before_decoding` sees the table of listed images, and may raise to spare the user a long wait.
+
+    `purpose` and `groups` say what is to follow, and so which doubts about the source matter.
+    """
     check_outside_sources(options.work, options)
     workspace = Workspace.create(options.work)
     settings = pixel_settings(options)
     task = read_task(options.task, options.commit_only)
     with workspace.locked(shared=task is not None):
-        plan = obtain_plan(workspace, options, partial(_new_plan, workspace, options, settings, purpose))
+        plan = obtain_plan(
+            workspace, options, partial(_new_plan, workspace, options, settings, purpose, groups)
+        )
         if before_decoding:
-            before_decoding(plan.listed(), plan.schema)
+            before_decoding(plan.listed(), plan.schema, plan.facts)
         mine = [number for number in range(len(plan.parts)) if task is None or task.owns(number)]
         missing = [number for number in mine if not _is_done(workspace, plan.parts[number][0])]
         if options.commit_only:
@@ -94,19 +101,22 @@ def pixel_settings(options: ResizeOptions) -> PixelSettings:
     )
 
 
-def scan_for(workspace: Workspace, options: ResizeOptions, purpose: Purpose = "publish") -> Scan:
+def scan_for(
+    workspace: Workspace, options: ResizeOptions, purpose: Purpose = "publish", groups: Sequence[str] = ()
+) -> Scan:
     """Read the source as this workspace does."""
-    return scan(
-        *(options, spool_folder(workspace), proven_globs(workspace), purpose),
-        unopened=unopened_containers(workspace),
-        surveys=surveys_file(workspace),
-    )
+    precedent = precedent_of(workspace, options)
+    return scan(options, spool_folder(workspace), precedent, purpose, groups, surveys=surveys_file(workspace))
 
 
 def _new_plan(
-    workspace: Workspace, options: ResizeOptions, settings: PixelSettings, purpose: Purpose
+    workspace: Workspace,
+    options: ResizeOptions,
+    settings: PixelSettings,
+    purpose: Purpose,
+    groups: Sequence[str],
 ) -> Plan:
-    found = scan_for(workspace, options, purpose)
+    found = scan_for(workspace, options, purpose, groups)
     find_damage(workspace)
     receipts = Receipts.load(workspace, settings, options.decode_timeout)
     return make_plan(found, receipts, options, settings, last_window(workspace, settings))

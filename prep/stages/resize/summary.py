@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from prep.fields.choice.window import spelled
 from prep.options.base import StageSummary
-from prep.wording import byte_size, counted, some
+from prep.wording import byte_size, counted, some, typed_layout
 
 _MASK_FORMS = {
     "index": "the indices of the palette",
@@ -25,6 +25,8 @@ class ResizeSummary(StageSummary):
     """Files decoded by this run; the rest were known."""
     warnings: int
     unlabelled: int
+    layout: list[str]
+    """The templates that the paths were read by, typed or guessed."""
     classes: list[str]
     given_splits: dict[str, int]
     captioned: int
@@ -55,6 +57,8 @@ class ResizeSummary(StageSummary):
             f"  {byte_size(self.original_bytes)} became {byte_size(self.stored_bytes)}; "
             f"{counted(self.decoded, 'file')} decoded in this run"
         )
+        if self.layout:
+            yield f"  read as {typed_layout(self.layout)}"
         if self.classes:
             yield f"  {counted(len(self.classes), 'class', 'classes')}: {some(self.classes, 6)}"
         yield (

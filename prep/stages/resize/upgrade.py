@@ -10,6 +10,7 @@ from prep.images import Traits, is_portable
 from prep.images.masks import look_of_stored
 from prep.images.model import NEARLY_BLACK, VANISHED
 from prep.workspace.parts import Place, StoredBytes
+from prep.workspace.remembered import TURNED_WITH_ITS_IMAGE
 
 # From the warnings with which version 1 kept wrong pixels.
 _WRONG = (VANISHED, "scaled to fit; pass --window", "colours were not converted")
@@ -43,4 +44,7 @@ def _traits(row: dict[str, Any], stored: StoredBytes) -> Traits | None:
     if not row.get("mask_length"):
         return Traits(unmeasured=row["lossless"])
     mask = stored.of(row, Place.of("mask"))
-    return None if mask is None else Traits(mask=look_of_stored(mask), unmeasured=row["lossless"])
+    if mask is None:
+        return None
+    look = look_of_stored(mask)._replace(fits_either_way=TURNED_WITH_ITS_IMAGE in (row["reason"] or ""))
+    return Traits(mask=look, unmeasured=row["lossless"])

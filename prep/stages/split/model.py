@@ -112,6 +112,11 @@ class Settings:
         """Whether each place has a share."""
         return self.shares(given)[self.split_of(np.arange(len(self.place_names)))] > 0
 
+    def sides(self, given: Ints, wanted: Mask) -> Ints:
+        """As `refuse_undeclared` takes them: 0 where a sample has a choice, else its split plus 1."""
+        splits, is_dealt = self.pooled(given), self.asked_places(given).sum() > 1
+        return np.where(wanted, np.where(is_dealt & (splits == TRAIN), 0, splits + 1), -1)
+
     def open_places(self, given: Ints) -> Mask:
         """Whether each place takes newcomers. Beside given splits, only those that are cut from train do."""
         return self.asked_places(given) | (given < 0).all()

@@ -7,8 +7,10 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_mask, splits_in
 from prep.errors import PrepError
 from prep.format import Schema
+from prep.sources.scan import Facts
 from prep.stages.split.groups.ids import Ids, declared_ids
 from prep.stages.split.groups.links import Links
+from prep.stages.split.groups.suspects import refuse_undeclared
 from prep.stages.split.model import TRAIN, Placement, Settings
 from prep.stages.split.rows import given_splits
 from prep.stages.split.settings import grouping, refuse_idle_ratios
@@ -19,12 +21,16 @@ _HANDFUL = 10
 """So few images are a trial, in which nobody counts on every split having some."""
 
 
-def check_grouping(table: pa.Table, schema: Schema, options: Settings) -> None:
+def check_grouping(table: pa.Table, schema: Schema, facts: Facts, options: Settings) -> None:
     """Raise what split will, by `check_settings` and resize's table from before any decoding."""
     settings = options.including(splits_in(table["given_split"]))
     wanted = as_mask(pc.equal(table["status"], KEPT))
     ids = declared_ids(table, settings, wanted)
     given, _ = given_splits(table, schema, wanted, settings)
+    if not facts.group_column:
+        refuse_undeclared(
+            table, settings, ids, settings.sides(given, wanted), () if settings.is_first else facts.settled
+        )
     if settings.is_first:
         refuse_idle_ratios(given[wanted], settings)
     if settings.is_first and ids and wanted.any():

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from prep.columns import Ints, as_mask, look_up, split_codes, split_names, splits_in
 from prep.errors import PrepError, UsageError
-from prep.options.split import SplitOptions
+from prep.options.split import COLUMNS_OF_A_TABLE, SplitOptions
 from prep.stages.split.groups.links import nearest_rivals
+from prep.stages.split.groups.suspects import refuse_undeclared
 from prep.stages.split.ledger import Ledger, read_looks
 from prep.stages.split.model import Placement, Settings
 from prep.stages.split.placing.place import place
@@ -21,17 +22,17 @@ from prep.stages.split.settings import check_settings, refuse_idle_ratios, with_
 from prep.stages.split.summary import SplitSummary, summarise
 from prep.wording import counted, some
 from prep.workspace import Workspace, joined_rows
-from prep.workspace.history import forget_class_ids
+from prep.workspace.history import forget_class_ids, settled_questions
 from prep.workspace.schema import DUPLICATE, KEPT, LEAK, LOOK, SPLIT, STORED
 
 log = logging.getLogger(__name__)
 
 
 def split_workspace(options: SplitOptions) -> SplitSummary:
-    if options.label_col or options.path_col or options.encoding:
+    if given := [name for name in COLUMNS_OF_A_TABLE if getattr(options, name)]:
         raise UsageError(
-            "--label-col, --path-col and --encoding are for splitting a table; a workspace gets its labels "
-            "from `prep resize --labels`."
+            f"--{given[0].replace('_', '-')} is for splitting a table; a workspace gets its labels and "
+            "splits from `prep resize --labels`."
         )
     workspace = Workspace.open(options.work)
     with workspace.locked():
@@ -46,7 +47,12 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
         settings = settings.including(splits_in(rows["given_split"]))
         before = Ledger.read(workspace, record) if record else Ledger.empty(settings)
         ledger = Ledger.empty(settings) if options.resplit else replace(before, settings=settings)
-        samples = read_samples(rows, workspace.schema(), with_source_groups(settings, workspace))
+        grouping = with_source_groups(settings, workspace)
+        samples = read_samples(rows, workspace.schema(), grouping)
+        settled = () if settings.is_first else settled_questions(workspace, workspace.resized())
+        sides = settings.sides(samples.given, samples.active)
+        for warning in refuse_undeclared(rows, grouping, samples.ids, sides, settled):
+            log.warning("%s", warning)
         entries, earlier = ledger.recall(rows, samples)
         was_given = ledger.given(entries)
         if settings.ignore_given:  # what has been dealt stays so, even if it loses its annotations

@@ -6,7 +6,8 @@ labels, splits       the classes and the splits that the rows give
 merging, join        one value for each file, from all rows of all tables
 """
 
-from prep.sources.annotations.tables.join import LabelJoin, join_labels
+from prep.sources.annotations.tables.join import LabelJoin, Located, join_labels
 from prep.sources.annotations.tables.labels import read_labels
+from prep.sources.annotations.tables.roles import Asked
 
-__all__ = ["LabelJoin", "join_labels", "read_labels"]
+__all__ = ["Asked", "LabelJoin", "Located", "join_labels", "read_labels"]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +18,20 @@ import pyarrow.compute as pc
 from prep.columns import Mask, as_mask
 from prep.decoding import UNREAD, spelt
 from prep.errors import PrepError
+from prep.options.base import NONE
 from prep.sources.annotations.tables.labels import classes_of, parse_list, read_labels
 from prep.sources.annotations.tables.matching import folders
 from prep.sources.annotations.tables.merging import agreed, joined
 from prep.sources.annotations.tables.pairing import Images, Paired, images_of, pair, reached
 from prep.sources.annotations.tables.roles import (
+    Asked,
     choose_label_columns,
     find_roles,
     guess_path_column,
+    holds_prose,
     names_an_image,
+    other_use,
+    possible_labels,
 )
 from prep.sources.annotations.tables.splits import given_splits
 from prep.tables import TextTable, read_table
@@ -34,6 +40,23 @@ from prep.tables.vocabulary import bare
 from prep.wording import counted
 
 log = logging.getLogger(__name__)
+
+
+class Located(NamedTuple):
+    file: Path
+    home: str | None = None
+    """Its folder, if it lies in a source."""
+    is_named: bool = True
+    """Whether the user gave it. Otherwise only its columns' names can make one the label."""
+
+
+class Idle(NamedTuple):
+    """A table that gives neither labels nor captions, although it has columns that might."""
+
+    file: Path
+    columns: list[str]
+    prose: list[str]
+    """Those of them that seem to hold sentences."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +74,7 @@ class LabelJoin:
     labels: pa.Array
     """list<string>; null when unlabelled."""
     splits: pa.Array
-    """`train`, `val` or `test` where a table says so, else null."""
+    """Null unless a table gives one."""
     texts: pa.Array
     """Its captions, one a line, or null."""
     columns: dict[str, pa.Array]
@@ -63,57 +86,73 @@ class LabelJoin:
     rows_with_file: int
     unread: dict[str, PrepError]
     """The `columns` that spell some bytes as `\\xe9`, with the error that publishing each would be."""
+    idle: list[Idle]
+    other_use: list[str]
+    """The options for a column that was guessed to be the label, but seems to be something else."""
+    likely_separator: str | None
 
 
 def join_labels(
     paths: Sequence[str],
     splits: Sequence[str | None],
-    files: Sequence[Path],
-    *,
-    path_col: str | None,
-    label_cols: Sequence[str],
-    encoding: str | None = None,
+    files: Sequence[Located],
+    asked: Asked,
+    aside: Sequence[str] = (),
 ) -> LabelJoin:
-    """Join the tables in `files` to the images at the relative `paths`, and log how that went.
+    """Join the tables to the images at the relative `paths`, and log how that went.
 
-    `splits` is the split that each image's folder gives. There must be an image and a table.
+    `splits` is the split that each image's folder gives. The rows of the images left `aside` go to no other.
+    There must be an image and a table.
     """
-    images = images_of(paths, splits)
-    expected = [*filter(None, [path_col]), *label_cols]
+    images = images_of(paths, splits, aside, asked.split_names)
+    expected = [*asked.single_columns, *asked.label_cols]
     tables = [
-        read_table(file, expected=expected, encoding=encoding, all_used=False).unescaped() for file in files
+        read_table(one.file, expected=expected, encoding=asked.encoding, all_used=False).unescaped()
+        for one in files
     ]
-    if path_col is not None and all(table.find(path_col) is None for table in tables):
-        tables[0].name(path_col)  # Raises, listing the real columns.
-    paired = [_pair(table, images, path_col, label_cols, encoding) for table in tables]
-    join = _merge(paired, images, label_cols)
+    for name in asked.single_columns:
+        if name not in asked.elsewhere and all(table.find(name) is None for table in tables):
+            tables[0].name(name)  # Raises, listing the real columns.
+    paired = [_pair(table, one, images, asked) for table, one in zip(tables, files, strict=True)]
+    join = _merge(paired, images, asked, are_named=files[0].is_named)
     _report(paired, images, join)
     return join
 
 
-def _pair(
-    table: TextTable, images: Images, path_col: str | None, label_cols: Sequence[str], encoding: str | None
-) -> Paired:
-    column = table.find(path_col) if path_col is not None else None
-    if column is None:
-        column = guess_path_column(table, images.paths, label_cols)
-        if names_an_image(column, images.paths):
-            table = read_table(table.path, headed=False, encoding=encoding, all_used=False).unescaped()
-            column = guess_path_column(table, images.paths, label_cols)
+def _pair(table: TextTable, located: Located, images: Images, asked: Asked) -> Paired:
+    spelling = asked.path_col or (None if located.is_named else "file_name")
+    if (column := table.find(spelling) if spelling else None) is None:
+        paths, taken = (
+            pa.concat_arrays([images.paths, images.aside]),
+            [*asked.label_cols, *asked.single_columns],
+        )
+        column = guess_path_column(table, paths, taken)
+        if names_an_image(column, paths):
+            table = read_table(table.path, headed=False, encoding=asked.encoding, all_used=False).unescaped()
+            column = guess_path_column(table, paths, taken)
         log.info("%s: guessed that '%s' names the files (--path-col).", table.path, column)
-    return pair(table, find_roles(table, column, label_cols), images)
+    return pair(table, find_roles(table, column, asked), images, asked.split_names, located.home)
 
 
-def _merge(paired: Sequence[Paired], images: Images, label_cols: Sequence[str]) -> LabelJoin:
+def _merge(paired: Sequence[Paired], images: Images, asked: Asked, *, are_named: bool) -> LabelJoin:
     tables, matched = [one.table for one in paired], reached(paired, images)
     places = len(pc.unique(folders(images.paths.filter(matched))))
+    # A column's shape is not plain enough to overrule folders, and beside captions it may only count them.
+    has_class_folders = places > len(np.unique(images.zones[matched]))
+    is_for_captions = any(
+        one.roles.caption and (asked.text_col or (one.files >= 0).sum() > matched.sum()) for one in paired
+    )
+    wanted = [name for name in asked.label_cols if any(table.find(name) for table in tables)]
+    is_elsewhere = not wanted and any(name in asked.elsewhere for name in asked.label_cols)
     label_columns = choose_label_columns(
         tables,
         [one.roles.spare for one in paired],
-        label_cols,
-        has_class_folders=places > len(np.unique(images.zones[matched])),
+        [NONE] if is_elsewhere else asked.label_cols,
+        by_shape=are_named and not (has_class_folders or is_for_captions),
     )
-    labels = list(map(read_labels, tables, label_columns))
+    labels = [read_labels(*own, asked.label_sep) for own in zip(tables, label_columns, strict=True)]
+    lone = [(table, names[0]) for table, names in zip(tables, label_columns, strict=True) if len(names) == 1]
+    uses = (other_use(*own) for own in lone if not asked.label_cols)
     classes = classes_of(tables, labels)
     columns, unread = _other_columns(paired, label_columns, images)
     return LabelJoin(
@@ -129,15 +168,27 @@ def _merge(paired: Sequence[Paired], images: Images, label_cols: Sequence[str]) 
             "labels",
             "keep one row, or write both in one cell as a|b",
         ),
-        splits=given_splits(paired, images),
+        splits=given_splits(paired, images, asked.split_names),
         texts=_captions(paired, len(matched)),
         columns=columns,
         unread=unread,
         multi_label=any(own.multi_label for own in labels),
+        idle=_idle(paired) if not (any(label_columns) or asked.label_cols) else [],
+        other_use=next(filter(None, uses), []),
+        likely_separator=next(filter(None, (own.likely_separator for own in labels)), None),
         classes=classes,
-        rows_without_file=sum(int((one.files < 0).sum()) for one in paired),
+        rows_without_file=sum(int(((one.files < 0) & ~one.aside).sum()) for one in paired),
         rows_with_file=sum(int((one.files >= 0).sum()) for one in paired),
     )
+
+
+def _idle(paired: Sequence[Paired]) -> list[Idle]:
+    found = []
+    for one in paired:
+        if not one.roles.caption and (names := possible_labels(one.table, one.roles.spare)):
+            prose = [name for name in names if holds_prose(one.table.unchecked[name])]
+            found.append(Idle(one.table.path, names, prose))
+    return found
 
 
 def _captions(paired: Sequence[Paired], count: int) -> pa.Array:
@@ -146,11 +197,11 @@ def _captions(paired: Sequence[Paired], count: int) -> pa.Array:
         if one.roles.caption:
             log.info("%s: '%s' holds captions.", one.table.path, one.roles.caption)
             cells = one.table.column(one.roles.caption).to_pylist()
-            claims.append((one, pa.array(map(_caption, cells), pa.string())))
+            claims.append((one, pa.array(map(caption_in, cells), pa.string())))
     return joined(claims, count, "\n")[0] if claims else pa.nulls(count, pa.string())
 
 
-def _caption(cell: str) -> str | None:
+def caption_in(cell: str) -> str | None:
     several = parse_list(cell) if cell.startswith(('["', "['", "[]")) else None
     return (cell if several is None else "\n".join(filter(None, map(str.strip, several)))) or None
 
@@ -184,9 +235,9 @@ def _other_columns(
 
 def _report(paired: Sequence[Paired], images: Images, join: LabelJoin) -> None:
     for one in paired:
-        table, lost = one.table, np.flatnonzero(one.files < 0)
+        table, lost = one.table, np.flatnonzero((one.files < 0) & ~one.aside)
         log.info(
-            f"{table.path}: found the image of {len(table) - len(lost):,} of {counted(len(table), 'row')}."
+            f"{table.path}: found the image of {(one.files >= 0).sum():,} of {counted(len(table), 'row')}."
         )
         if len(lost):
             cells = table.column(one.roles.path)

@@ -1,11 +1,10 @@
 """Turns label columns into a list of class names for each row.
 
-One column holds a name, names joined by `|`, or a list. Several columns hold 0 or 1, and each is a
-class. A blank is unlabelled (null), which differs from a row known to show no class (empty list).
+One column holds a name, names joined by a separator, or a list. Several columns hold 0 or 1, and each is
+a class. A blank is unlabelled (null), which differs from a row known to show no class (empty list).
 """
 
 import json
-import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -16,25 +15,17 @@ import pyarrow as pa
 
 from prep.columns import numbered
 from prep.errors import PrepError
+from prep.options.base import NONE
 from prep.tables import TextTable
 from prep.tables.cells import BLANKS, cell_text, filled, quoted
-from prep.tables.vocabulary import fold
-
-log = logging.getLogger(__name__)
+from prep.tables.vocabulary import MISSING, NUMBER, bare, flag, fold, whole_number
 
 _LISTS = pa.list_(pa.string())
-_WHOLE = re.compile(r"(-?\d+)(?:[.,]0{1,2}|\.0+)?")
-_EXPONENT = re.compile(r"-?\d(?:\.\d+)?[Ee]\+0\d")  # As numpy.savetxt writes every number.
 _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,'"]++)""")
 _COORDINATE = re.compile(r"-?\d+(?:\.\d+)?")
-_MISSING = {"na", "n/a", "nan", "null", "<na>", "?", "\\n"}  # As R, pandas, Weka and databases do.
 _PERHAPS_MISSING = {"none", "-"}
 _SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!|UNCALCULATED!)|#{3,}")
-_FLAGS = {
-    **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
-    **dict.fromkeys(("0", "false", "no", "n"), 0),
-    "-1": -1,
-}
+_PLURALS = re.compile("(?:attribute|class|categor|finding|genre|keyword|label|tag|target)(?:s|es|ies|ids)$")
 
 
 @dataclass(frozen=True)
@@ -48,14 +39,16 @@ class Labels:
     """Every class name, sorted."""
     doubtful: tuple[str, ...] = ()
     """Those among numbers that may be no class, but stand for a missing one."""
+    likely_separator: str | None = None
+    """What seems to join several classes in the names, if the user named no separator."""
 
 
-def read_labels(table: TextTable, label_cols: Sequence[str]) -> Labels:
+def read_labels(table: TextTable, label_cols: Sequence[str], separator: str | None = None) -> Labels:
     """Each row's labels from the columns named. With none, every row is unlabelled."""
     names = list(dict.fromkeys(table.name(spelling) for spelling in label_cols))
     if not names:
         return Labels(pa.nulls(len(table), _LISTS), multi_label=False, classes=())
-    return _from_names(table, names[0]) if len(names) == 1 else _from_flags(table, names)
+    return _from_names(table, names[0], separator) if len(names) == 1 else _from_flags(table, names)
 
 
 def classes_of(tables: Sequence[TextTable], labels: Sequence[Labels]) -> tuple[str, ...]:
@@ -75,24 +68,11 @@ def classes_of(tables: Sequence[TextTable], labels: Sequence[Labels]) -> tuple[s
     return classes
 
 
-def flag(cell: str) -> int | None:
-    """1, 0 or -1 for a cell that says yes or no, else None."""
-    return _FLAGS.get(_whole(cell) or cell.lower())
-
-
-def _whole(cell: str) -> str | None:
-    """The plain digits of a whole number, however a spreadsheet or pandas wrote it."""
-    cell = unicodedata.normalize("NFKC", cell)
-    if _EXPONENT.fullmatch(cell) and float(cell).is_integer():
-        return str(int(float(cell)))
-    return found[1] if (found := _WHOLE.fullmatch(cell)) else None
-
-
 def _lookalikes(classes: Iterable[str]) -> tuple[str, str] | None:
     """Two class names that are one word or number spelt two ways. Single letters are not: `A`, `a`."""
     seen: dict[str, str] = {}
     for name in classes:
-        key = _whole(name) or (fold(name).replace("\u2019", "'") if len(name) > 1 else name)
+        key = whole_number(name) or (fold(name).replace("\u2019", "'") if len(name) > 1 else name)
         if (first := seen.setdefault(key, name)) != name:
             return first, name
     return None
@@ -114,20 +94,20 @@ def parse_list(cell: str) -> list[str] | None:
         return [cell_text(item) for item in json.loads(cell)]
     except (ValueError, RecursionError):
         items = _ITEM.findall(cell[1:-1])
-    if all(not plain or _whole(plain.rstrip(".")) for *_, plain in items):
+    if all(not plain or whole_number(plain.rstrip(".")) for *_, plain in items):
         return [re.sub(r"\\(['\"\\])", r"\1", one or two) or plain.rstrip(".") for one, two, plain in items]
     return cell[1:-1].split(",") if "," in cell else None
 
 
-def _from_names(table: TextTable, column: str) -> Labels:
+def _from_names(table: TextTable, column: str, separator: str | None) -> Labels:
     codes, distinct = numbered(table.column(column))
     cells = distinct.to_pylist()
     lists = [parse_list(cell) for cell in cells]
-    multi_label = any(items is not None for items in lists) or any(
-        "|" in cell and cell != "|" for cell in cells
-    )
+    mark = None if separator == NONE else separator or "|"
+    is_joined = mark is not None and any(mark in cell and cell != mark for cell in cells)
+    multi_label = any(items is not None for items in lists) or is_joined or separator not in (None, NONE)
     parts = [
-        items if items is not None else cell.split("|") if multi_label else [cell]
+        items if items is not None else cell.split(mark) if is_joined else [cell]
         for cell, items in zip(cells, lists, strict=True)
     ]
     parts = [[unicodedata.normalize("NFC", p.strip(BLANKS)) for p in items] for items in parts]
@@ -156,20 +136,26 @@ def _from_names(table: TextTable, column: str) -> Labels:
             f"{where(boxed[0])} has boxes after its classes ({quoted(boxed[:1])}), so each such cell would "
             "be a class of its own; keep only the class, as `cut -d' ' -f1 TABLE > labels.csv` does."
         )
-    if lists_in_disguise := _joined_otherwise(classes):
-        log.warning(
-            f"{where(lists_in_disguise[0])} has {quoted(lists_in_disguise[:1])}, which is read as one "
-            "class; if it is several, join them with |."
-        )
+    likely = None if separator or multi_label else _likely_separator(column, classes)
     values = [None if is_blank else items for is_blank, items in zip(blank, parts, strict=True)]
-    return Labels(pa.array(values, _LISTS).take(codes), multi_label, tuple(classes), doubtful)
+    return Labels(pa.array(values, _LISTS).take(codes), multi_label, tuple(classes), doubtful, likely)
 
 
-def _joined_otherwise(classes: list[str]) -> list[str]:
-    """Names such as `cat;dog`, made of other classes' names."""
-    known = set(classes)
-    pieces = {name: re.split(r"\s*[,;]\s*|\s+", name) for name in classes}
-    return [name for name, own in pieces.items() if len(own) > 1 and known.issuperset(own)]
+def _likely_separator(column: str, classes: list[str]) -> str | None:
+    """`cat;dog` beside `cat` and `dog` is two classes, while `great dane` beside `hot dog` is one each."""
+    for mark in "" if all(map(NUMBER.fullmatch, classes)) else ";, ":
+        parts = [frozenset(filter(None, map(str.strip, name.split(mark)))) for name in classes]
+        several, known = [own for own in parts if len(own) > 1], set(parts)
+        recurring = len(frozenset().union(*parts)) < sum(map(len, parts))
+        extending = sum(any(own - {name} in known for name in own) for own in several)
+        if several and (
+            any(all(frozenset([name]) in known for name in own) for own in several)
+            or all(name.isdecimal() for own in parts for name in own)
+            or (recurring and (mark == ";" or _PLURALS.search(bare(column))))
+            or extending > max(1, len(classes) / 3)
+        ):
+            return mark
+    return None
 
 
 def _respell(names: set[str]) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -177,18 +163,18 @@ def _respell(names: set[str]) -> tuple[dict[str, str], tuple[str, ...]]:
 
     Also returns the names that may or may not be such a blank.
     """
-    markers = {name for name in names if name.lower() in _MISSING | _PERHAPS_MISSING}
+    markers = {name for name in names if name.lower() in MISSING | _PERHAPS_MISSING}
     rest = names - markers
     spelling = {name: name for name in names}
     if not rest:
         return spelling, ()
     if all(name.lower() in ("true", "false") for name in rest):
         spelling |= {name: name.lower() for name in rest}
-    elif all(map(_whole, rest)):
-        spelling |= {name: _whole(name) or name for name in rest}
-    else:
+    elif all(map(whole_number, rest)):
+        spelling |= {name: whole_number(name) or name for name in rest}
+    elif not all(map(NUMBER.fullmatch, rest)):
         return spelling, ()
-    spelling |= {name: "" for name in markers if name.lower() in _MISSING}
+    spelling |= {name: "" for name in markers if name.lower() in MISSING}
     return spelling, tuple(sorted(name for name in markers if spelling[name]))
 
 

@@ -14,19 +14,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, numbered, split_codes
+from prep.columns import Ints, Mask, as_mask, look_up, numbered, split_codes
 from prep.decoding import UNREAD, unreadable
 from prep.errors import PrepError
+from prep.options.splits import SplitNames
 from prep.sources.annotations.tables.matching import Match, folders, match, tidy
 from prep.sources.annotations.tables.roles import Roles
-from prep.splits import SPLITS, TRAIN, split_in, split_name
+from prep.splits import split_in, split_name, with_the_usual
 from prep.tables import TextTable
 from prep.tables.cells import filled, matches, quoted
+from prep.tables.split_columns import is_blank, unknown_split
 from prep.wording import counted
 from prep.workspace.schema import LEAK
 
 log = logging.getLogger(__name__)
 
+_NEARLY_ALL = 0.9
 _ROUNDED = r"^[0-9]([.,][0-9]+)?[Ee]\+[0-9]+$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = rf"(?i)^(\d+[-/.]\d+[-/.]\d+([ T][\d:]+)?|\d+[- ]{_MONTH}([- ]\d+)?|{_MONTH}[- ]\d+)$"
@@ -34,12 +37,25 @@ _DATE = rf"(?i)^(\d+[-/.]\d+[-/.]\d+([ T][\d:]+)?|\d+[- ]{_MONTH}([- ]\d+)?|{_MO
 
 @dataclass(frozen=True)
 class Images:
-    """The input images, as matching sees them. A split is its position in `SPLITS`, or -1."""
+    """The input images, as matching sees them. A split is its position in `names`, or -1."""
 
     paths: pa.Array
     splits: Ints
     zones: Ints
     """The split, or else the one that a folder's name hints at, as `train_images` does."""
+    names: tuple[str, ...]
+    aside: pa.Array
+    """The paths of the images that are left out, whose rows must not go to others."""
+
+    def below(self, folder: str) -> tuple["Images", Ints]:
+        """Those in a folder, with their paths from there, and their positions among all."""
+
+        def inside(paths: pa.Array) -> tuple[pa.Array, Ints]:
+            at = np.flatnonzero(as_mask(pc.starts_with(paths, f"{folder}/")))
+            return pc.utf8_slice_codeunits(paths.take(at), len(folder) + 1), at
+
+        paths, at = inside(self.paths)
+        return Images(paths, self.splits[at], self.zones[at], self.names, inside(self.aside)[0]), at
 
 
 @dataclass(frozen=True)
@@ -51,12 +67,17 @@ class Paired:
     files: Ints
     splits: Ints
     withheld: Mask
+    aside: Mask
+    """The rows of the images that are left out."""
 
 
-def images_of(paths: Sequence[str], splits: Sequence[str | None]) -> Images:
-    names = tidy(pa.array(paths, pa.string()))
-    given = split_codes(pa.array(splits, pa.string()), SPLITS)
-    return Images(names, given, np.where(given >= 0, given, _folder_hints(names)))
+def images_of(
+    paths: Sequence[str], splits: Sequence[str | None], aside: Sequence[str], own: SplitNames
+) -> Images:
+    names, tidied = with_the_usual({*splits, *own.splits.values()}), tidy(pa.array(paths, pa.string()))
+    given = split_codes(pa.array(splits, pa.string()), names)
+    zones = np.where(given >= 0, given, _folder_hints(tidied, names))
+    return Images(tidied, given, zones, names, tidy(pa.array(aside, pa.string())))
 
 
 def reached(tables: Sequence[Paired], images: Images) -> Mask:
@@ -67,37 +88,59 @@ def reached(tables: Sequence[Paired], images: Images) -> Mask:
     return found
 
 
-def pair(table: TextTable, roles: Roles, images: Images) -> Paired:
-    splits, withheld = _read_splits(table, roles.split)
-    return Paired(table, roles, _find_files(table, roles.path, splits, images), splits, withheld)
+def pair(table: TextTable, roles: Roles, images: Images, own: SplitNames, home: str | None) -> Paired:
+    """A table that lies in the folder `home` of the source is about that folder, if it fits it."""
+    splits, withheld = _read_splits(table, roles.split, own, images.names)
+    keys, at = tidy(table.column(roles.path)), np.arange(len(images.paths))
+    if home:
+        near, positions = images.below(home)
+        there = pa.concat_arrays([near.paths, near.aside])
+        if len(there) and match(keys, there).firm.mean() >= _NEARLY_ALL:
+            images, at = near, positions
+    aside = _rows_aside(table.path, keys, splits, images)
+    files = np.full(len(table), -1)
+    if not aside.all() and len(at):
+        files = look_up(at, _find_files(table, roles.path, pc.if_else(aside, "", keys), splits, images))
+    return Paired(table, roles, files, splits, withheld, aside)
 
 
-def _read_splits(table: TextTable, column: str | None) -> tuple[Ints, Mask]:
+def _read_splits(
+    table: TextTable, column: str | None, own: SplitNames, names: Sequence[str]
+) -> tuple[Ints, Mask]:
     """Each row's split, and the rows that `prep split` withheld."""
     if column is None:
         return np.full(len(table), -1), np.zeros(len(table), np.bool_)
     codes, cells = numbered(table.column(column))
-    splits = split_codes(pa.array(map(split_name, cells.to_pylist()), pa.string()), SPLITS)
-    withheld = as_mask(pc.equal(cells, LEAK))
-    if len(unknown := np.flatnonzero(((splits < 0) & filled(cells) & ~withheld)[codes])):
-        raise PrepError(
-            f"{table.where(unknown[0])} has the split '{cells[codes[unknown[0]]]}'; write train, val or "
-            f"test, or rename the column '{column}' if it means something else."
-        )
-    return splits[codes], withheld[codes]
+    values = cells.to_pylist()
+    splits = list(map(own.split, values))
+    if unknown := [
+        v for v, split in zip(values, splits, strict=True) if not (split or is_blank(v) or v == LEAK)
+    ]:
+        raise unknown_split(table.where(int(np.argmax(codes == values.index(unknown[0])))), column, unknown)
+    return split_codes(pa.array(splits, pa.string()), names)[codes], as_mask(pc.equal(cells, LEAK))[codes]
 
 
-def _folder_hints(paths: pa.Array) -> Ints:
+def _folder_hints(paths: pa.Array, splits: Sequence[str]) -> Ints:
     codes, names = numbered(folders(paths))
     hints = [next(filter(None, map(split_in, reversed(name.split("/")))), None) for name in names.to_pylist()]
-    return split_codes(pa.array(hints, pa.string()), SPLITS)[codes]
+    return split_codes(pa.array(hints, pa.string()), splits)[codes]
 
 
-def _find_files(table: TextTable, column: str, row_splits: Ints, images: Images) -> Ints:
+def _rows_aside(path: Path, keys: pa.Array, row_splits: Ints, images: Images) -> Mask:
+    """The rows that fit an image that is left out better than any other, by name or else by split."""
+    if not len(images.aside):
+        return np.zeros(len(keys), np.bool_)
+    found, count = match(keys, pa.concat_arrays([images.paths, images.aside])), len(images.paths)
+    zones = np.append(images.zones, _folder_hints(images.aside, images.names))
+    wanted = np.where(row_splits >= 0, row_splits, _named_for(path, images))
+    is_theirs = (wanted >= 0) & (zones[found.rival] == wanted) & (zones[found.file] != wanted)
+    return np.asarray((found.file >= count) | ((found.rival >= count) & is_theirs))
+
+
+def _find_files(table: TextTable, column: str, keys: pa.Array, row_splits: Ints, images: Images) -> Ints:
     cells = table.column(column)
-    keys = tidy(cells)
     found = match(keys, images.paths)
-    hints = _folder_hints(keys)
+    hints = _folder_hints(keys, images.names)
     # One folder called `train` may be a class, as beside `car`.
     if (images.splits >= 0).any() or len(np.unique(images.zones[images.zones >= 0])) > 1:
         found = _within_splits(table.path, keys, found, np.where(hints >= 0, hints, row_splits), images)
@@ -124,11 +167,16 @@ def _find_files(table: TextTable, column: str, row_splits: Ints, images: Images)
     return file
 
 
+def _named_for(path: Path, images: Images) -> int:
+    folder = path.absolute().parent.name
+    split = split_in(path.name) or (split_name(folder) if folder != "dev" else None)
+    return images.names.index(split) if split else -1
+
+
 def _within_splits(path: Path, keys: pa.Array, found: Match, own: Ints, images: Images) -> Match:
     """Match again with rows held to one split each: their `own`, or else the table's if that is plain."""
     tied = found.rival >= 0
-    named_for = split_in(path.name) or split_name(path.absolute().parent.name)
-    home = SPLITS.index(named_for) if named_for else -1
+    home = _named_for(path, images)
     if home < 0 and (tied & (own < 0)).any():
         home = _only_fit(keys, found, images)
     wanted = np.where(own >= 0, own, home)
@@ -140,7 +188,9 @@ def _within_splits(path: Path, keys: pa.Array, found: Match, own: Ints, images: 
     again = can_hold & (tied | strayed) & (held.file >= 0)
     if (again & (own < 0)).any():
         # Names say nothing across splits here, so a row whose file is missing must not take another's.
-        log.info("%s: file names recur across splits, so its rows are taken as %s's.", path, SPLITS[home])
+        log.info(
+            "%s: file names recur across splits, so its rows are taken as %s's.", path, images.names[home]
+        )
         again |= own < 0
     elif len(rows := np.flatnonzero(can_hold & strayed & (own < 0))):
         _check_no_chance_matches(path, home, np.unique(found.file[rows]), images)
@@ -153,12 +203,13 @@ def _within_splits(path: Path, keys: pa.Array, found: Match, own: Ints, images: 
 
 def _check_no_chance_matches(path: Path, home: int, strays: Ints, images: Images) -> None:
     """`train.csv` may well label a split that was cut from train, but not just a few of its images."""
-    strays = strays[images.zones[strays] > SPLITS.index(TRAIN)]
+    strays = strays[images.zones[strays] > 0]
     zones = images.zones[strays]
     sizes = np.bincount(images.zones[images.zones >= 0])
     if len(few := strays[2 * np.bincount(zones)[zones] < sizes[zones]]):
         raise PrepError(
-            f"{path} is named for {SPLITS[home]}, yet fits {counted(len(few), 'image')} of another split "
+            f"{path} is named for {images.names[home]}, yet fits {counted(len(few), 'image')} of another "
+            "split "
             f"({quoted(images.paths.take(few[:4]).to_pylist())}), perhaps by chance; write the folders in "
             "its rows, or rename the table if it is for both."
         )

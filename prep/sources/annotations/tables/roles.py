@@ -4,18 +4,20 @@ Where the user did not say, a guess is made only when one answer stands out, and
 """
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import as_mask
 from prep.errors import PrepError
-from prep.sources.annotations.tables.labels import flag
+from prep.options.base import NONE
+from prep.options.splits import SplitNames
 from prep.sources.annotations.tables.matching import essence, tidy
 from prep.tables import TextTable
 from prep.tables.cells import matches, quoted
+from prep.tables.split_columns import split_options
 from prep.tables.vocabulary import (
     CAPTION_NAMES,
     GROUP_WORDS,
@@ -24,9 +26,29 @@ from prep.tables.vocabulary import (
     LABEL_NAMES,
     PATH_NAMES,
     bare,
+    flag,
 )
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What the options say of tables. `none` for a column means that there is no such column."""
+
+    path_col: str | None = None
+    label_cols: Sequence[str] = ()
+    label_sep: str | None = None
+    text_col: str | None = None
+    split_col: str | None = None
+    split_names: SplitNames = field(default_factory=SplitNames)
+    encoding: str | None = None
+    elsewhere: Collection[str] = ()
+    """The columns that it names and that no table need have, as the images have them already."""
+
+    @property
+    def single_columns(self) -> list[str]:
+        return [name for name in (self.path_col, self.text_col, self.split_col) if name and name != NONE]
 
 
 @dataclass(frozen=True)
@@ -39,11 +61,13 @@ class Roles:
     spare: list[str]
 
 
-def find_roles(table: TextTable, path_column: str, label_cols: Sequence[str]) -> Roles:
-    taken = {path_column, *map(table.find, label_cols)}
+def find_roles(table: TextTable, path_column: str, asked: Asked) -> Roles:
+    taken = {path_column, *map(table.find, [*asked.label_cols, *asked.single_columns])}
     free = [name for name in table.names if name not in taken]
     split = next((name for name in free if bare(name) == "split"), None)
     caption = min((name for name in free if bare(name) in CAPTION_NAMES), key=bare, default=None)
+    split = table.find(asked.split_col) if asked.split_col else split
+    caption = table.find(asked.text_col) if asked.text_col else caption
     spare = [name for name in table.names if name not in (path_column, split, caption)]
     return Roles(path_column, split, caption, spare)
 
@@ -87,29 +111,46 @@ def names_an_image(header: str, paths: pa.Array) -> bool:
 
 
 def choose_label_columns(
-    tables: Sequence[TextTable], spare: Sequence[list[str]], asked: Sequence[str], *, has_class_folders: bool
+    tables: Sequence[TextTable], spare: Sequence[list[str]], asked: Sequence[str], *, by_shape: bool
 ) -> list[list[str]]:
-    """Each table's label columns, out of the `spare` ones that have no other job."""
+    """Each table's label columns, out of the `spare` ones that have no other job.
+
+    `by_shape` lets a column be chosen whose name does not say so.
+    """
     if asked:
         return _find(tables, asked)
     chosen = [_by_name(table, names) for table, names in zip(tables, spare, strict=True)]
-    if not any(chosen):
-        shaped = [
-            _by_shape(table, names, has_class_folders) for table, names in zip(tables, spare, strict=True)
-        ]
+    if by_shape and not any(chosen):
+        shaped = [_by_shape(table, names) for table, names in zip(tables, spare, strict=True)]
         # A column that test.csv shares with a wider train.csv is a feature, not the label.
         if len({tuple(names) for names, own in zip(shaped, spare, strict=True) if own}) == 1:
             chosen = shaped
-    for table, names, own in zip(tables, chosen, spare, strict=True):
+    for table, names in zip(tables, chosen, strict=True):
         if names:
             log.info("%s: guessed that the labels are in %s (--label-col).", table.path, quoted(names, 20))
-        elif not any(chosen) and not all(GROUP_WORDS.search(bare(name)) for name in own):
-            log.warning(
-                "%s: no column is plainly the label, so it gives none; if one of %s is, name it with "
-                "--label-col.",
-                *(table.path, quoted(own, 20)),
-            )
     return chosen
+
+
+def other_use(table: TextTable, name: str) -> list[str]:
+    """The options for what a column seems to be, if that is a split or captions rather than labels."""
+    if bare(name) in LABEL_NAMES:
+        return []
+    if found := split_options(name, table.unchecked[name]):
+        return found.options
+    return ["--text-col", name] if holds_prose(table.unchecked[name]) else []
+
+
+def possible_labels(table: TextTable, spare: Sequence[str]) -> list[str]:
+    """The columns that are neither named like groups nor look like splits."""
+    names = (name for name in spare if not GROUP_WORDS.search(bare(name)))
+    return [name for name in names if not split_options(name, table.unchecked[name])]
+
+
+def warn_of_no_label(table: object, names: Sequence[str], *, has_captions: bool = False) -> None:
+    log.warning(
+        "%s: no column is plainly the label, so it gives none; if one of %s is, name it with --label-col%s.",
+        *(table, quoted(names, 20), ", or captions with --text-col" * has_captions),
+    )
 
 
 def _find(tables: Sequence[TextTable], asked: Sequence[str]) -> list[list[str]]:
@@ -134,15 +175,21 @@ def _by_name(table: TextTable, spare: list[str]) -> list[str]:
     return names
 
 
-def _by_shape(table: TextTable, spare: list[str], has_class_folders: bool) -> list[str]:
-    """The only column left, or a block of 0/1 columns. Neither is plain enough to overrule folders."""
-    if has_class_folders:
-        return []
+def _by_shape(table: TextTable, spare: list[str]) -> list[str]:
+    """The only column left, or a block of 0/1 columns."""
     if len(spare) == 1:
         return [] if GROUP_WORDS.search(bare(spare[0])) else spare
     flags = [name for name in spare if _holds_flags(table.unchecked[name])]
     rest = [name for name in set(spare).difference(flags) if not GROUP_WORDS.search(bare(name))]
     return flags if len(flags) > 1 and not rest else []
+
+
+def holds_prose(column: pa.Array) -> bool:
+    """Most cells are several words, and unlike the others."""
+    values = [value for value in column[:1000].to_pylist() if value]
+    return (
+        len({value for value in values if sum(map(str.isalpha, value.split())) > 2}) > 0.6 * len(values) > 0
+    )
 
 
 def _holds_flags(column: pa.Array) -> bool:

@@ -1,1 +1,1 @@
-"""What must stay together: declared `ids`, such as a path `pattern` finds, and the `links` that follow."""
+"""What must stay together: declared `ids`, the `links` that follow, and undeclared `suspects`."""

@@ -3,8 +3,6 @@
 The functions take a table shaped like resize's: `path`, `folder`, and other columns under `COLUMN_PREFIX`.
 """
 
-import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -17,21 +15,15 @@ from prep.columns import Ints, Mask, as_ints, as_mask, highest, look_up, numbere
 from prep.errors import PrepError, UsageError
 from prep.graph import place_in_run
 from prep.options.split import NO_GROUPS
-from prep.sources.annotations.tables.labels import flag
-from prep.stages.split.groups.pattern import first_captures
+from prep.patterns import first_captures
 from prep.tables.cells import replaced, unescaped
-from prep.tables.vocabulary import bare, fold
+from prep.tables.vocabulary import MISSING, fold
 from prep.wording import counted, some
 from prep.workspace.schema import COLUMN_PREFIX, GROUP_PREFIX
 
 FOLDER = "folder"
 # Every row gets as many slots as the fullest cell needs, so one wild cell must not set the memory for all.
 _MOST_IDS = 32
-_ID_COLUMN = re.compile(
-    r"(anon|source|src)?(patient|subject|subj|participant|person|lesion|video)"
-    r"(id|uid|uuid|no|nr|num|number|name|code|key|idx|index|identifier|file|filename|path)?"
-    r"|id(patient|subject|video)"
-)
 
 
 class Grouping(Protocol):
@@ -68,16 +60,11 @@ class Ids:
 
 def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]:
     """Each declared kind of id, for the `wanted` rows."""
-    prefixed = [name for name in table.column_names if name.startswith(COLUMN_PREFIX)]
-    columns = {name.removeprefix(COLUMN_PREFIX): table[name] for name in prefixed}
+    columns = other_columns(table)
     implied = [_ids(kind, table[GROUP_PREFIX + kind], wanted) for kind in implied_kinds(table, grouping)]
-    if not grouping.group_by and grouping.group_pattern is None:
-        _refuse_undeclared(
-            {n: c for n, c in columns.items() if not _adds_nothing(c, implied, wanted)}, wanted
-        )
     kinds = [_column_named(name, list(columns)) for name in grouping.group_by if name != NO_GROUPS]
     declared = [
-        _column_ids(kind, columns[kind], wanted) if kind in columns else _ids(kind, table[FOLDER], wanted)
+        column_ids(kind, columns[kind], wanted) if kind in columns else _ids(kind, table[FOLDER], wanted)
         for kind in dict.fromkeys(kinds)
     ]
     if grouping.group_pattern is not None:
@@ -88,25 +75,18 @@ def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]
                 f"Every image's {ids.kind} is blank, so it groups nothing; group by something else, "
                 "or give --group-by none."
             )
-    if kinds:
-        _refuse_other_ids(columns, declared + implied, wanted)
     return declared + implied
+
+
+def other_columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    prefixed = [name for name in table.column_names if name.startswith(COLUMN_PREFIX)]
+    return {name.removeprefix(COLUMN_PREFIX): table[name] for name in prefixed}
 
 
 def implied_kinds(table: pa.Table, grouping: Grouping) -> list[str]:
     """The ids that containers give, such as `patient`. They hold beside any others, but for `none`."""
     names = [] if NO_GROUPS in grouping.group_by else table.column_names
     return [name.removeprefix(GROUP_PREFIX) for name in names if name.startswith(GROUP_PREFIX)]
-
-
-def _adds_nothing(cells: pa.ChunkedArray, implied: list[Ids], wanted: Mask) -> bool:
-    """Whether the images that share a value of this column share an implied id anyway."""
-    for ids in implied:
-        (codes,), (groups,) = _ids("", cells, wanted).codes, ids.codes
-        codes, groups = codes[codes >= 0], groups[codes >= 0]
-        if (groups >= 0).all() and (highest(codes, groups, codes.max(initial=-1) + 1)[codes] == groups).all():
-            return True
-    return False
 
 
 def plain_ids(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -127,6 +107,15 @@ def plain_ids(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pc.if_else(pc.equal(plain, ""), None, plain)
 
 
+def _without_blanks(ids: pa.Array) -> pa.Array:
+    """`NA` among numbers is a blank, and not one large group."""
+    is_marker = pc.is_in(ids, pa.array(MISSING, ids.type))
+    if not pc.any(is_marker).as_py():
+        return ids
+    are_numbered = pc.all(pc.match_substring_regex(ids.filter(pc.invert(is_marker)), r"\d")).as_py()
+    return pc.if_else(is_marker, None, ids) if are_numbered else ids
+
+
 def _column_named(spelling: str, names: list[str]) -> str:
     close = [name for name in names if name == spelling] or [n for n in names if fold(n) == fold(spelling)]
     if len(close) == 1:
@@ -141,13 +130,13 @@ def _column_named(spelling: str, names: list[str]) -> str:
 def _ids(kind: str, cells: pa.Array | pa.ChunkedArray, wanted: Mask) -> Ids:
     """One id a cell."""
     codes, spellings = numbered(cells)
-    plain = plain_ids(spellings)
+    plain = _without_blanks(plain_ids(spellings))
     merged, values = numbered(plain)
     first = position_in(values, plain)
     return Ids(kind, np.where(wanted, look_up(merged, codes), -1)[None], values, spellings.take(first))
 
 
-def _column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
+def column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
     """`a|b` is two ids: that is how the rows of an image that differ in a column are joined."""
     several = wanted & as_mask(pc.match_substring(cells, "|"))
     if not several.any():
@@ -183,43 +172,3 @@ def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:
             f"({some(missed)}); widen it, or end it with '|$' to leave such files in no group."
         )
     return pa.array(found, pa.string()).take(pa.array(np.cumsum(wanted) - 1, mask=~wanted))
-
-
-def _may_hold_ids(name: str, cells: pa.ChunkedArray) -> bool:
-    """By its name; but a `person` or `lesion` that is only ever yes or no says what the image shows."""
-    if not (found := _ID_COLUMN.fullmatch(bare(name))):
-        return False
-    return found[0] != found[2] or any(flag(cell) is None for cell in pc.unique(cells).to_pylist() if cell)
-
-
-def _refuse_undeclared(columns: dict[str, pa.ChunkedArray], wanted: Mask) -> None:
-    for name, cells in columns.items():
-        if _may_hold_ids(name, cells):
-            slots = _column_ids(name, cells, wanted).codes
-            codes, images = slots[slots >= 0], int((slots[0] >= 0).sum())
-            distinct = len(np.unique(codes))
-            if 1 < distinct < len(codes):
-                add = ["--group-by", name]
-                raise UsageError(
-                    f"The column '{name}' repeats {distinct:,} ids over {images:,} images, which would "
-                    f"leak between the splits; give {shlex.join(add)} to keep each together, or "
-                    "--group-by none.",
-                    add=add,
-                )
-
-
-def _refuse_other_ids(columns: dict[str, pa.ChunkedArray], declared: list[Ids], wanted: Mask) -> None:
-    """Images without a declared id are dealt one by one, so they must not have one under another name."""
-    blank = wanted & ~np.any([ids.present for ids in declared], axis=0)
-    for name, cells in columns.items() if blank.any() else ():
-        if _may_hold_ids(name, cells):
-            other = _column_ids(name, cells, wanted)
-            codes = other.codes[0]
-            known = np.any([position_in(other.values, ids.values) >= 0 for ids in declared], axis=0)
-            recurs = (np.bincount(codes[codes >= 0], minlength=len(known)) > 1) | known
-            if count := int(recurs[codes[blank & (codes >= 0)]].sum()):
-                raise UsageError(
-                    f"{counted(count, 'image')} with a blank {declared[0].kind} would leak by the ids in "
-                    f"'{name}'; if the two columns hold the same ids, name them alike, and otherwise give "
-                    f"--group-by {shlex.quote(name)} as well."
-                )

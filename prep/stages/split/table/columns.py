@@ -7,15 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, numbered
+from prep.columns import Ints, Mask, as_mask, numbered, split_codes
 from prep.errors import PrepError, UsageError
+from prep.options.base import NONE
 from prep.options.split import SplitOptions
-from prep.splits import split_name
-from prep.stages.split.groups.ids import FOLDER, Grouping, Ids, declared_ids
+from prep.options.splits import SplitNames
+from prep.stages.split.groups.ids import FOLDER
 from prep.stages.split.model import TRAIN, Settings
 from prep.tables import TextTable
 from prep.tables.cells import unescaped
+from prep.tables.split_columns import is_blank, split_options, unknown_split
 from prep.tables.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
+from prep.wording import some
 from prep.workspace.schema import COLUMN_PREFIX, LEAK
 
 _FILE_COLUMNS = PATH_NAMES - {"id", "name"}
@@ -38,28 +41,44 @@ def read_paths(table: TextTable, column: str) -> pa.Array:
     return pc.if_else(pc.equal(paths, ""), None, paths)
 
 
-def read_ids(
-    table: TextTable, names: Sequence[str], paths: pa.Array | None, grouping: Grouping, wanted: Mask
-) -> list[Ids]:
-    """The declared ids, from the columns with these `names` and from the paths."""
+def as_rows(table: TextTable, names: Sequence[str], paths: pa.Array | None) -> pa.Table:
+    """The columns with these `names` and the paths, as resize's table would have them."""
     rows = {COLUMN_PREFIX + name: table.cells[name] for name in names}
     if paths is not None:
         rows |= {"path": paths, FOLDER: pc.replace_substring_regex(paths, r"(^|/)[^/]*$", "")}
-    return declared_ids(pa.table(rows), grouping, wanted)
+    return pa.table(rows)
 
 
-def read_splits(table: TextTable, splits: Sequence[str], *, strict: bool = True) -> tuple[Ints, Mask]:
+def read_splits(
+    table: TextTable, column: str | None, splits: Sequence[str], own: SplitNames, *, strict: bool = True
+) -> tuple[Ints, Mask]:
     """Each row's split, if the table says, and the rows that an earlier run withheld."""
-    if table.find("split") is None:
+    if column is None:
         return np.full(len(table), -1), np.zeros(len(table), np.bool_)
+    codes, cells = numbered(table.column(column))
+    names = {cell: own.split(cell) or (cell if cell in splits else None) for cell in cells.to_pylist()}
+    unknown = [cell for cell, name in names.items() if not (name or is_blank(cell) or cell == LEAK)]
+    if strict and unknown:
+        raise unknown_split(table.where(pc.index(table.column(column), unknown[0]).as_py()), column, unknown)
+    found = split_codes(pa.array(names.values(), pa.string()), splits)
+    return found[codes], as_mask(pc.equal(cells, LEAK))[codes]
 
-    def read(cell: str) -> int | None:
-        if (name := split_name(cell) or cell) in splits:
-            return splits.index(name)
-        return None if strict and cell not in ("", LEAK) else -1
 
-    found = _read_cells(table, "split", read, f"write {', '.join(splits[:-1])} or {splits[-1]}")
-    return found, as_mask(pc.equal(table.column("split"), LEAK))
+def split_column(table: TextTable, options: SplitOptions) -> str | None:
+    if options.split_col is None:
+        return table.find("split")
+    return None if options.split_col == NONE else table.name(options.split_col)
+
+
+def refuse_other_split_columns(table: TextTable, names: Sequence[str], free: Mask) -> None:
+    """Stop at a column such as `Usage` that would hold out some of the rows that are `free` to be dealt."""
+    for name in names:
+        if found := split_options(name, table.unchecked[name].filter(free)):
+            raise PrepError(
+                f"The column '{name}' of {table.path} ({some(found.values, 5)}) seems to give the splits; "
+                f"keep them with {shlex.join(found.options)}, or give --split-col none.",
+                add=found.options if found.is_plain else (),
+            )
 
 
 def read_folds(table: TextTable, splits: Ints, count: int | None, *, whole: bool = True) -> Ints:

@@ -16,9 +16,10 @@ from xxhash import xxh3_64_hexdigest
 from prep.columns import Ints, Mask, look_up, position_in
 from prep.errors import PrepError
 from prep.format.files import write_json
-from prep.stages.split.groups.ids import Ids
+from prep.options.splits import SplitNames
+from prep.stages.split.groups.ids import Ids, declared_ids
 from prep.stages.split.model import Earlier, Settings
-from prep.stages.split.table.columns import places_of, read_folds, read_ids, read_paths, read_splits
+from prep.stages.split.table.columns import as_rows, places_of, read_folds, read_paths, read_splits
 from prep.stages.split.table.matching import (
     comparable,
     equal_rows,
@@ -69,7 +70,12 @@ class Memory:
         self, table: TextTable, ids: list[Ids], labels: list[str], path_col: str | None, settings: Settings
     ) -> tuple[Earlier, Mask]:
         """Where the rows and ids of `table` were placed, and the rows withheld. Adds to `departed`."""
-        splits, withheld = read_splits(self.table, settings.splits)
+        if self.settings and (names := self.settings.place_names) != settings.place_names:
+            self.departed = {  # a further split has come between them
+                kind: {name: settings.place_names.index(names[place]) for name, place in own.items()}
+                for kind, own in self.departed.items()
+            }
+        splits, withheld = read_splits(self.table, "split", settings.splits, SplitNames())
         places = settings.place(splits)
         if settings.folds or table.find("fold") is None:  # else that column is the user's, passed on
             folds = read_folds(self.table, splits, settings.folds, whole=self.settings is None)
@@ -139,7 +145,7 @@ def _earlier_ids(old: TextTable, ids: list[Ids], path_col: str | None, settings:
     paths = read_paths(old, path_col) if path_col and path_col in old.names else None
     if ids and (paths is not None or all(kind.kind in old.names for kind in ids)):
         with suppress(PrepError):
-            found = read_ids(old, old.names, paths, settings, np.ones(len(old), np.bool_))
+            found = declared_ids(as_rows(old, old.names, paths), settings, np.ones(len(old), np.bool_))
             return {kind.kind: kind for kind in found}
     return {}
 

@@ -16,9 +16,12 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_mask, numbered
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
+from prep.options.splits import SplitNames
 from prep.sources.annotations.tables import read_labels
-from prep.sources.annotations.tables.roles import choose_label_columns
+from prep.sources.annotations.tables.roles import choose_label_columns, possible_labels, warn_of_no_label
+from prep.stages.split.groups.ids import declared_ids
 from prep.stages.split.groups.links import Links
+from prep.stages.split.groups.suspects import refuse_undeclared
 from prep.stages.split.model import TRAIN, Earlier, Samples, Settings
 from prep.stages.split.placing.matrices import class_matrix
 from prep.stages.split.placing.place import place
@@ -43,17 +46,19 @@ def is_table(options: SplitOptions) -> bool:
 
 def split_table(options: SplitOptions) -> SplitSummary:
     source, out = _checked_paths(options)
-    expected = [*options.label_col, *options.group_by, *filter(None, [options.path_col])]
+    expected = [*options.label_col, *options.group_by, *filter(None, [options.path_col, options.split_col])]
     table = read_table(source, expected=expected, encoding=options.encoding)
-    (label_cols,) = choose_label_columns([table], [table.names], options.label_col, has_class_folders=True)
-    labels = read_labels(table, label_cols).values
+    (label_cols,) = choose_label_columns([table], [table.names], options.label_col, by_shape=False)
+    if not (label_cols or options.label_col) and (others := possible_labels(table, table.names)):
+        warn_of_no_label(table.path, others)
+    labels = read_labels(table, label_cols, options.label_sep).values
     memory = None if options.resplit else Memory.read(out)
     before = memory.settings if memory else None
-    settings = Settings.of(options)
+    settings = Settings.of(options).including(SplitNames.read(options.split_names).splits.values())
     if before:
         before = before.including(settings.splits)
         settings = replace(settings, ignore_given=before.ignore_given, splits=before.splits)
-    given, placed, kept = _own_splits(table, as_mask(labels.is_valid()), settings)
+    given, placed, kept = _own_splits(table, as_mask(labels.is_valid()), settings, options)
     if before:
         settings = continued(before, settings, given, out)
     settings = replace(settings, is_first=memory is None and bool((placed < 0).all()))
@@ -62,7 +67,12 @@ def split_table(options: SplitOptions) -> SplitSummary:
     path_col = columns.path_column(table, options)
     paths = None if path_col is None else columns.read_paths(table, path_col)
     names = [name for name in table.names if settings.group_by or name not in label_cols]
-    ids = columns.read_ids(table, names, paths, settings, kept)
+    rows = columns.as_rows(table, names, paths)
+    ids = declared_ids(rows, settings, kept)
+    refuse_undeclared(rows, settings, ids, settings.sides(given, kept))
+    if options.split_col is None and not (settings.ignore_given or settings.predicts):
+        others = [name for name in names if name != table.find("split")]
+        columns.refuse_other_split_columns(table, others, kept & (given <= TRAIN))
     if paths is None and not settings.group_by:
         columns.refuse_repeated_files(table, names)
 
@@ -103,11 +113,18 @@ def _checked_paths(options: SplitOptions) -> tuple[Path, Path]:
     return source, out
 
 
-def _own_splits(table: TextTable, labelled: Mask, settings: Settings) -> tuple[Ints, Ints, Mask]:
+def _own_splits(
+    table: TextTable, labelled: Mask, settings: Settings, options: SplitOptions
+) -> tuple[Ints, Ints, Mask]:
     """By the table's own columns: the given splits, the earlier places, and the rows not withheld."""
     if settings.predicts:
         return np.full(len(table), -1), np.full(len(table), -1), np.ones_like(labelled)
-    splits, withheld = columns.read_splits(table, settings.splits, strict=not settings.ignore_given)
+    column, names = columns.split_column(table, options), SplitNames.read(options.split_names)
+    if names.splits and not column:
+        raise UsageError(f"{table.path} has no split column for --split-names; name it with --split-col.")
+    splits, withheld = columns.read_splits(
+        table, column, settings.splits, names, strict=not settings.ignore_given
+    )
     to_predict = np.where(
         for_prediction(splits == settings.test, ~withheld, [labelled], []), settings.test, -1
     )

@@ -1,7 +1,7 @@
-"""Search paths for `--group-pattern`, and give up on a pattern that backtracks without end.
+"""Search paths for a user's regular expression, and give up on one that backtracks without end.
 
 Python's `re` has no time limit, and engines that have one read some patterns otherwise, which would change
-the groups. Only a signal interrupts it, and only in a main thread, so the search runs in a process of its own
+the result. Only a signal interrupts it, and only in a main thread, so the search runs in a process of its own
 whose program is this file. It imports the standard library alone, and starts in a few milliseconds.
 """
 
@@ -26,7 +26,7 @@ def first_captures(pattern: str, paths: list[str]) -> list[str | None]:
     # In a group of its own, so that Ctrl-C reaches only the parent, which then ends it.
     done = subprocess.run(command, input=job, stdout=subprocess.PIPE, process_group=0)
     if done.returncode:
-        raise ChildProcessError(f"the search for --group-pattern ended with status {done.returncode}")
+        raise ChildProcessError(f"the search for a pattern ended with status {done.returncode}")
     captures: list[str | None] = json.loads(done.stdout)
     return captures
 

@@ -1,0 +1,130 @@
+"""Annotation files that nothing read. They are named, and stop the run if a split or a group rests on one."""
+
+import logging
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.columns import as_mask
+from prep.errors import PrepError
+from prep.sources.annotations.draft import Draft, Said
+from prep.sources.entries import DamagedMember, Entry, read_entry
+from prep.sources.layout import held_out_as
+from prep.sources.questions import Answer, Question
+from prep.splits import HOLDOUT, TRAIN, split_in, words
+from prep.wording import counted, some
+
+_TABLES = (".csv", ".json", ".jsonl", ".lst", ".parquet", ".tsv", ".txt", ".xls", ".xlsx")
+_SUFFIXES = frozenset({*_TABLES, ".cls", ".geojson", ".mat", ".npy", ".npz", ".pkl", ".xml", ".yaml", ".yml"})
+_PAPERWORK = re.compile(r"(?i)readme|licen[cs]e|citation|copyright|changelog|md5|sha\d|checksum|requirements")
+_TOKEN = re.compile(r"""[^\s,;|"'\[\]{}]+""")
+_STEM = r"(?s)^.*[/\\]|\.[A-Za-z]\w{1,4}$"
+_MOST_LISTS, _MOST_BYTES = 8, 64 << 20
+
+log = logging.getLogger(__name__)
+
+
+def check(draft: Draft) -> Iterator[Said]:
+    files = [
+        one for one in draft.unused.values() if one.suffix in _SUFFIXES and not _PAPERWORK.search(_name(one))
+    ]
+    if not files:
+        return
+    stems, included = _stems(draft.rows["path"]), draft.rows["left_out"].is_null()
+    own = _stems(pa.array([file.path for file in files], pa.string()))
+    is_theirs = pc.is_in(own, stems.filter(included))
+    is_moot = as_mask(pc.and_not(pc.is_in(own, stems), is_theirs))  # its image is left out
+    _ask_of_lists(
+        draft, [file for file, one in zip(files, as_mask(is_theirs) | is_moot, strict=True) if not one]
+    )
+    _check_groups(
+        draft, {stem.as_py(): file for stem, file in zip(own, files, strict=True) if file.suffix == ".json"}
+    )
+    if paths := [file.path for file, moot in zip(files, is_moot, strict=True) if not moot]:
+        log.warning(
+            "Not read: %s (%s). A table is named with --labels, and a sidecar lies beside its image.",
+            counted(len(paths), "annotation file"),
+            some(sorted(paths, key=lambda path: (path.count("/"), path)), 5),
+        )
+    yield from ()
+
+
+def _ask_of_lists(draft: Draft, files: Sequence[Entry]) -> None:
+    """`test.txt` or `splits.csv` may be the official split."""
+    given, rows = set(draft.distinct("given_split")) - {TRAIN}, draft.rows
+    named = {file: _split_of(file) for file in files if file.suffix in _TABLES}
+    held_out = [file for file, split in named.items() if split not in (None, TRAIN, *given)]
+    held_out = [file for file in held_out if named[file] != HOLDOUT or not given]
+    free = pc.and_(rows["left_out"].is_null(), pc.equal(rows["given_split"].fill_null(TRAIN), TRAIN))
+    paths = rows["path"].filter(free)
+    for file in sorted(held_out, key=lambda file: (len(_name(file)), file.path))[:_MOST_LISTS]:
+        # `train_test_split.txt` may know the images by numbers of its own.
+        listed = paths if "split" in words(_name(file)) and not given else _listed_in(file, paths)
+        if len(listed):
+            kin = [one for one in named if named[one] and _kind(one) == _kind(file)]
+            if any(words(_name(one)).count(TRAIN) for one in kin):  # `trainval` would repeat those of val
+                kin = [one for one in kin if "trainval" not in words(_name(one))]
+            places = sorted(place for place, one in draft.unused.items() if one in kin)
+            tables = [word for one in places for word in ("--labels", one.removeprefix(f"{os.getcwd()}/"))]
+            ignored = [word for one in sorted(kin) for word in ("--exclude", one.path)]
+            text = (
+                f"{file.path} seems to hold images out, but is not read, so they could reach train; name it "
+                "with --labels, or ignore it with --exclude."
+            )
+            answers = [Answer(tables, "To keep its split"), Answer(ignored, "To ignore it")]
+            draft.questions.append(Question("lists", "train", text, listed.to_pylist(), answers))
+            return
+
+
+def _split_of(file: Entry) -> str | None:
+    """`HOLDOUT` for a file that may give all the splits."""
+    name = posixpath.splitext(_name(file))[0]
+    return (
+        split_in(name)
+        or held_out_as(name)
+        or (HOLDOUT if {"split", "splits", "partition"} & {*words(name)} else None)
+    )
+
+
+def _kind(file: Entry) -> tuple[str, list[str]]:
+    """What the lists of one division have in common."""
+    return posixpath.dirname(file.path), [word for word in words(_name(file)) if not split_in(word)]
+
+
+def _listed_in(file: Entry, paths: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The images that a file names, if most of its lines name one."""
+    text = ""
+    with suppress(DamagedMember):
+        text = (
+            read_entry(file).decode(errors="replace")
+            if file.size <= _MOST_BYTES and not file.dangling
+            else ""
+        )
+    listed = paths.filter(pc.is_in(_stems(paths), _stems(pa.array(set(_TOKEN.findall(text)), pa.string()))))
+    return listed if file.suffix == ".json" or 2 * len(listed) >= text.count("\n") - 1 else paths[:0]
+
+
+def _check_groups(draft: Draft, sidecars: dict[str, Entry]) -> None:
+    """An image without its id would be dealt by itself."""
+    for name in filter(None, map(draft.column_named, draft.groups)):
+        blank = pc.and_(draft.rows["left_out"].is_null(), pc.equal(draft.columns[name].fill_null(""), ""))
+        paths = draft.rows["path"].filter(blank)
+        for path, stem in zip(paths.to_pylist(), _stems(paths).to_pylist(), strict=True):
+            if stem in sidecars:
+                raise PrepError(
+                    f"{path} has no {name}, and {sidecars[stem].path} is not read; move that beside the "
+                    "image, or leave either out with --exclude."
+                )
+
+
+def _name(file: Entry) -> str:
+    return posixpath.basename(file.path)
+
+
+def _stems(paths: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return pc.replace_substring_regex(paths, _STEM, "")

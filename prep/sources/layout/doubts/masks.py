@@ -1,0 +1,140 @@
+"""Images that may be masks, and the templates that would pair them with the others."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.columns import Mask, as_mask
+from prep.errors import PrepError
+from prep.options.templates import SPLIT, Template, for_split, literal
+from prep.sources.layout import folder_of
+from prep.sources.layout.guess import A_SPLIT, Guess
+from prep.sources.layout.partners import find_partners
+from prep.sources.layout.reading import Layout
+from prep.sources.questions import Answer, Question, layouts
+from prep.sources.stores.store import Entry
+from prep.splits import split_name
+
+_WORDS = (
+    *(f"(?i:{word})" for word in ("annot", "ground.?truth", "manual", "mask", "matte", "segment", "trimap")),
+    "(?i:labels?)(?:[^a-z]|$)",
+    "(?:^|[^A-Za-z])(?:gt|GT|[Ss]eg|SEG)(?:[^a-z]|$)",
+)
+_ONLY_THAT = re.compile(r"(?i)annot\w*|gt|ground.?truths?|labels|segmentations?|trimaps")
+_JPEG = r"(?i)\.jpe?g$"
+_INSTANCES = "SegmentationObject"  # beside SegmentationClass, which is the usual choice
+_FEWEST_TWINS, _TRIED, _MOST_OFFERS = 3, 5, 4
+
+
+def unread_masks(guess: Guess) -> Iterator[Question]:
+    is_named = _named_like_masks(guess.paths)
+    is_suspect = is_named if is_named.any() or guess.has_masks else _twins(guess.paths)
+    if not is_suspect.any() or is_suspect.all():
+        return
+    masks, images = (list(compress(guess.images, side)) for side in (is_suspect, ~is_suspect))
+    shape = _shape([image.path for image in images])
+    found = _mask_templates(shape, [image.path for image in images], masks)
+    names = {name for mask in masks for name in folder_of(mask.path).split("/")}
+    if found or any(map(_ONLY_THAT.fullmatch, names)):
+        yield Question(
+            "masks",
+            "files",
+            "Some images look like masks, and would be samples or go unused; pair them with --layout and "
+            "--masks.",
+            [mask.path for mask in masks],
+            [
+                *(Answer([*layouts([shape]), "--masks", one], f"If {path} is a mask") for one, path in found),
+                *([] if found or guess.has_masks else [Answer(layouts([shape]), "To leave them out")]),
+                Answer(layouts([shape]), "If the masks that were found are the right ones")
+                if guess.has_masks
+                else Answer(layouts(guess.templates), "If they are no masks"),
+            ],
+            is_plain=len(found) == 1 and not guess.has_masks,
+        )
+
+
+def _named_like_masks(paths: pa.Array) -> Mask:
+    """By a word that not all paths have. A JPEG must have it in its own name, as `with_mask/` is a class."""
+    found = np.zeros(len(paths), np.bool_)
+    if not pc.any(pc.match_substring_regex(paths, "|".join(_WORDS))).as_py():
+        return found
+    is_jpeg = as_mask(pc.match_substring_regex(paths, _JPEG))
+    names = pc.replace_substring_regex(paths, "(?s).*/", "")
+    for word in _WORDS:
+        if not (in_path := as_mask(pc.match_substring_regex(paths, word))).all():
+            found |= in_path & ~is_jpeg
+        if not (in_name := as_mask(pc.match_substring_regex(names, word))).all():
+            found |= in_name
+    return found & ~as_mask(pc.match_substring(paths, _INSTANCES))
+
+
+def _twins(paths: pa.Array) -> Mask:
+    """`a.png` beside `a.jpg`, if that is the rule."""
+    is_png = as_mask(pc.ends_with(paths, ".png"))
+    if not _FEWEST_TWINS <= is_png.sum() <= len(paths) - _FEWEST_TWINS:
+        return np.zeros_like(is_png)
+    stems = pc.replace_substring_regex(paths, r"\.\w+$", "")
+    twins = is_png & as_mask(pc.is_in(stems, stems.filter(~is_png)))
+    return np.asarray(twins & (twins.sum() > 0.4 * len(paths)))
+
+
+def _shape(paths: Sequence[str]) -> str:
+    """One template for the paths of the commonest depth, which captures all that tells them apart."""
+    depth = Counter(path.count("/") for path in paths).most_common(1)[0][0]
+    trees = [path.split("/") for path in paths if path.count("/") == depth]
+    steps, names = [], [tree[-1] for tree in trees]
+    for level in range(depth):
+        own = {tree[level] for tree in trees}
+        if all(map(split_name, own)) and A_SPLIT not in steps:
+            steps.append(A_SPLIT)
+            if all(tree[level] in tree[-1] for tree in trees):
+                names = [tree[-1].replace(tree[level], "/", 1) for tree in trees]
+        else:
+            steps.append(literal(own.pop()) if len(own) == 1 else f"{{dir{level + 1}}}")
+    stems, suffixes = zip(*map(posixpath.splitext, (name.replace("/", "\0") for name in names)), strict=True)
+    start = re.sub(r"[^-_. ]*$", "", posixpath.commonprefix(stems))
+    end = re.sub(r"^[^-_. ]*", "", posixpath.commonprefix([stem[len(start) :][::-1] for stem in stems])[::-1])
+    name = f"{literal(start)}{{id}}{literal(end)}{literal(suffixes[0]) if len(set(suffixes)) == 1 else '.*'}"
+    return for_split(None, "/".join([*steps, name.replace("\0", A_SPLIT)]))
+
+
+def _mask_templates(shape: str, images: Sequence[str], masks: Sequence[Entry]) -> list[tuple[str, str]]:
+    """Those that pair many images with a mask each, and one such mask. A few images suggest them."""
+    layout, suggested = Layout.of([shape]), dict[str, str]()
+    for match in filter(None, layout.matches(images[:: max(1, len(images) // _TRIED)])):
+        own = re.compile(_whole(match.captures["id"]))
+        for mask in (mask for mask in masks if match.captures["id"] in mask.path):
+            if own.search(posixpath.basename(mask.path)) and len(suggested) < _TRIED * _MOST_OFFERS:
+                suggested.setdefault(_with_captures(mask.path, match.captures), mask.path)
+    pairs = Counter[str]()
+    for text in suggested:
+        with suppress(PrepError):
+            found = find_partners(layout, images, [(Template.of_files(text, "--masks"), masks)], "--masks")
+            pairs[text] = len(found.of_image) * (len(set(found.of_image.values())) == len(found.of_image))
+    least = max(1, min(len(images), len(masks)) / (2 * _MOST_OFFERS), max(pairs.values(), default=0) * 0.6)
+    return [(text, suggested[text]) for text, count in pairs.most_common(_MOST_OFFERS) if count >= least]
+
+
+def _with_captures(path: str, captures: Mapping[str, str]) -> str:
+    """The template that these captures fill to give this path."""
+    longest_first = sorted(captures, key=lambda name: -len(captures[name]))
+    anywhere = {
+        name: re.escape(captures[name]) if name == SPLIT else _whole(captures[name]) for name in captures
+    }
+    pattern = "|".join([*(f"(?P<{name}>{anywhere[name]})" for name in longest_first), "[{}*]"])
+    return re.sub(
+        pattern, lambda found: f"{{{found.lastgroup}}}" if found.lastgroup else literal(found[0]), path
+    )
+
+
+def _whole(text: str) -> str:
+    """A pattern that does not find `1` in `12`, nor `a` in `mask`."""
+    before, after = (r"\d" if end.isdigit() else r"[^\W\d_]" for end in (text[0], text[-1]))
+    return f"(?<!{before}){re.escape(text)}(?!{after})"

@@ -1,0 +1,63 @@
+"""How a workspace has read its source so far, so that the next scan reads it in the same way."""
+
+from collections import defaultdict
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.errors import PrepError
+from prep.options.resize import ResizeOptions
+from prep.sources.layout import Meaning
+from prep.sources.layout.guess import templates_for
+from prep.sources.scan import Precedent
+from prep.sources.source import prefix_of
+from prep.splits import split_in
+from prep.workspace import Record, Workspace
+from prep.workspace.history import has_promised, settled_questions
+
+_UNKNOWN_TO_0_2 = ("DICOM", "video", "TIFF")
+
+
+def last_resize(workspace: Workspace) -> Record | None:
+    try:
+        return workspace.last("resize")
+    except PrepError:  # This run replaces a damaged record.
+        return None
+
+
+def precedent_of(workspace: Workspace, options: ResizeOptions) -> Precedent:
+    if (record := last_resize(workspace)) is None:
+        return Precedent()
+
+    def chosen(*columns: str) -> pa.Table:
+        rows = workspace.table(record, ["path", "reason", *columns])
+        return rows.filter(pc.invert(pc.match_substring(rows["reason"], "matched by --").fill_null(False)))
+
+    details, is_unasked = record.details, "fields" not in record.details
+    guessed = _layouts(chosen("given_split", "folder"), options) if is_unasked else details.get("guessed", {})
+    return Precedent(
+        globs=details.get("globs", {}),
+        templates=details.get("templates", ()),
+        guessed=guessed if is_unasked or has_promised(workspace) else {},
+        unopened=details.get("unopened", _UNKNOWN_TO_0_2),
+        settled=settled_questions(workspace, record),
+        paths=cache(lambda: chosen()["path"]),
+        is_unasked=is_unasked,
+    )
+
+
+def _layouts(rows: pa.Table, options: ResizeOptions) -> dict[str, list[str]]:
+    """Version 1 stores no templates, but its rows show what each folder meant."""
+    rows = rows.append_column("place", pc.replace_substring_regex(rows["path"], "/?[^/]*$", ""))
+    meanings: dict[str | None, dict[str, Meaning]] = defaultdict(dict)
+    for row in rows.group_by(["place", "given_split", "folder"], use_threads=False).aggregate([]).to_pylist():
+        names, split, folder = row["place"].split("/"), row["given_split"], row["folder"]
+        source = split if split == names[0] and split in options.sources_by_split else None
+        # Otherwise a table gave the split.
+        is_spelt = list(map(split_in, names)).count(split) > list(map(split_in, folder.split("/"))).count(
+            split
+        )
+        meaning = Meaning(split if is_spelt else None, folder.partition("/")[0] or None, folder)
+        meanings[source]["/".join(names[bool(source) :])] = meaning
+    return {prefix_of(source): templates_for(own) for source, own in meanings.items()}
