@@ -37,7 +37,8 @@ PUBLIC = {
     "ImageFolder": Miniature(expand(f"<train|val>/<cat|dog>/{N}.jpg", "{0}", "{1}"), asks=False),
     "MNIST": Miniature(expand(f"mnist_png/training/<0|1|2>/{N}.png", "train", "{0}"), asks=False),
     "State Farm": Miniature(
-        expand(f"imgs/train/<c0|c1>/img_{N}.jpg", "train", "{0}") | expand(f"imgs/test/t{N}.jpg", "test", None),
+        expand(f"imgs/train/<c0|c1>/img_{N}.jpg", "train", "{0}")
+        | expand(f"imgs/test/t{N}.jpg", "test", None),
         asks=False,
     ),
     "Tiny ImageNet": Miniature(
@@ -50,7 +51,8 @@ PUBLIC = {
     "vehicles": Miniature(expand(f"<bus|train|train_station|beach>/{N}.jpg", None, "{0}"), asks=False),
     "valid or not": Miniature(expand(f"<valid|invalid>/{N}.jpg", None, "{0}"), asks=False),
     "dev": Miniature(
-        expand(f"trainval/<a|b>/{N}.jpg", "train", "{0}") | expand(f"dev/<a|b>/{N}.jpg", "val", "{0}"), asks=False
+        expand(f"trainval/<a|b>/{N}.jpg", "train", "{0}") | expand(f"dev/<a|b>/{N}.jpg", "val", "{0}"),
+        asks=False,
     ),
     "BUSI": Miniature(
         expand(f"<benign|malignant>/{{0}} ({N}).png", None, "{0}", "{0}/{0} ({1})_mask.png"), asks=False
@@ -98,7 +100,8 @@ PUBLIC = {
         expand(f"<cat|dog>/{N}.jpg", None, "{0}") | expand(f"test/<cat|dog>/t{N}.jpg", "test", "{0}")
     ),
     "val inside train": Miniature(
-        expand(f"train/<cat|dog>/{N}.jpg", "train", "{0}") | expand(f"train/val/<cat|dog>/v{N}.jpg", "val", "{0}")
+        expand(f"train/<cat|dog>/{N}.jpg", "train", "{0}")
+        | expand(f"train/val/<cat|dog>/v{N}.jpg", "val", "{0}")
     ),
     "test inside a class": Miniature(
         expand(f"<cat|dog>/{N}.jpg", None, "{0}") | expand("<cat|dog>/test/t.jpg", "test", "{0}")
@@ -122,7 +125,9 @@ PUBLIC = {
             f"leftImg8bit/<train|val>/{{0}}<town|ville>/{{0}}{{1}}_00{N}_leftImg8bit.png",
             *("{0}", None, "gtFine/{0}/{0}{1}/{0}{1}_00{2}_gtFine_labelIds.png"),
         ),
-        tuple(expand(f"gtFine/<train|val>/{{0}}<town|ville>/{{0}}{{1}}_00{N}_gtFine_<color|instanceIds>.png")),
+        tuple(
+            expand(f"gtFine/<train|val>/{{0}}<town|ville>/{{0}}{{1}}_00{N}_gtFine_<color|instanceIds>.png")
+        ),
     ),
     "CamVid": Miniature(expand(f"<train|val|test>/{{0}}_0{N}.png", "{0}", None, "{0}annot/{0}_0{1}.png")),
     "CamVid on Kaggle": Miniature(
@@ -158,7 +163,9 @@ PUBLIC = {
         options=TABLE,
     ),
     "CelebA": Miniature(
-        expand("<0|1>.jpg", "train", None) | expand("<2|3>.jpg", "val", None) | expand("<4|5>.jpg", "test", None),
+        expand("<0|1>.jpg", "train", None)
+        | expand("<2|3>.jpg", "val", None)
+        | expand("<4|5>.jpg", "test", None),
         texts={"t.csv": lines("image_id,partition", lambda i: f"{i}.jpg,{i // 2}")},
         options=TABLE,
     ),
@@ -167,11 +174,16 @@ PUBLIC = {
         texts={f"src/{i}.json": f'{{"subset": "{"train" if i < 4 else "test"}"}}' for i in range(6)},
     ),
     "Food-101": Miniature(
-        expand("images/<pho|pie>/{0}<0|1>.jpg", "train", "{0}") | expand("images/<pho|pie>/{0}2.jpg", "test", "{0}"),
-        texts={"src/meta/train.txt": "pho/pho0\npho/pho1\npie/pie0\npie/pie1\n", "src/meta/test.txt": "pho/pho2\npie/pie2\n"},
+        expand("images/<pho|pie>/{0}<0|1>.jpg", "train", "{0}")
+        | expand("images/<pho|pie>/{0}2.jpg", "test", "{0}"),
+        texts={
+            "src/meta/train.txt": "pho/pho0\npho/pho1\npie/pie0\npie/pie1\n",
+            "src/meta/test.txt": "pho/pho2\npie/pie2\n",
+        },
     ),
     "Planet": Miniature(
-        expand("train_<0|2|4>.jpg", None, "clear|primary") | expand("train_<1|3|5>.jpg", None, "haze|primary"),
+        expand("train_<0|2|4>.jpg", None, "clear|primary")
+        | expand("train_<1|3|5>.jpg", None, "haze|primary"),
         texts={"t.csv": lines("image_name,tags", lambda i: f"train_{i},{('clear', 'haze')[i % 2]} primary")},
         options=TABLE,
     ),
@@ -180,4 +192,4 @@ PUBLIC = {
         texts={"t.csv": lines("image,level", lambda i: f"{i},mild")},
         options=TABLE,
     ),
-}  # fmt: skip
+}

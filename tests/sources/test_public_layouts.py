@@ -41,7 +41,8 @@ def outcomes(tmp_path, options, rounds=2):
     try:
         return [samples(read(tmp_path, **options))]
     except PrepError as error:
-        assert rounds and (answers := list(offers(error))), error
+        if not rounds or not (answers := list(offers(error))):
+            raise
         return [one for answer in answers for one in outcomes(tmp_path, options | answer, rounds - 1)]
 
 
