@@ -10,5 +10,6 @@ listing, globs      which files are images
 source, masks       the input images of one source, and its masks
 questions           what a scan asks where it is in doubt, and what a workspace has settled
 rows, columns       the table that results, and the columns to publish
+split_columns       columns that give splits under other names
 names               names that are not UTF-8
 """

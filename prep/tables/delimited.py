@@ -21,7 +21,7 @@ from prep.columns import whole
 from prep.errors import PrepError
 from prep.tables.cells import BLANKS, matches, quoted
 from prep.tables.grid import HEAD_ROWS, Grid, check_compact, grid_of_rows
-from prep.tables.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, names_in
+from prep.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, names_in
 
 _SEPARATORS = "\t;,|"  # On a tie, the one that is rarer inside cells.
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 18, 10 * HEAD_ROWS

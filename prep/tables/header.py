@@ -20,7 +20,7 @@ from prep.tables.cells import filled, matches, quoted
 from prep.tables.grid import HEAD_ROWS, Grid
 from prep.tables.remarks import remarks
 from prep.tables.table import TextTable
-from prep.tables.vocabulary import ENDS_AS_IMAGE, NUMBER, names_in
+from prep.vocabulary import ENDS_AS_IMAGE, NUMBER, names_in
 from prep.wording import counted
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from prep.splits import split_name
 from prep.tables.cells import cell_text, quoted
 from prep.tables.grid import Grid, grid_of_rows
 from prep.tables.table import MAX_COLUMNS, TextTable
-from prep.tables.vocabulary import ENDS_AS_IMAGE, KNOWN_NAMES, bare, fold
+from prep.vocabulary import ENDS_AS_IMAGE, KNOWN_NAMES, bare, fold
 
 _SPACE = re.compile(r"\s*")
 _GEOMETRY = {"bbox", "segmentation", "keypoints", "segments_info"}

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_mask
 from prep.tables.cells import matches
 from prep.tables.grid import Grid
-from prep.tables.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, NUMBER
+from prep.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, NUMBER
 
 _RULE_OR_UNIT = re.compile(r"[-=:+]*|\(.*\)|\[[^'\"]+\]")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|count)\b:?( *\d+.*)?|\(?\d+ rows?\b.*", re.IGNORECASE)

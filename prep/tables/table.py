@@ -16,7 +16,7 @@ from prep.columns import Ints
 from prep.decoding import UNREAD, unreadable
 from prep.errors import PrepError
 from prep.tables.cells import quoted, trim, unescaped
-from prep.tables.vocabulary import fold
+from prep.vocabulary import fold
 
 MAX_BYTES = 2_000_000_000  # Arrow's string columns count their bytes in 32 bits.
 MAX_COLUMNS = 20_000

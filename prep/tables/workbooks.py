@@ -16,8 +16,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from prep.errors import PrepError
 from prep.tables.cells import BLANKS, cell_text, quoted
 from prep.tables.grid import HEAD_ROWS, Grid, grid_of_rows
-from prep.tables.vocabulary import names_in
 from prep.tables.workbook_xml import Places, edited
+from prep.vocabulary import names_in
 
 _NEAR_COLUMNS = 26
 

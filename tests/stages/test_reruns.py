@@ -121,7 +121,7 @@ def another_folder_on_top():
     [
         (lambda: shutil.rmtree("src/m"), {}, "10 missing from the source"),
         (another_source, {"overwrite": True}, "20 missing from the source"),
-        (lambda: table(NAMES[:8]), {"labels": "t.csv"}, "12 left out"),
+        (lambda: table(NAMES[:8]), {"labels": "t.csv"}, "12 of 20 images"),
         (lambda: Path("src/m").rename("src/moved"), {}, "10 losing their class"),
         (lambda: [path.unlink() for path in Path("src").glob("m/*.txt")], {}, "10 losing their caption"),
     ],

@@ -22,7 +22,7 @@ from prep.sources.questions import Precedent, Question
 from prep.sources.rows import Cells, as_column, drained, entries, first_rows
 from prep.sources.source import Source
 from prep.sources.stores.store import Entry, Visit
-from prep.tables.vocabulary import fold
+from prep.vocabulary import fold
 
 if TYPE_CHECKING:
     from prep.sources.annotations.tables import LabelJoin, Located

@@ -13,10 +13,10 @@ from prep.sources.entries import DamagedMember, Entry, read_entry
 from prep.sources.layout import folder_of
 from prep.sources.source import prefix_of
 from prep.sources.stores.folder import Folder
-from prep.tables.table import MAX_BYTES
 
 _NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
-_FILE_NAME = re.compile(rb"(?<![A-Za-z_])file_name(?![A-Za-z_])")
+_GLANCE = 1 << 20
+_FILE_NAME = re.compile(rb"(?i)(?<![a-z_])file_name")
 
 
 def find(draft: Draft) -> Iterator[Said]:
@@ -35,13 +35,23 @@ def find(draft: Draft) -> Iterator[Said]:
     homes = {folder[: end.start()] for folder in folders for end in re.finditer("^|/|$", folder)}
     for entry in sorted(entry for entry in found if folder_of(entry.path) in homes and not entry.dangling):
         file = as_file(entry, draft.visit.spool / f"table{len(draft.tables) + 1}")
-        if entry.size > MAX_BYTES or _FILE_NAME.search(file.read_bytes()):
+        if _has_file_names(file):
             draft.tables.append(Located(file, (prefix + folder_of(entry.path)).rstrip("/"), is_named=False))
             yield Said(np.arange(0), used=[entry.path])
 
 
+def _has_file_names(file: Path) -> bool:
+    """Text names its columns at its start, and Parquet at its end."""
+    with file.open("rb") as stream:
+        start = stream.read(_GLANCE)
+        stream.seek(max(0, file.stat().st_size - _GLANCE))
+        return _FILE_NAME.search((start + stream.read()).replace(b"\0", b"")) is not None
+
+
 def as_file(table: Entry, spool: Path) -> Path:
     """A table of a source where it lies, or else a copy that keeps the two names that may tell its split."""
+    from prep.tables.table import MAX_BYTES  # late, since most runs have no table
+
     if table.store == Folder.name:
         return Path(table.file)
     if table.size > MAX_BYTES:

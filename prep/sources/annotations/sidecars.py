@@ -22,7 +22,7 @@ from prep.sources.entries import DamagedMember, Entry, ReadAhead
 from prep.sources.layout import IMAGE_FOLDERS
 from prep.sources.stores.store import locate
 from prep.sources.stores.tar import Tar
-from prep.tables.vocabulary import fold
+from prep.vocabulary import fold
 from prep.wording import counted, some
 
 MOST_BYTES = 64 << 20

@@ -11,8 +11,8 @@ from prep.errors import PrepError
 from prep.options.base import NONE
 from prep.sources.annotations.draft import Draft, Said
 from prep.sources.questions import Answer, Question
+from prep.sources.split_columns import is_blank, split_options, unknown_split
 from prep.splits import TRAIN
-from prep.tables.split_columns import is_blank, split_options, unknown_split
 from prep.wording import some
 
 

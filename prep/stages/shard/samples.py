@@ -58,7 +58,7 @@ def as_samples(rows: pa.Table, schema: Schema, details: Mapping[str, Any], seed:
 def _caption_columns(published: Sequence[str]) -> Iterator[str]:
     """Those of the source's own columns that hold captions, as a key of a JSON sidecar may."""
     if published:
-        from prep.tables.vocabulary import CAPTION_NAMES, bare  # late, since most runs publish none
+        from prep.vocabulary import CAPTION_NAMES, bare  # late, since most runs publish none
 
         yield from (COLUMN_PREFIX + name for name in published if bare(name) in CAPTION_NAMES)
 

@@ -33,7 +33,7 @@ from prep.columns import (
 from prep.graph import bit_masks
 from prep.stages.split.groups.ids import Ids, plain_ids
 from prep.stages.split.model import Earlier, Placement, Samples, Settings
-from prep.tables.vocabulary import fold
+from prep.vocabulary import fold
 from prep.workspace import Record, Workspace
 from prep.workspace.schema import LOOK
 

@@ -36,7 +36,7 @@ from prep.sources.annotations.tables.roles import (
 from prep.sources.annotations.tables.splits import given_splits
 from prep.tables import TextTable, read_table
 from prep.tables.cells import quoted
-from prep.tables.vocabulary import bare
+from prep.vocabulary import bare
 from prep.wording import counted
 
 log = logging.getLogger(__name__)

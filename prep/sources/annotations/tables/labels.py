@@ -18,7 +18,7 @@ from prep.errors import PrepError
 from prep.options.base import NONE
 from prep.tables import TextTable
 from prep.tables.cells import BLANKS, cell_text, filled, quoted
-from prep.tables.vocabulary import MISSING, NUMBER, bare, flag, fold, whole_number
+from prep.vocabulary import MISSING, NUMBER, bare, flag, fold, whole_number
 
 _LISTS = pa.list_(pa.string())
 _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,'"]++)""")

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, numbered
 from prep.tables.cells import filled, matches
-from prep.tables.vocabulary import IMAGE_SUFFIX
+from prep.vocabulary import IMAGE_SUFFIX
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,10 @@ from prep.errors import PrepError
 from prep.options.splits import SplitNames
 from prep.sources.annotations.tables.matching import Match, folders, match, tidy
 from prep.sources.annotations.tables.roles import Roles
+from prep.sources.split_columns import is_blank, unknown_split
 from prep.splits import split_in, split_name, with_the_usual
 from prep.tables import TextTable
 from prep.tables.cells import filled, matches, quoted
-from prep.tables.split_columns import is_blank, unknown_split
 from prep.wording import counted
 from prep.workspace.schema import LEAK
 

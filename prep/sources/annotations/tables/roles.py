@@ -15,10 +15,10 @@ from prep.errors import PrepError
 from prep.options.base import NONE
 from prep.options.splits import SplitNames
 from prep.sources.annotations.tables.matching import essence, tidy
+from prep.sources.split_columns import split_options
 from prep.tables import TextTable
 from prep.tables.cells import matches, quoted
-from prep.tables.split_columns import split_options
-from prep.tables.vocabulary import (
+from prep.vocabulary import (
     CAPTION_NAMES,
     GROUP_WORDS,
     IMAGE_SUFFIX,

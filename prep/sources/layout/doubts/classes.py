@@ -8,7 +8,7 @@ from dataclasses import replace
 from prep.sources.layout import IMAGE_FOLDERS, NUMBERED_PIECE
 from prep.sources.layout.guess import A_LABEL, ANY_FOLDERS, Guess, without_classes
 from prep.sources.questions import Answer, Question, layouts
-from prep.tables.vocabulary import GROUP_NOUNS
+from prep.vocabulary import GROUP_NOUNS
 from prep.wording import some
 
 DEEP = "deep folders"

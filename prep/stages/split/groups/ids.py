@@ -17,7 +17,7 @@ from prep.graph import place_in_run
 from prep.options.split import NO_GROUPS
 from prep.patterns import first_captures
 from prep.tables.cells import replaced, unescaped
-from prep.tables.vocabulary import MISSING, fold
+from prep.vocabulary import MISSING, fold
 from prep.wording import counted, some
 from prep.workspace.schema import COLUMN_PREFIX, GROUP_PREFIX
 

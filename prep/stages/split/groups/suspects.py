@@ -14,7 +14,7 @@ from prep.errors import UsageError
 from prep.options.split import NO_GROUPS
 from prep.splits import words
 from prep.stages.split.groups.ids import Grouping, Ids, column_ids, other_columns
-from prep.tables.vocabulary import GROUP_NOUNS, LABEL_NAMES, bare, flag
+from prep.vocabulary import GROUP_NOUNS, LABEL_NAMES, bare, flag
 from prep.wording import counted
 from prep.workspace.history import ids_in
 from prep.workspace.schema import COLUMN_PREFIX

@@ -12,12 +12,12 @@ from prep.errors import PrepError, UsageError
 from prep.options.base import NONE
 from prep.options.split import SplitOptions
 from prep.options.splits import SplitNames
+from prep.sources.split_columns import is_blank, split_options, unknown_split
 from prep.stages.split.groups.ids import FOLDER
 from prep.stages.split.model import TRAIN, Settings
 from prep.tables import TextTable
 from prep.tables.cells import unescaped
-from prep.tables.split_columns import is_blank, split_options, unknown_split
-from prep.tables.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
+from prep.vocabulary import IMAGE_SUFFIX, PATH_NAMES, bare
 from prep.wording import some
 from prep.workspace.schema import COLUMN_PREFIX, LEAK
 

@@ -16,7 +16,7 @@ from prep.graph import place_in_run
 from prep.stages.split.groups.ids import Ids
 from prep.tables import TextTable
 from prep.tables.cells import unescaped
-from prep.tables.vocabulary import fold
+from prep.vocabulary import fold
 
 _MOST_KEYS, _MOST_WITNESSES = 8, 32
 _MOSTLY_DISTINCT = 0.9

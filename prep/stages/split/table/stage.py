@@ -66,15 +66,15 @@ def split_table(options: SplitOptions) -> SplitSummary:
 
     path_col = columns.path_column(table, options)
     paths = None if path_col is None else columns.read_paths(table, path_col)
-    names = [name for name in table.names if settings.group_by or name not in label_cols]
+    names = [name for name in table.names if settings.group_by or name not in (*label_cols, path_col)]
     rows = columns.as_rows(table, names, paths)
     ids = declared_ids(rows, settings, kept)
+    if paths is None and not settings.group_by:
+        columns.refuse_repeated_files(table, names)
     refuse_undeclared(rows, settings, ids, settings.sides(given, kept))
     if options.split_col is None and not (settings.ignore_given or settings.predicts):
         others = [name for name in names if name != table.find("split")]
         columns.refuse_other_split_columns(table, others, kept & (given <= TRAIN))
-    if paths is None and not settings.group_by:
-        columns.refuse_repeated_files(table, names)
 
     earlier = Earlier(placed, np.empty(0, np.int64), np.full(len(table), -1))
     if memory:

@@ -21,7 +21,7 @@ from prep.splits import (
     split_name,
     words,
 )
-from prep.tables.vocabulary import MISSING, bare, flag
+from prep.vocabulary import MISSING, bare, flag
 
 _MOST_VALUES, _MOST_CODES, _FIRST_ROWS = 8, 4, 1000
 _FLAG_NAME = re.compile(
