@@ -46,6 +46,8 @@ class Question:
     are_groups: bool = False
     """Whether the folders in doubt look like groups, so that declaring groups confirms them as no classes."""
     shows_paths: bool = True
+    source: str | None = None
+    """The prefix of the paths of the one source whose layout it is about."""
 
     @property
     def is_of_layout(self) -> bool:

@@ -151,6 +151,11 @@ def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
         draft.unused |= {f"{root}/{path}": entry for path, (entry, _) in others.items() if path not in used}
         if not source.images:
             raise no_images(location, visit.skipped)
+        if len(sources) > 1 and set(source.left_out) == {UNMATCHED}:
+            raise PrepError(
+                f"No --layout matches an image of {os.fspath(location)}, such as "
+                f"{source.listing.images[0].path}; add a template for the paths below it."
+            )
     if draft.masks:
         visit.skipped["mask"] = len(draft.masks)
 

@@ -172,6 +172,39 @@ def test_videos_stay_whole_and_masks_keep_their_ids(tmp_path, name):
         assert np.unique(mask).tolist() == [0, 7, 255]
 
 
+def test_cityscapes_gets_its_label_ids_and_no_classes(tmp_path):
+    stems = ["train/ulm/ulm_0_19", "train/bonn/bonn_0_19", "val/lindau/lindau_0_19"]
+    put_pictures(tmp_path / "src", [f"leftImg8bit/{stem}_leftImg8bit.png" for stem in stems])
+    for number, stem in enumerate(stems):
+        for kind, value in (("labelIds", number), ("color", 99)):
+            put(tmp_path / f"src/gtFine/{stem}_gtFine_{kind}.png", Image.new("L", (64, 48), value))
+    listed, samples = run(recipe("cityscapes.toml")), tar_samples("out")
+    paths = [f"leftImg8bit/{stem}_leftImg8bit.png" for stem in stems]
+    assert sorted(samples) == sorted(paths)
+    assert [opened(samples[path]["mask.png"]).getpixel((0, 0)) for path in paths] == [0, 1, 2]
+    assert [(listed[path]["split"], listed[path]["label"]) for path in paths[1:]] == [
+        ("train", None),
+        ("val", None),
+    ]
+
+
+def test_a_competition_gets_a_labelled_holdout_beside_its_test(tmp_path):
+    names = [f"train/{label}.{i}.jpg" for label in ("cat", "dog") for i in range(10)]
+    put_pictures(tmp_path / "src", [*names, "test1/1.jpg"])
+    found = Counter((row["split"], row["label"]) for row in run(recipe("competition.toml")).values())
+    assert (found["train", "cat"], found["holdout", "dog"], found["test", None]) == (8, 1, 1)
+
+
+def test_tags_become_classes_and_the_flag_a_split(tmp_path):
+    put_pictures(tmp_path / "src", ["train_0.jpg", "train_1.jpg"])
+    put(tmp_path / "t.csv", "image_name,tags,is_valid\ntrain_0,haze primary,False\ntrain_1,primary,True\n")
+    listed = run(recipe("tags.toml"), labels="t.csv").values()
+    assert [(row["split"], row["label"]) for row in listed] == [
+        ("train", ["haze", "primary"]),
+        ("val", ["primary"]),
+    ]
+
+
 def put_export(root, stems, first_seed=0):
     """A Roboflow export of `split/name` stems. Gives each image's boxes by its path."""
     boxes = {}

@@ -70,7 +70,7 @@ PUBLIC = {
     "Places": Miniature(expand(f"data_256/<a|b>/{{0}}<x|y>/{N}.jpg", None, "{0}{1}")),
     "Omniglot": Miniature(expand(f"images_background/<Greek|Latin>/character0<1|2>/{N}.png", None, "{0}")),
     "patients in classes": Miniature(expand(f"<ill|well>/<17|18>/{N}.png", None, "{0}")),
-    "histopathology patches": Miniature(expand(f"<8863|8864|8865>/<0|1>/{{0}}_x{N}.png", None, "{1}")),
+    "histopathology patches": Miniature(expand(f"<8863|8864>/<0|1>/{{0}}_x{N}.png", None, "{1}")),
     "PlantVillage": Miniature(
         expand(f"colour/<rust|scab>/{N}.jpg", None, "{0}"),
         tuple(expand(f"grey/<rust|scab>/{N}.jpg")),
@@ -107,6 +107,19 @@ PUBLIC = {
         expand(f"<cat|dog>/{N}.jpg", None, "{0}") | expand("<cat|dog>/test/t.jpg", "test", "{0}")
     ),
     "split and class in one name": Miniature(expand(f"<train|test>_<cats|dogs>/{N}.jpg", "{0}", "{1}")),
+    "classes named for one split": Miniature(expand(f"<cats|dogs>_train/{N}.jpg", "train", "{0}")),
+    "a second stage": Miniature(
+        expand(f"<cat|dog>/{N}.jpg", None, "{0}") | expand(f"test_stg1/{N}.jpg", "test", None)
+    ),
+    "JPEG masks": Miniature(
+        expand(f"train_images/{N}.jpg", "train", None, "train_gt/{0}.jpg")
+        | expand(f"test_images/{N}.jpg", "test", None)
+    ),
+    "masks for train alone": Miniature(
+        expand(f"train/img/{N}.png", "train", None, "train/gt/{0}.png")
+        | expand(f"test1/{N}.png", "test", None)
+    ),
+    "classes with masks": Miniature(expand(f"<ill|well>/{{0}}{N}.png", None, "{0}", "{0}/{0}{1}_gt.png")),
     "CycleGAN": Miniature(expand(f"horse2zebra/<train|test><A|B>/{{1}}{N}.jpg", "{0}", "{1}")),
     "RAF-DB": Miniature(expand(f"aligned/<train|test>_000{N}_aligned.jpg", "{0}", None)),
     "NIH chest X-rays": Miniature(expand(f"images_00<1|2>/images/{{0}}{N}.png", None, None)),

@@ -140,6 +140,16 @@ def test_declared_groups_say_what_folders_are(tmp_path, src):
         assert prep.run(src / name, tmp_path / name, group_by="folder", workers=1).resize.classes == classes
 
 
+def test_the_answers_for_one_source_leave_the_others_as_they_are(tmp_path, src, listed):
+    put_pictures(tmp_path, ["src/a/1.jpg", "src/b/2.jpg", "held/x/a/p/3.jpg", "held/x/b/q/4.jpg"])
+    with pytest.raises(PrepError, match=r"--layout '{label}/\*' --layout 'val=x/{label}/\*\*/\*'\n"):
+        listed(src, val=tmp_path / "held")
+    with pytest.raises(PrepError, match=r"No --layout matches an image of .*held"):
+        listed(src, val=tmp_path / "held", layout="{label}/*")
+    listed(src, val=tmp_path / "held", layout=["{label}/*", "val=x/{label}/**/*"])
+    assert (listed.summary.given_splits, listed.summary.classes) == ({"train": 2, "val": 2}, ["a", "b"])
+
+
 def test_a_set_to_predict_on_needs_no_answers(tmp_path, src):
     names = ["part_1/x/1.jpg", "part_2/y/2.jpg", "part_2/test/3.jpg"]
     summary = prep.run(put_pictures(src, names), tmp_path / "out", ratios="test=1", workers=1)

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -67,9 +68,23 @@ def ask(draft: Draft) -> Iterator[Said]:
             log.warning("Filtered %s %s: %s.", counted(len(at), "image"), STRAYS, paths)
             yield unlabelled(at, STRAYS)
         elif not (question.is_of_layout and any(other.is_of_layout for other in asked)):
-            asked.append(question)
+            asked.append(_for_all_sources(draft, question))
     if asked:
         raise refusal(asked)
+
+
+def _for_all_sources(draft: Draft, question: Question) -> Question:
+    """A layout replaces every guess, so its answers repeat the templates of the other sources."""
+    if question.source is None:
+        return question
+    before = [one for prefix, own in draft.guessed.items() if not prefix and question.source for one in own]
+    after = [
+        one for prefix, own in draft.guessed.items() if prefix not in ("", question.source) for one in own
+    ]
+    answers = [
+        one._replace(options=[*layouts(before), *one.options, *layouts(after)]) for one in question.answers
+    ]
+    return replace(question, answers=answers)
 
 
 def _open(draft: Draft, question: Question) -> Mask:

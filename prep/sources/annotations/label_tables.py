@@ -50,8 +50,9 @@ def read(draft: Draft) -> Iterator[Said]:
         list(map(draft.visit.names.read, own)) for own in (rows["path"].to_pylist(), draft.aside())
     )
     join = join_labels(paths, rows["given_split"].to_pylist(), draft.tables or _named(draft), asked, aside)
-    unlisted = join.covered & ~join.matched & (draft.purpose != "predict")
-    withheld = pc.if_else(join.withheld, "withheld as a leak by the label table", None)
+    may_filter = draft.purpose != "predict"
+    unlisted = join.covered & ~join.matched & may_filter
+    withheld = pc.if_else(join.withheld & may_filter, "withheld as a leak by the label table", None)
     yield Said(at[join.labelled | unlisted | join.withheld], voids=["label", "labels"])
     count = len(draft.rows)  # a column replaces one of its name even in the rows that are left out
     yield Said(np.arange(count), columns={name: [""] * count for name in join.columns.keys() & draft.columns})

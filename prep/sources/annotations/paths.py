@@ -12,6 +12,7 @@ from prep.options.templates import LABEL, SPLIT
 from prep.sources.annotations.draft import Draft, Said
 from prep.sources.layout import Meaning, folder_of
 from prep.sources.layout.doubts import doubts
+from prep.sources.layout.doubts.masks import MASKS
 from prep.sources.layout.guess import Guess, guess_layout
 from prep.sources.layout.reading import Layout
 from prep.sources.questions import Answer, Question, layouts
@@ -46,9 +47,9 @@ def _guessed(draft: Draft) -> Sequence[str]:
     guess = replace(guess, has_masks=bool(draft.masks))
     templates, questions = _in_keeping(draft, guess, prefix)
     for question in (*doubts(guess), *questions):
-        if not (draft.options.masks and question.key == "masks"):
+        if not (draft.options.masks and question.key == MASKS):
             paths = [prefix + path for path in question.paths] if prefix else question.paths
-            draft.questions.append(replace(question, paths=paths))
+            draft.questions.append(replace(question, paths=paths, source=prefix))
     draft.guessed[prefix] = templates
     return templates
 

@@ -58,7 +58,10 @@ class Guess:
         return self.paths_in({folder for folder, meaning in self.meanings.items() if meaning.label in labels})
 
     def without(self, folders: Collection[str]) -> "Guess":
-        images = [image for image in self.images if folder_of(image.path) not in folders]
+        return self.of([image for image in self.images if folder_of(image.path) not in folders])
+
+    def of(self, images: Sequence[Entry]) -> "Guess":
+        """What would be guessed if these were all the images."""
         return Guess(self.listing, images, self.split, _read(self.listing, images, self.split, (), None))
 
     def fitting(self, templates: Iterable[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import compress
@@ -15,17 +15,22 @@ from prep.columns import Mask, as_mask
 from prep.errors import PrepError
 from prep.options.templates import SPLIT, Template, for_split, literal
 from prep.sources.layout import folder_of
-from prep.sources.layout.guess import A_SPLIT, Guess
+from prep.sources.layout.guess import A_LABEL, A_SPLIT, Guess
 from prep.sources.layout.partners import find_partners
 from prep.sources.layout.reading import Layout
 from prep.sources.questions import Answer, Question, layouts
 from prep.sources.stores.store import Entry
-from prep.splits import split_name
+from prep.splits import ANY_SPELLING, split_in
 
+MASKS = "masks"
+
+_A_GROUP = "{group}"
+_SURE_WORDS = ("(?i:annot|ground.?truth|trimap)", "(?:^|[^A-Za-z])(?:gt|GT)(?:[^a-z]|$)")
 _WORDS = (
-    *(f"(?i:{word})" for word in ("annot", "ground.?truth", "manual", "mask", "matte", "segment", "trimap")),
+    *_SURE_WORDS,
+    *(f"(?i:{word})" for word in ("manual", "mask", "matte", "segment")),
     "(?i:labels?)(?:[^a-z]|$)",
-    "(?:^|[^A-Za-z])(?:gt|GT|[Ss]eg|SEG)(?:[^a-z]|$)",
+    "(?:^|[^A-Za-z])(?:[Ss]eg|SEG)(?:[^a-z]|$)",
 )
 _ONLY_THAT = re.compile(r"(?i)annot\w*|gt|ground.?truths?|labels|segmentations?|trimaps")
 _JPEG = r"(?i)\.jpe?g$"
@@ -39,29 +44,31 @@ def unread_masks(guess: Guess) -> Iterator[Question]:
     if not is_suspect.any() or is_suspect.all():
         return
     masks, images = (list(compress(guess.images, side)) for side in (is_suspect, ~is_suspect))
-    shape = _shape([image.path for image in images])
-    found = _mask_templates(shape, [image.path for image in images], masks)
+    shapes = _shapes(guess.of(images))
+    found = _mask_templates(shapes, [image.path for image in images], masks)
     names = {name for mask in masks for name in folder_of(mask.path).split("/")}
-    if found or any(map(_ONLY_THAT.fullmatch, names)):
-        yield Question(
-            "masks",
-            "files",
-            "Some images look like masks, and would be samples or go unused; pair them with --layout and "
-            "--masks.",
-            [mask.path for mask in masks],
-            [
-                *(Answer([*layouts([shape]), "--masks", one], f"If {path} is a mask") for one, path in found),
-                *([] if found or guess.has_masks else [Answer(layouts([shape]), "To leave them out")]),
-                Answer(layouts([shape]), "If the masks that were found are the right ones")
-                if guess.has_masks
-                else Answer(layouts(guess.templates), "If they are no masks"),
-            ],
-            is_plain=len(found) == 1 and not guess.has_masks,
-        )
+    if not (found or any(map(_ONLY_THAT.fullmatch, names))):
+        return
+    grouping = ["--group-by", "group"] if any(_A_GROUP in shape for shape in shapes) else []
+    answers = [
+        Answer([*layouts(shapes), "--masks", one, *grouping], f"If {path} is a mask") for one, path in found
+    ]
+    if grouping and found:
+        options = [word.replace(_A_GROUP, A_LABEL) for word in answers[0].options[:-2]]
+        answers.append(Answer(options, "If the folders of the images are classes, and no groups"))
+    if guess.has_masks or not found:
+        answers.append(Answer([*layouts(shapes), *grouping], "To leave them out"))
+    if not guess.has_masks:
+        answers.append(Answer(layouts(guess.templates), "If they are no masks"))
+    text = (
+        "Some images look like masks, and would be samples or go unused; pair them with --layout and --masks."
+    )
+    is_plain = len(found) == 1 and not (guess.has_masks or grouping)
+    yield Question(MASKS, "files", text, [mask.path for mask in masks], answers, is_plain)
 
 
 def _named_like_masks(paths: pa.Array) -> Mask:
-    """By a word that not all paths have. A JPEG must have it in its own name, as `with_mask/` is a class."""
+    """By a word that not all paths have. The folder of a JPEG needs a sure one, as `mask/` may be a class."""
     found = np.zeros(len(paths), np.bool_)
     if not pc.any(pc.match_substring_regex(paths, "|".join(_WORDS))).as_py():
         return found
@@ -69,7 +76,7 @@ def _named_like_masks(paths: pa.Array) -> Mask:
     names = pc.replace_substring_regex(paths, "(?s).*/", "")
     for word in _WORDS:
         if not (in_path := as_mask(pc.match_substring_regex(paths, word))).all():
-            found |= in_path & ~is_jpeg
+            found |= in_path if word in _SURE_WORDS else in_path & ~is_jpeg
         if not (in_name := as_mask(pc.match_substring_regex(names, word))).all():
             found |= in_name
     return found & ~as_mask(pc.match_substring(paths, _INSTANCES))
@@ -85,29 +92,47 @@ def _twins(paths: pa.Array) -> Mask:
     return np.asarray(twins & (twins.sum() > 0.4 * len(paths)))
 
 
+def _shapes(guess: Guess) -> list[str]:
+    """One template for all the images if it keeps their splits, and else one for each split."""
+    by_split = defaultdict(list)
+    for image in guess.images:
+        by_split[guess.meanings[folder_of(image.path)].given_split].append(image.path)
+    layout = Layout.of([whole := for_split(None, _shape([image.path for image in guess.images]))])
+    firsts = ((split, layout.match(paths[0])) for split, paths in by_split.items())
+    if all(match and split in (None, match.meaning.given_split) for split, match in firsts):
+        return [whole]
+    shapes = {split: _shape(paths) for split, paths in by_split.items()}
+    return [for_split(None if A_SPLIT in shape else split, shape) for split, shape in shapes.items()]
+
+
 def _shape(paths: Sequence[str]) -> str:
     """One template for the paths of the commonest depth, which captures all that tells them apart."""
     depth = Counter(path.count("/") for path in paths).most_common(1)[0][0]
     trees = [path.split("/") for path in paths if path.count("/") == depth]
-    steps, names = [], [tree[-1] for tree in trees]
+    steps, names = list[str](), [tree[-1] for tree in trees]
     for level in range(depth):
         own = {tree[level] for tree in trees}
-        if all(map(split_name, own)) and A_SPLIT not in steps:
-            steps.append(A_SPLIT)
-            if all(tree[level] in tree[-1] for tree in trees):
-                names = [tree[-1].replace(tree[level], "/", 1) for tree in trees]
+        around = {re.sub(ANY_SPELLING, "\0", name, count=1) for name in own}
+        if len(around) == 1 and all(map(split_in, own)) and not any(A_SPLIT in step for step in steps):
+            steps.append(literal(around.pop()).replace("\0", A_SPLIT))
+            if steps[-1] == A_SPLIT and all(tree[level] in tree[-1] for tree in trees):
+                names = [tree[-1].replace(tree[level], "\0", 1) for tree in trees]
+        elif len(own) == 1:
+            steps.append(literal(own.pop()))
         else:
-            steps.append(literal(own.pop()) if len(own) == 1 else f"{{dir{level + 1}}}")
-    stems, suffixes = zip(*map(posixpath.splitext, (name.replace("/", "\0") for name in names)), strict=True)
+            steps.append(f"{{dir{level + 1}}}" if _A_GROUP in steps else _A_GROUP)
+    stems, suffixes = zip(*map(posixpath.splitext, names), strict=True)
     start = re.sub(r"[^-_. ]*$", "", posixpath.commonprefix(stems))
     end = re.sub(r"^[^-_. ]*", "", posixpath.commonprefix([stem[len(start) :][::-1] for stem in stems])[::-1])
     name = f"{literal(start)}{{id}}{literal(end)}{literal(suffixes[0]) if len(set(suffixes)) == 1 else '.*'}"
-    return for_split(None, "/".join([*steps, name.replace("\0", A_SPLIT)]))
+    return "/".join([*steps, name.replace("\0", A_SPLIT)])
 
 
-def _mask_templates(shape: str, images: Sequence[str], masks: Sequence[Entry]) -> list[tuple[str, str]]:
+def _mask_templates(
+    shapes: Sequence[str], images: Sequence[str], masks: Sequence[Entry]
+) -> list[tuple[str, str]]:
     """Those that pair many images with a mask each, and one such mask. A few images suggest them."""
-    layout, suggested = Layout.of([shape]), dict[str, str]()
+    layout, suggested = Layout.of(shapes), dict[str, str]()
     for match in filter(None, layout.matches(images[:: max(1, len(images) // _TRIED)])):
         own = re.compile(_whole(match.captures["id"]))
         for mask in (mask for mask in masks if match.captures["id"] in mask.path):

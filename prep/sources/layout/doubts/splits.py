@@ -25,51 +25,45 @@ from prep.wording import some
 
 STRAYS = "beside the split folders"
 
-_MOST_SPLIT_FOLDERS = 5
+_MOST_SPLIT_FOLDERS, _FEW_CLASSES = 5, 20
+_MAY_HOLD_OUT = re.compile(r"(?i)test|val|dev|h[eo]ld")
 _SPLIT_IN_A_NAME = rf"(?:^|[-_. /])(?P<split>{ANY_SPELLING})[-_. 0-9][^/]*$"
 
 
 def splits_and_more(guess: Guess) -> Iterator[Question]:
     """`train_cats` beside `train_dogs` or `test_tube` says more than its split."""
     tops = guess.tops
-    splits = {tops[folder]: one.given_split for folder, one in guess.meanings.items() if one.given_split}
+    placed = {tops[folder] for folder, one in guess.meanings.items() if one.given_split} or set(tops.values())
+    splits = {top: split_in(top) for top in placed}
+    if None in splits.values():
+        return
     says = defaultdict(set)
     for top, split in splits.items():
-        rest = tuple(word for word in words(top) if not split_name(word) and word not in FILLER_WORDS)
-        if split_in(top) == split and not NUMBERED_PIECE.fullmatch(re.sub(r"\d+", "#", top)):
-            says[split].add(rest)
-    kinds = [set(rest) for own in says.values() for rest in own]
-    if any(len(own) > 1 for own in says.values()) or (
-        len(says) > 1 and all(kinds) and not set.intersection(*kinds)
-    ):
-        named = [
-            re.sub(rf"(?:^\w+=)?((?:.*/)?){re.escape(literal(top))}/", rf"\g<1>{shape}/", one, count=1)
-            for top in splits
-            if (shape := _split_and_label(top))
-            for one in guess.templates
-            if f"{literal(top)}/" in one and A_LABEL not in one
-        ]
-        answers = (
-            [Answer(layouts(guess.fitting(named)), "If the rest of each name is the class")] if named else []
-        )
-        answers.append(
-            Answer(layouts(guess.templates), "To merge them by split; drop those that hold no samples")
-        )
-        yield Question(
-            "splits and more",
-            "files",
-            f"The folders {some(sorted(splits), 6)} name a split and something else; say what with --layout.",
-            guess.paths_in({folder for folder in tops if tops[folder] in splits}),
-            answers,
-        )
+        if not NUMBERED_PIECE.fullmatch(re.sub(r"\d+", "#", top)):
+            says[split].add(frozenset(w for w in words(top) if not split_name(w) and w not in FILLER_WORDS))
+    kinds = [rest for own in says.values() for rest in own]
+    are_unlike = len(says) > 1 and all(kinds) and not frozenset.intersection(*kinds)
+    if not (are_unlike or any(len(own) > 1 for own in says.values())):
+        return
+    named = []
+    for folder, top in tops.items():
+        above, _, below = f"/{folder}/".partition(f"/{top}/")
+        if shape := _split_and_label(top):
+            named.append(for_split(None, f"{literal(above)}/{shape}/{'**/' if below else ''}*".lstrip("/")))
+    answers = (
+        [Answer(layouts(guess.fitting(named)), "If the rest of each name is the class")] if named else []
+    )
+    answers.append(Answer(layouts(guess.templates), "Otherwise, less any folder that holds no samples"))
+    text = f"The folders {some(sorted(splits), 6)} name a split and something else; say what with --layout."
+    paths = guess.paths_in({folder for folder in tops if tops[folder] in splits})
+    yield Question("splits and more", "files", text, paths, answers)
 
 
 def _split_and_label(name: str) -> str | None:
     if found := re.fullmatch(rf"{ANY_SPELLING}([-_ ]?).+", name):
         return A_SPLIT + found[1] + A_LABEL
-    return (
-        A_LABEL + found[1] + A_SPLIT if (found := re.fullmatch(rf".+?([-_ ]?){ANY_SPELLING}", name)) else None
-    )
+    found = re.fullmatch(rf".+?([-_ ]?){ANY_SPELLING}", name)
+    return A_LABEL + found[1] + A_SPLIT if found else None
 
 
 def strays(guess: Guess) -> Iterator[Question]:
@@ -126,7 +120,7 @@ def splits_as_classes(guess: Guess) -> Iterator[Question]:
 
 
 def _moved(guess: Guess, splits: dict[str, str]) -> list[str]:
-    """The templates if these top folders were these splits, and the rest were as they are or for training."""
+    """The templates if these top folders were these splits."""
     tops, meanings = guess.tops, {}
     for folder, meaning in guess.meanings.items():
         if split := splits.get(tops[folder]):
@@ -138,13 +132,24 @@ def _moved(guess: Guess, splits: dict[str, str]) -> list[str]:
 
 
 def held_out_folders(guess: Guess) -> Iterator[Question]:
-    """A `test` is no class, and no mere place in one. A `valid` may be, unless it holds the classes."""
+    """A `test` is no class, and no mere place in one. A `valid` may be, unless it holds the classes.
+
+    So may `test_tube` among many classes, unless `tube` is one too.
+    """
     labels, found = guess.labels, defaultdict(set)
-    says = {name: held_out_as(name) for one in guess.meanings.values() for name in one.folder.split("/")}
+    known = {tuple(words(label)) for label in labels}
+
+    def split_of(name: str) -> str | None:
+        rest = tuple(word for word in words(name) if not split_name(word))
+        is_telling = len(labels) <= _FEW_CLASSES or rest in known
+        return held_out_as(name) or (split if is_telling and (split := split_in(name)) in HELD_OUT else None)
+
+    names = {name for meaning in guess.meanings.values() for name in meaning.folder.split("/")}
+    says = {name: split_of(name) for name in names if _MAY_HOLD_OUT.search(name)}
     for folder, meaning in guess.meanings.items() if any(says.values()) else ():
-        names = meaning.folder.split("/") if meaning.given_split in (None, TRAIN) else []
-        for name, below in zip(names, [*names[1:], None], strict=False):
-            if says[name] and (below in labels or EVERYDAY_WORDS.isdisjoint(words(name))):
+        steps = meaning.folder.split("/") if meaning.given_split in (None, TRAIN) else []
+        for name, below in zip(steps, [*steps[1:], None], strict=False):
+            if says.get(name) and (below in labels or EVERYDAY_WORDS.isdisjoint(words(name))):
                 found[name, meaning.given_split].add(folder)
     for (name, split), folders in found.items():
         held = {}

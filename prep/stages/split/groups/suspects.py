@@ -24,7 +24,7 @@ _ID_COLUMN = re.compile(
     rf"(?:anon|source|src)?(?P<noun>{GROUP_NOUNS}|group|identity|mrn)(?P<ending>{_ENDINGS})?|id(?:{GROUP_NOUNS})"
 )
 _ALWAYS_IDS = frozenset({"lesion", "participant", "patient", "person", "subj", "subject", "video"})
-"""The other nouns may head a column of kinds, such as `scene` or `group`, and so need numbers in it."""
+"""The other nouns may head a column of kinds, as `scene` may, and so need numbers or many values."""
 _FEWEST_OF_ANY_NAME = 5
 
 # Python and Arrow read these alike.
@@ -123,7 +123,8 @@ def _is_named_for_ids(name: str, cells: pa.ChunkedArray) -> bool:
     if found[0] != found["noun"]:
         return True
     values = [cell for cell in pc.unique(cells).to_pylist() if cell and flag(cell) is None]
-    return any(found[0] in _ALWAYS_IDS or re.search(r"\d", cell) for cell in values)
+    are_ids = found[0] in _ALWAYS_IDS or len(values) >= _FEWEST_OF_ANY_NAME
+    return any(are_ids or re.search(r"\d", cell) for cell in values)
 
 
 def _refuse_under_other_names(table: pa.Table, declared: list[Ids], wanted: Mask) -> None:
