@@ -33,7 +33,7 @@ Layouts = Annotated[
 ]
 Tables = Annotated[Sequence[AnyPath], Flag("Read labels from this table.", "FILE")]
 PathColumn = Annotated[
-    str | None, Flag("The table's column that names the files.  [default: guessed]", "COLUMN")
+    str | None, Flag("The table's column that names or holds the images.  [default: guessed]", "COLUMN")
 ]
 LabelColumns = Annotated[
     Sequence[str],
@@ -199,8 +199,6 @@ class ResizeOptions(Options):
             raise UsageError("--dry-run looks at the whole stage: leave out --task and --commit-only.")
         if self.size == 0 and self.fit in ("crop", "pad"):
             raise UsageError(f"--fit {self.fit} makes squares of --size, so --size cannot be 0.")
-        if self.path_col and not self.labels:
-            raise UsageError("--path-col names a column of a table: add --labels FILE.")
         if self.mask_fill and self.fit != "pad":
             raise UsageError("--mask-fill is for padding; add --fit pad, or give --mask-fill none.")
         if self.label_sep == "":

@@ -19,6 +19,8 @@ from prep.wording import some
 Places = Mapping[str, Sequence[str]]
 """For each glob, the paths in the sources that it leads to as a path of the shell; usually none."""
 
+_ROW = re.compile(r"#\d{6,}$")  # of a container, which is like a folder on the way to it
+
 
 class Globs:
     """Several globs, which remember whether each has matched anything.
@@ -39,7 +41,8 @@ class Globs:
         if not self._patterns:
             return False
         plain = _plain(path)
-        matching = [glob for glob, pattern in self._patterns.items() if pattern.match(plain)]
+        forms = {plain, _ROW.sub("", plain)} if "#" in plain else [plain]
+        matching = [glob for glob, pattern in self._patterns.items() if any(map(pattern.match, forms))]
         if matching and self.unmatched:
             self.unmatched = [glob for glob in self.unmatched if glob not in matching]
         return bool(matching)
@@ -74,6 +77,9 @@ class Globs:
 class Selection(NamedTuple):
     include: Globs
     exclude: Globs
+
+    def admits(self, path: str) -> bool:
+        return (not self.include or self.include.match(path)) and not self.exclude.match(path)
 
     def left_out(self, paths: Sequence[str]) -> dict[str, str]:
         """The reason for each of these images that the globs filter."""

@@ -14,7 +14,7 @@ from prep.columns import as_mask
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft
 from prep.sources.containers import STACKS, check_installed
-from prep.sources.containers.container import FAULT, picture_in
+from prep.sources.containers.container import faulty, picture_in
 from prep.sources.pseudonyms import with_pseudonyms
 from prep.sources.rows import as_column, entries, file_columns
 from prep.sources.stores.store import Entry
@@ -104,7 +104,7 @@ def _pictures(file: Entry, found: Found) -> list[Entry]:
         return [file]
     stack = STACKS[file.container]
     if found.fault:
-        return [file._replace(inside=f"{FAULT}{found.fault}@", whole=file.size)]
+        return [faulty(file, found.fault)]
     if not (count := len(found.numbers)):
         return [file if stack.decodes else file._replace(container=None)]
     lot = -(-count // stack.most_lots)

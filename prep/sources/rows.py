@@ -119,6 +119,10 @@ def _as_lists(names: pa.Array) -> pa.Array:
 
 def _versions(files: pa.Table) -> pa.Array:
     """Receipts are kept by version, so to spell it otherwise would decode every original again."""
-    rows = zip(*(_cells(column, ("path", "size", "stamp")) for column in files.columns), strict=True)
-    spelt = (ascii([file for file in row if file[0] is not None]).encode() for row in rows)
+    rows = zip(
+        *(_cells(column, ("path", "size", "stamp", "inside")) for column in files.columns), strict=True
+    )
+    spelt = (
+        ascii([file if file[3] else file[:3] for file in row if file[0] is not None]).encode() for row in rows
+    )
     return pa.array(map(xxhash.xxh3_128_digest, spelt), pa.binary(16))

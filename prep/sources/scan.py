@@ -93,7 +93,7 @@ def scan(
     visit = Visit(spool, LegacyNames(options.encoding), unopened=frozenset(unopened))
     draft = Draft(options, purpose, Selection(include, exclude), visit, groups, precedent)
     if purpose == "match":
-        draft.add(open_pictures(options.source, draft.visit))
+        draft.add(open_pictures(options, draft.visit))
         draft.close()
     else:
         _gather(draft, sources)
@@ -138,7 +138,7 @@ def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
         draft.masks += masks
         if lies_in(folder, options.source):  # so to exclude that folder from the images is no miss
             draft.selection.exclude.match(_real(folder).removeprefix(f"{_real(options.source)}/"))
-    rules = Rules(draft.selection, draft.layout, options.mask_templates, has_masks, apart)
+    rules = Rules(options, draft.selection, draft.layout, options.mask_templates, has_masks, apart)
     tables = set(map(locate, options.labels))
     for split, location in sources.items():
         if split and split in draft.included("given_split")[1]["given_split"].unique().to_pylist():

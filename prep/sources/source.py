@@ -2,15 +2,16 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from prep.errors import PrepError
 from prep.options.base import AnyPath
+from prep.options.resize import ResizeOptions
 from prep.options.templates import Template
 from prep.sources.containers import CONTAINERS
-from prep.sources.containers.container import Contents, Listing
+from prep.sources.containers.container import Contents, Listing, Opening
 from prep.sources.entries import ReadAhead
 from prep.sources.globs import Selection
 from prep.sources.layout.masks import masks_among
@@ -45,6 +46,7 @@ class Source:
 class Rules:
     """What the options say of every source."""
 
+    options: ResizeOptions
     selection: Selection
     layout: Layout | None
     mask_templates: Sequence[Template]
@@ -61,7 +63,7 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
         rules.layout and rules.layout.for_source(split),
     )
     listing = list_source(location, visit, rules.avoid, selection.exclude, prefix)
-    contents = _open_containers(listing)
+    contents = _open_containers(listing, visit, rules.options, lambda path: selection.admits(prefix + path))
     if layout:
         check_quick(layout.templates, [image.path for image in listing.images], "--layout")
     excluded = {entry for entry in listing.images if selection.exclude.match(prefix + entry.path)}
@@ -90,14 +92,14 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
     return Source(split, listing, contents, images, left_out, wanted, masks)
 
 
-def open_pictures(location: AnyPath, visit: Visit) -> Source:
+def open_pictures(options: ResizeOptions, visit: Visit) -> Source:
     """A source to match another against. Its labels, splits and sidecars can neither stop nor filter."""
-    listing = list_source(location, visit)
-    _open_containers(listing)
+    listing = list_source(options.source, visit)
+    _open_containers(listing, visit, options, lambda _: True)
     with suppress(PrepError):  # what may not be a mask is compared too
         listing.remove({mask.path for mask in masks_among(listing.images, (), expected=False)[0]})
     if not (images := sorted([*listing.images, *listing.described])):
-        raise no_images(location, {})
+        raise no_images(options.source, {})
     left_out = [DANGLING_LINK if image.dangling else None for image in images]
     return Source(None, listing, [], images, left_out, [], SourceMasks())
 
@@ -114,8 +116,12 @@ def no_images(location: AnyPath, skipped: Mapping[str, int]) -> PrepError:
     )
 
 
-def _open_containers(listing: Listing) -> list[Contents]:
-    return [contents for container in CONTAINERS.values() if (contents := container.open(listing, ReadAhead))]
+def _open_containers(
+    listing: Listing, visit: Visit, options: ResizeOptions, is_wanted: Callable[[str], bool]
+) -> list[Contents]:
+    opening = Opening(options, ReadAhead, is_wanted)
+    containers = (container for name, container in CONTAINERS.items() if name not in visit.unopened)
+    return [contents for container in containers if (contents := container.open(listing, opening))]
 
 
 def _below(prefix: str, entries: list[Entry]) -> list[Entry]:

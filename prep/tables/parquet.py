@@ -17,6 +17,10 @@ def read_parquet(path: Path, data: bytes) -> TextTable:
         table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).flatten()
     except (pa.ArrowException, OSError) as error:
         raise PrepError(f"{path} is damaged Parquet ({error}); export it again.") from error
+    return text_table(path, table)
+
+
+def text_table(path: Path, table: pa.Table) -> TextTable:
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         try:

@@ -48,7 +48,7 @@ class Albums(Container):
 
     name = "album"
 
-    def open(self, listing, read_all):
+    def open(self, listing, opening):
         albums = [entry for entry, _ in listing.others.values() if entry.suffix == ".album"]
         pages = [
             album._replace(path=f"{album.path}#{page}", container=self.name)

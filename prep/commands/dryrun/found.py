@@ -10,6 +10,7 @@ from prep.columns import splits_in
 from prep.commands.dryrun.summary import Example, Found, JoinCounts
 from prep.fields import annotations, columns_of
 from prep.options.resize import ResizeOptions
+from prep.sources.containers.parquet import ParquetShards
 from prep.sources.scan import Scan
 from prep.sources.stores import STORES
 from prep.splits import in_order
@@ -55,8 +56,9 @@ def _layout(rows: pa.Table, scan: Scan, options: ResizeOptions) -> str:
         several = ", several labels an image" if scan.schema.label.is_list else ""
         return f"{places}, labelled by {some(map(os.fspath, options.labels)) or 'its metadata'}{several}"
     first = rows[pc.index(rows["labels"].is_valid(), True).as_py() :][:1].to_pylist()[0]
-    if options.layout or options.label_col:
-        return f"{places}, labelled by {'a column' if options.label_col else 'their paths'}"
+    if options.layout or options.label_col or first["source"]["container"] == ParquetShards.name:
+        by_paths = options.layout and not options.label_col
+        return f"{places}, labelled by {'their paths' if by_paths else 'a column'}"
     in_folders = f"/{first['labels'][0]}/" in f"/{first['path']}"
     return f"{places}, {'in class folders' if in_folders else 'labelled by their .cls files'}"
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from prep.sources.annotations import (
     asking,
     contained,
+    contained_tables,
     label_tables,
     masks,
     metadata,
@@ -24,6 +25,7 @@ from prep.sources.annotations.draft import Draft, Reader
 OF_EACH_SOURCE: Sequence[Reader] = (
     paths.by_layout,
     contained.read,
+    contained_tables.read,
     metadata.find,
     sidecars.read,
     sidecars.outside_the_source,

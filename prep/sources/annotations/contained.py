@@ -4,16 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from prep.columns import Ints
 from prep.sources.annotations.draft import CLASS_LIST, MASK, Draft, Notes, Said
 from prep.sources.annotations.texts import judge_texts, text_field
+from prep.sources.containers.container import Contents
 from prep.sources.source import prefix_of
+
+
+def rows_of(draft: Draft, contents: Contents) -> Ints:
+    rows = {image.path: row for row, image in enumerate(draft.source.images, draft.start)}
+    return np.array([rows[prefix_of(draft.source.split) + path] for path in contents.paths], np.int64)
 
 
 def read(draft: Draft) -> Iterator[Said]:
     split = draft.source.split
     for contents in draft.source.contents:
-        rows = {image.path: row for row, image in enumerate(draft.source.images, draft.start)}
-        at = np.array([rows[prefix_of(split) + path] for path in contents.paths])
+        at = rows_of(draft, contents)
         values = {name: cells for name, cells in contents.values.items() if cells.count(None) < len(at)}
         if split:
             values["given_split"] = [split] * len(at)
@@ -23,7 +29,7 @@ def read(draft: Draft) -> Iterator[Said]:
             at,
             values,
             fields=[field for name, field in fields.items() if name in values],
-            columns=contents.columns,
+            columns={} if contents.files else contents.columns,  # see `contained_tables`
             notes=Notes(
                 class_order=contents.class_order,
                 has_pixel_texts=are_in_pixels,

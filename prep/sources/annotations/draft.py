@@ -47,6 +47,8 @@ class Notes(NamedTuple):
     """Whether labels are numbers that are their own ids, as in WebDataset's `.cls` members."""
     has_pixel_texts: bool = False
     """Whether the texts seem to be annotations in pixels of the originals."""
+    has_columns_of_images: bool = False
+    """Whether there are tables that hold their images, for `--path-col` to choose among."""
     boxes_outside: str | None = None
     """An image's text that is not read, since its `labels` tree lies beside SRC."""
     group_column: str | None = None

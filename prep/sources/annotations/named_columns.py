@@ -30,7 +30,11 @@ def read(draft: Draft) -> Iterator[Said]:
                 f"There is no column '{missing[0]}'; add its table with --labels FILE"
                 + (f", or choose from {some(draft.columns, 30)}." if draft.columns else ".")
             )
-        if options.label_sep not in (None, NONE) and not options.label_col:
+        if options.path_col and not draft.notes.has_columns_of_images:
+            raise UsageError("--path-col names a column of a table: add --labels FILE.")
+        if options.label_sep not in (None, NONE) and not (
+            options.label_col or draft.notes.has_columns_of_images
+        ):
             raise UsageError("--label-sep divides the cells of a column; add --labels FILE or --label-col.")
     if not any(names.values()):
         return

@@ -11,6 +11,7 @@ from prep.sources.containers.blank import Blank
 from prep.sources.containers.container import Container
 from prep.sources.containers.dicom import Dicom
 from prep.sources.containers.own import OwnShards
+from prep.sources.containers.parquet import ParquetShards
 from prep.sources.containers.stack import Stack
 from prep.sources.containers.tiff import TiffStacks
 from prep.sources.containers.video import Videos
@@ -18,7 +19,8 @@ from prep.sources.stores.store import Entry
 from prep.wording import counted, some
 
 CONTAINERS: dict[str, Container] = {
-    container.name: container for container in (OwnShards(), Dicom(), Videos(), TiffStacks(), Blank())
+    container.name: container
+    for container in (OwnShards(), ParquetShards(), Dicom(), Videos(), TiffStacks(), Blank())
 }
 STACKS = {name: container for name, container in CONTAINERS.items() if isinstance(container, Stack)}
 

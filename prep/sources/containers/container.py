@@ -1,13 +1,15 @@
 """What a container is, and the listing that it works on."""
 
 import posixpath
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any, ClassVar, Protocol
+from typing import IO, Any, ClassVar, NamedTuple, Protocol
 
 from xxhash import xxh3_64_intdigest
 
 from prep.images import Encoded
+from prep.options.resize import ResizeOptions
 from prep.sources.containers.index import Dataset
 from prep.sources.stores import STORES, read_stored
 from prep.sources.stores.store import Entry
@@ -18,6 +20,9 @@ Reel = Callable[[str], Encoded]
 FAULT = "!"
 """Begins an address that is only the reason why its picture cannot be had."""
 
+SHARD_NAME = re.compile(r"(?s)(?P<set>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})(?:-\w+)?\.\w+")
+"""As in `train-00001-of-00008.parquet`."""
+
 
 class Reading(Protocol):
     """A `ReadAhead`, which stands above the containers."""
@@ -26,7 +31,13 @@ class Reading(Protocol):
     def close(self) -> None: ...
 
 
-ReadAll = Callable[[Sequence[Entry]], Reading]
+class Opening(NamedTuple):
+    """What a container has to go by, besides the listing."""
+
+    options: ResizeOptions
+    read_all: Callable[[Sequence[Entry]], Reading]
+    is_wanted: Callable[[str], bool]
+    """Whether the globs let a path of the source through."""
 
 
 @dataclass
@@ -68,6 +79,14 @@ class Listing:
         }
 
 
+class Classes(NamedTuple):
+    """Of a column whose cells are class names, or JSON lists of them."""
+
+    names: tuple[str, ...]
+    """By id."""
+    is_list: bool
+
+
 @dataclass(frozen=True)
 class Contents:
     """What a container says of its pictures. Each sequence has a cell for each of `paths`."""
@@ -80,6 +99,12 @@ class Contents:
     """The one of `columns` whose pictures must share a split."""
     class_order: tuple[str, ...] = ()
     """The classes by id, if it numbers them."""
+    files: Mapping[str, int] = field(default_factory=dict)
+    """If the pictures are rows of tables, how many each has. Labels and splits are then to be guessed."""
+    missing: Sequence[str] = ()
+    """The further files that the names of those call for."""
+    classes: Mapping[str, Classes] = field(default_factory=dict)
+    """By the name of the column."""
 
 
 class Container:
@@ -99,7 +124,7 @@ class Container:
         """Whether a file with an unknown suffix is one, by its first 132 bytes."""
         return False
 
-    def open(self, listing: Listing, read_all: ReadAll) -> Contents | None:
+    def open(self, listing: Listing, opening: Opening) -> Contents | None:
         """Put the pictures in the place of the files that hold them. None if the listing has no such file."""
         return None
 
@@ -110,6 +135,11 @@ class Container:
     def reel(self, file: IO[bytes]) -> Reel:
         """Open a file to take the pictures inside it. Either step may raise `Undecodable`."""
         raise NotImplementedError
+
+
+def faulty(file: Entry, reason: str) -> Entry:
+    """The entry of a file that is to be rejected unread."""
+    return file._replace(inside=f"{FAULT}{reason}@", whole=file.size)
 
 
 def picture_in(file: Entry, number: int, last: int, inside: str, size: int, lot: int) -> Entry:

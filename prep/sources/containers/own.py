@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from prep.errors import PrepError
 from prep.format import sample_key
-from prep.sources.containers.container import Container, Contents, Listing, ReadAll
+from prep.sources.containers.container import Container, Contents, Listing, Opening
 from prep.sources.containers.index import OWN_SHARDS
 from prep.sources.stores import read_stored
 from prep.sources.stores.store import Entry
@@ -29,8 +29,8 @@ _OWN_IMAGE = re.compile(r"(?:.*/)?[0-9a-f]{20}\.(?:jpg|png|webp)", re.DOTALL)
 class OwnShards(Container):
     name = OWN_SHARDS
 
-    def open(self, listing: Listing, read_all: ReadAll) -> Contents | None:
-        samples = list(_samples(listing, read_all)) if listing.shards else []
+    def open(self, listing: Listing, opening: Opening) -> Contents | None:
+        samples = list(_samples(listing, opening)) if listing.shards else []
         if not samples:
             return None
         images = {entry.path: entry for entry in listing.images}
@@ -77,7 +77,7 @@ def _split_of(shard: str) -> str | None:
     return found[1] if (found := _OWN_SHARD.fullmatch(shard)) else split_in(shard)
 
 
-def _samples(listing: Listing, read_all: ReadAll) -> Iterator[tuple[Entry, dict[str, Any], str]]:
+def _samples(listing: Listing, opening: Opening) -> Iterator[tuple[Entry, dict[str, Any], str]]:
     """The image, `KEY.json` and text of each sample."""
     candidates = []
     for image in listing.images:
@@ -85,7 +85,7 @@ def _samples(listing: Listing, read_all: ReadAll) -> Iterator[tuple[Entry, dict[
         if _OWN_IMAGE.fullmatch(image.path) and f"{stem}.json" in listing.others:
             names = (f"{stem}.json", f"{stem}.txt")
             candidates.append((image, [listing.others[name][0] for name in names if name in listing.others]))
-    with closing(read_all([entry for _, members in candidates for entry in members])) as reader:
+    with closing(opening.read_all([entry for _, members in candidates for entry in members])) as reader:
         for image, members in candidates:
             content, *text = map(reader.read, members)
             try:

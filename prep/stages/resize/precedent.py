@@ -16,7 +16,7 @@ from prep.splits import split_in
 from prep.workspace import Record, Workspace
 from prep.workspace.history import has_promised, settled_questions
 
-_UNKNOWN_TO_0_2 = ("DICOM", "video", "TIFF")
+_UNKNOWN_TO_0_2 = ("Parquet", "DICOM", "video", "TIFF")
 
 
 def last_resize(workspace: Workspace) -> Record | None:
