@@ -5,7 +5,7 @@ header -> geometry -> decode, reduced -> bytes, in bands -> resample -> sRGB -> 
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -30,6 +30,7 @@ from prep.images.transparency import visibility
 
 _OVERSAMPLING = 2
 """A JPEG is decoded at no less than twice the stored size. At one times, fine detail aliases visibly."""
+_OF_EXTRAS = ("pillow-heif", "av", "pydicom", "pylibjpeg-libjpeg", "pylibjpeg-openjpeg")
 _BLACK = (0, 0, 0)
 _UNCHOSEN = Conventions()
 
@@ -39,10 +40,10 @@ def imaging_build() -> str:
     """The libraries that decide the stored bytes, with their versions."""
     from importlib.metadata import PackageNotFoundError, version
 
-    try:
-        heif = f"HEIF by pillow-heif {version('pillow-heif')}"
-    except PackageNotFoundError:
-        heif = "no HEIF"
+    extras = []
+    for name in _OF_EXTRAS:
+        with suppress(PackageNotFoundError):
+            extras.append(f"{name} {version(name)}")
     pillow = f"{'pillow-simd' if PILLOW_IS_SIMD else 'Pillow'} {PIL.__version__}"
     colour = (
         f"littlecms {features.version('littlecms2')}"
@@ -51,7 +52,9 @@ def imaging_build() -> str:
     )
     jpeg, png, tiff = (f"{name} {version(name)}" for name in ("simplejpeg", "imagecodecs", "tifffile"))
     decoders = f"{'' if kernel.MISSING else 'our kernel, '}{jpeg}, {png} and {tiff}"
-    return f"{pillow}, resampling by {resampler_name()}, decoding by {decoders}, {colour}, {heif}"
+    return ", ".join(
+        [pillow, f"resampling by {resampler_name()}", f"decoding by {decoders}", colour, *extras]
+    )
 
 
 def prepare(

@@ -195,3 +195,13 @@ def test_a_table_names_the_real_files_and_its_groups_add_to_the_patients(tmp_pat
     assert {json.loads(one["json"])["label"] for one in tar_samples(tmp_path / "out").values()} == {"a", "b"}
     prep.split(work, group_by="family", resplit=True)
     assert len({row["group"] for row in rows(work).values()}) == 5
+
+
+def test_one_id_for_all_gives_way_to_the_users_groups(tmp_path, src, work):
+    for number in range(12):
+        put(src / f"case{number // 2}/{number}.dcm", scan(grey(number), PatientID="Anonymous"))
+    options = {"work": work, "workers": 1, "layout": "{case}/*", "tie": "exact"}
+    with pytest.raises(prep.PrepError, match="--group-by"):
+        prep.run(src, tmp_path / "out", **options)
+    prep.run(src, tmp_path / "out", group_by="case", **options)
+    assert len({row["group"] for row in rows(work).values()}) == 6

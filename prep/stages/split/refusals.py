@@ -73,7 +73,7 @@ def _refuse_too_few(groups: Ints, parts: str, ids: list[Ids], settings: Settings
         ties = " and ".join(kind.kind for kind in ids) if is_implied else ties
         cause = f"By {ties}, the {len(groups):,} samples to deal form only {counted(count, 'group')}"
         remedies = ["group by something finer" if is_declared else "tie fewer with --tie"]
-        remedies = ["give --group-by none to divide even those"] if is_implied else remedies
+        remedies = ["divide even those with --group-by none"] if is_implied else remedies
     remedies += ["lower --folds"] if settings.folds else []
     remedies += [f"ask for fewer splits, as with --ratios {settings.splits[TRAIN]}=1"]
     raise PrepError(f"{cause}, too few to fill {parts}; {', or '.join(remedies)}.")
