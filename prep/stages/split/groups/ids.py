@@ -62,7 +62,8 @@ def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]
     """Each declared kind of id, for the `wanted` rows."""
     columns = other_columns(table)
     implied = [_ids(kind, table[GROUP_PREFIX + kind], wanted) for kind in implied_kinds(table, grouping)]
-    else:  # one id for all, as `Anonymous` is, would leave the user's groups nothing to divide
+    if grouping.group_by or grouping.group_pattern is not None:
+        # One id for all, as `Anonymous` is, would leave the user's groups nothing to divide.
         implied = [ids for ids in implied if len(ids.values) > 1 or not ids.present[wanted].all()]
     kinds = [_column_named(name, list(columns)) for name in grouping.group_by if name != NO_GROUPS]
     declared = [
