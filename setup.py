@@ -11,7 +11,7 @@ KERNEL = Extension(
     depends=sorted(glob("prep/kernel/c/*.h")),
     libraries=["m"],
     extra_compile_args=[
-        *("-O3", "-march=x86-64-v3", "-fvisibility=hidden", "-fno-math-errno"),
+        *("-O3", "-march=haswell", "-mtune=generic", "-fvisibility=hidden", "-fno-math-errno"),
         "-ffp-contract=off",  # so that colours round as Pillow's do
         "-fno-wrapv",  # Python's own flags forbid the compiler what it needs to use vectors
     ],

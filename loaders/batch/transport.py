@@ -23,7 +23,7 @@ import secrets
 import socket
 import weakref
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -35,8 +35,11 @@ _TAG = 16
 _HEADER = mmap.PAGESIZE
 _SMALL = 64 * 1024  # buffers below this travel in the message, so that kept labels hold no slab
 
-_Place = tuple[int, int]
-"""A worker's process id, and a slab's number among that worker's."""
+_Kind = Literal["images", "rest"]
+"""Each has slabs of its own, or a few small tensors would hold one that is large enough for images."""
+
+_Place = tuple[int, _Kind, int]
+"""A worker's process id, a kind, and a slab's number among those."""
 
 
 @dataclass
@@ -81,7 +84,7 @@ class _Loan:
 
 
 class Slabs:
-    """One worker's slabs. The caller may hold `limit` of them.
+    """One worker's slabs. The caller may hold `limit` of each kind.
 
     It is made in the caller's process, and each worker gets a copy. The caller's mappings last as long
     as the original.
@@ -89,8 +92,8 @@ class Slabs:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._slabs: list[SharedBytes] = []
-        self._sent: set[int] = set()
+        self._slabs: dict[_Kind, list[SharedBytes]] = {"images": [], "rest": []}
+        self._sent: set[tuple[_Kind, int]] = set()
         self._reserved: SharedBytes | None = None
         self._name = secrets.token_hex(8)
         self._socket, callers = socket.socketpair()
@@ -100,7 +103,7 @@ class Slabs:
     def reserve(self, size: int) -> Bytes:
         """Memory for the images of the batch in hand, which `send` then need not copy."""
         self._release_reserved()
-        self._reserved = self._take(size)
+        self._reserved = self._take("images", size)
         return self._reserved.array()[_HEADER : _HEADER + size]
 
     def send(self, batch: object) -> "Parcel":
@@ -123,7 +126,7 @@ class Slabs:
                 if np.may_share_memory(data, block)
             ]
             if ranges:
-                loans.append(self._lend(self._reserved, ranges))
+                loans.append(self._lend("images", self._reserved, ranges))
                 self._reserved = None
             self._release_reserved()
         if loose:
@@ -135,33 +138,34 @@ class Slabs:
         for number, data in buffers.items():
             ranges.append((number, start, len(data)))
             start += len(data) + -len(data) % _ALIGNMENT
-        slab = self._take(start - _HEADER)
+        slab = self._take("rest", start - _HEADER)
         block = slab.array()
         for number, start, size in ranges:
             block[start : start + size] = buffers[number]
-        return self._lend(slab, ranges)
+        return self._lend("rest", slab, ranges)
 
-    def _take(self, size: int) -> SharedBytes:
-        free = [slab for slab in self._slabs if not slab.map[0]]
+    def _take(self, kind: _Kind, size: int) -> SharedBytes:
+        slabs = self._slabs[kind]
+        free = [slab for slab in slabs if not slab.map[0]]
         slab = next((slab for slab in free if len(slab.map) >= _HEADER + size), None)
         if slab is None:
             slab = SharedBytes.allocate(_HEADER + size)
             if free:  # replacing one that is too small keeps batches of growing size from adding up
-                number = self._slabs.index(free[0])
-                self._slabs[number] = slab
-                self._sent.discard(number)
+                number = slabs.index(free[0])
+                slabs[number] = slab
+                self._sent.discard((kind, number))
             else:
-                self._slabs.append(slab)
+                slabs.append(slab)
         slab.map[0] = 1
         return slab
 
-    def _lend(self, slab: SharedBytes, ranges: list[tuple[int, int, int]]) -> _Loan:
-        number = self._slabs.index(slab)
-        tag = None if number in self._sent else secrets.token_bytes(_TAG)
+    def _lend(self, kind: _Kind, slab: SharedBytes, ranges: list[tuple[int, int, int]]) -> _Loan:
+        number = self._slabs[kind].index(slab)
+        tag = None if (kind, number) in self._sent else secrets.token_bytes(_TAG)
         if tag is not None:
             socket.send_fds(self._socket, [tag], [slab.descriptor])
-            self._sent.add(number)
-        return _Loan(self._name, (os.getpid(), number), tag, number >= self._limit, ranges)
+            self._sent.add((kind, number))
+        return _Loan(self._name, (os.getpid(), kind, number), tag, number >= self._limit, ranges)
 
     def _release_reserved(self) -> None:
         if self._reserved is not None:

@@ -49,6 +49,10 @@ def stack_samples(samples: Sequence[Any]) -> Any:
         if any(len(sample) != len(first) for sample in samples):
             raise ValueError("The lists in a batch differ in length: pass a collate_fn that pads them.")
         columns = [stack_samples(column) for column in zip(*samples, strict=True)]
+        if isinstance(first, list):
+            batch_of_lists = copy.copy(first)
+            batch_of_lists[:] = columns
+            return batch_of_lists
         return type(first)(*columns) if hasattr(first, "_fields") else columns
     return default_collate(samples)  # type: ignore[arg-type]
 

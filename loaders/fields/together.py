@@ -40,6 +40,10 @@ class Together(NamedTuple):
         if self.pipeline is not None:
             values[IMAGE], steps = self.pipeline.draw(picture, seed or 0)
             for field in self.followers:
+                if steps is None:
+                    raise TypeError(
+                        f"A step changed the image's type, and the {field.name} cannot follow it."
+                    )
                 moves = [step for step in steps if isinstance(step, Move)]
                 values[field.name] = field.moved(values[field.name], moves)
             return

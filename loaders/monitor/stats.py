@@ -78,7 +78,6 @@ class TimedStep(NamedTuple):
     """The numbers in the batch's tensors."""
     wait_seconds: float
     model_seconds: float
-    recorded_gradients: bool
     cpu_seconds: float
     """How much of `model_seconds` the loop's thread was computing."""
 
@@ -101,7 +100,7 @@ class Stopwatch:
         self._batches = 0
         self._since = perf_counter()
         self._held = (0, 0, 0.0)  # the images, values and wait of the batch that the loop has
-        self._nodes, self._cpu = 0, 0.0  # as they stood when the loop got it
+        self._cpu = 0.0  # as it stood when the loop got it
         self._finished: TimedStep | None = None
 
     def gets(self, images: int, batch: Any) -> TimedStep | None:
@@ -109,7 +108,7 @@ class Stopwatch:
         wait = self._lap()
         self._batches += 1
         self._held = (images, _values(batch), wait)
-        self._nodes, self._cpu = _autograd_nodes(), thread_time()
+        self._cpu = thread_time()
         if self._batches == 1:
             self.stats = LoaderStats(startup_seconds=wait)
         elif self._finished is not None:
@@ -120,8 +119,7 @@ class Stopwatch:
         """The loop asks for another."""
         model = self._lap()
         if self._batches > 1:
-            trained = _autograd_nodes() != self._nodes
-            self._finished = TimedStep(*self._held, model, trained, thread_time() - self._cpu)
+            self._finished = TimedStep(*self._held, model, thread_time() - self._cpu)
 
     def _lap(self) -> float:
         before, self._since = self._since, perf_counter()
@@ -133,12 +131,3 @@ def _values(batch: Any) -> int:
         batch.values() if isinstance(batch, dict) else batch if isinstance(batch, list | tuple) else [batch]
     )
     return sum(part.numel() for part in parts if isinstance(part, torch.Tensor))
-
-
-def _autograd_nodes() -> int:
-    """How many operations this thread has recorded for a backward pass, if torch tells.
-
-    The public way to notice training is a hook on every optimiser, which would change what is compiled.
-    """
-    count = getattr(torch.autograd, "_get_sequence_nr", None)
-    return count() if count else 0

@@ -48,12 +48,7 @@ class UserSteps:
             is_rgb = isinstance(image, Image.Image) and image.mode == "RGB"
             return image, np.array(image) if is_rgb else None
         image = run_steps(self.steps, to_planes(pixels).as_subclass(self.tensor_type))
-        if (
-            type(image) is self.tensor_type
-            and isinstance(image, torch.Tensor)
-            and image.dtype == torch.uint8
-            and image.shape[:-2] == (3,)
-        ):
+        if isinstance(image, torch.Tensor) and image.dtype == torch.uint8 and image.shape[:-2] == (3,):
             return image, from_planes(image)
         return image, None
 
@@ -79,8 +74,11 @@ class Pipeline:
         wanted: Size | int | None = next(filter(None, sizes), None)
         return min(wanted) if isinstance(wanted, Size) else wanted
 
-    def draw(self, picture: Picture, seed: int) -> tuple[Any, list[Step]]:
-        """The image, still `Drawn` if the user's steps allow, and all the steps that were drawn for it."""
+    def draw(self, picture: Picture, seed: int) -> tuple[Any, list[Step] | None]:
+        """The image, still `Drawn` if the user's steps allow, and all the steps that were drawn for it.
+
+        Those are None if a step of the user's changed its kind, so that the rest had to run as given.
+        """
         image = Drawn(picture, self.finish, seed)
         done: list[Step] = []
         for step in self.steps:
@@ -90,7 +88,7 @@ class Pipeline:
             done += image.steps
             result, pixels = step.run(pixels_of(image))
             if pixels is None:
-                return run_steps(step.following, result), done
+                return run_steps(step.following, result), None
             image.go_on_from(Decoded(pixels))
         return run_steps(self.after, finished(image)) if self.after else image, done + image.steps
 

@@ -19,15 +19,15 @@ from prep.kernel import reference
 from prep.kernel.reference import Pixels
 from prep.kernel.steps import Step, packed
 
+_NOT_BUILT = "it was not built: installing it takes an x86-64 CPU, GCC or Clang, and Python's headers"
+
 MISSING: str | None = None
 """Why the kernel does not run here, if it does not."""
 
 try:
     from prep.kernel import _native
 except ImportError as error:
-    MISSING = (
-        str(error) if "AVX2" in str(error) else "it was not built, which takes a C compiler and an x86-64 CPU"
-    )
+    MISSING = str(error) if "AVX2" in str(error) else _NOT_BUILT
 if os.environ.get("SHARDPREP_KERNEL") == "0":
     MISSING = "SHARDPREP_KERNEL is 0"
 

@@ -5,7 +5,7 @@ from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from prep.kernel import steps as s
 
@@ -38,6 +38,8 @@ def _apply(image: Image.Image, step: s.Step) -> Image.Image:
 
             blurred = cv2.GaussianBlur(np.asarray(image, np.float32), (2 * across + 1, 2 * down + 1), sigma)
             return Image.fromarray(blurred.round().astype(np.uint8))
+        case s.BoxBlur(sigma):
+            return image.filter(ImageFilter.GaussianBlur(sigma))
         case s.Brightness(factor):
             return ImageEnhance.Brightness(image).enhance(factor)
         case s.Contrast(factor):

@@ -71,6 +71,12 @@ class Blur(NamedTuple):
     sigma: float
 
 
+class BoxBlur(NamedTuple):
+    """Pillow's stand-in for a Gaussian: three passes of a box, which repeat the picture's edge."""
+
+    sigma: float
+
+
 class Brightness(NamedTuple):
     factor: float
 
@@ -134,6 +140,7 @@ Step = (
     | BrightenBelow
     | Autocontrast
     | Equalise
+    | BoxBlur
 )
 """In the order of their codes in c/steps.c."""
 

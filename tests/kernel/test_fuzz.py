@@ -12,7 +12,7 @@ from tests.kernel.support import SAMPLINGS, jpeg, needs_avx2, picture
 SOURCES = Path(__file__).parents[2] / "prep/kernel/c"
 SEED, RUNS = int(os.environ.get("FUZZ_SEED", 0)), int(os.environ.get("FUZZ_RUNS", 6000))
 FLAGS = [
-    *("-O1", "-g", "-march=x86-64-v3", "-fsanitize=address,undefined,float-cast-overflow"),
+    *("-O1", "-g", "-march=haswell", "-fsanitize=address,undefined,float-cast-overflow"),
     *("-fno-sanitize-recover=all", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror"),
 ]
 

@@ -106,3 +106,20 @@ def test_whatever_libjpeg_objects_to_is_declined(reduction):
             accepted += 1
             simplejpeg.decode_jpeg(data, strict=True)
     assert 200 < accepted < 1200
+
+
+@needs_avx2
+@pytest.mark.parametrize("numbers", [b"\2\1", b"\1\2", b"\0\0"])
+def test_a_profile_whose_parts_do_not_count_up_is_left_to_the_library(numbers):
+    data = jpeg(picture(16, 16), icc_profile=b"profile")
+    run(data, [], 16, 16)
+    with pytest.raises(Declined):
+        run(data.replace(b"ICC_PROFILE\0\1\1", b"ICC_PROFILE\0" + numbers), [], 16, 16)
+
+
+@needs_avx2
+def test_a_side_that_libjpeg_refuses_is_declined():
+    data = jpeg(np.zeros((8, 65_500, 3), np.uint8))
+    wider = data.replace((65_500).to_bytes(2), (65_504).to_bytes(2), 1)
+    assert kernel.shrink(data, 4, 8, (0, 0, 9, 8), (1, 1)) is not None
+    assert kernel.shrink(wider, 4, 8, (0, 0, 9, 8), (1, 1)) is None

@@ -95,6 +95,12 @@ def test_a_blur_is_the_references_but_for_rounding(height, width, sigma, data):
 
 
 @needs_avx2
+@given(sides, sides, st.floats(0, 5))
+def test_a_box_blur_is_pillows_but_for_rounding(height, width, sigma):
+    assert errors(picture(height, width), [s.BoxBlur(sigma)]).max() <= 2
+
+
+@needs_avx2
 @pytest.mark.parametrize("filter", [Resampling.NEAREST, Resampling.BILINEAR, Resampling.BICUBIC])
 @pytest.mark.parametrize(
     "matrix",

@@ -16,6 +16,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from loaders import ShardDataset
+from loaders.batch.transport import Slabs
 from loaders.pixels.pictures import Decoded
 from loaders.pixels.recognise import recognise
 from loaders.pixels.run import finished
@@ -227,10 +228,20 @@ class Stronger(v1.ColorJitter):
     pass
 
 
+def patched(step, **attributes):
+    vars(step).update(attributes)
+    return step
+
+
 @pytest.mark.parametrize(
     "step",
     [
         Stronger(0.4),
+        patched(v2.RandAugment(), _AUGMENTATION_SPACE={"Identity": (lambda *_: None, False)}),
+        patched(v1.TrivialAugmentWide(), _augmentation_space=lambda _: {}),
+        patched(v1.ColorJitter(0.4), get_params=print),
+        patched(v1.GaussianBlur(3), kernel_size=None),
+        auto_augment.rand_augment_transform("rand", {"img_mean": (128,)}),
         v1.RandomApply([v1.ColorJitter(0.4), Stronger(0.4)]),
         v1.RandomCrop(9, padding=-1),
         v2.RandomCrop(9, padding=2, fill={"others": 3}),
@@ -248,3 +259,28 @@ def test_a_subclass_or_an_unusual_setting_runs_as_given(step):
 def test_what_a_mask_cannot_follow_is_not_fused(step):
     assert recognise(v2.Compose([v2.RandomApply([step]), v2.ToImage()]), is_followed=True) is None
     assert recognise(v2.Compose([step, v2.ToImage()]), is_followed=True) is None
+
+
+def test_an_operation_taken_out_of_the_class_stays_out(monkeypatch):
+    monkeypatch.delitem(v2.RandAugment._AUGMENTATION_SPACE, "Solarize")
+    assert "as given" in recognise(with_timm(v2.RandAugment()), is_followed=False).summary
+
+
+def test_a_numpy_number_is_a_number():
+    assert ours(with_timm(v1.RandomCrop(40, padding=np.int64(5))), 1).shape == (1, 3, 40, 40)
+
+
+def test_a_mask_follows_past_a_step_that_gives_another_type_of_tensor(tmp_path):
+    write(tmp_path, [sample(0, image=IMAGE, mask=IMAGE.getchannel(0), format="PNG")], extension="png")
+    plain_tensor = v2.RandomApply([v1.RandomAdjustSharpness(1, 1), v2.RandomErasing(0)], 1)
+    transform = v2.Compose([v2.ToImage(), plain_tensor, v2.RandomHorizontalFlip(1)])
+    ((images, masks),) = loader(ShardDataset(tmp_path, transform=transform, fields=("image", "mask")))
+    assert (images[:, 0] - masks).abs().max() <= 1
+
+
+def test_erased_patches_take_no_slab_that_is_meant_for_images():
+    slabs = Slabs(2)
+    for _ in range(3):
+        held = [slabs.send([torch.from_numpy(slabs.reserve(1 << 20)), torch.ones(20_000)]) for _ in range(2)]
+        assert not any(loan.copy_out for parcel in held for loan in parcel.loans)
+        pickle.loads(pickle.dumps(held))

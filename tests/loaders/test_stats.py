@@ -53,7 +53,8 @@ def spend(batches, clock, seconds=0.4, work=lambda images: None):
 
 
 def train(images):
-    (images * torch.ones(1, requires_grad=True)).sum().backward()
+    (images * (weight := torch.ones(1, requires_grad=True))).sum().backward()
+    torch.optim.SGD([weight]).step()
 
 
 def test_four_tenths_of_a_two_second_step_read_twenty_percent(slow, clock):
@@ -180,19 +181,19 @@ def test_a_trial_of_a_few_steps_is_warned_of_but_a_look_is_not(slow, clock, capl
 def test_a_loader_that_has_kept_up_is_forgiven_a_few_slow_steps(slow_steps, warnings):
     watch = Watch(0)
     waits = [0] * 3 + [1.6] * slow_steps + [0] * 40
-    assert sum(watch.see(TimedStep(8, 8, wait, 0.4, True, 0)) is not None for wait in waits) == warnings
+    assert sum(watch.see(TimedStep(8, 8, wait, 0.4, 0)) is not None for wait in waits) == warnings
 
 
 @given(st.integers(0, 200), st.floats(1, 1e4), st.integers(0, 32))
 def test_one_stall_is_not_starvation(at, seconds, workers):
     watch = Watch(workers)
-    assert not any(watch.see(TimedStep(8, 8, seconds * (step == at), 0.3, True, 0)) for step in range(400))
+    assert not any(watch.see(TimedStep(8, 8, seconds * (step == at), 0.3, 0)) for step in range(400))
 
 
 @given(st.integers(1, 64))
 def test_starvation_is_seen_once_through_the_bursts_of_many_workers(workers):
     watch = Watch(workers)
-    steps = (TimedStep(8, 8, workers * (step % workers == 0), 1, True, 0) for step in range(600))
+    steps = (TimedStep(8, 8, workers * (step % workers == 0), 1, 0) for step in range(600))
     assert sum(watch.see(step) is not None for step in steps) == 1
 
 

@@ -13,10 +13,9 @@ from PIL.Image import Resampling
 from loaders.pixels.augment.choices import pick
 from loaders.pixels.drawn import Drawn
 from loaders.pixels.pictures import Size
-from prep.kernel.steps import Affine, Blur, Colour, Posterise, Step
+from prep.kernel.steps import Affine, Colour, Posterise, Step
 
 Matrix = tuple[float, float, float, float, float, float]
-_BLUR_REACH = 3  # sigmas
 
 
 class Effect(Protocol):
@@ -74,11 +73,6 @@ def rotate(degrees: float, size: Size) -> Matrix:
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     x, y = size.width / 2, size.height / 2
     return cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y
-
-
-def blur(sigma: float, image: Drawn) -> Step:
-    down, across = (min(math.ceil(_BLUR_REACH * sigma), side - 1) for side in image.size)
-    return Blur(down, across, max(sigma, 0.01))
 
 
 def posterise(bits: float) -> Step:

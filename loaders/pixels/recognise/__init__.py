@@ -157,7 +157,8 @@ def _rewrite(steps: list[Any], is_followed: bool) -> Pipeline | None:
 
 def _first(libraries: tuple[Callable[..., Augmentation], ...], *arguments: Any) -> Augmentation | None:
     for library in libraries:
-        with suppress(NotFused):
+        # The others are what a setting of an unforeseen form raises, as in a later release of the library.
+        with suppress(NotFused, AttributeError, KeyError, TypeError, ValueError):
             return library(*arguments)
     return None
 

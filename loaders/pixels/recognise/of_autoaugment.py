@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 from PIL.Image import Resampling
 
@@ -11,7 +12,15 @@ from loaders.pixels.augment import policies
 from loaders.pixels.augment.choices import Always, AnyOf, InOrder, Sometimes, pick
 from loaders.pixels.augment.policies import Operation, Plain, Warp, either_way
 from loaders.pixels.drawn import Augmentation, Drawn
-from loaders.pixels.recognise.settings import Context, colour_of, filter_of, is_v2, require, torchvision_name
+from loaders.pixels.recognise.settings import (
+    Context,
+    colour_of,
+    filter_of,
+    is_v2,
+    name_in,
+    require,
+    torchvision_name,
+)
 from prep.kernel import steps
 
 
@@ -28,7 +37,7 @@ class _Limits(NamedTuple):
 
 _USUAL = _Limits(0.3, 150 / 331, True, 30, 0.9, 4)
 _WIDE = _Limits(0.99, 32, False, 135, 0.99, 6)
-_AUTOAUGMENT_BINS = 10
+_AUTOAUGMENT_BINS, _OPERATIONS = 10, 14
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ class _Amount:
     """None for any."""
     first: float
     last: float
-    form: Literal["signed", "factor", "pixels", "rounded", "level", "plain"]
+    form: Literal["signed", "factor", "pixels", "rounded", "level", "tensor level", "plain"]
     axis: int | None = None
     """The side of the image that `last` is a part of."""
 
@@ -59,6 +68,8 @@ class _Amount:
                 return round(amount)
             case "level":
                 return 255 * amount
+            case "tensor level":
+                return float(np.float32(255 * amount))
         return amount
 
 
@@ -70,6 +81,9 @@ def _even_steps(first: float, last: float, count: int) -> list[float]:
 
 def policy(step: Any, context: Context) -> Augmentation:
     require(not context.is_followed)
+    if space := getattr(step, "_AUGMENTATION_SPACE", None):  # v2's, which scripts edit to drop an operation
+        require(len(space) == _OPERATIONS)
+        require(all(name_in("torchvision.", magnitudes) for magnitudes, _ in space.values()))
     if torchvision_name(step) == "TrivialAugmentWide":
         return AnyOf(tuple(_operations(step, context, _WIDE, step.num_magnitude_bins, None).values()))
     if torchvision_name(step) == "RandAugment":
@@ -100,8 +114,8 @@ def _operations(
         for axis in (0, 1)
     )
     threshold = _Amount(bins, bin, 255, 0, "plain")
-    if is_v2(step) and not context.is_tensor:  # the same but for rounding, which can tip a whole level over
-        threshold = _Amount(bins, bin, 1, 0, "level")
+    if is_v2(step):  # the same but for rounding, which can tip a whole level over
+        threshold = _Amount(bins, bin, 1, 0, "tensor level" if context.is_tensor else "level")
     return {
         "Identity": InOrder(()),
         "ShearX": Operation(Warp(policies.shear_x, *look), shear),

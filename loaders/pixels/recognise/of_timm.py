@@ -74,7 +74,7 @@ def _desaturate(amount: float) -> steps.Step:
 
 
 def _blur_up_to(amount: float, image: Drawn) -> steps.Step:
-    return policies.blur(between((0.1, 2 * amount), image.chance), image)
+    return steps.BoxBlur(between((0.1, 2 * amount), image.chance))
 
 
 def _shift_x_by_part(part: float, size: Size) -> Matrix:
@@ -105,7 +105,7 @@ _EFFECTS: dict[str | None, Effect] = {
     "color": Plain(steps.Saturation),
     "contrast": Plain(steps.Contrast),
     "desaturate": Plain(_desaturate),
-    "gaussian_blur": policies.blur,
+    "gaussian_blur": Plain(steps.BoxBlur),
     "gaussian_blur_rand": _blur_up_to,
     "posterize": Plain(policies.posterise),
     "sharpness": Plain(steps.Sharpness),
@@ -131,7 +131,7 @@ def _operation(op: Any) -> Augmentation:
     if name in _MATRICES:
         allowed = (Resampling.NEAREST, Resampling.BILINEAR, Resampling.BICUBIC)
         filters = tuple(filter_of(one, *allowed) for one in _several(op.kwargs["resample"]))
-        require(isinstance(fill := op.kwargs["fillcolor"], tuple))  # Pillow reads one number as a red
+        require(len(fill := op.kwargs["fillcolor"]) == 3)  # Pillow reads one number as a red
         effect = Warp(_MATRICES[name], filters, colour_of(fill))
     if effect is None:
         raise NotFused

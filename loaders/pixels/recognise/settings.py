@@ -1,5 +1,6 @@
 """Reading what a library's step is, and how it is set, without importing the library."""
 
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from PIL.Image import Resampling
@@ -26,10 +27,17 @@ def require(condition: object) -> None:
         raise NotFused
 
 
+def is_patched(step: object) -> bool:
+    """Whether it has been given a method or a table in place of its class's, and so is the user's own."""
+    inherited = (getattr(type(step), name, None) for name in getattr(step, "__dict__", ()))
+    return any(callable(one) or isinstance(one, dict) for one in inherited)
+
+
 def name_in(package: str, thing: Any) -> str | None:
     """The name of a function, or of an object's class, if this package defines it. A subclass has none."""
     named = thing if hasattr(thing, "__code__") else type(thing)
-    return str(named.__name__) if str(named.__module__).startswith(package) else None
+    is_theirs = str(named.__module__).startswith(package) and not is_patched(thing)
+    return str(named.__name__) if is_theirs else None
 
 
 def torchvision_name(step: object) -> str | None:
@@ -49,7 +57,7 @@ def name_of(step: object) -> str:
 
 
 def sides_of(size: Any) -> list[int]:
-    return [size] if isinstance(size, int) else list(map(int, size))
+    return [int(size)] if isinstance(size, Integral) else list(map(int, size))
 
 
 def size_of(size: Any) -> Size:

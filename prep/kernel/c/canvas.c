@@ -29,7 +29,7 @@ ALWAYS_INLINE void split_vector(const uint8_t *from, uint8_t *const *rows, int x
         _mm_setr_epi8(0, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 33, 36, 39, 42, 45));
     __m256i pieces[3];
     for (int i = 0; i < 3; i++)
-        pieces[i] = _mm256_loadu2_m128i((const __m128i *)from + 3 + i, (const __m128i *)from + i);
+        pieces[i] = load_halves(from + 16 * i, from + 16 * (3 + i));
     for (int channel = 0; channel < 3; channel++) {
         __m256i bytes = pieces[0];
         for (int i = 1; i < 3; i++) {

@@ -1,8 +1,9 @@
 #include "idct.h"
 
-#include <immintrin.h>
 #include <math.h>
 #include <string.h>
+
+#include "vectors.h"
 
 /* The transform is that of Loeffler, Ligtenberg and Moschytz, with libjpeg's 13-bit constants and roundings.
  * A register holds one row of two blocks. Its rotations are arranged as a * x + b * y, which is one
@@ -75,7 +76,7 @@ ALWAYS_INLINE void transpose(__m256i *rows) {
 }
 
 ALWAYS_INLINE __m256i row_of_both(const int16_t *first, const int16_t *second, int row) {
-    return _mm256_loadu2_m128i((const __m128i *)(second + 8 * row), (const __m128i *)(first + 8 * row));
+    return load_halves(first + 8 * row, second + 8 * row);
 }
 
 ALWAYS_INLINE void store_two_rows(__m128i bytes, const Block *block, int row) {

@@ -9,7 +9,7 @@ const uint8_t ZIGZAG[BLOCK] = {
 };
 
 enum { SOF0 = 0xC0, DHT = 0xC4, SOI = 0xD8, SOS = 0xDA, DQT = 0xDB, DRI = 0xDD, COM = 0xFE };
-enum { APP0 = 0xE0, APP_ADOBE = 0xEE, APP15 = 0xEF, ADOBE_YCBCR = 1, TABLES = 4 };
+enum { APP0 = 0xE0, APP_ICC = 0xE2, APP_ADOBE = 0xEE, APP15 = 0xEF, ADOBE_YCBCR = 1, TABLES = 4 };
 
 typedef struct {
     const uint8_t *data;
@@ -21,6 +21,7 @@ typedef struct {
     const uint8_t *quanta[TABLES];
     Segment books[2][TABLES], frame;
     bool may_be_rgb;
+    int profile_parts, profile_parts_due;
 } Found;
 
 static int big_endian(const uint8_t *at) { return at[0] << 8 | at[1]; }
@@ -95,6 +96,10 @@ static bool read_scan(Segment scan, const Found *found, JpegHeader *header) {
     for (size_t i = 0; i < count; i++)
         if (!read_component(frame + 6 + 3 * i, scan.data + 1 + 2 * i, found, header->components + i))
             return false;
+    enum { LIBJPEGS_LONGEST = 65500 };
+    if (MAX(header->height, header->width) > LIBJPEGS_LONGEST ||
+        found->profile_parts != found->profile_parts_due)
+        return false;
     if (!header->height || !header->width || !has_usual_sampling(header))
         return false;
     header->rows = DIVIDE_UP(header->height, 8 * header->components[0].down);
@@ -122,6 +127,13 @@ static bool take_segment(int marker, Segment segment, Found *found, JpegHeader *
         if (segment.size >= 12 && !memcmp(segment.data, "Adobe", 5))
             found->may_be_rgb |= segment.data[11] != ADOBE_YCBCR;
         return true;
+    case APP_ICC: /* libjpeg complains of a colour profile whose parts do not count up to their number. */
+        if (segment.size < 14 || memcmp(segment.data, "ICC_PROFILE", 12))
+            return true;
+        if (!found->profile_parts++)
+            found->profile_parts_due = segment.data[13];
+        return segment.size > 14 && segment.data[12] == found->profile_parts &&
+               segment.data[13] == found->profile_parts_due;
     case APP0: /* libjpeg complains of a version of JFIF that it does not know. */
         return segment.size < 6 || memcmp(segment.data, "JFIF", 5) || segment.data[5] == 1;
     default:

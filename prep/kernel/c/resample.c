@@ -78,8 +78,7 @@ static void to_columns(Plane from, int top, __m256i *columns) {
     for (int x = 0; x < from.width; x += TILE) {
         __m256i tiles[TILE];
         for (int i = 0; i < TILE; i++)
-            tiles[i] =
-                _mm256_loadu2_m128i((const __m128i *)(rows[i + TILE] + x), (const __m128i *)(rows[i] + x));
+            tiles[i] = load_halves(rows[i] + x, rows[i + TILE] + x);
         transpose_tiles(tiles, columns + x);
     }
 }
@@ -90,7 +89,7 @@ static void to_rows(const __m256i *columns, Plane to, int top) {
         transpose_tiles(columns + x, tiles);
         uint8_t *at = row_of(to, top) + x;
         for (int i = 0; i < TILE; i++, at += to.stride)
-            _mm256_storeu2_m128i((__m128i *)(at + TILE * to.stride), (__m128i *)at, tiles[i]);
+            store_halves(at, at + TILE * to.stride, tiles[i]);
     }
 }
 

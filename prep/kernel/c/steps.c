@@ -25,13 +25,14 @@ typedef enum {
     BRIGHTEN_BELOW,
     AUTOCONTRAST,
     EQUALISE,
+    BOX_BLUR,
     CODES,
 } Code;
 
 static const size_t ARGUMENTS[CODES] = {
     [CROP] = 8,       [RESIZE] = 3,   [FLIP] = 1,           [AFFINE] = 10,   [BLUR] = 3,
     [BRIGHTNESS] = 1, [CONTRAST] = 1, [SATURATION] = 1,     [SHARPNESS] = 1, [HUE] = 2,
-    [POSTERISE] = 1,  [SOLARISE] = 1, [BRIGHTEN_BELOW] = 2,
+    [POSTERISE] = 1,  [SOLARISE] = 1, [BRIGHTEN_BELOW] = 2, [BOX_BLUR] = 1,
 };
 
 /* Numbers within this make no sum or product overflow. */
@@ -111,6 +112,16 @@ static Outcome blur(Canvas *canvas, double down, double across, double sigma) {
     return filter_picture(canvas);
 }
 
+static Outcome box_blur(Canvas *canvas, double sigma) {
+    enum { PASSES = 3 };
+    Resampler *resampler = &canvas->scratch->resampler;
+    TRY(box_weights(&resampler->down, canvas->box.height, sigma * sigma / PASSES));
+    TRY(box_weights(&resampler->across, canvas->box.width, sigma * sigma / PASSES));
+    for (int pass = 0; pass < PASSES; pass++)
+        TRY(filter_picture(canvas));
+    return DONE;
+}
+
 static Outcome warp(Canvas *canvas, const double *arguments) {
     enum { MARGIN = AFFINE_MARGIN };
     int height = canvas->box.height, width = canvas->box.width;
@@ -179,6 +190,8 @@ static Outcome run_step(Canvas *canvas, Program *program) {
         return warp(canvas, arguments);
     case BLUR:
         return blur(canvas, arguments[0], arguments[1], arguments[2]);
+    case BOX_BLUR:
+        return box_blur(canvas, arguments[0]);
     case FLIP:
         TRY(turn_over(canvas, canvas->box.height, canvas->box.width, &old));
         for (int i = 0; i < 3; i++)

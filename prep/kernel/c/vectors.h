@@ -7,6 +7,17 @@
 
 ALWAYS_INLINE __m256i load(const uint8_t *from) { return _mm256_loadu_si256((const __m256i *)from); }
 ALWAYS_INLINE void store(uint8_t *to, __m256i bytes) { _mm256_storeu_si256((__m256i *)to, bytes); }
+
+/* The two halves of a register, each at a place of its own. GCC has these built in only from version 10. */
+ALWAYS_INLINE __m256i load_halves(const void *low, const void *high) {
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128(low)), _mm_loadu_si128(high), 1);
+}
+
+ALWAYS_INLINE void store_halves(void *low, void *high, __m256i bytes) {
+    _mm_storeu_si128(low, _mm256_castsi256_si128(bytes));
+    _mm_storeu_si128(high, _mm256_extracti128_si256(bytes, 1));
+}
+
 ALWAYS_INLINE __m256i words(int value) { return _mm256_set1_epi16((short)value); }
 
 /* Runs the statement that follows for each vector's worth of pixels. */

@@ -1,6 +1,7 @@
 #include "weights.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const double SUPPORTS[FILTERS] = {
@@ -97,27 +98,46 @@ Outcome resizing_weights(Weights *weights, Filter filter, int size, double start
                               : weigh(weights, filter, size, start, stop, count, mirror);
 }
 
+enum { WIDEST = 255 };
+
+/* `shape` has the weight at each distance. Beyond its ends, the row is reflected or else repeats them. */
+static Outcome centred_weights(Weights *weights, int size, const float *shape, int radius, bool reflects) {
+    float *exact;
+    TRY(reserve(weights, size, MIN(2 * radius + 1, size), &exact));
+    for (int i = 0; i < size; i++) {
+        int first = MAX(i - radius, 0), length = MIN(i + radius + 1, size) - first;
+        memset(exact, 0, (size_t)length * sizeof *exact);
+        for (int at = i - radius; at <= i + radius; at++) {
+            int nearest = CLAMP(at, 0, size - 1);
+            exact[(reflects ? 2 * nearest - at : nearest) - first] += shape[abs(at - i)];
+        }
+        set(weights, i, size, first, length, exact);
+    }
+    return DONE;
+}
+
 Outcome blurring_weights(Weights *weights, int size, int radius, double sigma) {
-    enum { WIDEST = 255 };
-    float bell[WIDEST + 1], *exact;
+    float bell[WIDEST + 1];
     if (radius > WIDEST)
         return DECLINED;
     /* Tails too small for a weight are left out. A kernel is often much wider than its sigma needs. */
     radius = (int)MIN(radius, ceil(4.5 * sigma));
     for (int i = 0; i <= radius; i++)
         bell[i] = (float)exp(-0.5 * (i / sigma) * (i / sigma));
-    TRY(reserve(weights, size, MIN(2 * radius + 1, size), &exact));
-    for (int i = 0; i < size; i++) {
-        int first = MAX(i - radius, 0), length = MIN(i + radius + 1, size) - first;
-        memset(exact, 0, (size_t)length * sizeof *exact);
-        for (int at = i - radius; at <= i + radius; at++)
-            exact[(at < 0      ? -at
-                   : at < size ? at
-                               : 2 * (size - 1) - at) -
-                  first] += bell[at < i ? i - at : at - i];
-        set(weights, i, size, first, length, exact);
-    }
-    return DONE;
+    return centred_weights(weights, size, bell, radius, true);
+}
+
+/* A plain box that reaches r pixels each way has the variance r (r + 1) / 3. Take the widest that has no
+ * more, and then as much of the next two pixels as makes up the rest. */
+Outcome box_weights(Weights *weights, int size, double variance) {
+    float box[WIDEST + 1];
+    int reach = 0;
+    for (box[0] = 1; (reach + 1) * (reach + 2) <= 3 * variance; box[++reach] = 1)
+        if (reach + 1 == WIDEST)
+            return DECLINED;
+    double lacking = variance - reach * (reach + 1) / 3.0, next = (reach + 1) * (reach + 1);
+    box[reach + 1] = (float)((2 * reach + 1) * lacking / (2 * (next - variance)));
+    return centred_weights(weights, size, box, reach + 1, false);
 }
 
 void trim_weights(Weights *weights, int size, int *start, int *length) {

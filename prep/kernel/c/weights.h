@@ -28,5 +28,8 @@ Outcome resizing_weights(Weights *weights, Filter filter, int size, double start
 /* Those of torchvision's `gaussian_blur`, which reflects at the ends. `radius` is below `size`. */
 Outcome blurring_weights(Weights *weights, int size, int radius, double sigma);
 
+/* Those of a box with this variance, whose outermost pixels count in part. It repeats the ends. */
+Outcome box_weights(Weights *weights, int size, double variance);
+
 /* Find the stretch of the `size` old pixels that the weights read, and count from its start from now on. */
 void trim_weights(Weights *weights, int size, int *start, int *length);

@@ -46,7 +46,8 @@ def obtain_plan(workspace: Workspace, options: ResizeOptions, make: Callable[[],
         if frozen and (options.task is not None or options.commit_only):
             raise PrepError(
                 f"The tasks in {workspace.root} were started with other options, label tables or imaging "
-                "libraries; use the same, or start afresh by running without --task and --commit-only."
+                "libraries; use the same, or start afresh by running without --task and --commit-only. If "
+                "only some nodes have AVX2, set SHARDPREP_KERNEL=0 on all."
             )
         discard_frozen(workspace)
         plan = make()
