@@ -7,7 +7,7 @@ import hashlib
 import logging
 import posixpath
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 
 import pyarrow as pa
@@ -15,43 +15,19 @@ import pyarrow.compute as pc
 
 from prep.images import IMAGE_SUFFIXES
 from prep.sources.containers import STACKS
-from prep.sources.rows import entries
 from prep.sources.stores.store import Entry
 from prep.sources.surveys import Found
 from prep.wording import counted
 from prep.workspace.schema import SOURCE_PATH
 
 _SUFFIXES = IMAGE_SUFFIXES.union(*(stack.suffixes for stack in STACKS.values()))
+_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")  # or its digits would pass for an id
 
 log = logging.getLogger(__name__)
 
 
-def with_pseudonyms(rows: pa.Table, files: Sequence[Entry], found: Mapping[Entry, Found]) -> pa.Table:
-    """The rows with the real path of each renamed one in `SOURCE_PATH`. Such a name is no class either."""
-    if not (telling := _telling(files, found)):
-        return rows
-    pseudonym = cache(_pseudonym)
-    paths, labels = rows["path"].to_pylist(), rows["label"].to_pylist()
-    for row, entry in enumerate(entries(rows["source"])):
-        assert entry is not None
-        file = paths[row].rpartition("#")[0] if entry.lot else paths[row]
-        names = file.split("/")
-        for at in [at for at in range(len(names)) if "/".join(names[: at + 1]) in telling]:
-            labels[row] = None if labels[row] == names[at] else labels[row]
-            names[at] = pseudonym(names[at])
-        paths[row] = "/".join(names) + paths[row].removeprefix(file)
-    new = {"path": pa.array(paths, pa.string()), "label": pa.array(labels, pa.string())}
-    log.info(
-        "Paths and labels go without the names of %s, which hold a patient's name or id; `prep list` has "
-        "the real paths as %s.",
-        *(counted(len(telling), "folder or file", "folders or files"), SOURCE_PATH),
-    )
-    new[SOURCE_PATH] = pc.if_else(pc.equal(new["path"], rows["path"]), None, rows["path"])
-    return pa.table({name: rows[name] for name in rows.column_names} | new)
-
-
-def _telling(files: Sequence[Entry], found: Mapping[Entry, Found]) -> set[str]:
-    """The paths whose last name tells. One that is unread or names nobody is taken to be like most."""
+def telling_paths(files: Sequence[Entry], found: Mapping[Entry, Found]) -> set[str]:
+    """The paths whose last name tells. A file that is unread or names nobody is taken to be like most."""
     known = {file: own.telling for file, own in found.items() if own.telling is not None}
     totals = Counter(file.container for file in known)
     places = Counter((file.container, at) for file, own in known.items() for at in own)
@@ -63,6 +39,33 @@ def _telling(files: Sequence[Entry], found: Mapping[Entry, Found]) -> set[str]:
     return telling
 
 
+def with_pseudonyms(rows: pa.Table, telling: Collection[str]) -> pa.Table:
+    """The rows with the real path of each renamed one in `SOURCE_PATH`."""
+    if not telling:
+        return rows
+
+    @cache
+    def renamed(path: str) -> str:
+        folder, slash, name = path.rpartition("/")
+        return (renamed(folder) if slash else "") + slash + (_pseudonym(name) if path in telling else name)
+
+    paths, is_inside = rows["path"].to_pylist(), pc.not_equal(pc.struct_field(rows["source"], "lot"), 0)
+    files = (
+        path.rpartition("#")[0] if inside else path
+        for path, inside in zip(paths, is_inside.to_pylist(), strict=True)
+    )
+    new = pa.array(
+        (renamed(file) + path.removeprefix(file) for file, path in zip(files, paths, strict=True)),
+        pa.string(),
+    )
+    log.info(
+        "Gave a pseudonym to %s with a patient's id or name; `prep list` has the real paths as %s.",
+        *(counted(len(telling), "folder or file", "folders or files"), SOURCE_PATH),
+    )
+    real = pc.if_else(pc.equal(new, rows["path"]), None, rows["path"])
+    return rows.set_column(rows.column_names.index("path"), "path", new).append_column(SOURCE_PATH, real)
+
+
 def _pseudonym(name: str) -> str:
-    suffix = posixpath.splitext(name)[1]
-    return f"patient-{hashlib.sha256(name.encode()).hexdigest()[:16]}{suffix * (suffix.lower() in _SUFFIXES)}"
+    digest, suffix = hashlib.sha256(name.encode()).hexdigest()[:16], posixpath.splitext(name)[1]
+    return f"patient-{digest.translate(_AS_LETTERS)}{suffix * (suffix.lower() in _SUFFIXES)}"

@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from prep.columns import whole
+from prep.columns import Mask, as_mask, whole
 from prep.errors import PrepError
 from prep.format import sample_key
+from prep.sources.containers import STACKS
 from prep.sources.stores.store import Entry
 from prep.workspace.schema import GROUP_PREFIX, SOURCE_PATH
 
@@ -82,6 +84,12 @@ def finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:
 def file_columns(rows: pa.Table) -> list[str]:
     """Those that hold entries: `source`, then the files that follow it."""
     return list(dict.fromkeys(["source", *(field.name for field in rows.schema if field.type == _ENTRY)]))
+
+
+def with_stacks(rows: pa.Table) -> Mask:
+    """The rows that have a video, a DICOM file or a stack among their files."""
+    kinds = [pc.struct_field(rows[name], "container") for name in file_columns(rows)]
+    return np.asarray(np.any([as_mask(pc.is_in(own, pa.array(STACKS))) for own in kinds], axis=0))
 
 
 def as_column(cells: Cells, kind: pa.DataType | None) -> pa.Array | pa.ChunkedArray:

@@ -90,7 +90,7 @@ def scan(
     roots = {prefix_of(split): locate(source) for split, source in sources.items()}
     include, exclude = (Globs(globs, roots, precedent.globs) for globs in (options.include, options.exclude))
     unopened = [name for name in precedent.unopened if not (options.fps and CONTAINERS[name].sequential)]
-    visit = Visit(spool, LegacyNames(options.encoding), unopened=frozenset(unopened))
+    visit = Visit(spool, LegacyNames(options.encoding), unopened=frozenset(unopened), surveys=surveys)
     draft = Draft(options, purpose, Selection(include, exclude), visit, groups, precedent)
     if purpose == "match":
         draft.add(open_pictures(options, draft.visit))
@@ -101,7 +101,7 @@ def scan(
         _check_gathered(draft)
     names = sorted(draft.columns)  # those of tables follow, in the tables' order
     annotate(draft, OF_ALL_SOURCES)
-    unfold(draft, surveys)
+    unfold(draft)
 
     given, notes, layout = draft.columns, draft.notes, layout_in_use(draft)
     columns = {name: whole(given[name].fill_null("")) for name in dict.fromkeys([*names, *given])}

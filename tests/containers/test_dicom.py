@@ -152,7 +152,7 @@ def put_patients(src, path, patients=range(8)):
 
 
 @pytest.mark.parametrize(
-    "path", ["{shot}{n}", "{id}/{shot}.dcm", "{name}, J/{shot}.dcm", "scan_{id}_{shot}.dcm"]
+    "path", ["{shot}{n}", "{name}, J/{shot}.dcm", "scan_{id}_{shot}.dcm", "all/{id}/study/{shot}/1"]
 )
 def test_patients_are_groups_and_are_never_named(tmp_path, src, work, path):
     put_patients(src, path)

@@ -178,6 +178,7 @@ def test_without_an_extra_the_run_stops_and_names_it(source, work, monkeypatch):
 def test_the_dry_run_tries_each_kind_and_changes_nothing(tmp_path, source, work):
     summary = prep.run(source, tmp_path / "out", work=work, dry_run=True, workers=1)
     assert (summary.found.images, summary.sample.files, summary.sample.rejects) == (COUNT, COUNT, {})
+    assert sorted(summary.groups.by) == ["patient", "stack", "video"]
     assert not work.exists()
 
 

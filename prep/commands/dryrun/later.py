@@ -29,6 +29,7 @@ from prep.stages.dedupe.matching.classic import classic_hash
 from prep.stages.dedupe.pixels.signature import SIGNATURE, signature
 from prep.stages.dedupe.verdicts.overrides import read_overrides
 from prep.stages.shard.stage import run_shard
+from prep.stages.split.groups.ids import implied_kinds
 from prep.stages.split.stage import split_workspace
 from prep.workspace import PartReader, Workspace, joined_rows
 from prep.workspace.schema import DEDUPE, KEPT, SPLIT
@@ -79,6 +80,7 @@ def try_split(copy: Workspace, options: SplitOptions) -> tuple[Groups | None, st
     seconds, rows = perf_counter() - start, joined_rows(copy, "split", [])
     sizes = pc.value_counts(rows["group"].filter(pc.equal(rows["status"], KEPT))).field("counts")
     by = [name for name in options.group_by if name != NO_GROUPS]
+    by += implied_kinds(copy.table(copy.resized()), options)
     groups = Groups(
         by=by if options.group_pattern is None else [*by, f"the pattern {options.group_pattern}"],
         groups=len(sizes),

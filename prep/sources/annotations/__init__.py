@@ -17,6 +17,7 @@ from prep.sources.annotations import (
     paths,
     sidecars,
     splits,
+    stacks,
     texts,
     unused,
 )
@@ -43,6 +44,7 @@ OF_ALL_SOURCES: Sequence[Reader] = (
     splits.in_other_columns,
     splits.check_names_used,
     unused.check,
+    stacks.survey,
     asking.folders_by_split,
     asking.ask,
     asking.suggest_labels,

@@ -135,13 +135,16 @@ def _check_whole(draft: Draft, missing: Sequence[str], paths: Sequence[str]) -> 
         return
     text = f"The source lacks {counted(len(missing), 'shard')}: {some(missing)}"
     sets = Counter((name["set"], int(name["count"])) for name in map(SHARD_NAME.fullmatch, missing) if name)
-    if any(lost > _MOST_MISSING * count for (_, count), lost in sets.items()):
+    key, is_much = (
+        f"lacks {missing[0]}",
+        any(lost > _MOST_MISSING * count for (_, count), lost in sets.items()),
+    )
+    if is_much:
         question = f"{text}; finish the download, or give --allow-loss."
         answers = [Answer(["--allow-loss"], "To go on without")]
-        draft.questions.append(
-            Question(f"lacks {missing[0]}", "loss", question, paths, answers, shows_paths=False)
-        )
-    log.warning("%s.", text)
+        draft.questions.append(Question(key, "loss", question, paths, answers, shows_paths=False))
+    if not is_much or draft.options.allow_loss or key in draft.precedent.settled:
+        log.warning("%s.", text)
 
 
 def _without_masks(draft: Draft, at: Ints, file_of: Ints) -> Iterator[Said]:

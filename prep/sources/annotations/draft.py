@@ -22,6 +22,7 @@ from prep.sources.questions import Precedent, Question
 from prep.sources.rows import Cells, as_column, drained, entries, first_rows
 from prep.sources.source import Source
 from prep.sources.stores.store import Entry, Visit
+from prep.sources.surveys import Found
 from prep.vocabulary import fold
 
 if TYPE_CHECKING:
@@ -105,6 +106,10 @@ class Draft:
     """By the image's path, for the masks that a template has paired."""
     masks: list[Entry] = field(default_factory=list)
     """All that have been found so far."""
+    surveys: dict[Entry, Found] = field(default_factory=dict)
+    """What each stack holds."""
+    telling: set[str] = field(default_factory=set)
+    """The paths of the folders and files that are named after patients."""
     source: Source = field(init=False)
     """The one that was added last, until `close`."""
     images: list[Entry] = field(default_factory=list)

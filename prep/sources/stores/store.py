@@ -78,6 +78,8 @@ class Visit:
     """The files that are not input images, by kind."""
     unopened: frozenset[str] = frozenset()
     """The containers that the workspace is older than, and so does not read."""
+    surveys: Path | None = None
+    """A file in which to remember what containers hold."""
 
 
 class EntryStore(ABC):

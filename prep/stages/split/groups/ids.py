@@ -19,7 +19,7 @@ from prep.patterns import first_captures
 from prep.tables.cells import replaced, unescaped
 from prep.vocabulary import MISSING, fold
 from prep.wording import counted, some
-from prep.workspace.schema import COLUMN_PREFIX, GROUP_PREFIX
+from prep.workspace.schema import COLUMN_PREFIX, GROUP_PREFIX, SOURCE_PATH
 
 FOLDER = "folder"
 # Every row gets as many slots as the fullest cell needs, so one wild cell must not set the memory for all.
@@ -71,7 +71,8 @@ def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]
         for kind in dict.fromkeys(kinds)
     ]
     if grouping.group_pattern is not None:
-        declared.append(_ids("pattern", _captures(table["path"], grouping.group_pattern, wanted), wanted))
+        paths = pc.coalesce(*(table[name] for name in (SOURCE_PATH, "path") if name in table.column_names))
+        declared.append(_ids("pattern", _captures(paths, grouping.group_pattern, wanted), wanted))
     for ids in declared:
         if wanted.any() and ids.codes.max() < 0:
             raise PrepError(
