@@ -33,7 +33,7 @@ _NOT_IMAGES = {
     ".xml": XML,
 }
 _REMEDIES = {
-    **dict.fromkeys(STACKS, "this workspace was made before they could be, so they need a new one"),
+    **dict.fromkeys(STACKS, "a workspace keeps its first reading of the source, so use a new one"),
     ARCHIVE: "give one as SRC, or unpack it",
 }
 _SHARD_NAME = re.compile(r"(?:.*[-_.]|shard|part)?\d{5,}|.*-\d+-of-\d+", re.IGNORECASE)

@@ -10,6 +10,7 @@ from typing import IO, NamedTuple
 
 import xxhash
 
+from prep.errors import PrepError
 from prep.executors import map_parts
 from prep.format import remote
 from prep.format.files import replacing
@@ -138,6 +139,10 @@ def _survey(entry: Entry, file: IO[bytes], fps: float) -> Found:
                     digest.update(piece)
         except (Undecodable, DamagedMember) as error:
             return Found(fault=str(error) if entry.size else "the file is empty")
+        except MemoryError:
+            raise PrepError(
+                f"Memory ran out while reading {entry.path}; free some, or leave it out with --exclude."
+            ) from None
     names = entry.path.casefold().split("/")
     words = [word.casefold() for word in survey.private if len(word) >= _SHORTEST_PRIVATE]
     return Found(

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from pydicom import uid
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_windowing, convert_color_space
 
 import prep
@@ -205,3 +206,34 @@ def test_one_id_for_all_gives_way_to_the_users_groups(tmp_path, src, work):
         prep.run(src, tmp_path / "out", **options)
     prep.run(src, tmp_path / "out", group_by="case", **options)
     assert len({row["group"] for row in rows(work).values()}) == 6
+
+
+def test_runs_that_overflow_their_frame_are_a_reject(capfd):
+    data, causes = scan(grey(0)[:12, :12], syntax=uid.RLELossless), set()
+    for at in range(-320, -290):
+        try:
+            shown(data[:at] + b"\x81" + data[at + 1 :])
+        except Undecodable as error:
+            causes.add(type(error.__cause__).__name__)
+    assert "PanicException" in causes
+    assert capfd.readouterr().err == ""
+
+
+def test_frames_without_a_table_of_offsets_are_not_each_searched_for():
+    class Counting(io.BytesIO):
+        reads = 0
+
+        def read(self, *size):
+            self.reads += 1
+            return super().read(*size)
+
+    frames = np.arange(200, dtype=np.uint8).repeat(4).reshape(200, 2, 2)
+    header = pydicom.dcmread(io.BytesIO(scan(frames, syntax=uid.RLELossless)))
+    header.PixelData = encapsulate(
+        list(generate_frames(header.PixelData, number_of_frames=200)), has_bot=False
+    )
+    header.save_as(file := Counting())
+    file.seek(0)
+    reel = Dicom().reel(file)
+    assert [next(reel(str(n))([], 100).read(1))[0, 0, 0] for n in range(100, 200)] == list(range(100, 200))
+    assert file.reads < 1000

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import cache
 from typing import IO, Any
 
@@ -11,7 +12,7 @@ from pydicom.pixels.utils import as_pixel_options
 
 from prep.images.decode.dicom_tones import source_of
 from prep.images.decode.source import Band, Notes, Source, cut_short, damaged
-from prep.images.decode.strict import decoding, raise_if_out_of_memory
+from prep.images.decode.strict import decoding, diverted_stderr, raise_if_out_of_memory
 from prep.images.model import Undecodable
 
 _KIND = "DICOM"
@@ -64,25 +65,38 @@ class Scan:
 
     def check_whole(self) -> None:
         """Decoders fill up what a cut has taken, and pydicom reads on past pixels that are too few."""
-        header, file = self.header, self._file
+        header = self.header
         with decoding(_KIND):
-            size, end = file.seek(0, 2), self._start
-            if self._length != _UNDEFINED:
-                samples = 2 if header.PhotometricInterpretation == "YBR_FULL_422" else header.SamplesPerPixel
-                bits = self.frames * header.Rows * header.Columns * samples * header.BitsAllocated
-                if 8 * min(self._length, size - end) < bits:
-                    raise cut_short(_KIND)
-                return
-            items = -1  # the first is a table of the others
-            while end + 8 <= size:
-                file.seek(end)
-                _, element, length = struct.unpack("<HHI", file.read(8))
-                if element == _END_OF_ITEMS and (items >= self.frames or not self._is_decoded):
-                    return
-                if element != _ITEM:
+            if self._length == _UNDEFINED:
+                if len(list(self._items())) <= self.frames and self._is_decoded:
                     raise damaged(_KIND, "frames are missing")
-                items, end = items + 1, end + 8 + length
-            raise cut_short(_KIND)
+                return
+            samples = 2 if header.PhotometricInterpretation == "YBR_FULL_422" else header.SamplesPerPixel
+            bits = self.frames * header.Rows * header.Columns * samples * header.BitsAllocated
+            if 8 * min(self._length, self._file.seek(0, 2) - self._start) < bits:
+                raise cut_short(_KIND)
+
+    def _items(self) -> Iterator[tuple[int, int]]:
+        """The place and length of each piece of compressed pixels. The first is a table of the others."""
+        size, place = self._file.seek(0, 2), self._start
+        while place + 8 <= size:
+            self._file.seek(place)
+            _, element, length = struct.unpack("<HHI", self._file.read(8))
+            if element == _END_OF_ITEMS:
+                return
+            if element != _ITEM:
+                raise damaged(_KIND, "its pixels are not in order")
+            yield place, length
+            place += 8 + length
+        raise cut_short(_KIND)
+
+    def _offsets(self) -> dict[str, Any]:
+        """Where that table is empty, pydicom would go through the whole file for each frame."""
+        if self._length != _UNDEFINED or next(items := self._items())[1]:
+            return {}
+        places, lengths = map(list, zip(*items, strict=True))
+        offsets = [place - places[0] for place in places]
+        return {"extended_offsets": (offsets, lengths)} if len(places) == self.frames else {}
 
     @property
     def _is_decoded(self) -> bool:
@@ -92,12 +106,12 @@ class Scan:
             return False
 
     def open(self, frame: int, notes: Notes, max_pixels: int) -> Source:
-        if not self._is_decoded:
-            raise Undecodable(
-                f"no decoder for its coding ({self._syntax.name}) is installed; the usual ones come with "
-                "pip install 'shardprep[dicom]'"
-            )
         with decoding(_KIND):
+            if not self._is_decoded:
+                raise Undecodable(
+                    f"no decoder for its coding ({self._syntax.name}) is installed; the usual ones come with "
+                    "pip install 'shardprep[dicom]'"
+                )
             if self.header.get("BurnedInAnnotation") == "YES":
                 notes.append("its header says that text in the picture may identify the patient")
             is_lossy = (
@@ -108,16 +122,20 @@ class Scan:
     def _decode(self, frame: int) -> Band:
         """As rows, columns and channels, with any YBR turned into RGB."""
         (due, frames), self._coming = self._coming or (-1, iter(())), None
-        with decoding(_KIND):
+        with diverted_stderr() if self._length == _UNDEFINED else nullcontext(), decoding(_KIND):
             if frame != due:
-                self._file.seek(self._start)
                 options = as_pixel_options(self.header, **self._options, number_of_frames=self.frames)
+                options |= self._offsets() if frame else {}
+                self._file.seek(self._start)
                 indices = range(frame, self.frames) if frame else None  # without them it seeks less
                 frames = get_decoder(self._syntax).iter_array(self._file, indices=indices, **options)
             try:
                 samples, _ = next(frames)
-            except RuntimeError as error:  # with a paragraph from each decoder
-                raise_if_out_of_memory(error)
+            except BaseException as error:
+                # The first has a paragraph from each decoder, and the second is how the one in Rust fails.
+                if type(error).__name__ not in ("RuntimeError", "PanicException"):
+                    raise
+                raise_if_out_of_memory(RuntimeError(error))
                 raise damaged(_KIND, f"its {self._syntax.name} pixels cannot be decoded") from error
             self._coming = frame + 1, frames
             return samples.reshape(self.header.Rows, self.header.Columns, -1)

@@ -38,8 +38,7 @@ class Film:
                 self._media = av.open(
                     file, "r", container_options={"format_whitelist": _FORMATS}, metadata_errors="ignore"
                 )
-            except av.FFmpegError as error:
-                raise_if_out_of_memory(error)
+            except av.FFmpegError as error:  # even for want of memory, which only an absurd length causes
                 raise damaged(_KIND, "its header is lost or not valid") from error
             stream: Any = self._media.streams.best("video")
             if stream is None or stream.disposition & av.stream.Disposition.attached_pic:
@@ -57,8 +56,10 @@ class Film:
     def timestamps(self) -> NDArray[np.int64]:
         """Those of the frames that can be shown, in order, in units of `tick`."""
         with decoding(_KIND):
-            packets = self.packets()
-            times = [packet.pts for packet in packets if not packet.is_discard]
+            try:
+                times = [packet.pts for packet in self.packets() if not packet.is_discard]
+            except av.FFmpegError as error:
+                raise damaged(_KIND, "its frames cannot all be found") from error
         if not times:
             raise damaged(_KIND, "it has no frame")
         return np.unique(np.array(times, np.int64))
