@@ -27,30 +27,39 @@ if TYPE_CHECKING:
     from loaders.collate import pad_collate
     from loaders.dataset import ShardDataset
     from loaders.loader import ShardLoader
+    from loaders.mix import Mix
     from loaders.monitor.stats import LoaderStats
+    from loaders.order.buckets import Buckets
+    from loaders.pixels.views import Views
     from loaders.stream import ShardStream
     from loaders.transforms import EvalTransform, TrainTransform
 
 __all__ = [
+    "Buckets",
     "EvalTransform",
     "LoaderStats",
+    "Mix",
     "ShardDataset",
     "ShardError",
     "ShardLoader",
     "ShardStream",
     "TrainTransform",
+    "Views",
     "batch_generator",
     "pad_collate",
     "seed_worker",
 ]
 
 _NEED_TORCH = {
+    "Buckets": "order.buckets",
     "EvalTransform": "transforms",
     "LoaderStats": "monitor.stats",
+    "Mix": "mix",
     "ShardDataset": "dataset",
     "ShardLoader": "loader",
     "ShardStream": "stream",
     "TrainTransform": "transforms",
+    "Views": "pixels.views",
     "pad_collate": "collate",
     "seed_worker": "batch.generators",
 }

@@ -1,6 +1,6 @@
 """`pad_collate`, for images of mixed sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,13 @@ IGNORE_INDEX = -100  # what torch's losses skip by default
 
 
 def pad_collate(
-    samples: Sequence[Sequence[Any]],
+    samples: Sequence[Any],
     *,
     fill: float = 0,
     mask_fill: int = IGNORE_INDEX,
     multiple: int = 1,
     with_sizes: bool = False,
-) -> list[Any]:
+) -> Any:
     """A `collate_fn` that pads images and masks, below and to the right, to the batch's largest.
 
     Set the options with `functools.partial`.
@@ -30,11 +30,13 @@ def pad_collate(
         fill: The padding of images.
         mask_fill: The padding of masks, which are the int64 tensors.
         multiple: Round height and width up to a multiple of this, such as a model's stride.
-        with_sizes: Append an (N, 2) tensor of each image's height and width before padding.
+        with_sizes: Append an (N, 2) tensor of each image's height and width before padding. In a dict
+            it is `sizes`.
     """
+    keys = list(samples[0]) if isinstance(samples[0], Mapping) else None
     batch: list[Any] = []
     sizes: list[torch.Size] = []
-    for column in zip(*samples, strict=True):
+    for column in zip(*(one if keys is None else map(one.get, keys) for one in samples), strict=True):
         values: Sequence[Any] = column
         if isinstance(values[0], Image.Image):
             is_mask = bool(sizes) or values[0].mode != "RGB"
@@ -44,7 +46,8 @@ def pad_collate(
             batch.append(_padded(values, mask_fill if values[0].dtype == torch.int64 else fill, multiple))
         else:
             batch.append(list(values) if isinstance(values[0], dict) else stack_samples(values))
-    return [*batch, torch.tensor(sizes)] if with_sizes else batch
+    batch += [torch.tensor(sizes)] if with_sizes else []
+    return batch if keys is None else dict(zip([*keys, "sizes"], batch, strict=False))
 
 
 def _padded(tensors: Sequence[torch.Tensor], fill: float, multiple: int) -> torch.Tensor:

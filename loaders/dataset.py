@@ -1,41 +1,36 @@
 """`ShardDataset`: one split of a prepared dataset, standing in for torchvision's `ImageFolder`."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
-from torch.utils.data import Dataset, get_worker_info
-
-from loaders.fields import Catalogue
-from loaders.fields.assembler import Assembler
-from loaders.fields.base import LABEL, Label, Unlabelled, checked_unlabelled, unlabelled_error
-from loaders.order.hashing import Integers
-from loaders.order.seeding import draw_seed
+from loaders.base import StoredDataset
+from loaders.fields import Catalogue, Fields
+from loaders.fields.base import Label, Unlabelled, checked_unlabelled
+from loaders.mix import Mix
 from loaders.pixels.pipeline import Transform
-from loaders.pixels.recognise import is_built_in
 from loaders.read.cache import Cache
-from loaders.read.reader import Fetched
 from loaders.read.stored import Fold, StoredSplit
+from loaders.read.table import HasTable, read_table
 from loaders.stream import ShardStream, is_shard_pattern
 from prep.format import TEST, TRAIN, VAL, remote, without_secrets
 from prep.format.manifest import MANIFEST
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _SPLIT_FOLDERS = {"train": TRAIN, "val": VAL, "valid": VAL, "validation": VAL, "test": TEST}
 
-IN_HAND: ContextVar[Mapping[StoredSplit | None, Fetched] | None] = ContextVar("IN_HAND", default=None)
-"""While a `ShardLoader` calls the user's own `__getitem__`: the bytes that came with its step, by split."""
 
-
-class ShardDataset(Dataset[tuple[Any, ...]]):
+class ShardDataset(HasTable, StoredDataset):
     """A map-style dataset. Every read is checked against its checksum, or raises `ShardError`.
 
     ImageFolder's spellings work too: `ShardDataset("data/val", transform)`, and `root=` for the path.
-    Given a pattern of tar files in place of a folder, it returns a `ShardStream` of them.
+    Given a pattern of tar files in place of a folder, it returns a `ShardStream` of them. Given a list of
+    splits, it returns a `Mix` of those.
 
     Args:
         path: The OUT of `prep shard` or `prep run`: a folder, or a URL such as `s3://bucket/data`.
@@ -43,7 +38,8 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
             shards and "train" is the rest, or every fold with `fold="all"`.
         transform: Takes a PIL image; with the `mask` field, takes and returns an image and a mask.
         target_transform: Takes the label or, if that is not among the fields, the mask or the text.
-        fields: What a sample's tuple holds: any of image, label, index, path, text, mask and meta.
+        fields: What a sample's tuple holds: any of image, label, index, path, text, mask and meta. A dict
+            of them, such as `{"pixel_values": "image"}`, makes samples and batches dicts with those keys.
         unlabelled: "skip" leaves out the samples without a label, and "keep" gives them -1. Where others
             have one, loaders need to be told which.
         preload: Decode everything now and keep the pixels in memory, once for all workers.
@@ -54,16 +50,21 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
     def __new__(cls, path: Any = None, *args: Any, **options: Any) -> "ShardDataset":
         if cls is ShardDataset and is_shard_pattern(path):
             return ShardStream(path, *args, **options)  # type: ignore[return-value]
+        if isinstance(splits := args[0] if args else options.get("split"), list | tuple):
+            if len(set(splits)) < len(splits):
+                raise ValueError(f"Name each split once, not {splits!r}.")
+            options.pop("split", None)
+            return Mix([cls(path, split, *args[1:], **options) for split in splits])  # type: ignore[return-value]
         return super().__new__(cls)
 
     def __init__(
         self,
         path: str | os.PathLike[str] | None = None,
-        split: str | Transform | None = None,
+        split: str | Sequence[str] | Transform | None = None,
         transform: Transform | None = None,
         target_transform: Transform | None = None,
         *,
-        fields: Sequence[str] = ("image", "label"),
+        fields: Fields = ("image", "label"),
         fold: Fold = None,
         unlabelled: Unlabelled = None,
         preload: bool = False,
@@ -78,7 +79,7 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
             if target_transform is not None and transform is not None:
                 raise TypeError("ShardDataset got three transforms: the second argument is the split.")
             split, transform, target_transform = None, split, transform or target_transform
-        path, split = _locate(location, split)
+        path, split = _locate(location, cast(str | None, split))
         self.split, self.fold, self.unlabelled = split, fold, checked_unlabelled(unlabelled)
         self.transform, self.target_transform = transform, target_transform
         self._stored = StoredSplit(path, split, fold)
@@ -94,45 +95,13 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
         if preload:
             self._stored.preload()
 
-    def __len__(self) -> int:
-        return len(self._stored)
+    @property
+    def id(self) -> str:
+        """A digest of the dataset's samples, splits and settings, to log with a run."""
+        return self._stored.reader.manifest.id
 
-    def __getitem__(self, index: SupportsIndex) -> tuple[Any, ...]:
-        self._stored.reader.check_index()
-        in_hand, transform = IN_HAND.get(), self.transform
-        record = self._stored.record(index, (in_hand or {}).get(self._stored, {}))
-        if self._needs_labels and (in_hand or get_worker_info()):  # also through a wrapper
-            self._check_labelled(np.array([index], np.int64))
-        if is_built_in(transform):
-            return self._assembler().sample(record, transform.next_seed())
-        # Outside ShardLoader a Compose runs as given, so it draws just what it would with ImageFolder.
-        assembler = self._assembler(as_given=True)
-        if transform is not None and assembler.followers:
-            return self._assembler().sample(record, draw_seed())
-        return assembler.sample(record, None)
-
-    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
-        """What a stock `DataLoader` calls for a batch."""
-        samples = [self[index] for index in indices]
-        if self._needs_labels:
-            self._check_labelled(np.asarray(indices, np.int64))
-        return samples
-
-    def _assembler(self, **options: bool) -> Assembler:
-        return Assembler(self._catalogue.pick(self.fields), self.transform, self.target_transform, **options)
-
-    @cached_property
-    def _needs_labels(self) -> bool:
-        """Not without classes, nor in a split that has no label at all and is only predicted on."""
-        if self.unlabelled is not None or LABEL not in self.fields or not self.classes:
-            return False
-        missing = self._catalogue.label.missing(self._stored)
-        return bool(missing.any() and (self.split in (TRAIN, VAL) or not missing.all()))
-
-    def _check_labelled(self, indices: Integers | None) -> None:
-        missing = partial(self._catalogue.label.missing, self._stored)
-        if self._needs_labels and missing(slice(None) if indices is None else indices).any():
-            raise unlabelled_error(f"{missing().sum():,} of the samples in {self._stored}")
+    def _read_table(self) -> "pa.Table":
+        return read_table(self._stored)
 
     @cached_property
     def targets(self) -> Any:
@@ -154,7 +123,7 @@ class ShardDataset(Dataset[tuple[Any, ...]]):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "targets"}
+        return {name: value for name, value in super().__getstate__().items() if name != "targets"}
 
 
 def _locate(path: str | os.PathLike[str], split: str | None) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, Literal
 
 import torch
@@ -16,13 +17,15 @@ from torch.utils.data import IterableDataset
 
 from loaders.batch.builder import Builder, Collate
 from loaders.batch.device import DeviceStage
-from loaders.batch.nested import map_tensors, without_rows
+from loaders.batch.generators import snapshot
+from loaders.batch.nested import map_tensors, with_parts, without_rows
 from loaders.batch.workers import Workers
 from loaders.fields.assembler import Assembler
 from loaders.fields.base import IMAGE
 from loaders.indexed import IndexedSource
 from loaders.monitor import starvation
 from loaders.monitor.stats import LoaderStats, Stopwatch
+from loaders.order.buckets import Buckets
 from loaders.order.course import Course, Leg
 from loaders.order.facades import BatchesFacade, SamplerFacade
 from loaders.order.progress import tick
@@ -42,14 +45,15 @@ class ShardLoader:
     Arguments that are not listed mean what they do for a DataLoader.
 
     Args:
-        dataset: A `ShardDataset`, a `Subset` of one, a `ShardStream` or any map-style dataset.
+        dataset: A `ShardDataset`, a `Mix`, a `Subset` of those, a `ShardStream` or any map-style dataset.
         batch_size: Samples a step on each rank.
         shuffle: None shuffles a train split and nothing else.
         num_workers: None takes this rank's share of the CPUs, up to 8.
         seed: The same on all ranks. Without one, each loader gets its own, which in a single process
             follows `generator` or `torch.manual_seed`.
         device: Deliver batches there. Fused images cross as uint8 and are normalised on it.
-        sampling: "balanced", "stratified", or one weight for each sample.
+        sampling: "balanced", "stratified", or one weight for each sample, which may change between epochs.
+        buckets: Give each batch one of these shapes, near those of its images.
         sampler: Shared out among the ranks, unless it has a rank of its own.
         rank, world_size: By default from `torch.distributed`, else from `RANK` and `WORLD_SIZE`.
         steps_per_epoch: Full steps an epoch. Built-in orders go on where the last epoch stopped.
@@ -57,6 +61,8 @@ class ShardLoader:
             size. "random" reads each sample by itself. None takes blocks for a URL where it can.
         dtype, channels_last: The float type and the memory format of the images on the device.
         device_transform: Runs on each batch of images on the device, and takes the masks too if any.
+        batch_transform: Runs after that on the whole batch, as `f(*batch)` or `f(dict)`, and returns the
+            batch to deliver. For mixup and CutMix.
         empty_batches: Give a rank a batch of no rows when samples are too few to go round.
     """
 
@@ -71,6 +77,7 @@ class ShardLoader:
         seed: int | None = None,
         device: torch.device | str | int | None = None,
         sampling: str | ArrayLike | None = None,
+        buckets: Buckets | None = None,
         sampler: Iterable[int] | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -79,6 +86,7 @@ class ShardLoader:
         dtype: torch.dtype | None = None,
         channels_last: bool = False,
         device_transform: Callable[..., Any] | None = None,
+        batch_transform: Callable[..., Any] | None = None,
         empty_batches: bool = False,
         batch_sampler: Iterable[list[int]] | None = None,
         collate_fn: Collate | None = None,
@@ -108,19 +116,20 @@ class ShardLoader:
         self.worker_init_fn, self.multiprocessing_context = worker_init_fn, multiprocessing_context
         if self.num_workers < 0 or self.prefetch_factor < 1 or timeout < 0:
             raise ValueError("num_workers and timeout cannot be negative, nor prefetch_factor below 1.")
-        self._choice = Choice(shuffle, sampling, sampler, batch_sampler, read)
+        self._choice = Choice(shuffle, sampling, sampler, batch_sampler, read, buckets)
         self._source = source = _source(dataset, self._batching, self._choice, self.num_workers)
-        self._assembler()  # refuses a wrong transform now
-        names = [IMAGE] if source.fields is None else [field.name for field in source.fields]
-        self._image_at = at = names.index(IMAGE) if IMAGE in names else None
-        self._stage = None
-        if device is not None or dtype or channels_last or device_transform is not None:
+        self._assemblers()  # refuses a wrong transform now
+        places = {IMAGE: 0} if source.fields is None else {one.name: at for at, one in source.fields.items()}
+        self._image_at = at = places.get(IMAGE)
+        self._stage, on_device = None, (device_transform, batch_transform)
+        if device is not None or dtype or channels_last or on_device != (None, None):
             target = torch.device("cpu" if device is None else device)
-            self._stage = DeviceStage(target, dtype, channels_last, device_transform, at, source.fields)
+            self._stage = DeviceStage(target, dtype, channels_last, *on_device, at, source.fields)
         self._course = Course(source.samples, source.schedule, rank, world_size, seed, generator)
         self._stats, self._watch = LoaderStats(), starvation.Watch(self.num_workers)
         self._announced = False
-        self._idle: Workers | None = None
+        self._idle: tuple[Workers, list[object]] | None = None
+        """Persistent workers between epochs, and a snapshot of the transforms that they have."""
         self._own_bytes = OwnBytes()
 
     @property
@@ -138,6 +147,15 @@ class ShardLoader:
     @property
     def num_workers(self) -> int:
         return self._num_workers
+
+    @property
+    def sampling(self) -> str | ArrayLike | None:
+        """Set it, or change its weights in place, to sample otherwise from the next epoch on."""
+        return self._choice.sampling
+
+    @sampling.setter
+    def sampling(self, sampling: str | ArrayLike | None) -> None:
+        self._choice = replace(self._choice, sampling=sampling)
 
     @property
     def seed(self) -> int:
@@ -185,6 +203,7 @@ class ShardLoader:
         # before it restores the state and sets the epoch.
         stopwatch = Stopwatch()
         self._source.check_unchanged()
+        self._reschedule()
         leg = self._course.begin(made)
         try:
             yield from self._batches(leg, stopwatch)
@@ -194,7 +213,11 @@ class ShardLoader:
 
     def _batches(self, leg: Leg, stopwatch: Stopwatch) -> Iterator[Any]:
         # Taken, not shared: a second iterator must not reset the workers under this one.
-        workers, self._idle = self._idle or self._workers(), None
+        idle, self._idle = self._idle, None
+        keeps = self.persistent_workers and self.num_workers
+        transforms = snapshot(*self._source.transforms()) if keeps else []
+        workers = idle[0] if idle and idle[1] == transforms else self._workers()
+        del idle  # or workers with the old transforms would live on through this epoch
         if not self._announced:
             self._announced = True
             log.info("%r", self)
@@ -212,11 +235,11 @@ class ShardLoader:
                 yield data
                 stopwatch.asks()
         except GeneratorExit:
-            self._park(workers)
+            self._idle = (workers, transforms) if keeps else None
             raise
         finally:
             batches.close()
-        self._park(workers)
+        self._idle = (workers, transforms) if keeps else None
         for data, end in last:
             self._course.advance(leg, end, is_last=True)
             yield data
@@ -233,10 +256,9 @@ class ShardLoader:
         """Iterate an epoch as NumPy arrays, with images as (N, H, W, C), for JAX and Keras."""
         for batch in self:
             arrays = map_tensors(_as_array, batch)
-            if isinstance(arrays, list) and self._image_at is not None:
-                images = arrays[self._image_at]
-                if getattr(images, "ndim", 0) == 4:
-                    arrays[self._image_at] = images.transpose(0, 2, 3, 1)
+            at = self._image_at
+            if at is not None and isinstance(arrays, list | tuple if isinstance(at, int) else dict):
+                arrays = with_parts(arrays, {at: _channels_last(arrays[at])})  # type: ignore[index]
             yield arrays
 
     def set_epoch(self, epoch: int) -> None:
@@ -253,14 +275,15 @@ class ShardLoader:
         A loader that was given no seed takes the state's. Raises `ValueError` for the state of another
         dataset, seed or order.
         """
+        self._reschedule()
         self._course.restore(state_dict, any_workers=self._any_workers)
         if (lanes := self._course.schedule.lanes) and lanes != max(1, self.num_workers):
             self._num_workers, self._idle = lanes, None
 
     def __repr__(self) -> str:
-        ranks, assembler = self._course.ranks(), self._assembler()
-        transform = "left to the dataset" if assembler is None else assembler.summary
-        if kernel.MISSING and assembler and assembler.pipeline:
+        ranks, treatments = self._course.ranks(), [one.treatment for one in self._assemblers()]
+        transform = " | ".join(dict.fromkeys(one.summary for one in treatments)) or "left to the dataset"
+        if kernel.MISSING and any(one.pipelines for one in treatments):
             transform += f"; on the slower Python reference of the pixel kernel, as {kernel.MISSING}"
         device = f", device={self._stage.device}" if self._stage else ""
         return (
@@ -272,13 +295,19 @@ class ShardLoader:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_idle": None}
 
-    def _assembler(self) -> Assembler | None:
-        return self._source.assembler(stacks=self.collate_fn is None)
+    def _assemblers(self) -> list[Assembler]:
+        assemblers = self._source.assemblers(stacks=self.collate_fn is None)
+        for assembler in assemblers if self._choice.buckets else ():
+            assembler.check_takes_shapes()
+        return assemblers
+
+    def _reschedule(self) -> None:
+        self._course.schedule = self._source.rescheduled(self._choice) or self._course.schedule
 
     def _workers(self) -> Workers:
         stage = self._stage
         return Workers(
-            Builder(self.dataset, self._source.reader(), self._assembler(), self.collate_fn, bool(stage)),
+            Builder(self.dataset, self._source.reader(), self._assemblers(), self.collate_fn, bool(stage)),
             self._own_bytes,
             self.num_workers,
             self.pin_memory or (stage is not None and stage.device.type == "cuda"),
@@ -295,10 +324,6 @@ class ShardLoader:
         if step is not None and (spell := self._watch.see(step)):
             starvation.warn(spell, self.num_workers, self._source.samples.identity, self._source.stored_at)
 
-    def _park(self, workers: Workers) -> None:
-        if self.persistent_workers and self.num_workers:
-            self._idle = workers
-
 
 def _source(dataset: Any, batching: Batching, choice: Choice, workers: int) -> Source:
     if isinstance(dataset, ShardStream):
@@ -306,6 +331,12 @@ def _source(dataset: Any, batching: Batching, choice: Choice, workers: int) -> S
     if isinstance(dataset, IterableDataset):
         raise TypeError(f"{type(dataset).__name__} has no index to order it by: use a DataLoader.")
     return IndexedSource(dataset, batching, choice)
+
+
+def _channels_last(images: Any) -> Any:
+    if type(images) is list:
+        return list(map(_channels_last, images))
+    return images.transpose(0, 2, 3, 1) if getattr(images, "ndim", 0) == 4 else images
 
 
 def _as_array(tensor: torch.Tensor) -> Any:

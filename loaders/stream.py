@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
 
-from loaders.batch.builder import Read
-from loaders.fields import Catalogue
+from loaders.batch.builder import Items, Read
+from loaders.fields import Catalogue, Fields, names_in
 from loaders.fields.assembler import Assembler
 from loaders.fields.base import LABEL, Unlabelled, checked_unlabelled, unlabelled_error
 from loaders.order.course import Samples
@@ -43,7 +43,7 @@ def is_shard_pattern(path: object) -> bool:
     return "{" in os.fspath(path) or is_tar(os.fspath(path))
 
 
-class ShardStream(IterableDataset[tuple[Any, ...]]):
+class ShardStream(IterableDataset[Any]):
     """WebDataset shards that `prep` did not write. `ShardLoader` shuffles and splits them.
 
     Iterated directly or by a stock DataLoader, it is split by rank and worker but not shuffled.
@@ -63,7 +63,7 @@ class ShardStream(IterableDataset[tuple[Any, ...]]):
         transform: Transform | None = None,
         target_transform: Transform | None = None,
         *,
-        fields: Sequence[str] = ("image", "label"),
+        fields: Fields = ("image", "label"),
         buffer_size: int = 2000,
         unlabelled: Unlabelled = None,
     ) -> None:
@@ -82,7 +82,7 @@ class ShardStream(IterableDataset[tuple[Any, ...]]):
         self.transform, self.target_transform = transform, target_transform
         self.fields = _CATALOGUE.checked(fields, "A stream")
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+    def __iter__(self) -> Iterator[Any]:
         ranks, worker = find_ranks(), get_worker_info()
         lane, lanes = (0, 1) if worker is None else (worker.id, worker.num_workers)
         assembler = self._assembler()
@@ -110,7 +110,7 @@ class ShardStream(IterableDataset[tuple[Any, ...]]):
         return records if key is None else _shuffled(records, self.buffer_size, derive(key, reader).item())
 
     def _labelled(self, records: Iterable[TarRecord]) -> Iterator[TarRecord]:
-        must_agree = self.unlabelled is None and LABEL in self.fields
+        must_agree = self.unlabelled is None and LABEL in names_in(self.fields)
         kinds: set[bool] = set()
         for record in records:
             has_label = record.has(LABEL)
@@ -140,8 +140,8 @@ def _shuffled(records: Iterator[TarRecord], size: int, seed: int) -> Iterator[Ta
 
 class StreamSource(Source):
     def __init__(self, stream: ShardStream, batching: Batching, choice: Choice, workers: int) -> None:
-        if choice.given:
-            raise ValueError(f"{choice.given[0]} needs an index: pass these shards through `prep run` first.")
+        if needy := choice.given or ["buckets"] * bool(choice.buckets):
+            raise ValueError(f"{needy[0]} needs an index: pass these shards through `prep run` first.")
         if choice.read == "blocks":
             raise ValueError("read='blocks' needs an index: pass these shards through `prep run` first.")
         is_train = stream.split == TRAIN
@@ -158,8 +158,11 @@ class StreamSource(Source):
         lanes = max(1, workers)
         self.schedule = TurnSchedule(batching=batching, lanes=lanes, shuffle=shuffle, is_train=is_train)
 
-    def assembler(self, *, stacks: bool) -> Assembler:
-        return self._stream._assembler(stacks=stacks)
+    def assemblers(self, *, stacks: bool) -> list[Assembler]:
+        return [self._stream._assembler(stacks=stacks)]
+
+    def transforms(self) -> list[Any]:
+        return [self._stream.transform, self._stream.target_transform]
 
     def reader(self) -> Read:
         return _Reader(self._stream, self.schedule).read
@@ -174,7 +177,7 @@ class _Reader:
     _next: tuple[Share, int] | None = None
     _records: Iterator[TarRecord] = field(default_factory=lambda: iter(()))
 
-    def read(self, turn: Turn) -> tuple[Sequence[TarRecord], Keys] | None:
+    def read(self, turn: Turn) -> Items | None:
         start, size = int(turn.indices[0]), len(turn.indices)
         if self._next != (turn.share, start):
             self._records = islice(self._share(turn.share), start, None)
@@ -182,7 +185,7 @@ class _Reader:
         records = list(islice(self._records, size))
         if not records or (len(records) < size and self.schedule.batching.drop_last):
             return None
-        return records, turn.seeds[: len(records)]
+        return Items(records, turn.seeds[: len(records)], [0] * len(records))
 
     def _share(self, share: Share) -> Iterator[TarRecord]:
         seed, epoch, reader, readers = share

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from loaders.batch.generators import Generators
 from loaders.batch.nested import map_tensors
@@ -16,11 +16,24 @@ from loaders.fields.assembler import Assembler
 from loaders.fields.columns import Column, Room, stack_samples
 from loaders.order.hashing import Keys, Purpose, derive
 from loaders.order.schedule import Step
+from loaders.pixels.pictures import Size
 from loaders.read.memory import Bytes
 
 Collate = Callable[[list[Any]], Any]
-Read = Callable[[Any], tuple[Sequence[Any], Keys] | None]
-"""From a step to its items and their seeds, or to None once a stream has ended."""
+
+
+class Items(NamedTuple):
+    """What a step's samples are made from."""
+
+    items: Sequence[Any]
+    """Records or, if there are no assemblers, functions that return a sample."""
+    seeds: Keys
+    assemblers: Sequence[int]
+    """The number of each record's."""
+
+
+Read = Callable[[Any], Items | None]
+"""From a step to its items, or to None once a stream has ended."""
 
 # Decoding an image flushes the interpreter out of the CPU's caches, which slows the Python around it. So
 # several samples are read and drawn before their pixels are run: few enough that their bytes stay cached.
@@ -36,6 +49,8 @@ class Batch:
     """The offset in the epoch that delivering it reaches."""
     seed: int
     """For what is random about the batch as a whole."""
+    is_unfinished: bool = False
+    """Whether it has images that are `Unfinished`."""
 
     def pin_memory(self) -> "Batch":
         """Called by the DataLoader's pinning thread."""
@@ -51,8 +66,8 @@ class Builder:
     dataset: Any
     """The user's."""
     read: Read
-    assembler: Assembler | None
-    """Turns the items, which are records, into samples. Without one, they are functions that return one."""
+    assemblers: Sequence[Assembler]
+    """One for each of our datasets in it. All give the same fields."""
     collate_fn: Collate | None
     finish_on_device: bool
 
@@ -60,36 +75,34 @@ class Builder:
         with self._generators.preserved() if self._runs_user_code else nullcontext():
             if (found := self.read(step)) is None:
                 return None
-            items, keys = found
-            seed = derive(keys[:1], Purpose.BATCH).item()
-            seeded = list(zip(items, keys.tolist(), strict=True))
+            items, keys, numbers = found
+            seed, shape = derive(keys[:1], Purpose.BATCH).item(), step.shape and Size(*step.shape)
             room = Room(len(items), allocate, self.finish_on_device)
-            if assembler := self._by_field:
-                columns = [field.column(room) for field in assembler.fields]
+            if self._is_by_field:
+                columns = [field.column(room) for field in self.assemblers[0].fields]
             else:
                 columns = [Column(partial(self._collate, seed))]
+            work = list(zip(items, keys.tolist(), numbers or [0] * len(items), strict=True))
             few = 1 if self._runs_user_code else _AT_A_TIME  # the user's steps may leave whole images in hand
-            for first in range(0, len(seeded), few):
-                self._fill(columns, seeded[first : first + few])
-            data = [column.stacked() for column in columns]
-        return Batch(data if assembler else data[0], len(step.indices), step.end, seed)
+            for first in range(0, len(work), few):
+                rows = [self._values(*one, shape) for one in work[first : first + few]]
+                for column, values in zip(columns, zip(*rows, strict=True), strict=True):
+                    column.extend(values)
+            stacked = [column.stacked() for column in columns]
+        data = self.assemblers[0].arranged(stacked, list) if self._is_by_field else stacked[0]
+        return Batch(data, len(step.indices), step.end, seed, any(column.is_unfinished for column in columns))
 
     @cached_property
-    def _by_field(self) -> Assembler | None:
-        """The assembler, if each of its fields is a column. Otherwise whole samples make the only one."""
-        return self.assembler if self.collate_fn is None else None
+    def _is_by_field(self) -> bool:
+        """Whether each field is a column. Otherwise whole samples make the only one."""
+        return bool(self.assemblers) and self.collate_fn is None
 
-    def _fill(self, columns: list[Column], seeded: list[tuple[Any, int]]) -> None:
-        rows, by_field = [], self._by_field
-        for item, seed in seeded:
-            if self._runs_user_code:
-                self._generators.seed(seed)
-            rows.append(by_field.values(item, seed) if by_field else (self._sample(item, seed),))
-        for column, values in zip(columns, zip(*rows, strict=True), strict=True):
-            column.extend(values)
-
-    def _sample(self, item: Any, seed: int) -> Any:
-        return item() if self.assembler is None else self.assembler.sample(item, seed)
+    def _values(self, item: Any, seed: int, assembler: int, shape: Size | None) -> tuple[Any, ...]:
+        if self._runs_user_code:
+            self._generators.seed(seed)
+        if self._is_by_field:
+            return self.assemblers[assembler].values(item, seed, shape)
+        return (self.assemblers[assembler].sample(item, seed, shape) if self.assemblers else item(),)
 
     def _collate(self, seed: int, samples: list[Any]) -> Any:
         if self.collate_fn is None:
@@ -99,11 +112,10 @@ class Builder:
 
     @cached_property
     def _runs_user_code(self) -> bool:
-        return self._by_field is None or self._by_field.runs_user_code
+        return not self._is_by_field or any(one.runs_user_code for one in self.assemblers)
 
     @cached_property
     def _generators(self) -> Generators:
         """Looked for at the first batch, since a `worker_init_fn` may make some."""
-        assembler = self.assembler
-        code = (self.dataset,) if assembler is None else (assembler.transform, assembler.target_transform)
-        return Generators(*code, self.collate_fn)
+        code = [part for one in self.assemblers for part in (one.transform, one.target_transform)]
+        return Generators(*code or [self.dataset], self.collate_fn)

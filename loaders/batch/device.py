@@ -4,18 +4,18 @@ On CUDA the copy and the normalisation of the next batch run on a side stream wh
 this one. Any other device, the CPU included, runs the same code without the stream.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from loaders.batch.builder import Batch
 from loaders.batch.generators import Generators
 from loaders.batch.nested import map_tensors, tensors_in, with_parts
-from loaders.fields.base import Follower, Kind
+from loaders.fields.base import Follower, Kind, Place
 from loaders.fields.mask import MASK, resembles_masks
 from loaders.fields.together import all_returned
 from loaders.order.hashing import Purpose, root_key
@@ -93,8 +93,9 @@ class DeviceStage:
     dtype: torch.dtype | None
     channels_last: bool
     transform: Callable[..., Any] | None
-    image_at: int | None
-    fields: Sequence[Kind] | None
+    batch_transform: Callable[..., Any] | None
+    image_at: Place | None
+    fields: Mapping[Place, Kind] | None
     """None if the dataset does not tell."""
 
     def __post_init__(self) -> None:
@@ -109,7 +110,7 @@ class DeviceStage:
 
     def deliver(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         lane = self._lane()
-        generators, waiting = Generators(self.transform), None
+        generators, waiting = Generators(self.transform, self.batch_transform), None
         for batch in batches:
             # The hand-over comes first, so that it waits for the earlier batch's work alone.
             if waiting is not None:
@@ -131,45 +132,56 @@ class DeviceStage:
 
     def _send(self, batch: Batch, device: torch.device) -> Batch:
         data = map_tensors(partial(_moved, device), batch.data, "to")
-        is_unfinished = isinstance(data, list) and any(isinstance(part, Unfinished) for part in data)
-        if not (is_unfinished or self.dtype or self.channels_last):
+        if not (self.dtype or self.channels_last or batch.is_unfinished):
             return replace(batch, data=data)
-        images = self._images(data)
+        return replace(
+            batch, data=_replaced(data, {self.image_at: _each(self._finished, self._images(data))})
+        )
+
+    def _finished(self, images: Any) -> torch.Tensor:
         if isinstance(images, Unfinished):
-            images = images.finished(self.dtype, self._layout)
-        elif self.dtype and images.dtype == torch.uint8:
+            return images.finished(self.dtype, self._layout)
+        if self.dtype and images.dtype == torch.uint8:
             raise ValueError(
                 f"dtype is {self.dtype}, but the transform leaves the images as uint8 and says nothing of "
                 "their scale: use one that ends in floats, which still crosses to the device as uint8."
             )
-        else:
-            images = images.to(self.dtype or images.dtype, memory_format=self._layout)
-        return replace(batch, data=_replaced(data, {self.image_at: images}))
+        return cast(torch.Tensor, images.to(self.dtype or images.dtype, memory_format=self._layout))
 
     def _augmented(self, batch: Batch, lane: _Lane, generators: Generators) -> Batch:
-        if self.transform is None:
+        if self.transform is None and self.batch_transform is None:
             return batch
-        seed = root_key(batch.seed, Purpose.BATCH).item()  # not the one that collate_fn had
-        data, images = batch.data, self._images(batch.data)
+        seed, data = root_key(batch.seed, Purpose.BATCH).item(), batch.data  # not the one that collate_fn had
         with generators.preserved(), lane.seeded(seed):
             generators.seed(seed)
+            if self.transform is not None:
+                data = self._transformed(self.transform, data)
+            if (whole := self.batch_transform) is not None:
+                data = whole(*data) if isinstance(data, list | tuple) else whole(data)
+                if data is None:
+                    raise TypeError("batch_transform must return the batch.")
+        return replace(batch, data=data)
+
+    def _transformed(self, transform: Callable[..., Any], data: Any) -> Any:
+        images = self._images(data)
+        changed: dict[Place | None, Any] = {}
+        if followers := self._followers(data, images):
             # Marked for any transform, since a function may call one of torchvision's.
-            followers = self._followers(data, images)
-            result = self.transform(images, *(one.for_torchvision(data[at]) for at, one in followers.items()))
-        changed = {self.image_at: result}
-        if followers:
-            changed[self.image_at], *others = all_returned(result, [*followers.values()], "device_transform")
+            result = transform(images, *(one.for_torchvision(data[at]) for at, one in followers.items()))
+            images, *others = all_returned(result, [*followers.values()], "device_transform")
             for (at, field), value in zip(followers.items(), others, strict=True):
                 changed[at] = field.from_torchvision(value)
+        else:
+            images = _each(transform, images)
         if self.channels_last:
-            changed[self.image_at] = changed[self.image_at].contiguous(memory_format=self._layout)
-        return replace(batch, data=_replaced(batch.data, changed))
+            images = _each(lambda one: one.contiguous(memory_format=self._layout), images)
+        return _replaced(data, {self.image_at: images, **changed})
 
-    def _followers(self, data: Any, images: torch.Tensor) -> dict[int, Follower]:
+    def _followers(self, data: Any, images: Any) -> dict[Place, Follower]:
         """By their places in the batch."""
         if self.fields is not None:
-            return {at: field for at, field in enumerate(self.fields) if isinstance(field, Follower)}
-        items = enumerate(data if isinstance(data, list | tuple) else ())
+            return {at: field for at, field in self.fields.items() if isinstance(field, Follower)}
+        items = enumerate(data if isinstance(data, list | tuple) and not isinstance(images, list) else ())
         return {at: MASK for at, item in items if item is not images and resembles_masks(item, images)}
 
     @property
@@ -177,13 +189,22 @@ class DeviceStage:
         return torch.channels_last if self.channels_last else torch.contiguous_format
 
     def _images(self, data: Any) -> Any:
-        images = data[self.image_at] if isinstance(data, list | tuple) and self.image_at is not None else data
-        if not isinstance(images, torch.Tensor | Unfinished):
+        """A tensor or `Unfinished`, or with views a list of them."""
+        has_places = isinstance(data, list | tuple if isinstance(self.image_at, int) else Mapping)
+        images = data[self.image_at] if has_places and self.image_at is not None else data
+        if not all(
+            isinstance(one, torch.Tensor | Unfinished)
+            for one in (images if type(images) is list else [images])
+        ):
             raise TypeError(
-                "dtype, channels_last and device_transform need a batch that is a tuple with a tensor of "
-                f"images in it, not a {type(images).__name__}."
+                "dtype, channels_last and device_transform need a batch that holds a tensor of "
+                f"images in its place, not a {type(images).__name__}."
             )
         return images
+
+
+def _each(function: Callable[[Any], Any], images: Any) -> Any:
+    return list(map(function, images)) if type(images) is list else function(images)
 
 
 def _moved(device: torch.device, thing: Any) -> Any:
@@ -194,5 +215,5 @@ def _moved(device: torch.device, thing: Any) -> Any:
     return thing if moved is None else moved
 
 
-def _replaced(data: Any, changes: dict[int | None, Any]) -> Any:
+def _replaced(data: Any, changes: dict[Place | None, Any]) -> Any:
     return next(iter(changes.values())) if isinstance(data, torch.Tensor) else with_parts(data, changes)

@@ -5,16 +5,19 @@ They are found by following what the code can reach: attributes, closures, and t
 """
 
 import gc
+import math
 import random
 import sys
 from argparse import Namespace
 from collections import UserDict, UserList, deque
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
+from enum import Enum
 from functools import cache, cached_property, partial
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import Dataset
 
@@ -30,6 +33,7 @@ _LIBRARIES = _PLAIN | {"PIL", "albumentations", "cv2", "kornia", "numpy", "torch
 _HOLDERS = (Dataset, Namespace, SimpleNamespace, UserDict, UserList, cached_property)
 _METHODS = (BuiltinMethodType, MethodType, classmethod, staticmethod)
 _HOLDERS_IN_C = (*_METHODS, deque, partial, property, type(cache(len)))
+_VALUES = (str, int, float, bool, bytes, type(None))
 # Anything beyond these is data. Containers inside one another share the room, but a small one always fits.
 _DEEPEST, _ROOM, _SMALL = 16, 2000, 64
 
@@ -56,6 +60,20 @@ class Generators:
         return preserved(*self._own)
 
 
+def snapshot(*roots: object) -> list[object]:
+    """Equal for as long as these objects, and the settings that they can reach, stay as they are."""
+    found = list(_reachable(roots, {}))
+    arrays = [one for one in found if isinstance(one, np.ndarray | torch.Tensor)]
+    return [
+        [
+            repr(one) if type(one) in _VALUES or isinstance(one, Enum | np.generic) else type(one)
+            for one in found
+        ],
+        [one.__code__ for one in found if type(one) is FunctionType],
+        [array.tolist() if math.prod(array.shape) <= _ROOM else id(array) for array in arrays],
+    ]
+
+
 def seed_worker(worker_id: int) -> None:
     """A `worker_init_fn` that seeds every generator differently on every worker and rank.
 
@@ -77,7 +95,9 @@ def _package(thing: object) -> str:
 
 def _reachable(thing: Any, seen: dict[int, Any], depth: int = _DEEPEST, room: int = _ROOM) -> Iterator[Any]:
     """In an order that is the same in every process."""
-    if id(thing) in seen or type(thing) in (str, int, float, bool, bytes):
+    if type(thing) in _VALUES:
+        yield thing
+    if id(thing) in seen or type(thing) in _VALUES:
         return
     seen[id(thing)] = thing  # kept, or its id could go to another
     yield thing

@@ -19,7 +19,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from loaders.batch.builder import Builder
+from loaders.batch.builder import Builder, Items
 from loaders.batch.nested import tensors_in
 from loaders.bench.findings import Costs, Setup, side_to_store
 from loaders.bench.subject import built_in
@@ -97,8 +97,8 @@ def _read(setup: Setup, dataset: ShardDataset) -> tuple[float, list[Picture]]:
 def _job(pictures: Sequence[Picture], transform: Any, on_device: bool) -> Callable[[], Any]:
     """A function that builds a batch of the pictures, with the same crops each time."""
     records = [SimpleNamespace(picture=lambda one=one: one) for one in pictures]
-    assembler = Assembler([MainImage(IMAGE)], transform, None)
-    builder = Builder(None, lambda step: (records, step.seeds), assembler, None, on_device)
+    assembler = Assembler({0: MainImage(IMAGE)}, transform, None)
+    builder = Builder(None, lambda step: Items(records, step.seeds, []), [assembler], None, on_device)
     step = Step(np.arange(len(records)), np.arange(len(records), dtype=np.uint64), 0)
     return partial(builder.build, step, OwnBytes())
 

@@ -1,14 +1,13 @@
-"""From a record to the tuple that the user asked for."""
+"""From a record to the tuple or dict that the user asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from loaders.fields.base import IMAGE, Follower, Kind
+from loaders.fields.base import IMAGE, Follower, Kind, Place
 from loaders.fields.image import MainImage
-from loaders.fields.together import Together, fuse
-from loaders.pixels.finish import Finish
-from loaders.pixels.pipeline import Pipeline, Transform
-from loaders.pixels.recognise import name_of
+from loaders.fields.together import treatment
+from loaders.pixels.pictures import Size
+from loaders.pixels.pipeline import Transform
 from loaders.pixels.run import finished
 from loaders.read.records import Record
 
@@ -23,35 +22,37 @@ class Assembler:
 
     def __init__(
         self,
-        fields: Sequence[Kind],
+        places: Mapping[Place, Kind],
         transform: Transform | None,
         target_transform: Transform | None,
         *,
         as_given: bool = False,
         stacks: bool = False,
     ) -> None:
+        fields = list(places.values())
+        self.keys = None if 0 in places else list(places)
         self.fields, self.transform, self.target_transform = fields, transform, target_transform
         self._names = [field.name for field in fields]
         self.followers = followers = [field for field in fields if isinstance(field, Follower)]
-        self.pipeline = None if as_given else fuse(transform, followers)
-        if stacks and transform is None:
-            self.pipeline = Pipeline((), Finish(), summary="none, to uint8")
-        self._together = Together(transform, self.pipeline, followers)
+        self.treatment = treatment(transform, followers, as_given=as_given, stacks=stacks)
         self._read = [*fields, MainImage(IMAGE)] if followers and IMAGE not in self._names else fields
         self._target = "" if target_transform is None else _target(fields)
 
     @property
     def runs_user_code(self) -> bool:
-        own = self.transform is not None if self.pipeline is None else bool(self.pipeline.user_steps)
-        return own or self.target_transform is not None
+        return self.treatment.runs_user_code or self.target_transform is not None
 
-    @property
-    def summary(self) -> str:
-        if self.pipeline is not None:
-            return self.pipeline.summary
-        return "none" if self.transform is None else f"as given {name_of(self.transform)}"
+    def check_takes_shapes(self) -> None:
+        """Raise `ValueError` unless images can be brought to a bucket's shape, and then keep it."""
+        if any(pipeline.shorter_side for pipeline in self.treatment.pipelines):
+            raise ValueError(
+                "buckets resizes and crops the images, and the transform would do so again: use one without "
+                "a crop or a resize."
+            )
+        if self.followers and not self.treatment.pipelines:
+            raise ValueError(f"With buckets, the {self.followers[0].name} needs a transform that is fused.")
 
-    def values(self, record: Record, seed: int | None) -> tuple[Any, ...]:
+    def values(self, record: Record, seed: int | None, shape: Size | None = None) -> tuple[Any, ...]:
         """The fields in order, of which the image may still be `Drawn`. Only a pipeline needs the seed."""
         values = {}
         for field in self._read:
@@ -60,13 +61,17 @@ class Assembler:
             except ValueError as error:
                 raise record.error(f"has an unreadable {field.name} ({error})") from error
         if IMAGE in values:
-            self._together.apply(values, seed)
+            self.treatment.apply(values, seed, shape)
         if self.target_transform is not None:
             values[self._target] = self.target_transform(values[self._target])
         return tuple(map(values.get, self._names))
 
-    def sample(self, record: Record, seed: int | None) -> tuple[Any, ...]:
-        return tuple(map(finished, self.values(record, seed)))
+    def sample(self, record: Record, seed: int | None, shape: Size | None = None) -> Any:
+        return self.arranged(map(finished, self.values(record, seed, shape)), tuple)
+
+    def arranged(self, values: Iterable[Any], sequence: type[tuple[Any, ...] | list[Any]]) -> Any:
+        """A value for each field, in a dict if that was asked for."""
+        return sequence(values) if self.keys is None else dict(zip(self.keys, values, strict=True))
 
 
 def _target(fields: Sequence[Kind]) -> str:

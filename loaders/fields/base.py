@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -19,6 +20,9 @@ from prep.format import Field
 IMAGE, LABEL = "image", "label"
 """The names of the two fields that every dataset has."""
 
+Place = int | str
+"""Where a field stands in a sample or a batch: in a tuple or a list, or in a dict."""
+
 Unlabelled = Literal["skip", "keep"] | None
 
 
@@ -31,6 +35,10 @@ class Kind(ABC):
     @classmethod
     def of(cls, field: Field) -> Self:
         return cls(field.name)
+
+    def renumbered(self, classes: Sequence[str]) -> Self:
+        """The field with its ids counted in this list, which holds all of its own classes."""
+        raise ValueError(f"The datasets of a Mix have other classes for {self.name}: prepare them together.")
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -51,11 +59,28 @@ class Label(Kind):
     """A kind that the field `label` may have. It lies in the index, so whole splits can be asked about."""
 
     classes: tuple[str, ...]
+    ids: tuple[int, ...] | None = None
+    """For each stored id, its place in `classes`, and last a -1 for none. None if that is the stored id."""
     target_rank, members = 0, ()
 
     @classmethod
     def of(cls, field: Field) -> Self:
         return cls(field.name, field.classes)
+
+    def renumbered(self, classes: Sequence[str]) -> Self:
+        places = {name: number for number, name in enumerate(classes)}
+        return replace(self, classes=tuple(classes), ids=(*map(places.__getitem__, self.classes), -1))
+
+    def delivered(self, stored_ids: NDArray[Any]) -> Integers:
+        return stored_ids.astype(np.int64) if self.ids is None else self._ids[stored_ids]
+
+    @cached_property
+    def _ids(self) -> Integers:
+        return np.array(self.ids)
+
+    @abstractmethod
+    def of_class(self, number: int) -> Any:
+        """The value of a sample that has this class alone."""
 
     @abstractmethod
     def missing(self, stored: StoredSplit, indices: Integers | slice = slice(None)) -> NDArray[np.bool_]:

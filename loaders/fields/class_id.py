@@ -12,7 +12,11 @@ from prep.format import UNLABELLED
 
 class ClassId(Label):
     def value(self, record: Record) -> int:
-        return record.number(self.name)
+        number = record.number(self.name)
+        return number if self.ids is None else self.ids[number]
+
+    def of_class(self, number: int) -> int:
+        return number
 
     def missing(self, stored: StoredSplit, indices: Integers | slice = slice(None)) -> NDArray[np.bool_]:
         return np.equal(stored.column(self.name, indices), UNLABELLED)
@@ -20,7 +24,7 @@ class ClassId(Label):
     def memberships(self, stored: StoredSplit) -> tuple[Integers, Integers]:
         ids = stored.column(self.name)
         samples = np.flatnonzero(ids != UNLABELLED)
-        return samples, ids[samples]
+        return samples, self.delivered(ids[samples])
 
     def targets(self, stored: StoredSplit) -> list[int]:
-        return list(stored.column(self.name).tolist())
+        return list(self.delivered(stored.column(self.name)).tolist())

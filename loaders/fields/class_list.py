@@ -21,8 +21,11 @@ class ClassList(Label):
     def value(self, record: Record) -> torch.Tensor:
         start, count = record.number(f"{self.name}_start"), record.number(f"{self.name}_count")
         target = np.full(len(self.classes), min(count, 0), np.float32)
-        target[_ids(cast(StoredRecord, record).split)[start : start + max(count, 0)]] = 1
+        target[self.delivered(_ids(cast(StoredRecord, record).split)[start : start + max(count, 0)])] = 1
         return torch.from_numpy(target)
+
+    def of_class(self, number: int) -> torch.Tensor:
+        return torch.from_numpy((np.arange(len(self.classes)) == number).astype(np.float32))
 
     def missing(self, stored: StoredSplit, indices: Integers | slice = slice(None)) -> NDArray[np.bool_]:
         return np.equal(stored.column(f"{self.name}_count", indices), UNLABELLED)
@@ -30,7 +33,7 @@ class ClassList(Label):
     def memberships(self, stored: StoredSplit) -> tuple[Integers, Integers]:
         counts = stored.column(f"{self.name}_count").clip(0)
         samples, places = spread(stored.column(f"{self.name}_start"), counts)
-        return samples, _ids(stored)[places].astype(np.int64)
+        return samples, self.delivered(_ids(stored)[places])
 
     def targets(self, stored: StoredSplit) -> NDArray[np.float32]:
         rows = np.zeros((len(stored), len(self.classes)), np.float32)

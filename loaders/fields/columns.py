@@ -23,6 +23,9 @@ class Room(NamedTuple):
 class Column:
     """Takes a batch's values a few at a time, and stacks them when all have come."""
 
+    is_unfinished = False
+    """Whether what it has stacked still needs work on the device."""
+
     def __init__(self, stack: Callable[[list[Any]], Any]) -> None:
         self._stack = stack
         self._values: list[Any] = []

@@ -14,7 +14,7 @@ class Index(Kind):
     members = ()
 
     def value(self, record: Record) -> int:
-        return cast(StoredRecord, record).index
+        return cast(StoredRecord, record).shown
 
 
 class Path(Kind):

@@ -12,6 +12,7 @@ import torch
 
 from loaders.order import state
 from loaders.order.hashing import Purpose, root_key
+from loaders.order.orders import without_weights
 from loaders.order.peers import Peers
 from loaders.order.progress import Pass, Progress
 from loaders.order.ranks import Ranks, find_ranks
@@ -64,9 +65,15 @@ class Course:
             self.ranks()  # refuses a wrong pair now
         is_alone = (world_size or find_ranks().world_size) == 1
         self.seed = Seed(seed, generator, (samples.identity, schedule.name), is_alone=is_alone)
-        self._is_shuffled = schedule.is_shuffled
-        self._evaluates = not self._is_shuffled and samples.split != TRAIN
         self._peers = Peers(f"{samples.split} {'shuffled' if self._is_shuffled else 'in order'}")
+
+    @property
+    def _is_shuffled(self) -> bool:
+        return self.schedule.is_shuffled
+
+    @property
+    def _evaluates(self) -> bool:
+        return not self._is_shuffled and self.samples.split != TRAIN
 
     def ranks(self) -> Ranks:
         """Looked up at each use, since trainers often form their group after the loader is built."""
@@ -95,7 +102,7 @@ class Course:
         except BaseException:
             self.progress.close(own)
             raise
-        length = schedule.count(start.offset, ranks)
+        length = schedule.count(start.offset, ranks) if draw.length is None else draw.length
         return Leg(own, replace(start, drawn=draw.digest), ranks, seed, length, draw.steps)
 
     def advance(self, leg: Leg, offset: int, *, is_last: bool = False) -> None:
@@ -130,7 +137,9 @@ class Course:
             schedule = replace(schedule, lanes=saved["readers"][1])
         identity = saved["dataset"] if saved["dataset"] == self.samples.alias else self.samples.identity
         seed = saved["seed"] if self.seed.given is None else self.seed.given
-        run = {"dataset": identity, "seed": seed, "order": schedule.name}
+        # Weights may change between epochs, so there they need not be those of the state.
+        is_alike = not saved["offset"] and without_weights(saved["order"]) == without_weights(schedule.name)
+        run = {"dataset": identity, "seed": seed, "order": saved["order"] if is_alike else schedule.name}
         cursor = state.restore(saved, run, _readers(schedule, ranks))
         cursor = schedule.resumed(cursor, saved["epoch_size"], ranks)
         self.schedule = schedule

@@ -4,6 +4,7 @@ An order is an endless sequence of passes, each `size` positions long. An ordina
 """
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from loaders.order.hashing import Integers, Purpose, derive, permute, root_key, uniform
+from loaders.order.hashing import Integers, Keys, Purpose, derive, permute, root_key, uniform
+
+_LARGEST_SHARE = 720_720  # which 1 to 16 all divide. Saved states depend on it.
 
 
 class Order(ABC):
@@ -71,6 +74,12 @@ class Strata:
         samples: Integers = self.members[self.starts[strata] + numbers]
         return samples
 
+    def dealt(self, strata: Integers, turns: Integers, key: Keys) -> Integers:
+        """What each stratum gives at its turn of this number, from a deck that is reshuffled when it ends."""
+        sizes = self.sizes[strata]
+        decks, cards = np.divmod(turns, sizes)
+        return self.member(strata, permute(cards, sizes, derive(derive(key, strata), decks)))
+
 
 @dataclass
 class Balanced(Order):
@@ -89,10 +98,7 @@ class Balanced(Order):
         turn_key, deck_key = derive(root_key(seed, Purpose.ORDER), np.arange(2))[:, None]
         turns, seats = np.divmod(lap * self.size + positions, count)
         strata = permute(seats, count, derive(turn_key, turns))
-        sizes = self.strata.sizes[strata]
-        decks, cards = np.divmod(turns, sizes)
-        dealt = permute(cards, sizes, derive(derive(deck_key, strata), decks))
-        return self.strata.member(strata, dealt)
+        return self.strata.dealt(strata, turns, deck_key)
 
 
 class Stratified(Order):
@@ -124,18 +130,50 @@ class Weighted(Order):
     """Independent draws with replacement, each sample as likely as its weight."""
 
     def __init__(self, size: int, weights: ArrayLike) -> None:
-        values: NDArray[np.float64] = np.asarray(weights).astype("<f8")
-        if values.shape != (size,):
-            raise ValueError(
-                f"sampling needs one weight for each of {size} samples, not shape {values.shape}."
-            )
-        if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
-            raise ValueError("sampling weights must be finite, not negative and not all zero.")
-        self.size = size
-        self.name = f"weighted {hashlib.sha256(values.tobytes()).hexdigest()[:12]}"
+        values, digest = _checked(weights, size, "sampling", "samples")
+        self.size, self.name = size, f"weighted {digest}"
         totals = np.cumsum(values / values.max())
         self._bounds = totals / totals[-1]
 
     def at(self, seed: int, lap: int, positions: Integers) -> Integers:
         draws = uniform(derive(root_key(seed, Purpose.ORDER, lap), positions))
         return np.searchsorted(self._bounds, draws, side="right")
+
+
+class Mixed(Order):
+    """Strata take turns by their weights, evenly, and each deals from its own deck as in `Balanced`."""
+
+    def __init__(self, parts: Integers, count: int, weights: ArrayLike) -> None:
+        """`parts` has each sample's stratum, of `count`."""
+        values, digest = _checked(weights, count, "Mix", "datasets")
+        sizes = np.bincount(parts, minlength=count)
+        if (values > 0)[sizes == 0].any():
+            raise ValueError("A dataset of the Mix has a weight but no samples.")
+        self.size, self.name = len(parts), f"mixed {digest}"
+        self._strata = Strata(np.argsort(parts, kind="stable"), sizes)
+        self._shares = np.ceil(values / values.max() * _LARGEST_SHARE).astype(np.int64)
+
+    def at(self, seed: int, lap: int, positions: Integers) -> Integers:
+        turns, strata = lap * self.size + positions, np.full(len(positions), -1)
+        for stratum, share in enumerate(self._shares.tolist()):
+            # Of the turns that the earlier strata left, it takes those at which its due passes a whole one.
+            total, is_open = max(1, int(self._shares[stratum:].sum())), strata < 0
+            due = turns * share // total
+            is_own = is_open & ((turns + 1) * share // total > due)
+            strata[is_own], turns = stratum, np.where(is_own, due, turns - due * is_open)
+        return self._strata.dealt(strata, turns, root_key(seed, Purpose.ORDER))
+
+
+def _checked(weights: ArrayLike, count: int, owner: str, things: str) -> tuple[NDArray[np.float64], str]:
+    """The weights, and a digest of them."""
+    values: NDArray[np.float64] = np.asarray(weights).astype("<f8")
+    if values.shape != (count,):
+        raise ValueError(f"{owner} needs one weight for each of {count} {things}, not shape {values.shape}.")
+    if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
+        raise ValueError(f"{owner} weights must be finite, not negative and not all zero.")
+    return values, hashlib.sha256(values.tobytes()).hexdigest()[:12]
+
+
+def without_weights(name: str) -> str:
+    """An order's name, less the digest of its weights."""
+    return re.sub(r"^(weighted|mixed) \w+", r"\1", name)

@@ -29,7 +29,7 @@ class Cursor:
     offset: int = 0
     shift: int = 0
     deals: tuple[tuple[int, int], ...] = ()
-    """When reading in blocks: each place in this pass from which there was a new number of ranks."""
+    """Where in this pass the number of ranks changed (in blocks), or the batch size (in buckets)."""
     drawn: str = ""
     """A digest of the indices that the user's sampler gave for this epoch, if all ranks share them."""
 
@@ -53,6 +53,8 @@ class Step:
     """When reading in blocks: the runs of indices that begin in this step, each to be fetched whole."""
     fetched: Mapping[tuple[int, str], bytes] = field(default_factory=dict, kw_only=True)
     """The samples' bytes, if they were read ahead."""
+    shape: tuple[int, int] | None = field(default=None, kw_only=True)
+    """With buckets: the height and the width that the images are to have."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ class Draw:
     """Changes nothing: the DataLoader asks twice, and runs ahead."""
     digest: str = ""
     """Of a sampler's indices. Empty if each rank draws its own, since a state is equal on all ranks."""
+    length: int | None = None
+    """The number of steps, if `Schedule.count` cannot tell."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -178,11 +182,14 @@ class Schedule(ABC):
         left, batching = self.epoch_size(ranks) - start.offset, self.batching
         is_short = 0 < left < batching.count(left, ranks.world_size) * ranks.world_size
         if is_short and self.shares_out and not batching.empty_batches:
-            raise ValueError(
-                f"{left:,} samples in batches of {batching.batch_size} leave some of {ranks.world_size} "
-                "ranks an empty batch, whose mean loss is NaN: pass drop_last=True, or "
-                "empty_batches=True and sum the losses."
-            )
+            raise too_few(left, batching.batch_size, ranks.world_size)
+
+
+def too_few(samples: int, batch_size: int, world_size: int) -> ValueError:
+    return ValueError(
+        f"{samples:,} samples in batches of {batch_size} leave some of {world_size} ranks an empty batch, "
+        "whose mean loss is NaN: pass drop_last=True, or empty_batches=True and sum the losses."
+    )
 
 
 def foreign_state(cursor: Cursor, saved_size: int, size: int) -> ValueError:

@@ -6,5 +6,6 @@ drawn        what they will do to one image, given its seed. No pixel is touched
 run          `write` turns drawn images into rows of a batch
 finish       from bytes to the model's numbers
 pictures     an image that has been read
+views        several transforms of one image
 thin         very thin images, which are cut short beforehand
 """

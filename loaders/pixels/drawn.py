@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from random import Random
-from typing import Protocol
+from typing import Any, Protocol
 
 from PIL.Image import Resampling
 
@@ -46,6 +46,10 @@ class Drawn:
     def go_on_from(self, picture: Picture) -> None:
         """The steps so far have been run."""
         self.picture, self.size, self.steps = picture, picture.size, []
+
+
+class Several(list[Any]):
+    """The views of one picture, any of which may be `Drawn`."""
 
 
 class Augmentation(Protocol):

@@ -74,14 +74,16 @@ class Pipeline:
         wanted: Size | int | None = next(filter(None, sizes), None)
         return min(wanted) if isinstance(wanted, Size) else wanted
 
-    def draw(self, picture: Picture, seed: int) -> tuple[Any, list[Step] | None]:
+    def draw(
+        self, picture: Picture, seed: int, first: Augmentation | None = None
+    ) -> tuple[Any, list[Step] | None]:
         """The image, still `Drawn` if the user's steps allow, and all the steps that were drawn for it.
 
         Those are None if a step of the user's changed its kind, so that the rest had to run as given.
         """
         image = Drawn(picture, self.finish, seed)
         done: list[Step] = []
-        for step in self.steps:
+        for step in (first, *self.steps) if first else self.steps:
             if not isinstance(step, UserSteps):
                 step.draw(image)
                 continue

@@ -67,14 +67,14 @@ class StoredSplit:
         """Those of these members that have to come from the shards."""
         return sorted(set(members) - ({"image"} if self.preloaded else set()))
 
-    def record(self, index: SupportsIndex, fetched: Fetched) -> "StoredRecord":
+    def record(self, index: SupportsIndex, fetched: Fetched, shown: int | None = None) -> "StoredRecord":
         """Whatever is not among the bytes that were `fetched` ahead is read."""
         number, count = operator.index(index), len(self)
         if not -count <= number < count:
             raise IndexError(f"Index {number} is outside the {count} samples of {self}.")
         number %= count
         row = number if self._rows is None else self._rows.item(number)
-        return StoredRecord(self, row, number, fetched)
+        return StoredRecord(self, row, number, fetched, number if shown is None else shown)
 
     def preload(self) -> None:
         self.preloaded = preload(str(self), self.column("height"), self.column("width"), self._pixels)
@@ -119,6 +119,8 @@ class StoredRecord:
     row: int
     index: int
     fetched: Fetched
+    shown: int
+    """The field `index`, which in a mix is another than `index` here."""
 
     def picture(self) -> Picture:
         if (preloaded := self.split.preloaded) is not None:

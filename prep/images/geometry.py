@@ -5,6 +5,7 @@ A `Geometry` is made for the upright picture. Turning a photo is costly, so the 
 mask follows the same geometry.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,10 +89,10 @@ def geometry_of(original: Size, size: int, fit: Fit) -> Geometry:
         side = min(original)
         left, top = (width - side) // 2, (height - side) // 2
         return Geometry(original, (left, top, left + side, top + side), (size, size), (size, size))
-    side = min(original) if fit == "shorter" else max(original)
-    if not size or (side <= size and fit != "pad"):
+    length = {"shorter": min(original), "area": math.sqrt(width * height)}.get(fit, max(original))
+    if not size or (length <= size and fit != "pad"):
         return Geometry(original, whole, original, original)
-    scaled = max(1, round(width * size / side)), max(1, round(height * size / side))
+    scaled = max(1, round(width * size / length)), max(1, round(height * size / length))
     return Geometry(original, whole, scaled, (size, size) if fit == "pad" else scaled)
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from prep.images.conventions import Traits
 
-Fit = Literal["shorter", "longer", "crop", "pad"]
+Fit = Literal["shorter", "longer", "area", "crop", "pad"]
 Encoding = Literal["jpg", "png", "webp"]
 Window = tuple[float, float] | Literal["auto"] | None
 Size = tuple[int, int]

@@ -10,6 +10,7 @@ The kernel *declines* whatever is not ordinary, and a library then has the last 
 import os
 import threading
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,31 +48,35 @@ class _Memory(threading.local):
 _memory = _Memory()
 
 
-def fill(
-    batch: NDArray[Any],
-    sources: Sequence[bytes | Pixels],
-    steps: Sequence[Sequence[Step]],
-    decode: Callable[[int], Pixels],
-    scaling: Scaling | None = None,
-) -> None:
-    """Write what each source's steps make of it into its row of `batch`, which is (N, 3, H, W) without gaps.
+class Job(NamedTuple):
+    source: bytes | Pixels
+    """A file, or its pixels. Jobs in a row that have the same object share its decoding."""
+    steps: Sequence[Step]
+    out: NDArray[Any]
+    """(3, H, W) without gaps, such as a row of a batch: bytes, or float32 with a `scaling`."""
+    scaling: Scaling | None = None
 
-    The batch holds bytes, or float32 with a `scaling`. A source is a file or its pixels. `decode` gives the
-    pixels of the source with this number, and is called for the files that the kernel does not decode itself.
+
+def run(jobs: Sequence[Job], decode: Callable[[int], Pixels]) -> None:
+    """Write what each job's steps make of its source.
+
+    `decode` gives the pixels for the job with this number. It is called for files that the kernel declines.
     """
-    left: Sequence[int] = range(len(sources))
-    if not MISSING:
-        programs = tuple(map(packed, steps))
-        left = _native.run(_memory.scratch, tuple(sources), programs, batch, *scaling or ())
-    for row in left:
-        source = sources[row]
-        pixels = decode(row) if isinstance(source, bytes) else source
-        if MISSING or _native.run(
-            _memory.scratch, (pixels,), (programs[row],), batch[row : row + 1], *scaling or ()
-        ):
-            planes = reference.apply(pixels, steps[row]).transpose(2, 0, 1)
-            scales, biases = np.array(scaling or ((1,), (0,)), batch.dtype)[..., None, None]
-            batch[row] = planes * scales + biases
+    for _, same in groupby(_declined(jobs), lambda number: id(jobs[number].source)):
+        numbers = list(same)
+        source = jobs[numbers[0]].source
+        pixels = decode(numbers[0]) if isinstance(source, bytes) else source
+        again = [jobs[number]._replace(source=pixels) for number in numbers]
+        for _, steps, out, scaling in map(again.__getitem__, _declined(again)):
+            scales, biases = np.array(scaling or ((1,), (0,)), out.dtype)[..., None, None]
+            out[:] = reference.apply(pixels, steps).transpose(2, 0, 1) * scales + biases
+
+
+def _declined(jobs: Sequence[Job]) -> Sequence[int]:
+    if MISSING:
+        return range(len(jobs))
+    plain = [(source, packed(steps), out, *(scaling or ())) for source, steps, out, scaling in jobs]
+    return _native.run(_memory.scratch, tuple(plain))
 
 
 def shrink(

@@ -5,16 +5,11 @@ from numpy.typing import NDArray
 def new_scratch() -> object:
     """The memory of one thread."""
 
-def run(
-    scratch: object,
-    sources: tuple[bytes | NDArray[Any], ...],
-    steps: tuple[bytes, ...],
-    batch: NDArray[Any],
-    scales: tuple[float, ...] = ...,
-    biases: tuple[float, ...] = ...,
-    /,
-) -> list[int]:
-    """Fill each row of the batch from a source by its packed steps. Returns the rows that it declined."""
+def run(scratch: object, jobs: tuple[tuple[Any, ...], ...], /) -> list[int]:
+    """Run jobs, and return the numbers of those that it declined.
+
+    A job is a source, its packed steps and three planes to fill, and for floats their scales and biases.
+    """
 
 def shrink(
     scratch: object,

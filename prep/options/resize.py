@@ -133,8 +133,8 @@ class ResizeOptions(Options):
         256
     )
     fit: Annotated[
-        Literal["shorter", "longer", "crop", "pad"],
-        Flag("Scale the shorter or longer side to --size, or crop or pad to a square of it."),
+        Literal["shorter", "longer", "area", "crop", "pad"],
+        Flag("Scale a side to --size or the area to its square, or crop or pad to a square of it."),
     ] = "shorter"
     encode: Annotated[Literal["jpg", "png", "webp"], Flag("The stored images' format.")] = "jpg"
     quality: Annotated[int, Flag("The JPEG or WebP quality.", "N", least=1, most=100)] = 90

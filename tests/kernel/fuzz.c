@@ -131,16 +131,22 @@ static size_t make_steps(double *numbers, Output *output) {
 
 /* Every allocation has its exact size, so that the sanitizer sees the first byte beyond it. */
 static Outcome try_steps(Scratch *scratch, Input input, int height, int width) {
-    double numbers[MOST_NUMBERS];
     const float scaling[3] = {1, 2, 3};
-    Output output = {NULL, height, width, below(2) ? scaling : NULL, scaling};
-    size_t count = make_steps(numbers, &output);
-    double *steps = memcpy(malloc(count * sizeof *steps), numbers, count * sizeof *steps);
-    output.data = malloc((size_t)3 * (size_t)output.height * (size_t)output.width *
-                         (output.scales ? sizeof(float) : 1));
-    Outcome outcome = run_steps(scratch, input, steps, count, output);
-    free(output.data), free(steps);
-    return outcome;
+    Job jobs[3];
+    size_t count = below(4) ? 1 : (size_t)between(2, 3);
+    for (Job *job = jobs; job < jobs + count; job++) {
+        double numbers[MOST_NUMBERS];
+        Output output = {NULL, height, width, below(2) ? scaling : NULL, scaling};
+        job->count = make_steps(numbers, &output);
+        job->steps = memcpy(malloc(job->count * sizeof *numbers), numbers, job->count * sizeof *numbers);
+        output.data = malloc((size_t)3 * (size_t)output.height * (size_t)output.width *
+                             (output.scales ? sizeof(float) : 1));
+        job->output = output;
+    }
+    run_jobs(scratch, input, jobs, count);
+    for (Job *job = jobs; job < jobs + count; job++)
+        free(job->output.data), free((void *)job->steps);
+    return jobs->outcome;
 }
 
 static Outcome try_pixels(Scratch *scratch) {

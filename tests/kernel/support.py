@@ -40,7 +40,7 @@ def jpeg(pixels, subsampling="4:2:0", **saving):
 
 def run(source, steps, height, width):
     """What the kernel itself makes, by row, column and channel."""
-    batch = np.empty((1, 3, height, width), np.uint8)
-    if kernel._native.run(kernel._native.new_scratch(), (source,), (kernel.packed(steps),), batch):
+    planes = np.empty((3, height, width), np.uint8)
+    if kernel._native.run(kernel._native.new_scratch(), ((source, kernel.packed(steps), planes),)):
         raise Declined
-    return batch[0].transpose(1, 2, 0)
+    return planes.transpose(1, 2, 0)

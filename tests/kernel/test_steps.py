@@ -1,4 +1,4 @@
-"""Each step of the kernel against the plain reference, and `fill`, which chooses between the two."""
+"""Each step of the kernel against the plain reference, and `run`, which chooses between the two."""
 
 import threading
 
@@ -12,7 +12,7 @@ from PIL.Image import Resampling
 from prep import kernel
 from prep.kernel import reference
 from prep.kernel import steps as s
-from tests.kernel.support import Declined, jpeg, needs_avx2, picture, run
+from tests.kernel.support import SAMPLINGS, Declined, jpeg, needs_avx2, picture, run
 
 sides, byte, factors = st.integers(1, 90), st.integers(0, 255), st.floats(0, 3) | st.floats(-100, 100)
 SMOOTH = [Resampling.BILINEAR, Resampling.BICUBIC, Resampling.LANCZOS, Resampling.HAMMING]
@@ -138,14 +138,14 @@ def test_a_step_out_of_range_or_a_result_of_another_size_is_declined(step):
     [
         (picture(4, 4)[:, ::2], np.empty((1, 3, 4, 2), np.uint8)),
         (picture(4, 4).astype(np.int16), np.empty((1, 3, 4, 4), np.uint8)),
-        (picture(4, 4), np.empty((2, 3, 4, 4), np.uint8)),
+        (picture(4, 4), np.empty((1, 2, 4, 4), np.uint8)),
         (picture(4, 4), np.empty((1, 3, 4, 4), np.float32)),
         (picture(4, 4), np.empty((1, 4, 4, 3), np.uint8).transpose(0, 3, 1, 2)),
     ],
 )
 def test_arrays_of_another_form_are_refused(source, batch):
     with pytest.raises(ValueError, match=r"must|contiguous"):
-        kernel.fill(batch, [source], [[]], None)
+        kernel.run([kernel.Job(source, [], batch[0])], None)
 
 
 @pytest.mark.parametrize("scaling", [None, kernel.Scaling((0.5, 1, 2), (-1, 0, 1))])
@@ -155,9 +155,31 @@ def test_a_batch_is_the_same_with_and_without_the_kernel_whatever_its_sources(sc
     steps = [[s.Crop(3, 2, 40, 30), s.Brightness(1.25)]] * len(sources)
     batches = np.empty((2, len(sources), 3, 40, 30), np.float32 if scaling else np.uint8)
     for batch in batches:
-        kernel.fill(batch, sources, steps, lambda row: simplejpeg.decode_jpeg(sources[row]), scaling)
+        jobs = [kernel.Job(*job, scaling) for job in zip(sources, steps, batch, strict=True)]
+        kernel.run(jobs, lambda row: simplejpeg.decode_jpeg(sources[row]))
         monkeypatch.setattr(kernel, "MISSING", "this is a test")
     assert np.array_equal(*batches)
+
+
+@given(
+    st.lists(st.lists(exact_steps, max_size=3), min_size=2, max_size=4),
+    st.sampled_from(SAMPLINGS),
+    st.booleans(),
+)
+def test_jobs_that_share_a_source_get_what_each_would_alone(programs, sampling, progressive):
+    source = jpeg(picture(150, 170), sampling, restart_marker_blocks=1, progressive=progressive)
+    pixels, decoded = simplejpeg.decode_jpeg(source), []
+    programs = [
+        [s.Crop(9 + 30 * number, 70 - 20 * number, 41, 60), *steps] for number, steps in enumerate(programs)
+    ]
+    expected = [reference.apply(pixels, steps).transpose(2, 0, 1) for steps in programs]
+    jobs = [
+        kernel.Job(source, steps, np.empty(one.shape, np.uint8))
+        for steps, one in zip(programs, expected, strict=True)
+    ]
+    kernel.run(jobs, lambda number: decoded.append(number) or pixels)
+    assert all(np.array_equal(job.out, one) for job, one in zip(jobs, expected, strict=True))
+    assert len(decoded) == bool(progressive or kernel.MISSING)
 
 
 def test_threads_do_not_share_memory():
@@ -165,8 +187,11 @@ def test_threads_do_not_share_memory():
     batches = np.empty((len(sources), 40, 3, 120, 150), np.uint8)
     threads = [
         threading.Thread(
-            target=kernel.fill,
-            args=(batch, [data] * 40, [[]] * 40, lambda _, data=data: simplejpeg.decode_jpeg(data)),
+            target=kernel.run,
+            args=(
+                [kernel.Job(data, [], row) for row in batch],
+                lambda _, data=data: simplejpeg.decode_jpeg(data),
+            ),
         )
         for batch, data in zip(batches, sources, strict=True)
     ]

@@ -81,6 +81,18 @@ class CenterCrop:
 
 
 @dataclass(frozen=True)
+class Cover:
+    """The largest central part of this shape, at this size."""
+
+    size: Size
+
+    def draw(self, image: Drawn) -> None:
+        scale = min(have / want for have, want in zip(image.size, self.size, strict=True))
+        CenterCrop(Size(*(max(1, round(side * scale)) for side in self.size))).draw(image)
+        image.resize(self.size, Resampling.BICUBIC)
+
+
+@dataclass(frozen=True)
 class RandomCrop:
     size: Size
     margins: tuple[int, int, int, int] = (0, 0, 0, 0)

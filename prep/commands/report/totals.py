@@ -103,7 +103,7 @@ def sizes(state: State) -> Sizes:
     if np.ptp(aspect):
         extremes |= {"widest": aspect.argmax(), "narrowest": aspect.argmin()}
     settings = state.records["resize"].settings
-    fitted = longer if settings["fit"] in ("longer", "pad") else shorter
+    fitted = {"longer": longer, "pad": longer, "area": np.sqrt(area)}.get(settings["fit"], shorter)
     return Sizes(
         images=len(rows),
         bins=bins[octaves.min() :],

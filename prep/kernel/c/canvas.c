@@ -4,14 +4,22 @@
 
 #include "vectors.h"
 
-Outcome new_canvas(Canvas *canvas, Scratch *scratch, Input input) {
-    canvas->scratch = scratch, canvas->input = input, canvas->is_open = false, canvas->spare = 0;
-    canvas->box = (Box){0, 0, input.height, input.width};
+Outcome new_canvas(Canvas *canvas, Scratch *scratch, Input input, JpegHeader *header) {
+    *canvas = (Canvas){
+        .scratch = scratch, .input = input, .header = header, .box = {0, 0, input.height, input.width}};
     if (!input.height) {
-        TRY(read_jpeg_header(input.data, (size_t)input.size, &canvas->header));
-        canvas->box = (Box){0, 0, canvas->header.height, canvas->header.width};
+        TRY(read_jpeg_header(input.data, (size_t)input.size, header));
+        canvas->box = (Box){0, 0, header->height, header->width};
     }
     return MAX(canvas->box.height, canvas->box.width) > LONGEST_SIDE ? DECLINED : DONE;
+}
+
+Outcome decode_ahead(Canvas *canvas, Box box, Picture *decoded) {
+    if (canvas->input.height)
+        return DONE;
+    TRY(decode_box(&canvas->scratch->jpeg, canvas->header, box, &canvas->scratch->shared, decoded));
+    canvas->decoded = decoded, canvas->box.top = -box.top, canvas->box.left = -box.left;
+    return DONE;
 }
 
 void narrow(Canvas *canvas, Box box) {
@@ -67,10 +75,17 @@ Outcome open_canvas(Canvas *canvas) {
         return DONE;
     canvas->is_open = true;
     Buffer *buffer = canvas->scratch->pictures + !canvas->spare;
-    if (!canvas->input.height)
-        return decode_box(&canvas->scratch->jpeg, &canvas->header, canvas->box, buffer, &canvas->picture);
-    TRY(new_planes(buffer, canvas->box.height, canvas->box.width, 3, canvas->picture.planes));
-    split_channels(canvas->input, canvas->box, canvas->picture.planes);
+    Box box = canvas->box;
+    if (!canvas->input.height && !canvas->decoded)
+        return decode_box(&canvas->scratch->jpeg, canvas->header, box, buffer, &canvas->picture);
+    Plane *planes = canvas->picture.planes;
+    TRY(new_planes(buffer, box.height, box.width, 3, planes));
+    if (!canvas->decoded)
+        split_channels(canvas->input, box, planes);
+    for (int i = 0; canvas->decoded && i < 3; i++) /* a copy, since steps change it in place */
+        for (int y = 0; y < box.height; y++)
+            memcpy(row_of(planes[i], y), row_of(part_of(canvas->decoded->planes[i], box), y),
+                   (size_t)box.width);
     return DONE;
 }
 

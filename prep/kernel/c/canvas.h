@@ -7,14 +7,20 @@
 typedef struct {
     Scratch *scratch;
     Input input;
-    JpegHeader header;
+    const JpegHeader *header;
+    const Picture *decoded; /* If it is there, it stands for the input. */
     Box box; /* Always has the picture's size. Until the canvas is open, also its place in the input. */
     bool is_open;
     Picture picture;
     int spare; /* Which of the scratch's buffers the next picture may take. */
 } Canvas;
 
-Outcome new_canvas(Canvas *canvas, Scratch *scratch, Input input);
+/* The canvas refers to `header`, which this fills. */
+Outcome new_canvas(Canvas *canvas, Scratch *scratch, Input input, JpegHeader *header);
+
+/* Decode this box of a new canvas now, so that copies of the canvas can share it. They must keep inside it.
+ */
+Outcome decode_ahead(Canvas *canvas, Box box, Picture *decoded);
 
 /* Keep a box that lies inside the picture. */
 void narrow(Canvas *canvas, Box box);

@@ -10,7 +10,7 @@
 typedef struct {
     JpegScratch jpeg;
     Resampler resampler;
-    Buffer pictures[2];
+    Buffer pictures[2], shared;
 } Scratch;
 
 void scratch_free(Scratch *scratch);
@@ -32,9 +32,17 @@ typedef struct {
     const float *scales, *biases;
 } Output;
 
-/* Run the steps (see prep/kernel/steps.py) in these `count` numbers. Declines a JPEG that is not for the
- * kernel, a step that is out of range, and a result of another size than the output's. */
-Outcome run_steps(Scratch *scratch, Input input, const double *steps, size_t count, Output output);
+/* The steps (see prep/kernel/steps.py) in `count` numbers, and where their result goes. */
+typedef struct {
+    const double *steps;
+    size_t count;
+    Output output;
+    /* DECLINED for a JPEG that is not for the kernel, a step out of range, or a result of another size. */
+    Outcome outcome;
+} Job;
+
+/* Run jobs on one input, which is decoded once. */
+void run_jobs(Scratch *scratch, Input input, Job *jobs, size_t count);
 
 /* Resize the part of a JPEG between the `edges` left, top, right and bottom with Lanczos, from a decoding at
  * 1/`reduction`. The pixels have one channel if the image is grey, and otherwise R, G, B and 255. */

@@ -39,41 +39,54 @@ static bool has_format(const Py_buffer *view, const char *format) { return !strc
 /* A side that no picture of the kernel has becomes one that it declines. */
 static int side_of(Py_ssize_t length) { return (int)CLAMP(length, 0, LONGEST_SIDE + 1); }
 
+/* What a job holds of Python's objects. */
 typedef struct {
-    Py_buffer view;
+    Py_buffer source, out;
     Input input;
-    const double *steps;
-    size_t count;
-    Outcome outcome;
-} Job;
+    float scaling[6];
+} Held;
 
-/* False, with an exception, unless the source is bytes or rows of RGB pixels. */
-static bool open_job(Job *job, PyObject *source, PyObject *steps) {
-    char *numbers;
-    Py_ssize_t size;
-    if (PyBytes_AsStringAndSize(steps, &numbers, &size) ||
-        PyObject_GetBuffer(source, &job->view, PyBUF_RECORDS_RO))
-        return false;
-    job->steps = (const double *)numbers, job->count = (size_t)size / sizeof(double);
-    const Py_buffer *view = &job->view;
+static bool read_input(const Py_buffer *view, Input *input) {
     if (has_format(view, "B") && view->ndim == 1 && view->strides[0] == 1) {
-        job->input = (Input){view->buf, view->len, 0, 0};
+        *input = (Input){view->buf, view->len, 0, 0};
         return true;
     }
     if (has_format(view, "B") && view->ndim == 3 && view->len && view->shape[2] == 3 &&
         view->strides[2] == 1 && (view->strides[1] == 3 || view->shape[1] == 1)) {
-        job->input = (Input){view->buf, view->strides[0], side_of(view->shape[0]), side_of(view->shape[1])};
+        *input = (Input){view->buf, view->strides[0], side_of(view->shape[0]), side_of(view->shape[1])};
         return true;
     }
     PyErr_SetString(PyExc_ValueError, "A source must be a JPEG's bytes or rows of RGB pixels.");
     return false;
 }
 
-static void run_jobs(Scratch *scratch, Job *jobs, const Py_buffer *batch, const float *scaling) {
-    for (Py_ssize_t i = 0; i < batch->shape[0]; i++) {
-        Output output = {(char *)batch->buf + i * batch->strides[0], side_of(batch->shape[2]),
-                         side_of(batch->shape[3]), scaling, scaling ? scaling + 3 : NULL};
-        jobs[i].outcome = run_steps(scratch, jobs[i].input, jobs[i].steps, jobs[i].count, output);
+/* False, with an exception, if the tuple is not as _native.pyi says. */
+static bool open_job(PyObject *tuple, Job *job, Held *held) {
+    PyObject *source, *steps;
+    float *scaling = held->scaling;
+    if (!PyArg_ParseTuple(tuple, "OSO&|(fff)(fff)", &source, &steps, writable_array, &held->out, scaling,
+                          scaling + 1, scaling + 2, scaling + 3, scaling + 4, scaling + 5) ||
+        PyObject_GetBuffer(source, &held->source, PyBUF_RECORDS_RO) ||
+        !read_input(&held->source, &held->input))
+        return false;
+    bool is_scaled = PyTuple_Size(tuple) == 5;
+    const Py_buffer *out = &held->out;
+    if (!has_format(out, is_scaled ? "f" : "B") || out->ndim != 3 || out->shape[0] != 3) {
+        PyErr_SetString(PyExc_ValueError, "A result must be three planes, of floats if it is scaled.");
+        return false;
+    }
+    job->steps = (const double *)PyBytes_AsString(steps);
+    job->count = (size_t)PyBytes_Size(steps) / sizeof(double);
+    job->output = (Output){out->buf, side_of(out->shape[1]), side_of(out->shape[2]),
+                           is_scaled ? scaling : NULL, scaling + 3};
+    return true;
+}
+
+static void run_all(Scratch *scratch, Job *jobs, const Held *held, Py_ssize_t count) {
+    for (Py_ssize_t first = 0, stop = 1; first < count; first = stop++) {
+        while (stop < count && held[stop].source.obj == held[first].source.obj)
+            stop++;
+        run_jobs(scratch, held[first].input, jobs + first, (size_t)(stop - first));
     }
     scratch_trim(scratch);
 }
@@ -92,45 +105,31 @@ static PyObject *list_declined(const Job *jobs, Py_ssize_t count) {
 }
 
 /* Tuples and bytes cannot change, so they are safe to read without the GIL. */
-static PyObject *run_batch(Scratch *scratch, PyObject *sources, PyObject *steps, const Py_buffer *batch,
-                           const float *scaling) {
-    Py_ssize_t count = PyTuple_Size(sources), opened = 0;
-    if (!has_format(batch, scaling ? "f" : "B") || batch->ndim != 4 || batch->shape[1] != 3 ||
-        batch->shape[0] != count || PyTuple_Size(steps) != count)
-        return PyErr_Format(PyExc_ValueError,
-                            "The batch must have three planes of the right type for each source.");
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule, *tuples, *declined = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO!", &capsule, &PyTuple_Type, &tuples))
+        return NULL;
+    Scratch *scratch = PyCapsule_GetPointer(capsule, SCRATCH);
+    if (!scratch)
+        return NULL;
+    Py_ssize_t count = PyTuple_Size(tuples), opened = 0;
     Job *jobs = calloc((size_t)count + 1, sizeof *jobs);
-    if (!jobs)
+    Held *held = calloc((size_t)count + 1, sizeof *held);
+    if (!jobs || !held) {
+        free(jobs), free(held);
         return PyErr_NoMemory();
-    while (opened < count &&
-           open_job(jobs + opened, PyTuple_GetItem(sources, opened), PyTuple_GetItem(steps, opened)))
+    }
+    while (opened < count && open_job(PyTuple_GetItem(tuples, opened), jobs + opened, held + opened))
         opened++;
-    PyObject *declined = NULL;
     if (opened == count) {
         Py_BEGIN_ALLOW_THREADS
-        run_jobs(scratch, jobs, batch, scaling);
+        run_all(scratch, jobs, held, count);
         Py_END_ALLOW_THREADS
         declined = list_declined(jobs, count);
     }
-    for (Py_ssize_t i = 0; i < count; i++)
-        PyBuffer_Release(&jobs[i].view); /* which passes over one that was never filled */
-    free(jobs);
-    return declined;
-}
-
-static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *capsule, *sources, *steps;
-    Py_buffer batch;
-    float scaling[6];
-    if (!PyArg_ParseTuple(arguments, "OO!O!O&|(fff)(fff)", &capsule, &PyTuple_Type, &sources, &PyTuple_Type,
-                          &steps, writable_array, &batch, scaling, scaling + 1, scaling + 2, scaling + 3,
-                          scaling + 4, scaling + 5))
-        return NULL;
-    Scratch *scratch = PyCapsule_GetPointer(capsule, SCRATCH);
-    PyObject *declined =
-        scratch ? run_batch(scratch, sources, steps, &batch, PyTuple_Size(arguments) == 6 ? scaling : NULL)
-                : NULL;
-    PyBuffer_Release(&batch);
+    for (Py_ssize_t i = 0; i < count; i++) /* A view that was never filled is passed over. */
+        PyBuffer_Release(&held[i].source), PyBuffer_Release(&held[i].out);
+    free(jobs), free(held);
     return declined;
 }
 

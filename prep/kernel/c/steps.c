@@ -218,12 +218,34 @@ static bool are_well_formed(const double *steps, size_t count) {
     return at == count;
 }
 
-Outcome run_steps(Scratch *scratch, Input input, const double *steps, size_t count, Output output) {
-    if (!are_well_formed(steps, count))
-        return DECLINED;
-    Canvas canvas;
-    TRY(new_canvas(&canvas, scratch, input));
-    for (Program program = {steps, steps + count}; program.next < program.end;)
+static Outcome run_job(Canvas canvas, const Job *job) {
+    for (Program program = {job->steps, job->steps + job->count}; program.next < program.end;)
         TRY(run_step(&canvas, &program));
-    return write_canvas(&canvas, output);
+    return write_canvas(&canvas, job->output);
+}
+
+/* The smallest box around the crops that the jobs begin with. One that begins otherwise needs everything. */
+static Box wanted_by(const Job *jobs, size_t count, Box whole) {
+    int top = whole.height, left = whole.width, bottom = 0, right = 0;
+    for (const Job *job = jobs; job < jobs + count; job++) {
+        const double *crop = peek((Program){job->steps, job->steps + job->count}, CROP);
+        Box box = crop && lies_inside(as_box(crop), whole.height, whole.width) ? as_box(crop) : whole;
+        top = MIN(top, box.top), bottom = MAX(bottom, box.top + box.height);
+        left = MIN(left, box.left), right = MAX(right, box.left + box.width);
+    }
+    return (Box){top, left, bottom - top, right - left};
+}
+
+void run_jobs(Scratch *scratch, Input input, Job *jobs, size_t count) {
+    Canvas canvas;
+    JpegHeader header;
+    Picture decoded;
+    Outcome outcome = new_canvas(&canvas, scratch, input, &header);
+    for (size_t i = 0; i < count; i++)
+        if (!are_well_formed(jobs[i].steps, jobs[i].count))
+            outcome = DECLINED;
+    if (outcome == DONE && count > 1)
+        outcome = decode_ahead(&canvas, wanted_by(jobs, count, canvas.box), &decoded);
+    for (size_t i = 0; i < count; i++)
+        jobs[i].outcome = outcome == DONE ? run_job(canvas, jobs + i) : outcome;
 }

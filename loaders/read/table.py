@@ -1,0 +1,98 @@
+"""A split's samples as an Arrow table: the index, and what each `KEY.json` holds."""
+
+import json
+from abc import ABC, abstractmethod
+from functools import cached_property
+from multiprocessing.context import get_spawning_popen
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from loaders.read.memory import SharedBytes
+from loaders.read.readahead import read_ahead
+from loaders.read.stored import StoredSplit
+from prep.format.schema import META
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_ROWS_AT_ONCE = 8192
+_FROM_INDEX = ("width", "height")
+
+
+def read_table(stored: StoredSplit) -> "pa.Table":
+    import pyarrow as pa  # late, as it is slow to import
+
+    reader, rows = stored.reader, stored.rows(None)
+    chunks = np.array_split(rows, max(1, len(rows) // _ROWS_AT_ONCE))
+    fetched = read_ahead(reader, chunks, [META] if reader.is_remote else [])
+    tables = []
+    for chunk in filter(len, chunks):
+        metas = [json.loads(reader.member(row, META, next(fetched))) for row in chunk.tolist()]
+        tables.append(pa.Table.from_struct_array(pa.array(metas)))
+    table = pa.concat_tables(
+        tables or [pa.table({"path": pa.array([], pa.string())})], promote_options="default"
+    )
+    table = table.rename_columns(
+        [f"source_{name}" if name in _FROM_INDEX else name for name in table.column_names]
+    )
+    for name in _FROM_INDEX:
+        table = table.append_column(name, pa.array(stored.column(name)))
+    first = [name for name in ("path", "label", *_FROM_INDEX) if name in table.column_names]
+    return table.select([*first, *(name for name in table.column_names if name not in first)])
+
+
+class SharedTable:
+    """A table in memory that all workers share, which can pass only to a process that is starting."""
+
+    def __init__(self, table: "pa.Table") -> None:
+        import pyarrow as pa
+
+        def write(sink: Any) -> None:
+            with pa.ipc.new_stream(sink, table.schema) as writer:
+                writer.write_table(table)
+
+        write(counter := pa.MockOutputStream())
+        self._block = SharedBytes.allocate(counter.size())
+        write(pa.FixedSizeBufferWriter(pa.py_buffer(self._block.map)))
+
+    @cached_property
+    def table(self) -> "pa.Table":
+        import pyarrow as pa
+
+        return pa.ipc.open_stream(pa.py_buffer(self._block.map)).read_all()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_block": self._block}
+
+
+class HasTable(ABC):
+    """A dataset that can say which samples it has without reading them."""
+
+    _table: SharedTable | None = None
+
+    @abstractmethod
+    def _read_table(self) -> "pa.Table": ...
+
+    @property
+    def table(self) -> "pa.Table":
+        """A row for each sample, in order: its path, label, width and height, and the source's columns."""
+        if self._table is None:
+            self._table = SharedTable(self._read_table())
+        return self._table.table
+
+    def filenames(self, basename: bool = False, absolute: bool = False) -> list[str]:
+        """Each sample's path in the source, as timm's scripts ask for it."""
+        return [_named(path, basename, absolute) for path in self.table["path"].to_pylist()]
+
+    def filename(self, index: int, basename: bool = False, absolute: bool = False) -> str:
+        return _named(self.table["path"][index].as_py(), basename, absolute)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_table": self._table if get_spawning_popen() else None}
+
+
+def _named(path: str, basename: bool, absolute: bool) -> str:
+    if absolute and not basename:
+        raise ValueError("A dataset knows only paths within its source: join them to that folder yourself.")
+    return path.rpartition("/")[2] if basename else path
