@@ -94,6 +94,7 @@ def _run() -> Row:
 
 
 _OURS = Contender("ShardLoader", "shardprep.load", inputs.SHARDS)
+_COMPOSED = Contender("ShardLoader", "shardprep.load_composed", inputs.SHARDS)
 _WEBDATASET = Contender("webdataset", "webdataset.load", inputs.WEBDATASET, install.WEBDATASET)
 _LITDATA = Contender("litdata", "litdata.load", inputs.LITDATA, install.LITDATA)
 _DALI = Contender("DALI on CPU", "dali.load", inputs.RESIZED, install.DALI)
@@ -126,7 +127,7 @@ def _load_uint8() -> Row:
 
 
 def _load_compose() -> Row:
-    ours = Contender("ShardLoader", "shardprep.load_composed", inputs.SHARDS)
+    ours = _COMPOSED
     resized = Contender("ImageFolder, resized", "imagefolder.load", inputs.RESIZED)
     originals = Contender("ImageFolder, originals", "imagefolder.load", inputs.ORIGINALS)
     turbo = Contender("TurboLoader", "turboloader.load", inputs.ONE_TAR, install.TURBOLOADER)
@@ -158,6 +159,13 @@ def _load_recipe(recipe: str, title: str, must: float, aim: float, peer: install
         (ours, folder),
         (Target(ours, folder, "yield", must, aim),),
     )
+
+
+def _load_script(name: str, title: str, note: str, *others: Contender) -> Row:
+    ours = Contender(f"ShardLoader, {name}", f"shardprep.load_{name}", inputs.SHARDS)
+    folder = Contender("ImageFolder, resized", f"imagefolder.load_{name}", inputs.RESIZED)
+    targets = (Target(ours, folder, "yield", must=4), *(Target(other, ours, "yield") for other in others))
+    return Row(f"load-{name}", f"Load {title}", note, _LOADER, (ours, folder, *others), targets)
 
 
 def _load_preload() -> Row:
@@ -201,6 +209,20 @@ ROWS = (
     _load_recipe("timm", "timm's default training transform", 5, 8, install.TIMM),
     _load_recipe("deit", "DeiT's recipe: timm's RandAugment and erasing", 4, 6, install.TIMM),
     _load_recipe("evaluation", "timm's evaluation transform", 4, 6, install.TIMM),
+    _load_script(
+        "views",
+        "two views of each image",
+        "Each view has its own crop and flip. A sample is a pair.",
+        _COMPOSED,
+    ),
+    _load_script(
+        "buckets", "buckets", "ImageFolder gets our batches of indices, and fits each image with Pillow."
+    ),
+    _load_script(
+        "mix",
+        "a mix of two datasets",
+        "Two halves, at 3 to 1: beside a ConcatDataset with a weighted sampler.",
+    ),
     _load_preload(),
     _load_cold(),
 )

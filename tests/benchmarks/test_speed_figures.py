@@ -93,7 +93,7 @@ def test_a_loader_s_rate_leaves_out_its_start_at_any_scale(scale, workers, secon
     [Paced(7, 2), Paced(9, 2), Paced(8, 2, shape=(BATCH, 224, 224, 3)), Paced(8, 2, dtype="torch.float32")],
 )
 def test_a_loader_that_delivers_anything_else_has_no_rate(loader):
-    with pytest.raises(ValueError, match=r"an epoch had|of a batch were"):
+    with pytest.raises(ValueError, match=r"an epoch had|labels was"):
         loader.time(8 * BATCH)
 
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from prep.images.geometry import geometry_of
 from tests.images.support import difference, exif, opened, photo, pixels, png, reason, run, saved, small_bands
 
 sides = st.integers(1, 90)
@@ -185,3 +186,11 @@ def test_a_lossy_mask_gives_the_black_and_white_that_was_drawn(mode, quality):
 )
 def test_a_lossy_mask_of_other_ids_is_rejected(ids):
     assert "lossy" in reason(saved(photo()), mask=saved(ids, "JPEG"))
+
+
+@given(st.integers(1, 5000), st.integers(1, 5000), st.integers(1, 600))
+def test_fitting_the_area_keeps_the_shape_and_never_enlarges(width, height, size):
+    scale = min(1, size / (width * height) ** 0.5)
+    assert geometry_of((width, height), size, "area").canvas == pytest.approx(
+        (width * scale, height * scale), abs=1
+    )

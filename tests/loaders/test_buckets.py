@@ -105,7 +105,7 @@ def test_images_are_cropped_at_the_centre_and_masks_with_them(root):
     for images, masks, numbers in loader(
         ShardDataset(root, fields=("image", "mask", "index")), buckets=BUCKETS
     ):
-        assert images.shape[2:] == masks.shape[1:] == [(32, 32), (24, 40), (56, 16), (16, 64)][numbers[0] % 4]
+        assert images.shape[2:] == masks.shape[1:] == [(32, 32), (24, 40), (64, 16), (16, 64)][numbers[0] % 4]
         assert (images[:, 0] - masks).abs().float().mean() < 4
     functions = ShardDataset(root, transform=lambda image: torch.tensor(image.size))
     assert {tuple(sizes[0].tolist()) for sizes, _ in loader(functions, buckets=BUCKETS)} >= {(40, 24)}

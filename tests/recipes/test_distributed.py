@@ -99,3 +99,18 @@ def test_lightning_splits_the_data_once_among_two_ranks(data, tmp_path, two_epoc
     assert images == two_epochs
     assert "epoch 1: " in printed
     assert "of 11 right" in printed
+
+
+def test_the_hugging_face_trainer_resumes_on_one_process_what_two_began(data, tmp_path):
+    from transformers import ViTConfig, ViTModel
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    ViTModel(ViTConfig(image_size=32, **sizes)).save_pretrained(tmp_path / "model")
+    script, run = recipe("train_hugging_face.py"), tmp_path / "run"
+    arguments = (data, "--model", tmp_path / "model", "--output", run, "--epochs", 2, "--batch-size", 12)
+    printed, whole = run_ranks(script, 2, tmp_path / "a", *arguments, "--save-steps", 4)
+    _, rest = run_ranks(script, 1, tmp_path / "b", *arguments, "--resume", run / "checkpoint-4")
+    batches = loader(ShardDataset(data, "train", TrainTransform(32)))
+    assert whole == [image for _ in range(2) for images, _ in batches for image in fingerprints(images)]
+    assert rest == whole[4 * 12 :]
+    assert "val accuracy 0." in printed

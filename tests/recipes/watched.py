@@ -26,7 +26,10 @@ def watch(folder):
         for batch in iterate(loader):
             if getattr(loader.dataset, "split", None) == "train":
                 with (folder / f"{loader.rank}.jsonl").open("a") as log:
-                    print(json.dumps(fingerprints(batch[0])), file=log)
+                    print(
+                        json.dumps(fingerprints(batch["pixel_values" if isinstance(batch, dict) else 0])),
+                        file=log,
+                    )
             yield batch
 
     ShardLoader.__iter__ = logging_iter

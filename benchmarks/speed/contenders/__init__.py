@@ -11,7 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 SIZE, QUALITY = 256, 90
-CROP, BATCH = 224, 64
+CROP, BATCH, BUCKET_STEP = 224, 64, 32
 
 Figures = dict[str, float]
 

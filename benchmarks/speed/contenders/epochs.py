@@ -46,18 +46,22 @@ def time_epochs(batches: Iterable, job: Job, dtype: str, clock: Callable[[], flo
     """When the first batch came, when the first epoch ended, and the images a second in the steady state."""
     warm_up, arrivals, timed, seconds = _warm_up(job), [], 0, 0.0
     while not timed or seconds < job.seconds:
-        steps = 0
+        sizes = []
         for images, labels in batches:
             arrivals.append(clock())
-            steps += 1
-            found = tuple(images.shape), str(images.dtype), len(labels)
-            if found != ((BATCH, 3, CROP, CROP), f"torch.{dtype}", BATCH):
-                raise ValueError(f"the shape, type and label count of a batch were {found}")
-        if steps * BATCH != job.count:
-            raise ValueError(f"an epoch had {steps * BATCH} images of {job.count}")
-        timed += (steps - warm_up) * BATCH
-        seconds += arrivals[-1] - arrivals[warm_up - steps - 1]
-    return {"first": arrivals[0], "epoch": arrivals[steps - 1], "rate": timed / seconds}
+            sizes.append(len(labels))
+            for view in images if isinstance(images, list) else [images]:
+                count, channels, height, width = view.shape
+                is_right = (count, channels, str(view.dtype)) == (len(labels), 3, f"torch.{dtype}")
+                if (
+                    not is_right or not 0.75 <= height * width / CROP**2 <= 1
+                ):  # buckets may be a little smaller
+                    raise ValueError(f"a batch of {len(labels)} labels was {view.dtype} {tuple(view.shape)}")
+        if sum(sizes) != job.count:
+            raise ValueError(f"an epoch had {sum(sizes)} images of {job.count}")
+        timed += sum(sizes[warm_up:])
+        seconds += arrivals[-1] - arrivals[warm_up - len(sizes) - 1]
+    return {"first": arrivals[0], "epoch": arrivals[len(sizes) - 1], "rate": timed / seconds}
 
 
 def _yield(batches: Iterable, job: Job) -> float:

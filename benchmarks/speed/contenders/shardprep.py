@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from benchmarks.speed.contenders import BATCH, CROP, Job
+from benchmarks.speed.contenders import BATCH, BUCKET_STEP, CROP, Job
 from benchmarks.speed.contenders.epochs import loader
 from benchmarks.speed.contenders.transforms import compose
 
@@ -22,6 +22,33 @@ def load_composed(job: Job) -> Iterable:
     return _loader(job, compose("float32", job.recipe))
 
 
+@loader("float32")
+def load_views(job: Job) -> Iterable:
+    from loaders import Views
+
+    return _loader(job, Views(compose("float32"), compose("float32")))
+
+
+@loader("float32")
+def load_buckets(job: Job) -> Iterable:
+    from loaders import Buckets
+
+    return _loader(job, compose("float32", "uncropped"), buckets=Buckets(CROP, BUCKET_STEP))
+
+
+@loader("float32")
+def load_mix(job: Job) -> Iterable:
+    from torch.utils.data import Subset
+
+    from loaders import Mix, ShardDataset, ShardLoader
+
+    halves = [
+        Subset(ShardDataset(job.source, transform=compose("float32")), range(first, job.count, 2))
+        for first in (0, 1)
+    ]
+    return ShardLoader(Mix(halves, [3, 1]), BATCH, num_workers=job.workers, seed=0, persistent_workers=True)
+
+
 def _to_bytes() -> Callable:
     import torch
 
@@ -30,8 +57,8 @@ def _to_bytes() -> Callable:
     return TrainTransform(CROP, dtype=torch.uint8)
 
 
-def _loader(job: Job, transform: Callable, *, preload: bool = False) -> Iterable:
+def _loader(job: Job, transform: Callable, *, preload: bool = False, **options: object) -> Iterable:
     from loaders import ShardDataset, ShardLoader
 
     dataset = ShardDataset(job.source, transform=transform, preload=preload)
-    return ShardLoader(dataset, BATCH, num_workers=job.workers, seed=0, persistent_workers=True)
+    return ShardLoader(dataset, BATCH, num_workers=job.workers, seed=0, persistent_workers=True, **options)

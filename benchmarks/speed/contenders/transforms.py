@@ -27,7 +27,10 @@ def compose(dtype: str, recipe: str = "plain") -> Callable:
     steps = [transforms.RandomResizedCrop(CROP), transforms.RandomHorizontalFlip()]
     if dtype == "uint8":
         return transforms.Compose([*steps, transforms.PILToTensor()])
+    if recipe == "uncropped":
+        del steps[0]
     before, after = {
+        "uncropped": ([], []),
         "plain": ([], []),
         "jitter": ([transforms.ColorJitter(0.4, 0.4, 0.4, 0.1), transforms.RandomGrayscale(0.2)], []),
         "trivial": ([transforms.TrivialAugmentWide()], [transforms.RandomErasing(0.1)]),
