@@ -26,6 +26,10 @@ GROUP_NOUNS = (
     "case|clip|donor|exam|pat|scene|seq|sequence|series|session|slide|study|sub|user|vid|writer"
 )
 """What has several images that must share a split, as a regular expression."""
+_ENDINGS = "id|uid|instanceuid|uuid|no|nr|num|number|name|code|key|idx|index|identifier|file|filename|path"
+ID_COLUMN = re.compile(
+    rf"(?:anon|source|src)?(?P<noun>{GROUP_NOUNS}|group|identity|mrn)(?P<ending>{_ENDINGS})?|id(?:{GROUP_NOUNS})"
+)
 GROUP_WORDS = re.compile(
     "id$|group|patient|subject|person|user|author|lesion|study|series|case|video|clip|scene|site"
     "|session|sequence|source|hospital|camera|location|slide|batch|fold|date|time|url"

@@ -17,6 +17,7 @@ from prep.splits import (
     split_name,
     with_the_usual,
 )
+from prep.vocabulary import fold, whole_number
 
 Ratios = str | tuple[float, ...] | Mapping[str, float]
 
@@ -93,4 +94,4 @@ class SplitNames:
 
 def _plain(text: str) -> str:
     """Saving a table again turns `True` into `TRUE`, and `1` into `1.0`."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text.strip().casefold())
+    return whole_number(text.strip()) or fold(text)

@@ -19,8 +19,8 @@ from prep.format.storage import lies_in
 from prep.options.base import AnyPath
 from prep.options.resize import ResizeOptions
 from prep.sources.annotations import OF_ALL_SOURCES, OF_EACH_SOURCE, annotate
-from prep.sources.annotations.asking import layout_in_use
 from prep.sources.annotations.draft import Draft, Notes, Purpose
+from prep.sources.annotations.guessing import layout_in_use
 from prep.sources.columns import kept_columns, with_coordinates
 from prep.sources.containers import CONTAINERS
 from prep.sources.globs import Globs, Places, Selection

@@ -79,6 +79,19 @@ def test_label_sep_none_keeps_a_cell_whole(src, listed, table):
     assert column(found, "label") == ["a|b", "a b"]
 
 
+@pytest.mark.parametrize(
+    ("lines", "offer"),
+    [
+        (["file,landmark_id", "0,7", "1,8"], "--label-col landmark_id"),
+        (["file,label", "0,", "1,"], "all blank"),
+    ],
+)
+def test_a_table_that_gives_nothing_stops(src, listed, table, lines, offer):
+    with pytest.raises(PrepError, match=offer):
+        listed(flat(src, 2), labels=table(*lines))
+    assert len(listed(src, labels=table("file,patient_id", "0,7", "1,8"))) == 2
+
+
 def test_a_table_for_few_images_needs_leave_once(src, listed, table):
     labels = table("file,label", "0,a", "1,b")
     with pytest.raises(PrepError, match=r"6 of 8 images.*--allow-loss"):

@@ -10,6 +10,7 @@ from prep.sources.annotations import (
     asking,
     contained,
     contained_tables,
+    guessing,
     label_tables,
     masks,
     metadata,
@@ -45,9 +46,9 @@ OF_ALL_SOURCES: Sequence[Reader] = (
     splits.check_names_used,
     unused.check,
     stacks.survey,
-    asking.folders_by_split,
+    guessing.folders_by_split,
     asking.ask,
-    asking.suggest_labels,
+    guessing.suggest_labels,
     paths.class_names,
 )
 """These follow, on the rows of all sources in the order of their paths."""
@@ -57,7 +58,7 @@ def annotate(draft: Draft, readers: Sequence[Reader]) -> set[str]:
     """Merge what the readers say, and return the paths of the files that they used."""
     used: set[str] = set()
     for reader in readers:
-        for said in reader(draft):
+        for said in reader(draft) or ():
             draft.merge(said)
             used.update(said.used)
     return used

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from prep.sources.rows import Cells, as_column, drained, entries, first_rows
 from prep.sources.source import Source
 from prep.sources.stores.store import Entry, Visit
 from prep.sources.surveys import Found
+from prep.splits import TRAIN
 from prep.vocabulary import fold
 
 if TYPE_CHECKING:
@@ -148,6 +149,10 @@ class Draft:
         paths: list[str] = self.rows["path"].filter(self.rows["left_out"].is_valid()).to_pylist()
         return paths
 
+    def may_reach_train(self) -> Mask:
+        in_train = pc.equal(self.rows["given_split"].fill_null(TRAIN), TRAIN)
+        return as_mask(pc.and_(self.rows["left_out"].is_null(), in_train))
+
     def has_folder_label(self) -> Mask:
         """The rows whose label is still the name of their folder."""
         first = pc.list_element(pc.split_pattern(self.rows["folder"], "/", max_splits=1), 0)
@@ -200,7 +205,7 @@ class Draft:
     def close(self) -> None:
         """Let go of the sources, and put the rows in the order of their paths."""
         del self.source
-        self._set("source", drained(self.images))
+        self.rows = self.rows.append_column("source", drained(self.images))
         self.sort()
 
     def sort(self) -> None:
@@ -218,25 +223,21 @@ class Draft:
         places = np.full(len(self.rows), -1)
         places[said.at] = np.arange(len(said.at))
         is_scattered = not np.array_equal(said.at, np.arange(len(self.rows)))
+        columns = dict(zip(self.rows.column_names, self.rows.columns, strict=True))
         for name in said.voids:
-            self._set(name, pc.if_else(places >= 0, None, self.rows[name]))
+            columns[name] = pc.if_else(places >= 0, None, columns[name])
         extra = ((_EXTRA + name, as_column(cells, pa.large_string())) for name, cells in said.columns.items())
         for name, cells in chain(said.values.items(), extra):
-            old = self.rows[name] if name in self.rows.column_names else None
+            old = columns.get(name)
             new = as_column(cells, None if old is None else old.type)
             if is_scattered:
                 new = new.take(pa.array(places, mask=places < 0))
-            self._set(name, new if old is None or old.null_count == len(old) else pc.coalesce(new, old))
+            columns[name] = new if old is None or old.null_count == len(old) else pc.coalesce(new, old)
+        self.rows = pa.table(columns)
         self.fields |= {declared.name: declared for declared in said.fields}
         self.unread |= said.unread
         self.notes = Notes._make(old or new for old, new in zip(self.notes, said.notes, strict=True))
 
-    def _set(self, name: str, column: Any) -> None:
-        if name in self.rows.column_names:
-            self.rows = self.rows.set_column(self.rows.column_names.index(name), name, column)
-        else:
-            self.rows = self.rows.append_column(name, column)
 
-
-Reader = Callable[[Draft], Iterable[Said]]
-"""Each thing that it yields is merged before it goes on."""
+Reader = Callable[[Draft], Iterable[Said] | None]
+"""Each thing that it yields is merged before it goes on. One that only checks or asks yields nothing."""

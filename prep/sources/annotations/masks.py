@@ -30,9 +30,10 @@ def read(draft: Draft) -> Iterator[Said]:
             else pair_masks(paths, draft.masks, draft.aside())
         )
     if not any(found):
-        if options.missing_masks or options.masks_drawn:
+        if options.missing_masks or options.masks_drawn or options.mask_fill:
             raise UsageError(
-                "--missing-masks and --masks-drawn are about masks, and there are none; add --masks."
+                "--missing-masks, --mask-fill and --masks-drawn are for masks, and there are none; add "
+                "--masks."
             )
         return
     yield Said(at, {MASK.name: found}, fields=[MASK])

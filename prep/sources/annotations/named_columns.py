@@ -36,6 +36,8 @@ def read(draft: Draft) -> Iterator[Said]:
             options.label_col or draft.notes.has_columns_of_images
         ):
             raise UsageError("--label-sep divides the cells of a column; add --labels FILE or --label-col.")
+    if options.text_col not in (None, NONE) and draft.has_boxes:
+        raise UsageError("The YOLO boxes are the samples' text; drop --text-col, or give --exclude '*.txt'.")
     if not any(names.values()):
         return
     from prep.sources.annotations.tables import read_labels  # late, since most runs name no column
@@ -44,8 +46,8 @@ def read(draft: Draft) -> Iterator[Said]:
 
     if error := next((draft.unread[name] for name in names.values() if name in draft.unread), None):
         raise error
-    at, _ = draft.included()
-    cells = {name: whole(draft.columns[name].take(at).fill_null("")) for name in names.values() if name}
+    (at, _), given = draft.included(), draft.columns
+    cells = {name: whole(given[name].take(at).fill_null("")) for name in names.values() if name}
     if label_cols := [name for spelling in options.label_col if (name := names.get(spelling))]:
         columns = pa.table({name: cells[name].cast(pa.string()) for name in label_cols})
         table = TextTable(Path(options.source), columns, np.arange(len(at)) + 1, "image")

@@ -45,11 +45,10 @@ def in_a_column(draft: Draft) -> Iterator[Said]:
         yield Said(at[free], {"given_split": pa.array(splits, pa.string()).take(codes[free])})
 
 
-def in_other_columns(draft: Draft) -> Iterator[Said]:
+def in_other_columns(draft: Draft) -> None:
     """Ask about a column such as `Usage` or `is_valid`, if it would hold out images that may reach train."""
     if draft.options.split_col is None and draft.columns:
-        rows = draft.rows
-        free = pc.and_(rows["left_out"].is_null(), pc.equal(rows["given_split"].fill_null(TRAIN), TRAIN))
+        rows, free = draft.rows, pa.array(draft.may_reach_train())
         for name, column in draft.columns.items():
             if found := split_options(name, column.filter(free)):
                 answers = [
@@ -64,14 +63,12 @@ def in_other_columns(draft: Draft) -> Iterator[Said]:
                 draft.questions.append(
                     Question(f"split in {name}", "train", text, paths, answers, found.is_plain)
                 )
-    yield from ()
 
 
-def check_names_used(draft: Draft) -> Iterator[Said]:
+def check_names_used(draft: Draft) -> None:
     names = draft.split_names.splits
     if names and set(names.values()).isdisjoint(draft.distinct("given_split")):
         raise PrepError(
             f"--split-names gives no image a split: {some(names)} are neither the folders at one level, nor "
             "a {split} of --layout, nor the cells of --split-col; mend or drop that."
         )
-    yield from ()

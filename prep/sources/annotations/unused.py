@@ -4,15 +4,17 @@ import logging
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import as_mask
+from prep.decoding import decode
 from prep.errors import PrepError
-from prep.sources.annotations.draft import Draft, Said
+from prep.sources.annotations.draft import Draft
 from prep.sources.entries import DamagedMember, Entry, read_entry
 from prep.sources.layout import held_out_as
 from prep.sources.questions import Answer, Question
@@ -29,7 +31,7 @@ _MOST_LISTS, _MOST_BYTES = 8, 64 << 20
 log = logging.getLogger(__name__)
 
 
-def check(draft: Draft) -> Iterator[Said]:
+def check(draft: Draft) -> None:
     files = [
         one for one in draft.unused.values() if one.suffix in _SUFFIXES and not _PAPERWORK.search(_name(one))
     ]
@@ -39,29 +41,24 @@ def check(draft: Draft) -> Iterator[Said]:
     own = _stems(pa.array([file.path for file in files], pa.string()))
     is_theirs = pc.is_in(own, stems.filter(included))
     is_moot = as_mask(pc.and_not(pc.is_in(own, stems), is_theirs))  # its image is left out
-    _ask_of_lists(
-        draft, [file for file, one in zip(files, as_mask(is_theirs) | is_moot, strict=True) if not one]
-    )
-    _check_groups(
-        draft, {stem.as_py(): file for stem, file in zip(own, files, strict=True) if file.suffix == ".json"}
-    )
-    if paths := [file.path for file, moot in zip(files, is_moot, strict=True) if not moot]:
+    _ask_of_lists(draft, list(compress(files, ~as_mask(pc.is_in(own, stems)))))
+    by_stem = zip(own.to_pylist(), files, strict=True)
+    _check_groups(draft, {stem: file for stem, file in by_stem if file.suffix == ".json"})
+    if paths := [file.path for file in compress(files, ~is_moot)]:
         log.warning(
             "Not read: %s (%s). A table is named with --labels, and a sidecar lies beside its image.",
             counted(len(paths), "annotation file"),
             some(sorted(paths, key=lambda path: (path.count("/"), path)), 5),
         )
-    yield from ()
 
 
 def _ask_of_lists(draft: Draft, files: Sequence[Entry]) -> None:
     """`test.txt` or `splits.csv` may be the official split."""
-    given, rows = set(draft.distinct("given_split")) - {TRAIN}, draft.rows
+    given = set(draft.distinct("given_split")) - {TRAIN}
     named = {file: _split_of(file) for file in files if file.suffix in _TABLES}
     held_out = [file for file, split in named.items() if split not in (None, TRAIN, *given)]
     held_out = [file for file in held_out if named[file] != HOLDOUT or not given]
-    free = pc.and_(rows["left_out"].is_null(), pc.equal(rows["given_split"].fill_null(TRAIN), TRAIN))
-    paths = rows["path"].filter(free)
+    paths = draft.rows["path"].filter(draft.may_reach_train())
     for file in sorted(held_out, key=lambda file: (len(_name(file)), file.path))[:_MOST_LISTS]:
         # `train_test_split.txt` may know the images by numbers of its own.
         listed = paths if "split" in words(_name(file)) and not given else _listed_in(file, paths)
@@ -99,12 +96,9 @@ def _kind(file: Entry) -> tuple[str, list[str]]:
 def _listed_in(file: Entry, paths: pa.ChunkedArray) -> pa.ChunkedArray:
     """The images that a file names, if most of its lines name one."""
     text = ""
-    with suppress(DamagedMember):
-        text = (
-            read_entry(file).decode(errors="replace")
-            if file.size <= _MOST_BYTES and not file.dangling
-            else ""
-        )
+    if file.size <= _MOST_BYTES and not file.dangling:
+        with suppress(DamagedMember):
+            text = decode(read_entry(file), None)
     listed = paths.filter(pc.is_in(_stems(paths), _stems(pa.array(set(_TOKEN.findall(text)), pa.string()))))
     return listed if file.suffix == ".json" or 2 * len(listed) >= text.count("\n") - 1 else paths[:0]
 

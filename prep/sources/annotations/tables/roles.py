@@ -21,6 +21,7 @@ from prep.tables.cells import matches, quoted
 from prep.vocabulary import (
     CAPTION_NAMES,
     GROUP_WORDS,
+    ID_COLUMN,
     IMAGE_SUFFIX,
     KNOWN_NAMES,
     LABEL_NAMES,
@@ -141,8 +142,8 @@ def other_use(table: TextTable, name: str) -> list[str]:
 
 
 def possible_labels(table: TextTable, spare: Sequence[str]) -> list[str]:
-    """The columns that are neither named like groups nor look like splits."""
-    names = (name for name in spare if not GROUP_WORDS.search(bare(name)))
+    """The columns that are neither plainly ids nor look like splits."""
+    names = (name for name in spare if not ID_COLUMN.fullmatch(bare(name)))
     return [name for name in names if not split_options(name, table.unchecked[name])]
 
 

@@ -14,15 +14,11 @@ from prep.errors import UsageError
 from prep.options.split import NO_GROUPS
 from prep.splits import words
 from prep.stages.split.groups.ids import Grouping, Ids, column_ids, other_columns
-from prep.vocabulary import GROUP_NOUNS, LABEL_NAMES, bare, flag
+from prep.vocabulary import GROUP_NOUNS, ID_COLUMN, LABEL_NAMES, bare, flag
 from prep.wording import counted
 from prep.workspace.history import ids_in
 from prep.workspace.schema import COLUMN_PREFIX
 
-_ENDINGS = "id|uid|instanceuid|uuid|no|nr|num|number|name|code|key|idx|index|identifier|file|filename|path"
-_ID_COLUMN = re.compile(
-    rf"(?:anon|source|src)?(?P<noun>{GROUP_NOUNS}|group|identity|mrn)(?P<ending>{_ENDINGS})?|id(?:{GROUP_NOUNS})"
-)
 _ALWAYS_IDS = frozenset({"lesion", "participant", "patient", "person", "subj", "subject", "video"})
 """The other nouns may head a column of kinds, as `scene` may, and so need numbers or many values."""
 _FEWEST_OF_ANY_NAME = 5
@@ -118,7 +114,7 @@ def _are_classes(table: pa.Table, ids: Ids) -> bool:
 
 def _is_named_for_ids(name: str, cells: pa.ChunkedArray) -> bool:
     """A `person` or `lesion` that is only ever yes or no says what the image shows."""
-    if not (found := _ID_COLUMN.fullmatch(bare(name))):
+    if not (found := ID_COLUMN.fullmatch(bare(name))):
         return False
     if found[0] != found["noun"]:
         return True

@@ -33,6 +33,7 @@ from prep.stages.split.table import columns
 from prep.stages.split.table.memory import Memory, leave_note
 from prep.stages.split.table.writing import write_table
 from prep.tables import TextTable, read_table
+from prep.vocabulary import GROUP_WORDS, bare
 from prep.workspace.schema import LEAK
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,9 @@ def split_table(options: SplitOptions) -> SplitSummary:
     expected = [*options.label_col, *options.group_by, *filter(None, [options.path_col, options.split_col])]
     table = read_table(source, expected=expected, encoding=options.encoding)
     (label_cols,) = choose_label_columns([table], [table.names], options.label_col, by_shape=False)
-    if not (label_cols or options.label_col) and (others := possible_labels(table, table.names)):
+    if not (label_cols or options.label_col) and (
+        others := [name for name in possible_labels(table, table.names) if not GROUP_WORDS.search(bare(name))]
+    ):
         warn_of_no_label(table.path, others)
     labels = read_labels(table, label_cols, options.label_sep).values
     memory = None if options.resplit else Memory.read(out)
