@@ -80,7 +80,7 @@ def _run_pool(
 ) -> Iterator[tuple[int, _Result]]:
     """Do the parts `in_hand`, then those `waiting`. On failure, `in_hand` has those drawn but not done."""
     pool = loky.get_reusable_executor(
-        workers, env=ONE_THREAD | _KEEP_BUFFERS, initializer=_follow, initargs=(os.getpid(),)
+        workers, env=ONE_THREAD | _KEEP_BUFFERS, initializer=follow, initargs=(os.getpid(),)
     )
     running: dict[Future[_Result], int] = {}
     try:
@@ -100,7 +100,7 @@ def _run_pool(
             pool.shutdown(kill_workers=True)
 
 
-def _follow(parent: int) -> None:
+def follow(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed outright."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.disable()  # loky turns it on, but a crash is handled and needs no stack dump

@@ -1,17 +1,21 @@
 """Find out what each stack holds: in workers, and only once for each version of a file."""
 
 import json
+import os
 import re
+import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import loky
 import xxhash
 
 from prep.errors import PrepError
 from prep.executors import map_parts
+from prep.executors.local import follow
 from prep.format import remote
 from prep.format.files import replacing
 from prep.images import Undecodable
@@ -27,6 +31,8 @@ _VERSION = 1
 _DEFAULT_FPS = 1.0
 _COST_OF_A_FILE, _COST_OF_A_BATCH = 250_000, 64_000_000
 _CONCURRENT_READS = 16
+_SLOWEST_BYTES_A_SECOND = 100_000
+_DEADLY = "it crashes the library that opens it, or outlasts --decode-timeout"
 _SHORTEST_PRIVATE = 3
 _RUNS = re.compile(r"\d+|[^\W\d_]+")
 
@@ -46,6 +52,14 @@ class Found(NamedTuple):
     """Of the whole file, if its pictures have no bytes of their own."""
 
 
+class _Batch(NamedTuple):
+    files: list[Entry]
+    fps: float
+    timeout: int
+    mark: Path | None
+    """A file that exists while a worker is at it, and so tells the next one that the last has died."""
+
+
 def survey_all(files: Sequence[Entry], options: ResizeOptions, memory: Path | None) -> list[Found]:
     """`memory` is the file that remembers the answers. It has a line for each, as soon as that is known."""
     fps = options.fps or _DEFAULT_FPS
@@ -53,7 +67,15 @@ def survey_all(files: Sequence[Entry], options: ResizeOptions, memory: Path | No
     known = _recall(memory, set(keys)) if memory else {}
     new = {key: file for key, file in zip(keys, files, strict=True) if key not in known}
     batches = list(_batches(new))
-    jobs = (([new[key] for key in batch], fps) for batch in batches)
+    jobs = (
+        _Batch(
+            [new[key] for key in batch],
+            fps,
+            options.decode_timeout,
+            memory and memory.with_suffix(f".{batch[0]}"),
+        )
+        for batch in batches
+    )
     with (
         progress("list", len(new), "files") as advance,
         closing(map_parts(_survey_batch, jobs, options.workers, options.executor, risky=True)) as results,
@@ -63,7 +85,9 @@ def survey_all(files: Sequence[Entry], options: ResizeOptions, memory: Path | No
             known |= learnt
             if memory:
                 with memory.open("a") as file:
-                    file.writelines(map(_line, learnt, answers))
+                    file.writelines(
+                        _line(key, found) for key, found in learnt.items() if found.fault != _DEADLY
+                    )
             advance(len(answers))
     return [known[key] for key in keys]
 
@@ -108,14 +132,52 @@ def _batches(files: dict[str, Entry]) -> Iterator[list[str]]:
         yield batch
 
 
-def _survey_batch(job: tuple[list[Entry], float]) -> list[Found]:
-    files, fps = job
+def _survey_batch(batch: _Batch) -> list[Found]:
+    if batch.mark is None:
+        return _survey_here(batch)
+    survey = _survey_in_children if batch.mark.exists() else _survey_here
+    batch.mark.touch()
+    try:
+        return survey(batch)
+    finally:
+        batch.mark.unlink(missing_ok=True)
+
+
+def _survey_here(batch: _Batch) -> list[Found]:
+    """The process dies of SIGALRM if a library hangs."""
+    files, found = batch.files, []
     is_far = remote.is_url(files[0].file) and STORES[files[0].store].reads_at_once
     with ThreadPoolExecutor(_CONCURRENT_READS) as pool:
-        opened = (pool.map if is_far else map)(_opened, files)
-        found = [_survey(entry, file, fps) for entry, file in zip(files, opened, strict=True)]
-        list((pool.map if is_far else map)(check_unchanged, {file.file: file for file in files}.values()))
+        each = pool.map if is_far else map
+        for entry, file in zip(files, each(_opened, files), strict=True):
+            signal.alarm(batch.timeout + entry.size // _SLOWEST_BYTES_A_SECOND)
+            try:
+                found.append(_survey(entry, file, batch.fps))
+            finally:
+                signal.alarm(0)
+        list(each(check_unchanged, {file.file: file for file in files}.values()))
     return found
+
+
+def _survey_in_children(batch: _Batch) -> list[Found]:
+    """One file at a time, so that another death shows which is to blame."""
+    found: list[Found] = []
+    while len(found) < len(batch.files):
+        with loky.ProcessPoolExecutor(1, initializer=follow, initargs=(os.getpid(),)) as child:
+            try:
+                for file in batch.files[len(found) :]:
+                    found += child.submit(_survey_here, batch._replace(files=[file])).result()
+            except loky.BrokenProcessPool as error:
+                if "SIGKILL" in str(
+                    error
+                ):  # what the kernel sends when memory runs out; no fault of the file
+                    raise _out_of_memory(file) from None
+                found.append(Found(fault=_DEADLY))
+    return found
+
+
+def _out_of_memory(file: Entry) -> PrepError:
+    return PrepError(f"Memory ran out while reading {file.path}; free some, or leave it out with --exclude.")
 
 
 def _opened(entry: Entry) -> IO[bytes]:
@@ -140,9 +202,7 @@ def _survey(entry: Entry, file: IO[bytes], fps: float) -> Found:
         except (Undecodable, DamagedMember) as error:
             return Found(fault=str(error) if entry.size else "the file is empty")
         except MemoryError:
-            raise PrepError(
-                f"Memory ran out while reading {entry.path}; free some, or leave it out with --exclude."
-            ) from None
+            raise _out_of_memory(entry) from None
     names = entry.path.casefold().split("/")
     words = [word.casefold() for word in survey.private if len(word) >= _SHORTEST_PRIVATE]
     return Found(

@@ -141,7 +141,7 @@ def test_a_read_that_fails_stops_the_run_and_is_no_reject(tmp_path, source, monk
             assert isinstance(picture, Undecoded)
             picture([], 10**6)
         with pytest.raises(prep.PrepError, match="Permission denied"):
-            surveys._survey_batch(([entry.holder._replace(container="video")], 1))
+            surveys._survey(file := entry.holder._replace(container="video"), surveys._opened(file), 1)
 
 
 def test_a_video_that_crashes_the_decoder_costs_only_its_own_rest(tmp_path, source, work):
@@ -153,11 +153,13 @@ def test_a_video_that_crashes_the_decoder_costs_only_its_own_rest(tmp_path, sour
         "        ctypes.string_at(0)",
         "    return real(self, time, *more)",
         "video.Player.open = open",
+        "video.is_cut = lambda file: file.peek(5).startswith(b'crash') and ctypes.string_at(0)",
     ])  # fmt: skip
+    put(source / "header.mp4", "crash")
     site = put(tmp_path / "site/sitecustomize.py", crashing).parent
     path = os.pathsep.join([str(site), str(Path(prep.__file__).parent.parent)])
     done = command("resize", source, work, "--workers", 1, env={**os.environ, "PYTHONPATH": path})
-    assert list(reasons(rows(work))) == ["clip.mp4#000020", "clip.mp4#000030"]
+    assert list(reasons(rows(work))) == ["clip.mp4#000020", "clip.mp4#000030", "header.mp4"]
     assert (
         done.stderr.splitlines().count("crash") == 2
     )  # the worker, and then the child that showed the cause
