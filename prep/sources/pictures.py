@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from prep.sources.annotations.draft import Draft
 from prep.sources.containers import STACKS
+from prep.sources.containers.blank import BLANK
 from prep.sources.containers.container import faulty, picture_in
 from prep.sources.pseudonyms import with_pseudonyms
 from prep.sources.rows import as_column, entries, file_columns, with_stacks
@@ -34,7 +35,7 @@ def unfold(draft: Draft) -> None:
     for row, (own, reason) in enumerate(zip(files, folded["left_out"].to_pylist(), strict=True)):
         present = {name: file for name, file in zip(names, own, strict=True) if file}
         found = {name: draft.surveys.get(file, _NOTHING) for name, file in present.items()}
-        if not reason and (misfit := _misfit(found)):
+        if not reason and (misfit := _misfit({n: found[n] for n in found if present[n] != BLANK})):
             misfits.append(present["source"].path)
             reason = misfit
         reason = reason or found["source"].left_out

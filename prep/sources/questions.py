@@ -95,5 +95,5 @@ def refusal(questions: Sequence[Question]) -> PrepError:
             lines += [f"  {answer.meaning}:", f"    {shlex.join(answer.options)}"]
     if all(question.is_plain for question in questions):
         add = [word for question in questions for word in question.answers[0].options]
-        return PrepError(lines[0], details=[*lines[1:], "Most likely:"], add=add)
+        return PrepError(lines[0], details=[*lines[1:], "The first answer is the likely one."], add=add)
     return PrepError(lines[0], details=lines[1:])

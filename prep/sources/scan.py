@@ -20,7 +20,6 @@ from prep.options.base import AnyPath
 from prep.options.resize import ResizeOptions
 from prep.sources.annotations import OF_ALL_SOURCES, OF_EACH_SOURCE, annotate
 from prep.sources.annotations.draft import Draft, Notes, Purpose
-from prep.sources.annotations.guessing import layout_in_use
 from prep.sources.columns import kept_columns, with_coordinates
 from prep.sources.containers import CONTAINERS
 from prep.sources.globs import Globs, Places, Selection
@@ -103,7 +102,7 @@ def scan(
     annotate(draft, OF_ALL_SOURCES)
     unfold(draft)
 
-    given, notes, layout = draft.columns, draft.notes, layout_in_use(draft)
+    given, notes = draft.columns, draft.notes
     columns = {name: whole(given[name].fill_null("")) for name in dict.fromkeys([*names, *given])}
     published = kept_columns(options.keep_cols, columns)
     needed = [*published, *map(draft.column_named, groups)]
@@ -115,7 +114,7 @@ def scan(
         published,
         in_pixels,
         include.places | exclude.places,
-        layout=layout,
+        layout=list(notes.layout),
         templates=[template.text for template in (*options.templates, *options.mask_templates)],
         guessed=draft.guessed,
         settled=sorted(draft.settled | precedent.settled),

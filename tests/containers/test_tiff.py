@@ -95,6 +95,14 @@ def test_a_stack_of_masks_follows_page_by_page(src, work):
     assert reasons(listed, "filtered") == {"images/c.tif": "it has 3 pictures, but its mask has 2 pictures"}
 
 
+def test_a_stack_without_masks_can_have_an_empty_one_for_each_page(src, work):
+    for number, name in enumerate("ab"):
+        put(src / f"images/{name}.tif", stack([grey(2 * number + page) for page in range(2)]))
+    put(src / "masks/a.tif", stack([grey(seed, 5, np.uint8) for seed in range(2)]))
+    resized(src, work, missing_masks="empty")
+    assert [ids.any() for ids in pixels(work, "mask_").values()] == [True, True, False, False]
+
+
 def test_too_many_pages_are_refused_and_a_loop_of_pages_ends(monkeypatch):
     data = bytearray(stack(PAGES))
     last = tifffile.TiffFile(io.BytesIO(data)).pages[-1]

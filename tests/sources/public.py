@@ -165,6 +165,31 @@ PUBLIC = {
     "DAVIS": Miniature(
         expand(f"JPEGImages/480p/<bear|boat>/0000{N}.jpg", None, None, "Annotations/480p/{0}/0000{1}.png")
     ),
+    "KITTI": Miniature(
+        expand(f"training/image_2/00{N}_10.png", "train", None, "training/semantic/00{0}_10.png")
+        | expand(f"testing/image_2/00{N}_10.png", "test", None),
+        tuple(expand(f"training/instance/00{N}_10.png")),
+    ),
+    "img_dir and ann_dir": Miniature(
+        expand(f"img_dir/<train|val>/{{0}}{N}.jpg", "{0}", None, "ann_dir/{0}/{0}{1}.png")
+    ),
+    "brain MRI": Miniature(
+        expand(f"TCGA_<4941|4942>/TCGA_{{0}}_{N}.png", None, None, "TCGA_{0}/TCGA_{0}_{1}_mask.png")
+    ),
+    "Camelyon17": Miniature(expand(f"patches/patient_00<4|9>_node_4/{N}.png", None, None)),
+    "frames": Miniature(expand(f"v_Surfing_g0<1|2>/frame{N}.jpg", None, None)),
+    "rgb and depth": Miniature(expand(f"rgb/{N}.png", None, None), tuple(expand(f"depth/{N}.png"))),
+    "images in every name": Miniature(expand(f"<cat|dog>_images/{N}.jpg", None, "{0}_images"), asks=False),
+    "Stanford Dogs": Miniature(
+        expand(f"Images/<pug|chow>/{N}.jpg", None, "{0}"),
+        texts={"src/train_list.mat": "", "src/test_list.mat": ""},
+    ),
+    "an unnamed table with the splits": Miniature(
+        HALVES,
+        texts={
+            "src/data.csv": lines("file,label,split", lambda i: f"{i}.jpg,a,{'train' if i < 4 else 'test'}")
+        },
+    ),
     "FER2013": Miniature(
         HALVES,
         texts={"t.csv": lines("id,label,Usage", lambda i: f"{i},a,{'Training' if i < 4 else 'PrivateTest'}")},

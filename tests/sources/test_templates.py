@@ -205,6 +205,22 @@ def test_the_first_template_with_a_mask_wins_and_two_masks_are_refused(src, shar
         sharded(src, masks="*/{id}.png")
 
 
+def test_one_mask_never_serves_two_splits(src, listed):
+    put(put_pictures(src, ["train/1.jpg", "test/1.jpg"]) / "gt/1.png", mask(1))
+    with pytest.raises(PrepError, match="in different splits"):
+        listed(src, layout="{split}/{id}.jpg", masks="gt/{id}.png")
+
+
+def test_empty_masks_fill_a_train_split_that_has_no_defects(src, sharded):
+    put(
+        put_pictures(src, ["train/good/0.png", "test/good/0.png", "test/cut/0.png"]) / "gt/cut/0.png", mask(1)
+    )
+    samples = sharded(
+        src, layout="{split}/{label}/{id}.png", masks="gt/{label}/{id}.png", missing_masks="empty"
+    )
+    assert values(samples) == {"train/good/0.png": 0, "test/good/0.png": 0, "test/cut/0.png": 1}
+
+
 def test_each_split_may_have_its_own_folder_of_masks(tmp_path, src, sharded):
     put_pictures(src, ["train/1.jpg", "val/1.jpg"])
     folders = [

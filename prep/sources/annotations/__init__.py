@@ -49,6 +49,7 @@ OF_ALL_SOURCES: Sequence[Reader] = (
     guessing.folders_by_split,
     asking.ask,
     guessing.suggest_labels,
+    guessing.note_layout,
     paths.class_names,
 )
 """These follow, on the rows of all sources in the order of their paths."""

@@ -53,6 +53,8 @@ class Notes(NamedTuple):
     """Whether there are tables that hold their images, for `--path-col` to choose among."""
     boxes_outside: str | None = None
     """An image's text that is not read, since its `labels` tree lies beside SRC."""
+    layout: Sequence[str] = ()
+    """The templates that the paths were read by, as the user typed them or could have."""
     group_column: str | None = None
     join: "LabelJoin | None" = None
 

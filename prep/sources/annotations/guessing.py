@@ -2,14 +2,15 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pyarrow.compute as pc
 
 from prep.columns import as_mask, position_in
 from prep.options.templates import literal
-from prep.sources.annotations.draft import Draft
+from prep.sources.annotations.draft import Draft, Notes, Said
 from prep.sources.layout import folder_of
 from prep.sources.layout.doubts import doubts
 from prep.sources.layout.doubts.classes import for_classes
@@ -109,6 +110,10 @@ def suggest_labels(draft: Draft) -> None:
             log.warning(
                 "No image has a label. If %s in their names are classes, give %s.", some(labels), options
             )
+
+
+def note_layout(draft: Draft) -> Iterator[Said]:
+    yield Said(np.arange(0), notes=Notes(layout=layout_in_use(draft)))
 
 
 def layout_in_use(draft: Draft) -> list[str]:

@@ -14,6 +14,7 @@ from prep.sources.containers.blank import BLANK
 from prep.sources.layout import IMAGE_FOLDERS
 from prep.sources.layout.masks import pair_masks
 from prep.sources.questions import Answer, Question, costs_much
+from prep.splits import TEST
 from prep.wording import counted, some
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,8 @@ def read(draft: Draft) -> Iterator[Said]:
     masked = as_mask(draft.rows[MASK.name].is_valid())[at]
     splits, _ = numbered(rows["given_split"])
     bare = lacking = ~masked & np.isin(splits, splits[masked])
+    if options.missing_masks == "empty":  # all of train may be free of defects
+        bare = lacking = bare | (~masked & ~as_mask(pc.equal(rows["given_split"], TEST)))
     # Folders beside `images`, such as `depth` or `SegmentationObject`, hold neither samples nor classes.
     folders = pc.utf8_lower(rows["label"].fill_null(""))
     if not draft.layout and IMAGE_FOLDERS.issuperset(

@@ -18,11 +18,14 @@ from prep.sources.annotations.draft import Draft
 from prep.sources.entries import DamagedMember, Entry, read_entry
 from prep.sources.layout import held_out_as
 from prep.sources.questions import Answer, Question
-from prep.splits import HOLDOUT, TRAIN, split_in, words
+from prep.splits import ANY_SPELLING, HOLDOUT, TRAIN, split_in, split_name, words
 from prep.wording import counted, some
 
-_TABLES = (".csv", ".json", ".jsonl", ".lst", ".parquet", ".tsv", ".txt", ".xls", ".xlsx")
-_SUFFIXES = frozenset({*_TABLES, ".cls", ".geojson", ".mat", ".npy", ".npz", ".pkl", ".xml", ".yaml", ".yml"})
+_TEXTS = (".csv", ".jsonl", ".lst", ".tsv", ".txt")
+_TABLES = (*_TEXTS, ".json", ".parquet", ".xls", ".xlsx")
+_ARRAYS = (".mat", ".npy", ".npz", ".pkl")
+_SUFFIXES = frozenset({*_TABLES, *_ARRAYS, ".cls", ".geojson", ".xml", ".yaml", ".yml"})
+_SPLIT_CELL = re.compile(rf'(?m)(?:^|[,;\t"])({ANY_SPELLING})(?=[,;\t"\r]|$)')
 _PAPERWORK = re.compile(r"(?i)readme|licen[cs]e|citation|copyright|changelog|md5|sha\d|checksum|requirements")
 _TOKEN = re.compile(r"""[^\s,;|"'\[\]{}]+""")
 _STEM = r"(?s)^.*[/\\]|\.[A-Za-z]\w{1,4}$"
@@ -53,29 +56,38 @@ def check(draft: Draft) -> None:
 
 
 def _ask_of_lists(draft: Draft, files: Sequence[Entry]) -> None:
-    """`test.txt` or `splits.csv` may be the official split."""
+    """`test.txt`, `splits.mat` or a table with the cells `train` and `test` may be the official split."""
     given = set(draft.distinct("given_split")) - {TRAIN}
-    named = {file: _split_of(file) for file in files if file.suffix in _TABLES}
-    held_out = [file for file, split in named.items() if split not in (None, TRAIN, *given)]
-    held_out = [file for file in held_out if named[file] != HOLDOUT or not given]
+    named = {file: _split_of(file) for file in files if file.suffix in (*_TABLES, *_ARRAYS)}
+    lacking = [
+        file
+        for file, split in named.items()
+        if split not in (TRAIN, *given) and not (given and split in (None, HOLDOUT))
+    ]
     paths = draft.rows["path"].filter(draft.may_reach_train())
-    for file in sorted(held_out, key=lambda file: (len(_name(file)), file.path))[:_MOST_LISTS]:
-        # `train_test_split.txt` may know the images by numbers of its own.
-        listed = paths if "split" in words(_name(file)) and not given else _listed_in(file, paths)
+    for file in sorted(lacking, key=lambda one: (not named[one], len(_name(one)), one.path))[:_MOST_LISTS]:
+        # These know the images by numbers of their own, or cannot be read.
+        is_opaque = file.suffix not in (*_TEXTS, ".json") or "split" in words(_name(file))
+        listed = paths if is_opaque and named[file] and not given else _listed_in(file, paths, named[file])
         if len(listed):
-            kin = [one for one in named if named[one] and _kind(one) == _kind(file)]
-            if any(words(_name(one)).count(TRAIN) for one in kin):  # `trainval` would repeat those of val
+            kin = [one for one in named if one == file or (named[one] and _kind(one) == _kind(file))]
+            if any(TRAIN in words(_name(one)) for one in kin):  # `trainval` would repeat those of val
                 kin = [one for one in kin if "trainval" not in words(_name(one))]
-            places = sorted(place for place, one in draft.unused.items() if one in kin)
-            tables = [word for one in places for word in ("--labels", one.removeprefix(f"{os.getcwd()}/"))]
-            ignored = [word for one in sorted(kin) for word in ("--exclude", one.path)]
-            text = (
-                f"{file.path} seems to hold images out, but is not read, so they could reach train; name it "
-                "with --labels, or ignore it with --exclude."
-            )
-            answers = [Answer(tables, "To keep its split"), Answer(ignored, "To ignore it")]
-            draft.questions.append(Question("lists", "train", text, listed.to_pylist(), answers))
+            draft.questions.append(_question(draft, file, kin, listed.to_pylist()))
             return
+
+
+def _question(draft: Draft, file: Entry, kin: Sequence[Entry], paths: list[str]) -> Question:
+    places = sorted(
+        place.removeprefix(f"{os.getcwd()}/") for place, one in draft.unused.items() if one in kin
+    )
+    answers = [Answer([word for one in sorted(kin) for word in ("--exclude", one.path)], "To ignore it")]
+    remedy = "write its split as a table for --labels, and leave it out with --exclude"
+    if file.suffix in _TABLES:
+        answers.insert(0, Answer([word for one in places for word in ("--labels", one)], "To keep its split"))
+        remedy = "name it with --labels, or ignore it with --exclude"
+    text = f"{file.path} seems to hold images out, but is not read, so they could reach train; {remedy}."
+    return Question("lists", "train", text, paths, answers)
 
 
 def _split_of(file: Entry) -> str | None:
@@ -84,21 +96,24 @@ def _split_of(file: Entry) -> str | None:
     return (
         split_in(name)
         or held_out_as(name)
-        or (HOLDOUT if {"split", "splits", "partition"} & {*words(name)} else None)
+        or (HOLDOUT if {"split", "splits", "partition", "setid"} & {*words(name)} else None)
     )
 
 
-def _kind(file: Entry) -> tuple[str, list[str]]:
+def _kind(file: Entry) -> tuple[str, list[str], list[str]]:
     """What the lists of one division have in common."""
-    return posixpath.dirname(file.path), [word for word in words(_name(file)) if not split_in(word)]
+    rest = [word for word in words(_name(file)) if not split_in(word)]
+    return posixpath.dirname(file.path), rest, re.findall(r"\d+", _name(file))
 
 
-def _listed_in(file: Entry, paths: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The images that a file names, if most of its lines name one."""
+def _listed_in(file: Entry, paths: pa.ChunkedArray, split: str | None) -> pa.ChunkedArray:
+    """The images that a file names, if most of its lines name one, and it or its cells name a `split`."""
     text = ""
-    if file.size <= _MOST_BYTES and not file.dangling:
+    if file.suffix in _TEXTS + (".json",) * bool(split) and file.size <= _MOST_BYTES and not file.dangling:
         with suppress(DamagedMember):
             text = decode(read_entry(file), None)
+    if not split and len({split_name(cell) for cell in _SPLIT_CELL.findall(text)}) < 2:
+        return paths[:0]
     listed = paths.filter(pc.is_in(_stems(paths), _stems(pa.array(set(_TOKEN.findall(text)), pa.string()))))
     return listed if file.suffix == ".json" or 2 * len(listed) >= text.count("\n") - 1 else paths[:0]
 

@@ -25,7 +25,7 @@ def find_partners(
     """Each template comes with the files that it may name. The first that names one for an image wins."""
     indexes = [(template, _index(template, files, layout.patterns)) for template, files in offers]
     of_image: dict[str, Entry] = {}
-    used: set[Template] = set()
+    used, owners = set[Template](), dict[str, tuple[str | None, str]]()
     for path, match in zip(images, layout.matches(images), strict=True):
         for template, index in indexes:
             if not match or not all(name in match.captures for name in template.captures):
@@ -37,6 +37,14 @@ def find_partners(
                     "it more exact, or leave one out with --exclude."
                 )
             if files:
+                split, owner = owners.setdefault(files[0].path, (match.meaning.given_split, path))
+                if split != match.meaning.given_split:
+                    raise PrepError(
+                        f"{flag} '{template.text}' gives {files[0].path} to both {owner} and {path}, which "
+                        "are "
+                        "in different splits; put {split} in it, or give the other split a --layout without "
+                        "those captures."
+                    )
                 of_image[path] = files[0]
                 used.add(template)
                 break

@@ -8,18 +8,26 @@ from dataclasses import replace
 from prep.sources.layout import IMAGE_FOLDERS, NUMBERED_PIECE
 from prep.sources.layout.guess import A_LABEL, ANY_FOLDERS, Guess, without_classes
 from prep.sources.questions import Answer, Question, layouts
+from prep.splits import words
 from prep.vocabulary import GROUP_NOUNS
 from prep.wording import some
 
 DEEP = "deep folders"
 
-_MOSTLY = 0.75
-_GROUP = re.compile(rf"(?i)(?:.*[^a-z])?(?:{GROUP_NOUNS})[-_ ]?(?:id)?[-_ ]?#")
+_MOSTLY, _SAMPLE = 0.75, 1000
+_GROUP = re.compile(rf"(?i)(?:.*[^a-z])?(?:{GROUP_NOUNS})[-_ ]?(?:id)?[-_ ]?#.*|.*(?:#\.){{4}}.*")
+_OPAQUE = re.compile(r"(?i)[0-9a-f-]{16,}")
+_FRAME = re.compile(r"(?i)(?:frame|slice)[-_ ]?\d+\.\w+$")
+_PICTURE_WORDS = frozenset({"image", "images", "img", "imgs", "rgb"})
+_FEW_KINDS = 8
 
 
 def kinds_as_classes(guess: Guess) -> Iterator[Question]:
     """`images` beside `depth` or `thumbnails`."""
-    if kinds := sorted(label for label in guess.labels if label.lower() in IMAGE_FOLDERS):
+    kinds = sorted(label for label in guess.labels if label.lower() in IMAGE_FOLDERS)
+    worded = sorted(label for label in guess.labels if _PICTURE_WORDS.intersection(words(label)))
+    is_telling = len(worded) < len(guess.labels) <= _FEW_KINDS  # unlike `cat_images` beside `dog_images`
+    if kinds := kinds or (worded if is_telling else []):
         others = {folder for folder, meaning in guess.meanings.items() if meaning.label not in kinds}
         yield Question(
             "kinds as classes",
@@ -38,7 +46,7 @@ def numbered_as_classes(guess: Guess) -> Iterator[Question]:
     """`part_1`, `00000` and `patient7`; but `0` to `9`, or `class7`, are classes."""
     labels = guess.labels
     shapes = {label: re.sub(r"\d+", "#", label) for label in labels}
-    groups = {label for label in labels if _GROUP.fullmatch(shapes[label])}
+    groups = {label for label in labels if _GROUP.fullmatch(shapes[label]) or _OPAQUE.fullmatch(label)}
     pieces = {label for label in labels if NUMBERED_PIECE.fullmatch(shapes[label])}
     if all(re.fullmatch(r"\d{3,}", label) for label in labels) and any(not int(one) for one in labels):
         pieces = labels
@@ -97,10 +105,18 @@ def deep(guess: Guess) -> Iterator[Question]:
 
 
 def frames_as_classes(guess: Guess) -> Iterator[Question]:
-    """Folders of masked images that all count from the same number are videos, or scans in slices."""
-    paths = guess.paths_of(guess.labels) if guess.has_masks and len(guess.labels) > 1 else []
-    names = {posixpath.basename(path) for path in paths}
-    if len(names) <= len(paths) / 2 > 0 and len(paths) > len(guess.meanings):
+    """Folders are videos or scans if their files are called frames, or have masks and numbers for names."""
+    if len(guess.labels) < 2:
+        return
+    names = [
+        posixpath.basename(image.path) for image in guess.images[:: max(1, len(guess.images) // _SAMPLE)]
+    ]
+    are_frames = sum(_FRAME.search(name) is not None for name in names) > _MOSTLY * len(names)
+    are_frames &= all(re.search(r"\d", label) for label in guess.labels) or len(guess.labels) > _FEW_KINDS
+    paths = guess.paths_of(guess.labels) if are_frames or guess.has_masks else []
+    recur = 2 * len(set(map(posixpath.basename, paths))) <= len(paths)
+    are_numbered = all(re.search(r"\d{3}", label) for label in guess.labels)
+    if len(paths) > len(guess.meanings) and (are_frames or recur or are_numbered):
         yield Question(
             "frames as classes",
             "classes",

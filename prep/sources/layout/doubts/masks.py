@@ -28,9 +28,9 @@ _A_GROUP = "{group}"
 _SURE_WORDS = ("(?i:annot|ground.?truth|trimap)", "(?:^|[^A-Za-z])(?:gt|GT)(?:[^a-z]|$)")
 _WORDS = (
     *_SURE_WORDS,
-    *(f"(?i:{word})" for word in ("manual", "mask", "matte", "segment")),
+    *(f"(?i:{word})" for word in ("instance", "manual", "mask", "matte", "panoptic", "se(?:gment|mantic)")),
     "(?i:labels?)(?:[^a-z]|$)",
-    "(?:^|[^A-Za-z])(?:[Ss]eg|SEG)(?:[^a-z]|$)",
+    "(?:^|[^A-Za-z])(?:[Ss]eg|SEG|ann)(?:[^a-z]|$)",
 )
 _ONLY_THAT = re.compile(r"(?i)annot\w*|gt|ground.?truths?|labels|segmentations?|trimaps")
 _JPEG = r"(?i)\.jpe?g$"
