@@ -13,7 +13,8 @@ from prep.format.schema import Schema
 from prep.format.storage import Location, Store, open_store
 
 FORMAT = "shardprep"
-VERSION = 1
+VERSION = 2
+"""The newest that can be read. A dataset is written with the oldest that holds its fields."""
 MANIFEST = "manifest.json"
 INDEX_FOLDER = "__index__"  # Hugging Face takes any other file with "train" in its name for data
 LIST_PATTERN = INDEX_FOLDER + "/{}.jsonl"
@@ -85,7 +86,7 @@ def is_own_name(name: str) -> bool:
 
 
 def write_manifest(store: Store, manifest: Manifest) -> None:
-    content = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(manifest)}
+    content = {"format": FORMAT, "version": manifest.schema.version, **dataclasses.asdict(manifest)}
     del content["schema"]
     # The first three repeat what most readers want of the schema.
     schema, label = manifest.schema, manifest.schema.label

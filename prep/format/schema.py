@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Kind = Literal["image", "class", "class list", "text", "mask"]
+Kind = Literal["image", "class", "class list", "text", "mask", "objects", "number", "paired image"]
+
+_FIRST_KINDS = {"image": ["image"], "label": ["class", "class list"], "text": ["text"], "mask": ["mask"]}
 
 META = "meta"
 """The member `KEY.json`, which every sample has beside those of its fields."""
@@ -24,6 +26,10 @@ class Field:
     """The names by id, for a kind whose values are ids."""
     form: str | None = None
     """What the values are, where the kind leaves that open: a text is a `caption` or YOLO `boxes`."""
+    points: tuple[str, ...] = ()
+    """The names of each object's keypoints."""
+    mirrored: tuple[int, ...] = ()
+    """For each of those, the one that it becomes in a mirror. Empty if the source does not tell."""
 
     @property
     def is_list(self) -> bool:
@@ -58,12 +64,28 @@ class Schema:
     def replacing(self, field: Field) -> "Schema":
         return Schema(tuple(field if own.name == field.name else own for own in self))
 
+    @property
+    def version(self) -> int:
+        """Of the dataset's format: 1 if it has only the fields that the first readers knew."""
+        return 1 if all(field.kind in _FIRST_KINDS.get(field.name, ()) for field in self) else 2
+
     def to_json(self) -> list[dict[str, Any]]:
-        return [{**dataclasses.asdict(field), "classes": list(field.classes)} for field in self]
+        """What only objects have is left out of the others, whose digests must stay as they are."""
+        return [
+            {
+                name: list(value) if isinstance(value, tuple) else value
+                for name, value in dataclasses.asdict(field).items()
+                if value or name not in ("points", "mirrored")
+            }
+            for field in self
+        ]
 
     @classmethod
     def from_json(cls, fields: Sequence[Mapping[str, Any]]) -> "Schema":
-        return cls(tuple(Field(**{**field, "classes": tuple(field["classes"])}) for field in fields))
+        def own(value: Any) -> Any:
+            return tuple(value) if isinstance(value, list) else value
+
+        return cls(tuple(Field(**{name: own(value) for name, value in field.items()}) for field in fields))
 
     @classmethod
     def undeclared(
