@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from loaders.base import StoredDataset
-from loaders.fields import Catalogue, Fields
+from loaders.fields import Catalogue, Fields, names_in
 from loaders.fields.base import Label, Unlabelled, checked_unlabelled
+from loaders.fields.objects import OBJECTS
 from loaders.mix import Mix
 from loaders.pixels.pipeline import Transform
 from loaders.read.cache import Cache
@@ -38,10 +39,11 @@ class ShardDataset(HasTable, StoredDataset):
             shards and "train" is the rest, or every fold with `fold="all"`.
         transform: Takes a PIL image; with the `mask` field, takes and returns an image and a mask.
         target_transform: Takes the label or, if that is not among the fields, the mask or the text.
-        fields: What a sample's tuple holds: any of image, label, index, path, text, mask and meta. A dict
-            of them, such as `{"pixel_values": "image"}`, makes samples and batches dicts with those keys.
+        fields: What a sample's tuple holds: any of image, label, index, path, text, mask, objects and
+            meta. A dict such as `{"pixel_values": "image"}` makes samples and batches dicts with its keys.
         unlabelled: "skip" leaves out the samples without a label, and "keep" gives them -1. Where others
             have one, loaders need to be told which.
+        object_masks: Give `objects` a mask for each object.
         preload: Decode everything now and keep the pixels in memory, once for all workers.
         cache_dir: A local folder that keeps what is read, for all ranks and for later runs.
         cache_size: The most bytes that it may hold.
@@ -67,6 +69,7 @@ class ShardDataset(HasTable, StoredDataset):
         fields: Fields = ("image", "label"),
         fold: Fold = None,
         unlabelled: Unlabelled = None,
+        object_masks: bool = False,
         preload: bool = False,
         cache_dir: str | os.PathLike[str] | None = None,
         cache_size: float = 50e9,
@@ -84,10 +87,13 @@ class ShardDataset(HasTable, StoredDataset):
         self.transform, self.target_transform = transform, target_transform
         self._stored = StoredSplit(path, split, fold)
         self.root, manifest = self._stored.reader.root, self._stored.reader.manifest
-        self._catalogue = Catalogue(manifest.schema, indexed=True)
+        self._catalogue = Catalogue(manifest.schema, indexed=True, object_masks=object_masks)
         self.fields, label = self._catalogue.checked(fields, str(self._stored)), self._catalogue.label
         self.classes, self.multi_label = list(label.classes), manifest.schema.label.is_list
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
+        self.object_classes = list(self._catalogue.classes.get(OBJECTS, ()))
+        if object_masks and OBJECTS not in names_in(self.fields):
+            raise ValueError(f"object_masks needs {OBJECTS!r} among the fields.")
         if unlabelled == "skip":
             self._stored.skip_unlabelled(label.missing(self._stored))
         if cache_dir is not None:

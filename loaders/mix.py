@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loaders.fields.base import LABEL, unlabelled_error
+from loaders.fields.objects import OBJECTS
 from loaders.nesting import Nest, Union
 from loaders.pixels.pipeline import Transform
 from loaders.read.table import HasTable, read_table
@@ -42,11 +43,12 @@ class Mix(HasTable, Union):
             for name, classes in leaf.catalogue.classes.items():
                 united[name] = list(dict.fromkeys([*united.get(name, ()), *classes]))
         self.field_classes, self.classes = united, united.get(LABEL, [])
+        self.object_classes = united.get(OBJECTS, [])
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         if self._nest.fields is None:
             raise ValueError(
                 "The datasets of a Mix must have the same fields, of the same kinds: give each the same "
-                "fields=, and leave out a label that is one class in some and not in others."
+                "fields=, and leave out one whose form differs, such as objects with other keypoints."
             )
         first = self._nest.leaves[0].dataset
         self.fields = first.fields

@@ -117,7 +117,7 @@ class Nest:
         if not all(type(nest.base).__getitem__ in _BYPASSED for nest in self.walk() if not nest.parts):
             return None
         each = [leaf.catalogue.pick(leaf.dataset.fields) for leaf in self.leaves]
-        forms = {tuple((place, field.name, type(field)) for place, field in one.items()) for one in each}
+        forms = {tuple((place, field.name, field.form) for place, field in one.items()) for one in each}
         return each[0] if len(forms) == 1 else None
 
     def locate(self, indices: Integers) -> Places:

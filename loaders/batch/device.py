@@ -101,6 +101,12 @@ class DeviceStage:
     def __post_init__(self) -> None:
         if self.device.type == "cuda" and not torch.cuda.is_available():
             raise ValueError(f"device is {str(self.device)!r} but torch sees no GPU: pass device='cpu'.")
+        for field in (self.fields or {}).values() if self.transform is not None else ():
+            if isinstance(field, Follower) and not field.follows_batches:
+                raise ValueError(
+                    f"device_transform would leave the {field.name} behind: use batch_transform, which gets "
+                    "them too, and move no pixel there unless you move them with it."
+                )
         if self.dtype is not None and not self.dtype.is_floating_point:
             raise ValueError(f"dtype must be a float type, not {self.dtype}: ask the transform for uint8.")
 

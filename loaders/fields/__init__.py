@@ -10,13 +10,14 @@ To add a kind, subclass `Kind`, `Label` or `Follower` in a file of its own, and 
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
 from loaders.fields.base import LABEL, Kind, Label, Place
 from loaders.fields.class_id import ClassId
 from loaders.fields.class_list import ClassList
 from loaders.fields.image import MainImage
 from loaders.fields.mask import Mask
+from loaders.fields.objects import ObjectList
 from loaders.fields.origin import Index, Meta, Path
 from loaders.fields.text import Text
 from prep.format import Schema
@@ -27,6 +28,7 @@ _KINDS: dict[str, type[Kind]] = {
     "class list": ClassList,
     "text": Text,
     "mask": Mask,
+    "objects": ObjectList,
 }
 
 Fields = Sequence[str] | Mapping[str, str]
@@ -40,8 +42,8 @@ def names_in(fields: Fields) -> list[str]:
 class Catalogue:
     """The fields that can be asked of a dataset."""
 
-    def __init__(self, schema: Schema, *, indexed: bool) -> None:
-        declared = [_KINDS[field.kind].of(field) for field in schema]
+    def __init__(self, schema: Schema, *, indexed: bool, **options: Any) -> None:
+        declared = [_KINDS[field.kind].of(field).told(options) for field in schema]
         origin = [Index("index")] if indexed else []
         self._fields = {field.name: field for field in (*declared, *origin, Path("path"), Meta("meta"))}
         self.classes = {field.name: field.classes for field in schema if field.classes}

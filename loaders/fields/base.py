@@ -1,7 +1,7 @@
 """What a kind of field has to say. An instance is one field of one dataset."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from loaders.fields.columns import Column, Room, stack_samples
 from loaders.order.hashing import Integers
 from loaders.pixels.drawn import Move
+from loaders.pixels.pictures import Size
+from loaders.pixels.pipeline import Transform
 from loaders.pixels.thin import Trim
 from loaders.read.records import Record
 from loaders.read.stored import StoredSplit
@@ -35,6 +37,15 @@ class Kind(ABC):
     @classmethod
     def of(cls, field: Field) -> Self:
         return cls(field.name)
+
+    def told(self, options: Mapping[str, Any]) -> Self:
+        """The field as these options of the dataset make it."""
+        return self
+
+    @property
+    def form(self) -> Hashable:
+        """Equal for fields whose values can share a batch."""
+        return type(self)
 
     def renumbered(self, classes: Sequence[str]) -> Self:
         """The field with its ids counted in this list, which holds all of its own classes."""
@@ -98,6 +109,9 @@ class Label(Kind):
 class Follower(Kind):
     """A kind that lies on the image, and so goes through the transform with it."""
 
+    follows_batches: ClassVar[bool] = True
+    """Whether it can go through a `device_transform`."""
+
     @property
     def members(self) -> tuple[str, ...]:
         return IMAGE, self.name
@@ -110,6 +124,22 @@ class Follower(Kind):
     def moved(self, value: Any, moves: Sequence[Move]) -> Any:
         """The value after the crops, resizes and flips that a pipeline has drawn."""
 
+    def untouched(self, value: Any) -> Any:
+        """The value that is delivered when there is no transform."""
+        return value
+
+    def adapted(self, transform: Transform) -> Transform:
+        """What is run in place of a transform that is not fused."""
+        return transform
+
+    def for_function(self, value: Any) -> Any:
+        """A sample's value, as a function of the user's gets it."""
+        return value
+
+    def from_function(self, value: Any, size: Size | None) -> Any:
+        """What is delivered of a function's or a v2 transform's result, whose image has this size."""
+        return value
+
     @abstractmethod
     def for_torchvision(self, value: Any) -> Any:
         """A sample's or a batch's value, in the form that a v2 transform moves."""
@@ -119,11 +149,12 @@ class Follower(Kind):
         """A batch's value without that form."""
 
     @abstractmethod
-    def for_albumentations(self, value: Any) -> Mapping[str, Any]:
+    def for_albumentations(self, value: Any, pipeline: Any) -> Mapping[str, Any]:
         """The keyword arguments that stand for the value."""
 
     @abstractmethod
-    def from_albumentations(self, result: Mapping[str, Any]) -> Any: ...
+    def from_albumentations(self, result: Mapping[str, Any], value: Any, pipeline: Any) -> Any:
+        """`value` is the one that went in."""
 
 
 def checked_unlabelled(choice: Unlabelled) -> Unlabelled:

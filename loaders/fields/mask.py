@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -29,19 +30,7 @@ class Mask(Follower):
         return trimmed
 
     def moved(self, value: Image.Image, moves: Sequence[Move]) -> torch.Tensor:
-        mask = np.asarray(value)
-        for move in moves:
-            match move:
-                case Crop(top, left, height, width):  # 0 where it overhangs, as in torchvision
-                    part = mask[max(top, 0) : top + height, max(left, 0) : left + width]
-                    mask = np.zeros((height, width, *part.shape[2:]), part.dtype)
-                    mask[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
-                case Resize():
-                    for axis, new in enumerate(move[:2]):  # the value under each new pixel's centre
-                        mask = mask.take((2 * np.arange(new) + 1) * mask.shape[axis] // (2 * new), axis)
-                case Flip(is_horizontal):
-                    mask = np.flip(mask, int(is_horizontal))
-        return mask_tensor(mask)
+        return mask_tensor(reduce(moved_ids, moves, np.asarray(value)))
 
     def for_torchvision(self, value: Any) -> Any:
         """Its transforms pass over masks that are plain tensors."""
@@ -51,10 +40,10 @@ class Mask(Follower):
     def from_torchvision(self, value: Any) -> Any:
         return value.as_subclass(torch.Tensor) if type(value) is _marked_type() else value
 
-    def for_albumentations(self, value: Image.Image) -> dict[str, Any]:
+    def for_albumentations(self, value: Image.Image, pipeline: Any) -> dict[str, Any]:
         return {"mask": np.array(value)}
 
-    def from_albumentations(self, result: Mapping[str, Any]) -> torch.Tensor:
+    def from_albumentations(self, result: Mapping[str, Any], value: Any, pipeline: Any) -> torch.Tensor:
         mask = np.asarray(result["mask"])
         is_transposed = mask.ndim == 3 and mask.shape[2] != 3  # by ToTensorV2(transpose_mask=True)
         return mask_tensor(mask.transpose(1, 2, 0) if is_transposed else mask)
@@ -62,6 +51,23 @@ class Mask(Follower):
 
 MASK = Mask("mask")
 """Stands for the masks that users bring themselves, with no schema."""
+
+
+def moved_ids(ids: NDArray[Any], move: Move) -> NDArray[Any]:
+    """An array whose first axes are the image's. It gets 0 where a crop overhangs, as in torchvision."""
+    match move:
+        case Crop(top, left, height, width):
+            part = ids[max(top, 0) : top + height, max(left, 0) : left + width]
+            if part.shape[:2] == (height, width):
+                return part
+            ids = np.zeros((height, width, *part.shape[2:]), part.dtype)
+            ids[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
+        case Resize():
+            for axis, new in enumerate(move[:2]):  # the value under each new pixel's centre
+                ids = ids.take((2 * np.arange(new) + 1) * ids.shape[axis] // (2 * new), axis)
+        case Flip(is_horizontal):
+            ids = np.flip(ids, int(is_horizontal))
+    return ids
 
 
 def mask_tensor(mask: Image.Image | NDArray[Any]) -> torch.Tensor:

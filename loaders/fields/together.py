@@ -12,7 +12,7 @@ from loaders.order.seeding import draw_seed
 from loaders.pixels.augment.geometry import Cover
 from loaders.pixels.drawn import Move, Several
 from loaders.pixels.finish import Finish
-from loaders.pixels.pictures import Decoded, Picture, Size
+from loaders.pixels.pictures import Decoded, Picture, Size, size_of
 from loaders.pixels.pipeline import Pipeline, Transform
 from loaders.pixels.recognise import is_v2, name_of, recognise, resize_and_crop, torchvision_name
 from loaders.pixels.run import pixels_of
@@ -87,6 +87,8 @@ class Together(NamedTuple):
         if self.transform is not None:
             names = [IMAGE, *(field.name for field in self.followers)]
             values.update(zip(names, self._as_given(self.transform, *map(values.get, names)), strict=True))
+        else:
+            values.update({field.name: field.untouched(values[field.name]) for field in self.followers})
 
     def _trimmed(self, picture: Picture, values: dict[str, Any], seed: int | None) -> Picture:
         plan = (self.pipeline and self.pipeline.resize_and_crop) or resize_and_crop(self.transform)
@@ -101,14 +103,24 @@ class Together(NamedTuple):
         if str(getattr(type(transform).__call__, "__module__", "")).startswith("albumentations."):
             arguments = {"image": np.array(image)}
             for field, value in pairs:
-                arguments.update(field.for_albumentations(value))
+                arguments.update(field.for_albumentations(value, transform))
             result = transform(**arguments)
-            return [result["image"], *(field.from_albumentations(result) for field in self.followers)]
+            return [
+                result["image"],
+                *(field.from_albumentations(result, value, transform) for field, value in pairs),
+            ]
         if not others:
             return [transform(image)]
-        if is_v2(transform):
-            others = tuple(field.for_torchvision(value) for field, value in pairs)
-        return all_returned(transform(image, *others), self.followers, name_of(transform))
+        name, is_theirs = name_of(transform), is_v2(transform)
+        given = [field.for_torchvision(one) if is_theirs else field.for_function(one) for field, one in pairs]
+        for field in self.followers:
+            transform = field.adapted(transform)
+        image, *results = all_returned(transform(image, *given), self.followers, name)
+        size = size_of(image)
+        return [
+            image,
+            *(field.from_function(one, size) for field, one in zip(self.followers, results, strict=True)),
+        ]
 
 
 class EachView(NamedTuple):

@@ -54,6 +54,15 @@ class Decoded:
 Picture = Encoded | Decoded
 
 
+def size_of(image: object) -> Size | None:
+    """Of whatever a transform has made, if that is one image."""
+    if isinstance(image, Image.Image):
+        return Size(image.height, image.width)
+    if isinstance(image, np.ndarray | torch.Tensor) and image.ndim >= 2:
+        return Size(*image.shape[:2] if isinstance(image, np.ndarray) else image.shape[-2:])
+    return None
+
+
 # OpenCV is several times faster at these two than a transposed copy.
 def to_planes(pixels: Pixels) -> torch.Tensor:
     planes = np.empty((3, *pixels.shape[:2]), np.uint8)

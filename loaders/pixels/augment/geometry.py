@@ -69,6 +69,34 @@ class Resize:
 
 
 @dataclass(frozen=True)
+class ScaleJitter:
+    """To fit `size`, times a random scale."""
+
+    size: Size
+    scale: Range
+    filter: Resampling
+
+    def draw(self, image: Drawn) -> None:
+        fitting = min(want / have for want, have in zip(self.size, image.size, strict=True))
+        image.resize(_scaled(image.size, fitting * between(self.scale, image.framing)), self.filter)
+
+
+@dataclass(frozen=True)
+class RandomShortestSize:
+    sides: tuple[int, ...]
+    longest: float
+    filter: Resampling
+
+    def draw(self, image: Drawn) -> None:
+        scale = min(pick(self.sides, image.framing) / min(image.size), self.longest / max(image.size))
+        image.resize(_scaled(image.size, scale), self.filter)
+
+
+def _scaled(size: Size, scale: float) -> Size:
+    return Size(max(1, int(size.height * scale)), max(1, int(size.width * scale)))
+
+
+@dataclass(frozen=True)
 class CenterCrop:
     size: Size
 

@@ -1,5 +1,6 @@
 """torchvision's steps, v1 and v2, as augmentations."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -8,8 +9,17 @@ from PIL.Image import Resampling
 from loaders.pixels.augment.choices import Always, InOrder, SomeOf, Sometimes
 from loaders.pixels.augment.colour import Jitter, RandomBlur
 from loaders.pixels.augment.erasing import Erasing
-from loaders.pixels.augment.geometry import CenterCrop, RandomCrop, RandomFlip, RandomResizedCrop, Resize
+from loaders.pixels.augment.geometry import (
+    CenterCrop,
+    RandomCrop,
+    RandomFlip,
+    RandomResizedCrop,
+    RandomShortestSize,
+    Resize,
+    ScaleJitter,
+)
 from loaders.pixels.drawn import Augmentation
+from loaders.pixels.pictures import Size
 from loaders.pixels.recognise.of_autoaugment import policy
 from loaders.pixels.recognise.settings import (
     Context,
@@ -45,8 +55,18 @@ def augmentation(step: Any, context: Context) -> Augmentation:
             filters = (resizing_filter(step, step.interpolation, context),)
             return RandomResizedCrop(size_of(step.size), tuple(step.scale), tuple(step.ratio), filters)
         case "Resize" if step.size is not None:
-            size = sides[0] if len(sides := sides_of(step.size)) == 1 else size_of(sides)
-            return Resize(size, step.max_size, resizing_filter(step, step.interpolation, context))
+            wanted = sides[0] if len(sides := sides_of(step.size)) == 1 else size_of(sides)
+            return Resize(wanted, step.max_size, resizing_filter(step, step.interpolation, context))
+        case "ScaleJitter":
+            size = Size(*step.target_size[::-1])  # which it reads as a width and a height
+            return ScaleJitter(
+                size, tuple(step.scale_range), resizing_filter(step, step.interpolation, context)
+            )
+        case "RandomShortestSize":
+            filter = resizing_filter(step, step.interpolation, context)
+            return RandomShortestSize(tuple(step.min_size), step.max_size or math.inf, filter)
+        case "SanitizeBoundingBoxes" if context.is_followed and step.min_size == step.min_area == 1:
+            return InOrder(())  # objects always lose such boxes
         case "ColorJitter":
             hue = partial(steps.Hue, in_bytes=not context.is_tensor)
             kinds: tuple[Any, ...] = (steps.Brightness, steps.Contrast, steps.Saturation, hue)

@@ -1,0 +1,185 @@
+"""Boxes, keypoints and instance masks stay on their pixels, through every kind of transform."""
+
+import albumentations as A
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from pycocotools import mask as coco
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+from loaders import Buckets, Mix, ShardDataset, TrainTransform, pad_collate
+from prep.exports import format_named
+from prep.format import Field, Schema
+from prep.format.objects import EXTENSION, Objects
+from prep.format.writer import Writer
+from tests.datasets import publish, write_shard
+from tests.loaders.support import loader, sample
+
+COLOURS, FIELDS = ("red", "green", "blue"), ("image", "objects")
+
+
+def painted(number):
+    """A rectangle in each channel, or none at all. Green is a crowd, in run lengths."""
+    rng, pixels = np.random.default_rng(number), np.zeros((60, 90, 3), np.uint8)
+    objects = Objects([], [], [], [], [], [])
+    for channel in range(3 if number else 0):
+        x1, y1 = 30 * channel + int(rng.integers(1, 8)), int(rng.integers(1, 25))
+        x2, y2 = x1 + int(rng.integers(14, 22)), y1 + int(rng.integers(14, 30))
+        pixels[y1:y2, x1:x2, channel] = 255
+        runs = coco.encode(np.asfortranarray(pixels[..., channel] // 255))["counts"].decode()
+        outline, points = [[x1, y1, x2, y1, x2, y2, x1, y2]], [x1 + 4, y1 + 4, 2, x2 - 4, y1 + 4, 1, 0, 0, 0]
+        entry = (
+            [x1, y1, x2, y2],
+            channel,
+            channel == 1,
+            points,
+            *(([], runs) if channel == 1 else (outline, "")),
+        )
+        for column, value in zip(objects, entry, strict=True):
+            column.append(value)
+    one = sample(number, image=Image.fromarray(pixels), format="PNG")
+    one.members["objects"] = objects.encoded()
+    return one
+
+
+def write(root, classes=COLOURS, mirrored=(1, 0, 2), count=12):
+    objects = Field(
+        "objects", "objects", EXTENSION, classes, points=("left", "right", "top"), mirrored=mirrored
+    )
+    schema = Schema((Field("image", "image", "png"), Field("label", "class", classes=("a",)), objects))
+    writer = Writer(format_named("wds"), schema)
+    publish(
+        root,
+        "painted",
+        writer,
+        {"train": [write_shard(root, writer, "train", 0, map(painted, range(count)))]},
+        {},
+    )
+    return root
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("objects"))
+
+
+def check(image, objects):
+    pixels = np.asarray(image).transpose(2, 0, 1) if isinstance(image, Image.Image) else np.asarray(image)
+    assert {name: (type(value), value.dtype, value.shape[1:]) for name, value in objects.items()} == {
+        "boxes": (torch.Tensor, torch.float32, (4,)),
+        "labels": (torch.Tensor, torch.int64, ()),
+        "iscrowd": (torch.Tensor, torch.int64, ()),
+        "keypoints": (torch.Tensor, torch.float32, (3, 3)),
+        "masks": (torch.Tensor, torch.uint8, pixels.shape[1:]),
+    }
+    assert {channel for channel in range(3) if (pixels[channel] > 127).sum() > 120} <= {
+        *objects["labels"].tolist()
+    }
+    for box, label, is_crowd, points, mask in zip(*(one.numpy() for one in objects.values()), strict=True):
+        assert is_crowd == (label == 1)
+        assert (box[2:] - box[:2] >= 1).all()
+        shown = pixels[label] > 127
+        assert (shown != mask).sum() <= 2 * (box[2:] - box[:2]).sum()
+        if shown.any():
+            ys, xs = shown.nonzero()
+            assert np.abs(box - [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]).max() <= 1.5
+        assert not points[2].any()
+        assert all(
+            ((box[:2] - 1 <= point[:2]) & (point[:2] <= box[2:] + 1)).all() for point in points if point[2]
+        )
+        if points[0, 2] and points[1, 2]:
+            assert points[0, 0] < points[1, 0]
+
+
+def albumentations(format, **options):
+    steps = [A.HorizontalFlip(), A.RandomCrop(40, 50), A.Resize(50, 45), A.ToTensorV2()]
+    return A.Compose(steps, A.BboxParams(format, **options), A.KeypointParams("xy"))
+
+
+FLIP, CROP = v2.RandomHorizontalFlip(), v2.RandomCrop((40, 50))
+TRANSFORMS = {
+    "fused: built in": TrainTransform(40, torch.uint8),
+    "fused: v1": v1.Compose(
+        [v1.RandomCrop(40), v1.RandomHorizontalFlip(), v1.CenterCrop(56), v1.PILToTensor()]
+    ),
+    "fused: jitter": v2.Compose(
+        [v2.ScaleJitter((99, 80), (0.8, 1.2)), CROP, v2.SanitizeBoundingBoxes(), v2.ToImage()]
+    ),
+    "fused: shortest": v2.Compose([v2.ToImage(), v2.RandomShortestSize([50, 70], 99), FLIP, CROP]),
+    "as given: SSD": v2.Compose(
+        [
+            v2.RandomZoomOut(side_range=(1, 1.5)),
+            CROP,
+            FLIP,
+            v2.SanitizeBoundingBoxes(),
+            v2.Resize((48, 48)),
+            v2.ToImage(),
+        ]
+    ),
+    "as given: function": lambda *both: v2.Compose([FLIP, CROP, v2.ToImage()])(*both),
+    "as given: pascal_voc": albumentations("pascal_voc", label_fields=["classes"]),
+    **{f"as given: {format}": albumentations(format) for format in ("coco", "yolo", "albumentations")},
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_objects_stay_on_their_pixels(root, name):
+    dataset = ShardDataset(root, transform=TRANSFORMS[name], fields=FIELDS, object_masks=True)
+    batches = loader(dataset, 12, steps_per_epoch=4, device="cpu")
+    assert f"transform: {name.partition(':')[0]}" in repr(batches)
+    samples = [one for batch in batches for one in zip(*batch, strict=True)]
+    for one in (*samples, dataset[0], dataset[1]):
+        check(*one)
+    # The visibilities show a swap, since the left keypoint was stored with 2 and the right with 1.
+    pairs = {tuple(points[:2, 2].tolist()) for _, objects in samples for points in objects["keypoints"]}
+    assert {(2, 1), (1, 2)} <= pairs or "jitter" in name
+
+
+def test_without_a_transform_they_are_as_stored_and_follow_buckets_and_padding(root):
+    dataset = ShardDataset(root, fields=FIELDS, object_masks=True)
+    assert dataset.object_classes == list(COLOURS)
+    batches = [
+        *loader(dataset, buckets=Buckets(48, 16), num_workers=1),
+        *loader(dataset, collate_fn=pad_collate),
+    ]
+    for one in (*dataset, *(one for batch in batches for one in zip(*batch, strict=True))):
+        check(*one)
+    assert list(ShardDataset(root, fields={"y": "objects"})[1]["y"]) == [
+        "boxes",
+        "labels",
+        "iscrowd",
+        "keypoints",
+    ]
+
+
+def test_a_mix_unites_object_classes_by_name(root, tmp_path):
+    other = write(tmp_path, ("blue", "pink", "red"), count=2)
+    mix = Mix([ShardDataset(one, fields=("objects",)) for one in (root, other)])
+    assert [mix.object_classes[label] for label in mix[-1][0]["labels"]] == ["blue", "pink", "red"]
+
+
+@pytest.mark.parametrize(
+    ("transform", "options", "words"),
+    [
+        (v1.Compose([v1.RandomRotation(9), v1.ToTensor()]), {}, "use torchvision.transforms.v2"),
+        (v2.Compose([v2.RandomRotation(9), v1.Resize(9), v2.ToImage()]), {}, "v2|argument"),
+        (lambda image, objects: (image.resize((9, 9)), objects), {}, "left the objects behind"),
+        (lambda image, objects: image, {}, "must return"),
+        (A.Compose([A.HorizontalFlip()]), {}, "bbox_params"),
+        (A.Compose([A.HorizontalFlip()], A.BboxParams("coco")), {}, "keypoint_params"),
+        (v2.Compose([v2.ConvertBoundingBoxFormat("CXCYWH"), v2.ToImage()]), {}, "target_transform"),
+        (v2.Compose([CROP, v2.RandomApply([v2.SanitizeBoundingBoxes(30)], 1)]), {}, "dropped some boxes"),
+        (None, {"device_transform": FLIP}, "batch_transform"),
+    ],
+)
+def test_a_transform_that_would_leave_them_behind_is_refused(root, transform, options, words):
+    with pytest.raises((ValueError, TypeError), match=words):
+        list(loader(ShardDataset(root, transform=transform, fields=FIELDS), **options))
+
+
+def test_keypoints_whose_sides_are_not_known_are_not_mirrored(tmp_path):
+    dataset = ShardDataset(write(tmp_path, mirrored=()), transform=v2.RandomHorizontalFlip(1), fields=FIELDS)
+    with pytest.raises(ValueError, match="change sides"):
+        dataset[1]
