@@ -6,7 +6,8 @@ from typing import Any
 from loaders.fields.base import IMAGE, Follower, Kind, Place
 from loaders.fields.image import MainImage
 from loaders.fields.together import treatment
-from loaders.pixels.pictures import Size
+from loaders.pixels.drawn import Drawn, Several
+from loaders.pixels.pictures import Size, size_of
 from loaders.pixels.pipeline import Transform
 from loaders.pixels.run import finished
 from loaders.read.records import Record
@@ -43,12 +44,7 @@ class Assembler:
         return self.treatment.runs_user_code or self.target_transform is not None
 
     def check_takes_shapes(self) -> None:
-        """Raise `ValueError` unless images can be brought to a bucket's shape, and then keep it."""
-        if any(pipeline.shorter_side for pipeline in self.treatment.pipelines):
-            raise ValueError(
-                "buckets resizes and crops the images, and the transform would do so again: use one without "
-                "a crop or a resize."
-            )
+        """Raise `ValueError` unless samples can be brought to a bucket's shape."""
         if self.followers and not self.treatment.pipelines:
             raise ValueError(f"With buckets, the {self.followers[0].name} needs a transform that is fused.")
 
@@ -62,6 +58,8 @@ class Assembler:
                 raise record.error(f"has an unreadable {field.name} ({error})") from error
         if IMAGE in values:
             self.treatment.apply(values, seed, shape)
+            if shape:
+                _check_kept(shape, values[IMAGE])
         if self.target_transform is not None:
             values[self._target] = self.target_transform(values[self._target])
         return tuple(map(values.get, self._names))
@@ -72,6 +70,15 @@ class Assembler:
     def arranged(self, values: Iterable[Any], sequence: type[tuple[Any, ...] | list[Any]]) -> Any:
         """A value for each field, in a dict if that was asked for."""
         return sequence(values) if self.keys is None else dict(zip(self.keys, values, strict=True))
+
+
+def _check_kept(shape: Size, image: Any) -> None:
+    for view in image if isinstance(image, Several) else [image]:
+        if (view.size if isinstance(view, Drawn) else size_of(view)) not in (shape, None):
+            raise ValueError(
+                "buckets resizes and crops the images, and the transform does so again: use one without a "
+                "crop or a resize."
+            )
 
 
 def _target(fields: Sequence[Kind]) -> str:

@@ -114,7 +114,7 @@ def test_images_are_cropped_at_the_centre_and_masks_with_them(root):
 @pytest.mark.parametrize(
     ("dataset", "options", "words"),
     [
-        ({"transform": TrainTransform(8)}, {}, "would do so again"),
+        ({"transform": TrainTransform(8)}, {}, "does so again"),
         ({"transform": lambda *both: both, "fields": ("image", "mask")}, {}, "that is fused"),
         ({}, {"sampling": "balanced"}, "leave out sampling"),
         ({}, {"steps_per_epoch": 3}, "whole epochs"),

@@ -5,64 +5,20 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from pycocotools import mask as coco
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from loaders import Buckets, Mix, ShardDataset, TrainTransform, pad_collate
-from prep.exports import format_named
-from prep.format import Field, Schema
-from prep.format.objects import EXTENSION, Objects
-from prep.format.writer import Writer
-from tests.datasets import publish, write_shard
-from tests.loaders.support import loader, sample
+from tests.loaders.objects import COLOURS, write_objects
+from tests.loaders.support import loader
 
-COLOURS, FIELDS = ("red", "green", "blue"), ("image", "objects")
-
-
-def painted(number):
-    """A rectangle in each channel, or none at all. Green is a crowd, in run lengths."""
-    rng, pixels = np.random.default_rng(number), np.zeros((60, 90, 3), np.uint8)
-    objects = Objects([], [], [], [], [], [])
-    for channel in range(3 if number else 0):
-        x1, y1 = 30 * channel + int(rng.integers(1, 8)), int(rng.integers(1, 25))
-        x2, y2 = x1 + int(rng.integers(14, 22)), y1 + int(rng.integers(14, 30))
-        pixels[y1:y2, x1:x2, channel] = 255
-        runs = coco.encode(np.asfortranarray(pixels[..., channel] // 255))["counts"].decode()
-        outline, points = [[x1, y1, x2, y1, x2, y2, x1, y2]], [x1 + 4, y1 + 4, 2, x2 - 4, y1 + 4, 1, 0, 0, 0]
-        entry = (
-            [x1, y1, x2, y2],
-            channel,
-            channel == 1,
-            points,
-            *(([], runs) if channel == 1 else (outline, "")),
-        )
-        for column, value in zip(objects, entry, strict=True):
-            column.append(value)
-    one = sample(number, image=Image.fromarray(pixels), format="PNG")
-    one.members["objects"] = objects.encoded()
-    return one
-
-
-def write(root, classes=COLOURS, mirrored=(1, 0, 2), count=12):
-    objects = Field(
-        "objects", "objects", EXTENSION, classes, points=("left", "right", "top"), mirrored=mirrored
-    )
-    schema = Schema((Field("image", "image", "png"), Field("label", "class", classes=("a",)), objects))
-    writer = Writer(format_named("wds"), schema)
-    publish(
-        root,
-        "painted",
-        writer,
-        {"train": [write_shard(root, writer, "train", 0, map(painted, range(count)))]},
-        {},
-    )
-    return root
+FIELDS = ("image", "objects")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    return write(tmp_path_factory.mktemp("objects"))
+    return write_objects(tmp_path_factory.mktemp("objects"))
 
 
 def check(image, objects):
@@ -155,7 +111,7 @@ def test_without_a_transform_they_are_as_stored_and_follow_buckets_and_padding(r
 
 
 def test_a_mix_unites_object_classes_by_name(root, tmp_path):
-    other = write(tmp_path, ("blue", "pink", "red"), count=2)
+    other = write_objects(tmp_path, ("blue", "pink", "red"), count=2)
     mix = Mix([ShardDataset(one, fields=("objects",)) for one in (root, other)])
     assert [mix.object_classes[label] for label in mix[-1][0]["labels"]] == ["blue", "pink", "red"]
 
@@ -180,6 +136,8 @@ def test_a_transform_that_would_leave_them_behind_is_refused(root, transform, op
 
 
 def test_keypoints_whose_sides_are_not_known_are_not_mirrored(tmp_path):
-    dataset = ShardDataset(write(tmp_path, mirrored=()), transform=v2.RandomHorizontalFlip(1), fields=FIELDS)
+    dataset = ShardDataset(
+        write_objects(tmp_path, mirrored=()), transform=v2.RandomHorizontalFlip(1), fields=FIELDS
+    )
     with pytest.raises(ValueError, match="change sides"):
         dataset[1]
