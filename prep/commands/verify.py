@@ -15,17 +15,17 @@ from prep.executors import BYTES_WORTH_WORKERS, map_parts
 from prep.exports import tree_folders
 from prep.format import Manifest, ShardError
 from prep.format.checks import check_content, checked_ranges
-from prep.format.manifest import StoredFile, open_dataset
+from prep.format.manifest import DATA_FOLDER, StoredFile, open_dataset
 from prep.format.reader import load_array
 from prep.format.storage import LocalStore, Store
-from prep.format.tree import PLACEHOLDER, listed_files, sample_files
+from prep.format.tree import is_data, listed_files, sample_files
 from prep.options.base import takes
 from prep.options.inspect import VerifyOptions
 from prep.progress import progress
 from prep.text import without_secrets
 from prep.wording import byte_size, counted
 
-_SHARD_NAME = re.compile(r".+-\d{6}(\.\w+)")
+_SHARD_NAME = re.compile(r".+-(?:\d{6}|\d{5}-of-\d{5})(\.\w+)")
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,10 @@ def verify(options: VerifyOptions) -> VerifySummary:
             advance(1)
 
     suffixes = {".tar", ".lmdb", *(match[1] for file in files if (match := _SHARD_NAME.fullmatch(file.name)))}
-    present = [
-        name for name in store.children() if (match := _SHARD_NAME.fullmatch(name)) and match[1] in suffixes
-    ]
+    beside = list(store.children())
+    if any(file.name.startswith(f"{DATA_FOLDER}/") for file in files):
+        beside += [f"{DATA_FOLDER}/{name}" for name in store.children(DATA_FOLDER)]
+    present = [name for name in beside if (match := _SHARD_NAME.fullmatch(name)) and match[1] in suffixes]
     kept_leaks = []
     if not problems:
         leaks = list(_leaks(store, manifest, groups))
@@ -102,8 +103,7 @@ def verify(options: VerifyOptions) -> VerifySummary:
                 f"{leak}; `prep split --on-leak withhold` or `--resplit` mends that." for leak in leaks
             ]
         files += listed
-        loose = sample_files(store, tree_folders(manifest))
-        present += [name for name in loose if not name.endswith(PLACEHOLDER)]
+        present += filter(is_data, sample_files(store, tree_folders(manifest)))
     problems += [
         f"{store.path(name)} is not in the manifest, but other readers would take it for data; remove it."
         for name in set(present) - {file.name for file in files}

@@ -13,7 +13,7 @@ from prep.format.batches import Batch
 from prep.format.manifest import LIST_PATTERN
 from prep.format.schema import Schema
 from prep.format.tree import PLACEHOLDER, write_tree
-from prep.format.writing import Format, Target, Tree, Written
+from prep.format.writing import Format, Samples, Target, Tree, Written
 from prep.splits import with_the_usual
 from prep.wording import counted, some
 
@@ -44,14 +44,14 @@ class ImageFolder(Format):
 
         return write_tree(target, batches, files_of)
 
-    def tree(self, schema: Schema, labels: Mapping[str, Iterable[list[int] | None]]) -> Tree:
+    def tree(self, schema: Schema, splits: Mapping[str, Samples]) -> Tree:
         """ImageFolder numbers each split's folders by itself, so a labelled split needs every class's."""
         if schema.label.is_list:
             raise PrepError("An image with several labels has no one class folder; choose another --format.")
         classes = class_folders(schema.label.classes)
         empty, unlabelled = [], 0
-        for split, of_samples in labels.items():
-            counts = Counter(ids[0] if ids else None for ids in of_samples)
+        for split, samples in splits.items():
+            counts = Counter(ids[0] if ids else None for ids in samples(schema.label.name))
             unlabelled += counts.pop(None, 0)
             empty += [f"{split}/{name}" for i, name in enumerate(classes) if counts and i not in counts]
         if empty:
@@ -66,7 +66,8 @@ class ImageFolder(Format):
 
 def _apart(schema: Schema) -> dict[str, str]:
     """The top folder of each member that has a compound extension, such as `mask.png`."""
-    return {member: f"{member}s" for member, extension in schema.members.items() if "." in extension}
+    apart = (member for member, extension in schema.members.items() if "." in extension)
+    return {member: member if member == "objects" else f"{member}s" for member in apart}
 
 
 def class_folders(classes: Sequence[str]) -> list[str]:

@@ -39,6 +39,8 @@ class Batch:
     """For each field that the index holds. One id unless the field is a list; None if nobody has said."""
     checksums: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """Of the members that have been hashed already, which saves doing it again."""
+    stems: Sequence[str] = ()
+    """The samples' share of `Tree.stems`."""
 
     def __len__(self) -> int:
         return len(self.keys)

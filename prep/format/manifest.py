@@ -14,16 +14,19 @@ from prep.format.storage import Location, Store, open_store
 
 FORMAT = "shardprep"
 VERSION = 2
-"""The newest that can be read. A dataset is written with the oldest that holds its fields."""
+"""The newest that can be read. A dataset is written with the oldest that holds its fields and files."""
 MANIFEST = "manifest.json"
 INDEX_FOLDER = "__index__"  # Hugging Face takes any other file with "train" in its name for data
 LIST_PATTERN = INDEX_FOLDER + "/{}.jsonl"
 """The name of a shard that lists the files of its samples."""
+DATA_FOLDER, ANNOTATIONS_FOLDER = "data", "annotations"
+FOLDERS = (INDEX_FOLDER, DATA_FOLDER, ANNOTATIONS_FOLDER)
+"""Those that a manifest may list files in. Version 1 has only the first."""
 UNFINISHED_FOLDER = ".unfinished"
 NEXT_FOLDER = f"{UNFINISHED_FOLDER}/next"
 """Where an update is written, as a dataset of its own, before it takes the place of the old one."""
 
-_OWN_FILE = re.compile(rf"(?:{INDEX_FOLDER}/)?\w[\w.-]*")
+_OWN_FILE = re.compile(rf"(?:(?:{'|'.join(FOLDERS)})/)?\w[\w.-]*")
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,11 @@ class Manifest:
     settings: dict[str, Any]
 
     @property
+    def version(self) -> int:
+        has_new_folders = any(file.name.rpartition("/")[0] in FOLDERS[1:] for file in self.files())
+        return 2 if has_new_folders else self.schema.version
+
+    @property
     def is_tree(self) -> bool:
         """Whether each sample has files of its own, which the shards only list. See `prep.format.tree`."""
         return any(file.is_list for file in self.files())
@@ -86,7 +94,7 @@ def is_own_name(name: str) -> bool:
 
 
 def write_manifest(store: Store, manifest: Manifest) -> None:
-    content = {"format": FORMAT, "version": manifest.schema.version, **dataclasses.asdict(manifest)}
+    content = {"format": FORMAT, "version": manifest.version, **dataclasses.asdict(manifest)}
     del content["schema"]
     # The first three repeat what most readers want of the schema.
     schema, label = manifest.schema, manifest.schema.label

@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from prep.format.batches import Batch, by_sample
+from prep.format.files import json_bytes
 from prep.format.manifest import Split
+from prep.format.schema import Schema
+from prep.format.storage import Store
 from prep.format.writing import Format, Target, Written
 
 BLOCK = 512
@@ -91,7 +94,6 @@ def headers(names: Sequence[bytes], sizes: NDArray[np.int64]) -> list[bytes]:
 class WebDataset(Format):
     name = "wds"
     shard_pattern = "{}.tar"
-    extra_names = ("_info.json", "sizes.json")  # for timm and for open_clip
     suits_threads = True
 
     def write(self, target: Target, batches: Iterable[Batch]) -> Written:
@@ -104,7 +106,10 @@ class WebDataset(Format):
             tar.finish()
         return Written(found, tar.checksum.hexdigest())
 
-    def extras(self, splits: Mapping[str, Split]) -> list[object]:
+    def extra_names(self, splits: Iterable[str]) -> list[str]:
+        return ["_info.json", "sizes.json"]  # for timm and for open_clip
+
+    def extras(self, store: Store, schema: Schema, splits: Mapping[str, Split]) -> Iterable[Iterable[bytes]]:
         info = {
             name: {
                 "name": name,
@@ -115,7 +120,7 @@ class WebDataset(Format):
             for name, split in splits.items()
         }
         sizes = {shard.name: shard.samples for split in splits.values() for shard in split.shards}
-        return [{"splits": info}, sizes]
+        return [[json_bytes({"splits": info})], [json_bytes(sizes)]]
 
 
 def _octal(numbers: NDArray[np.int64], field: slice) -> NDArray[np.int64]:

@@ -1,7 +1,7 @@
 """Write shards, then the index and the manifest that make them a dataset."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
@@ -34,18 +34,26 @@ class Writer:
     format: Format
     schema: Schema
     folds: int = 0
+    shard_counts: Mapping[str, int] = field(default_factory=dict)
+    """By split."""
+    form: str | None = None
+    """As `Tree.form`."""
 
-    def top_names(self, shard_counts: Mapping[str, int]) -> list[str]:
-        """The names that a dataset of so many shards a split takes, less the manifest and sample files."""
-        names = [*self.format.extra_names, *self.format.folders(self.schema, shard_counts)]
-        for split, count in shard_counts.items():
-            names += [self.format.shard_name(split, number) for number in range(count)]
+    def shard_name(self, split: str, number: int) -> str:
+        return self.format.shard_name(split, number, self.shard_counts.get(split, 1))
+
+    def top_names(self) -> list[str]:
+        """The names that the dataset takes, less the manifest and sample files."""
+        splits = self.shard_counts
+        names = [*self.format.extra_names(splits), *self.format.folders(self.schema, splits)]
+        for split, count in splits.items():
+            names += [self.shard_name(split, number) for number in range(count)]
             names += [_index_name(split), *([_labels_name(split)] if self.schema.label.is_list else [])]
         return names
 
     def write_shard(self, root: Location, split: str, number: int, batches: Iterable[Batch]) -> WrittenShard:
         """Write at least one sample as shard `number` of a split."""
-        store, name, label = open_store(root), self.format.shard_name(split, number), self.schema.label
+        store, name, label = open_store(root), self.shard_name(split, number), self.schema.label
         described: list[Records] = []
         label_ids: list[int] = []
 
@@ -57,7 +65,7 @@ class Writer:
                 yield batch
 
         with store.writing(name, "content") as path:
-            offsets, checksum = self.format.write(Target(path, store, self.schema, split), noted())
+            offsets, checksum = self.format.write(Target(path, store, self.schema, split, self.form), noted())
             shard = Shard(name, path.stat().st_size, checksum or file_checksum(path), len(offsets))
         records = np.concatenate(described)
         records["shard"] = number
@@ -78,9 +86,12 @@ class Writer:
             store.sync_names()  # of the shards, once for all
         splits = {name: self._write_index(store, name, shards) for name, shards in written.items()}
         extras = []
-        for name, content in zip(self.format.extra_names, self.format.extras(splits), strict=True):
-            store.write_json(name, content)
-            extras.append(StoredFile(name, store.size(name), store.checksum(name)))
+        contents = self.format.extras(store, self.schema, splits)
+        for name, pieces in zip(self.format.extra_names(splits), contents, strict=True):
+            with store.writing(name) as path:
+                with path.open("wb") as file:
+                    file.writelines(pieces)
+                extras.append(StoredFile(name, path.stat().st_size, file_checksum(path)))
         manifest = Manifest(
             dataset_id, self.format.name, self.schema, self.folds, splits, tuple(extras), settings
         )

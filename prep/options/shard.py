@@ -17,14 +17,18 @@ class ShardOptions(Options):
     Examples:
       prep shard work/ data/
       prep shard work/ data-lmdb/ --format lmdb --shard-size 1GB
+      prep shard work/ data-yolo/ --format yolo
     """
 
     work: Annotated[AnyPath, Flag(metavar="WORK")]
     out: Annotated[AnyPath, Flag(metavar="OUT")]
     _: KW_ONLY
     format: Annotated[
-        Literal["wds", "lmdb", "tfrecord", "folder"],
-        Flag("The output format. The loader reads wds (WebDataset tars) and lmdb."),
+        Literal["wds", "lmdb", "tfrecord", "folder", "yolo", "coco", "parquet"],
+        Flag(
+            "The output format. The loader reads wds (WebDataset tars) and lmdb. The others are for "
+            "TensorFlow, ImageFolder, Ultralytics, pycocotools and Hugging Face."
+        ),
     ] = "wds"
     shard_size: Annotated[
         int | str | None, Flag("The size of a shard.  [default: 256MB, less for a small split]", "SIZE")

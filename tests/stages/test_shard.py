@@ -60,7 +60,7 @@ def test_the_seed_changes_the_order_alone():
     assert list(tar_samples("a")) != list(tar_samples("b"))
 
 
-@pytest.mark.parametrize("container", ["wds", "lmdb", "tfrecord", "folder"])
+@pytest.mark.parametrize("container", ["wds", "lmdb", "tfrecord", "folder", "parquet"])
 def test_workers_and_task_slices_change_no_byte(container, monkeypatch):
     shard("whole", format=container, workers=1)
     shard("threads", format=container, workers=2)
@@ -212,7 +212,7 @@ def test_the_size_of_a_folder_export_counts_its_files():
     assert size < shard(format="folder").bytes < 2 * size
 
 
-@pytest.mark.parametrize("container", ["wds", "lmdb", "tfrecord", "folder"])
+@pytest.mark.parametrize("container", ["wds", "lmdb", "tfrecord", "folder", "parquet"])
 def test_verify_fetches_each_remote_byte_once(tmp_path, monkeypatch, container):
     shard(format=container)
     fetched = Counter()

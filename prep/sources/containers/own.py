@@ -22,7 +22,7 @@ from prep.sources.stores import read_stored
 from prep.sources.stores.store import Entry
 from prep.splits import split_in, split_name
 
-_OWN_SHARD = re.compile(r"([a-z][a-z0-9_]*)-\d{6}(?:\.\w+)?")
+_OWN_SHARD = re.compile(r"([a-z][a-z0-9_]*)-(?:\d{6}|\d{5}-of-\d{5})(?:\.\w+)?")
 _OWN_IMAGE = re.compile(r"(?:.*/)?[0-9a-f]{20}\.(?:jpg|png|webp)", re.DOTALL)
 
 
@@ -74,7 +74,7 @@ class OwnShards(Container):
 
 def _split_of(shard: str) -> str | None:
     """It may be one of the user's own, as in `holdout-000002`."""
-    return found[1] if (found := _OWN_SHARD.fullmatch(shard)) else split_in(shard)
+    return split_name(found[1]) or found[1] if (found := _OWN_SHARD.fullmatch(shard)) else split_in(shard)
 
 
 def _samples(listing: Listing, opening: Opening) -> Iterator[tuple[Entry, dict[str, Any], str]]:

@@ -74,6 +74,7 @@ def _batch(job: ShardJob, rows: slice, parts: PartReader) -> Batch:
         members=members,
         ids={field.name: columns[field.name] for field in job.writer.schema if not field.extension},
         checksums={member: [checksum or 0 for checksum in columns[member]] for member in job.files},
+        stems=columns["stem"],
     )
 
 

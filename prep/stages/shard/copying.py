@@ -71,4 +71,5 @@ def _job(workspace: Workspace, out: Destination, plan: DatasetPlan, shard: Plann
         ).to_pylist()
         for name, column in zip(shard.rows.column_names, shard.rows.columns, strict=True)
     }
+    columns["stem"] = plan.tree.stems.get(shard.split, [])[shard.start : shard.start + len(shard.rows)]
     return ShardJob(workspace.root, out.store, plan.writer, shard.split, shard.number, columns, files)

@@ -10,7 +10,8 @@ dataset go, its manifest first, and the new files are linked into its place, the
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+import posixpath
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ from prep.format import Manifest, ShardError
 from prep.format.checks import check_sizes, check_whole
 from prep.format.files import is_temporary
 from prep.format.manifest import (
+    FOLDERS,
     INDEX_FOLDER,
     MANIFEST,
     NEXT_FOLDER,
@@ -31,11 +33,11 @@ from prep.format.manifest import (
     write_manifest,
 )
 from prep.format.storage import LocalStore, Store
-from prep.format.tree import sample_files
+from prep.format.tree import listed_files, may_be_a_strangers, read_list, sample_files
 from prep.format.writer import WrittenShard
 from prep.locks import passing_lock
 from prep.stages.shard import receipts
-from prep.wording import some
+from prep.wording import counted, some
 from prep.workspace.store import foreign_names
 
 _CLAIM = f"{UNFINISHED_FOLDER}/claim.json"
@@ -99,8 +101,31 @@ class Destination:
                 f"{self.store} holds a different dataset, which this workspace did not write and whose "
                 "splits may differ; choose another folder, or replace it with --overwrite."
             )
-        if taken := sorted(self._names("", INDEX_FOLDER).keys() & set(names) - own):
+        if taken := sorted(self._top_names().keys() & set(names) - own):
             raise PrepError(f"{self.store.path(taken[0])} is not part of the dataset there; move it away.")
+
+    def check_no_strangers(self, planned: Mapping[str, Sequence[str]]) -> None:
+        """Refuse to replace a tree among whose samples somebody has put files, which would go with them.
+
+        The `planned` stems of each split stand in for a list that is damaged.
+        """
+        if (manifest := self._manifest()) is None:
+            return
+        found = set(filter(may_be_a_strangers, sample_files(self.store, tree_folders(manifest))))
+        for name, split in manifest.splits.items() if found else ():
+            stems = {f"{name}/{stem}" for stem in planned.get(name, ())}
+            for shard in split.shards:
+                try:
+                    found -= {file.name for file in listed_files(read_list(self.store, shard))}
+                except (ShardError, FileNotFoundError):
+                    found = {
+                        one for one in found if posixpath.splitext(one)[0].partition("/")[2] not in stems
+                    }
+        if found:
+            raise PrepError(
+                f"{self.store} has {counted(len(found), 'file')} among its samples that the dataset does not "
+                f"list ({some(sorted(found))}); move such files away, as an update would remove them."
+            )
 
     def claim(self, dataset_id: str, names: Sequence[str]) -> bool:
         """Make way for the dataset with these names. False if a run has begun it already: its work stays."""
@@ -130,7 +155,7 @@ class Destination:
 
     def finished(self, dataset_id: str, names: Sequence[str]) -> dict[str, WrittenShard]:
         """Those of the named shards that a run has finished for this dataset."""
-        sizes = self._names("", INDEX_FOLDER, UNFINISHED_FOLDER)
+        sizes = self._top_names() | self._names(UNFINISHED_FOLDER)
         found = {}
         for name in names:
             if (receipt := receipts.receipt_name(dataset_id, name)) in sizes:
@@ -162,9 +187,7 @@ class Destination:
         """Remove every trace of the writing but the lock."""
         self.store.remove([f"{NEXT_FOLDER}/{MANIFEST}"])  # first, as it vouches for the rest
         self.store.remove_folder(NEXT_FOLDER)
-        temporaries = [
-            name for name in self._names("", INDEX_FOLDER) if is_temporary(name.rpartition("/")[2])
-        ]
+        temporaries = [name for name in self._top_names() if is_temporary(name.rpartition("/")[2])]
         self.store.remove([*temporaries, *self._names(UNFINISHED_FOLDER).keys() - {_LOCK, NEXT_FOLDER}])
 
     def _next(self) -> "Destination":
@@ -183,6 +206,11 @@ class Destination:
         trees = {name for name, size in self._names("").items() if size is None and name in own}
         self.store.remove([*old_receipts, *(own - trees), *sample_files(self.store, trees)])
         self.store.sync_names()  # or a new receipt could vouch for an old shard of the same size
+
+    def _top_names(self) -> dict[str, int | None]:
+        """Of the places where a manifest may list files."""
+        top = self._names("")
+        return top | self._names(*(folder for folder in FOLDERS if top.get(folder, 0) is None))
 
     def _names(self, *folders: str) -> dict[str, int | None]:
         return {

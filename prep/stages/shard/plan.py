@@ -3,8 +3,9 @@
 import logging
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from prep.fields import PixelKind, kinds, places
 from prep.format import Schema
 from prep.format.tar import BLOCK
 from prep.format.writer import Writer
+from prep.format.writing import Tree
 from prep.options.shard import ShardOptions
 from prep.options.values import read_bytes
 from prep.splits import TRAIN, in_order
@@ -34,6 +36,7 @@ from prep.workspace.store import STAGES
 DEFAULT_SHARD_BYTES = 256_000_000
 _SHARDS_WANTED = 64
 _LEAST_SHARD_BYTES = 2_000_000
+_VALUES_AT_ONCE = 4096
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,8 @@ class PlannedShard:
     split: str
     number: int
     rows: pa.Table
+    start: int
+    """The place of its first sample in the split."""
 
 
 @dataclass(frozen=True)
@@ -51,17 +56,14 @@ class DatasetPlan:
     writer: Writer
     settings: dict[str, Any]
     shards: list[PlannedShard]
-    placeholders: Sequence[str]
+    tree: Tree
 
     @property
     def classes(self) -> Sequence[str]:
         return self.writer.schema.label.classes
 
     def shard_name(self, number: int) -> str:
-        return self.writer.format.shard_name(self.shards[number].split, self.shards[number].number)
-
-    def top_names(self) -> list[str]:
-        return self.writer.top_names({shard.split: shard.number + 1 for shard in self.shards})
+        return self.writer.shard_name(self.shards[number].split, self.shards[number].number)
 
 
 def plan_dataset(workspace: Workspace, options: ShardOptions) -> DatasetPlan:
@@ -83,21 +85,27 @@ def plan_dataset(workspace: Workspace, options: ShardOptions) -> DatasetPlan:
         )
     schema = _published(workspace, schema, rows, as_mask(is_kept))
     last_fold = pc.max(rows["fold"]).as_py()
-    writer = Writer(format_named(options.format), schema, 0 if last_fold is None else last_fold + 1)
+    folds, format = 0 if last_fold is None else last_fold + 1, format_named(options.format)
     samples = as_samples(rows, schema, details, options.seed)
     del rows
 
     limit = None if options.shard_size is None else read_bytes(options.shard_size, "--shard-size")
     settings["shard"] = {"format": options.format, "shard_size": limit, "seed": options.seed}
-    shards, labels = [], {}
+    shards, columns = [], {}
     for split in in_order(pc.unique(splits).to_pylist()):
         chosen = _shuffled(samples, np.flatnonzero(pc.equal(splits, split).to_numpy()), schema)
         cuts = enumerate(cut(tar_sizes(chosen, schema), limit))
-        shards += [PlannedShard(split, number, chosen[start:stop]) for number, (start, stop) in cuts]
-        labels[split] = (ids for chunk in chosen[schema.label.name].chunks for ids in chunk.to_pylist())
-    tree = writer.format.tree(schema, labels)
+        shards += [PlannedShard(split, number, chosen[start:stop], start) for number, (start, stop) in cuts]
+        columns[split] = partial(_values, chosen)
+    tree = format.tree(schema, columns)
+    writer = Writer(format, schema, folds, {shard.split: shard.number + 1 for shard in shards}, tree.form)
     name = dataset_id(writer, settings, ((shard.split, shard.rows) for shard in shards), tree.naming)
-    return DatasetPlan(name, writer, settings, shards, tree.placeholders)
+    return DatasetPlan(name, writer, settings, shards, tree)
+
+
+def _values(samples: pa.Table, name: str) -> Iterator[Any]:
+    for batch in samples.select([name]).to_batches(_VALUES_AT_ONCE):
+        yield from batch[name].to_pylist()
 
 
 def _published(workspace: Workspace, schema: Schema, rows: pa.Table, kept: Mask) -> Schema:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from prep.errors import PrepError, UsageError
 from prep.executors.tasks import TaskSummary, check_none_missing
+from prep.exports import format_named
 from prep.format import Manifest
 from prep.format.checks import check_sizes
-from prep.format.reader import load_array
+from prep.format.manifest import LIST_PATTERN
 from prep.format.remote import is_web
 from prep.format.storage import check_apart, lies_in, open_store
+from prep.format.tree import listed_files, read_list
 from prep.format.writer import WrittenShard
 from prep.locks import file_lock
 from prep.options.base import AnyPath, StageSummary
@@ -42,7 +44,9 @@ class ShardSummary(StageSummary):
     """Whether this run wrote the manifest, which it may do without writing a shard."""
 
     def lines(self) -> Iterator[str]:
-        container = "folders" if self.format == "folder" else counted(self.shards, f"{self.format} shard")
+        container = counted(self.shards, f"{self.format} shard")
+        if format_named(self.format).shard_pattern == LIST_PATTERN:
+            container = "folders" if self.format == "folder" else f"{self.format} folders"
         yield (
             f"shard: {counted(sum(self.samples.values()), 'sample')} in {container} "
             f"({byte_size(self.bytes)}) in {self.out}"
@@ -77,9 +81,10 @@ def _write(
         out.finish_update()
         if (manifest := out.holds(plan.id, thorough=not is_task)) is None:
             out.check_replaceable(
-                plan.top_names(),
+                plan.writer.top_names(),
                 lambda old: options.overwrite or old == plan.id or has_published(workspace, old),
             )
+            out.check_no_strangers(plan.tree.stems)
         remember_dataset(workspace, plan.id, plan.classes)
         if manifest:
             if not is_task:
@@ -87,7 +92,9 @@ def _write(
             return _summary(out, plan, manifest, options, written=0, published=False)
         place = out.place_to_write()
         manifest = place.holds(plan.id, thorough=not is_task) if place != out else None
-        is_new = manifest is None and not options.commit_only and place.claim(plan.id, plan.top_names())
+        is_new = (
+            manifest is None and not options.commit_only and place.claim(plan.id, plan.writer.top_names())
+        )
 
     written = 0
     if manifest is None:
@@ -133,8 +140,8 @@ def _publish(
         by_split.setdefault(planned.split, []).append(done[plan.shard_name(number)])
     # A worker on another machine may have written to a disk of its own.
     check_sizes(place.store, [written.shard for written in done.values()])
-    if plan.placeholders:
-        place.store.write_many((name, b"") for name in plan.placeholders)
+    if plan.tree.placeholders:
+        place.store.write_many((name, b"") for name in plan.tree.placeholders)
     place.check_claim(plan.id)
     workspace.make_final()
     return plan.writer.publish(place.store, plan.id, by_split, plan.settings)
@@ -174,9 +181,7 @@ def _summary(
     samples = {name: split.samples for name, split in manifest.splits.items()}
     size = sum(shard.size for shard in shards)
     if manifest.is_tree:
-        indexes = (load_array(out.store, split.index) for split in manifest.splits.values())
-        size += sum(
-            int(index[f"{member}_length"].sum()) for index in indexes for member in manifest.schema.members
-        )
+        listed = (file for shard in shards for file in listed_files(read_list(out.store, shard)))
+        size += sum(file.size for file in (*listed, *manifest.extras))
     shown = without_secrets(os.fspath(options.out))
     return ShardSummary(shown, manifest.container, samples, len(shards), written, size, published)
