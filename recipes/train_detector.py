@@ -3,7 +3,7 @@
     prep run coco/ data/ --size 512
     python recipes/train_detector.py data/
 
-FCOS counts classes from 0, as the dataset does. train_segmenter.py has a model that keeps 0 for the background.
+FCOS counts classes from 0, as the dataset does. For a model that does not, see train_segmenter.py.
 """
 
 import argparse
