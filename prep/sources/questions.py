@@ -69,8 +69,8 @@ class Precedent:
     """The containers that it began without, and goes on without."""
     settled: frozenset[str] = frozenset()
     """The keys of the questions that are not to be asked again."""
-    paths: Callable[[], pa.ChunkedArray] = lambda: pa.chunked_array([], pa.string())
-    """The images that no option left out. Most runs have no need of them."""
+    rows: Callable[[], pa.Table] = pa.schema({"path": pa.string(), "given_split": pa.string()}).empty_table
+    """Of the images that no option left out. Most runs have no need of them."""
     is_unasked: bool = False
     """Whether a release that asked no questions read those, so that all about them are settled."""
 

@@ -20,6 +20,8 @@ OPTIONS = {
     "dev": {},
     "columns": {"labels": ["t.csv"]},
     "metadata": {},
+    "lists": {"labels": ["trainval.txt", "test.txt"]},
+    "members": {},
     "masks": {"fit": "pad"},
 }
 ADDED = {
@@ -42,6 +44,8 @@ def lay_out(case):
         "dev": [f"{split}/{label}/0.jpg" for split in ("train", "dev", "test", "extra") for label in "ab"],
         "columns": [f"{i}.jpg" for i in range(6)],
         "metadata": [f"{'ab'[i % 2]}/{i}.jpg" for i in range(4)],
+        "lists": [f"{i}.jpg" for i in range(6)],
+        "members": [f"k{i}.input.jpg" for i in range(3)],
         "masks": [f"images/{i}.jpg" for i in range(3)],
     }[case]
     exif = Image.Exif()
@@ -56,6 +60,18 @@ def lay_out(case):
         Path("t.csv").write_text("\n".join(["file,tags,Usage,case_id", *rows]))
     if case == "metadata":
         Path("src/metadata.csv").write_text("file_name,label\na/0.jpg,x\n")
+    if case == "lists":
+        Path("trainval.txt").write_text("0.jpg a\n1.jpg b\n")
+        Path("test.txt").write_text("".join(f"{i}.jpg a\n" for i in range(2, 6)))
+    if case == "members":
+        for i in range(3):
+            Path(f"src/k{i}.output.cls").write_text("0")
+            Path(f"src/k{i}.json").write_text('{"split": "test"}')
+        files = sorted(Path("src").iterdir())
+        with tarfile.open("src/00000.tar", "w") as shard:
+            for file in files:
+                shard.add(file, file.name, filter=anonymous)
+                file.unlink()
     if case == "masks":
         Path("src/masks").mkdir()
         for i in range(3):

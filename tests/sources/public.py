@@ -35,6 +35,9 @@ TABLE = {"labels": ["t.csv"]}
 
 PUBLIC = {
     "ImageFolder": Miniature(expand(f"<train|val>/<cat|dog>/{N}.jpg", "{0}", "{1}"), asks=False),
+    "a preview beside the splits": Miniature(
+        expand(f"<train|val>/<a|b>/{N}.jpg", "{0}", "{1}"), ("preview.jpg",), asks=False
+    ),
     "MNIST": Miniature(expand(f"mnist_png/training/<0|1|2>/{N}.png", "train", "{0}"), asks=False),
     "State Farm": Miniature(
         expand(f"imgs/train/<c0|c1>/img_{N}.jpg", "train", "{0}")

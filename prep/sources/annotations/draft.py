@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, whole
+from prep.columns import Ints, Mask, as_mask
 from prep.errors import PrepError
 from prep.format import Field
 from prep.options.resize import ResizeOptions
@@ -160,11 +160,16 @@ class Draft:
         first = pc.list_element(pc.split_pattern(self.rows["folder"], "/", max_splits=1), 0)
         return as_mask(pc.and_(pc.equal(self.rows["label"], first), self.rows["labels"].is_null()))
 
-    def is_settled(self, key: str, paths: Sequence[str]) -> bool:
-        """Whether the workspace has read these images before without raising this question."""
+    def is_settled(self, key: str, paths: Sequence[str], unless_in: str = "") -> bool:
+        """Whether the workspace has read these images before without this question, or this rule.
+
+        One that it had put in the split `unless_in` already shows that it did know the rule.
+        """
         if self.precedent.is_unasked and key not in self.settled:
-            known = pc.is_in(pa.array(paths, pa.string()), whole(self.precedent.paths()))
-            self.settled |= {key} if pc.any(known).as_py() else set()
+            rows = self.precedent.rows()
+            known = rows["given_split"].filter(pc.is_in(rows["path"], pa.array(paths, pa.string())))
+            if len(known) and unless_in not in known.unique().to_pylist():
+                self.settled.add(key)
         return key in self.settled or key in self.precedent.settled
 
     @property

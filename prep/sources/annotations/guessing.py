@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from prep.columns import as_mask, position_in
-from prep.options.templates import literal
+from prep.options.templates import SPLIT, literal
 from prep.sources.annotations.draft import Draft, Notes, Said
 from prep.sources.layout import folder_of
 from prep.sources.layout.doubts import doubts
 from prep.sources.layout.doubts.classes import for_classes
 from prep.sources.layout.doubts.masks import MASKS
+from prep.sources.layout.doubts.splits import STRAYS
 from prep.sources.layout.guess import A_LABEL, Guess, guess_layout, without_classes
 from prep.sources.layout.reading import Layout
 from prep.sources.questions import Answer, Question, layouts
@@ -48,7 +49,7 @@ def _in_keeping(draft: Draft, guess: Guess, prefix: str) -> tuple[list[str], lis
     earlier = list(draft.precedent.guessed.get(prefix, ()))
     if earlier in ([], guess.templates):
         return guess.templates, []
-    layout, known = Layout.of(earlier), draft.precedent.paths()
+    layout, known = Layout.of(earlier), draft.precedent.rows()["path"]
     folders = pc.unique(pc.replace_substring_regex(known.filter(pc.starts_with(known, prefix)), "[^/]*$", ""))
     if not guess.rereads(layout, (folder_of(folder.removeprefix(prefix)) for folder in folders.to_pylist())):
         return guess.templates, []
@@ -120,13 +121,16 @@ def layout_in_use(draft: Draft) -> list[str]:
     """The templates that the user typed or could have. A folder that did not end up as a class is `*`."""
     if draft.layout:
         return list(draft.options.layout)
+    templates, reasons = _guessed(draft), draft.distinct("left_out")
+    if STRAYS in reasons:
+        templates = [one.text for one in Layout.of(templates).templates if one.split or SPLIT in one.captures]
     if draft.has_folder_label().any():
-        return _guessed(draft)
-    if "no mask" in draft.distinct("left_out"):  # as are the folders beside `images`
+        return templates
+    if "no mask" in reasons:  # as are the folders beside `images`
         folders = draft.included("folder")[1]["folder"].unique().drop_null().to_pylist()
         if len(tops := {folder.partition("/")[0] for folder in folders} - {""}) == 1:
-            return [one.replace(A_LABEL, literal(*tops)) for one in _guessed(draft)]
-    return list(map(without_classes, _guessed(draft)))
+            return [one.replace(A_LABEL, literal(*tops)) for one in templates]
+    return list(map(without_classes, templates))
 
 
 def _guessed(draft: Draft) -> list[str]:

@@ -43,6 +43,7 @@ def read(draft: Draft) -> Iterator[Said]:
         draft.split_names,
         options.encoding,
         elsewhere=[name for name in named_columns(options) if draft.column_named(name)],
+        is_settled=draft.is_settled,
     )
     paths, aside = (
         list(map(draft.visit.names.read, own)) for own in (rows["path"].to_pylist(), draft.aside())

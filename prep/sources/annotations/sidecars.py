@@ -20,6 +20,7 @@ from prep.sources.annotations.texts import judge_texts, text_field
 from prep.sources.containers.container import Listing, sample_stem
 from prep.sources.entries import DamagedMember, Entry, ReadAhead
 from prep.sources.layout import IMAGE_FOLDERS
+from prep.sources.source import prefix_of
 from prep.sources.stores.store import locate
 from prep.sources.stores.tar import Tar
 from prep.vocabulary import fold
@@ -54,6 +55,7 @@ class _Sidecars:
 def read(draft: Draft) -> Iterator[Said]:
     images, at = draft.source.wanted, draft.wanted()
     pairs, from_labels_tree = _pair(draft.source.listing, images, set(map(locate, draft.options.labels)))
+    pairs = sorted([*pairs, *_by_key(draft, pairs)])
     found = _Sidecars()
     with closing(ReadAhead(entry for _, entry in pairs)) as reader:
         for image, entry in pairs:
@@ -119,25 +121,27 @@ def _pair(
             from_labels_tree |= stem in in_tree
             if stem is not None:
                 pairs.append((number, available[stem, suffix]))
-    return sorted([*pairs, *_by_key(listing, images, available.values(), pairs)]), from_labels_tree
+    return pairs, from_labels_tree
 
 
-def _by_key(
-    listing: Listing,
-    images: Sequence[Entry],
-    available: Collection[Entry],
-    pairs: Sequence[tuple[int, Entry]],
-) -> Iterator[tuple[int, Entry]]:
+def _by_key(draft: Draft, pairs: Sequence[tuple[int, Entry]]) -> Iterator[tuple[int, Entry]]:
     """In a WebDataset tar, `k.output.cls` belongs to `k.input.jpg`: a member's key ends at its first dot."""
-    if len(pairs) == len(available):
-        return
+    listing, images = draft.source.listing, draft.source.wanted
     taken, served = {entry for _, entry in pairs}, {(number, entry.suffix) for number, entry in pairs}
+    others = (
+        entry for entry, _ in listing.others.values() if entry.suffix in _SUFFIXES and entry not in taken
+    )
+    if not (
+        spare := [one for one in others if one.store == Tar.name or listing.shard_of(one.path) is not None]
+    ):
+        return
+    plain = [entry for entry in spare if posixpath.basename(entry.path).count(".") == 1]
+    prefix = prefix_of(draft.source.split)
+    if plain != spare and draft.is_settled("members", [prefix + image.path for image in images]):
+        spare = plain
     members, counts = defaultdict(list), Counter(sample_stem(image.path) for image in listing.images)
-    for entry in available:
-        in_shard = listing.shard_of(entry.path) is not None
-        if entry not in taken and (
-            in_shard or (entry.store == Tar.name and counts[sample_stem(entry.path)] == 1)
-        ):
+    for entry in spare:
+        if listing.shard_of(entry.path) is not None or counts[sample_stem(entry.path)] == 1:
             members[sample_stem(entry.path), entry.suffix].append(entry)
     for number, image in enumerate(images if members else ()):
         for suffix in (suffix for suffix in _SUFFIXES if (number, suffix) not in served):

@@ -40,7 +40,8 @@ def in_a_column(draft: Draft) -> Iterator[Said]:
         raise unknown_split(
             rows["path"][int(np.argmax(codes == cells.index(unknown[0]).as_py()))].as_py(), name, unknown
         )
-    if asked or set(splits) - {None, TRAIN}:
+    holds_out = bool(set(splits) - {None, TRAIN})
+    if asked or (holds_out and not draft.is_settled(f"split in {name}", rows["path"].to_pylist())):
         free = as_mask(pc.equal(rows["given_split"].fill_null(TRAIN), TRAIN))
         yield Said(at[free], {"given_split": pa.array(splits, pa.string()).take(codes[free])})
 

@@ -42,7 +42,7 @@ def precedent_of(workspace: Workspace, options: ResizeOptions) -> Precedent:
         guessed=guessed if is_unasked or has_promised(workspace) else {},
         unopened=details.get("unopened", _UNKNOWN_TO_0_2),
         settled=settled_questions(workspace, record),
-        paths=cache(lambda: chosen()["path"]),
+        rows=cache(lambda: chosen("given_split")),
         is_unasked=is_unasked,
     )
 

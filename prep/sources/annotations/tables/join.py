@@ -168,7 +168,7 @@ def _merge(paired: Sequence[Paired], images: Images, asked: Asked, *, are_named:
             "labels",
             "keep one row, or write both in one cell as a|b",
         ),
-        splits=given_splits(paired, images, asked.split_names),
+        splits=given_splits(paired, images, asked),
         texts=_captions(paired, len(matched)),
         columns=columns,
         unread=unread,

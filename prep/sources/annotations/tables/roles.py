@@ -4,7 +4,7 @@ Where the user did not say, a guess is made only when one answer stands out, and
 """
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -46,6 +46,8 @@ class Asked:
     encoding: str | None = None
     elsewhere: Collection[str] = ()
     """The columns that it names and that no table need have, as the images have them already."""
+    is_settled: Callable[[str, Sequence[str], str], bool] = lambda *_: False
+    """As `Draft.is_settled`."""
 
     @property
     def single_columns(self) -> list[str]:

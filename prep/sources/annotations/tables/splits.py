@@ -8,18 +8,18 @@ import pyarrow as pa
 
 from prep.columns import split_names
 from prep.errors import PrepError
-from prep.options.splits import SplitNames
 from prep.sources.annotations.tables.merging import agreed
 from prep.sources.annotations.tables.pairing import Images, Paired, reached
+from prep.sources.annotations.tables.roles import Asked
 from prep.sources.layout import held_out_as
 from prep.splits import split_in
 
 log = logging.getLogger(__name__)
 
 
-def given_splits(paired: Sequence[Paired], images: Images, own_names: SplitNames) -> pa.Array:
+def given_splits(paired: Sequence[Paired], images: Images, asked: Asked) -> pa.Array:
     """The split that the tables give each image, or null."""
-    names = images.names
+    names, own_names = images.names, asked.split_names
     hints = [own_names.split(one.table.path.stem) or split_in(one.table.path.name) for one in paired]
     all_by_name = (images.splits < 0).all() and len(set(hints) - {None}) > 1
     in_any = reached(paired, images)
@@ -38,6 +38,13 @@ def given_splits(paired: Sequence[Paired], images: Images, own_names: SplitNames
         stem = table.path.name.partition(".")[0]
         is_named = held_out_as(stem) or own_names.split(stem) not in (None, names[0])
         held_out = is_named and (reached([one], images) != in_any).any()
+        if (held_out or (hint and all_by_name)) and free.any() and not own_names.splits:
+            listed = images.paths.take(files[free]).to_pylist()
+            if asked.is_settled(f"name of {table.path.name}", listed, hint or ""):
+                log.warning(
+                    "%s seems named for a split, but this workspace has never read it so.", table.path
+                )
+                free[:] = False
         if free.any() and held_out and not hint:
             raise PrepError(
                 f"{table.path} looks held out, but its images would reach train; say which split it is, as "

@@ -122,8 +122,10 @@ def _shape(paths: Sequence[str]) -> str:
         else:
             steps.append(f"{{dir{level + 1}}}" if _A_GROUP in steps else _A_GROUP)
     stems, suffixes = zip(*map(posixpath.splitext, names), strict=True)
-    start = re.sub(r"[^-_. ]*$", "", posixpath.commonprefix(stems))
-    end = re.sub(r"^[^-_. ]*", "", posixpath.commonprefix([stem[len(start) :][::-1] for stem in stems])[::-1])
+    start = re.sub(r"[^-_. ]*$", "", posixpath.commonprefix([stem[:-1] for stem in stems]))
+    end = re.sub(
+        r"^[^-_. ]*", "", posixpath.commonprefix([stem[len(start) + 1 :][::-1] for stem in stems])[::-1]
+    )
     name = f"{literal(start)}{{id}}{literal(end)}{literal(suffixes[0]) if len(set(suffixes)) == 1 else '.*'}"
     return "/".join([*steps, name.replace("\0", A_SPLIT)])
 
