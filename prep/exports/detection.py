@@ -31,7 +31,7 @@ def check_fields(name: str, schema: Schema) -> None:
         has_lines = any(field.form == "boxes" for field in schema)
         raise PrepError(
             f"--format {name} writes objects, but this workspace read its YOLO files as plain text, and "
-            "keeps that reading; use a new workspace."
+            "keeps that reading; name their data.yaml with --labels, or use a new workspace."
             if has_lines
             else f"--format {name} writes boxes, outlines or keypoints, and the source gave none; name their "
             "file with --labels, or choose another --format."
@@ -46,7 +46,7 @@ def check_fields(name: str, schema: Schema) -> None:
 
 def _is_left_out(field: Field) -> bool:
     is_blank = field.name == "label" and field == Field(field.name, "class")
-    return not (field.name in ("image", OBJECTS) or field.form == "boxes" or is_blank)
+    return not (field.name in ("image", OBJECTS) or field.form in ("boxes", "yolo") or is_blank)
 
 
 def stems_by_split(splits: Mapping[str, Samples]) -> dict[str, list[str]]:

@@ -12,6 +12,7 @@ from prep.fields.class_list import ClassList
 from prep.fields.image import Image
 from prep.fields.kind import Column, Kind, PixelKind
 from prep.fields.mask import SegmentationMask
+from prep.fields.objects import Objects
 from prep.fields.one_class import OneClass
 from prep.fields.text import Text
 from prep.format.schema import Field, Schema
@@ -25,6 +26,7 @@ _KINDS: dict[str, type[Kind]] = {
     "class list": ClassList,
     "text": Text,
     "mask": SegmentationMask,
+    "objects": Objects,
 }
 
 

@@ -16,6 +16,7 @@ from prep.workspace.parts import Place
 
 if TYPE_CHECKING:
     from prep.images.frame import Follower
+    from prep.options.resize import ResizeOptions
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -36,6 +37,9 @@ class Drawing(NamedTuple):
     names: Sequence[str] = ()
     text: str | None = None
     boxes: Sequence[Box] = ()
+    outlines: Sequence[Sequence[float]] = ()
+    points: Sequence[Sequence[float]] = ()
+    """These two are x, y and so on in the stored pixels."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,10 @@ class Kind(ABC):
         """The columns that change so that the workspace keeps nothing private of an excluded image."""
         return {}
 
+    def placed(self, rows: pa.Table, options: "ResizeOptions") -> dict[str, Column]:
+        """The columns that change once the images are stored. `rows` also has their `orientation`."""
+        return {}
+
     def listed(self, rows: pa.Table) -> dict[str, Column]:
         """Its columns of `prep list`."""
         return {}
@@ -91,7 +99,10 @@ class Kind(ABC):
     # In dedupe and split
 
     def versions(self, rows: pa.Table) -> Column | None:
-        """Values that are equal where copies agree, and null for none. None if copies cannot conflict."""
+        """Values that are equal where copies agree, and null for none. None if copies cannot conflict.
+
+        `rows` also has a `cluster`, and only values within one are compared.
+        """
         return None
 
     def inherited(self, rows: pa.Table) -> pa.Table:

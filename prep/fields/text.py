@@ -1,6 +1,7 @@
 """A text that is passed on as it is: a caption, or the lines of a YOLO label file.
 
-Captions never conflict, as a keeper inherits those of its copies. Boxes must agree.
+Captions never conflict, as a keeper inherits those of its copies. Boxes must agree. Lines that were read
+as objects too leave all that to the objects.
 """
 
 import math
@@ -29,7 +30,7 @@ class Text(Kind):
         return [self.name]
 
     def present(self, rows: pa.Table) -> Mask:
-        return as_mask(rows[self.name].is_valid())
+        return self.filled(rows) if self.field.form == "yolo" else as_mask(rows[self.name].is_valid())
 
     def filled(self, rows: pa.Table) -> Mask:
         return as_mask(pc.not_equal(rows[self.name], ""))
@@ -44,7 +45,7 @@ class Text(Kind):
         return pa.array([None if text is None else _plain(text) for text in texts], pa.large_string())
 
     def inherited(self, rows: pa.Table) -> pa.Table:
-        return rows if self._holds_boxes else with_inherited_captions(rows, self.name)
+        return rows if self.field.form in ("boxes", "yolo") else with_inherited_captions(rows, self.name)
 
     def stored(self, rows: pa.Table) -> Column:
         return rows[self.name].fill_null("")
@@ -57,7 +58,7 @@ class Text(Kind):
         return pc.utf8_split_whitespace(pc.if_else(pc.equal(words, ""), None, words))
 
     def drawing(self, row: Mapping[str, Any]) -> Drawing:
-        text = row[self.name]
+        text = None if self.field.form == "yolo" else row[self.name]
         return Drawing(boxes=list(_boxes(text or ""))) if self._holds_boxes else Drawing(text=text)
 
     @property

@@ -25,7 +25,10 @@ class Field:
     classes: tuple[str, ...] = ()
     """The names by id, for a kind whose values are ids."""
     form: str | None = None
-    """What the values are, where the kind leaves that open: a text is a `caption` or YOLO `boxes`."""
+    """What the values are, where the kind leaves that open: a text is a `caption` or YOLO `boxes`.
+
+    A text and the objects that were read from it are both `yolo`.
+    """
     points: tuple[str, ...] = ()
     """The names of each object's keypoints."""
     mirrored: tuple[int, ...] = ()

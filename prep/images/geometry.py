@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prep.images.decode.source import Band
 from prep.images.model import Fit, Size
@@ -99,6 +100,13 @@ def geometry_of(original: Size, size: int, fit: Fit) -> Geometry:
 def turned(size: Size, orientation: int) -> Size:
     """The upright size of a stored picture, or the reverse."""
     return (size[1], size[0]) if _TURNS[orientation][2] else size
+
+
+def to_upright(orientation: int) -> NDArray[np.int64]:
+    """The 2×3 matrix that undoes an EXIF orientation, for a point (x, y, 1) in fractions of the sides."""
+    mirror_x, mirror_y, swap = _TURNS[orientation]
+    rows = [(-1, 0, 1) if mirror_x else (1, 0, 0), (0, -1, 1) if mirror_y else (0, 1, 0)]
+    return np.array(rows[::-1] if swap else rows)
 
 
 def set_upright(pixels: Band, orientation: int) -> Band:

@@ -50,6 +50,8 @@ class Prepared:
     """Whether the source's coding was lossless."""
     warning: str | None
     traits: Traits
+    orientation: int
+    """The EXIF turn that was made."""
 
 
 class Undecodable(Exception):

@@ -97,7 +97,9 @@ def prepare(
             notes.append("little of it would show in the dataset's window, so it has one of its own")
     warning = "; ".join(dict.fromkeys(notes)) or None
     traits = traits._replace(**found)
-    return Prepared(image, followed, *geometry.canvas, *geometry.original, source.lossless, warning, traits)
+    return Prepared(
+        image, followed, *geometry.canvas, *geometry.original, source.lossless, warning, traits, orientation
+    )
 
 
 def has_levels(data: Encoded) -> bool:

@@ -31,7 +31,7 @@ Layouts = Annotated[
         "[SPLIT=]TEMPLATE",
     ),
 ]
-Tables = Annotated[Sequence[AnyPath], Flag("Read labels from this table.", "FILE")]
+Tables = Annotated[Sequence[AnyPath], Flag("Read labels from this table, COCO file or data.yaml.", "FILE")]
 PathColumn = Annotated[
     str | None, Flag("The table's column that names or holds the images.  [default: guessed]", "COLUMN")
 ]
@@ -128,6 +128,13 @@ class ResizeOptions(Options):
         ),
     ] = None
     masks_drawn: MasksDrawn = None
+    objects_drawn: Annotated[
+        Literal["upright", "stored", "scaled"] | None,
+        Flag(
+            "What boxes were drawn on, if their declared size cannot tell: the image as viewers show it, its "
+            "pixels before the EXIF turn, or a copy of that size."
+        ),
+    ] = None
     fps: Fps = None
     size: Annotated[int, Flag("The size in pixels; 0 keeps the original size.", "N", least=0, most=16383)] = (
         256

@@ -94,7 +94,8 @@ def forecast(
     if kept.null_count or not len(kept):
         return Forecast(sample, None, len(plan.parts), refusal)
     nothing = Leftovers(used={path.name for path in copy.folder("parts").iterdir()}, unwanted={})
-    lenient = dataclasses.replace(options, allow_loss=True)  # a loss is judged by digests, which are made up
+    # A loss is judged by digests and objects by sizes, which are made up.
+    lenient = dataclasses.replace(options, allow_loss=True, objects_drawn="scaled")
     with muted():
         commit(copy, plan.decoded(), Settled(outcomes, choice, nothing), settings, lenient, len(versions), 0)
     return Forecast(sample, tried.cost, len(plan.parts), refusal)

@@ -23,7 +23,12 @@ def describe(scan: Scan, options: ResizeOptions) -> Found:
     rows = scan.rows.select(["path", "given_split", "source", *listed])
     rows = rows.filter(scan.rows["left_out"].is_null())
     splits, classes = _tally(rows["given_split"]), _tally(pc.list_flatten(rows["labels"]))
-    having = Counter({field.field.form or field.name: int(field.present(rows).sum()) for field in fields})
+    having = Counter(
+        {
+            (field.name == "text" and field.field.form) or field.name: int(field.present(rows).sum())
+            for field in fields
+        }
+    )
     return Found(
         images=len(scan.rows),
         left_out=_tally(scan.rows["left_out"]),
@@ -36,7 +41,7 @@ def describe(scan: Scan, options: ResizeOptions) -> Found:
         unlabelled=len(rows) - having["label"],
         masks=having["mask"],
         captions=having["caption"],
-        boxes=having["boxes"],
+        boxes=having["boxes"] + having["objects"],
         columns=scan.facts.kept_columns,
         join=_join_counts(scan),
         skipped=scan.skipped,

@@ -53,7 +53,7 @@ class Found:
     masks: int
     captions: int
     boxes: int
-    """Images with a file of YOLO boxes."""
+    """Images with objects."""
     columns: list[str]
     join: JoinCounts | None
     skipped: dict[str, int]

@@ -90,7 +90,8 @@ def _has_answer(draft: Draft, question: Question) -> bool:
 
 
 def _needs_no_classes(draft: Draft, question: Question) -> bool:
-    return draft.purpose == "predict" or (question.are_groups and _has_groups(draft))
+    """Folders that are in doubt are no classes where the images have objects."""
+    return draft.purpose == "predict" or (_has_groups(draft) if question.are_groups else draft.has_objects)
 
 
 def _has_groups(draft: Draft) -> bool:

@@ -21,6 +21,10 @@ def read(draft: Draft) -> Iterator[Said]:
     for contents in draft.source.contents:
         at = rows_of(draft, contents)
         values = {name: cells for name, cells in contents.values.items() if cells.count(None) < len(at)}
+        if contents.objects:
+            draft.stored_objects.append(
+                ([prefix_of(split) + path for path in contents.paths], contents.objects)
+            )
         if split:
             values["given_split"] = [split] * len(at)
         are_boxes, are_in_pixels = judge_texts(values.get("text", ()))

@@ -1,6 +1,7 @@
 """The rows of a scan in the making. Readers look at them and return columns, which `merge` takes in."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +17,7 @@ from prep.errors import PrepError
 from prep.format import Field
 from prep.options.resize import ResizeOptions
 from prep.options.splits import SplitNames
+from prep.sources.containers.container import StoredObjects
 from prep.sources.globs import Selection
 from prep.sources.layout.reading import Layout
 from prep.sources.questions import Precedent, Question
@@ -27,6 +29,7 @@ from prep.splits import TRAIN
 from prep.vocabulary import fold
 
 if TYPE_CHECKING:
+    from prep.sources.annotations.found import Found as FoundObjects
     from prep.sources.annotations.tables import LabelJoin, Located
 
 Purpose = Literal["publish", "predict", "audit", "match"]
@@ -102,7 +105,7 @@ class Draft:
     matched: set[str] = field(default_factory=set)
     """The user's templates that have matched a file."""
     tables: list["Located"] = field(default_factory=list)
-    """Those that lie in the sources, and are read without being named."""
+    """Those that `--labels` names, or else those that lie in the sources."""
     unused: dict[str, Entry] = field(default_factory=dict)
     """The files that are no images and that no reader used, by their source's location and their path."""
     mask_of: dict[str, Entry] = field(default_factory=dict)
@@ -113,6 +116,13 @@ class Draft:
     """What each stack holds."""
     telling: set[str] = field(default_factory=set)
     """The paths of the folders and files that are named after patients."""
+    object_files: dict[str, Entry] = field(default_factory=dict)
+    """The files that may hold objects, or name their classes, by the paths that rows would have."""
+    stored_objects: list[tuple[list[str], StoredObjects]] = field(default_factory=list)
+    """Those of our own shards, with the paths of their images."""
+    objects: dict[str, list["FoundObjects"]] = field(default_factory=lambda: defaultdict(list))
+    """By format, until they become a column."""
+    has_objects: bool = False
     source: Source = field(init=False)
     """The one that was added last, until `close`."""
     images: list[Entry] = field(default_factory=list)
@@ -171,6 +181,13 @@ class Draft:
             if len(known) and unless_in not in known.unique().to_pylist():
                 self.settled.add(key)
         return key in self.settled or key in self.precedent.settled
+
+    @cached_property
+    def reads_objects(self) -> bool:
+        """Unless the workspace began before objects were read. It then reads only those that are named."""
+        return not self.is_settled(
+            "objects", self.rows["path"].to_pylist() if self.precedent.is_unasked else ()
+        )
 
     @property
     def has_boxes(self) -> bool:

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow.compute as pc
@@ -21,15 +20,12 @@ from prep.sources.stores.store import locate
 from prep.splits import TEST
 from prep.wording import some
 
-if TYPE_CHECKING:
-    from prep.sources.annotations.tables import Located
-
 log = logging.getLogger(__name__)
 
 
 def read(draft: Draft) -> Iterator[Said]:
     options = draft.options
-    if not (options.labels or draft.tables):
+    if not draft.tables:
         return
     from prep.sources.annotations.tables import Asked, join_labels  # late, since most runs have no table
 
@@ -44,11 +40,16 @@ def read(draft: Draft) -> Iterator[Said]:
         options.encoding,
         elsewhere=[name for name in named_columns(options) if draft.column_named(name)],
         is_settled=draft.is_settled,
+        prefers_labels=not draft.reads_objects,
     )
     paths, aside = (
         list(map(draft.visit.names.read, own)) for own in (rows["path"].to_pylist(), draft.aside())
     )
-    join = join_labels(paths, rows["given_split"].to_pylist(), draft.tables or _named(draft), asked, aside)
+    join = join_labels(paths, rows["given_split"].to_pylist(), draft.tables, asked, aside)
+    if join.boxes:
+        from prep.sources.annotations.objects import box_tables
+
+        draft.objects["table"] += (box_tables.read(boxed, at) for boxed in join.boxes)
     may_filter = draft.purpose != "predict"
     unlisted = join.covered & ~join.matched & may_filter
     withheld = pc.if_else(join.withheld & may_filter, "withheld as a leak by the label table", None)
@@ -76,10 +77,11 @@ def read(draft: Draft) -> Iterator[Said]:
     ask_about_tables(draft, join, rows["path"], unlisted)
 
 
-def _named(draft: Draft) -> list["Located"]:
-    from prep.sources.annotations.tables import Located
+def locate_named(draft: Draft) -> None:
+    if not (options := draft.options).labels:
+        return
+    from prep.sources.annotations.tables import Located  # late, since most runs have no table
 
-    options, located = draft.options, []
     roots = {split: locate(root) for split, root in options.sources_by_split.items()}
     for number, file in enumerate(options.labels, 1):
         folder = f"{locate(file).rpartition('/')[0]}/"
@@ -88,8 +90,7 @@ def _named(draft: Draft) -> list["Located"]:
         spool, entry = draft.visit.spool / f"table{number}", draft.unused.pop(locate(file), None)
         is_member = entry is not None and entry.file != locate(file)  # as `data.zip/train.csv` is
         local = as_file(entry, spool) if entry and is_member else local_table(os.fspath(file), spool)
-        located.append(Located(local, home[:-1]))
-    return located
+        draft.tables.append(Located(local, home[:-1]))
 
 
 def _foreign_folders(draft: Draft, classes: Collection[str]) -> Iterator[Said]:

@@ -24,7 +24,7 @@ def named_columns(options: ResizeOptions) -> list[str]:
 def read(draft: Draft) -> Iterator[Said]:
     options = draft.options
     names = {spelling: draft.column_named(spelling) for spelling in named_columns(options)}
-    if not (options.labels or draft.tables):
+    if not draft.tables:
         if missing := [spelling for spelling, name in names.items() if not name]:
             raise UsageError(
                 f"There is no column '{missing[0]}'; add its table with --labels FILE"

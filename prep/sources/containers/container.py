@@ -8,6 +8,7 @@ from typing import IO, Any, ClassVar, NamedTuple, Protocol
 
 from xxhash import xxh3_64_intdigest
 
+from prep.format import Field
 from prep.images import Encoded
 from prep.options.resize import ResizeOptions
 from prep.sources.containers.index import Dataset
@@ -88,6 +89,13 @@ class Classes(NamedTuple):
 
 
 @dataclass(frozen=True)
+class StoredObjects:
+    field: Field
+    members: Sequence[bytes | None]
+    """Each picture's `KEY.objects.json`."""
+
+
+@dataclass(frozen=True)
 class Contents:
     """What a container says of its pictures. Each sequence has a cell for each of `paths`."""
 
@@ -105,6 +113,7 @@ class Contents:
     """The further files that the names of those call for."""
     classes: Mapping[str, Classes] = field(default_factory=dict)
     """By the name of the column."""
+    objects: StoredObjects | None = None
 
 
 class Container:

@@ -15,14 +15,15 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from prep.errors import PrepError
-from prep.format import sample_key
-from prep.sources.containers.container import Container, Contents, Listing, Opening
+from prep.format import Field, objects, sample_key
+from prep.sources.containers.container import Container, Contents, Listing, Opening, StoredObjects
 from prep.sources.containers.index import OWN_SHARDS
 from prep.sources.stores import read_stored
 from prep.sources.stores.store import Entry
 from prep.splits import split_in, split_name
 
 _OWN_SHARD = re.compile(r"([a-z][a-z0-9_]*)-(?:\d{6}|\d{5}-of-\d{5})(?:\.\w+)?")
+_READ = (".json", ".txt", f".{objects.EXTENSION}")
 _OWN_IMAGE = re.compile(r"(?:.*/)?[0-9a-f]{20}\.(?:jpg|png|webp)", re.DOTALL)
 
 
@@ -38,7 +39,7 @@ class OwnShards(Container):
         with_no_class = listing.dataset.with_no_class() if listing.dataset else set()
         paths, taken = [], set()
         values: dict[str, list[Any]] = defaultdict(list)
-        for entry, meta, text in samples:
+        for entry, meta, text, _ in samples:
             stem = posixpath.splitext(entry.path)[0]
             shard, key = posixpath.split(stem)
             home = posixpath.dirname(shard) if len(homes) > 1 else ""  # two datasets may share paths
@@ -52,16 +53,20 @@ class OwnShards(Container):
             values["mask"].append(images.get(f"{stem}.mask.png"))
             paths.append(path)
             listing.described.append(entry._replace(path=path))
-            taken |= {entry.path, *(stem + suffix for suffix in (".json", ".txt", ".cls", ".mask.png"))}
+            taken |= {entry.path, *(stem + suffix for suffix in (*_READ, ".cls", ".mask.png"))}
         listing.remove(taken)
 
-        metas = [meta for _, meta, _ in samples]
+        metas = [meta for _, meta, *_ in samples]
         columns = {
             name: [str(meta[name]) if name in meta else None for meta in metas]
             for name in dict.fromkeys(name for meta in metas for name in meta)
         }
         classes = listing.dataset.manifest.schema.label.classes if listing.dataset else ()
-        return Contents(paths, values, columns, "group", classes)
+        members, field = [member for *_, member in samples], Field("objects", "objects")
+        if listing.dataset and field.name in (schema := listing.dataset.manifest.schema):
+            field = schema[field.name]
+        stored = StoredObjects(field, members) if any(members) else None
+        return Contents(paths, values, columns, "group", classes, objects=stored)
 
     def read(self, entry: Entry) -> bytes:
         if xxh3_64_intdigest(data := read_stored(entry)) >> 1 != entry.stamp:
@@ -77,22 +82,24 @@ def _split_of(shard: str) -> str | None:
     return split_name(found[1]) or found[1] if (found := _OWN_SHARD.fullmatch(shard)) else split_in(shard)
 
 
-def _samples(listing: Listing, opening: Opening) -> Iterator[tuple[Entry, dict[str, Any], str]]:
-    """The image, `KEY.json` and text of each sample."""
+def _samples(listing: Listing, opening: Opening) -> Iterator[tuple[Entry, dict[str, Any], str, bytes | None]]:
+    """The image, `KEY.json`, text and objects of each sample."""
     candidates = []
     for image in listing.images:
         stem = posixpath.splitext(image.path)[0]
         if _OWN_IMAGE.fullmatch(image.path) and f"{stem}.json" in listing.others:
-            names = (f"{stem}.json", f"{stem}.txt")
-            candidates.append((image, [listing.others[name][0] for name in names if name in listing.others]))
-    with closing(opening.read_all([entry for _, members in candidates for entry in members])) as reader:
+            suffixes = (suffix for suffix in _READ if stem + suffix in listing.others)
+            candidates.append((image, {suffix: listing.others[stem + suffix][0] for suffix in suffixes}))
+    with closing(
+        opening.read_all([entry for _, members in candidates for entry in members.values()])
+    ) as reader:
         for image, members in candidates:
-            content, *text = map(reader.read, members)
+            content, text, boxes = (reader.read(members[one]) if one in members else None for one in _READ)
             try:
-                meta = json.loads(content)
+                meta = json.loads(content or b"")
                 is_own = "label" in meta and f"{sample_key(meta['path'])}." in posixpath.basename(image.path)
-                caption = b"".join(text).decode()
+                caption = (text or b"").decode()
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 continue  # another tool's sample, with a name like ours
             if is_own:
-                yield image, meta, caption
+                yield image, meta, caption, boxes

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from prep.columns import as_mask
 from prep.errors import PrepError
 from prep.fields import annotations, kinds
+from prep.fields.objects.column import counts_of
 from prep.format.remote import absolute
 from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
@@ -34,6 +35,8 @@ from prep.workspace.schema import COLUMN_PREFIX, FILTERED, KEPT, REJECTED, SOURC
 Reasons = Sequence[tuple[str, str]]
 """Paths, each with a reason."""
 
+_TEXT_KINDS = {None: None, "caption": "caption", "boxes": "boxes", "yolo": "boxes"}
+
 log = logging.getLogger(__name__)
 
 
@@ -47,7 +50,7 @@ def commit(
     decoded: int,
 ) -> ResizeSummary:
     outcomes, choice = settled.outcomes, settled.choice
-    table = _verdicts(plan, outcomes, options.min_size)
+    table = _verdicts(plan, outcomes, options)
     is_kept = pc.equal(table["status"], KEPT)
     rejects = _reasons(table, pc.equal(table["status"], REJECTED))
     dangling = _reasons(table, pc.equal(table["reason"], DANGLING_LINK))
@@ -111,8 +114,11 @@ def commit(
         classes=list(plan.schema.label.classes),
         given_splits={name: given[name] for name in in_order(given.keys() - {None})},
         captioned=having["text"],
-        text_kind=plan.schema["text"].form if "text" in plan.schema else None,
+        text_kind=_TEXT_KINDS[plan.schema["text"].form] if "text" in plan.schema else None,
         masked=having["mask"],
+        with_objects=having["objects"],
+        objects=int(counts_of(table["objects"])[as_mask(is_kept)].sum()) if "objects" in plan.schema else 0,
+        object_classes=list(plan.schema["objects"].classes) if "objects" in plan.schema else [],
         columns=facts.kept_columns,
         private_columns=[name for name in columns if name not in published],
         skipped=plan.skipped,
@@ -143,9 +149,9 @@ def statuses(
     return pc.if_else(rejected, REJECTED, pc.if_else(small, FILTERED, listed["status"])), rejected, small
 
 
-def _verdicts(plan: Plan, outcomes: pa.Table, min_size: int) -> pa.Table:
+def _verdicts(plan: Plan, outcomes: pa.Table, options: ResizeOptions) -> pa.Table:
     """Resize's table: the listed rows with what decoding found."""
-    listed = plan.listed()
+    listed, min_size = plan.listed(), options.min_size
     status, _, small = statuses(listed, outcomes, min_size)
     both = pc.binary_join_element_wise(outcomes["reason"], listed["reason"], "; ")
     reason = pc.coalesce(both, outcomes["reason"], listed["reason"])
@@ -157,6 +163,8 @@ def _verdicts(plan: Plan, outcomes: pa.Table, min_size: int) -> pa.Table:
     }
     for field in annotations(plan.schema):
         columns |= field.of_included(listed, pc.equal(listed["status"], KEPT))
+    for field in annotations(plan.schema):
+        columns |= field.placed(pa.table({**columns, "orientation": outcomes["orientation"]}), options)
     for column in (column for field in plan.followers for column in field.place.typed()):
         is_known = column.name in outcomes.column_names
         columns[column.name] = outcomes[column.name] if is_known else pa.nulls(len(listed), column.type)

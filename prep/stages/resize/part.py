@@ -134,6 +134,7 @@ def _resize(
         "original_width": prepared.original_width,
         "original_height": prepared.original_height,
         "lossless": prepared.lossless,
+        "orientation": prepared.orientation,
         "width": prepared.width,
         "height": prepared.height,
         **_store(prepared, part, tar, name),

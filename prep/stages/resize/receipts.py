@@ -41,6 +41,7 @@ _OUTCOME = pa.schema(
         *STORED,
         ("traits", pa.large_string()),  # null for an ordinary image; see `prep.images.conventions`
         ("treatment", pa.large_string()),
+        ("orientation", pa.int8()),  # null in the receipts of workspace version 1
     ]
 )
 _NAME = pa.dictionary(pa.int32(), pa.string())  # the same in every row of a receipt
@@ -90,6 +91,8 @@ def read_receipt(path: Path) -> Receipt | None:
         rows = read_table(path)
         if old := {"traits", "treatment"}.isdisjoint(rows.column_names):
             rows = upgraded(rows, path.with_suffix(".tar"))
+        if "orientation" not in rows.column_names:
+            rows = rows.append_column("orientation", pa.nulls(len(rows), pa.int8()))
         expected = pa.schema([*_RECEIPT, *_followers(rows)])
         rows = rows.select(expected.names)
     # The footer of a Parquet file has no checksum, so damage there shows in many ways.

@@ -33,6 +33,10 @@ class ResizeSummary(StageSummary):
     text_kind: str | None
     """Whether those texts are each a `caption`, or `boxes`."""
     masked: int
+    with_objects: int
+    """Images that have any."""
+    objects: int
+    object_classes: list[str]
     columns: list[str]
     """The other columns that go to `KEY.json`."""
     private_columns: list[str]
@@ -65,6 +69,12 @@ class ResizeSummary(StageSummary):
             f"  {self.kept - self.unlabelled:,} with a label, {self.captioned:,} with "
             f"{'boxes' if self.text_kind == 'boxes' else 'a caption'}, {self.masked:,} with a mask"
         )
+        if self.object_classes:
+            yield (
+                f"  {counted(self.objects, 'object')} in {counted(self.with_objects, 'image')}, and "
+                f"{self.kept - self.with_objects:,} with none; "
+                f"{counted(len(self.object_classes), 'class', 'classes')}: {some(self.object_classes, 6)}"
+            )
         if self.window:
             yield f"  deep images share the window {spelled(self.window)}; --window sets another"
         if self.on_black:

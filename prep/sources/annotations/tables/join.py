@@ -6,7 +6,7 @@ a file, so one table may hold the labels and another the patients, or one each s
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from prep.columns import Mask, as_mask
 from prep.decoding import UNREAD, spelt
 from prep.errors import PrepError
 from prep.options.base import NONE
+from prep.sources.annotations.tables.boxes import BoxTable, take_boxes
 from prep.sources.annotations.tables.labels import classes_of, parse_list, read_labels
 from prep.sources.annotations.tables.matching import folders
 from prep.sources.annotations.tables.merging import agreed, joined
@@ -90,6 +91,7 @@ class LabelJoin:
     other_use: list[str]
     """The options for a column that was guessed to be the label, but seems to be something else."""
     likely_separator: str | None
+    boxes: Sequence[BoxTable] = ()
 
 
 def join_labels(
@@ -114,7 +116,15 @@ def join_labels(
         if name not in asked.elsewhere and all(table.find(name) is None for table in tables):
             tables[0].name(name)  # Raises, listing the real columns.
     paired = [_pair(table, one, images, asked) for table, one in zip(tables, files, strict=True)]
-    join = _merge(paired, images, asked, are_named=files[0].is_named)
+    parted = [take_boxes(one, asked.label_cols, only_if_needed=asked.prefers_labels) for one in paired]
+    paired, boxes = [one for one, _ in parted], [boxed for _, boxed in parted if boxed]
+    spent = (name for name in asked.label_cols if any(boxed.table.find(name) for boxed in boxes))
+    asked = replace(asked, elsewhere=[*asked.elsewhere, *spent])
+    join = _merge(paired, images, asked, are_named=files[0].is_named and not boxes)
+    if boxes:  # an image without a row is background
+        others = reached([one for one, boxed in parted if not boxed], images)
+        covered = np.isin(images.splits, images.splits[others]) | join.matched
+        join = replace(join, boxes=boxes, covered=covered, idle=[])
     _report(paired, images, join)
     return join
 
@@ -248,7 +258,7 @@ def _report(paired: Sequence[Paired], images: Images, join: LabelJoin) -> None:
     for level, chosen, what in (
         (logging.WARNING, join.covered & ~join.matched, "without a row, to be filtered"),
         (logging.INFO, join.withheld, "marked as a leak, to be filtered"),
-        (logging.INFO, ~join.covered, "in splits that no table covers, left as they are"),
+        (logging.INFO, ~join.covered & (not join.boxes), "in splits that no table covers, left as they are"),
         (logging.INFO, join.labelled & as_mask(join.labels.is_null()), "with a blank label, so unlabelled"),
     ):
         if len(found := np.flatnonzero(chosen)):

@@ -48,6 +48,8 @@ class Asked:
     """The columns that it names and that no table need have, as the images have them already."""
     is_settled: Callable[[str, Sequence[str], str], bool] = lambda *_: False
     """As `Draft.is_settled`."""
+    prefers_labels: bool = False
+    """Whether a table of boxes is read as labels if it can be."""
 
     @property
     def single_columns(self) -> list[str]:

@@ -44,9 +44,9 @@ class Files:
     def given_to(self, split: str) -> Mask:
         return as_mask(pc.equal(self.table["given_split"], split)) & (self.image >= 0)
 
-    def annotations(self, rows: Ints) -> dict[str, Ints]:
+    def annotations(self, rows: Ints, clusters: Ints) -> dict[str, Ints]:
         """For each field that copies must agree on, numbers that are equal where these rows do, or -1."""
-        table = self.table.select(columns_of(self.fields)).take(rows)
+        table = self.table.select(columns_of(self.fields)).take(rows).append_column("cluster", [clusters])
         versions = {field.plural: field.versions(table) for field in self.fields}
         return {name: numbered(values)[0] for name, values in versions.items() if values is not None}
 
@@ -119,7 +119,7 @@ def resolve(
     rows = np.flatnonzero(stored & ~unwanted & ~withheld)
     rows = rows[group_sizes(clusters.cluster[files.image[rows]]) > 1]
     picture = clusters.picture[files.image[rows]]
-    annotations = files.annotations(rows)
+    annotations = files.annotations(rows, clusters.cluster[files.image[rows]])
     conflicts = {name: np.full(len(stored), -1) for name in annotations}
     in_conflict, annotated = np.zeros_like(stored), np.zeros(len(stored), np.int64)  # a bit for each field
     for bit, (name, values) in enumerate(annotations.items()):

@@ -1,0 +1,113 @@
+"""Objects: boxes with a class, each perhaps with outlines, a run-length mask or keypoints, or of a crowd.
+
+column      as Arrow, and as flat arrays
+placing     from the annotation's coordinates to the stored pixels, by `drawn` and `follow`
+versions    whether copies agree
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prep.columns import Mask, as_mask, numbered
+from prep.fields.kind import Box, Column, Drawing, Kind
+from prep.fields.objects.column import CORNERS, Flat, counts_of, items_of, nested
+from prep.fields.objects.versions import versions
+from prep.format import objects as stored_form
+
+if TYPE_CHECKING:
+    from prep.options.resize import ResizeOptions
+
+_MOST_DRAWN = 50
+_ROWS_AT_ONCE = 512  # that are Python objects
+
+
+class Objects(Kind):
+    """An image without any is background, and yields to a copy that has some."""
+
+    noun = "objects"
+    plural = "objects"
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return [self.name]
+
+    def present(self, rows: pa.Table) -> Mask:
+        return counts_of(rows[self.name]) > 0
+
+    def of_included(self, rows: pa.Table, included: Column) -> dict[str, Column]:
+        if as_mask(included).all():
+            return {}
+        return {self.name: rows[self.name].take(pa.array(np.arange(len(rows)), mask=~as_mask(included)))}
+
+    def placed(self, rows: pa.Table, options: "ResizeOptions") -> dict[str, Column]:
+        from prep.fields.objects.placing import placed  # late, as only resize needs the decoders
+
+        column, moved = placed(self.field, rows, options)
+        if self.field.form != "yolo" or not moved.any():
+            return {self.name: column}
+        lines = pa.array(map(self._as_yolo, _each(column)), pa.large_string(), size=len(rows))
+        return {self.name: column, "text": pc.if_else(moved, lines, rows["text"])}
+
+    def versions(self, rows: pa.Table) -> Column:
+        return versions(rows[self.name], rows["cluster"], len(self.field.points))
+
+    def strata(self, rows: pa.Table) -> Column:
+        """A class counts once in an image."""
+        codes, names = numbered(items_of(rows[self.name]).flatten().field("name"))
+        owners = np.repeat(np.arange(len(rows)), counts_of(rows[self.name]))
+        pairs = np.unique(owners << 32 | codes)
+        return nested(names.take(pairs & 0xFFFFFFFF), pairs >> 32, len(rows))
+
+    def stored(self, rows: pa.Table) -> Column:
+        flat = Flat.of(items_of(rows[self.name]), len(self.field.points))
+        members = _each(flat.attributes(len(rows), self.field.classes))
+        encoded = (stored_form.Objects(**member).encoded() for member in members)
+        return pa.array(encoded, pa.large_binary(), size=len(rows))
+
+    def drawing(self, row: Mapping[str, Any]) -> Drawing:
+        own = row[self.name]
+        if not (own and own["items"]):
+            return Drawing()
+        items, width, height = own["items"][:_MOST_DRAWN], own["width"], own["height"]
+        corners = ((item["name"], *(item[corner] for corner in CORNERS)) for item in items)
+        return Drawing(
+            boxes=[
+                Box(name, x1 / width, y1 / height, (x2 - x1) / width, (y2 - y1) / height)
+                for name, x1, y1, x2, y2 in corners
+            ],
+            outlines=[outline for item in items for outline in item["outlines"]],
+            points=[
+                item["keypoints"][at : at + 2]
+                for item in items
+                for at in range(0, len(item["keypoints"]), 3)
+                if item["keypoints"][at + 2]
+            ],
+        )
+
+    def _as_yolo(self, row: Mapping[str, Any] | None) -> str | None:
+        """The lines that the objects were read from, for a text that a crop or a turn has made wrong."""
+        if row is None:
+            return None
+        lines, sides = [], np.array([row["width"], row["height"]])
+        for item in row["items"]:
+            start, end = np.reshape([item[corner] for corner in CORNERS], (2, 2)) / sides
+            numbers = [
+                *(start + end) / 2,
+                *(end - start),
+                *(np.reshape(item["keypoints"], (-1, 3)) / (*sides, 1)).flat,
+            ]
+            if item["outlines"]:
+                numbers = list((np.reshape(item["outlines"][0], (-1, 2)) / sides).flat)
+            lines.append(
+                f"{self.field.classes.index(item['name'])} {' '.join(f'{n:.6g}' for n in numbers)}\n"
+            )
+        return "".join(lines)
+
+
+def _each(rows: pa.Table | pa.ChunkedArray) -> Iterator[Any]:
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        yield from rows[start : start + _ROWS_AT_ONCE].to_pylist()

@@ -1,0 +1,134 @@
+"""What every reader of objects returns, and the gatherer that makes it from one object at a time."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from prep.columns import Ints
+from prep.decoding import UNREAD, unreadable
+from prep.errors import PrepError
+from prep.fields.objects.column import CORNERS, ITEM
+
+MOST_SIDE = 2**31 - 1
+MOST_POINTS = 10_000
+
+_AT_ONCE = 8192  # that are Python objects
+_SIDE = re.compile(r"(?i)left|right|(?<![a-z])[lr](?![a-z])|(?-i:^[LR](?=[A-Z][a-z]))")
+_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
+
+
+class Item(NamedTuple):
+    """One object, as `prep.fields.objects.column.ITEM`."""
+
+    name: str
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    iscrowd: int = 0
+    keypoints: Sequence[float] = ()
+    outlines: Sequence[Sequence[float]] = ()
+    runs: str = ""
+
+
+class Malformed(Exception):
+    """What is wrong with an item, to follow the words that name it."""
+
+    def at(self, where: str) -> PrepError:
+        return PrepError(f"{where} {self}; mend it, or leave the file out.")
+
+
+@dataclass(frozen=True)
+class Found:
+    """The objects in one file, or in all the files of a format that has one for each image."""
+
+    name: str
+    """For messages."""
+    rows: Ints
+    """The images that it describes, with or without objects."""
+    sizes: Ints
+    """The width and height that it declares for each, or zeros."""
+    items: pa.ChunkedArray
+    owners: Ints
+    """The row of each item."""
+    classes: Sequence[str]
+    """In the order of their ids."""
+    points: Sequence[str] = ()
+    mirrored: Sequence[int] = ()
+    in_fractions: bool = False
+    is_upright: bool = False
+    """Whether the format's tools show an image after its EXIF turn."""
+
+
+class Gatherer:
+    def __init__(self) -> None:
+        self._sizes: dict[int, tuple[int, int]] = {}
+        self._owners: list[int] = []
+        self._waiting: list[Item] = []
+        self._chunks: list[pa.Array] = []
+
+    def describe(self, row: int, width: float = 0, height: float = 0) -> None:
+        """Tools write 0 or -1 for a size that they do not know."""
+        is_known = 1 <= width <= MOST_SIDE and 1 <= height <= MOST_SIDE
+        self._sizes[row] = (round(width), round(height)) if is_known else (0, 0)
+
+    def size_of(self, row: int) -> tuple[int, int]:
+        return self._sizes[row]
+
+    def add(self, row: int, item: Item) -> None:
+        self._owners.append(row)
+        self._waiting.append(item)
+        if len(self._waiting) == _AT_ONCE:
+            self._flush()
+
+    def found(self, name: str, classes: Iterable[str] = (), points: Sequence[str] = ()) -> Found:
+        """Classes that the source does not number follow those that it does, by name."""
+        self._flush()
+        items = pa.chunked_array(self._chunks, ITEM)
+        used = {name for chunk in self._chunks for name in chunk.field("name").unique().to_pylist()}
+        names = list(dict.fromkeys([*classes, *sorted(used)]))
+        if unread := next((own for own in (*names, *points) if UNREAD in own), None):
+            raise unreadable(f"A name in {name}", unread)
+        rows, owners = np.array(list(self._sizes), np.int64), np.array(self._owners, np.int64)
+        sizes = np.array(list(self._sizes.values()), np.int32).reshape(-1, 2)
+        return Found(name, rows, sizes, items, owners, names, points, _mirrored(points), are_fractions(items))
+
+    def _flush(self) -> None:
+        self._chunks.append(pa.array(self._waiting, ITEM))
+        self._waiting = []
+
+
+def number(text: str | None, what: str) -> float:
+    try:
+        value = float(text or "")
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise Malformed(f"has {text[:40]!r} for {what}, where a number belongs" if text else f"has no {what}")
+    return value
+
+
+def extent(outlines: Sequence[Sequence[float]]) -> tuple[float, float, float, float]:
+    """The box around lists of x, y, x, y and so on."""
+    xs, ys = ([value for outline in outlines for value in outline[axis::2]] for axis in (0, 1))
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def are_fractions(items: pa.ChunkedArray) -> bool:
+    """No dataset has all its objects within the first pixel or so of their images."""
+    corners = np.concatenate([chunk.field(corner).to_numpy() for chunk in items.chunks for corner in CORNERS])
+    return bool(corners.max(initial=0) < 2 and (corners != corners.round()).any())
+
+
+def _mirrored(points: Sequence[str]) -> list[int]:
+    """From names such as `left_eye`, `eye_r` and `LWrist`. Empty unless each of those has its twin."""
+    places = {name.lower(): at for at, name in enumerate(points)}
+    twins = [
+        places.get(_SIDE.sub(lambda side: _OTHER_SIDE[side[0].lower()], name).lower(), -1) for name in points
+    ]
+    return twins if sorted(twins) == list(range(len(points))) != twins else []

@@ -1,0 +1,48 @@
+"""Objects, in any of their formats. A new one is a file here that yields `Found`, and its line in `stage`.
+
+files             what the readers read
+coco, voc, yolo, labelme, box_tables, own
+                  a format each
+lists             the splits that come with them
+merging           one column from all
+stage             which are read, and what follows for the rows
+
+Most sources have no objects, so the readers are imported only once there is a file for them.
+"""
+
+import posixpath
+from collections.abc import Iterator
+
+from prep.sources.annotations.draft import Draft, Said
+from prep.sources.source import prefix_of
+
+_SUFFIXES = frozenset({".csv", ".json", ".labels", ".names", ".tsv", ".txt", ".xml", ".yaml", ".yml"})
+
+
+def note_files(draft: Draft) -> None:
+    """Those of the last source that may be needed, which captions and ordinary sidecars are not."""
+    listing, prefix = draft.source.listing, prefix_of(draft.source.split)
+    plain = {".txt"} if not draft.has_boxes else set()
+    plain |= {".json"} if "shapes" not in draft.columns else set()
+    stems = {posixpath.splitext(image.path)[0] for image in listing.images} if listing.others else ()
+    for path, (entry, _) in listing.others.items():
+        is_plain = entry.suffix in plain and posixpath.splitext(path)[0] in stems
+        if entry.suffix in _SUFFIXES and not (is_plain or entry.dangling):
+            draft.object_files[prefix + path] = entry
+
+
+def read(draft: Draft) -> Iterator[Said]:
+    """All but the tables, which are read with the label tables."""
+    if draft.purpose != "match" and (
+        draft.object_files or draft.tables or draft.has_boxes or draft.stored_objects
+    ):
+        from prep.sources.annotations.objects import stage
+
+        yield from stage.read(draft)
+
+
+def declare(draft: Draft) -> Iterator[Said]:
+    if draft.objects:
+        from prep.sources.annotations.objects import stage
+
+        yield from stage.declare(draft)

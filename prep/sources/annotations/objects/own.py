@@ -1,0 +1,29 @@
+"""The objects in a dataset of ours that is a source again. Shards without their manifest have no names."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+
+from prep.columns import position_in
+from prep.format.objects import Objects
+from prep.sources.annotations.draft import Draft
+from prep.sources.annotations.found import Found, Gatherer, Item
+
+
+def read(draft: Draft) -> Iterator[Found]:
+    for paths, stored in draft.stored_objects:
+        rows, gatherer = position_in(pa.array(paths, pa.string()), draft.rows["path"]).tolist(), Gatherer()
+        names, count = dict(enumerate(stored.field.classes)), 0
+        for row, member in zip(rows, stored.members, strict=True):
+            if member is not None:
+                objects = Objects.decoded(member)
+                gatherer.describe(row)
+                for (x1, y1, x2, y2), label, *rest in zip(*objects, strict=True):
+                    gatherer.add(
+                        row, item := Item(names.setdefault(label, str(label)), x1, y1, x2, y2, *rest)
+                    )
+                    count = max(count, len(item.keypoints) // 3)
+        classes = (names.get(at, str(at)) for at in range(max(names, default=-1) + 1))
+        found = gatherer.found("the shards", classes, stored.field.points or list(map(str, range(count))))
+        yield replace(found, mirrored=stored.field.mirrored, is_upright=True)
