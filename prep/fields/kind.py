@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
-from prep.columns import Mask
+from prep.columns import Ints, Mask
 from prep.format.schema import Field
 from prep.workspace.parts import Place
 
@@ -79,6 +79,10 @@ class Kind(ABC):
     def filled(self, rows: pa.Table) -> Mask:
         """Which rows have a value that says something."""
         return self.present(rows)
+
+    def counts(self, rows: pa.Table) -> Ints:
+        """How many things each row's value speaks of, for the summary."""
+        return self.filled(rows).astype(int)
 
     def lost(self, last: pa.Table, now: pa.Table, everything: pa.Table) -> Mask:
         """Which of the `last` run's rows have lost their value. `now` has the same samples in this run."""

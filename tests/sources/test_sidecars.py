@@ -88,13 +88,12 @@ def test_yolo_boxes_travel_and_images_is_no_class(src, sharded, tree):
     assert [sample["txt"].decode() for _, sample in sorted(samples.items())] == [BOX, "", BOX * 2]
 
 
-@pytest.mark.parametrize("fit", ["crop", "pad"])
+@pytest.mark.parametrize(("fit", "line"), [("crop", "0 0.5 0.5 0.5 0.5"), ("pad", "0 0.5 0.5 0.375 0.375")])
 @pytest.mark.parametrize("boxes", ["labels/a.txt", "images/a.txt"])
-def test_a_fit_that_moves_boxes_is_refused(src, listed, fit, boxes):
+def test_the_text_follows_a_fit_that_moves_its_boxes(src, sharded, fit, line, boxes):
     put_pictures(src, ["images/a.jpg"])
-    put(src / boxes, BOX)
-    with pytest.raises(prep.PrepError, match="YOLO boxes"):
-        listed(src, fit=fit)
+    put(src / boxes, "0 0.5 0.5 0.375 0.5")
+    assert sharded(src, fit=fit, size=32)["images/a.jpg"]["txt"].decode() == f"{line}\n"
 
 
 def test_boxes_in_pixels_are_published_only_where_they_hold_or_on_request(src, listed, sharded):

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, as_ints, as_mask, numbered
-from prep.commands.report.page.model import Balance, ClassRow, Excerpt, Fate, Reason, Reasons, Sizes
+from prep.commands.report.page.model import Balance, ClassRow, Excerpt, Fate, Reason, Reasons, Sizes, Tile
 from prep.commands.report.state import State
 from prep.fields import Kind, annotations
 from prep.fields.kind import Column
@@ -16,6 +16,7 @@ MOST_CLASSES = 40
 MOST_REASONS = 12
 _IMAGES_A_REASON = 8
 _COMMON_SIZES = 6
+_EXAMPLES = 24
 
 
 def fates(state: State) -> list[Fate]:
@@ -75,7 +76,9 @@ def balance(state: State) -> Balance:
         lacking=int(lacking[order].any(axis=1).sum()),
         spread=(int(least), int(median), int(most)),
         multi_label=field.field.is_list,
-        of_boxes=field.strata(state.rows) is None,
+        of_boxes=field.plural == "boxes",
+        is_balanced=field.strata(state.rows) is not None,
+        examples=_with_boxes(state),
     )
 
 
@@ -85,6 +88,19 @@ def _counted_by(state: State) -> tuple[Kind, Column]:
         annotations(state.schema), key=lambda field: (not field.field.classes, not field.field.form)
     )
     return next((field, lists) for field in fields if (lists := field.classes(state.rows)) is not None)
+
+
+def _with_boxes(state: State) -> list[Tile]:
+    """A kept image for each class of objects, the rarest first, and then others from all over the dataset."""
+    for field in annotations(state.schema):
+        if field.plural == "boxes" and (lists := field.classes(state.rows)) is not None:
+            kept = np.flatnonzero(state.kept)
+            by_class = class_matrix(lists)[0][kept].tocsc()
+            sizes, having = np.diff(by_class.indptr), np.unique(by_class.indices)
+            firsts = by_class.indices[by_class.indptr[np.argsort(sizes, kind="stable")[(sizes == 0).sum() :]]]
+            rows = dict.fromkeys(kept[[*firsts, *having[:: max(1, len(having) // _EXAMPLES)]]].tolist())
+            return state.tiles(list(rows)[:_EXAMPLES])
+    return []
 
 
 def sizes(state: State) -> Sizes:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Mask, as_mask, numbered
+from prep.columns import Ints, Mask, as_mask, numbered
 from prep.fields.kind import Box, Column, Drawing, Kind
 from prep.fields.objects.column import CORNERS, Flat, counts_of, items_of, nested
 from prep.fields.objects.versions import versions
@@ -29,7 +29,7 @@ class Objects(Kind):
     """An image without any is background, and yields to a copy that has some."""
 
     noun = "objects"
-    plural = "objects"
+    plural = "boxes"
 
     @property
     def columns(self) -> Sequence[str]:
@@ -37,6 +37,9 @@ class Objects(Kind):
 
     def present(self, rows: pa.Table) -> Mask:
         return counts_of(rows[self.name]) > 0
+
+    def counts(self, rows: pa.Table) -> Ints:
+        return counts_of(rows[self.name])
 
     def of_included(self, rows: pa.Table, included: Column) -> dict[str, Column]:
         if as_mask(included).all():

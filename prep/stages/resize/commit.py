@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import as_mask
 from prep.errors import PrepError
 from prep.fields import annotations, kinds
-from prep.fields.objects.column import counts_of
 from prep.format.remote import absolute
 from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
@@ -99,9 +99,8 @@ def commit(
     count = pc.sum(is_kept).as_py()
     columns = [n.removeprefix(COLUMN_PREFIX) for n in table.column_names if n.startswith(COLUMN_PREFIX)]
     published = set(facts.kept_columns)
-    having = Counter(
-        {field.name: int(field.filled(table)[as_mask(is_kept)].sum()) for field in kinds(plan.schema)}
-    )
+    counts = {field.name: field.counts(table)[as_mask(is_kept)] for field in kinds(plan.schema)}
+    having = Counter({name: int(own.sum()) for name, own in counts.items()})
     return ResizeSummary(
         images=len(table),
         kept=count,
@@ -116,8 +115,8 @@ def commit(
         captioned=having["text"],
         text_kind=_TEXT_KINDS[plan.schema["text"].form] if "text" in plan.schema else None,
         masked=having["mask"],
-        with_objects=having["objects"],
-        objects=int(counts_of(table["objects"])[as_mask(is_kept)].sum()) if "objects" in plan.schema else 0,
+        with_objects=int(np.count_nonzero(counts.get("objects", 0))),
+        objects=having["objects"],
         object_classes=list(plan.schema["objects"].classes) if "objects" in plan.schema else [],
         columns=facts.kept_columns,
         private_columns=[name for name in columns if name not in published],

@@ -94,7 +94,11 @@ class Balance:
     """Images in the smallest, the median and the largest class."""
     multi_label: bool
     of_boxes: bool
-    """Whether the classes are those of YOLO boxes, for want of labels."""
+    """Whether the classes are those of objects, for want of labels."""
+    is_balanced: bool
+    """Whether split goes by them."""
+    examples: list[Tile]
+    """Of images with objects."""
 
 
 @dataclass(frozen=True)
