@@ -5,21 +5,25 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
+
+import pyarrow as pa
 
 from prep.commands.dedupe import dedupe_against
 from prep.commands.dryrun.summary import DryRunSummary
 from prep.commands.report import leave_report, report
 from prep.commands.steps import Step, ask_for_forgotten, command, say_recalled, step
 from prep.errors import PrepError, UsageError
+from prep.exports import format_named
+from prep.format import Schema
 from prep.options.base import NONE, AnyPath, StageSummary, Summary
 from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
 from prep.options.run import RunOptions, Stages, given_by_stage
 from prep.options.shard import ShardOptions
 from prep.options.split import SplitOptions
+from prep.sources.scan import Facts
 from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.shard.stage import run_shard, usable_destination
 from prep.stages.split.refusals import check_grouping
@@ -129,7 +133,12 @@ def _run_until_sound(stages: Stages) -> _Summaries:
 
 
 def _run_stages(stages: Stages) -> _Summaries:
-    check = partial(check_grouping, options=check_settings(stages.split))
+    settings = check_settings(stages.split)
+
+    def check(listed: pa.Table, schema: Schema, facts: Facts) -> None:
+        format_named(stages.shard.format).check(schema)
+        check_grouping(listed, schema, facts, settings)
+
     resized = run_resize(stages.resize, check, *stages.aims)
     deduped = dedupe_against(stages.dedupe)
     try:

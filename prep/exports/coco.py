@@ -9,29 +9,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from prep.exports.detection import OBJECTS, check_fields, image_file, image_name, shapes_at, stems_by_split
+from prep.exports.detection import OBJECTS, ForDetectors, image_file, image_name, shapes_at
 from prep.exports.shapes import Shape
 from prep.format.batches import Batch
-from prep.format.manifest import ANNOTATIONS_FOLDER, LIST_PATTERN, Split
+from prep.format.manifest import ANNOTATIONS_FOLDER, Split
 from prep.format.schema import META, Field, Schema
 from prep.format.storage import Store
 from prep.format.tree import IMAGES, entries, write_tree
-from prep.format.writing import Format, Samples, Target, Tree, Written
+from prep.format.writing import Target, Written
 
 _FIRST_ID = 1
 """COCOeval takes an annotation's id of 0 for no match, and many models a category's for the background."""
 
 
-class Coco(Format):
+class Coco(ForDetectors):
     name = "coco"
-    shard_pattern = LIST_PATTERN
 
     def folders(self, schema: Schema, splits: Iterable[str]) -> list[str]:
         return [IMAGES]
-
-    def tree(self, schema: Schema, splits: Mapping[str, Samples]) -> Tree:
-        check_fields(self.name, schema)
-        return Tree(stems=stems_by_split(splits))
 
     def write(self, target: Target, batches: Iterable[Batch]) -> Written:
         def entry_of(batch: Batch, at: int) -> object:

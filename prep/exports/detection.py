@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from prep.errors import PrepError
 from prep.exports.shapes import Shape, shapes_in
 from prep.format.batches import Batch
+from prep.format.manifest import LIST_PATTERN
 from prep.format.schema import META, Field, Schema
 from prep.format.tree import IMAGES
-from prep.format.writing import Samples, Target
+from prep.format.writing import Format, Samples, Target, Tree
 from prep.wording import some
 
 OBJECTS = "objects"
@@ -25,35 +26,39 @@ _LONGEST_STEM = 200
 log = logging.getLogger(__name__)
 
 
-def check_fields(name: str, schema: Schema) -> None:
-    """Refuse a dataset without objects, and name the fields that the format `name` has no place for."""
-    if OBJECTS not in schema:
-        has_lines = any(field.form == "boxes" for field in schema)
+class ForDetectors(Format):
+    shard_pattern = LIST_PATTERN
+
+    def check(self, schema: Schema) -> None:
+        if OBJECTS in schema:
+            return
+        if any(field.form == "boxes" for field in schema):
+            raise PrepError(
+                f"--format {self.name} writes objects, but this workspace reads its YOLO files as plain "
+                "text; name their data.yaml with --labels, or use a new workspace."
+            )
         raise PrepError(
-            f"--format {name} writes objects, but this workspace read its YOLO files as plain text, and "
-            "keeps that reading; name their data.yaml with --labels, or use a new workspace."
-            if has_lines
-            else f"--format {name} writes boxes, outlines or keypoints, and the source gave none; name their "
-            "file with --labels, or choose another --format."
+            f"--format {self.name} writes boxes, outlines or keypoints, and the source gave none; name "
+            "their file with --labels, or choose another --format."
         )
-    if others := [field.name for field in schema if _is_left_out(field)]:
-        log.warning(
-            "--format %s holds only images and objects, and leaves out: %s. --format parquet holds all.",
-            name,
-            some(others, 8),
-        )
+
+    def tree(self, schema: Schema, splits: Mapping[str, Samples]) -> Tree:
+        if others := [field.name for field in schema if _is_left_out(field)]:
+            log.warning(
+                "--format %s holds only images and objects, and leaves out: %s. --format parquet holds all.",
+                self.name,
+                some(others, 8),
+            )
+        return Tree(stems={split: own_stems(_paths(own), own("key")) for split, own in splits.items()})
 
 
 def _is_left_out(field: Field) -> bool:
     is_blank = field.name == "label" and field == Field(field.name, "class")
-    return not (field.name in ("image", OBJECTS) or field.form in ("boxes", "yolo") or is_blank)
+    return not (field.name in ("image", OBJECTS) or field.form == "yolo" or is_blank)
 
 
-def stems_by_split(splits: Mapping[str, Samples]) -> dict[str, list[str]]:
-    return {
-        split: own_stems((json.loads(meta)["path"] for meta in samples(META)), samples("key"))
-        for split, samples in splits.items()
-    }
+def _paths(samples: Samples) -> Iterator[str]:
+    return (json.loads(meta)["path"] for meta in samples(META))
 
 
 def own_stems(paths: Iterable[str], keys: Iterable[str]) -> list[str]:

@@ -13,8 +13,6 @@ Ring = NDArray[np.float64]
 """The corners of a polygon, as rows of x and y."""
 
 _DIGITS = 4
-_OVERSHOOT = 1.0
-"""An outline that leaves the image by no more pixels than this is pressed back into it, and not cut."""
 
 
 class Shape(NamedTuple):
@@ -45,21 +43,28 @@ class Shape(NamedTuple):
         _, _, width, height = self.bbox
         return float(self.has_mask and coco_mask.area(self.mask())) or round(width * height, _DIGITS)
 
+    @property
+    def gap(self) -> float:
+        """The most by which a side of the box misses that of the mask, which there must be."""
+        xs, ys = ([n for outline in self.outlines for n in outline[axis::2]] for axis in (0, 1))
+        if self.runs:
+            x, y, width, height = coco_mask.toBbox(self.mask()).tolist()
+            xs, ys = [x, x + width], [y, y + height]
+        sides = zip(self.box, (min(xs), min(ys), max(xs), max(ys)), strict=True)
+        return max(abs(side - other) for side, other in sides)
+
     def mask(self) -> dict[str, Any]:
         """As pycocotools' run lengths."""
         merged: dict[str, Any] = coco_mask.merge(self._parts())
         return merged
 
     def ring(self) -> Ring:
-        """One polygon inside the image, which covers what the mask does. Failing that, the box."""
+        """One polygon that covers what the mask does. Failing that, the box."""
         rings = [np.array(outline, np.float64).reshape(-1, 2) for outline in self.outlines]
-        size = np.array([self.width, self.height])
-        is_cut = any((ring < -_OVERSHOOT).any() or (ring > size + _OVERSHOOT).any() for ring in rings)
-        if self.runs or is_cut or (len(rings) > 1 and self._parts_overlap()):
+        if self.runs or (len(rings) > 1 and self._parts_overlap()):
             rings = _traced(coco_mask.decode(self.mask()))
         x1, y1, x2, y2 = self.box
-        ring = _joined(rings) if rings else np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]], np.float64)
-        return ring.clip(0, size)
+        return _joined(rings) if rings else np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]], np.float64)
 
     def _parts(self) -> list[dict[str, Any]]:
         parts = coco_mask.frPyObjects(self.outlines, self.height, self.width) if self.outlines else []
@@ -73,11 +78,8 @@ class Shape(NamedTuple):
 
 def shapes_in(member: bytes | None, width: int, height: int) -> Iterator[Shape]:
     """Those of a sample's `KEY.objects.json`."""
-    for box, label, iscrowd, keypoints, outlines, runs in (
-        zip(*Objects.decoded(member), strict=True) if member else ()
-    ):
-        polygons = [outline for outline in outlines if len(outline) >= 6]  # pycocotools takes 4 for a box
-        yield Shape(box, label, iscrowd, keypoints, polygons, runs, width, height)
+    for attributes in zip(*Objects.decoded(member), strict=True) if member else ():
+        yield Shape._make((*attributes, width, height))
 
 
 def _traced(mask: NDArray[np.uint8]) -> list[Ring]:

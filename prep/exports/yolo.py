@@ -7,39 +7,39 @@ Ultralytics misreads a mixture, so all lines of a dataset have one form, and wha
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import yaml
 
 from prep.errors import PrepError
-from prep.exports.detection import OBJECTS, check_fields, image_file, shapes_at, stems_by_split
+from prep.exports.detection import OBJECTS, ForDetectors, image_file, shapes_at
 from prep.exports.shapes import Shape, shapes_in
 from prep.format.batches import Batch
-from prep.format.manifest import LIST_PATTERN, Split
+from prep.format.manifest import Split
 from prep.format.schema import Schema
 from prep.format.storage import Store
 from prep.format.tree import IMAGES, LABELS, write_tree
-from prep.format.writing import Format, Samples, Target, Tree, Written
+from prep.format.writing import Samples, Target, Tree, Written
 from prep.splits import TRAIN, VAL
 from prep.wording import counted
 
 _BOXES, _OUTLINES, _POSES = "boxes", "outlines", "poses"
 _KEYS = {"path", "names", "nc", "channels", "download", "kpt_shape", "kpt_names", "flip_idx", "yaml_file"}
 """Those of `data.yaml` that are no splits."""
-_LEAST_SIDE = 10
+_LEAST_SIDE, _CLOSE = 10, 2
+"""In pixels."""
 
 log = logging.getLogger(__name__)
 
 
-class Yolo(Format):
+class Yolo(ForDetectors):
     name = "yolo"
-    shard_pattern = LIST_PATTERN
 
     def folders(self, schema: Schema, splits: Iterable[str]) -> list[str]:
         return [IMAGES, LABELS]
 
     def tree(self, schema: Schema, splits: Mapping[str, Samples]) -> Tree:
-        check_fields(self.name, schema)
         if taken := sorted(_KEYS & splits.keys()):
             raise PrepError(f"In data.yaml, `{taken[0]}` cannot be a split; give that split another name.")
         counts = _census(splits.values())
@@ -49,7 +49,7 @@ class Yolo(Format):
             log.warning("%s.", loss)
         if lacking := [split for split in (TRAIN, VAL) if split not in splits]:
             log.warning("Ultralytics needs train and val, and this dataset has no %s.", " or ".join(lacking))
-        return Tree(stems=stems_by_split(splits), form=form)
+        return replace(super().tree(schema, splits), form=form)
 
     def write(self, target: Target, batches: Iterable[Batch]) -> Written:
         def files_of(batch: Batch, at: int) -> Iterator[tuple[str, bytes]]:
@@ -84,18 +84,12 @@ def _line(shape: Shape, form: str | None) -> str:
     words = [str(shape.label), *(_fractions(shape, x, y) for x, y in places)]
     points = shape.keypoints if form == _POSES else []
     for x, y, visibility in zip(points[0::3], points[1::3], points[2::3], strict=True):
-        is_marked = visibility and _is_inside(shape, x, y)
-        words.append(f"{_fractions(shape, x, y)} {visibility:.0f}" if is_marked else "0 0 0")
+        words.append(f"{_fractions(shape, x, y)} {visibility:.0f}")
     return " ".join(words) + "\n"
 
 
 def _fractions(shape: Shape, x: float, y: float) -> str:
     return f"{x / shape.width:.6f} {y / shape.height:.6f}"
-
-
-def _is_inside(shape: Shape, x: float, y: float) -> bool:
-    """One number beyond 0 to 1 makes Ultralytics skip the whole image."""
-    return 0 <= x <= shape.width and 0 <= y <= shape.height
 
 
 def _census(splits: Iterable[Samples]) -> Counter[str]:
@@ -105,9 +99,7 @@ def _census(splits: Iterable[Samples]) -> Counter[str]:
             counts["tiny"] += min(width, height) < _LEAST_SIDE
             for shape in shapes_in(member, width, height):
                 counts["crowds" if shape.iscrowd else "masks" if shape.has_mask else "bare"] += 1
-                if not shape.iscrowd:
-                    points = zip(shape.keypoints[0::3], shape.keypoints[1::3], strict=True)
-                    counts["outside"] += sum(not _is_inside(shape, x, y) for x, y in points)
+                counts["apart"] += shape.has_mask and not shape.iscrowd and shape.gap > _CLOSE
     return counts
 
 
@@ -125,8 +117,11 @@ def _losses(form: str, counts: Counter[str]) -> Iterator[str]:
             f"Left out the outlines of {counted(counts['masks'], 'object')}, as YOLO cannot mix them with "
             f"{form}; {kept}"
         )
-    if counts["outside"]:
-        yield f"Left out {counted(counts['outside'], 'keypoint')} outside the image; {kept}"
+    if form == _OUTLINES and counts["apart"]:
+        yield (
+            f"YOLO takes a box from its outline, which moves {counted(counts['apart'], 'box', 'boxes')} by "
+            f"over {_CLOSE} pixels; {kept}"
+        )
     if counts["tiny"]:
         yield f"Ultralytics will skip {counted(counts['tiny'], 'image')} under {_LEAST_SIDE} pixels a side"
 

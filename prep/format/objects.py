@@ -17,9 +17,9 @@ class Objects(NamedTuple):
     """Ids into the field's `classes`."""
     iscrowd: list[int]
     keypoints: list[list[float]]
-    """x, y and COCO's visibility for each of the field's `points`. One that is not marked is 0, 0, 0."""
+    """x, y and COCO's visibility for each of the field's `points`. One unmarked or outside is 0, 0, 0."""
     outlines: list[list[list[float]]]
-    """Any number of polygons, each as x, y, x, y and so on."""
+    """Any number of polygons inside the image, each as x, y, x, y and so on for three corners or more."""
     runs: list[str]
     """The `counts` of COCO's compressed run lengths, at the image's size. Empty unless it has such a mask."""
 

@@ -69,8 +69,11 @@ class Format(ABC):
         """The top folders that hold a file for each sample."""
         return []
 
+    def check(self, schema: Schema) -> None:  # noqa: B027
+        """Refuse fields that the format cannot do with. `prep run` asks before it decodes anything."""
+
     def tree(self, schema: Schema, splits: Mapping[str, Samples]) -> Tree:
-        """Plan for a dataset and say what the format cannot hold of it, or refuse it."""
+        """Plan for a dataset and say what the format cannot hold of it, or refuse its samples."""
         return Tree()
 
     def shard_name(self, split: str, number: int, count: int) -> str:

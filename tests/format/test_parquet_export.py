@@ -28,7 +28,7 @@ def load(**options):
     return datasets.load_dataset("./out", cache_dir="cache", **options)
 
 
-def test_datasets_finds_every_split_with_its_images_classes_masks_and_columns(tmp_path):
+def test_hugging_face_finds_every_split_with_its_images_classes_masks_and_columns(tmp_path):
     import datasets
 
     for number, name in enumerate(NAMES):
@@ -55,7 +55,7 @@ def test_datasets_finds_every_split_with_its_images_classes_masks_and_columns(tm
         )
 
 
-def test_an_image_with_no_class_differs_from_an_unlabelled_one(tmp_path):
+def test_hugging_face_tells_an_image_with_no_class_from_an_unlabelled_one(tmp_path):
     table = put(
         tmp_path / "t.csv",
         "file,x,y\n" + "".join(f"{n},{int(n < 'b')},0\n" for n in NAMES[1:]) + "c.jpg,1,1\n",

@@ -86,6 +86,7 @@ def plan_dataset(workspace: Workspace, options: ShardOptions) -> DatasetPlan:
     schema = _published(workspace, schema, rows, as_mask(is_kept))
     last_fold = pc.max(rows["fold"]).as_py()
     folds, format = 0 if last_fold is None else last_fold + 1, format_named(options.format)
+    format.check(schema)
     samples = as_samples(rows, schema, details, options.seed)
     del rows
 
