@@ -5,6 +5,7 @@ Ultralytics misreads a mixture, so all lines of a dataset have one form, and wha
 """
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -72,7 +73,9 @@ class Yolo(ForDetectors):
             if objects.mirrored:  # without it, Ultralytics mirrors nothing
                 content["flip_idx"] = list(objects.mirrored)
             content["kpt_names"] = {label: list(objects.points) for label in range(len(objects.classes))}
-        text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        text = yaml.safe_dump(
+            content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=math.inf
+        )
         return [[text.encode()]]
 
 

@@ -146,7 +146,10 @@ def _files(root: str, visit: Visit, avoid: frozenset[str]) -> tuple[list[Entry],
     if dataset := _web_dataset(root):
         return [], dataset
     entries = list(tree_at(root).files(root, visit, avoid))
-    return entries, dataset_at(root) if any(entry.path == MANIFEST for entry in entries) else None
+    dataset = dataset_at(root) if any(entry.path == MANIFEST for entry in entries) else None
+    if dataset and dataset.manifest.is_tree:  # which is read like any other folder
+        return [entry for entry in entries if entry.path != MANIFEST], None
+    return entries, dataset
 
 
 def _as_container(source: Entry, visit: Visit) -> Entry | None:
@@ -169,7 +172,8 @@ def _web_dataset(root: str) -> Dataset | None:
     """A web server lists no folder, so only a manifest can tell what one holds."""
     path = root.partition("?")[0]
     is_folder = remote.is_web(root) and not (ARCHIVE_SUFFIX.search(path) or path.endswith(_HOLDS_PICTURES))
-    return dataset_at(root) if is_folder else None
+    dataset = dataset_at(root) if is_folder else None
+    return None if dataset and dataset.manifest.is_tree else dataset
 
 
 def _check_unpacked(archives: Sequence[Entry], images: Sequence[Entry]) -> None:

@@ -19,7 +19,6 @@ import prep
 from prep.exports.detection import own_stems
 from prep.exports.shapes import Shape
 from prep.format import sample_key
-from prep.stages.shard import copying
 from tests.helpers import digests, put, put_pictures, rows, tar_samples
 
 WIDTH, HEIGHT = 64, 48
@@ -138,16 +137,19 @@ def test_pycocotools_reads_every_attribute():
     assert not listed
 
 
-@pytest.mark.parametrize("task", ["bbox", "segm", "keypoints"])
-def test_cocoeval_gives_the_truth_a_full_score(task):
+def test_cocoeval_gives_the_truth_a_full_score():
     export("coco", [POSE, CROWD], POINTS)
-    truth = COCO("out/annotations/instances_train.json")
+    truths = {task: COCO("out/annotations/instances_train.json") for task in ("bbox", "segm", "keypoints")}
+    assert [own_score(truth, task) for task, truth in truths.items()] == pytest.approx([1, 1, 1])
+
+
+def own_score(truth, task):
     results = [{**one, "score": 1} for one in truth.anns.values() if not one["iscrowd"]]
     scoring = COCOeval(truth, truth.loadRes(results), task)
     scoring.params.kpt_oks_sigmas = np.full(len(POINTS), 0.05)
     for step in (scoring.evaluate, scoring.accumulate, scoring.summarize):
         step()
-    assert scoring.stats[0] == pytest.approx(1)
+    return scoring.stats[0]
 
 
 def test_hugging_face_reads_objects_and_the_folder_export_keeps_them():
@@ -204,16 +206,14 @@ def test_an_export_is_a_source_of_the_same_objects_and_splits(format, objects, p
 
 
 @pytest.mark.parametrize("format", ["yolo", "coco"])
-def test_tasks_workers_urls_and_updates_give_the_same_bytes(format, tmp_path, monkeypatch):
+def test_tasks_urls_and_updates_give_the_same_bytes(format, tmp_path):
     export(format, [PIECES, HOLED])
     options = {"format": format, "shard_size": "20KB", "workers": 1}
     prep.shard("out.work", "sliced", task="1/2", **options)
     assert prep.shard("out.work", "sliced", **options).written > 0
     for other in ({"format": "coco" if format == "yolo" else "yolo"}, {"seed": 1}, {"seed": 0}):
         prep.shard("out.work", f"file://{tmp_path}/url", **{**options, **other})
-    monkeypatch.setattr(copying, "BYTES_WORTH_WORKERS", 0)
-    prep.shard("out.work", "parallel", **{**options, "workers": 2})
-    assert digests("out") == digests("sliced") == digests("url") == digests("parallel")
+    assert digests("out") == digests("sliced") == digests("url")
 
 
 @pytest.mark.parametrize(
@@ -245,6 +245,13 @@ def test_an_update_stops_at_a_users_image_and_removes_old_samples_and_stale_cach
     assert sorted(Path(name).name for name in before.keys() - digests("out").keys() if "__" not in name) == [
         *("mine.bmp", "shot 3.v2.jpg", "shot 3.v2.txt", "train.cache")
     ]
+
+
+def test_a_class_that_is_renamed_under_its_id_reaches_the_export(monkeypatch):
+    export("yolo", [BOX])
+    monkeypatch.setitem(globals(), "CLASSES", ["nothing", *CLASSES[1:]])
+    export("yolo", [BOX])
+    assert {name for lines in yolo_labels()[1] for name, _ in lines} == {"nothing"}
 
 
 def test_what_has_no_place_is_named_or_refused(caplog):

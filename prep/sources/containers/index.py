@@ -57,9 +57,9 @@ class Dataset:
 
 
 def dataset_at(root: str) -> Dataset | None:
-    """The dataset at `root`, if it has a sound manifest and shards."""
+    """The dataset at `root`, if it has a sound manifest."""
     try:
         store, manifest = open_dataset(root)
     except ShardError:
         return None
-    return None if manifest.is_tree else Dataset(store, manifest)
+    return Dataset(store, manifest)

@@ -50,7 +50,9 @@ def dataset_id(
     }
     columns = list(dict.fromkeys([*_COLUMNS, *(field.name for field in schema)]))
     contents = [(split, _digest(samples, columns)) for split, samples in shards]
-    return fingerprint([shape, covered, contents, *([naming] if naming else [])])
+    # Members hold only ids and numbers, so what those stand for could change unnoticed.
+    meanings = [(own.classes, own.points, own.mirrored) for own in schema if own.extension and own.classes]
+    return fingerprint([shape, covered, contents, *([naming] if naming else []), *meanings])
 
 
 def _counts(stage: str, name: str, value: object) -> bool:
