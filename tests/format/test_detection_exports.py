@@ -43,7 +43,7 @@ def here(tmp_path, monkeypatch):
     monkeypatch.setattr("os.sync", lambda: None)
 
 
-def export(format, objects, points=(), **options):
+def export(format, objects, points=(), ratios="train=2,val=1", **options):
     """All images but the first have these objects."""
     put_pictures(Path("src"), NAMES)
     placed = ({**one, "image_id": image} for image in range(1, len(NAMES)) for one in objects)
@@ -57,8 +57,9 @@ def export(format, objects, points=(), **options):
         ],
     }
     labels = put(Path("c.json"), json.dumps(content))
-    options = {"size": 0, "ratios": "train=2,val=1", "shard_size": "20KB", "workers": 1, **options}
-    return prep.run("src", "out", labels=labels, format=format, **options)
+    prep.resize("src", "out.work", labels=labels, size=0, workers=1, **options)
+    prep.split("out.work", ratios=ratios)
+    prep.shard("out.work", "out", format=format, shard_size="20KB", workers=1)
 
 
 def filled(polygons, width=WIDTH, height=HEIGHT):
