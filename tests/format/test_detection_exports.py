@@ -58,7 +58,7 @@ def export(format, objects, points=(), ratios="train=2,val=1", **options):
     }
     labels = put(Path("c.json"), json.dumps(content))
     prep.resize("src", "out.work", labels=labels, size=0, workers=1, **options)
-    prep.split("out.work", ratios=ratios)
+    prep.split("out.work", ratios=ratios, no_dedupe=True)
     prep.shard("out.work", "out", format=format, shard_size="20KB", workers=1)
 
 
