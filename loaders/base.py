@@ -72,8 +72,8 @@ class StoredDataset(Dataset[Any]):
 
     @cached_property
     def _needs_labels(self) -> bool:
-        """Not without classes, nor in a split that has no label at all and is only predicted on."""
-        if not self._gives_labels or not self._catalogue.label.classes:
+        """Not without labels, nor in a split that has no label at all and is only predicted on."""
+        if not self._gives_labels or not self._catalogue.label.is_given:
             return False
         missing = self._catalogue.label.missing(self._stored)
         return bool(missing.any() and (self.split in (TRAIN, VAL) or not missing.all()))

@@ -9,6 +9,7 @@ from PIL import Image
 
 from loaders.fields.columns import stack_samples
 from loaders.fields.mask import mask_tensor
+from loaders.fields.paired_image.pair import IS_PAIR
 from loaders.pixels.pictures import to_planes
 
 IGNORE_INDEX = -100  # what torch's losses skip by default
@@ -39,20 +40,30 @@ def pad_collate(
     for column in zip(*(one if keys is None else map(one.get, keys) for one in samples), strict=True):
         values: Sequence[Any] = column
         if isinstance(values[0], Image.Image):
-            is_mask = bool(sizes) or values[0].mode != "RGB"
+            is_mask = (bool(sizes) or values[0].mode != "RGB") and IS_PAIR not in values[0].info
             values = [mask_tensor(image) if is_mask else to_planes(np.asarray(image)) for image in values]
         if isinstance(values[0], torch.Tensor) and values[0].ndim >= 2:
             sizes = sizes or [value.shape[-2:] for value in values]
-            batch.append(_padded(values, mask_fill if values[0].dtype == torch.int64 else fill, multiple))
+            own_fill = mask_fill if values[0].dtype == torch.int64 else fill
+            batch.append(_padded(values, own_fill, _canvas(values, sizes, multiple)))
         else:
             batch.append(list(values) if isinstance(values[0], dict) else stack_samples(values))
     batch += [torch.tensor(sizes)] if with_sizes else []
     return batch if keys is None else dict(zip([*keys, "sizes"], batch, strict=False))
 
 
-def _padded(tensors: Sequence[torch.Tensor], fill: float, multiple: int) -> torch.Tensor:
-    largest = [max(tensor.shape[axis] for tensor in tensors) for axis in (-2, -1)]
-    shape = (len(tensors), *tensors[0].shape[:-2], *(side + -side % multiple for side in largest))
+def _canvas(tensors: Sequence[torch.Tensor], images: Sequence[torch.Size], multiple: int) -> list[int]:
+    """What has the images' shapes at another scale, as a pair has, keeps that scale."""
+    own, theirs = np.array([tensor.shape[-2:] for tensor in tensors]), np.array(images)
+    scale = own.max() / theirs.max()
+    is_scaled = tensors[0].ndim > 2 and bool((abs(own - theirs * scale) <= 1).all())
+    largest = (theirs if is_scaled else own).max(axis=0)
+    canvas = np.rint((largest + -largest % multiple) * (scale if is_scaled else 1))
+    return list(map(int, np.maximum(canvas, own.max(axis=0))))
+
+
+def _padded(tensors: Sequence[torch.Tensor], fill: float, canvas: Sequence[int]) -> torch.Tensor:
+    shape = (len(tensors), *tensors[0].shape[:-2], *canvas)
     batch = torch.full(shape, fill, dtype=tensors[0].dtype)
     for row, tensor in zip(batch, tensors, strict=True):
         row[..., : tensor.shape[-2], : tensor.shape[-1]] = tensor

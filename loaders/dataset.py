@@ -39,10 +39,11 @@ class ShardDataset(HasTable, StoredDataset):
             shards and "train" is the rest, or every fold with `fold="all"`.
         transform: Takes a PIL image; with the `mask` field, takes and returns an image and a mask.
         target_transform: Takes the label or, if that is not among the fields, the mask or the text.
-        fields: What a sample's tuple holds: any of image, label, index, path, text, mask, objects and
-            meta. A dict such as `{"pixel_values": "image"}` makes samples and batches dicts with its keys.
-        unlabelled: "skip" leaves out the samples without a label, and "keep" gives them -1. Where others
-            have one, loaders need to be told which.
+        fields: What a sample's tuple holds: any of image, label, index, path, text, mask, objects, meta
+            and the names of `--field` and `--pair`. A dict such as `{"pixel_values": "image"}` makes samples
+            and batches dicts with its keys.
+        unlabelled: "skip" leaves out the samples without a label, and "keep" gives them -1 or NaN. Where
+            others have one, loaders need to be told which.
         object_masks: Give `objects` a mask for each object.
         preload: Decode everything now and keep the pixels in memory, once for all workers.
         cache_dir: A local folder that keeps what is read, for all ranks and for later runs.
@@ -91,7 +92,8 @@ class ShardDataset(HasTable, StoredDataset):
         self.fields, label = self._catalogue.checked(fields, str(self._stored)), self._catalogue.label
         self.classes, self.multi_label = list(label.classes), manifest.schema.label.is_list
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
-        self.object_classes = list(self._catalogue.classes.get(OBJECTS, ()))
+        self.field_classes = {name: list(classes) for name, classes in self._catalogue.classes.items()}
+        self.object_classes = self.field_classes.get(OBJECTS, [])
         if object_masks and OBJECTS not in names_in(self.fields):
             raise ValueError(f"object_masks needs {OBJECTS!r} among the fields.")
         if unlabelled == "skip":
@@ -111,7 +113,7 @@ class ShardDataset(HasTable, StoredDataset):
 
     @cached_property
     def targets(self) -> Any:
-        """Every sample's class id as a list, or a float32 multi-hot row for each."""
+        """Every sample's class id or number as a list, or a float32 multi-hot row for each."""
         return self._catalogue.label.targets(self._stored)
 
     @property

@@ -48,7 +48,7 @@ class Mix(HasTable, Union):
         if self._nest.fields is None:
             raise ValueError(
                 "The datasets of a Mix must have the same fields, of the same kinds: give each the same "
-                "fields=, and leave out one whose form differs, such as objects with other keypoints."
+                "fields=, and leave out one whose form differs, such as other keypoints or another scale."
             )
         first = self._nest.leaves[0].dataset
         self.fields = first.fields

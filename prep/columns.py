@@ -14,6 +14,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
+_MOST_RANGES, _FEWEST_IN_A_RANGE = 10, 10
+
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
@@ -62,3 +64,17 @@ def split_codes(names: pa.Array | pa.ChunkedArray, splits: Sequence[str]) -> Int
 
 def split_names(codes: Ints, splits: Sequence[str]) -> pa.Array:
     return pa.array(splits).take(pa.array(codes, mask=codes < 0))
+
+
+def ranges_of(numbers: pa.Array | pa.ChunkedArray, prefix: str = "") -> pa.Array:
+    """A list with the name of each number's quantile. Equal numbers share one, however many they are."""
+    values = whole(numbers).drop_null().to_numpy()
+    distinct, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    wanted = min(_MOST_RANGES, max(1, len(values) // _FEWEST_IN_A_RANGE))
+    middles = np.cumsum(counts) - counts / 2
+    _, starts, ranges = np.unique(middles * wanted // len(values), return_index=True, return_inverse=True)
+    ends = (dict.fromkeys(f"{end:.10g}" for end in own[[0, -1]]) for own in np.split(distinct, starts)[1:])
+    names = pa.array([prefix + " to ".join(own) for own in ends], pa.string())
+    present = as_mask(numbers.is_valid())
+    offsets = pa.array(np.append(0, np.cumsum(present)), pa.int32())
+    return pa.ListArray.from_arrays(offsets, names.take(ranges[which]), mask=pa.array(~present))

@@ -172,11 +172,10 @@ class DeviceStage:
         images = self._images(data)
         changed: dict[Place | None, Any] = {}
         if followers := self._followers(data, images):
-            # Marked for any transform, since a function may call one of torchvision's.
-            result = transform(images, *(one.for_torchvision(data[at]) for at, one in followers.items()))
+            result = transform(images, *(one.for_batch(data[at], transform) for at, one in followers.items()))
             images, *others = all_returned(result, [*followers.values()], "device_transform")
             for (at, field), value in zip(followers.items(), others, strict=True):
-                changed[at] = field.from_torchvision(value)
+                changed[at] = field.converted(field.from_torchvision(value), transform)
         else:
             images = _each(transform, images)
         if self.channels_last:

@@ -17,8 +17,10 @@ from loaders.fields.class_id import ClassId
 from loaders.fields.class_list import ClassList
 from loaders.fields.image import MainImage
 from loaders.fields.mask import Mask
+from loaders.fields.number import Number
 from loaders.fields.objects import ObjectList
 from loaders.fields.origin import Index, Meta, Path
+from loaders.fields.paired_image import PairedImage
 from loaders.fields.text import Text
 from prep.format import Schema
 
@@ -26,6 +28,8 @@ _KINDS: dict[str, type[Kind]] = {
     "image": MainImage,
     "class": ClassId,
     "class list": ClassList,
+    "number": Number,
+    "paired image": PairedImage,
     "text": Text,
     "mask": Mask,
     "objects": ObjectList,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from loaders.fields.base import IMAGE, Follower, Kind, Place
+from loaders.fields.base import IMAGE, LABEL, Follower, Kind, Place
 from loaders.fields.image import MainImage
 from loaders.fields.together import treatment
 from loaders.pixels.drawn import Drawn, Several
@@ -83,7 +83,7 @@ def _check_kept(shape: Size, image: Any) -> None:
 
 def _target(fields: Sequence[Kind]) -> str:
     if targets := [(field.target_rank, field.name) for field in fields if field.target_rank is not None]:
-        return min(targets)[1]
+        return LABEL if (0, LABEL) in targets else min(targets)[1]
     raise ValueError(
         f"target_transform has nothing to work on in the fields {tuple(field.name for field in fields)}: "
         "add a label, mask or text, or leave it out."

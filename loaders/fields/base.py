@@ -13,11 +13,12 @@ from loaders.fields.columns import Column, Room, stack_samples
 from loaders.order.hashing import Integers
 from loaders.pixels.drawn import Move
 from loaders.pixels.pictures import Size
-from loaders.pixels.pipeline import Transform
+from loaders.pixels.pipeline import Pipeline, Transform
 from loaders.pixels.thin import Trim
 from loaders.read.records import Record
 from loaders.read.stored import StoredSplit
 from prep.format import Field
+from prep.format.schema import in_index
 
 IMAGE, LABEL = "image", "label"
 """The names of the two fields that every dataset has."""
@@ -67,7 +68,7 @@ class Kind(ABC):
 
 @dataclass(frozen=True)
 class Label(Kind):
-    """A kind that the field `label` may have. It lies in the index, so whole splits can be asked about."""
+    """A kind that `label` and other targets may have. It lies in the index, so whole splits can be asked."""
 
     classes: tuple[str, ...]
     ids: tuple[int, ...] | None = None
@@ -81,6 +82,15 @@ class Label(Kind):
     def renumbered(self, classes: Sequence[str]) -> Self:
         places = {name: number for number, name in enumerate(classes)}
         return replace(self, classes=tuple(classes), ids=(*map(places.__getitem__, self.classes), -1))
+
+    @cached_property
+    def in_index(self) -> str:
+        return in_index(self.name)
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the dataset has such labels at all."""
+        return bool(self.classes)
 
     def delivered(self, stored_ids: NDArray[Any]) -> Integers:
         return stored_ids.astype(np.int64) if self.ids is None else self._ids[stored_ids]
@@ -124,6 +134,10 @@ class Follower(Kind):
     def moved(self, value: Any, moves: Sequence[Move]) -> Any:
         """The value after the crops, resizes and flips that a pipeline has drawn."""
 
+    def converted(self, value: Any, transform: Transform | Pipeline) -> Any:
+        """A value that has followed the transform, in the type and the range that this gives pictures."""
+        return value
+
     def untouched(self, value: Any) -> Any:
         """The value that is delivered when there is no transform."""
         return value
@@ -135,6 +149,10 @@ class Follower(Kind):
     def for_function(self, value: Any) -> Any:
         """A sample's value, as a function of the user's gets it."""
         return value
+
+    def for_batch(self, value: Any, transform: Transform) -> Any:
+        """As a `device_transform` gets it. That may be a function which calls one of torchvision's."""
+        return self.for_torchvision(value)
 
     def from_function(self, value: Any, size: Size | None) -> Any:
         """What is delivered of a function's or a v2 transform's result, whose image has this size."""
@@ -165,6 +183,6 @@ def checked_unlabelled(choice: Unlabelled) -> Unlabelled:
 
 def unlabelled_error(samples: str) -> ValueError:
     return ValueError(
-        f"{samples} have no label, and would reach the loss as -1: open the dataset with unlabelled='skip' "
-        "to leave them out, or with unlabelled='keep' if your code handles -1."
+        f"{samples} have no label, and would reach the loss as -1 or NaN: open the dataset with "
+        "unlabelled='skip' to leave them out, or with unlabelled='keep' if your code handles that."
     )

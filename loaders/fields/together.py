@@ -79,7 +79,7 @@ class Together(NamedTuple):
                         f"A step changed the image's type, and the {field.name} cannot follow it."
                     )
                 moves = [step for step in steps if isinstance(step, Move)]
-                values[field.name] = field.moved(values[field.name], moves)
+                values[field.name] = field.converted(field.moved(values[field.name], moves), self.pipeline)
             return
         values[IMAGE] = Image.fromarray(
             pixels_of(_BARE.draw(picture, 0, first)[0]) if first else picture.pixels()
@@ -113,14 +113,13 @@ class Together(NamedTuple):
             return [transform(image)]
         name, is_theirs = name_of(transform), is_v2(transform)
         given = [field.for_torchvision(one) if is_theirs else field.for_function(one) for field, one in pairs]
+        adapted = transform
         for field in self.followers:
-            transform = field.adapted(transform)
-        image, *results = all_returned(transform(image, *given), self.followers, name)
+            adapted = field.adapted(adapted)
+        image, *results = all_returned(adapted(image, *given), self.followers, name)
         size = size_of(image)
-        return [
-            image,
-            *(field.from_function(one, size) for field, one in zip(self.followers, results, strict=True)),
-        ]
+        pairs = list(zip(self.followers, results, strict=True))
+        return [image, *(field.converted(field.from_function(one, size), transform) for field, one in pairs)]
 
 
 class EachView(NamedTuple):

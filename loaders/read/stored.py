@@ -49,9 +49,11 @@ class StoredSplit:
 
     def column(self, name: str, indices: Integers | slice = slice(None)) -> Integers:
         """A column of the index, such as `width` or `height`."""
-        rows = indices if self._rows is None else self._rows[indices]
-        values: Integers = self.reader.index[name][rows].astype(np.int64)
-        return values
+        return self.values(name, indices).astype(np.int64)
+
+    def values(self, name: str, indices: Integers | slice = slice(None)) -> NDArray[Any]:
+        """The same in its own type."""
+        return np.asarray(self.reader.index[name][indices if self._rows is None else self._rows[indices]])
 
     def median_side(self, indices: slice = slice(None)) -> int:
         """Of the images' shorter sides."""
@@ -125,19 +127,19 @@ class StoredRecord:
     def picture(self) -> Picture:
         if (preloaded := self.split.preloaded) is not None:
             return Decoded(preloaded.pixels(self.index))
-        return Encoded(self._read("image"), Size(self.number("height"), self.number("width")), self.error)
+        return Encoded(self.read("image"), Size(self.number("height"), self.number("width")), self.error)
 
     def opened(self, name: str) -> Image.Image:
-        return Image.open(io.BytesIO(self._read(name)), formats=("PNG",))
+        return Image.open(io.BytesIO(self.read(name)), formats=("PNG",))
 
     def member(self, name: str, default: bytes) -> bytes:
-        return self._read(name) if self.split.reader.has(self.row, name) else default
+        return self.read(name) if self.split.reader.has(self.row, name) else default
 
     def number(self, name: str) -> int:
         return int(self.split.reader.index[name].item(self.row))
 
     def path(self) -> str:
-        return str(json.loads(self._read(META))["path"])
+        return str(json.loads(self.read(META))["path"])
 
     def error(self, what: str) -> ShardError:
         reader = self.split.reader
@@ -146,5 +148,5 @@ class StoredRecord:
             f"{what}: prepare the dataset again."
         )
 
-    def _read(self, name: str) -> bytes:
+    def read(self, name: str) -> bytes:
         return self.split.reader.member(self.row, name, self.fetched)

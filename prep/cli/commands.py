@@ -37,10 +37,10 @@ def _command(
 
 def _list(work: str, format: str) -> None:
     load_arrow_without_pandas()
-    from prep.commands.listing import FIELDS, list_rows
+    from prep.commands.listing import list_rows
 
     if format == "csv":
-        print_csv(FIELDS, list_rows(work))
+        print_csv(list_rows(work))
     else:
         print_jsonl(list_rows(work))
 

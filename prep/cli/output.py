@@ -5,7 +5,7 @@ import dataclasses
 import json
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from prep.options.base import StageSummary, Summary
@@ -38,10 +38,10 @@ def print_jsonl(rows: Iterable[dict[str, Any]]) -> None:
     sys.stdout.writelines(json.dumps(row) + "\n" for row in rows)
 
 
-def print_csv(fields: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
+def print_csv(rows: Iterable[dict[str, Any]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(fields)
-    writer.writerows([_cell(row[field]) for field in fields] for row in rows)
+    for number, row in enumerate(rows):
+        writer.writerows(map(_cell, cells) for cells in ([row.values()] if number else [row, row.values()]))
 
 
 def _cell(value: object) -> object:

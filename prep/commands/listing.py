@@ -39,13 +39,14 @@ def list_rows(work: AnyPath) -> Iterator[dict[str, Any]]:
         workspace, through, [*paths, "given_split", "key", "width", "height", *columns_of(fields)]
     )
     has_split = through == "split" and workspace.last("split") is not None
+    listed = {name: column for field in fields for name, column in field.listed(rows).items()}
     columns = {
         **{name: rows[name] for name in rows.column_names},
-        **{name: column for field in fields for name, column in field.listed(rows).items()},
+        **listed,
         SOURCE_PATH: pc.coalesce(rows[paths[-1]], rows["path"]),
         "split": pc.if_else(
             pc.equal(rows["status"], KEPT), rows["split" if has_split else "given_split"], None
         ),
     }
-    table = pa.table({name: columns[name] for name in FIELDS})
+    table = pa.table({name: columns[name] for name in dict.fromkeys([*FIELDS, *listed])})
     return (row for batch in table.to_batches(8192) for row in batch.to_pylist())

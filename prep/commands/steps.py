@@ -11,6 +11,7 @@ from prep.errors import UsageError
 from prep.format.remote import absolute
 from prep.options.base import NONE, AnyPath, Declared, Options
 from prep.options.memory import Values, as_stored, lasting_fields, merged, spelt
+from prep.options.targets import Pair
 from prep.text import without_secrets
 from prep.workspace import Workspace
 from prep.workspace.history import start_afresh_if_lost
@@ -96,11 +97,15 @@ def step(kind: type[_O], arguments: Mapping[str, AnyPath], given: Mapping[str, A
 
 def _as_of_now(last: Remembered, fields: Mapping[str, Declared], work: str) -> Values:
     """The remembered options, with their paths as they are where the workspace has gone."""
-    return {
+    values = {
         name: followed(value, last.root, work) if last.root and fields[name].is_path else value
         for name, value in last.options.items()
         if name in fields
     }
+    if last.root and "pair" in values:
+        pairs = map(Pair.read, values["pair"])
+        values["pair"] = [f"{name}={followed(place, last.root, work)}" for name, place in pairs]
+    return values
 
 
 def _only_the_copy_is_left(workspace: Workspace, remembered: Values) -> bool:

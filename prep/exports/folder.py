@@ -48,6 +48,8 @@ class ImageFolder(Format):
         """ImageFolder numbers each split's folders by itself, so a labelled split needs every class's."""
         if schema.label.is_list:
             raise PrepError("An image with several labels has no one class folder; choose another --format.")
+        if schema.label.is_number:
+            raise PrepError("An image whose label is a number has no class folder; choose another --format.")
         classes = class_folders(schema.label.classes)
         empty, unlabelled = [], 0
         for split, samples in splits.items():

@@ -20,7 +20,7 @@ from prep.errors import PrepError
 from prep.exports.shapes import shapes_in
 from prep.format.batches import Batch, Offsets
 from prep.format.manifest import DATA_FOLDER
-from prep.format.schema import META, Field, Schema
+from prep.format.schema import META, VALUES, Field, Schema
 from prep.format.writing import Format, Target, Written
 from prep.splits import VAL
 
@@ -59,7 +59,7 @@ class Parquet(Format):
         )
 
     def write(self, target: Target, batches: Iterable[Batch]) -> Written:
-        pictures = [field.name for field in target.schema if _COLUMNS[field.kind] is _pictures]
+        pictures = [field.name for field in target.schema if _column(field) in (_pictures, _arrays)]
         found: list[Offsets] = []
         beginnings: dict[str, list[bytes | None]] = {name: [] for name in pictures}
         with ExitStack() as stack:
@@ -119,7 +119,7 @@ def _locate(path: Path, member: str, beginnings: Sequence[bytes | None], found: 
 
 def _table(schema: Schema, batch: Batch) -> pa.Table:
     """The fields, then the other keys of `KEY.json`, then the image's size."""
-    columns = {field.name: own for field in schema if (own := _COLUMNS[field.kind](field, batch))}
+    columns = {field.name: own for field in schema if (own := _column(field)(field, batch))}
     metas = [json.loads(meta or b"{}") for meta in batch.members[META]]
     for key, first in metas[0].items():
         if key not in schema or schema[key].extension:
@@ -148,6 +148,16 @@ def _class_of(field: Field) -> _Feature:
 def _pictures(field: Field, batch: Batch) -> _Column:
     files = zip(batch.keys, batch.members[field.name], strict=True)
     return _IMAGE, [data and {"bytes": data, "path": f"{key}.{field.extension}"} for key, data in files]
+
+
+def _arrays(field: Field, batch: Batch) -> _Column:
+    """`datasets` has no type for a NumPy file, so its bytes are left for `numpy.load`."""
+    described = {"bytes": {"_type": "Value", "dtype": "binary"}, "path": _TEXT.described}
+    return _Feature(_IMAGE.arrow, described), _pictures(field, batch)[1]
+
+
+def _number(field: Field, batch: Batch) -> _Column:
+    return _NUMBER, batch.numbers[field.name]
 
 
 def _one_class(field: Field, batch: Batch) -> _Column | None:
@@ -192,8 +202,14 @@ _COLUMNS: dict[str, Callable[[Field, Batch], _Column | None]] = {
     "paired image": _pictures,
     "class": _one_class,
     "class list": _class_list,
+    "number": _number,
     "text": _texts,
     "objects": _objects,
 }
+
+
+def _column(field: Field) -> Callable[[Field, Batch], _Column | None]:
+    return _arrays if field.form == VALUES else _COLUMNS[field.kind]
+
 
 FORMAT = Parquet()

@@ -1,10 +1,11 @@
 """TFRecord shards of `tf.train.Example`, written without TensorFlow.
 
 An example has a bytes feature for `key` and for each member (`image`, `meta`, `text`, `mask`), and int64
-features for `label`, `fold`, `width` and `height`. Only length-delimited fields occur, so the protocol
-buffer encoding takes a few lines.
+features for `label`, `fold`, `width` and `height`. A number is a float feature. Only length-delimited fields
+occur, so the protocol buffer encoding takes a few lines.
 """
 
+import math
 import struct
 from collections.abc import Container, Iterable
 
@@ -14,7 +15,7 @@ from prep.format import UNLABELLED
 from prep.format.batches import Batch, Offsets
 from prep.format.writing import Format, Target, Written
 
-_BYTES_LIST, _INT64_LIST = 1, 3
+_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 _RECORD_HEADER = 12
 
 
@@ -42,6 +43,10 @@ def _example(batch: Batch, at: int, lists: Container[str]) -> tuple[bytes, Offse
     features = _feature("key", _BYTES_LIST, batch.keys[at].encode())
     for name, values in numbers.items():
         features += _feature(name, _INT64_LIST, b"".join(map(_varint, values)))
+    for name, column in batch.numbers.items():
+        features += _feature(
+            name, _FLOAT_LIST, struct.pack("<f", math.nan if column[at] is None else column[at])
+        )
     offsets = {}
     for member, contents in batch.members.items():
         data = contents[at] or b""  # every example has every feature, as parsers expect

@@ -12,8 +12,10 @@ from prep.fields.class_list import ClassList
 from prep.fields.image import Image
 from prep.fields.kind import Column, Kind, PixelKind
 from prep.fields.mask import SegmentationMask
+from prep.fields.number import Number
 from prep.fields.objects import Objects
 from prep.fields.one_class import OneClass
+from prep.fields.paired_image import PairedImage
 from prep.fields.text import Text
 from prep.format.schema import Field, Schema
 from prep.workspace.parts import Place
@@ -24,6 +26,8 @@ _KINDS: dict[str, type[Kind]] = {
     "image": Image,
     "class": OneClass,
     "class list": ClassList,
+    "number": Number,
+    "paired image": PairedImage,
     "text": Text,
     "mask": SegmentationMask,
     "objects": Objects,

@@ -8,23 +8,26 @@ import pyarrow.compute as pc
 
 from prep.columns import Mask, as_mask, whole
 from prep.fields.kind import Column, Drawing, Kind
+from prep.workspace.schema import column_of
 
 
 class ClassList(Kind):
     """An empty list says that an image shows no class, and a null that nobody has said."""
 
-    noun = "class"
+    @property
+    def noun(self) -> str:
+        return "class" if self.name == "label" else self.name
 
     @property
     def columns(self) -> Sequence[str]:
-        return [self.plural]
+        return [column_of(self.field)]
 
     def present(self, rows: pa.Table) -> Mask:
         return as_mask(self._names(rows).is_valid())
 
     def lost(self, last: pa.Table, now: pa.Table, everything: pa.Table) -> Mask:
         """Those that are left unlabelled, or had a class which is no more. Correcting a label is no loss."""
-        names, remaining = self._names(last), pc.unique(pc.list_flatten(everything[self.plural]))
+        names, remaining = self._names(last), pc.unique(pc.list_flatten(self._names(everything)))
         vanished = ~as_mask(pc.is_in(pc.list_flatten(names), remaining))
         lost = super().lost(last, now, everything)
         lost[pc.list_parent_indices(names).to_numpy()[vanished]] = True
@@ -49,7 +52,7 @@ class ClassList(Kind):
         return {self.name: self._names(rows).fill_null([])}
 
     def drawing(self, row: Mapping[str, Any]) -> Drawing:
-        return Drawing(names=row[self.plural] or ())
+        return Drawing(names=row[column_of(self.field)] or ())
 
     def _names(self, rows: pa.Table) -> pa.Array:
-        return whole(rows[self.plural])
+        return whole(rows[column_of(self.field)])

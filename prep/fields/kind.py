@@ -100,6 +100,10 @@ class Kind(ABC):
         """Its columns of `prep list`."""
         return {}
 
+    def in_words(self, rows: pa.Table) -> str | None:
+        """What these rows hold, for a field that resize's summary does not otherwise speak of."""
+        return None
+
     # In dedupe and split
 
     def versions(self, rows: pa.Table) -> Column | None:
@@ -124,7 +128,7 @@ class Kind(ABC):
         """What the dataset holds of each row: a member's text, the checksum of a file, or a list of ids."""
 
     def described(self, rows: pa.Table) -> dict[str, Column]:
-        """Its keys of `KEY.json`, with no nulls."""
+        """Its keys of `KEY.json`, with no nulls but for a missing number."""
         return {}
 
     # In the report
@@ -132,6 +136,10 @@ class Kind(ABC):
     def classes(self, rows: pa.Table) -> Column | None:
         """For each row, the list of names that the report counts it under."""
         return self.strata(rows)
+
+    def in_order(self, names: Sequence[str]) -> list[int]:
+        """The positions of those names, in the order in which they are listed."""
+        return sorted(range(len(names)), key=names.__getitem__)
 
     def drawing(self, row: Mapping[str, Any]) -> Drawing:
         return Drawing()

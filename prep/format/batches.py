@@ -36,9 +36,11 @@ class Batch:
     members: Mapping[str, Sequence[bytes | None]]
     """By the names in `Schema.members`. None where a sample lacks the member."""
     ids: Mapping[str, Sequence[Sequence[int] | None]]
-    """For each field that the index holds. One id unless the field is a list; None if nobody has said."""
+    """For each field whose values are ids. One id unless the field is a list; None if nobody has said."""
     checksums: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """Of the members that have been hashed already, which saves doing it again."""
+    numbers: Mapping[str, Sequence[float | None]] = field(default_factory=dict)
+    """For each field that is a number. None if nobody has said."""
     stems: Sequence[str] = ()
     """The samples' share of `Tree.stems`."""
 
@@ -51,7 +53,7 @@ class Batch:
     def files(self, schema: Schema) -> Files:
         extensions = schema.members
         columns = [self.members[member] for member in extensions]
-        if not schema.label.is_list:  # readers take `.cls` for a single integer
+        if schema.has_cls:
             extensions["class"] = "cls"
             columns.append([b"%d" % number for number in self.single_ids(schema.label.name)])
         suffixes = [f".{extension}".encode() for extension in extensions.values()]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from prep.format.files import file_checksum
 from prep.format.manifest import StoredFile
-from prep.format.schema import Schema
+from prep.format.schema import Schema, in_index
 from prep.format.storage import Store
 
 KEY_LENGTH = 20
@@ -31,7 +31,8 @@ def record_type(schema: Schema) -> np.dtype[Any]:
     """The columns of a record. A member that a sample lacks has offset 0.
 
     A field that has no member is an id under its own name or, if it is a list, `NAME_start` and `NAME_count`:
-    a slice of the split's array of ids. The id or the count is -1 if nobody has said.
+    a slice of the split's array of ids. The id or the count is -1 if nobody has said. A number is a
+    float under its name, and NaN if nobody has.
     """
     fields = [
         ("key", f"S{KEY_LENGTH}"),
@@ -44,7 +45,7 @@ def record_type(schema: Schema) -> np.dtype[Any]:
         if field.is_list:
             fields += [(f"{field.name}_start", "<u8"), (f"{field.name}_count", "<i4")]
         elif not field.extension:
-            fields.append((field.name, "<i4"))
+            fields.append((in_index(field.name), "<f8" if field.is_number else "<i4"))
     for member in schema.members:
         fields += [(f"{member}_offset", "<u8"), (f"{member}_length", "<u4"), (f"{member}_checksum", "<u8")]
     return np.dtype(fields)

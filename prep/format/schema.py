@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
+from urllib.parse import quote
 
 Kind = Literal["image", "class", "class list", "text", "mask", "objects", "number", "paired image"]
 
@@ -14,6 +15,16 @@ _FIRST_KINDS = {"image": ["image"], "label": ["class", "class list"], "text": ["
 
 META = "meta"
 """The member `KEY.json`, which every sample has beside those of its fields."""
+
+VALUES = "values"
+"""The form of a paired image that is no picture, but a NumPy array of 16-bit or float values."""
+
+_LATER = {"points": (), "mirrored": (), "scale": 1}
+
+
+def in_index(name: str) -> str:
+    """The column of a field in the index, whose header holds only ASCII."""
+    return quote(name)
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,13 @@ class Field:
     """The names of each object's keypoints."""
     mirrored: tuple[int, ...] = ()
     """For each of those, the one that it becomes in a mirror. Empty if the source does not tell."""
+    scale: float = 1
+    """A paired image's pixels to one of the image's, along a side."""
+
+    @property
+    def is_number(self) -> bool:
+        """Whether the index holds a float for a sample, rather than ids."""
+        return self.kind == "number"
 
     @property
     def is_list(self) -> bool:
@@ -64,6 +82,16 @@ class Schema:
         image, *others = ((field.name, field.extension) for field in self if field.extension)
         return dict([image, (META, "json"), *others])
 
+    @property
+    def added(self) -> list[Field]:
+        """The fields under names of the user's own, from `--field` and `--pair`."""
+        return [field for field in self if field.name not in (*_FIRST_KINDS, "objects")]
+
+    @property
+    def has_cls(self) -> bool:
+        """Whether samples have `KEY.cls`, which readers take for a single integer."""
+        return self.label.kind == "class"
+
     def replacing(self, field: Field) -> "Schema":
         return Schema(tuple(field if own.name == field.name else own for own in self))
 
@@ -73,12 +101,12 @@ class Schema:
         return 1 if all(field.kind in _FIRST_KINDS.get(field.name, ()) for field in self) else 2
 
     def to_json(self) -> list[dict[str, Any]]:
-        """What only objects have is left out of the others, whose digests must stay as they are."""
+        """What only the later kinds have is left out of the others, whose digests must stay as they are."""
         return [
             {
                 name: list(value) if isinstance(value, tuple) else value
                 for name, value in dataclasses.asdict(field).items()
-                if value or name not in ("points", "mirrored")
+                if name not in _LATER or value != _LATER[name]
             }
             for field in self
         ]

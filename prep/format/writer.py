@@ -13,7 +13,7 @@ from prep.format.batches import Batch
 from prep.format.files import file_checksum
 from prep.format.index import UNLABELLED, Records, record_type, save_array
 from prep.format.manifest import INDEX_FOLDER, Manifest, Shard, Split, StoredFile, write_manifest
-from prep.format.schema import Schema
+from prep.format.schema import Schema, in_index
 from prep.format.storage import Location, Store, open_store
 from prep.format.writing import Format, Target
 
@@ -107,7 +107,9 @@ class Writer:
             if self.schema[name].is_list:
                 records[f"{name}_count"] = [UNLABELLED if ids is None else len(ids) for ids in column]
             else:
-                records[name] = batch.single_ids(name)
+                records[in_index(name)] = batch.single_ids(name)
+        for name, numbers in batch.numbers.items():
+            records[in_index(name)] = np.array(numbers, np.float64)  # None becomes NaN
         for member, contents in batch.members.items():
             records[f"{member}_offset"] = [data is not None for data in contents]
             records[f"{member}_length"] = [0 if data is None else len(data) for data in contents]

@@ -33,23 +33,41 @@ class Levels(NamedTuple):
     """Whether the image gets a window of its own if the dataset's would hide it."""
 
 
+class PairLook(NamedTuple):
+    """What a second image holds."""
+
+    name: str
+    channels: int
+    """Of 16-bit or float values; 0 for an ordinary picture."""
+    scale: float
+    fits_either_way: bool = False
+    """Whether its shape is its image's both before and after the EXIF turn, which it lacks itself."""
+
+
 class Traits(NamedTuple):
     levels: Levels | None = None
     visibility: Visibility = "shows"
     mask: MaskLook | None = None
     unmeasured: bool = False
     """It was stored at the full scale of its type by a release that took no `levels`, so it may be deep."""
+    pairs: tuple[PairLook, ...] = ()
+
+    @property
+    def fits_either_way(self) -> bool:
+        return any(look and look.fits_either_way for look in (self.mask, *self.pairs))
 
     def to_text(self) -> str | None:
-        return None if self == _ORDINARY else json.dumps(self)
+        return None if self == _ORDINARY else json.dumps([*self[:-1], *self.pairs])
 
     @classmethod
     def from_text(cls, text: str) -> "Traits":
-        levels, visibility, mask, unmeasured = json.loads(text)
+        levels, visibility, mask, unmeasured, *pairs = json.loads(text)
         if mask:
             mode, colours, values, *flags = mask
             mask = MaskLook(mode, tuple(colours), tuple(values), *flags)
-        return cls(levels and Levels(*levels), visibility, mask, unmeasured)
+        return cls(
+            levels and Levels(*levels), visibility, mask, unmeasured, tuple(map(PairLook._make, pairs))
+        )
 
 
 _ORDINARY = Traits()
@@ -68,7 +86,7 @@ class Conventions:
     mask_fill: int = 0
     """The id of a mask's padding. It is 0 where nothing is padded."""
     masks_drawn: Literal["upright", "stored"] | None = None
-    """How the image stood for a mask that fits it either way."""
+    """How the image stood for a mask or a pair that fits it either way."""
 
     def window_for(self, full_scale: float) -> Span | None:
         """The window of this type of sample, unless it is its full scale."""
@@ -95,7 +113,7 @@ class Conventions:
             self.lays_on_black(traits),
             self.masks.change(traits.mask) if self.masks and traits.mask else None,
         ]
-        if traits.mask:
-            is_upright = traits.mask.fits_either_way and self.masks_drawn == "upright"
-            steps += [self.mask_fill, is_upright] if self.mask_fill or is_upright else []
+        fill = self.mask_fill if traits.mask else 0
+        is_upright = traits.fits_either_way and self.masks_drawn == "upright"
+        steps += [fill, is_upright] if fill or is_upright else []
         return json.dumps(steps) if any(steps) else None

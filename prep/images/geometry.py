@@ -38,6 +38,8 @@ class Geometry:
     box: Box
     scaled: Size
     canvas: Size
+    corner: tuple[int, int] | None = None
+    """Where it lies on the canvas instead, as a pair must in order to stay on its image."""
 
     @property
     def changes_nothing(self) -> bool:
@@ -120,12 +122,14 @@ def set_upright(pixels: Band, orientation: int) -> Band:
     return (items.swapaxes(0, 1) if swap else items).copy().view(pixels.dtype)
 
 
-def centre(pixels: Band, canvas: Size, fill: tuple[int, ...] | int) -> Band:
-    """Pad to the canvas. An odd pixel goes to the right or the bottom."""
+def centre(
+    pixels: Band, canvas: Size, fill: tuple[int, ...] | int, corner: tuple[int, int] | None = None
+) -> Band:
+    """Pad to the canvas. Unless a `corner` is given, an odd pixel goes to the right or the bottom."""
     height, width, channels = pixels.shape
     if (width, height) == canvas:
         return pixels
     padded = np.full((canvas[1], canvas[0], channels), fill, pixels.dtype)
-    left, top = (canvas[0] - width) // 2, (canvas[1] - height) // 2
+    left, top = corner or ((canvas[0] - width) // 2, (canvas[1] - height) // 2)
     padded[top : top + height, left : left + width] = pixels
     return padded

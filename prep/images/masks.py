@@ -29,7 +29,7 @@ def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, 
     mask = open_source(data, notes, frame.settings.max_pixels)
     turns = _orientations(mask, orientation_of(mask, frame.settings), frame.orientation, frame.geometry)
     with frame.alone_if_huge(mask):
-        ids = _picked(mask, turns[-1 if frame.conventions.masks_drawn == "upright" else 0], frame.geometry)
+        ids = _ids(mask, turns[-1 if frame.conventions.masks_drawn == "upright" else 0], frame.geometry)
     look, rule = look_of(ids, mask.palette)._replace(fits_either_way=len(turns) > 1), frame.conventions.masks
     if rule and rule.change(look):
         ids, mask = rule.apply(ids, mask.palette, look), replace(mask, palette=None, transparent=None)
@@ -54,18 +54,23 @@ def _orientations(mask: Source, own: int, images: int, geometry: Geometry) -> li
     return fitting
 
 
-def _picked(mask: Source, orientation: int, geometry: Geometry) -> Band:
+def _ids(mask: Source, orientation: int, geometry: Geometry) -> Band:
     """The ids at the geometry's size, upright and not yet padded."""
     if mask.mode not in ("L", "LA", "P", "RGB", "RGBA"):
         raise Undecodable(f"{mask.mode} pixels are not class ids; save it as a grey, palette or RGB PNG")
-    columns, rows = geometry.nearest(orientation)
-    picked, top = [], 0
-    for band in mask.read(1):
-        first, last = np.searchsorted(rows, (top, top + len(band)))
-        picked.append(band.take(rows[first:last] - top, axis=0).take(columns, axis=1)[..., : len(mask.mode)])
-        top += len(band)
-    ids = set_upright(_as_ids(np.concatenate(picked), mask), orientation)
+    ids = set_upright(_as_ids(picked(mask, orientation, geometry), mask), orientation)
     return ids if mask.lossless else _two_levels(ids)
+
+
+def picked(source: Source, orientation: int, geometry: Geometry) -> Band:
+    """The samples under the centres of the scaled pixels, as they lie in the file."""
+    columns, rows = geometry.nearest(orientation)
+    bands, top = [], 0
+    for band in source.read(1):
+        first, last = np.searchsorted(rows, (top, top + len(band)))
+        bands.append(band.take(rows[first:last] - top, axis=0).take(columns, axis=1)[..., : len(source.mode)])
+        top += len(band)
+    return np.concatenate(bands)
 
 
 def _two_levels(samples: Band) -> Band:

@@ -84,16 +84,14 @@ def prepare(
     for name, follow, content in followers:
         with _about(name, notes) as own_notes:
             followed[name], own_traits = follow(content, frame, own_notes)
-        found |= own_traits
+        found |= own_traits | {"pairs": (*found.get("pairs", ()), *own_traits.get("pairs", ()))}
 
-    reduction = 1
-    while reduction < source.max_reduction and 2 * reduction * _OVERSAMPLING <= geometry.shrinkage:
-        reduction *= 2
+    reduction = reduction_for(source, geometry)
     with frame.alone_if_huge(source, reduction):
-        image, traits = _render(source, orientation, geometry, reduction, settings, conventions, notes)
+        image, traits = render(source, orientation, geometry, reduction, settings, conventions, notes)
         if traits.levels and traits.levels.is_arbitrary and conventions.loses(traits.levels):
             own = replace(settings, window="auto")
-            image, _ = _render(source, orientation, geometry, reduction, own, conventions, notes)
+            image, _ = render(source, orientation, geometry, reduction, own, conventions, notes)
             notes.append("little of it would show in the dataset's window, so it has one of its own")
     warning = "; ".join(dict.fromkeys(notes)) or None
     traits = traits._replace(**found)
@@ -121,7 +119,14 @@ def _about(name: str, notes: Notes) -> Iterator[Notes]:
     notes.extend(f"{name}: {note}" for note in own)
 
 
-def _render(
+def reduction_for(source: Source, geometry: Geometry) -> int:
+    reduction = 1
+    while reduction < source.max_reduction and 2 * reduction * _OVERSAMPLING <= geometry.shrinkage:
+        reduction *= 2
+    return reduction
+
+
+def render(
     source: Source,
     orientation: int,
     geometry: Geometry,
@@ -130,6 +135,7 @@ def _render(
     conventions: Conventions,
     notes: Notes,
 ) -> tuple[bytes, Traits]:
+    """A picture as it is stored."""
     form = form_of(source)
     conversion = conversion_for(source, form, notes)
     untouched = (
@@ -155,9 +161,8 @@ def _render(
     )
     background = _BLACK if conventions.lays_on_black(traits) else settings.background
     pixels = set_upright(to_srgb(pixels, form, conversion, background, notes), orientation)
-    return encode(
-        centre(pixels, geometry.canvas, (*background, 255)), settings.encode, settings.quality
-    ), traits
+    pixels = centre(pixels, geometry.canvas, (*background, 255), geometry.corner)
+    return encode(pixels, settings.encode, settings.quality), traits
 
 
 def _window(source: Source, settings: PixelSettings, conventions: Conventions) -> tuple[Span, Meter | None]:

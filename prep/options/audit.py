@@ -43,6 +43,7 @@ class AuditOptions(Options):
     split_names: resize.SplitSpellings = None
     encoding: resize.Encoding = None
     masks: resize.Masks = ()
+    pair: resize.Pairs = ()
     fps: resize.Fps = None
     window: resize.Window = None
     max_rejects: resize.MaxRejects = None

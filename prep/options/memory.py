@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from prep.options.base import NONE, Declared, Options, declared
+from prep.options.targets import Pair
 from prep.options.templates import is_template
 
 Values = dict[str, Any]
@@ -23,7 +24,7 @@ FOR_ONE_RUN = (
 _NONE_IS_A_VALUE = ("drop", "group_by", "label_col", "label_sep", "overrides", "split_col", "text_col")
 # Clearing the first clears the others, which mean nothing without it.
 _DEPENDANTS = {
-    "labels": ("path_col", "label_col", "label_sep", "text_col", "split_col"),
+    "labels": ("path_col", "label_col", "label_sep", "label_kind", "field", "text_col", "split_col"),
     "masks": ("missing_masks",),
     "hash": ("distance",),
     "group_by": ("group_pattern",),
@@ -58,6 +59,9 @@ def as_stored(field: Declared, value: Any) -> Any:
         return {key: float(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_stored(field, item) for item in value]
+    if field.name == "pair" and value != NONE:
+        name, place = Pair.read(str(value))
+        return f"{name}={place if '://' in place or is_template(place) else os.path.abspath(place)}"
     if isinstance(value, str | os.PathLike):
         text = os.fspath(value)
         is_local = field.is_path and text != NONE and "://" not in text

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from prep.errors import UsageError
 from prep.options.base import AllowLoss, AnyPath, Config, Executor, Flag, Options, Workers
 from prep.options.splits import SplitNames
+from prep.options.targets import Head, Pair, check_names
 from prep.options.templates import Template, is_template
 from prep.options.values import (
     CommitOnly,
@@ -62,7 +63,14 @@ MissingMasks = Annotated[
 ]
 MasksDrawn = Annotated[
     Literal["upright", "stored"] | None,
-    Flag("How an image with an EXIF turn stood when its mask was drawn, if the mask's shape cannot tell."),
+    Flag("How an image with an EXIF turn stood for its mask or pair, if that one's shape cannot tell."),
+]
+Pairs = Annotated[
+    Sequence[str],
+    Flag(
+        "A second image of each scene, as the field NAME: a folder with the same names, or a template.",
+        "NAME=DIR|TEMPLATE",
+    ),
 ]
 Fps = Annotated[
     float | None, Flag("Frames a second to take from videos.  [default: 1]", "N", least=0.0001, most=1000)
@@ -108,6 +116,12 @@ class ResizeOptions(Options):
     path_col: PathColumn = None
     label_col: LabelColumns = ()
     label_sep: LabelSeparator = None
+    label_kind: Annotated[
+        Literal["class", "number"] | None, Flag("What the label column holds.  [default: guessed]")
+    ] = None
+    field: Annotated[
+        Sequence[str], Flag("Another target, as a field of the column's name.", "[NAME=]COLUMN:number|class")
+    ] = ()
     text_col: TextColumn = None
     split_col: SplitColumn = None
     split_names: SplitSpellings = None
@@ -135,6 +149,7 @@ class ResizeOptions(Options):
             "pixels before the EXIF turn, or a copy of that size."
         ),
     ] = None
+    pair: Pairs = ()
     fps: Fps = None
     size: Annotated[int, Flag("The size in pixels; 0 keeps the original size.", "N", least=0, most=16383)] = (
         256
@@ -174,7 +189,20 @@ class ResizeOptions(Options):
     @property
     def sources(self) -> list[AnyPath]:
         """Everything that images are read from."""
-        return [*self.sources_by_split.values(), *self.mask_folders]
+        pair_folders = (pair.place for pair in self.pairs if not pair.template)
+        return [*self.sources_by_split.values(), *self.mask_folders, *pair_folders]
+
+    @property
+    def heads(self) -> list[Head]:
+        return [Head.read(str(text)) for text in self.field]
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [Pair.read(str(text)) for text in self.pair]
+
+    @property
+    def pair_templates(self) -> list[Template]:
+        return [template for pair in self.pairs if (template := pair.template)]
 
     @property
     def sources_by_split(self) -> dict[str | None, AnyPath]:
@@ -211,16 +239,18 @@ class ResizeOptions(Options):
         if self.label_sep == "":
             raise UsageError("--label-sep needs a text, such as ';' or ' '.")
         SplitNames.read(self.split_names)
-        self._check_mask_templates()
+        check_names(self.heads, self.pairs)
+        if self.mask_templates and self.mask_folders:
+            raise UsageError("--masks takes folders or templates, but not both at once.")
+        self._check_filled(self.mask_templates, "--masks", "masks/{id}.png")
+        self._check_filled(self.pair_templates, "--pair", "depth=depth/{id}.png")
 
-    def _check_mask_templates(self) -> None:
+    def _check_filled(self, templates: Sequence[Template], flag: str, example: str) -> None:
         captures = [set(template.captures) for template in self.templates]
-        for template in self.mask_templates:
-            if self.mask_folders:
-                raise UsageError("--masks takes folders or templates, but not both at once.")
+        for template in templates:
             if not any(own.issuperset(template.captures) for own in captures):
                 names = ", ".join(f"{{{name}}}" for name in template.captures)
                 raise UsageError(
-                    f"--masks '{template.text}' is filled from an image's path, so give a --layout that "
-                    f"captures {names}, as in --layout 'images/{{id}}.jpg' --masks 'masks/{{id}}.png'."
+                    f"{flag} '{template.text}' is filled from an image's path, so give a --layout that "
+                    f"captures {names}, as in --layout 'images/{{id}}.jpg' {flag} '{example}'."
                 )

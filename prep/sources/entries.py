@@ -49,12 +49,12 @@ def read_entry(entry: Entry) -> bytes:
     return CONTAINERS[entry.container].read(entry) if entry.container else read_stored(entry)
 
 
-def digest_of(picture: Encoded, seed: int = 0) -> bytes:
+def digest_of(picture: Encoded) -> bytes:
     """Of its bytes. One that has none has the digest of its file in its address."""
     if isinstance(picture, Undecoded):
         picture = str(picture.entry.inside).encode() if picture.data is None else picture.data
     assert isinstance(picture, bytes)
-    return xxh3_128_digest(picture, seed)
+    return xxh3_128_digest(picture)
 
 
 class ReadAhead:

@@ -4,12 +4,13 @@ import logging
 import os
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from prep.errors import PrepError
 from prep.options.base import AnyPath
 from prep.options.templates import Template
+from prep.sources.containers.container import Listing
 from prep.sources.layout.masks import masks_among
 from prep.sources.layout.partners import find_partners
 from prep.sources.layout.reading import Layout, check_quick
@@ -54,26 +55,29 @@ def by_names(
 def by_templates(
     templates: Sequence[Template],
     layout: Layout,
-    images: Sequence[Entry],
+    listing: Listing,
     excluded: Collection[Entry],
     location: AnyPath,
     visit: Visit,
+    flag: str = "--masks",
+    noun: str = "mask",
+    candidates: Callable[[Listing], Sequence[Entry]] = lambda listing: listing.images,
 ) -> SourceMasks:
-    """Excluded images are paired too, so that their masks go with them."""
+    """Excluded images are paired too, so that their masks go with them. Second images are found alike."""
     offers, outside = [], set[Entry]()
     for template in templates:
-        files = [image for image in images if image not in excluded] if excluded else images
+        files = [file for file in candidates(listing) if file not in excluded]
         if found := _OUTSIDE.fullmatch(template.text):
             folder = found[1] if "://" in found[1] else os.path.join(locate(location), found[1])
-            listed = list_source(folder if "://" in folder else posixpath.normpath(folder), visit).images
+            listed = candidates(list_source(folder if "://" in folder else posixpath.normpath(folder), visit))
             outside.update(files := [file._replace(path=found[1] + file.path) for file in listed])
-        check_quick([template], [file.path for file in files], "--masks")
+        check_quick([template], [file.path for file in files], flag)
         offers.append((template, files))
-    partners = find_partners(layout, [image.path for image in images], offers, "--masks")
+    partners = find_partners(layout, [image.path for image in listing.images], offers, flag)
     strays = [file for file in partners.spare if file not in outside and layout.match(file.path)]
     files = [*dict.fromkeys(partners.of_image.values()), *set(partners.spare).difference(strays)]
     if partners.spare and partners.of_image:
         spare = some(file.path for file in partners.spare)
-        log.warning("%s without an image: %s.", counted(len(partners.spare), "mask"), spare)
+        log.warning("%s without an image: %s.", counted(len(partners.spare), noun), spare)
     used = {template.text for template in templates if template not in partners.idle}
     return SourceMasks(files, partners.of_image, strays, used)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 
 from prep.errors import PrepError
+from prep.format import Field
 from prep.sources.globs import Places
 
 About = Literal["no split", "train", "classes", "groups", "labels", "loss", "files"]
@@ -71,8 +72,27 @@ class Precedent:
     """The keys of the questions that are not to be asked again."""
     rows: Callable[[], pa.Table] = pa.schema({"path": pa.string(), "given_split": pa.string()}).empty_table
     """Of the images that no option left out. Most runs have no need of them."""
+    label: Field | None = None
+    label_column: str | None = None
+    """The column that the labels came from, or "" if none. None if the release did not record it."""
     is_unasked: bool = False
     """Whether a release that asked no questions read those, so that all about them are settled."""
+
+
+class KnownLabels(NamedTuple):
+    """What a label column holds, where that need not be guessed."""
+
+    asked: Literal["class", "number"] | None = None
+    earlier: Field | None = None
+    earlier_column: str | None = None
+
+    def kept(self, name: str, cells: Iterable[str]) -> Literal["class", "number"] | None:
+        """How the workspace has read this column so far. If it does not say which, its classes tell."""
+        if self.earlier is None or self.earlier_column not in (None, name):
+            return None
+        if self.earlier.is_number:
+            return "number"
+        return "class" if self.earlier_column or not set(self.earlier.classes).isdisjoint(cells) else None
 
 
 def costs_much(lost: int, total: int) -> bool:

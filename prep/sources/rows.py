@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,7 +73,7 @@ def finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:
     columns |= {
         "key": pa.chunked_array(keys),
         "folder": rows["folder"].fill_null(""),
-        "labels": pc.coalesce(rows["labels"], _as_lists(whole(rows["label"]))),
+        "labels": pc.coalesce(rows["labels"], as_lists(whole(rows["label"]))),
         **{f"has_{name}": rows[name].is_valid() for name in files[1:]},
         "version": pa.chunked_array(map(_versions, _batches(rows.select(files)))),
     }
@@ -90,6 +91,10 @@ def with_stacks(rows: pa.Table) -> Mask:
     """The rows that have a video, a DICOM file or a stack among their files."""
     kinds = [pc.struct_field(rows[name], "container") for name in file_columns(rows)]
     return np.asarray(np.any([as_mask(pc.is_in(own, pa.array(STACKS))) for own in kinds], axis=0))
+
+
+def as_entries(files: Sequence[Entry | None]) -> pa.Array | pa.ChunkedArray:
+    return as_column(files, _ENTRY)
 
 
 def as_column(cells: Cells, kind: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
@@ -120,7 +125,7 @@ def _batches(rows: pa.Table) -> Iterator[pa.Table]:
     return (rows.slice(at, _AT_ONCE) for at in range(0, len(rows), _AT_ONCE))
 
 
-def _as_lists(names: pa.Array) -> pa.Array:
+def as_lists(names: pa.Array) -> pa.Array:
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(names.is_valid().cast("int32"))])
     return pa.ListArray.from_arrays(offsets, names.drop_null(), mask=names.is_null())
 
@@ -133,4 +138,9 @@ def _versions(files: pa.Table) -> pa.Array:
     spelt = (
         ascii([file if file[3] else file[:3] for file in row if file[0] is not None]).encode() for row in rows
     )
+    if pairs := files.column_names[2:]:  # which file is whose is part of the outcome
+        present = zip(*(files[name].is_valid().to_pylist() for name in pairs), strict=True)
+        spelt = (
+            text + " ".join(compress(pairs, own)).encode() for text, own in zip(spelt, present, strict=True)
+        )
     return pa.array(map(xxhash.xxh3_128_digest, spelt), pa.binary(16))

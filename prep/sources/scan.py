@@ -25,12 +25,14 @@ from prep.sources.containers import CONTAINERS
 from prep.sources.globs import Globs, Places, Selection
 from prep.sources.listing import account_for_others, list_source
 from prep.sources.names import LegacyNames
+from prep.sources.pairs import in_folders
 from prep.sources.pictures import unfold
 from prep.sources.questions import Precedent
 from prep.sources.rows import finished
 from prep.sources.source import UNMATCHED, Rules, no_images, open_pictures, open_source, prefix_of
 from prep.sources.stores.store import Visit, locate
 from prep.wording import counted, some
+from prep.workspace.schema import column_of
 
 if TYPE_CHECKING:
     from prep.sources.annotations.tables import LabelJoin
@@ -58,6 +60,8 @@ class Facts:
     """These three are for the next `Precedent` too."""
     group_column: str | None = None
     """The column with the groups that the source declares itself, as a dataset of ours does."""
+    label_column: str | None = None
+    """The one column that gave the labels, or "" if none did."""
     unopened: list[str] = field(default_factory=list)
     """The containers that are not read, as the workspace was made before they could be."""
 
@@ -104,21 +108,25 @@ def scan(
 
     given, notes = draft.columns, draft.notes
     columns = {name: whole(given[name].fill_null("")) for name in dict.fromkeys([*names, *given])}
-    published = kept_columns(options.keep_cols, columns)
+    published = [name for name in kept_columns(options.keep_cols, columns) if name not in draft.fields]
     needed = [*published, *map(draft.column_named, groups)]
     if error := next((draft.unread[name] for name in needed if name in draft.unread), None):
         raise error
-    rows = finished(draft.rows, list(draft.fields))
+    rows = finished(draft.rows, list(_by_column(draft)))
     in_pixels = with_coordinates(published) + ["KEY.txt"] * notes.has_pixel_texts
     facts = Facts(
         published,
         in_pixels,
         include.places | exclude.places,
         layout=list(notes.layout),
-        templates=[template.text for template in (*options.templates, *options.mask_templates)],
+        templates=[
+            template.text
+            for template in (*options.templates, *options.mask_templates, *options.pair_templates)
+        ],
         guessed=draft.guessed,
         settled=sorted(draft.settled | precedent.settled),
         group_column=notes.group_column,
+        label_column=notes.final_column.name if notes.final_column else "",
         unopened=unopened,
     )
     skipped = dict(sorted(draft.visit.skipped.items()))
@@ -135,8 +143,14 @@ def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
         if len(options.mask_folders) > 1:  # its name may be all that tells train's from val's
             masks = [mask._replace(path=f"{os.path.basename(_real(folder))}/{mask.path}") for mask in masks]
         draft.masks += masks
+    draft.pairs = in_folders(options.pairs, visit)
+    for folder in options.sources[len(sources) :]:
         if lies_in(folder, options.source):  # so to exclude that folder from the images is no miss
             draft.selection.exclude.match(_real(folder).removeprefix(f"{_real(options.source)}/"))
+    if same := next(
+        (pair for pair in options.pairs if _real(pair.place) in map(_real, sources.values())), None
+    ):
+        raise PrepError(f"--pair {same.name} names the images' own folder; give it another, or a template.")
     rules = Rules(options, draft.selection, draft.layout, options.mask_templates, has_masks, apart)
     tables = set(map(locate, options.labels))
     for split, location in sources.items():
@@ -157,6 +171,7 @@ def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
             )
     if draft.masks:
         visit.skipped["mask"] = len(draft.masks)
+    visit.skipped.update({f"{name} image": len(offered.files) for name, offered in draft.pairs.items()})
 
 
 def _real(source: AnyPath) -> str:
@@ -184,6 +199,7 @@ def _check_templates(draft: Draft) -> None:
     for flag, templates, fault in (
         ("--layout", options.templates, "reads no image"),
         ("--masks", options.mask_templates, "gives no image a mask"),
+        ("--pair", options.pair_templates, "gives no image a file"),
     ):
         for text in (template.text for template in templates):
             if text not in draft.matched and text not in draft.precedent.templates:
@@ -197,10 +213,28 @@ def _check_templates(draft: Draft) -> None:
 
 def _schema(draft: Draft, rows: pa.Table) -> Schema:
     """The image, the label with its classes, and the other fields that readers declared."""
-    label, *others = (draft.fields[name] for name in draft.rows.column_names if name in draft.fields)
-    classes = _classes(set(pc.list_flatten(rows["labels"]).unique().to_pylist()), draft.notes)
-    image = Field("image", "image", draft.options.encode)
-    return Schema((image, dataclasses.replace(label, classes=tuple(classes)), *others))
+    fields, label = _by_column(draft), draft.fields["label"]
+    others = [fields[name] for name in rows.column_names if name in fields and fields[name] != label]
+
+    def with_classes(field: Field) -> Field:
+        if field.extension or field.is_number:
+            return field
+        names = set(pc.list_flatten(rows[column_of(field)]).unique().to_pylist())
+        classes = _classes(names, draft.notes) if field == label else _in_order(names, field.classes)
+        return dataclasses.replace(field, classes=tuple(classes))
+
+    return Schema((Field("image", "image", draft.options.encode), *map(with_classes, (label, *others))))
+
+
+def _by_column(draft: Draft) -> dict[str, Field]:
+    """The declared fields, by the column of the rows that holds each."""
+    return {field.name if field.extension else column_of(field): field for field in draft.fields.values()}
+
+
+def _in_order(names: set[str], numbered: Sequence[str]) -> list[str]:
+    """Of a further field: as the source has `numbered` them, or by value if they are ids, or else sorted."""
+    ids = list(map(str, range(len(names))))
+    return list(dict.fromkeys([*numbered, *(ids if names == set(ids) else sorted(names))]))
 
 
 def _classes(names: set[str], notes: Notes) -> list[str]:

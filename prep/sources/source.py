@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from prep.errors import PrepError
 from prep.options.base import AnyPath
@@ -18,6 +18,7 @@ from prep.sources.layout.masks import masks_among
 from prep.sources.layout.reading import Layout, check_quick
 from prep.sources.listing import list_source
 from prep.sources.masks import SourceMasks, by_names, by_templates
+from prep.sources.pairs import Offered, take_from
 from prep.sources.stores.store import DANGLING_LINK, Entry, Visit
 from prep.wording import counted, some
 
@@ -40,6 +41,7 @@ class Source:
     """Those of `listing.images` that no rule filters."""
     masks: SourceMasks
     """With the paths of `images`."""
+    pairs: Mapping[str, Offered] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,12 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
     if layout:
         check_quick(layout.templates, [image.path for image in listing.images], "--layout")
     excluded = {entry for entry in listing.images if selection.exclude.match(prefix + entry.path)}
+    pairs = (
+        take_from(listing, rules.options.pairs, layout, excluded, location, visit, prefix) if layout else {}
+    )
     masks = SourceMasks()
     if layout and rules.mask_templates:
-        masks = by_templates(rules.mask_templates, layout, listing.images, excluded, location, visit)
+        masks = by_templates(rules.mask_templates, layout, listing, excluded, location, visit)
     elif rules.has_masks is not False:
         masks = by_names(listing.images, excluded, expected=bool(rules.has_masks), guessed=not layout)
     listing.remove({entry.path for entry in (*masks.files, *masks.strays)})
@@ -89,7 +94,7 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
     wanted = [entry for entry, reason in zip(listing.images, left_out, strict=False) if not reason]
     of_image = masks.of_image and {prefix + path: mask for path, mask in masks.of_image.items()}
     masks = replace(masks, files=_below(prefix, masks.files), of_image=of_image)
-    return Source(split, listing, contents, images, left_out, wanted, masks)
+    return Source(split, listing, contents, images, left_out, wanted, masks, pairs)
 
 
 def open_pictures(options: ResizeOptions, visit: Visit) -> Source:

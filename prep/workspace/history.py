@@ -37,26 +37,31 @@ def ids_in(column: str) -> str:
     return f"ids in {column}"
 
 
-def class_order(workspace: Workspace, present: Sequence[str]) -> list[str]:
-    """Class names by id: those already published, gone or not, then the new ones in the order given.
+def class_order(workspace: Workspace, field: str, present: Sequence[str]) -> list[str]:
+    """A field's class names by id: those published, gone or not, then the new ones in the order given.
 
     If not one published class is left, the labels are of another kind altogether and start afresh.
     """
-    published = _read(workspace)["classes"]
+    published = _read(workspace).get(_key(field), [])
     return list(present if set(published).isdisjoint(present) else dict.fromkeys([*published, *present]))
 
 
 def forget_class_ids(workspace: Workspace) -> None:
-    _update(workspace, classes=[])
+    _update(workspace, **{key: [] for key in _read(workspace) if key.startswith("classes")})
+
+
+def _key(field: str) -> str:
+    return "classes" if field == "label" else f"classes of {field}"
 
 
 def has_published(workspace: Workspace, dataset_id: str) -> bool:
     return dataset_id in _read(workspace)["datasets"]
 
 
-def remember_dataset(workspace: Workspace, dataset_id: str, classes: Sequence[str]) -> None:
+def remember_dataset(workspace: Workspace, dataset_id: str, classes: Mapping[str, Sequence[str]]) -> None:
     datasets = list(dict.fromkeys([*_read(workspace)["datasets"], dataset_id]))
-    _update(workspace, classes=list(classes), datasets=datasets)
+    promised = {_key(field): list(names) for field, names in classes.items() if names or field == "label"}
+    _update(workspace, **promised, datasets=datasets)
 
 
 def has_promised(workspace: Workspace) -> bool:
@@ -89,7 +94,8 @@ def _update(workspace: Workspace, **changes: list[str]) -> None:
 
 def _checksum(history: Mapping[str, object]) -> str:
     """Of the promises alone, so that the sources may be blanked before a workspace is shared."""
-    return fingerprint([history["classes"], history.get("datasets")])
+    of_fields = sorted(item for item in history.items() if item[0].startswith("classes of "))
+    return fingerprint([history["classes"], history.get("datasets"), *of_fields])
 
 
 def _read(workspace: Workspace) -> dict[str, list[str]]:

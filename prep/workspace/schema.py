@@ -7,6 +7,8 @@ null wherever the stage leaves the earlier verdict alone.
 
 import pyarrow as pa
 
+from prep.format.schema import Field
+
 KEPT = "kept"
 DUPLICATE = "duplicate"
 LEAK = "leak"
@@ -19,6 +21,12 @@ GROUP_PREFIX = "group:"
 """And under this one, each kind of id that containers imply, such as `patient`. These are never published."""
 SOURCE_PATH = "source_path"
 """And if any `path` has a pseudonym in it, the real one in this column, which is null for the others."""
+
+
+def column_of(field: Field) -> str:
+    """Where resize's table holds a number, or lists of class names. A prefix keeps a user's name apart."""
+    return "labels" if field.name == "label" and not field.is_number else f"field:{field.name}"
+
 
 LISTED = pa.schema(
     [

@@ -23,12 +23,15 @@ OPTIONS = {
     "lists": {"labels": ["trainval.txt", "test.txt"]},
     "members": {},
     "masks": {"fit": "pad"},
+    "numbers": {"labels": ["t.csv"]},
+    "pairs": {},
 }
 ADDED = {
     "deep": "a/patient9/0.jpg",
     "dev": "dev/a/9.jpg",
     "columns": "6.jpg",
     "metadata": "a/9.jpg",
+    "numbers": "6.jpg",
 }
 
 
@@ -47,6 +50,8 @@ def lay_out(case):
         "lists": [f"{i}.jpg" for i in range(6)],
         "members": [f"k{i}.input.jpg" for i in range(3)],
         "masks": [f"images/{i}.jpg" for i in range(3)],
+        "numbers": [f"{i}.jpg" for i in range(6)],
+        "pairs": [f"{side}/scene_{i}.jpg" for side in "AB" for i in range(3)],
     }[case]
     exif = Image.Exif()
     exif[274] = 3
@@ -58,6 +63,8 @@ def lay_out(case):
             for i in range(7)
         )
         Path("t.csv").write_text("\n".join(["file,tags,Usage,case_id", *rows]))
+    if case == "numbers":
+        Path("t.csv").write_text("file,steering\n" + "".join(f"{i}.jpg,{i % 3 / 4}\n" for i in range(7)))
     if case == "metadata":
         Path("src/metadata.csv").write_text("file_name,label\na/0.jpg,x\n")
     if case == "lists":

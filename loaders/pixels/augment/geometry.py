@@ -101,11 +101,14 @@ class CenterCrop:
     size: Size
 
     def draw(self, image: Drawn) -> None:
+        image.crop(self.window(image.size))
+
+    def window(self, size: Size) -> Crop:
         top, left = (
             round((have - want) / 2) if have >= want else -((want - have) // 2)
-            for have, want in zip(image.size, self.size, strict=True)
+            for have, want in zip(size, self.size, strict=True)
         )
-        image.crop(Crop(top, left, *self.size))
+        return Crop(top, left, *self.size)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from prep.columns import splits_in
 from prep.commands.dryrun.summary import Example, Found, JoinCounts
-from prep.fields import annotations, columns_of
+from prep.fields import Kind, annotations, columns_of
 from prep.options.resize import ResizeOptions
 from prep.sources.containers.parquet import ParquetShards
 from prep.sources.scan import Scan
@@ -20,7 +20,7 @@ from prep.wording import some
 def describe(scan: Scan, options: ResizeOptions) -> Found:
     fields = annotations(scan.schema)
     listed = [name for name in columns_of(fields) if name in scan.rows.column_names]
-    rows = scan.rows.select(["path", "given_split", "source", *listed])
+    rows = scan.rows.select(["path", "given_split", "source", *dict.fromkeys(["labels", *listed])])
     rows = rows.filter(scan.rows["left_out"].is_null())
     splits, classes = _tally(rows["given_split"]), _tally(pc.list_flatten(rows["labels"]))
     having = Counter(
@@ -35,13 +35,14 @@ def describe(scan: Scan, options: ResizeOptions) -> Found:
         bytes=pc.sum(pc.struct_field(rows["source"], "size"), min_count=0).as_py(),
         layout=_layout(rows, scan, options),
         templates=scan.facts.layout,
-        examples=_examples(rows),
+        examples=_examples(rows, fields[0]),
         given_splits={name: splits[name] for name in in_order(splits)},
         classes={name: classes.get(name, 0) for name in scan.schema.label.classes},
         unlabelled=len(rows) - having["label"],
         masks=having["mask"],
         captions=having["caption"],
         boxes=having["boxes"] + having["objects"],
+        targets={field.name: int(field.present(rows).sum()) for field in fields[1:] if field.in_words(rows)},
         columns=scan.facts.kept_columns,
         join=_join_counts(scan),
         skipped=scan.skipped,
@@ -55,6 +56,8 @@ def _tally(values: pa.ChunkedArray) -> dict[str, int]:
 def _layout(rows: pa.Table, scan: Scan, options: ResizeOptions) -> str:
     stores = pc.unique(pc.struct_field(rows["source"], "store")).to_pylist()
     places = " and ".join(sorted({STORES[name].noun for name in stores}))
+    if scan.schema.label.is_number:
+        return f"{places}, labelled by the numbers in '{scan.facts.label_column}'"
     if not scan.schema.label.classes:
         return f"{places}, with no class labels"
     if scan.join and scan.join.classes:
@@ -68,12 +71,12 @@ def _layout(rows: pa.Table, scan: Scan, options: ResizeOptions) -> str:
     return f"{places}, {'in class folders' if in_folders else 'labelled by their .cls files'}"
 
 
-def _examples(rows: pa.Table) -> list[Example]:
+def _examples(rows: pa.Table, label: Kind) -> list[Example]:
     """The first image of each given split, and of those in none."""
     splits = rows["given_split"].fill_null("")
     firsts = [pc.index(splits, name).as_py() for name in (*splits_in(splits), "")]
     chosen = (rows[row : row + 1].to_pylist()[0] for row in firsts if row >= 0)
-    return [Example(row["path"], row["given_split"], row["labels"] or []) for row in chosen]
+    return [Example(row["path"], row["given_split"], list(label.drawing(row).names)) for row in chosen]
 
 
 def _join_counts(scan: Scan) -> JoinCounts | None:

@@ -54,6 +54,8 @@ class Found:
     captions: int
     boxes: int
     """Images with objects."""
+    targets: dict[str, int]
+    """The images that have each field of `--field` and `--pair`."""
     columns: list[str]
     join: JoinCounts | None
     skipped: dict[str, int]
@@ -76,6 +78,7 @@ class Found:
         if self.join:
             yield self.join.line()
         annotated = {"with a mask": self.masks, "with a caption": self.captions, "with boxes": self.boxes}
+        annotated |= {f"with {name}": count for name, count in self.targets.items()}
         if any(annotated.values()):
             yield f"  annotations: {_counts(annotated)}"
         if self.columns:

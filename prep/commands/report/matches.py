@@ -18,7 +18,7 @@ _MOST_RELABELLED = 8
 _MOST_VERSIONS = 4
 
 _VARIANT = MATCH_KINDS.index("variant")
-_CONFLICT = r"(?s)^its (?P<about>\w+) differ from its copy's: (?P<other>.*)"
+_CONFLICT = r"(?s)^its (?P<about>.+?) differ from its copy's: (?P<other>.*)"
 
 
 def matches(state: State) -> Matches:

@@ -51,7 +51,7 @@ def balance(state: State) -> Balance:
     lacking = (counts[:-1] == 0) & counts[:-1].any(axis=0)
     # A class that has an id but has lost every image stays in the list, to say so. An excluded one does not.
     spelt = pa.array(names, pa.string())
-    order = pc.sort_indices(spelt).to_numpy()
+    order = np.array(field.in_order(names), np.int64)
     order = order[
         ((totals > 0) | as_mask(pc.is_in(spelt, pa.array(field.field.classes, pa.string()))))[order]
     ]
@@ -79,13 +79,16 @@ def balance(state: State) -> Balance:
         of_boxes=field.plural == "boxes",
         is_balanced=field.strata(state.rows) is not None,
         examples=_with_boxes(state),
+        of_ranges=field.field.is_number,
+        field=field.name,
     )
 
 
 def _counted_by(state: State) -> tuple[Kind, Column]:
     """The field that has classes, with each row's. Those that the schema declares come first."""
     fields = sorted(
-        annotations(state.schema), key=lambda field: (not field.field.classes, not field.field.form)
+        annotations(state.schema),
+        key=lambda field: (not (field.field.classes or field.field.is_number), not field.field.form),
     )
     return next((field, lists) for field in fields if (lists := field.classes(state.rows)) is not None)
 

@@ -14,9 +14,11 @@ import pyarrow.compute as pc
 
 from prep.errors import PrepError
 from prep.fields.choice.masks import mask_rules
+from prep.fields.choice.pairs import usual_looks, with_look
 from prep.fields.choice.window import choose_window, spelled
+from prep.format import Schema
 from prep.images import Conventions, Traits
-from prep.images.conventions import Span
+from prep.images.conventions import PairLook, Span
 from prep.images.mask_forms import MaskLook
 from prep.images.model import VANISHED
 from prep.options.resize import ResizeOptions
@@ -44,6 +46,12 @@ class Choice:
     """Why an image that does not fit them is rejected, by the text of its traits."""
     on_black: int
     """The images that are laid on black."""
+    pairs: Mapping[str, PairLook] = field(default_factory=dict)
+    """What is usual in each field of paired images."""
+
+    def completed(self, schema: Schema) -> Schema:
+        """With what only decoding could tell of its fields."""
+        return Schema(tuple(with_look(f, self.pairs[f.name]) if f.name in self.pairs else f for f in schema))
 
     def recorded(self) -> dict[str, Any]:
         """What the choice adds to the settings of resize's record."""
@@ -109,16 +117,19 @@ def choose(images: pa.Table, options: ResizeOptions, earlier: Earlier) -> Choice
             "save all masks in one form, or leave these out with --exclude",
         ),
     ]
+    pairs = usual_looks(found, counts)
+    kinds += [_unlike(usual, found) for usual in pairs.values()]
     many = [kind for kind in kinds if sum(counts[text] for text in kind.texts) > _FEW * len(images)]
-    if not options.masks_drawn and (turned := [text for text, look in looks.items() if look.fits_either_way]):
-        fault = "have an EXIF turn, and a mask that fits them before and after it"
+    if not options.masks_drawn and (turned := [text for text in found if found[text].fits_either_way]):
+        follower = "mask" if looks else "second image"
+        fault = f"have an EXIF turn, and a {follower} that fits them before and after it"
         remedy = "give --masks-drawn upright if they were shown as viewers do, or else --masks-drawn stored"
         many.append(_Misfits(turned, "", fault, remedy))
     if many:
         raise PrepError(" ".join(kind.refusal(images) for kind in many))
     misfits = {text: kind.reason for kind in kinds for text in kind.texts}
     on_black = sum(counts[text] for text, traits in found.items() if conventions.lays_on_black(traits))
-    return Choice(conventions, misfits, on_black)
+    return Choice(conventions, misfits, on_black, pairs)
 
 
 def _are_black_and_white(looks: Collection[MaskLook]) -> bool:
@@ -165,3 +176,23 @@ class _Misfits:
         paths = images["path"].filter(pc.is_in(images["traits"], pa.array(self.texts, images["traits"].type)))
         count = f"{len(paths):,} of {counted(len(images), 'image')}"
         return f"{count} ({some(paths[:4].to_pylist())}) {self.fault}; {self.remedy}."
+
+
+def _unlike(usual: PairLook, found: Mapping[str, Traits]) -> _Misfits:
+    """A batch cannot hold both pictures and values, nor values with other channels."""
+    texts = [
+        text
+        for text, traits in found.items()
+        if any(look.name == usual.name and look.channels != usual.channels for look in traits.pairs)
+    ]
+    form = (
+        f"16-bit or float values in {counted(usual.channels, 'channel')}"
+        if usual.channels
+        else "8-bit pictures"
+    )
+    return _Misfits(
+        texts,
+        f"{usual.name}: it is unlike the others, which are {form}; save it as they are saved",
+        f"have a {usual.name} image that is unlike the others, which are {form}",
+        "save all in one form, or leave these out with --exclude",
+    )

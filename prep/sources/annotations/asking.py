@@ -12,6 +12,7 @@ from prep.columns import Ints, Mask, as_ints, as_mask, position_in
 from prep.sources.annotations.draft import Draft, Said, unlabelled
 from prep.sources.containers.dicom import Dicom
 from prep.sources.layout.doubts.classes import DEEP
+from prep.sources.layout.doubts.pairs import SAME_NAMES
 from prep.sources.layout.doubts.splits import STRAYS
 from prep.sources.questions import Question, layouts, refusal
 from prep.wording import counted, some
@@ -86,6 +87,8 @@ def _has_answer(draft: Draft, question: Question) -> bool:
     """Whether an option that was not made for it answers it. Groups say what deep folders are."""
     if question.about == "loss":
         return draft.options.allow_loss
+    if question.key == SAME_NAMES:
+        return bool(draft.groups)
     return question.key == DEEP and (_has_groups(draft) if question.about == "groups" else bool(draft.groups))
 
 

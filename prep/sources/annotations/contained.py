@@ -1,14 +1,19 @@
 """What containers say of their pictures, as a dataset of ours does of its samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from prep.columns import Ints
-from prep.sources.annotations.draft import CLASS_LIST, MASK, Draft, Notes, Said
+from prep.format import Field
+from prep.sources.annotations.draft import CLASS_LIST, MASK, Draft, Notes, Said, paired_image
 from prep.sources.annotations.texts import judge_texts, text_field
 from prep.sources.containers.container import Contents
+from prep.sources.rows import as_entries, as_lists
 from prep.sources.source import prefix_of
+from prep.workspace.schema import column_of
 
 
 def rows_of(draft: Draft, contents: Contents) -> Ints:
@@ -40,3 +45,17 @@ def read(draft: Draft) -> Iterator[Said]:
                 group_column=contents.group_column,
             ),
         )
+        yield from (_target(draft, at, *one) for one in contents.targets.items())
+
+
+def _target(draft: Draft, at: Ints, field: Field, cells: Sequence[Any]) -> Said:
+    if field.extension:
+        field = paired_image(field.name, draft.options.encode)
+        return Said(at, {field.name: as_entries(cells)}, fields=[field])
+    if field.is_number:
+        return Said(at, {column_of(field): pa.array(cells, pa.float64())}, fields=[field])
+    return Said(
+        at,
+        {column_of(field): as_lists(pa.array([cell or None for cell in cells], pa.string()))},
+        fields=[field],
+    )

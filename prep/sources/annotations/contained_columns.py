@@ -13,7 +13,7 @@ from prep.columns import Ints, numbered, whole
 from prep.options.base import NONE
 from prep.sources.annotations.draft import CAPTIONS, CLASS, CLASS_LIST, Draft, Notes, Said
 from prep.sources.annotations.named_columns import ask_for_separator, named_columns
-from prep.sources.annotations.tables import read_labels
+from prep.sources.annotations.tables import judged, read_labels
 from prep.sources.annotations.tables.join import caption_in
 from prep.sources.annotations.tables.roles import (
     choose_label_columns,
@@ -32,7 +32,9 @@ def by_columns(draft: Draft, contents: Contents, at: Ints) -> Iterator[Said]:
     options = draft.options
     columns = {name: whole(pc.fill_null(cells, "")) for name, cells in contents.columns.items()}
     table = TextTable(Path(next(iter(contents.files))), pa.table(columns), np.arange(len(at)) + 1, "row")
-    taken = set(map(table.find, [*named_columns(options), *draft.groups]))
+    taken = set(
+        map(table.find, [*named_columns(options), *draft.groups, *(head.column for head in options.heads)])
+    )
     spare = [name for name in columns if name not in taken and not name.endswith(".path")]
     caption = min((name for name in spare if bare(name) in CAPTION_NAMES), key=bare, default=None)
     if caption and not options.text_col:
@@ -50,11 +52,12 @@ def by_columns(draft: Draft, contents: Contents, at: Ints) -> Iterator[Said]:
     elif coded:
         yield _from_classes(at, columns.pop(coded[0]), contents.classes[coded[0]])
     elif chosen := _guess(table, spare, has_other_use=bool(caption or options.text_col or options.labels)):
-        found = read_labels(table, chosen, options.label_sep)
+        column = judged([(table, chosen)], options.label_sep, draft.known_labels)
+        found = read_labels(table, chosen, options.label_sep, column)
         ask_for_separator(draft, found.likely_separator, found.classes)
         said = Said(at, {"labels": found.values}, fields=[CLASS_LIST if found.multi_label else CLASS])
         ids = tuple(map(str, range(len(found.classes))))
-        yield replace(said, notes=Notes(class_order=ids)) if set(ids) == set(found.classes) else said
+        yield replace(said, notes=Notes(ids if set(ids) == set(found.classes) else (), label_column=column))
         columns = {name: cells for name, cells in columns.items() if name not in chosen}
     yield Said(at, columns=columns)
 

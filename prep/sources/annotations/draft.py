@@ -20,7 +20,8 @@ from prep.options.splits import SplitNames
 from prep.sources.containers.container import StoredObjects
 from prep.sources.globs import Selection
 from prep.sources.layout.reading import Layout
-from prep.sources.questions import Precedent, Question
+from prep.sources.pairs import Offered
+from prep.sources.questions import KnownLabels, Precedent, Question
 from prep.sources.rows import Cells, as_column, drained, entries, first_rows
 from prep.sources.source import Source
 from prep.sources.stores.store import Entry, Visit
@@ -30,7 +31,7 @@ from prep.vocabulary import fold
 
 if TYPE_CHECKING:
     from prep.sources.annotations.found import Found as FoundObjects
-    from prep.sources.annotations.tables import LabelJoin, Located
+    from prep.sources.annotations.tables import LabelColumn, LabelJoin, Located
 
 Purpose = Literal["publish", "predict", "audit", "match"]
 """A set to predict on needs every image, an audit no annotations, and a match nothing but the pictures."""
@@ -60,6 +61,13 @@ class Notes(NamedTuple):
     """The templates that the paths were read by, as the user typed them or could have."""
     group_column: str | None = None
     join: "LabelJoin | None" = None
+    label_column: "LabelColumn | None" = None
+    """If one column of the sidecars or of a container gives the labels."""
+
+    @property
+    def final_column(self) -> "LabelColumn | None":
+        """The one column that the labels end up coming from, as tables overrule the others."""
+        return self.join.column if self.join and self.join.labelled.any() else self.label_column
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,11 @@ class Said:
     used: Collection[str] = ()
     """The paths of the source's files that it read."""
     notes: Notes = field(default_factory=Notes)
+
+
+def paired_image(name: str, encoding: str) -> Field:
+    """Until decoding shows that it holds values, it is stored as the image is."""
+    return Field(name, "paired image", f"{name}.{encoding}")
 
 
 def unlabelled(at: Ints, reason: str | None = None) -> Said:
@@ -112,6 +125,8 @@ class Draft:
     """By the image's path, for the masks that a template has paired."""
     masks: list[Entry] = field(default_factory=list)
     """All that have been found so far."""
+    pairs: dict[str, Offered] = field(default_factory=dict)
+    """The files for each name of `--pair`."""
     surveys: dict[Entry, Found] = field(default_factory=dict)
     """What each stack holds."""
     telling: set[str] = field(default_factory=set)
@@ -145,6 +160,10 @@ class Draft:
     @cached_property
     def split_names(self) -> SplitNames:
         return SplitNames.read(self.options.split_names)
+
+    @property
+    def known_labels(self) -> KnownLabels:
+        return KnownLabels(self.options.label_kind, self.precedent.label, self.precedent.label_column)
 
     @cached_property
     def layout(self) -> Layout | None:
@@ -220,6 +239,9 @@ class Draft:
         self.masks += source.masks.files
         self.mask_of |= source.masks.of_image or {}
         self.matched.update(source.masks.used)
+        for name, offered in source.pairs.items():
+            self.pairs.setdefault(name, Offered()).add(offered)
+            self.matched.update(offered.used)
         if pc.sum(pc.binary_length(self.rows["path"]), min_count=0).as_py() > MOST_PATH_BYTES:
             raise PrepError(
                 f"The paths in {os.fspath(self.options.source)} add up to over 2 GiB, more than a workspace "

@@ -41,6 +41,8 @@ def read(draft: Draft) -> Iterator[Said]:
         elsewhere=[name for name in named_columns(options) if draft.column_named(name)],
         is_settled=draft.is_settled,
         prefers_labels=not draft.reads_objects,
+        fields=[head.column for head in options.heads],
+        known=draft.known_labels,
     )
     paths, aside = (
         list(map(draft.visit.names.read, own)) for own in (rows["path"].to_pylist(), draft.aside())

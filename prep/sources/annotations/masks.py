@@ -31,7 +31,7 @@ def read(draft: Draft) -> Iterator[Said]:
             else pair_masks(paths, draft.masks, draft.aside())
         )
     if not any(found):
-        if options.missing_masks or options.masks_drawn or options.mask_fill:
+        if options.missing_masks or (options.masks_drawn and not options.pair) or options.mask_fill:
             raise UsageError(
                 "--missing-masks, --mask-fill and --masks-drawn are for masks, and there are none; add "
                 "--masks."

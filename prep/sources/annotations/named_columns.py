@@ -10,7 +10,7 @@ from prep.columns import whole
 from prep.errors import UsageError
 from prep.options.base import NONE
 from prep.options.resize import ResizeOptions
-from prep.sources.annotations.draft import CAPTIONS, CLASS, CLASS_LIST, Draft, Said
+from prep.sources.annotations.draft import CAPTIONS, CLASS, CLASS_LIST, Draft, Notes, Said
 from prep.sources.questions import Answer, Question
 from prep.wording import some
 
@@ -40,7 +40,7 @@ def read(draft: Draft) -> Iterator[Said]:
         raise UsageError("The YOLO boxes are the samples' text; drop --text-col, or give --exclude '*.txt'.")
     if not any(names.values()):
         return
-    from prep.sources.annotations.tables import read_labels  # late, since most runs name no column
+    from prep.sources.annotations.tables import judged, read_labels  # late, since most runs name no column
     from prep.sources.annotations.tables.join import caption_in
     from prep.tables import TextTable
 
@@ -51,9 +51,16 @@ def read(draft: Draft) -> Iterator[Said]:
     if label_cols := [name for spelling in options.label_col if (name := names.get(spelling))]:
         columns = pa.table({name: cells[name].cast(pa.string()) for name in label_cols})
         table = TextTable(Path(options.source), columns, np.arange(len(at)) + 1, "image")
-        labels = read_labels(table, label_cols, options.label_sep)
+        column = judged([(table, label_cols)], options.label_sep, draft.known_labels)
+        labels = read_labels(table, label_cols, options.label_sep, column)
         field = CLASS_LIST if labels.multi_label else CLASS
-        yield Said(at, {"labels": labels.values}, voids=["label", "labels"], fields=[field])
+        yield Said(
+            at,
+            {"labels": labels.values},
+            voids=["label", "labels"],
+            fields=[field],
+            notes=Notes(label_column=column),
+        )
         ask_for_separator(draft, labels.likely_separator, labels.classes)
     if text_col := names.get(options.text_col or ""):
         yield Said(at, {CAPTIONS.name: list(map(caption_in, cells[text_col].to_pylist()))}, fields=[CAPTIONS])

@@ -27,7 +27,7 @@ def ask_about_tables(draft: Draft, join: "LabelJoin", paths: pa.ChunkedArray, un
     _ask_of_idle(draft, join)
     if join.classes:
         _ask_of_val(draft)
-    elif join.labelled.any() and draft.purpose != "predict":
+    elif join.labelled.any() and not _has_numbers(join) and draft.purpose != "predict":
         text = "The tables' labels are all blank; name the column that holds them with --label-col."
         answers = [Answer(["--label-col", NONE], "To go on without them")]
         draft.questions.append(
@@ -42,12 +42,16 @@ def ask_about_tables(draft: Draft, join: "LabelJoin", paths: pa.ChunkedArray, un
         draft.questions.append(Question("rows", "loss", text, paths.filter(unlisted).to_pylist(), answers))
 
 
+def _has_numbers(join: "LabelJoin") -> bool:
+    return bool(join.column and join.column.verdict == "number" and join.labels.null_count < len(join.labels))
+
+
 def _ask_of_idle(draft: Draft, join: "LabelJoin") -> None:
     """A table that the user named must give something. Its other columns may be just what is wanted."""
     from prep.sources.annotations.tables.roles import warn_of_no_label
 
     options = draft.options
-    has_use = draft.groups or options.keep_cols or join.splits.null_count < len(join.splits)
+    has_use = draft.groups or options.keep_cols or options.field or join.splits.null_count < len(join.splits)
     for idle in join.idle:
         if has_use or join.texts.null_count < len(join.texts) or not options.labels:
             if names := [name for name in idle.columns if not GROUP_WORDS.search(bare(name))]:

@@ -114,6 +114,8 @@ class Contents:
     classes: Mapping[str, Classes] = field(default_factory=dict)
     """By the name of the column."""
     objects: StoredObjects | None = None
+    targets: Mapping[Field, Sequence[Any]] = field(default_factory=dict)
+    """Numbers, further classes and paired images, each with its values."""
 
 
 class Container:

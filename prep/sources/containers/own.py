@@ -34,23 +34,30 @@ class OwnShards(Container):
         samples = list(_samples(listing, opening)) if listing.shards else []
         if not samples:
             return None
-        images = {entry.path: entry for entry in listing.images}
+        files = {
+            entry.path: entry for entry in (*listing.images, *(one for one, _ in listing.others.values()))
+        }
         homes = {posixpath.dirname(posixpath.dirname(entry.path)) for entry, *_ in samples}
         with_no_class = listing.dataset.with_no_class() if listing.dataset else set()
         paths, taken = [], set()
         values: dict[str, list[Any]] = defaultdict(list)
+        targets: dict[Field, list[Any]] = {field: [] for field in _targets(listing, samples[0][1])}
         for entry, meta, text, _ in samples:
             stem = posixpath.splitext(entry.path)[0]
             shard, key = posixpath.split(stem)
             home = posixpath.dirname(shard) if len(homes) > 1 else ""  # two datasets may share paths
-            path, label = posixpath.join(home, meta.pop("path")), meta.pop("label")
+            for field, cells in targets.items():
+                member = f"{stem}.{field.extension}"
+                cells.append(files.get(member) if field.extension else meta.pop(field.name))
+                taken.add(member)
+            path, label = posixpath.join(home, meta.pop("path")), meta.pop("label", None)
             is_list = isinstance(label, list)
             values["given_split"].append(_split_of(posixpath.basename(shard or entry.file)))
             values["folder"].append("/".join(name for name in path.split("/")[:-1] if not split_name(name)))
             values["label"].append(label if label and not is_list else None)
             values["labels"].append(label if is_list and (label or key in with_no_class) else None)
             values["text"].append(text or None)
-            values["mask"].append(images.get(f"{stem}.mask.png"))
+            values["mask"].append(files.get(f"{stem}.mask.png"))
             paths.append(path)
             listing.described.append(entry._replace(path=path))
             taken |= {entry.path, *(stem + suffix for suffix in (*_READ, ".cls", ".mask.png"))}
@@ -66,7 +73,7 @@ class OwnShards(Container):
         if listing.dataset and field.name in (schema := listing.dataset.manifest.schema):
             field = schema[field.name]
         stored = StoredObjects(field, members) if any(members) else None
-        return Contents(paths, values, columns, "group", classes, objects=stored)
+        return Contents(paths, values, columns, "group", classes, objects=stored, targets=targets)
 
     def read(self, entry: Entry) -> bytes:
         if xxh3_64_intdigest(data := read_stored(entry)) >> 1 != entry.stamp:
@@ -75,6 +82,14 @@ class OwnShards(Container):
                 "replaced while in use; run `prep verify` on its dataset."
             )
         return data
+
+
+def _targets(listing: Listing, meta: dict[str, Any]) -> list[Field]:
+    """Numbers, further classes and pairs. Without a manifest, only the label tells its kind."""
+    if not listing.dataset:
+        return [] if isinstance(meta["label"], str | list) else [Field("label", "number")]
+    schema = listing.dataset.manifest.schema
+    return [schema.label, *schema.added] if schema.label.is_number else schema.added
 
 
 def _split_of(shard: str) -> str | None:

@@ -90,14 +90,21 @@ def _stem(image: Entry) -> str:
     return posixpath.splitext(posixpath.basename(image.path))[0]
 
 
-def pair_masks(paths: Sequence[str], masks: Sequence[Entry], aside: Sequence[str]) -> list[Entry | None]:
+def pair_masks(
+    paths: Sequence[str],
+    masks: Sequence[Entry],
+    aside: Sequence[str],
+    noun: str = "mask",
+    flag: str = "--masks",
+) -> list[Entry | None]:
     """Each image's mask: the one of the same stem whose folders end like the image's, or the other way.
 
-    A mask that fits one of the images left `aside` better than any other is that image's.
+    A mask that fits one of the images left `aside` better than any other is that image's. Second images are
+    paired alike, under another `noun` and `flag`.
     """
     places, others = ([_place(path) for path in own] for own in (paths, aside))
     by_place = _without_those_of(
-        others, places, _by_place(masks, {place[-1] for place in (*places, *others)})
+        others, places, _by_place(masks, {place[-1] for place in (*places, *others)}, noun)
     )
     if not (masks := list(by_place.values())):
         return [None] * len(paths)
@@ -106,8 +113,8 @@ def pair_masks(paths: Sequence[str], masks: Sequence[Entry], aside: Sequence[str
         ending = next((ending for ending in _endings(place) if ending in by_place), None)
         if ending and owners.setdefault(ending, place) not in (ending, place):
             raise PrepError(
-                f"The mask {by_place[ending].path} fits both {'/'.join(owners[ending])} and "
-                f"{'/'.join(place)}; arrange the masks in the same folders as the images, or use --exclude."
+                f"The {noun} {by_place[ending].path} fits both {'/'.join(owners[ending])} and "
+                f"{'/'.join(place)}; arrange the {noun}s in the same folders as the images, or use --exclude."
             )
     found = {place: by_place[ending] for ending, place in owners.items()}
     unpaired = {place for place in places if place not in found}
@@ -115,19 +122,19 @@ def pair_masks(paths: Sequence[str], masks: Sequence[Entry], aside: Sequence[str
         ending = next((ending for ending in _endings(place) if ending in unpaired), None)
         if place not in owners and ending and found.setdefault(ending, mask) is not mask:
             raise PrepError(
-                f"The masks {found[ending].path} and {mask.path} both fit {'/'.join(ending)}; "
-                "give --masks the folder that holds the right one."
+                f"The {noun}s {found[ending].path} and {mask.path} both fit {'/'.join(ending)}; "
+                f"give {flag} the folder that holds the right one."
             )
 
     if not found:
         raise PrepError(
-            f"No mask ({some(mask.path for mask in masks)}) has the stem of an image ({some(paths)}); "
-            "name each mask after its image."
+            f"No {noun} ({some(mask.path for mask in masks)}) has the stem of an image ({some(paths)}); "
+            f"name each {noun} after its image, or give {flag} a template."
         )
     if len(found) < len(masks):
         used = {mask.path for mask in found.values()}
         spare = [mask.path for mask in masks if mask.path not in used]
-        log.warning("%s without an image: %s.", counted(len(spare), "mask"), some(spare))
+        log.warning("%s without an image: %s.", counted(len(spare), noun), some(spare))
     return [found.get(place) for place in places]
 
 
@@ -150,7 +157,7 @@ def _without_those_of(
     return {place: mask for place, mask in masks.items() if place[-1] not in stems or not is_theirs(place)}
 
 
-def _by_place(masks: Sequence[Entry], stems: Collection[str]) -> dict[Names, Entry]:
+def _by_place(masks: Sequence[Entry], stems: Collection[str], noun: str) -> dict[Names, Entry]:
     """A mask's ending is dropped, unless one of the images' `stems` has it too."""
     by_place: dict[Names, Entry] = {}
     for mask in masks:
@@ -158,7 +165,7 @@ def _by_place(masks: Sequence[Entry], stems: Collection[str]) -> dict[Names, Ent
         place = (*folders, stem if stem in stems else _MASK_ENDING.sub("", stem))
         if by_place.setdefault(place, mask) is not mask:
             raise PrepError(
-                f"The masks {by_place[place].path} and {mask.path} belong to the same image; remove one."
+                f"The {noun}s {by_place[place].path} and {mask.path} belong to the same image; remove one."
             )
     return by_place
 

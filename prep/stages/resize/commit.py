@@ -27,6 +27,7 @@ from prep.stages.resize.plan import Plan, spool_folder
 from prep.stages.resize.settle import Settled
 from prep.stages.resize.summary import ResizeSummary
 from prep.stages.resize.tidy import remove_leftovers
+from prep.vocabulary import fold
 from prep.wording import counted, some
 from prep.workspace import Workspace
 from prep.workspace.history import remember_sources
@@ -50,6 +51,7 @@ def commit(
     decoded: int,
 ) -> ResizeSummary:
     outcomes, choice = settled.outcomes, settled.choice
+    plan = dataclasses.replace(plan, schema=choice.completed(plan.schema))
     table = _verdicts(plan, outcomes, options)
     is_kept = pc.equal(table["status"], KEPT)
     rejects = _reasons(table, pc.equal(table["status"], REJECTED))
@@ -98,9 +100,9 @@ def commit(
     given = {row["values"]: row["counts"] for row in pc.value_counts(kept("given_split")).to_pylist()}
     count = pc.sum(is_kept).as_py()
     columns = [n.removeprefix(COLUMN_PREFIX) for n in table.column_names if n.startswith(COLUMN_PREFIX)]
-    published = set(facts.kept_columns)
     counts = {field.name: field.counts(table)[as_mask(is_kept)] for field in kinds(plan.schema)}
     having = Counter({name: int(own.sum()) for name, own in counts.items()})
+    published = set(map(fold, (*facts.kept_columns, *(head.column for head in options.heads))))
     return ResizeSummary(
         images=len(table),
         kept=count,
@@ -118,8 +120,13 @@ def commit(
         with_objects=int(np.count_nonzero(counts.get("objects", 0))),
         objects=having["objects"],
         object_classes=list(plan.schema["objects"].classes) if "objects" in plan.schema else [],
+        targets={
+            field.name: f"{having[field.name]:,} with {said}"
+            for field in kinds(plan.schema)
+            if (said := field.in_words(table.select(field.columns).filter(is_kept)))
+        },
         columns=facts.kept_columns,
-        private_columns=[name for name in columns if name not in published],
+        private_columns=[name for name in columns if fold(name) not in published],
         skipped=plan.skipped,
         original_bytes=pc.sum(kept("original_bytes")).as_py(),
         stored_bytes=pc.sum(kept("length")).as_py(),

@@ -76,6 +76,10 @@ def _identity(options: ResizeOptions) -> str:
     values |= {name: place(values[name]) for name in ("source", "val", "test") if name in values}
     if options.mask_folders:
         values["masks"] = list(map(place, options.mask_folders))
+    if options.pair:
+        values["pair"] = [
+            (pair.name, pair.place if pair.template else place(pair.place)) for pair in options.pairs
+        ]
     values["labels"] = [
         (place(file), os.path.exists(file) and os.stat(file).st_mtime_ns) for file in options.labels
     ]

@@ -24,7 +24,8 @@ MOST_LOST = 0.25
 def annotation_options(options: ResizeOptions) -> str:
     """A name for the options that choose labels, captions and masks, to tell when the user changes them."""
     files = [os.path.basename(without_secrets(os.fspath(file))) for file in options.labels]
-    said = [options.layout, options.label_sep, options.text_col]
+    said: list[object] = [options.layout, options.label_sep, options.text_col]
+    said += [options.label_kind, options.field, [pair.name for pair in options.pairs]]
     return fingerprint([files, options.label_col, bool(options.masks), *filter(None, said)])
 
 
@@ -46,11 +47,13 @@ def check_loss(workspace: Workspace, rows: pa.Table, schema: Schema, options: Re
     losses = {"missing from the source": gone, "left out": ~gone & ~stays & ~asked}
     annotated_by = record.details.get("annotated_by")
     # Version 1 does not tell whether another --label-col is meant, or was forgotten.
-    if annotated_by is None:
+    if annotated_by is None and not schema.label.is_number:
         names = [pc.binary_join(side["labels"], "|") for side in (last, now)]
         losses["with another label, perhaps for want of --label-col"] = stays & as_mask(pc.not_equal(*names))
     if annotated_by in (None, annotation_options(options)):
         for field in fields:
+            if field.name in schema and schema[field.name].is_number != field.field.is_number:
+                continue  # as only another column or --label-kind can bring about
             lost_value = field.lost(last, now, rows) if field.name in schema else field.filled(last)
             losses[f"losing their {field.noun}"] = stays & lost_value
     lost = int(np.any(list(losses.values()), axis=0).sum())

@@ -106,7 +106,7 @@ def _resize(
             others = [entry and reader.picture(entry) for entry in original.followers]
         except (DamagedMember, Undecodable) as error:
             return _unread(original, str(error))
-        digest, content = _digests(data, others)
+        digest, content = _digests(data, others, [field.name for field in part.followers])
         if content == original.known_content:
             return {"content": content}
         followers = [
@@ -141,12 +141,13 @@ def _resize(
     }
 
 
-def _digests(data: Encoded, followers: Sequence[Encoded | None]) -> tuple[bytes, bytes]:
+def _digests(data: Encoded, followers: Sequence[Encoded | None], names: Sequence[str]) -> tuple[bytes, bytes]:
     """Of the image alone, and of its content, which includes the files that follow it."""
     content = digest = digest_of(data)
-    for number, follower in enumerate(followers):
+    for name, follower in zip(names, followers, strict=True):
         if follower is not None:
-            content = xxh3_128_digest(content + digest_of(follower, number))
+            role = b"" if name == "mask" else name.encode()  # a mask's is as the first receipts spelt it
+            content = xxh3_128_digest(content + digest_of(follower) + role)
     return digest, content
 
 

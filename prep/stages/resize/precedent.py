@@ -37,6 +37,8 @@ def precedent_of(workspace: Workspace, options: ResizeOptions) -> Precedent:
     details, is_unasked = record.details, "fields" not in record.details
     guessed = _layouts(chosen("given_split", "folder"), options) if is_unasked else details.get("guessed", {})
     return Precedent(
+        label=workspace.schema(record).label,
+        label_column=details.get("label_column"),
         globs=details.get("globs", {}),
         templates=details.get("templates", ()),
         guessed=guessed if is_unasked or has_promised(workspace) else {},

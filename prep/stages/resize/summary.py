@@ -37,6 +37,8 @@ class ResizeSummary(StageSummary):
     """Images that have any."""
     objects: int
     object_classes: list[str]
+    targets: dict[str, str]
+    """In words, what each number, further class and paired image holds."""
     columns: list[str]
     """The other columns that go to `KEY.json`."""
     private_columns: list[str]
@@ -75,6 +77,7 @@ class ResizeSummary(StageSummary):
                 f"{self.kept - self.with_objects:,} with none; "
                 f"{counted(len(self.object_classes), 'class', 'classes')}: {some(self.object_classes, 6)}"
             )
+        yield from (f"  {name}: {said}" for name, said in self.targets.items())
         if self.window:
             yield f"  deep images share the window {spelled(self.window)}; --window sets another"
         if self.on_black:

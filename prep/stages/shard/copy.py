@@ -66,13 +66,15 @@ def _batch(job: ShardJob, rows: slice, parts: PartReader) -> Batch:
         if place := job.files.get(member):
             where = [columns["part"], columns[place.offset], columns[place.length], values]
             members[member] = _read(parts, where) if None in values else parts.read_many(*where)
+    indexed = [field for field in job.writer.schema if not field.extension]
     return Batch(
         keys=columns["key"],
         widths=columns["width"],
         heights=columns["height"],
         folds=columns["fold"],
         members=members,
-        ids={field.name: columns[field.name] for field in job.writer.schema if not field.extension},
+        ids={field.name: columns[field.name] for field in indexed if not field.is_number},
+        numbers={field.name: columns[field.name] for field in indexed if field.is_number},
         checksums={member: [checksum or 0 for checksum in columns[member]] for member in job.files},
         stems=columns["stem"],
     )

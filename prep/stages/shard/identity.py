@@ -37,13 +37,15 @@ def dataset_id(
 ) -> str:
     """`shards` are the split and the samples of each, in order. `naming` is that of a tree's files."""
     schema = writer.schema
-    shape = {
+    shape: dict[str, Any] = {
         "container": writer.format.name,
         "members": schema.members,
         "classes": schema.label.classes,
         "multi_label": schema.label.is_list,
         "folds": writer.folds,
     }
+    if others := [(field.name, field.classes, field.scale) for field in schema.added]:
+        shape["fields"] = others
     covered = {
         stage: {name: value for name, value in own.items() if _counts(stage, name, value)}
         for stage, own in settings.items()

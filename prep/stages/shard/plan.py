@@ -59,8 +59,9 @@ class DatasetPlan:
     tree: Tree
 
     @property
-    def classes(self) -> Sequence[str]:
-        return self.writer.schema.label.classes
+    def classes(self) -> dict[str, Sequence[str]]:
+        """Of each field that the index holds."""
+        return {field.name: field.classes for field in self.writer.schema if not field.extension}
 
     def shard_name(self, number: int) -> str:
         return self.writer.shard_name(self.shards[number].split, self.shards[number].number)
@@ -111,7 +112,8 @@ def _values(samples: pa.Table, name: str) -> Iterator[Any]:
 
 def _published(workspace: Workspace, schema: Schema, rows: pa.Table, kept: Mask) -> Schema:
     """The workspace's schema with the class ids that it has promised, less any files that are all gone."""
-    schema = schema.replacing(replace(schema.label, classes=_classes(workspace, schema.label.classes)))
+    for own in (own for own in schema if not own.extension):
+        schema = schema.replacing(replace(own, classes=_classes(workspace, own.name, own.classes)))
     return Schema(
         tuple(
             field.field
@@ -138,8 +140,8 @@ def cut(sizes: NDArray[np.int64], limit: int | None) -> list[tuple[int, int]]:
     return runs
 
 
-def _classes(workspace: Workspace, present: Sequence[str]) -> tuple[str, ...]:
-    classes = class_order(workspace, present)
+def _classes(workspace: Workspace, field: str, present: Sequence[str]) -> tuple[str, ...]:
+    classes = class_order(workspace, field, present)
     if gone := sorted(set(classes) - set(present)):
         log.warning(
             "%s (%s) no longer in the source kept their ids, so that the others keep theirs; "
@@ -160,9 +162,11 @@ def _classes(workspace: Workspace, present: Sequence[str]) -> tuple[str, ...]:
 def _shuffled(samples: pa.Table, chosen: NDArray[np.intp], schema: Schema) -> pa.Table:
     """The chosen samples by rank, so that those added later are spread through the whole split."""
     order = chosen[np.argsort(samples["rank"].to_numpy()[chosen], kind="stable")]
-    # Hugging Face cannot tell the type of `label` from empty lists, so a sample with labels leads.
-    has_labels = pc.list_value_length(samples[schema.label.name]).fill_null(0).to_numpy() > 0
-    first = int(has_labels[order].argmax())
+    # Hugging Face cannot tell a type from empty lists or nulls, so a sample with labels and numbers leads.
+    filled = [as_mask(samples[field.name].is_valid()) for field in schema if field.is_number]
+    if not schema.label.is_number:
+        filled.append(as_mask(pc.greater(pc.list_value_length(samples[schema.label.name]), 0)))
+    first = int(np.sum(filled, axis=0)[order].argmax())
     order[[0, first]] = order[[first, 0]]
     return samples.take(order)
 
@@ -170,9 +174,7 @@ def _shuffled(samples: pa.Table, chosen: NDArray[np.intp], schema: Schema) -> pa
 def tar_sizes(samples: pa.Table, schema: Schema) -> NDArray[np.int64]:
     """The bytes that each sample takes in a tar. Other formats are cut alike, into the same shards."""
     files = places(schema)
-    blocks: NDArray[np.int64] = np.full(
-        len(samples), 0 if schema.label.is_list else 2
-    )  # `KEY.cls` and its header
+    blocks: NDArray[np.int64] = np.full(len(samples), 2 * schema.has_cls)  # `KEY.cls` and its header
     for member in schema.members:
         lengths = samples[files[member].length] if member in files else pc.binary_length(samples[member])
         blocks += 1 - -lengths.fill_null(0).to_numpy() // BLOCK

@@ -66,7 +66,7 @@ def _caption_columns(published: Sequence[str]) -> Iterator[str]:
 def _meta(
     rows: pa.Table, fields: Sequence[Kind], numbers: Sequence[str], published: Sequence[str]
 ) -> pa.Array:
-    """Each sample's `KEY.json`. No value is null, as Hugging Face fixes types from the first samples."""
+    """Each sample's `KEY.json`. Only a number may be null, as Hugging Face fixes types from the first few."""
     keys = {"path": rows["path"]}
     for field in fields:
         keys |= field.described(rows)

@@ -165,6 +165,8 @@ class Samples:
     placeholder: Mask
     given: Ints
     """The split that the source gives each row."""
+    has_ranges: bool = False
+    """Whether some of the classes are quantiles of a number."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ def read_samples(rows: pa.Table, schema: Schema, settings: Settings, *, warn: bo
             counted(int(placeholder.sum()), "file"),
         )
     given, _ = given_splits(rows, schema, active, settings)
-    return Samples(kept, active, *class_matrix(*strata(schema, rows)), ids, links, placeholder, given)
+    classes, has_ranges = class_matrix(*strata(schema, rows)), any(field.is_number for field in schema)
+    return Samples(kept, active, *classes, ids, links, placeholder, given, has_ranges)
 
 
 def given_splits(rows: pa.Table, schema: Schema, active: Mask, settings: Settings) -> tuple[Ints, Mask]:

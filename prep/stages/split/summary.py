@@ -46,13 +46,15 @@ class SplitSummary(StageSummary):
     withheld: int
     without_id: int
     """Samples whose declared ids are all blank, so that only their pictures can tie them to others."""
+    has_ranges: bool
+    """Whether the quantiles of numbers count among the classes."""
 
     def lines(self) -> Iterator[str]:
         total = sum(part.samples for part in self.splits.values())
         groups = counted(sum(part.groups for part in self.splits.values()), "group")
         new = f", {self.new:,} newly placed" if self.new < total else ""
         yield f"split: {counted(total, 'sample')} in {groups}{new}"
-        all_classes = counted(self.classes, "class", "classes")
+        all_classes = counted(self.classes, *_nouns(self.has_ranges))
         folds = {f"fold {i}": part for i, part in enumerate(self.folds)}
         width = max(7, *map(len, self.splits))
         for name, part in (self.splits | folds).items():
@@ -109,7 +111,12 @@ def summarise(placement: Placement, earlier: Earlier) -> SplitSummary:
         leaks=int((samples.kept & placement.leaks).sum()),
         withheld=int((samples.kept & placement.withheld).sum()),
         without_id=int((stays & ~samples.links.has_id).sum()) if samples.ids else 0,
+        has_ranges=samples.has_ranges,
     )
+
+
+def _nouns(has_ranges: bool) -> tuple[str, str]:
+    return ("class or range", "classes or ranges") if has_ranges else ("class", "classes")
 
 
 class _Tally:
@@ -176,7 +183,9 @@ def _warn_of_gaps(samples: Samples, tally: _Tally) -> None:
         missing = np.flatnonzero(anywhere & (tally.classes[split] == 0))
         if len(missing) and tally.classes[split].any():
             names = some(sorted(samples.class_names[i] for i in missing))
-            log.warning("The %s split lacks %s (%s).", name, counted(len(missing), "class", "classes"), names)
+            log.warning(
+                "The %s split lacks %s (%s).", name, counted(len(missing), *_nouns(samples.has_ranges)), names
+            )
 
 
 def _note_given(samples: Samples, settings: Settings) -> None:

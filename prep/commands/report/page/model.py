@@ -93,6 +93,9 @@ class Balance:
     spread: tuple[int, int, int]
     """Images in the smallest, the median and the largest class."""
     multi_label: bool
+    of_ranges: bool
+    """Whether the classes are ranges of a number."""
+    field: str
     of_boxes: bool
     """Whether the classes are those of objects, for want of labels."""
     is_balanced: bool

@@ -20,7 +20,7 @@ from prep.decoding import UNREAD, spelt
 from prep.errors import PrepError
 from prep.options.base import NONE
 from prep.sources.annotations.tables.boxes import BoxTable, take_boxes
-from prep.sources.annotations.tables.labels import classes_of, parse_list, read_labels
+from prep.sources.annotations.tables.labels import LabelColumn, classes_of, judged, parse_list, read_labels
 from prep.sources.annotations.tables.matching import folders
 from prep.sources.annotations.tables.merging import agreed, joined
 from prep.sources.annotations.tables.pairing import Images, Paired, images_of, pair, reached
@@ -91,6 +91,7 @@ class LabelJoin:
     other_use: list[str]
     """The options for a column that was guessed to be the label, but seems to be something else."""
     likely_separator: str | None
+    column: LabelColumn | None
     boxes: Sequence[BoxTable] = ()
 
 
@@ -107,7 +108,7 @@ def join_labels(
     There must be an image and a table.
     """
     images = images_of(paths, splits, aside, asked.split_names)
-    expected = [*asked.single_columns, *asked.label_cols]
+    expected = [*asked.single_columns, *asked.label_cols, *asked.fields]
     tables = [
         read_table(one.file, expected=expected, encoding=asked.encoding, all_used=False).unescaped()
         for one in files
@@ -134,7 +135,7 @@ def _pair(table: TextTable, located: Located, images: Images, asked: Asked) -> P
     if (column := table.find(spelling) if spelling else None) is None:
         paths, taken = (
             pa.concat_arrays([images.paths, images.aside]),
-            [*asked.label_cols, *asked.single_columns],
+            [*asked.label_cols, *asked.single_columns, *asked.fields],
         )
         column = guess_path_column(table, paths, taken)
         if names_an_image(column, paths):
@@ -156,11 +157,12 @@ def _merge(paired: Sequence[Paired], images: Images, asked: Asked, *, are_named:
     is_elsewhere = not wanted and any(name in asked.elsewhere for name in asked.label_cols)
     label_columns = choose_label_columns(
         tables,
-        [one.roles.spare for one in paired],
+        [one.roles.unclaimed for one in paired],
         [NONE] if is_elsewhere else asked.label_cols,
         by_shape=are_named and not (has_class_folders or is_for_captions),
     )
-    labels = [read_labels(*own, asked.label_sep) for own in zip(tables, label_columns, strict=True)]
+    column = judged(zip(tables, label_columns, strict=True), asked.label_sep, asked.known)
+    labels = [read_labels(*own, asked.label_sep, column) for own in zip(tables, label_columns, strict=True)]
     lone = [(table, names[0]) for table, names in zip(tables, label_columns, strict=True) if len(names) == 1]
     uses = (other_use(*own) for own in lone if not asked.label_cols)
     classes = classes_of(tables, labels)
@@ -187,6 +189,7 @@ def _merge(paired: Sequence[Paired], images: Images, asked: Asked, *, are_named:
         other_use=next(filter(None, uses), []),
         likely_separator=next(filter(None, (own.likely_separator for own in labels)), None),
         classes=classes,
+        column=column,
         rows_without_file=sum(int(((one.files < 0) & ~one.aside).sum()) for one in paired),
         rows_with_file=sum(int((one.files >= 0).sum()) for one in paired),
     )
@@ -195,7 +198,7 @@ def _merge(paired: Sequence[Paired], images: Images, asked: Asked, *, are_named:
 def _idle(paired: Sequence[Paired]) -> list[Idle]:
     found = []
     for one in paired:
-        if not one.roles.caption and (names := possible_labels(one.table, one.roles.spare)):
+        if not one.roles.caption and (names := possible_labels(one.table, one.roles.unclaimed)):
             prose = [name for name in names if holds_prose(one.table.unchecked[name])]
             found.append(Idle(one.table.path, names, prose))
     return found

@@ -2,6 +2,7 @@
 
 One column holds a name, names joined by a separator, or a list. Several columns hold 0 or 1, and each is
 a class. A blank is unlabelled (null), which differs from a row known to show no class (empty list).
+A measurement is a list of one number, spelt in one way, so that tables are merged alike whatever they hold.
 """
 
 import json
@@ -9,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,9 @@ import pyarrow as pa
 from prep.columns import numbered
 from prep.errors import PrepError
 from prep.options.base import NONE
+from prep.sources.annotations.tables.numbers import Verdict, judge, read_numbers
+from prep.sources.questions import KnownLabels
+from prep.sources.rows import as_lists
 from prep.tables import TextTable
 from prep.tables.cells import BLANKS, cell_text, filled, quoted
 from prep.vocabulary import MISSING, NUMBER, bare, flag, fold, whole_number
@@ -43,11 +48,42 @@ class Labels:
     """What seems to join several classes in the names, if the user named no separator."""
 
 
-def read_labels(table: TextTable, label_cols: Sequence[str], separator: str | None = None) -> Labels:
+class LabelColumn(NamedTuple):
+    name: str
+    verdict: Verdict
+    is_kept: bool = False
+    """Whether it holds classes only because the workspace has always read it so."""
+
+
+def judged(
+    tables: Iterable[tuple[TextTable, Sequence[str]]], separator: str | None, known: KnownLabels
+) -> LabelColumn | None:
+    """What these tables' label columns hold. None unless each that gives labels has one, of single values."""
+    having = [(table, names) for table, names in tables if names]
+    if not having or separator not in (None, NONE) or any(len(names) > 1 for _, names in having):
+        return None
+    name = having[0][0].name(having[0][1][0])
+    if known.asked:
+        return LabelColumn(name, known.asked)
+    columns = [table.column(names[0]) for table, names in having]
+    verdict = judge(name, columns)
+    kept = known.kept(name, (cell for column in columns for cell in column.unique().to_pylist()))
+    return LabelColumn(name, kept or verdict, is_kept=(kept, verdict) == ("class", "number"))
+
+
+def read_labels(
+    table: TextTable,
+    label_cols: Sequence[str],
+    separator: str | None = None,
+    column: LabelColumn | None = None,
+) -> Labels:
     """Each row's labels from the columns named. With none, every row is unlabelled."""
     names = list(dict.fromkeys(table.name(spelling) for spelling in label_cols))
     if not names:
         return Labels(pa.nulls(len(table), _LISTS), multi_label=False, classes=())
+    if column and column.verdict == "number":
+        numbers = read_numbers(table.column(names[0]), names[0], table.where, "give --label-kind class")
+        return Labels(as_lists(numbers.cast(pa.string())), multi_label=False, classes=())
     return _from_names(table, names[0], separator) if len(names) == 1 else _from_flags(table, names)
 
 

@@ -15,6 +15,7 @@ from prep.errors import PrepError
 from prep.options.base import NONE
 from prep.options.splits import SplitNames
 from prep.sources.annotations.tables.matching import essence, tidy
+from prep.sources.questions import KnownLabels
 from prep.sources.split_columns import split_options
 from prep.tables import TextTable
 from prep.tables.cells import matches, quoted
@@ -50,6 +51,9 @@ class Asked:
     """As `Draft.is_settled`."""
     prefers_labels: bool = False
     """Whether a table of boxes is read as labels if it can be."""
+    fields: Sequence[str] = ()
+    """The columns of `--field`, which are not guessed to be anything else."""
+    known: KnownLabels = field(default_factory=KnownLabels)
 
     @property
     def single_columns(self) -> list[str]:
@@ -64,17 +68,24 @@ class Roles:
     split: str | None
     caption: str | None
     spare: list[str]
+    fields: Collection[str] = ()
+    """Those of them that `--field` names."""
+
+    @property
+    def unclaimed(self) -> list[str]:
+        return [name for name in self.spare if name not in self.fields]
 
 
 def find_roles(table: TextTable, path_column: str, asked: Asked) -> Roles:
-    taken = {path_column, *map(table.find, [*asked.label_cols, *asked.single_columns])}
+    fields = set(filter(None, map(table.find, asked.fields)))
+    taken = {path_column, *fields, *map(table.find, [*asked.label_cols, *asked.single_columns])}
     free = [name for name in table.names if name not in taken]
     split = next((name for name in free if bare(name) == "split"), None)
     caption = min((name for name in free if bare(name) in CAPTION_NAMES), key=bare, default=None)
     split = table.find(asked.split_col) if asked.split_col else split
     caption = table.find(asked.text_col) if asked.text_col else caption
     spare = [name for name in table.names if name not in (path_column, split, caption)]
-    return Roles(path_column, split, caption, spare)
+    return Roles(path_column, split, caption, spare, fields)
 
 
 def guess_path_column(table: TextTable, paths: pa.Array, label_cols: Sequence[str]) -> str:

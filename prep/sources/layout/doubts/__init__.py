@@ -6,13 +6,18 @@ A new one is a function in one of these files, and its place in a list below.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from prep.sources.layout.doubts import classes, masks, samples, splits
+from prep.sources.layout.doubts import classes, masks, pairs, samples, splits
 from prep.sources.layout.guess import Guess
 from prep.sources.questions import Question
 
 Rule = Callable[[Guess], Iterable[Question]]
 
-_OF_SAMPLES: Sequence[Rule] = (samples.nested_copy, masks.unread_masks, samples.several_images_a_key)
+_OF_SAMPLES: Sequence[Rule] = (
+    samples.nested_copy,
+    masks.unread_masks,
+    pairs.same_names,
+    samples.several_images_a_key,
+)
 _OF_SPLITS: Sequence[Rule] = (
     splits.splits_and_more,
     splits.strays,

@@ -53,6 +53,9 @@ def unread_masks(guess: Guess) -> Iterator[Question]:
     answers = [
         Answer([*layouts(shapes), "--masks", one, *grouping], f"If {path} is a mask") for one, path in found
     ]
+    if found and not guess.has_masks:
+        options = [*layouts(shapes), "--pair", f"target={found[0][0]}", *grouping]
+        answers.append(Answer(options, f"If {found[0][1]} is a second image, such as a clean copy"))
     if grouping and found:
         options = [word.replace(_A_GROUP, A_LABEL) for word in answers[0].options[:-2]]
         answers.append(Answer(options, "If the folders of the images are classes, and no groups"))
@@ -97,15 +100,15 @@ def _shapes(guess: Guess) -> list[str]:
     by_split = defaultdict(list)
     for image in guess.images:
         by_split[guess.meanings[folder_of(image.path)].given_split].append(image.path)
-    layout = Layout.of([whole := for_split(None, _shape([image.path for image in guess.images]))])
+    layout = Layout.of([whole := for_split(None, shape_of([image.path for image in guess.images]))])
     firsts = ((split, layout.match(paths[0])) for split, paths in by_split.items())
     if all(match and split in (None, match.meaning.given_split) for split, match in firsts):
         return [whole]
-    shapes = {split: _shape(paths) for split, paths in by_split.items()}
+    shapes = {split: shape_of(paths) for split, paths in by_split.items()}
     return [for_split(None if A_SPLIT in shape else split, shape) for split, shape in shapes.items()]
 
 
-def _shape(paths: Sequence[str]) -> str:
+def shape_of(paths: Sequence[str]) -> str:
     """One template for the paths of the commonest depth, which captures all that tells them apart."""
     depth = Counter(path.count("/") for path in paths).most_common(1)[0][0]
     trees = [path.split("/") for path in paths if path.count("/") == depth]

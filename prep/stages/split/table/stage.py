@@ -13,12 +13,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, numbered
+from prep.columns import Ints, Mask, as_mask, numbered, ranges_of
 from prep.errors import PrepError, UsageError
 from prep.options.split import SplitOptions
 from prep.options.splits import SplitNames
 from prep.sources.annotations.tables import read_labels
+from prep.sources.annotations.tables.labels import judged
+from prep.sources.annotations.tables.numbers import read_numbers
 from prep.sources.annotations.tables.roles import choose_label_columns, possible_labels, warn_of_no_label
+from prep.sources.questions import KnownLabels
 from prep.stages.split.groups.ids import declared_ids
 from prep.stages.split.groups.links import Links
 from prep.stages.split.groups.suspects import refuse_undeclared
@@ -54,7 +57,12 @@ def split_table(options: SplitOptions) -> SplitSummary:
         others := [name for name in possible_labels(table, table.names) if not GROUP_WORDS.search(bare(name))]
     ):
         warn_of_no_label(table.path, others)
-    labels = read_labels(table, label_cols, options.label_sep).values
+    column = judged([(table, label_cols)], options.label_sep, KnownLabels())
+    if has_ranges := column is not None and column.verdict == "number":
+        name = label_cols[0]
+        labels = ranges_of(read_numbers(table.column(name), name, table.where, "give --label-col none"))
+    else:
+        labels = read_labels(table, label_cols, options.label_sep).values
     memory = None if options.resplit else Memory.read(out)
     before = memory.settings if memory else None
     settings = Settings.of(options).including(SplitNames.read(options.split_names).splits.values())
@@ -88,7 +96,7 @@ def split_table(options: SplitOptions) -> SplitSummary:
         kept &= ~withheld | (given >= 0) | (placed >= 0)
     links = Links.of(ids, np.full(len(table), -1) if paths is None else numbered(paths)[0]).among(kept)
     earlier = replace(earlier, places=np.where(kept, earlier.places, -1))
-    samples = Samples(kept, kept, *class_matrix(labels), ids, links, np.zeros_like(kept), given)
+    samples = Samples(kept, kept, *class_matrix(labels), ids, links, np.zeros_like(kept), given, has_ranges)
     placement = place(samples, earlier, settings)
     refuse_shortfalls(placement, source)
 
