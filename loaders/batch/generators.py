@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from enum import Enum
 from functools import cache, cached_property, partial
+from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -25,15 +26,29 @@ from loaders.batch.nested import attributes
 from loaders.order.hashing import Purpose, root_key
 from loaders.order.ranks import find_ranks
 from loaders.order.seeding import GLOBALS, Generator, preserved, reseed, seed_globals
+from loaders.pixels.pipeline import BuiltIn
+from loaders.pixels.views import Views
 
 _PLAIN = frozenset({*sys.stdlib_module_names, "loaders", "prep"}) - {"__main__"}
 # The objects of these hold the user's, but their code names no generator of its own.
 _LIBRARIES = _PLAIN | {"PIL", "albumentations", "cv2", "kornia", "numpy", "torch", "torchvision"}
-# Of the standard library's objects, only these hold a user's. The rest lead all over the process.
-_HOLDERS = (Dataset, Namespace, SimpleNamespace, UserDict, UserList, cached_property)
+# Of our objects and the standard library's, only these hold a user's. The rest lead all over the process.
+_HOLDERS = (BuiltIn, Dataset, Namespace, SimpleNamespace, UserDict, UserList, Views, cached_property)
 _METHODS = (BuiltinMethodType, MethodType, classmethod, staticmethod)
 _HOLDERS_IN_C = (*_METHODS, deque, partial, property, type(cache(len)))
 _VALUES = (str, int, float, bool, bytes, type(None))
+_TOLD_BY_REPR = (
+    BuiltinMethodType,
+    Enum,
+    PurePath,
+    frozenset,
+    np.generic,
+    range,
+    set,
+    slice,
+    torch.dtype,
+    type,
+)
 # Anything beyond these is data. Containers inside one another share the room, but a small one always fits.
 _DEEPEST, _ROOM, _SMALL = 16, 2000, 64
 
@@ -65,10 +80,7 @@ def snapshot(*roots: object) -> list[object]:
     found = list(_reachable(roots, {}))
     arrays = [one for one in found if isinstance(one, np.ndarray | torch.Tensor)]
     return [
-        [
-            repr(one) if type(one) in _VALUES or isinstance(one, Enum | np.generic) else type(one)
-            for one in found
-        ],
+        [repr(one) if type(one) in _VALUES or isinstance(one, _TOLD_BY_REPR) else type(one) for one in found],
         [one.__code__ for one in found if type(one) is FunctionType],
         [array.tolist() if math.prod(array.shape) <= _ROOM else id(array) for array in arrays],
     ]

@@ -29,9 +29,11 @@ def treatment(
     if type(transform) is Views:
         if followers:
             raise ValueError(f"Views gives several images, and the {followers[0].name} can follow only one.")
-        if not as_given:
-            views = [Together(one, recognise(one, is_followed=False), ()) for one in transform.transforms]
-            return EachView(views, any(view.runs_user_code for view in views))
+        views = [
+            Together(one, None if as_given else recognise(one, is_followed=False), ())
+            for one in transform.transforms
+        ]
+        return EachView(views, any(view.runs_user_code for view in views))
     if transform is None or as_given:
         return Together(transform, _BARE if stacks and transform is None else None, followers)
     pipeline = recognise(transform, is_followed=bool(followers))
@@ -132,7 +134,7 @@ class EachView(NamedTuple):
         values[IMAGE] = Several()
         for number, view in enumerate(self.views):
             own = {IMAGE: picture}
-            view.apply(own, xxh3_64_intdigest(b"view %d" % number, seed or 0), shape)
+            view.apply(own, None if seed is None else xxh3_64_intdigest(b"view %d" % number, seed), shape)
             values[IMAGE].append(own[IMAGE])
 
 

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, default_collate
 from torchvision.transforms import v2
 
 from loaders import EvalTransform, ShardDataset, TrainTransform, Views, pad_collate
+from loaders.batch.generators import snapshot
 from tests.kernel.support import picture
 from tests.loaders.support import loader, sample, write
 
@@ -84,6 +85,17 @@ def test_a_view_is_what_its_transform_gives_alone(root):
         torch.testing.assert_close(view, alone, rtol=0, atol=0, check_stride=True)
 
 
+def test_albumentations_in_views_is_seeded_for_each_sample_and_works_by_every_route(root):
+    import albumentations as A
+
+    augment = A.Compose([A.RandomCrop(9, 9), A.ToTensorV2()])
+    dataset = ShardDataset(root, transform=Views(augment, augment), fields=("image",))
+    (here,), (there,) = (next(iter(loader(dataset, 12, num_workers=count))) for count in (0, 1))
+    assert all(map(torch.equal, here, there))
+    assert not here[0].equal(here[1])
+    assert [view.shape for view in dataset[0][0]] == [(3, 9, 9)] * 2
+
+
 def test_views_refuse_to_leave_a_mask_behind(root):
     with pytest.raises(ValueError, match="mask can follow only one"):
         loader(ShardDataset(root, transform=Views(TrainTransform(8)), fields=("image", "mask")))
@@ -123,3 +135,20 @@ def test_persistent_workers_start_again_exactly_when_a_transform_has_changed(roo
     dataset.transform = TrainTransform(5)
     assert (last := epoch()) == epoch()
     assert last[0] == 5
+    dataset.transform = TrainTransform(7)
+    assert epoch()[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (TrainTransform(8), TrainTransform(8, torch.uint8)),
+        (Views(TrainTransform(8)), Views(TrainTransform(9))),
+        (Views(v2.CenterCrop(8)), Views(v2.CenterCrop(9))),
+        (v2.ToDtype(torch.float16), v2.ToDtype(torch.float32)),
+        (int, float),
+        ({1}.__contains__, {2}.__contains__),
+    ],
+)
+def test_a_snapshot_tells_transforms_apart(old, new):
+    assert snapshot(old) == snapshot(old) != snapshot(new)
