@@ -73,7 +73,8 @@ class BucketSchedule(Schedule):
 
     @property
     def name(self) -> str:
-        return f"{self.order.name} in buckets of {self.buckets.size} by {self.buckets.step}"
+        dropping = " with drop_last" * self.batching.drop_last  # which moves the short batches to the end
+        return f"{self.order.name} in buckets of {self.buckets.size} by {self.buckets.step}{dropping}"
 
     @property
     def is_shuffled(self) -> bool:

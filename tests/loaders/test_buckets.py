@@ -101,6 +101,14 @@ def test_a_loader_resumes_on_other_ranks_and_another_batch_size_with_the_same_pi
     assert resumed[0].epoch == 1
 
 
+def test_a_state_is_not_resumed_with_another_drop_last_which_orders_the_batches_otherwise(root):
+    dataset = ShardDataset(root, fields=INDEXED)
+    stopped = loader(dataset, 4, buckets=BUCKETS)
+    list(islice(stopped, 3))
+    with pytest.raises(ValueError, match="drop_last"):
+        loader(dataset, 4, buckets=BUCKETS, drop_last=True).load_state_dict(stopped.state_dict())
+
+
 def test_images_are_cropped_at_the_centre_and_masks_with_them(root):
     for images, masks, numbers in loader(
         ShardDataset(root, fields=("image", "mask", "index")), buckets=BUCKETS
