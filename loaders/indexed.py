@@ -72,8 +72,7 @@ class IndexedSource(Source):
         then, now = self._nest, Nest.of(self._dataset)
         for leaf in then.leaves:
             leaf.dataset._stored.reader.check_index()
-        same = now.base is then.base and now.size == then.size
-        if not same or not np.array_equal(np.asarray(now.indices), np.asarray(then.indices)):
+        if not now.is_like(then):
             raise ValueError(
                 f"The samples of this {type(self._dataset).__name__} have changed since its loader was built "
                 f"({then.size:,} then, {now.size:,} now): build a new ShardLoader after each change."
@@ -148,16 +147,19 @@ def _check_choice(nest: Nest, batching: Batching, choice: Choice) -> None:
             f"A {choice.given[0]} with a length starts again in every epoch, so steps_per_epoch could leave "
             "samples out for good: leave out one of the two, or use sampling= with steps_per_epoch."
         )
-    for inner in nest.walk():
-        if isinstance(inner.base, Union) and inner.base.weights is not None:
-            if inner is not nest:
-                raise ValueError("Only the outermost Mix can have weights: list all datasets in that one.")
-            if rivals := [
-                *choice.given,
-                *["buckets"] * bool(choice.buckets),
-                *["shuffle=False"] * (choice.shuffle is False),
-            ]:
-                raise ValueError(f"The weights of a Mix choose the order: leave out those or {rivals[0]}.")
+    inner = [part.base for part in islice(nest.walk(), 1, None)]
+    if any(map(_has_weights, [*inner, *_wrapped(nest)])):
+        raise ValueError(
+            "A Mix can have weights only as the outermost dataset: list all datasets in that one, and wrap "
+            "it in nothing but a Subset."
+        )
+    rivals = [
+        *choice.given,
+        *["buckets"] * bool(choice.buckets),
+        *["shuffle=False"] * (choice.shuffle is False),
+    ]
+    if rivals and _has_weights(nest.base):
+        raise ValueError(f"The weights of a Mix choose the order: leave out those or {rivals[0]}.")
     if choice.buckets and (batching.steps_per_epoch or not nest.has_records):
         raise ValueError(
             "buckets needs whole epochs of ShardDatasets, or of subsets or mixes of them: leave out "
@@ -165,6 +167,15 @@ def _check_choice(nest: Nest, batching: Batching, choice: Choice) -> None:
         )
     if choice.batch_sampler is not None and (batching.batch_size != 1 or batching.drop_last):
         raise ValueError("A batch_sampler makes the batches: leave out batch_size and drop_last.")
+
+
+def _has_weights(dataset: Any) -> bool:
+    return issubclass(type(dataset), Union) and dataset.weights is not None
+
+
+def _wrapped(nest: Nest) -> list[Any]:
+    """What the datasets in it hold, as a class of the user's may hold one of ours."""
+    return [held for inner in nest.walk() for held in getattr(inner.base, "__dict__", {}).values()]
 
 
 def _schedule(nest: Nest, batching: Batching, choice: Choice, in_blocks: StoredSplit | None) -> Schedule:

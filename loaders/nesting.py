@@ -95,6 +95,14 @@ class Nest:
         for part in self.parts:
             yield from part.walk()
 
+    def is_like(self, other: "Nest") -> bool:
+        """Whether both have the same samples of the same objects."""
+        return (
+            (self.base is other.base and self.size == other.size and len(self.parts) == len(other.parts))
+            and np.array_equal(np.asarray(self.indices), np.asarray(other.indices))
+            and all(map(Nest.is_like, self.parts, other.parts))
+        )
+
     @property
     def stored(self) -> StoredSplit | None:
         return self.base._stored if isinstance(self.base, StoredDataset) else None

@@ -1,7 +1,6 @@
 """A dataset's samples by the labels that they are delivered with, for sampling by class."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import torch
@@ -13,15 +12,21 @@ from loaders.order.hashing import Integers
 from loaders.order.orders import Strata, spread
 from loaders.order.seeding import preserved, seed_globals
 
+_MOST_SOURCES = 2**20
+
 
 def by_class(nest: Nest, *, overlapping: bool) -> Strata:
     """Those without any class form one more stratum.
 
     A multi-label sample is in all of its classes if `overlapping`, or else in the rarest.
     """
-    samples, classes = _memberships(nest, {})
+    sources: list[Leaf | None] = []
+    samples, keys = _memberships(nest, sources)
     if not len(samples):
         raise ValueError(f"Sampling by class needs labels, and {nest.base!r} has none.")
+    classes = _delivered(keys, sources)
+    if any(leaf and leaf.dataset.target_transform for leaf in sources):  # which may merge a sample's classes
+        samples, classes = np.divmod(np.unique(samples * len(keys) + classes), len(keys))
     if not overlapping and (samples[1:] == samples[:-1]).any():
         rarest_first = np.lexsort((np.bincount(classes)[classes], samples))
         samples, firsts = np.unique(samples[rarest_first], return_index=True)
@@ -30,46 +35,49 @@ def by_class(nest: Nest, *, overlapping: bool) -> Strata:
     return Strata.of(np.append(samples, rest), np.append(classes, np.full(len(rest), -1)))
 
 
-def _memberships(nest: Nest, numbers: dict[Hashable, int]) -> tuple[Integers, Integers]:
-    """Every (sample, class) pair, by sample. `numbers` stand for the labels that are no plain ids."""
+def _memberships(nest: Nest, sources: list[Leaf | None]) -> tuple[Integers, Integers]:
+    """Every (sample, key) pair, by sample. A key holds a class id, and its dataset's place in `sources`."""
     if nest.parts:
-        found = [(*_memberships(part, numbers), start) for part, start in nest.placed_parts()]
+        found = [(*_memberships(part, sources), start) for part, start in nest.placed_parts()]
         samples = np.concatenate([own + start for own, _, start in found])
-        classes = np.concatenate([own for _, own, _ in found])
-    elif nest.stored is not None and (nest.has_records or "targets" not in vars(nest.base)):
-        samples, classes = _delivered(nest.leaves[0], numbers)
+        keys = np.concatenate([own for _, own, _ in found])
     else:
-        classes = np.asarray(getattr(nest.base, "targets", ()), np.int64)
-        samples = np.arange(len(classes))
-        if classes.ndim == 2 and len(classes) == len(nest.base):
-            samples, classes = np.nonzero(classes > 0)
-        elif classes.shape != (len(nest.base),):
-            raise ValueError(f"Sampling by class needs {type(nest.base).__name__}.targets, an id each.")
+        is_ours = nest.stored is not None and (nest.has_records or "targets" not in vars(nest.base))
+        leaf = nest.leaves[0] if is_ours else None
+        samples, classes = leaf.catalogue.label.memberships(leaf.dataset._stored) if leaf else _targets(nest)
+        keys = classes * _MOST_SOURCES + len(sources)
+        sources.append(leaf)
     if nest.indices is None:
-        return samples, classes
+        return samples, keys
     chosen = nest.indices % len(nest.base)
     firsts = np.searchsorted(samples, chosen)
     owners, pairs = spread(firsts, np.searchsorted(samples, chosen, side="right") - firsts)
-    return owners, classes[pairs]
+    return owners, keys[pairs]
 
 
-def _delivered(leaf: Leaf, numbers: dict[Hashable, int]) -> tuple[Integers, Integers]:
-    """A `target_transform` may merge classes, so each is put through it."""
-    label, transform = leaf.catalogue.label, leaf.dataset.target_transform
-    samples, classes = label.memberships(leaf.dataset._stored)
-    if transform is None or LABEL not in names_in(leaf.dataset.fields):
+def _targets(nest: Nest) -> tuple[Integers, Integers]:
+    classes = np.asarray(getattr(nest.base, "targets", ()), np.int64)
+    if classes.ndim == 2 and len(classes) == len(nest.base):
+        samples, classes = np.nonzero(classes > 0)
         return samples, classes
-    present, renumbered = np.unique(classes), np.zeros(len(label.classes), np.int64)
+    if classes.shape != (len(nest.base),):
+        raise ValueError(f"Sampling by class needs {type(nest.base).__name__}.targets, an id each.")
+    return np.arange(len(classes)), classes
+
+
+def _delivered(keys: Integers, sources: Sequence[Leaf | None]) -> Integers:
+    """A number for each label, in the order of the class ids, which saved states depend on."""
+    present, places = np.unique(keys, return_inverse=True)
     with preserved():
         seed_globals(0)  # so that ranks agree even on a transform that is random
-        for number in present.tolist():
-            renumbered[number] = _number(transform(label.of_class(number)), numbers)
-    pairs = np.unique(np.stack([samples, renumbered[classes]], 1), axis=0)
-    return pairs[:, 0], pairs[:, 1]
+        labels = [_label(sources[key % _MOST_SOURCES], key // _MOST_SOURCES) for key in present.tolist()]
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    return np.array([numbers[label] for label in labels])[places]
 
 
-def _number(label: Any, numbers: dict[Hashable, int]) -> int:
+def _label(leaf: Leaf | None, class_id: int) -> Hashable:
+    if leaf is None or leaf.dataset.target_transform is None or LABEL not in names_in(leaf.dataset.fields):
+        return class_id
+    label = leaf.dataset.target_transform(leaf.catalogue.label.of_class(class_id))
     plain = label.tolist() if isinstance(label, torch.Tensor | np.ndarray | np.generic) else label
-    if isinstance(plain, int) and plain >= 0:
-        return plain
-    return numbers.setdefault(repr(plain), len(numbers))
+    return plain if isinstance(plain, int | float) else repr(plain)

@@ -44,6 +44,17 @@ def opened(root, split="train", **options):
     return ShardDataset(root, split, **{"transform": TrainTransform(8), "fields": INDEXED, **options})
 
 
+class Wrapper:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        return self.inner[index]
+
+
 def test_classes_are_united_by_name_on_every_route(roots):
     fields = ("image", "label", "path", "index")
     mix = Mix(
@@ -159,6 +170,30 @@ def test_balancing_goes_by_the_labels_that_are_delivered(roots):
     assert counts(apart) == [(label, 15) for label in range(4)]
 
 
+def test_a_label_to_ignore_is_balanced_as_one_of_its_own(roots):
+    dataset = opened(roots[0], target_transform=[0, -100].__getitem__)
+    drawn = next(iter(loader(Subset(dataset, [0, 1, 3, 5]), 60, sampling="balanced", steps_per_epoch=1)))
+    assert Counter(drawn[1].tolist()) == {0: 30, -100: 30}
+
+
+def test_sampling_by_class_shows_the_target_transform_only_the_classes_in_use(roots):
+    dogs = Subset(opened(roots[0], target_transform={1: 0}.__getitem__), [1, 3, 5])
+    assert sorted(indices(loader(ConcatDataset([dogs, dogs]), sampling="stratified"))) == [1, 1, 3, 3, 5, 5]
+
+
+def test_a_target_transform_that_merges_no_classes_leaves_the_order_alone(roots):
+    plain, swapped = (opened(roots[0], target_transform=one) for one in (None, lambda label: 1 - label))
+    assert indices(loader(plain, sampling="stratified")) == indices(loader(swapped, sampling="stratified"))
+
+
+def test_a_change_to_an_inner_subset_is_not_ignored(roots):
+    inner = Subset(opened(roots[0]), [0, 1])
+    batches = loader(ConcatDataset([inner, opened(roots[1])]))
+    inner.indices = [2, 3]
+    with pytest.raises(ValueError, match="have changed"):
+        list(batches)
+
+
 def test_weights_that_change_between_epochs_take_effect_and_resume(roots):
     dataset, weights = opened(roots[0]), np.ones(24)
     batches = loader(dataset, sampling=weights)
@@ -188,6 +223,7 @@ def test_weights_that_change_between_epochs_take_effect_and_resume(roots):
         (lambda a, b, c: loader(Mix([a, b], [1, 1]), sampling="balanced"), "choose the order"),
         (lambda a, b, c: loader(Mix([a, b], [1, 1]), shuffle=False), "choose the order"),
         (lambda a, b, c: loader(Mix([Mix([a, b], [1, 1]), a])), "outermost"),
+        (lambda a, b, c: list(loader(Wrapper(Mix([a, b], [1, 1])))), "outermost"),
         (lambda a, b, c: loader(Mix([a, Subset(b, [])], [1, 1])), "no samples"),
         (lambda a, b, c: next(iter(DataLoader(Mix([a, b], [1, 1])))), "ignore the weights"),
         (lambda a, b, c: ShardDataset(a.root, ["val", "val"]), "once"),
