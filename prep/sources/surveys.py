@@ -4,9 +4,11 @@ import json
 import os
 import re
 import signal
+import unicodedata
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -26,15 +28,15 @@ from prep.sources.stores import STORES
 from prep.sources.stores.seekable import LONG_READ, open_stored
 from prep.sources.stores.store import DamagedMember, Entry, check_unchanged
 
-_VERSION = 1
+_VERSION = 2
 """Raise this when a container comes to survey a file differently."""
 _DEFAULT_FPS = 1.0
 _COST_OF_A_FILE, _COST_OF_A_BATCH = 250_000, 64_000_000
 _CONCURRENT_READS = 16
 _SLOWEST_BYTES_A_SECOND = 100_000
 _DEADLY = "it crashes the library that opens it, or outlasts --decode-timeout"
-_SHORTEST_PRIVATE = 3
-_RUNS = re.compile(r"\d+|[^\W\d_]+")
+_SHORTEST_PRIVATE = 3  # in bytes, since one Chinese character may be a name
+_RUNS, _ACCENTS = re.compile(r"\d+|[^\W\d_]+"), re.compile(r"[\u0300-\u036f]")
 
 
 class Found(NamedTuple):
@@ -203,8 +205,9 @@ def _survey(entry: Entry, file: IO[bytes], fps: float) -> Found:
             return Found(fault=str(error) if entry.size else "the file is empty")
         except MemoryError:
             raise _out_of_memory(entry) from None
-    names = entry.path.casefold().split("/")
-    words = [word.casefold() for word in survey.private if len(word) >= _SHORTEST_PRIVATE]
+    names = list(map(_runs, entry.path.split("/")))
+    words = {"".join(_runs(word)) for word in survey.private}
+    words = {word for word in words if len(word.encode()) >= _SHORTEST_PRIVATE}
     return Found(
         list(survey.pictures),
         list(survey.pictures.values()),
@@ -216,7 +219,12 @@ def _survey(entry: Entry, file: IO[bytes], fps: float) -> Found:
     )
 
 
-def _holds(name: str, word: str) -> bool:
-    """Whether the word is in the name, with any punctuation, and not as part of a longer word or number."""
-    within, wanted = (" ".join(_RUNS.findall(text)) for text in (name, word))
-    return bool(wanted) and f" {wanted} " in f" {within} "
+def _runs(text: str) -> list[str]:
+    """Its numbers and words, without case or accents."""
+    return _RUNS.findall(_ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())))
+
+
+def _holds(runs: Sequence[str], word: str) -> bool:
+    """Whether the word is in a name, with any punctuation, and not as part of a longer word or number."""
+    name, edges = "".join(runs), set(accumulate(map(len, runs), initial=0))
+    return any(name.startswith(word, start) and start + len(word) in edges for start in edges)

@@ -170,6 +170,23 @@ def test_patients_are_groups_and_are_never_named(tmp_path, src, work, path):
     assert b"MRN-77" not in b"".join(file.read_bytes() for file in work.rglob("*") if file.is_file())
 
 
+def test_a_name_is_found_in_either_order_and_however_it_is_joined(src, work):
+    folders = {
+        "OKAFORCHIDI": "Okafor^Chidi",
+        "RosaQuispe_ct": "Quispe^Rosa^Maria",
+        "Li_Wei": "Li^Wei",
+        "Berg, Annika": "Annika Berg",
+        "Muller": "Müller^Hans",
+        "Nun\u0303ez": "Nuñez^Ana",
+        "山田太郎": "Yamada^Tarou=山田^太郎",
+        "liver": "Li^Vera",
+    }
+    for seed, (folder, name) in enumerate(folders.items()):
+        put(src / folder / "1.dcm", scan(grey(seed), SpecificCharacterSet="ISO_IR 192", PatientName=name))
+    _, listed = resized(src, work, layout="*/*")
+    assert [path for path in listed if not path.startswith("patient-")] == ["liver/1.dcm"]
+
+
 def test_a_patient_who_returns_keeps_their_split_and_paths(tmp_path, src, work):
     put_patients(src, "{id}/{shot}.dcm")
     prep.run(src, tmp_path / "out", work=work, workers=1, tie="exact")

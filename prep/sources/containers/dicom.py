@@ -1,6 +1,8 @@
 """DICOM files. A patient is a group, and is known to the workspace only by a digest."""
 
 import hashlib
+import re
+from collections.abc import Iterator
 from functools import partial
 from typing import IO, Any
 
@@ -33,7 +35,7 @@ class Dicom(Stack):
             modality = _text(scan.header.get("Modality"))
         known = next((f"{keyword} {text}".casefold() for keyword, text in ids.items() if text), None)
         group = known and hashlib.sha256(known.encode(errors="replace")).hexdigest()[:24]
-        private = [ids["PatientID"], ids["PatientName"].partition("^")[0]]
+        private = [ids["PatientID"], *_spellings(ids["PatientName"])]
         if not scan.frames or modality in _NOT_SCANS:
             return Survey(
                 private=private, left_out=_NOT_SCANS.get(modality, "a DICOM file without a picture")
@@ -51,6 +53,14 @@ class Dicom(Stack):
         if scan.frames == 1:
             scan.check_whole()
         return lambda address: partial(scan.open, int(address or 0))
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """The family name, and the name in either order, in each script: `=` parts those, and `^` the names."""
+    for script in name.split("="):
+        parts = script.split("^")[:2] if "^" in script else re.split(r"[\s,]+", script)
+        yield script.partition("^")[0]
+        yield from (" ".join(parts[at:] + parts[:at]) for at in (0, 1, -1))
 
 
 def _text(value: Any) -> str:
