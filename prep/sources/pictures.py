@@ -12,7 +12,8 @@ from prep.sources.annotations.draft import Draft
 from prep.sources.containers import STACKS
 from prep.sources.containers.blank import BLANK
 from prep.sources.containers.container import faulty, picture_in
-from prep.sources.pseudonyms import with_pseudonyms
+from prep.sources.containers.dicom import Dicom
+from prep.sources.pseudonyms import patients_of, with_pseudonyms
 from prep.sources.rows import as_column, entries, file_columns, with_stacks
 from prep.sources.stores.store import Entry
 from prep.sources.surveys import Found
@@ -49,8 +50,12 @@ def unfold(draft: Draft) -> None:
             *(counted(len(misfits), "file"), some(misfits)),
         )
     unfolded = _changed(folded.take(origins), cells)
-    rows = pa.concat_tables([draft.rows.filter(~chosen), unfolded], promote_options="default")
-    draft.rows = with_pseudonyms(rows, draft.telling)
+    # An ordinary image has no header to say whose it is, so its folder decides, and its name may tell.
+    others = draft.rows.filter(~chosen)
+    if patients := patients_of(paths := others["path"].to_pylist() if draft.telling else [], draft.surveys):
+        others = _changed(others, {GROUP_PREFIX + Dicom.group: dict(enumerate(map(patients.get, paths)))})
+    rows = pa.concat_tables([others, unfolded], promote_options="default")
+    draft.rows = with_pseudonyms(rows, {*draft.telling, *patients})
     draft.sort()
 
 

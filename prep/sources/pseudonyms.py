@@ -6,8 +6,9 @@ A pseudonym is a digest of the name alone, and so stays the same as the source g
 import hashlib
 import logging
 import posixpath
+import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 
 import pyarrow as pa
@@ -37,6 +38,18 @@ def telling_paths(files: Sequence[Entry], found: Mapping[Entry, Found]) -> set[s
         usual = (at for at in range(len(names)) if 2 * places[file.container, at] > totals[file.container])
         telling |= {"/".join(names[: at + 1]) for at in known.get(file, usual)}
     return telling
+
+
+def patients_of(paths: Iterable[str], found: Mapping[Entry, Found]) -> dict[str, str]:
+    """The group of each of these paths that lies in a folder which is named after a patient."""
+    homes = {
+        "/".join(file.path.split("/")[: at + 1]): own.group
+        for file, own in found.items()
+        for at in own.telling or ()
+        if own.group
+    }
+    above = ((path, path[: slash.start()]) for path in paths for slash in re.finditer("/", path))
+    return {path: homes[folder] for path, folder in above if folder in homes} if homes else {}
 
 
 def with_pseudonyms(rows: pa.Table, telling: Collection[str]) -> pa.Table:

@@ -187,6 +187,15 @@ def test_a_name_is_found_in_either_order_and_however_it_is_joined(src, work):
     assert [path for path in listed if not path.startswith("patient-")] == ["liver/1.dcm"]
 
 
+def test_a_photo_in_a_patients_folder_is_theirs(tmp_path, src, work):
+    put_patients(src, "{id}/{shot}.dcm")
+    put(src / "mrn_773/mrn_773_photo.jpg", texture(99))
+    prep.run(src, tmp_path / "out", work=work, workers=1, tie="exact")
+    listed = rows(work)
+    assert (len(listed), len({row["group"] for row in listed.values()})) == (25, 8)
+    assert not [path for path in listed if "mrn" in path]
+
+
 def test_a_patient_who_returns_keeps_their_split_and_paths(tmp_path, src, work):
     put_patients(src, "{id}/{shot}.dcm")
     prep.run(src, tmp_path / "out", work=work, workers=1, tie="exact")
