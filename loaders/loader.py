@@ -120,11 +120,10 @@ class ShardLoader:
         self._source = source = _source(dataset, self._batching, self._choice, self.num_workers)
         self._assemblers()  # refuses a wrong transform now
         places = {IMAGE: 0} if source.fields is None else {one.name: at for at, one in source.fields.items()}
-        self._image_at = at = places.get(IMAGE)
-        self._stage, on_device = None, (device_transform, batch_transform)
-        if device is not None or dtype or channels_last or on_device != (None, None):
-            target = torch.device("cpu" if device is None else device)
-            self._stage = DeviceStage(target, dtype, channels_last, *on_device, at, source.fields)
+        self._image_at = places.get(IMAGE)
+        self._placing = device, dtype, channels_last
+        self.device_transform, self.batch_transform = device_transform, batch_transform
+        self._stage = self._staged()
         self._course = Course(source.samples, source.schedule, rank, world_size, seed, generator)
         self._stats, self._watch = LoaderStats(), starvation.Watch(self.num_workers)
         self._announced = False
@@ -204,6 +203,7 @@ class ShardLoader:
         stopwatch = Stopwatch()
         self._source.check_unchanged()
         self._reschedule()
+        self._stage = self._staged()
         leg = self._course.begin(made)
         try:
             yield from self._batches(leg, stopwatch)
@@ -216,6 +216,7 @@ class ShardLoader:
         idle, self._idle = self._idle, None
         keeps = self.persistent_workers and self.num_workers
         transforms = snapshot(*self._source.transforms()) if keeps else []
+        transforms.append(self._stage is None)  # which decides who finishes the images
         workers = idle[0] if idle and idle[1] == transforms else self._workers()
         del idle  # or workers with the old transforms would live on through this epoch
         if not self._announced:
@@ -300,6 +301,17 @@ class ShardLoader:
         for assembler in assemblers if self._choice.buckets else ():
             assembler.check_takes_shapes()
         return assemblers
+
+    def _staged(self) -> DeviceStage | None:
+        """Made afresh for each epoch, since scripts turn mixup off for the last ones."""
+        (device, dtype, channels_last), transforms = (
+            self._placing,
+            (self.device_transform, self.batch_transform),
+        )
+        if device is None and not dtype and not channels_last and transforms == (None, None):
+            return None
+        target = torch.device("cpu" if device is None else device)
+        return DeviceStage(target, dtype, channels_last, *transforms, self._image_at, self._source.fields)
 
     def _reschedule(self) -> None:
         self._course.schedule = self._source.rescheduled(self._choice) or self._course.schedule

@@ -1,10 +1,12 @@
 """`Mix`: several prepared datasets as one."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from torch.utils.data import ConcatDataset, Subset
 
 from loaders.fields.base import LABEL, unlabelled_error
 from loaders.nesting import Nest, Union
@@ -112,6 +114,12 @@ class Mix(HasTable, Union):
         places = self._nest.locate(np.arange(len(self)))
         return starts[places.leaves] + places.indices
 
+    def __copy__(self) -> "Mix":
+        """With copies of its datasets, so that it can be given another transform by itself."""
+        copied = object.__new__(type(self))
+        vars(copied).update(self.__getstate__(), datasets=list(map(_copied, self.datasets)))
+        return copied
+
     def __repr__(self) -> str:
         weights = "" if self.weights is None else f", weights={list(map(float, self.weights))}"
         return f"Mix({self.datasets!r}{weights})"
@@ -120,3 +128,12 @@ class Mix(HasTable, Union):
         return {
             name: value for name, value in super().__getstate__().items() if name not in ("targets", "_nest")
         }
+
+
+def _copied(dataset: Any) -> Any:
+    copied = copy.copy(dataset)
+    if type(dataset) is Subset:
+        copied.dataset = _copied(dataset.dataset)
+    elif type(dataset) is ConcatDataset:
+        copied.datasets = list(map(_copied, dataset.datasets))
+    return copied

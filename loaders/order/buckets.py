@@ -41,8 +41,8 @@ class Buckets:
     def __post_init__(self) -> None:
         if not (isinstance(self.size, int) and isinstance(self.step, int) and 0 < self.step <= self.size):
             raise ValueError(f"Buckets needs a size in pixels, and a step no larger than it, not {self}.")
-        if not self.shapes:
-            raise ValueError(f"{self} has no shape near {self.size}² pixels: take a smaller step.")
+        if self.size % self.step:
+            raise ValueError(f"{self} has no shape for square images: pass a step that divides the size.")
 
     @cached_property
     def shapes(self) -> list[tuple[int, int]]:
@@ -52,8 +52,6 @@ class Buckets:
             long = area // short // self.step * self.step
             if long <= _LONGEST * short and short * long >= _LEAST_AREA * area:
                 found |= {(short, long), (long, short)}
-        if (side := self.size // self.step * self.step) ** 2 >= _LEAST_AREA * area:
-            found.add((side, side))
         return sorted(found, key=lambda shape: shape[1] / shape[0])
 
     def nearest(self, heights: Integers, widths: Integers) -> Integers:

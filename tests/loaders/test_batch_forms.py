@@ -152,3 +152,12 @@ def test_persistent_workers_start_again_exactly_when_a_transform_has_changed(roo
 )
 def test_a_snapshot_tells_transforms_apart(old, new):
     assert snapshot(old) == snapshot(old) != snapshot(new)
+
+
+def test_a_batch_transform_can_be_turned_off_between_epochs(root):
+    dataset = ShardDataset(root, transform=EvalTransform(8))
+    options = {"shuffle": False, "num_workers": 1, "persistent_workers": True}
+    batches = loader(dataset, 12, batch_transform=lambda images, labels: (images * 0, labels), **options)
+    assert not any(images.any() for images, _ in batches)
+    batches.batch_transform = None
+    assert [images[0].equal(dataset[0][0]) for images, _ in batches] == [True]

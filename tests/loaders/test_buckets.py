@@ -133,3 +133,8 @@ def test_images_are_cropped_at_the_centre_and_masks_with_them(root):
 def test_what_buckets_cannot_do_is_refused(root, dataset, options, words):
     with pytest.raises(ValueError, match=words):
         list(loader(ShardDataset(root, **dataset), buckets=BUCKETS, **options))
+
+
+def test_a_size_that_leaves_square_images_without_a_shape_is_refused():
+    with pytest.raises(ValueError, match="divides the size"):
+        Buckets(224)

@@ -1,5 +1,6 @@
 """Several datasets as one: `Mix`, lists of splits and `ConcatDataset`; and what a dataset tells of itself."""
 
+import copy
 import json
 import pickle
 from collections import Counter
@@ -240,3 +241,10 @@ def test_a_dataset_without_labels_does_not_slip_into_one_that_has_them(roots, tm
     with pytest.raises(ValueError, match="no label"):
         Mix([opened(roots[0]), opened(tmp_path)])
     assert Mix([opened(roots[0]), opened(tmp_path, unlabelled="keep")])[-1][1] == -1
+
+
+def test_a_copy_of_a_mix_takes_a_transform_by_itself(roots):
+    mix = Mix([opened(roots[0]), Subset(opened(roots[1]), [0])])
+    other = copy.copy(mix)
+    other.transform = EvalTransform(5)
+    assert [one[index][0].shape[-1] for one in (mix, other) for index in (0, -1)] == [8, 8, 5, 5]
