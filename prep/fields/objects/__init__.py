@@ -17,6 +17,7 @@ from prep.fields.kind import Box, Column, Drawing, Kind
 from prep.fields.objects.column import CORNERS, Flat, counts_of, items_of, nested
 from prep.fields.objects.versions import versions
 from prep.format import objects as stored_form
+from prep.workspace.schema import KEPT
 
 if TYPE_CHECKING:
     from prep.options.resize import ResizeOptions
@@ -41,14 +42,12 @@ class Objects(Kind):
     def counts(self, rows: pa.Table) -> Ints:
         return counts_of(rows[self.name])
 
-    def of_included(self, rows: pa.Table, included: Column) -> dict[str, Column]:
-        if as_mask(included).all():
-            return {}
-        return {self.name: rows[self.name].take(pa.array(np.arange(len(rows)), mask=~as_mask(included)))}
-
     def placed(self, rows: pa.Table, options: "ResizeOptions") -> dict[str, Column]:
         from prep.fields.objects.placing import placed  # late, as only resize needs the decoders
 
+        if (is_out := ~as_mask(pc.equal(rows["status"], KEPT))).any():
+            kept = rows[self.name].take(pa.array(np.arange(len(rows)), mask=is_out))
+            rows = rows.drop_columns(self.name).append_column(self.name, kept)
         column, moved = placed(self.field, rows, options)
         if self.field.form != "yolo" or not moved.any():
             return {self.name: column}

@@ -66,6 +66,8 @@ def follow(objects: Flat, ways: Sequence[Way], mirrored: Sequence[int]) -> Follo
     runs = objects.runs.to_pylist()
     for at in np.flatnonzero(shows & as_mask(pc.not_equal(objects.runs, ""))):
         runs[at] = _followed_runs(runs[at], ways[objects.row[at]])
+        size = ways[objects.row[at]].geometry.canvas[::-1]
+        had_shape[at], has_shape[at] = True, run_lengths.area({"size": size, "counts": runs[at]}) > 0
     is_cut = (boxes != ends.reshape(-1, 4).round(2)).any(axis=1)
     shows &= has_shape | ~had_shape | ~is_cut
     followed = objects._replace(

@@ -13,6 +13,7 @@ Most sources have no objects, so the readers are imported only once there is a f
 import posixpath
 from collections.abc import Iterator
 
+from prep.errors import UsageError
 from prep.sources.annotations.draft import Draft, Said
 from prep.sources.source import prefix_of
 
@@ -46,3 +47,5 @@ def declare(draft: Draft) -> Iterator[Said]:
         from prep.sources.annotations.objects import stage
 
         yield from stage.declare(draft)
+    if draft.options.objects_drawn and not draft.has_objects:
+        raise UsageError("--objects-drawn is for boxes, and there are none; name their file with --labels.")

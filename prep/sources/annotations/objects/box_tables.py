@@ -15,40 +15,37 @@ from prep.errors import PrepError
 from prep.fields.objects.column import ITEM
 from prep.sources.annotations.found import MOST_SIDE, Found, are_fractions
 from prep.sources.annotations.metadata import as_file
-from prep.sources.annotations.objects.files import Files
+from prep.sources.annotations.objects.files import GLANCE, Files
 from prep.sources.annotations.tables import Located
 from prep.sources.annotations.tables.boxes import BoxTable, box_columns
-from prep.sources.annotations.tables.matching import essence, tidy
 from prep.sources.layout import folder_of
 from prep.tables import TextTable
 from prep.tables.cells import matches, quoted
-from prep.vocabulary import MISSING, flag, whole_number
+from prep.vocabulary import IMAGE_SUFFIX, MISSING, flag, whole_number
 
-_GLANCE, _MOST_TRIED = 1 << 16, 64
+_MOST_TRIED, _MOST_TITLES = 64, 10
+_BARE_ROW = re.compile(rf"(?i)[^,]+{IMAGE_SUFFIX}(,[\d.]+){{4}},[^,]+")
 _CELL = re.compile(r"[^,;\t|\"\r\n]+")
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
 _NAMELESS = "object"
+_NO_SHAPES: Sequence[tuple[str, object]] = (("keypoints", []), ("outlines", []), ("runs", ""))
 
 
-def seems_one(files: Files, file: Path) -> bool:
+def seems_one(file: Path, encoding: str | None) -> bool:
     with suppress(OSError), file.open("rb") as stream:
-        return _cells(stream.read(_GLANCE), files) is not None
+        return bool(_cells(decode(stream.read(GLANCE), encoding)))
     return False
 
 
 def lying_in(files: Files) -> Iterator[Located]:
     """Those whose header has a box's columns, and whose first rows name an image."""
-    paths, spool = files.ending(".csv", ".tsv")[:_MOST_TRIED], files.draft.visit.spool
-    for number, path in enumerate(paths):
-        file = as_file(files.entries[path], spool / f"boxes{number}")
-        if any(file == one.file for one in files.draft.tables):
-            continue
-        with file.open("rb") as stream:
-            cells = _cells(stream.read(_GLANCE), files)
-        names = pa.array([cell for cell in cells or () if not re.fullmatch(r"[\d.]{,3}", cell)], pa.string())
-        if len(names) and pc.any(pc.is_in(essence(tidy(names)), essence(files.image_paths))).as_py():
-            files.used.add(path)
-            yield Located(file, folder_of(path), is_named=False)
+    for number, path in enumerate(files.ending(".csv", ".tsv")[:_MOST_TRIED]):
+        names = [cell for cell in _cells(files.start_of(path)) if not re.fullmatch(r"[\d.]{,3}", cell)]
+        if names and files.named_like(pa.array(names, pa.string())).any():
+            file = as_file(files.entries[path], files.draft.visit.spool / f"boxes{number}")
+            if all(file.resolve() != one.file.resolve() for one in files.draft.tables):
+                files.used.add(path)
+                yield Located(file, folder_of(path), is_named=False)
 
 
 def read(boxed: BoxTable, rows: Ints) -> Found:
@@ -100,13 +97,13 @@ def read(boxed: BoxTable, rows: Ints) -> Found:
     )
 
 
-_NO_SHAPES: Sequence[tuple[str, object]] = (("keypoints", []), ("outlines", []), ("runs", ""))
-
-
-def _cells(start: bytes, files: Files) -> list[str] | None:
-    """Those below the header, if that has a box's columns."""
-    header, _, rest = decode(start, files.draft.options.encoding).lstrip().partition("\n")
-    return _CELL.findall(rest) if box_columns(_CELL.findall(header)) else None
+def _cells(start: str) -> list[str]:
+    """Those of a text's rows, if one of its first lines has a box's columns or is a row of RetinaNet's."""
+    lines = start.splitlines()
+    for at, line in enumerate(lines[:_MOST_TITLES]):
+        if box_columns(_CELL.findall(line)) or _BARE_ROW.fullmatch(line):
+            return _CELL.findall("\n".join(lines[at:]))
+    return []
 
 
 def _box_cells(table: TextTable, names: Sequence[str]) -> dict[str, pa.Array]:

@@ -26,7 +26,8 @@ from prep.wording import counted, some
 
 _MOST_OTHERS = 32
 _START = re.compile(rb"\s*\{")
-_LISTS = re.compile(rb'"images"\s*:\s*\[\s*\{')
+_LISTS = re.compile(rb'"(?:images|annotations)"\s*:\s*\[\s*\{')
+_KEYS = re.compile(r'"(?:images|annotations|categories|info|licenses)"\s*:')
 _GEOMETRY = re.compile(rb'"(?:bbox|segmentation|keypoints)"\s*:')
 _BESIDE_INSTANCES = re.compile(r"(?<![^/])(?:person_keypoints|stuff)_(?=[^/]*$)")
 
@@ -82,7 +83,7 @@ def holds_objects(data: bytes) -> bool:
         return b'"image_id"' in data
     if b'"image_id"' in data or b'"file_name"' not in data:
         return False
-    return b'"categories"' in data or not data.rstrip().endswith(b"}")
+    return (b'"categories"' in data and b'"annotations"' in data) or not data.rstrip().endswith(b"}")
 
 
 def lying_in(files: Files) -> Iterator[Found]:
@@ -91,7 +92,7 @@ def lying_in(files: Files) -> Iterator[Found]:
     for path in paths:
         if (instances := _BESIDE_INSTANCES.sub("instances_", path)) != path and instances in files.entries:
             continue
-        (data,) = files.read([path])
+        (data,) = files.read([path]) if _KEYS.search(files.start_of(path)) else [b""]
         if not holds_objects(data := as_utf8(data, files.draft.options.encoding)):
             if (misses := misses + 1) == _MOST_OTHERS:
                 return
@@ -140,17 +141,18 @@ def _rows_of(
     files: Files, name: str, listed: Sequence[_Image], home: str | None, is_named: bool
 ) -> Ints | None:
     """The row of each listed image, or -1. Names are matched as those in a label table are."""
-    draft, at = files.draft, np.flatnonzero(files.is_included)
     names = pa.array([one.file_name or one.coco_url or "" for one in listed], pa.string())
+    draft, near = files.draft, np.ones_like(files.is_included)
+    if len(names) * _MOST_OTHERS < len(near):  # there may be a file for each video, and time must not square
+        near = files.named_like(names)
+    at, aside = np.flatnonzero(near & files.is_included), files.image_paths.filter(near & ~files.is_included)
     paths, splits = (own.take(at).to_pylist() for own in (files.image_paths, draft.rows["given_split"]))
-    images = images_of(
-        paths, splits, files.image_paths.filter(~files.is_included).to_pylist(), draft.split_names
-    )
-    if (match(tidy(names), images.paths).file < 0).all():
+    images = images_of(paths, splits, aside.to_pylist(), draft.split_names)
+    if not paths or (match(tidy(names), images.paths).file < 0).all():
         if is_named:
             raise PrepError(
                 f"{name} lists none of the images: it has {some(names[:4].to_pylist())} and they are "
-                f"{some(paths)}; check the source."
+                f"{some(files.images)}; check the source."
             )
         return None
     table = TextTable(Path(name), pa.table({"file_name": names}), np.arange(len(names)) + 1, "image")

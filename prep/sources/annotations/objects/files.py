@@ -11,16 +11,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, as_mask, whole
+from prep.columns import Ints, Mask, as_mask, numbered, whole
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft
-from prep.sources.entries import DamagedMember, Entry, ReadAhead
+from prep.sources.annotations.tables.matching import essence, tidy
+from prep.sources.entries import DamagedMember, Entry, ReadAhead, read_entry
 from prep.sources.layout import FILLER_WORDS, folder_of
+from prep.sources.stores import read_stored
 from prep.splits import split_in, split_name
 from prep.vocabulary import ENDS_AS_IMAGE
 
-MOST_BYTES = 8 << 30
+MOST_BYTES, GLANCE = 8 << 30, 1 << 16
 
 _TRIED = 32
 _KINDS = FILLER_WORDS | {
@@ -62,13 +64,33 @@ class Files:
             for path in paths:
                 yield _read(path, self.entries[path], reader)
 
+    def start_of(self, path: str) -> str:
+        entry = self.entries[path]
+        try:
+            data = read_entry(entry) if entry.container else read_stored(entry, GLANCE)
+        except DamagedMember as error:
+            raise _damaged(path, entry, error) from None
+        return decode(data[:GLANCE], self.draft.options.encoding)
+
+    def named_like(self, names: pa.Array) -> Mask:
+        """The rows that these names might mean, in the most forgiving spelling."""
+        codes, known = self._essences
+        chosen = np.zeros(len(known) + 1, np.bool_)
+        chosen[[known.get(name, -1) for name in essence(tidy(names)).to_pylist()]] = True
+        return chosen[codes]
+
+    @cached_property
+    def _essences(self) -> tuple[Ints, dict[str, int]]:
+        codes, names = numbered(essence(tidy(self.image_paths)))
+        return codes, {name: code for code, name in enumerate(names.to_pylist())}
+
     def text(self, path: str) -> str:
         (data,) = self.read([path])
         return decode(data, self.draft.options.encoding)
 
-    def any_is(self, paths: Sequence[str], test: Callable[[bytes], object]) -> bool:
-        """Of a sample, so that a million files of another kind are not read."""
-        return any(map(test, self.read(paths[:: -(-len(paths) // _TRIED) or 1])))
+    def any_is(self, paths: Sequence[str], test: Callable[[str], object]) -> bool:
+        """Of the starts of a sample, so that a million files of another kind are not read."""
+        return any(test(self.start_of(path)) for path in paths[:: -(-len(paths) // _TRIED) or 1])
 
     def of_images(self, paths: Iterable[str]) -> dict[int, str]:
         """By row, the file that has the image's stem, and lies in the folder that is most like its own."""
@@ -118,7 +140,11 @@ def _read(path: str, entry: Entry, reader: ReadAhead) -> bytes:
     try:
         return reader.read(entry)
     except DamagedMember as error:
-        raise PrepError(f"{path} is {error}; get {entry.file} again.") from None
+        raise _damaged(path, entry, error) from None
+
+
+def _damaged(path: str, entry: Entry, error: DamagedMember) -> PrepError:
+    return PrepError(f"{path} is {error}; get {entry.file} again.")
 
 
 def _stem(path: str) -> str:

@@ -22,6 +22,7 @@ from prep.sources.annotations.objects.documents import parse
 from prep.sources.annotations.objects.files import Files, as_utf8
 from prep.wording import counted
 
+_KEYS = re.compile(r'"(?:shapes|imagePath|imageData)"\s*:')
 _SHAPES = re.compile(rb'"shapes"\s*:\s*\[')
 _MARKS = re.compile(rb'"(?:imagePath|shape_type|points)"')
 _CIRCLE = [(math.cos(step * math.tau / 32), math.sin(step * math.tau / 32)) for step in range(32)]
@@ -48,15 +49,12 @@ class _Document(msgspec.Struct, rename="camel"):
 def read(files: Files) -> Iterator[Found]:
     options, every = files.draft.options, [path for path in files.ending(".json") if path not in files.used]
 
-    def is_labelme(data: bytes) -> object:
-        return _SHAPES.search(data := as_utf8(data, options.encoding)) and _MARKS.search(data)
-
-    if "shapes" not in files.draft.columns and not files.any_is(every, is_labelme):
+    if "shapes" not in files.draft.columns and not files.any_is(every, _KEYS.search):
         return
     paths, gatherer, points, first = files.of_images(every), Gatherer(), dict[str, int](), None
     for (row, path), data in zip(paths.items(), files.read(list(paths.values())), strict=True):
-        if is_labelme(data):
-            document, first = parse(path, as_utf8(data, options.encoding), _Document), first or path
+        if _SHAPES.search(data := as_utf8(data, options.encoding)) and _MARKS.search(data):
+            document, first = parse(path, data, _Document), first or path
             gatherer.describe(row, document.image_width or 0, document.image_height or 0)
             for item in _items(path, document.shapes, gatherer.size_of(row), points, options.max_pixels):
                 gatherer.add(row, item)

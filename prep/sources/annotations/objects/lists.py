@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from prep.sources.annotations.draft import Draft, Said
 from prep.sources.annotations.found import Found
 from prep.sources.layout import held_out_as
 from prep.sources.questions import Answer, Question, costs_much
-from prep.splits import TRAIN, in_order, split_in
+from prep.splits import TRAIN, in_order, split_in, split_name
 from prep.wording import counted, some
 
 log = logging.getLogger(__name__)
@@ -30,18 +31,18 @@ class Lists(NamedTuple):
 
 def by_names(draft: Draft, files: Sequence[Found]) -> Lists:
     """`val.json` holds its images out from those of other files. Alone, it may be all that there is."""
-    rows: dict[str, Ints] = {}
-    for found in files if len(files) > 1 else ():
-        stem, folder = posixpath.splitext(posixpath.basename(found.name))[0], posixpath.dirname(found.name)
-        split = draft.split_names.split(stem) or split_in(stem) or split_in(posixpath.basename(folder))
-        free = found.rows[draft.may_reach_train()[found.rows]]
-        if not split and held_out_as(stem) and len(free):
+    rows, free = defaultdict(list), draft.may_reach_train()
+    for found in files:
+        folder, stem = posixpath.split(posixpath.splitext(found.name)[0])
+        folder = posixpath.basename(folder)
+        split = draft.split_names.split(stem) or split_in(stem) or (folder != "dev" and split_name(folder))
+        if not split and held_out_as(stem) and len(files) > 1 and free[found.rows].any():
             raise PrepError(
                 f"{found.name} looks held out, but its images would reach train; say which split it is, as "
                 f"with --split-names {stem}=test."
             )
-        rows[split or TRAIN] = np.append(rows.get(split or TRAIN, free[:0]), found.rows)
-    return Lists(rows)
+        rows[split or TRAIN].append(found.rows)
+    return Lists({split: np.concatenate(own) for split, own in rows.items() if len(rows) > 1})
 
 
 def apply(draft: Draft, lists: Lists) -> Iterator[Said]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +61,7 @@ def merged(files: Sequence[Found], paths: pa.ChunkedArray, *, are_named: bool) -
     kept = np.arange(len(owners))
     if (origins != first[owners]).any():
         kept = np.flatnonzero(_once(items, owners, origins))
-        most = np.max([np.bincount(found.owners, minlength=count) for found in files], axis=0)
+        most = reduce(np.maximum, (np.bincount(found.owners, minlength=count) for found in files))
         if not are_named and (grown := np.bincount(owners[kept], minlength=count) > most).any():
             one, other, *_ = (files[at] for at in np.unique(origins[owners == grown.argmax()]))
             raise _disagreement(one, other, paths[int(grown.argmax())].as_py(), "objects")

@@ -12,7 +12,7 @@ from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.draft import BOXES, Draft, Said, unlabelled
 from prep.sources.annotations.objects import box_tables, coco, labelme, lists, own, voc, yolo
-from prep.sources.annotations.objects.files import MOST_BYTES, Files, as_utf8
+from prep.sources.annotations.objects.files import GLANCE, MOST_BYTES, Files, as_utf8
 from prep.sources.annotations.objects.merging import by_precedence, merged
 from prep.sources.annotations.tables import Located
 from prep.sources.layout import IMAGE_FOLDERS
@@ -21,7 +21,6 @@ from prep.splits import TEST, TRAIN
 from prep.wording import counted, some
 
 _PRECEDENCE = ("table", "COCO", "own", "VOC", "LabelMe", "YOLO")
-_GLANCE = 4096
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +29,18 @@ def read(draft: Draft) -> Iterator[Said]:
     """What `--labels` names, or else all that lies in the sources."""
     files, found = Files(draft), draft.objects
     configs = [config for table in list(draft.tables) if (config := _read_named(files, table))]
-    has_lines = draft.has_boxes and not draft.notes.has_pixel_texts
+    has_texts = BOXES.name in draft.fields and not draft.notes.has_pixel_texts
+    has_lines = has_texts and (draft.has_boxes or bool(configs))
     if configs and not has_lines:
         raise PrepError(
             f"{configs[0].file} is for YOLO labels, and no image has any; give the folder that holds both "
             "`images` and `labels` as SRC."
         )
-    is_free = not (found or configs or any(box_tables.seems_one(files, one.file) for one in draft.tables))
+    is_free = not (
+        found
+        or configs
+        or any(box_tables.seems_one(one.file, draft.options.encoding) for one in draft.tables)
+    )
     if not (draft.reads_objects or found or configs):
         return
     found["own"] += own.read(draft)
@@ -44,7 +48,8 @@ def read(draft: Draft) -> Iterator[Said]:
         found["COCO"] += coco.lying_in(files)
         found["VOC"] += voc.read(files)
         found["LabelMe"] += labelme.read(files)
-        configs = yolo.configs_in(files) if has_lines else []
+        configs = yolo.configs_in(files) if has_texts else []
+        has_lines |= any(config.splits for config in configs)  # however malformed they are
     if has_lines and not found["own"]:
         found["YOLO"] += yolo.read(files, configs)
     if is_free and not any(found.values()):
@@ -67,7 +72,7 @@ def declare(draft: Draft) -> Iterator[Said]:
     if not any(len(found.owners) for found in chosen):
         return
     field, column = merged(chosen, draft.rows["path"], are_named=bool(draft.options.labels))
-    listing = [found.rows for found in formats["COCO"]]
+    listing = [found.rows for found in formats["COCO"] if len(found.owners)]
     is_yolo = all(any(found is one for one in formats["YOLO"]) for found in chosen)
     del chosen
     formats.clear()
@@ -106,7 +111,7 @@ def _read_named(files: Files, table: Located) -> yolo.Config | None:
             name, decode(table.file.read_bytes(), draft.options.encoding), table.home or ""
         )
     with table.file.open("rb") as file:
-        is_json = decode(file.read(_GLANCE), draft.options.encoding).lstrip().startswith("{")
+        is_json = decode(file.read(GLANCE), draft.options.encoding).lstrip().startswith("{")
     if is_json and coco.holds_objects(data := as_utf8(table.file.read_bytes(), draft.options.encoding)):
         draft.tables.remove(table)
         draft.objects["COCO"] += filter(None, [coco.read(files, name, data, table.home, is_named=True)])

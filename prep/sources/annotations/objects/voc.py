@@ -12,18 +12,18 @@ from defusedxml import DefusedXmlException, ElementTree
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.found import Found, Gatherer, Item, Malformed, extent, number
-from prep.sources.annotations.objects.files import Files, as_utf8
+from prep.sources.annotations.objects.files import Files
 from prep.sources.annotations.objects.lists import Lists
 from prep.splits import split_name
 
-_ROOT = re.compile(rb"<annotation[\s>/]")
+_ROOT = re.compile(r"<annotation[\s>/]")
 _DECLARED = re.compile(rb"<\?xml[^>]*encoding=[\"']([-\w]+)")
 _LIST = re.compile(r"(?is)(?P<home>.*/|)ImageSets/(?:(?P<task>Main|Segmentation)/)?(?P<name>[^/]+)\.txt")
 
 
 def read(files: Files) -> Iterator[Found]:
     encoding, every = files.draft.options.encoding, files.ending(".xml")
-    if not files.any_is(every, lambda data: _ROOT.search(as_utf8(data, encoding))):
+    if not files.any_is(every, _ROOT.search):
         return
     paths, gatherer = files.of_images(every), Gatherer()
     for (row, path), data in zip(paths.items(), files.read(list(paths.values())), strict=True):

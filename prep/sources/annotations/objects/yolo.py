@@ -59,8 +59,11 @@ def configs_in(files: Files) -> list[Config]:
     small = [path for path in files.ending(".yaml", ".yml") if files.entries[path].size <= _MOST_CONFIG_BYTES]
     texts = ((path, files.text(path)) for path in small)
     found = [read_config(path, text, folder_of(path)) for path, text in texts if _NAMES_KEY.search(text)]
+    found = [config for config in found if config.names]
     found = [config for config in found if config.splits] or found  # a model's yaml has `nc` too
-    for path in () if found else filter(_NAMES_FILE.fullmatch, sorted(files.entries)):
+    for path in (
+        () if found or not files.draft.has_boxes else filter(_NAMES_FILE.fullmatch, sorted(files.entries))
+    ):
         names = _distinct([line.strip() for line in files.text(path).strip().splitlines()])
         found.append(Config(path, re.sub(r"(?i)(^|/)labels$", "", folder_of(path)), names))
     files.used.update(config.file for config in found)

@@ -84,6 +84,7 @@ def take_boxes(
     """
     table = one.table
     columns = box_columns([name for name in one.roles.spare if name not in map(table.find, label_cols)])
+    columns = columns or _unnamed_columns(table, one.roles.spare)
     if columns is None or not _hold_boxes(table, columns):
         return one, None
     taken = {*columns.box, *columns.size, columns.crowd}
@@ -102,6 +103,19 @@ def take_boxes(
     spare = [name for name in one.roles.spare if name not in (*taken, label)]
     rest = replace(table, verbatim=table.verbatim.drop_columns([name for name in (*taken, label) if name]))
     return replace(one, table=rest, roles=replace(one.roles, spare=spare)), boxed
+
+
+def _unnamed_columns(table: TextTable, spare: Sequence[str]) -> Columns | None:
+    """RetinaNet's table has no header: a path, two corners and a class."""
+    box = table.names[1:5]
+    if list(spare) != [f"column{number}" for number in range(2, 7)] or len(table.names) != 6:
+        return None
+    if not all(matches(table.unchecked[name], r"^(\d+(\.\d+)?)?$").all() for name in box):
+        return None
+    x1, y1, x2, y2 = (
+        np.array([float(cell or 0) for cell in table.unchecked[name].to_pylist()]) for name in box
+    )
+    return Columns(box, "corners", (), None) if ((x1 <= x2) & (y1 <= y2)).all() and x2.max() > 1 else None
 
 
 def _hold_boxes(table: TextTable, columns: Columns) -> bool:
