@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from prep.columns import Floats, Ints, Mask, as_ints
 
 CORNERS = ("x1", "y1", "x2", "y2")
+FARTHEST = 1e9
 _NUMBERS = pa.list_(pa.float32())
 
 ITEM = pa.struct(
@@ -63,7 +64,7 @@ def _owners(lists: pa.Array) -> Ints:
 
 def _floats(values: pa.Array) -> Floats:
     """A number too large for the column is infinite there, which arithmetic would make NaN."""
-    return np.asarray(np.clip(values.to_numpy(), -1e9, 1e9), np.float64)
+    return np.asarray(np.clip(values.to_numpy(), -FARTHEST, FARTHEST), np.float64)
 
 
 class Outlines(NamedTuple):

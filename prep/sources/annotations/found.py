@@ -2,6 +2,7 @@
 
 import math
 import re
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,12 +13,11 @@ import pyarrow as pa
 from prep.columns import Ints
 from prep.decoding import UNREAD, unreadable
 from prep.errors import PrepError
-from prep.fields.objects.column import CORNERS, ITEM
+from prep.fields.objects.column import CORNERS, FARTHEST, ITEM
 
 MOST_SIDE = 2**31 - 1
 MOST_POINTS = 10_000
 
-_AT_ONCE = 8192  # that are Python objects
 _SIDE = re.compile(r"(?i)left|right|(?<![a-z])[lr](?![a-z])|(?-i:^[LR](?=[A-Z][a-z]))")
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
@@ -32,7 +32,7 @@ class Item(NamedTuple):
     y2: float
     iscrowd: int = 0
     keypoints: Sequence[float] = ()
-    outlines: Sequence[Sequence[float]] = ()
+    outlines: Sequence[list[float]] = ()
     runs: str = ""
 
 
@@ -53,7 +53,7 @@ class Found:
     """The images that it describes, with or without objects."""
     sizes: Ints
     """The width and height that it declares for each, or zeros."""
-    items: pa.ChunkedArray
+    items: pa.Array
     owners: Ints
     """The row of each item."""
     classes: Sequence[str]
@@ -66,11 +66,15 @@ class Found:
 
 
 class Gatherer:
+    """Numbers go straight into arrays, which Arrow takes over: as Python's, COCO's would fill gigabytes."""
+
     def __init__(self) -> None:
         self._sizes: dict[int, tuple[int, int]] = {}
-        self._owners: list[int] = []
-        self._waiting: list[Item] = []
-        self._chunks: list[pa.Array] = []
+        self._heads = array("d")  # the row, corners and crowd of each item
+        self._names: list[str] = []
+        self._runs: list[str] = []
+        self._marks, self._corners = array("f"), array("f")
+        self._mark_ends, self._corner_ends, self._outline_ends = (array("i", [0]) for _ in range(3))
 
     def describe(self, row: int, width: float = 0, height: float = 0) -> None:
         """Tools write 0 or -1 for a size that they do not know."""
@@ -81,26 +85,36 @@ class Gatherer:
         return self._sizes[row]
 
     def add(self, row: int, item: Item) -> None:
-        self._owners.append(row)
-        self._waiting.append(item)
-        if len(self._waiting) == _AT_ONCE:
-            self._flush()
+        name, x1, y1, x2, y2, iscrowd, keypoints, outlines, runs = item
+        self._heads.fromlist([row, x1, y1, x2, y2, iscrowd])
+        self._names.append(name)
+        self._runs.append(runs)
+        self._marks.extend(keypoints)
+        self._mark_ends.append(len(self._marks))
+        for outline in outlines:
+            self._corners.fromlist(outline)
+            self._corner_ends.append(len(self._corners))
+        self._outline_ends.append(len(self._corner_ends) - 1)
 
     def found(self, name: str, classes: Iterable[str] = (), points: Sequence[str] = ()) -> Found:
         """Classes that the source does not number follow those that it does, by name."""
-        self._flush()
-        items = pa.chunked_array(self._chunks, ITEM)
-        used = {name for chunk in self._chunks for name in chunk.field("name").unique().to_pylist()}
-        names = list(dict.fromkeys([*classes, *sorted(used)]))
+        names = list(dict.fromkeys([*classes, *sorted(set(self._names))]))
         if unread := next((own for own in (*names, *points) if UNREAD in own), None):
             raise unreadable(f"A name in {name}", unread)
-        rows, owners = np.array(list(self._sizes), np.int64), np.array(self._owners, np.int64)
-        sizes = np.array(list(self._sizes.values()), np.int32).reshape(-1, 2)
-        return Found(name, rows, sizes, items, owners, names, points, _mirrored(points), are_fractions(items))
-
-    def _flush(self) -> None:
-        self._chunks.append(pa.array(self._waiting, ITEM))
-        self._waiting = []
+        heads, lists = np.asarray(self._heads).reshape(-1, 6).T, pa.ListArray.from_arrays
+        polygons = lists(np.asarray(self._corner_ends), np.asarray(self._corners))
+        values = [
+            pa.array(self._names, pa.string()),
+            *heads[1:5].clip(-FARTHEST, FARTHEST).astype(np.float32),
+            heads[5].astype(np.int8),
+            lists(np.asarray(self._mark_ends), np.asarray(self._marks)),
+            lists(np.asarray(self._outline_ends), polygons),
+            pa.array(self._runs, pa.string()),
+        ]
+        items, owners = pa.StructArray.from_arrays(values, fields=list(ITEM)), heads[0].astype(np.int64)
+        rows, sizes = np.array(list(self._sizes), np.int64), np.array(list(self._sizes.values()), np.int32)
+        flipped, in_fractions = _mirrored(points), are_fractions(items)
+        return Found(name, rows, sizes.reshape(-1, 2), items, owners, names, points, flipped, in_fractions)
 
 
 def number(text: str | None, what: str) -> float:
@@ -119,9 +133,9 @@ def extent(outlines: Sequence[Sequence[float]]) -> tuple[float, float, float, fl
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def are_fractions(items: pa.ChunkedArray) -> bool:
+def are_fractions(items: pa.Array) -> bool:
     """No dataset has all its objects within the first pixel or so of their images."""
-    corners = np.concatenate([chunk.field(corner).to_numpy() for chunk in items.chunks for corner in CORNERS])
+    corners = np.concatenate([items.field(corner).to_numpy() for corner in CORNERS])
     return bool(corners.max(initial=0) < 2 and (corners != corners.round()).any())
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from prep.columns import Floats, Ints, Mask, as_mask, look_up
 from prep.decoding import decode
 from prep.errors import PrepError
-from prep.fields.objects.column import ITEM
+from prep.fields.objects.column import FARTHEST, ITEM
 from prep.sources.annotations.found import MOST_SIDE, Found, are_fractions
 from prep.sources.annotations.metadata import as_file
 from prep.sources.annotations.objects.files import GLANCE, Files
@@ -72,11 +72,11 @@ def read(boxed: BoxTable, rows: Ints) -> Found:
     count = int(chosen.sum())
     values = [
         pa.array(spelt, pa.string()).take(encoded.indices).filter(chosen[is_box]),
-        *corners[chosen].T.clip(-1e9, 1e9).astype(np.float32),
+        *corners[chosen].T.clip(-FARTHEST, FARTHEST).astype(np.float32),
         (np.zeros(len(table), np.int8) | crowds)[chosen].astype(np.int8),
         *(pa.repeat(pa.scalar(nothing, ITEM[name].type), count) for name, nothing in _NO_SHAPES),
     ]
-    items = pa.chunked_array([pa.StructArray.from_arrays(values, fields=list(ITEM))])
+    items = pa.StructArray.from_arrays(values, fields=list(ITEM))
     described, first = np.unique(owners, return_index=True)
     given = np.zeros((len(table), 2))
     if columns.size:

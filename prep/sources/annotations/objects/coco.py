@@ -189,7 +189,7 @@ def _classes(name: str, categories: Sequence[_Category]) -> tuple[dict[str, _Cla
 
 def _item(note: _Annotation, own: _Class, points: dict[str, int], gatherer: Gatherer, row: int) -> Item:
     box, shape, counts = note.bbox, note.segmentation, ""
-    outlines: Sequence[Sequence[float]] = ()
+    outlines: Sequence[list[float]] = ()
     if isinstance(shape, _Runs):
         height, width = shape.size
         if gatherer.size_of(row) == (0, 0):
@@ -216,6 +216,8 @@ def _item(note: _Annotation, own: _Class, points: dict[str, int], gatherer: Gath
 
 def _outlines(shape: list[list[float] | float]) -> list[list[float]]:
     """Some tools leave out the outer list. Fewer than three corners enclose nothing."""
+    if len(shape) == 1 and isinstance(only := shape[0], list) and len(only) >= 6 and not len(only) % 2:
+        return [only]  # as nearly all are
     polygons = [one for one in shape if isinstance(one, list)]
     if len(polygons) < len(shape):
         if polygons:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, numbered, whole
 from prep.errors import PrepError
-from prep.fields.objects.column import CORNERS, ITEM, ROW, nested
+from prep.fields.objects.column import CORNERS, ROW, nested
 from prep.format import Field, objects
 from prep.sources.annotations.found import Found
 from prep.wording import counted
@@ -53,9 +53,7 @@ def merged(files: Sequence[Found], paths: pa.ChunkedArray, *, are_named: bool) -
         sizes[found.rows] = np.maximum(known, found.sizes)
         fresh = found.rows[first[found.rows] < 0]
         flags[:, fresh], first[fresh] = own, number
-    items = pa.concat_arrays(
-        [chunk for found in files for chunk in found.items.chunks] or [pa.array([], ITEM)]
-    )
+    items = pa.concat_arrays([found.items for found in files]) if files[1:] else files[0].items
     owners = np.concatenate([found.owners for found in files])
     origins = np.repeat(np.arange(len(files)), [len(found.owners) for found in files])
     kept = np.arange(len(owners))
