@@ -29,7 +29,8 @@ FORMATS = {
     "LabelMe": {"images/a.json": labelme(*SHAPES)},
     "LabelMe apart": {"annotations/a.json": labelme(*SHAPES)},
     "corners": {
-        "x.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,64,48,cat,8,6,24,30\na.jpg,64,48,dog,32,12,64,48"
+        "x.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\n"
+        "a.jpg,64,48,cat,8,6,24,30\na.jpg,64,48,dog,32,12,64,48"
     },
     "sizes": {"x.csv": "image;kind;x;y;w;h\na.jpg;cat;8,0;6;16;24\na.jpg;dog;32;12;32;36\nb.jpg;;;;;"},
     "fractions": {

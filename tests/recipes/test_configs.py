@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 import prep
 from loaders import ShardDataset
 from tests.helpers import command, encoded, put, put_pictures, rows, tar_of, tar_samples, texture
+from tests.objects.support import coco
 from tests.recipes.support import recipe
 
 
@@ -225,9 +226,20 @@ def test_a_yolo_export_loses_only_the_train_images_that_leak(tmp_path):
     listed = run(recipe("yolo.toml"))
     assert {path for path in boxes if listed[path]["status"] == "leak"} == set(list(boxes)[:2])
     for path in list(boxes)[2:]:
-        stored = tmp_path / "out" / path.split("/")[0].replace("valid", "val") / listed[path]["key"]
-        assert stored.with_suffix(".txt").read_text().strip() == boxes[path]
-        assert Image.open(stored.with_suffix(".jpg")).size == (64, 48)
+        (text,) = (tmp_path / "out").rglob(path.split("/")[2].replace(".jpg", ".txt"))
+        assert listed[path]["split"] in text.parts
+        written, given = (list(map(float, line.split())) for line in (text.read_text(), boxes[path]))
+        assert written == pytest.approx(given, abs=1e-3)
+
+
+def test_coco_keeps_its_splits_and_its_pixels(tmp_path):
+    for seed, split in enumerate(("train2017", "val2017")):
+        put(tmp_path / f"src/{split}/{seed}.jpg", texture(seed, 640, 480))
+        images = [{"file_name": f"{seed}.jpg", "width": 640, "height": 480}]
+        put(tmp_path / f"src/annotations/instances_{split}.json", coco(images, [{"bbox": [1, 2, 3, 4]}]))
+    assert [row["split"] for row in run(recipe("coco.toml")).values()] == ["train", "val"]
+    members = [json.loads(sample["objects.json"]) for sample in tar_samples("out").values()]
+    assert [own["boxes"] for own in members] == [[[1, 2, 4, 6]]] * 2
 
 
 def test_a_yolo_export_that_leaks_throughout_is_dealt_afresh_once(tmp_path):

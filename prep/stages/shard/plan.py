@@ -60,8 +60,8 @@ class DatasetPlan:
 
     @property
     def classes(self) -> dict[str, Sequence[str]]:
-        """Of each field that the index holds."""
-        return {field.name: field.classes for field in self.writer.schema if not field.extension}
+        """By field."""
+        return {field.name: field.classes for field in self.writer.schema}
 
     def shard_name(self, number: int) -> str:
         return self.writer.shard_name(self.shards[number].split, self.shards[number].number)
@@ -112,7 +112,7 @@ def _values(samples: pa.Table, name: str) -> Iterator[Any]:
 
 def _published(workspace: Workspace, schema: Schema, rows: pa.Table, kept: Mask) -> Schema:
     """The workspace's schema with the class ids that it has promised, less any files that are all gone."""
-    for own in (own for own in schema if not own.extension):
+    for own in schema:
         schema = schema.replacing(replace(own, classes=_classes(workspace, own.name, own.classes)))
     return Schema(
         tuple(
