@@ -44,12 +44,14 @@ class ImageFolder(Format):
 
         return write_tree(target, batches, files_of)
 
-    def tree(self, schema: Schema, splits: Mapping[str, Samples]) -> Tree:
-        """ImageFolder numbers each split's folders by itself, so a labelled split needs every class's."""
+    def check(self, schema: Schema) -> None:
         if schema.label.is_list:
             raise PrepError("An image with several labels has no one class folder; choose another --format.")
         if schema.label.is_number:
             raise PrepError("An image whose label is a number has no class folder; choose another --format.")
+
+    def tree(self, schema: Schema, splits: Mapping[str, Samples]) -> Tree:
+        """ImageFolder numbers each split's folders by itself, so a labelled split needs every class's."""
         classes = class_folders(schema.label.classes)
         empty, unlabelled = [], 0
         for split, samples in splits.items():

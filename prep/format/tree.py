@@ -23,7 +23,7 @@ PLACEHOLDER = ".empty"
 IMAGES, LABELS = "images", "labels"
 """The top folders in which samples have names of their own, below a folder for each split."""
 
-_BY_KEY = rf".*/(?:[0-9a-f]{{{KEY_LENGTH}}}\.(?:jpg|png|webp|json|txt)|\{PLACEHOLDER})"
+_BY_KEY = rf".*/(?:[0-9a-f]{{{KEY_LENGTH}}}\.(?:jpg|png|webp|npy|json|txt)|\{PLACEHOLDER})"
 _BY_NAME = re.compile(rf"(?:{IMAGES}|{LABELS})(?:/[^./][^/]*){{2,}}")
 # Ultralytics renews this only if the names or the total size of the labels change.
 _LABEL_CACHE = re.compile(rf"{LABELS}/\w+\.cache")

@@ -1,6 +1,7 @@
 import json
 import struct
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ import prep
 from prep.exports.folder import class_folders
 from prep.format import ShardError, SplitReader
 from tests.helpers import digests, put, put_pictures, tar_samples
+from tests.targets.support import saved
 
 NAMES = [f"{'ab'[i % 2]}/{i}.jpg" for i in range(10)]
 
@@ -112,6 +114,17 @@ def test_a_folder_export_is_verified_mended_and_updated(tmp_path, source):
     put(tmp_path / "out/train/a/notes.md", "mine")
     prep.shard("work", "out", format="wds")
     assert [name for name in digests("out") if name.startswith("train/")] == ["train/a/notes.md"]
+
+
+def test_an_update_of_a_folder_export_keeps_its_arrays(tmp_path, source):
+    for name in NAMES:
+        put(tmp_path / "depth" / name.replace(".jpg", ".npy"), saved(np.ones((48, 64), np.float32)))
+    prep.resize("src", "work", pair="depth=depth", workers=1)
+    for seed in (0, 1):
+        prep.shard("work", "out", format="folder", seed=seed)
+    assert len(list(tmp_path.glob("out/depths/train/*.npy"))) == len(NAMES)
+    prep.shard("work", "out", format="wds")
+    assert not (tmp_path / "out/depths").exists()
 
 
 @given(st.lists(st.text("aA./\\%é 0", min_size=1) | st.just("x" * 300), unique=True))

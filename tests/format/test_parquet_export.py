@@ -11,7 +11,8 @@ from PIL import Image
 import prep
 from prep.format import SplitReader
 from prep.stages.shard import copy
-from tests.helpers import digests, put, put_pictures, rows, tar_samples
+from tests.helpers import digests, put, put_pictures, rows, tar_samples, texture
+from tests.targets.support import saved
 
 NAMES = [f"{'ab'[i % 2]}/{i}.jpg" for i in range(24)]
 
@@ -67,6 +68,26 @@ def test_hugging_face_tells_an_image_with_no_class_from_an_unlabelled_one(tmp_pa
     found = {sample["path"]: sample["label"] for split in loaded.values() for sample in split}
     assert loaded["train"].features["label"].feature.names == ["x", "y"]
     assert [found[path] for path in ("a/2.jpg", "b/1.jpg", "c.jpg", "test/d.jpg")] == [[0], [], [0, 1], None]
+
+
+def test_hugging_face_reads_numbers_further_classes_and_pairs(tmp_path):
+    lines = (
+        f"{name},{n / 4},{'' if n == 3 else n},{'xy'[n % 2] * (n != 3)}\n" for n, name in enumerate(NAMES)
+    )
+    table = put(tmp_path / "t.csv", "file,angle,age,site\n" + "".join(lines))
+    for number, name in enumerate(NAMES):
+        put(tmp_path / "hr" / name, texture(number, 128, 96))
+        put(tmp_path / "depth" / name.replace(".jpg", ".npy"), saved(np.full((48, 64), number + 0.5, "f4")))
+    options = {"field": ["age:number", "site:class"], "pair": ["hr=hr", "depth=depth"], "workers": 1}
+    prep.resize("src", "work", labels=table, label_col="angle", **options)
+    prep.shard("work", "out", format="parquet")
+    loaded = load(split="train")
+    sites = dict(enumerate(loaded.features["site"].names))
+    for sample in map({one["path"]: one for one in loaded}.__getitem__, NAMES):
+        n = NAMES.index(sample["path"])
+        assert (sample["label"], sample["hr"].size) == (n / 4, (128, 96))
+        assert (sample["age"], sites.get(sample["site"])) == ((None, None) if n == 3 else (n, "xy"[n % 2]))
+        assert np.unique(np.load(io.BytesIO(sample["depth"]["bytes"]))).tolist() == [n + 0.5]
 
 
 def test_the_index_finds_each_member_in_any_page_and_row_group(tmp_path, monkeypatch):
