@@ -108,7 +108,8 @@ def scan(
 
     given, notes = draft.columns, draft.notes
     columns = {name: whole(given[name].fill_null("")) for name in dict.fromkeys([*names, *given])}
-    published = [name for name in kept_columns(options.keep_cols, columns) if name not in draft.fields]
+    heads = {head.name for head in options.heads}
+    published = [name for name in kept_columns(options.keep_cols, columns) if name not in heads]
     needed = [*published, *map(draft.column_named, groups)]
     if error := next((draft.unread[name] for name in needed if name in draft.unread), None):
         raise error
