@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from loaders.fields.columns import Column, Room, stack_samples
 from loaders.order.hashing import Integers
-from loaders.pixels.drawn import Move
+from loaders.pixels.drawn import Boxes, Move
 from loaders.pixels.pictures import Size
 from loaders.pixels.pipeline import Pipeline, Transform
 from loaders.pixels.thin import Trim
@@ -137,6 +137,10 @@ class Follower(Kind):
     def converted(self, value: Any, transform: Transform | Pipeline) -> Any:
         """A value that has followed the transform, in the type and the range that this gives pictures."""
         return value
+
+    def boxes(self, value: Any) -> Boxes | None:
+        """For the crops that go by boxes, if the field has any."""
+        return None
 
     def untouched(self, value: Any) -> Any:
         """The value that is delivered when there is no transform."""

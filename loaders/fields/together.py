@@ -74,7 +74,10 @@ class Together(NamedTuple):
         if is_thin(picture.size) and not first:
             picture = self._trimmed(picture, values, seed)
         if self.pipeline is not None:
-            values[IMAGE], steps = self.pipeline.draw(picture, seed or 0, first)
+            boxes = None
+            for field in self.followers:
+                boxes = boxes or field.boxes(values[field.name])
+            values[IMAGE], steps = self.pipeline.draw(picture, seed or 0, first, boxes)
             for field in self.followers:
                 if steps is None:
                     raise TypeError(

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from loaders.pixels.drawn import Augmentation, Drawn
+from loaders.pixels.drawn import Augmentation, Boxes, Drawn
 from loaders.pixels.finish import Finish
 from loaders.pixels.pictures import Decoded, Picture, Pixels, Size, from_planes, to_planes
 from loaders.pixels.run import finished, pixels_of
@@ -75,24 +75,22 @@ class Pipeline:
         return min(wanted) if isinstance(wanted, Size) else wanted
 
     def draw(
-        self, picture: Picture, seed: int, first: Augmentation | None = None
+        self, picture: Picture, seed: int, first: Augmentation | None = None, boxes: Boxes | None = None
     ) -> tuple[Any, list[Step] | None]:
         """The image, still `Drawn` if the user's steps allow, and all the steps that were drawn for it.
 
         Those are None if a step of the user's changed its kind, so that the rest had to run as given.
         """
-        image = Drawn(picture, self.finish, seed)
-        done: list[Step] = []
+        image = Drawn(picture, self.finish, seed, boxes)
         for step in (first, *self.steps) if first else self.steps:
             if not isinstance(step, UserSteps):
                 step.draw(image)
                 continue
-            done += image.steps
             result, pixels = step.run(pixels_of(image))
             if pixels is None:
                 return run_steps(step.following, result), None
             image.go_on_from(Decoded(pixels))
-        return run_steps(self.after, finished(image)) if self.after else image, done + image.steps
+        return run_steps(self.after, finished(image)) if self.after else image, image.done + image.steps
 
 
 class BuiltIn(ABC):

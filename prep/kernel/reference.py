@@ -56,6 +56,8 @@ def _apply(image: Image.Image, step: s.Step) -> Image.Image:
             return image.point(lambda value: value if value < threshold else 255 - value)
         case s.BrightenBelow(threshold, addition):
             return image.point(lambda value: min(value + addition, 255) if value < threshold else value)
+        case s.Permute():
+            return Image.merge("RGB", [image.getchannel(channel) for channel in step])
         case s.Autocontrast():
             return ImageOps.autocontrast(image)
         case s.Equalise():

@@ -116,6 +116,14 @@ class BrightenBelow(NamedTuple):
     addition: int
 
 
+class Permute(NamedTuple):
+    """The old channels that become these. No two are the same."""
+
+    red: int
+    green: int
+    blue: int
+
+
 class Autocontrast(NamedTuple):
     pass
 
@@ -141,10 +149,17 @@ Step = (
     | Autocontrast
     | Equalise
     | BoxBlur
+    | Permute
 )
 """In the order of their codes in c/steps.c."""
 
-_CODES = {kind: code for code, kind in enumerate(get_args(Step))}
+
+class _Codes(dict[type, int]):
+    def __missing__(self, kind: type) -> int:
+        return self[kind.__mro__[1]]  # to the kernel, a subclass is the same step
+
+
+_CODES = _Codes({kind: code for code, kind in enumerate(get_args(Step))})
 
 
 def packed(steps: Iterable[Step]) -> bytes:

@@ -88,7 +88,7 @@ static size_t make_steps(double *numbers, Output *output) {
 #define ADD(...)                                                           \
     (memcpy(at, (double[]){__VA_ARGS__}, sizeof((double[]){__VA_ARGS__})), \
      at += sizeof((double[]){__VA_ARGS__}) / sizeof *at)
-    for (int left = below(6), code = 0; left; left--, code = below(2) ? below(5) : below(16)) {
+    for (int left = below(6), code = 0; left; left--, code = below(2) ? below(5) : below(17)) {
         int new_height = between(1, below(8) ? 70 : 300), new_width = between(1, below(8) ? 70 : 300);
         double top = real(0, height), edge = real(0, width);
         if (code == 0 && below(3)) {
@@ -112,6 +112,8 @@ static size_t make_steps(double *numbers, Output *output) {
             ADD(9, real(-1, 1), below(2));
         } else if (code == 15) {
             ADD(15, real(0, below(20) ? 4 : 300));
+        } else if (code == 16) {
+            ADD(16, 2, below(2), below(2));
         } else if (code == 12) {
             ADD(12, real(-9, 300), real(-9, 300));
         } else if (code < 12) {
@@ -121,7 +123,7 @@ static size_t make_steps(double *numbers, Output *output) {
         }
     }
     const double odd[] = {NAN, INFINITY, -INFINITY, -1,      0,          1e-300,
-                          0.5, 16,       65536,     1 << 20, -(1 << 20), 1e300};
+                          0.5, 17,       65536,     1 << 20, -(1 << 20), 1e300};
     size_t count = (size_t)(at - numbers);
     if (count && !below(8))
         numbers[below((int)count)] = odd[below(sizeof odd / sizeof *odd)];

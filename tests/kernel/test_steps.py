@@ -35,6 +35,7 @@ exact_steps = st.one_of(
     st.builds(s.BrightenBelow, byte, byte),
     st.just(s.Autocontrast()),
     st.just(s.Equalise()),
+    st.permutations(range(3)).map(s.Permute._make),
 )
 
 

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy.stats import ks_2samp
+from torch.utils.data import Subset
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from loaders import Buckets, Mix, ShardDataset, TrainTransform, pad_collate
@@ -64,15 +67,19 @@ TRANSFORMS = {
         [v2.ScaleJitter((99, 80), (0.8, 1.2)), CROP, v2.SanitizeBoundingBoxes(), v2.ToImage()]
     ),
     "fused: shortest": v2.Compose([v2.ToImage(), v2.RandomShortestSize([50, 70], 99), FLIP, CROP]),
-    "as given: SSD": v2.Compose(
+    "as given: zoom": v2.Compose(
         [
             v2.RandomZoomOut(side_range=(1, 1.5)),
+            v2.Identity(),
             CROP,
             FLIP,
             v2.SanitizeBoundingBoxes(),
             v2.Resize((48, 48)),
             v2.ToImage(),
         ]
+    ),
+    "fused: zoom": v2.Compose(
+        [v2.ToImage(), v2.RandomZoomOut({tv_tensors.Image: 9, "others": 0}, (1, 2)), FLIP, CROP]
     ),
     "as given: function": lambda *both: v2.Compose([FLIP, CROP, v2.ToImage()])(*both),
     "as given: pascal_voc": albumentations("pascal_voc", label_fields=["classes"]),
@@ -84,7 +91,7 @@ TRANSFORMS = {
 def test_objects_stay_on_their_pixels(root, name):
     dataset = ShardDataset(root, transform=TRANSFORMS[name], fields=FIELDS, object_masks=True)
     batches = loader(dataset, 12, steps_per_epoch=4, device="cpu")
-    assert f"transform: {name.partition(':')[0]}" in repr(batches)
+    assert ("as given" in repr(batches)) == name.startswith("as given")
     samples = [one for batch in batches for one in zip(*batch, strict=True)]
     for one in (*samples, dataset[0], dataset[1]):
         check(*one)
@@ -141,3 +148,22 @@ def test_keypoints_whose_sides_are_not_known_are_not_mirrored(tmp_path):
     )
     with pytest.raises(ValueError, match="change sides"):
         dataset[1]
+
+
+def test_ssds_recipe_has_torchvisions_distribution(root):
+    steps = [v2.RandomPhotometricDistort(), v2.RandomZoomOut(side_range=(1, 2)), v2.RandomIoUCrop(trials=4)]
+    recipe = v2.Compose([*steps, v2.SanitizeBoundingBoxes(), v2.Resize((16, 16)), v2.ToImage()])
+
+    def traits(transform, is_fused):
+        batches = loader(
+            Subset(ShardDataset(root, transform=transform, fields=FIELDS), [1]), 300, steps_per_epoch=1
+        )
+        assert ("as given" not in repr(batches)) == is_fused
+        ((images, objects),) = batches
+        boxes = [(len(one["boxes"]), *one["boxes"].mean(0).tolist()) for one in objects]
+        return np.column_stack([boxes, images[..., :8].float().mean((2, 3))]).round(3)
+
+    assert (
+        ks_2samp(traits(recipe, True), traits(v2.Compose([v2.Identity(), recipe]), False)).pvalue.min()
+        > 0.001
+    )

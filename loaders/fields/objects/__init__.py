@@ -14,15 +14,15 @@ import numpy as np
 from loaders.fields.base import Follower
 from loaders.fields.columns import Column, Room
 from loaders.fields.objects import for_albumentations, for_torchvision
-from loaders.fields.objects.scene import Scene, masks_of
-from loaders.pixels.drawn import Move
+from loaders.fields.objects.scene import Floats, Scene, masks_of
+from loaders.pixels.drawn import Boxes, Move
 from loaders.pixels.pictures import Size, size_of
 from loaders.pixels.pipeline import Transform
 from loaders.pixels.thin import Trim
 from loaders.read.records import Record
 from prep.format import Field
 from prep.format.objects import Objects
-from prep.kernel.steps import Crop
+from prep.kernel.steps import Crop, Step
 
 OBJECTS = "objects"
 
@@ -78,6 +78,13 @@ class ObjectList(Follower):
 
     def moved(self, value: Scene, moves: Sequence[Move]) -> dict[str, Any]:
         return (reduce(Scene.moved, moves, value).tidied() if moves else value).as_dict()
+
+    def boxes(self, value: Scene) -> Boxes:
+        def after(steps: Sequence[Step]) -> Floats:
+            moves = [step for step in steps if isinstance(step, Move)]
+            return reduce(Scene.moved, moves, replace(value, keypoints=None, masks=None)).tidied().boxes
+
+        return after
 
     def untouched(self, value: Scene) -> dict[str, Any]:
         return value.as_dict()

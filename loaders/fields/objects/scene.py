@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from loaders.fields.mask import moved_ids
-from loaders.pixels.drawn import Move
+from loaders.pixels.drawn import CropOfCentres, Move
 from loaders.pixels.pictures import Size
 from prep.format.objects import Objects
 from prep.kernel.steps import Crop, Flip, Resize
@@ -44,6 +44,9 @@ class Scene:
         scales, shifts = np.array([scale, shift], np.float32)
         corners = self.boxes.reshape(-1, 2, 2) * scales + shifts
         scene = replace(self, size=size, boxes=np.sort(corners, 1).reshape(-1, 4))
+        if isinstance(move, CropOfCentres):
+            centres = corners.mean(1)
+            scene.boxes[((centres <= 0) | (centres >= size[::-1])).any(1)] = 0  # which `tidied` drops
         if self.keypoints is not None:
             scene.keypoints = self.keypoints * np.append(scales, 1).astype("f") + np.append(shifts, 0).astype(
                 "f"

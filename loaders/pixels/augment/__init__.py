@@ -4,7 +4,8 @@
     colour     jitter and blur
     choices    doing other augmentations sometimes, or some of several
     policies   the operations of RandAugment and its kin
-    erasing    patches on the finished image
+    detection  SSD's changes of colour, zooming out, and crops by boxes
+erasing    patches on the finished image
 
 They have the distributions of torchvision and timm, but not their random numbers.
 """

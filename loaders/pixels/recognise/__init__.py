@@ -123,7 +123,7 @@ def _rewrite(steps: list[Any], is_followed: bool) -> Pipeline | None:
     finish: Finish | None = None
     is_erased = False
     for at, step in enumerate(steps):
-        name, context = torchvision_name(step), Context(tensor_type is not None, is_followed)
+        name, context = torchvision_name(step), Context(tensor_type, is_followed)
         known = True
         if finish is not None:
             if name == "Normalize" and finish == Finish(finish.dtype) and not is_erased and _fits_rgb(step):

@@ -4,10 +4,12 @@ import math
 from functools import partial
 from typing import Any
 
+import torch
 from PIL.Image import Resampling
 
 from loaders.pixels.augment.choices import Always, InOrder, SomeOf, Sometimes
 from loaders.pixels.augment.colour import Jitter, RandomBlur
+from loaders.pixels.augment.detection import OverlapCrop, PhotometricDistort, ZoomOut
 from loaders.pixels.augment.erasing import Erasing
 from loaders.pixels.augment.geometry import (
     CenterCrop,
@@ -72,6 +74,14 @@ def augmentation(step: Any, context: Context) -> Augmentation:
             kinds: tuple[Any, ...] = (steps.Brightness, steps.Contrast, steps.Saturation, hue)
             ranges = (step.brightness, step.contrast, step.saturation, step.hue)
             return Jitter(tuple(pair for pair in zip(kinds, ranges, strict=True) if pair[1] is not None))
+        case "RandomPhotometricDistort":
+            hue = partial(steps.Hue, in_bytes=not context.is_tensor)
+            return PhotometricDistort(step.p, step.brightness, step.contrast, step.saturation, step.hue, hue)
+        case "RandomZoomOut":
+            return Sometimes(step.p, ZoomOut(tuple(step.side_range), _fill(step.fill, context)))
+        case "RandomIoUCrop" if context.is_followed:
+            ratio = step.min_aspect_ratio, step.max_aspect_ratio
+            return OverlapCrop((step.min_scale, step.max_scale), ratio, tuple(step.options), step.trials)
         case "GaussianBlur":
             across, down = step.kernel_size
             return RandomBlur(down // 2, across // 2, tuple(step.sigma))
@@ -112,6 +122,15 @@ def resizing_filter(step: Any, interpolation: Any, context: Context) -> Resampli
     require(step.antialias is True)
     # v1 resizes tensors as floats, so its bicubic overshoot is not clipped between the two passes.
     return filter_of(interpolation, Resampling.BILINEAR, *[Resampling.BICUBIC] * is_v2(step))
+
+
+def _fill(fill: Any, context: Context) -> steps.Colour:
+    """The image's. Fields that follow it are padded with 0, so that has to be the fill of all other types."""
+    fills = dict(fill) if isinstance(fill, dict) else {"others": fill}
+    own = fills.pop(context.tensor_type, fills.get("others"))
+    require(context.is_tensor or list(fills) == ["others"])
+    require(not context.is_followed or (context.tensor_type is not torch.Tensor and not any(fills.values())))
+    return colour_of(own)
 
 
 def _parts(step: Any, context: Context) -> tuple[Augmentation, ...]:

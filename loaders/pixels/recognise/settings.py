@@ -16,10 +16,14 @@ class NotFused(Exception):
 class Context(NamedTuple):
     """Where a step stands."""
 
-    is_tensor: bool
-    """The library would be holding a tensor of bytes, and not a PIL image."""
+    tensor_type: type | None
+    """What the library would be holding: a tensor of bytes of this type, or else a PIL image."""
     is_followed: bool
     """Other fields lie on the image. They can follow only plain crops, resizes and flips."""
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.tensor_type is not None
 
 
 def require(condition: object) -> None:

@@ -26,13 +26,14 @@ typedef enum {
     AUTOCONTRAST,
     EQUALISE,
     BOX_BLUR,
+    PERMUTE,
     CODES,
 } Code;
 
 static const size_t ARGUMENTS[CODES] = {
     [CROP] = 8,       [RESIZE] = 3,   [FLIP] = 1,           [AFFINE] = 10,   [BLUR] = 3,
     [BRIGHTNESS] = 1, [CONTRAST] = 1, [SATURATION] = 1,     [SHARPNESS] = 1, [HUE] = 2,
-    [POSTERISE] = 1,  [SOLARISE] = 1, [BRIGHTEN_BELOW] = 2, [BOX_BLUR] = 1,
+    [POSTERISE] = 1,  [SOLARISE] = 1, [BRIGHTEN_BELOW] = 2, [BOX_BLUR] = 1,  [PERMUTE] = 3,
 };
 
 /* Numbers within this make no sum or product overflow. */
@@ -140,6 +141,17 @@ static Outcome warp(Canvas *canvas, const double *arguments) {
     return DONE;
 }
 
+static Outcome permute(Canvas *canvas, const double *channels) {
+    TRY(open_canvas(canvas));
+    Picture old = canvas->picture;
+    int taken = 0;
+    for (int i = 0; i < 3; i++) {
+        int channel = (int)CLAMP(channels[i], 0, 2);
+        canvas->picture.planes[i] = old.planes[channel], taken |= 1 << channel;
+    }
+    return taken == 7 ? DONE : DECLINED;
+}
+
 /* The steps that change each pixel where it is. */
 static void recolour(const Picture *picture, Code code, const double *arguments) {
     switch (code) {
@@ -192,6 +204,8 @@ static Outcome run_step(Canvas *canvas, Program *program) {
         return blur(canvas, arguments[0], arguments[1], arguments[2]);
     case BOX_BLUR:
         return box_blur(canvas, arguments[0]);
+    case PERMUTE:
+        return permute(canvas, arguments);
     case FLIP:
         TRY(turn_over(canvas, canvas->box.height, canvas->box.width, &old));
         for (int i = 0; i < 3; i++)
