@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from loaders.fields.base import IMAGE, LABEL, Follower, Kind, Place
+from loaders.fields.base import IMAGE, LABEL, Follower, Kind, Label, Place
 from loaders.fields.image import MainImage
 from loaders.fields.together import treatment
 from loaders.pixels.drawn import Drawn, Several
@@ -82,8 +82,11 @@ def _check_kept(shape: Size, image: Any) -> None:
 
 
 def _target(fields: Sequence[Kind]) -> str:
-    if targets := [(field.target_rank, field.name) for field in fields if field.target_rank is not None]:
-        return LABEL if (0, LABEL) in targets else min(targets)[1]
+    if targets := [field for field in fields if field.target_rank is not None]:
+        # The targets of `--field` come last, although they are of the label's kinds.
+        return min(
+            targets, key=lambda one: (isinstance(one, Label) and one.name != LABEL, one.target_rank, one.name)
+        ).name
     raise ValueError(
         f"target_transform has nothing to work on in the fields {tuple(field.name for field in fields)}: "
         "add a label, mask or text, or leave it out."

@@ -39,6 +39,7 @@ class AuditOptions(Options):
     labels: resize.Tables = ()
     path_col: resize.PathColumn = None
     label_col: resize.LabelColumns = ()
+    label_kind: resize.LabelKind = None
     split_col: resize.SplitColumn = None
     split_names: resize.SplitSpellings = None
     encoding: resize.Encoding = None

@@ -40,6 +40,9 @@ LabelColumns = Annotated[
     Sequence[str],
     Flag("The label column, each 0/1 column, or none.  [default: guessed]", "COLUMN"),
 ]
+LabelKind = Annotated[
+    Literal["class", "number"] | None, Flag("What the label column holds.  [default: guessed]")
+]
 SplitColumn = Annotated[
     str | None, Flag("The column that gives the splits, or none.  [default: split]", "COLUMN")
 ]
@@ -116,9 +119,7 @@ class ResizeOptions(Options):
     path_col: PathColumn = None
     label_col: LabelColumns = ()
     label_sep: LabelSeparator = None
-    label_kind: Annotated[
-        Literal["class", "number"] | None, Flag("What the label column holds.  [default: guessed]")
-    ] = None
+    label_kind: LabelKind = None
     field: Annotated[
         Sequence[str], Flag("Another target, as a field of the column's name.", "[NAME=]COLUMN:number|class")
     ] = ()

@@ -35,6 +35,8 @@ class TextTable:
     """What `lines` counts."""
     has_unread: bool = False
     """Whether some bytes of the file could not be decoded."""
+    row_names: pa.ChunkedArray | None = None
+    """What messages call the rows, if these come from no one file."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -99,4 +101,6 @@ class TextTable:
 
     def where(self, row: int | np.integer) -> str:
         """Such as `train.csv line 12`."""
+        if self.row_names is not None:
+            return str(self.row_names[row])
         return f"{self.path} {self.unit} {self.lines[row]}"

@@ -219,7 +219,7 @@ def test_masks_that_disagree_are_drawn_with_a_colour_for_each_id(tmp_path, kind)
         mask = Image.fromarray(ids.astype(np.uint8 if isinstance(kind, str) else kind))
         files[f"masks/{name}.png"] = mask.convert(kind) if isinstance(kind, str) else mask
     report = page(stages(put_all(tmp_path / "src", files), tmp_path / "work"))
-    urls = (frame["img"].attributes["src"] for frame in report["#conflicts"].all(".mask"))
+    urls = (frame["img"].attributes["src"] for frame in report["#conflicts"].all(".follower"))
     a, b = (np.asarray(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))), int) for url in urls)
     assert abs(a - b)[:, :80].max() < 8
     assert abs(a - b)[:, -80:].sum(axis=2).min() > 60

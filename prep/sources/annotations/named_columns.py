@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from prep.columns import whole
@@ -50,7 +49,7 @@ def read(draft: Draft) -> Iterator[Said]:
     cells = {name: whole(given[name].take(at).fill_null("")) for name in names.values() if name}
     if label_cols := [name for spelling in options.label_col if (name := names.get(spelling))]:
         columns = pa.table({name: cells[name].cast(pa.string()) for name in label_cols})
-        table = TextTable(Path(options.source), columns, np.arange(len(at)) + 1, "image")
+        table = TextTable(Path(options.source), columns, at, row_names=draft.rows["path"].take(at))
         column = judged([(table, label_cols)], options.label_sep, draft.known_labels)
         labels = read_labels(table, label_cols, options.label_sep, column)
         field = CLASS_LIST if labels.multi_label else CLASS

@@ -51,7 +51,8 @@ def _ask_of_idle(draft: Draft, join: "LabelJoin") -> None:
     from prep.sources.annotations.tables.roles import warn_of_no_label
 
     options = draft.options
-    has_use = draft.groups or options.keep_cols or options.field or join.splits.null_count < len(join.splits)
+    has_use = draft.groups or options.keep_cols or join.splits.null_count < len(join.splits)
+    has_use = has_use or (options.field and draft.has_folder_label().any())
     for idle in join.idle:
         if has_use or join.texts.null_count < len(join.texts) or not options.labels:
             if names := [name for name in idle.columns if not GROUP_WORDS.search(bare(name))]:

@@ -91,7 +91,7 @@ def _read(draft: Draft, head: Head, at: Ints, paths: pa.ChunkedArray, cells: pa.
     if field.is_number:
         values = read_numbers(cells, head.column, lambda row: str(paths[row]), "make the field a class")
     else:
-        table = TextTable(Path(draft.options.source), pa.table({head.column: cells}), at + 1, "image")
+        table = TextTable(Path(draft.options.source), pa.table({head.column: cells}), at, row_names=paths)
         values = read_labels(table, [head.column]).values
     if values.null_count == len(values) and draft.purpose != "predict":
         raise PrepError(f"--field names '{head.column}', which is blank for every image; leave it out.")

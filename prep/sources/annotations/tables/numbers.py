@@ -19,6 +19,7 @@ Verdict = Literal["number", "class", "unsure"]
 
 _BLANKS = MISSING | {"", "none", "-"}
 _NUMERIC = re.compile(r"[-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_WITH_UNIT = re.compile(r"[-+(<>$€£¥ ]*\d[\d.,]* ?(?:[-+)%°$€£¥]|[^\W\d]{1,6})?")
 _GROUPING = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 # How a column's numbers are spelt, by its decimal mark. The other mark may stand between thousands.
 _SPELLINGS = {
@@ -71,24 +72,27 @@ def judge(name: str, columns: Sequence[pa.Array]) -> Verdict:
     """What the label column of this name holds, given its cells in each table."""
     distinct = {_plain(cell) for column in columns for cell in column.unique().to_pylist()}
     cells = [cell for cell in distinct if cell.lower() not in _BLANKS]
+    is_open, is_measured = bare(name) in _OPEN_NAMES, not _MEASURE_WORDS.isdisjoint(words(name))
     numeric = list(filter(_NUMERIC.fullmatch, cells))
-    is_open = bare(name) in _OPEN_NAMES
+    # `$12.50` is no class, so reading it as a number must stop the run. But `1.5T` beside `3T` is one.
+    if is_measured or sum("." in cell for cell in cells) > _FEW_CLASSES:
+        numeric = [cell for cell in cells if _NUMERIC.fullmatch(cell) or _WITH_UNIT.fullmatch(cell)]
     is_for_classes = bare(name) in LABEL_NAMES or not _CLASS_WORDS.isdisjoint(words(name)[-1:])
-    if len(numeric) <= _MOSTLY * len(cells) or (is_for_classes and not is_open):
+    if 2 * len(numeric) <= len(cells) or (is_for_classes and not is_open):
         return "class"
     wholes = list(map(whole_number, numeric))
     if None in wholes:
         return "number"
     rows = sum(map(len, columns))
-    return _judge_whole(name, set(filter(None, wholes)), rows, is_open=is_open)
+    return _judge_whole(set(filter(None, wholes)), rows, is_open=is_open, is_measured=is_measured)
 
 
-def _judge_whole(name: str, wholes: Collection[str], rows: int, *, is_open: bool) -> Verdict:
+def _judge_whole(wholes: Collection[str], rows: int, *, is_open: bool, is_measured: bool) -> Verdict:
     """Ages from 0 to 99 look just like class ids, so the column's name has the first say."""
     if any(re.match(r"0\d", one) or len(one) > 15 for one in wholes):
         return "class"
     count, low, high = len(wholes), min(map(int, wholes)), max(map(int, wholes))
-    if not _MEASURE_WORDS.isdisjoint(words(name)):
+    if is_measured:
         return "class" if -1 <= low <= high <= _HIGHEST_GRADE else "number"
     are_ids = low in ((-1, 0, 1) if is_open else (0,)) and count >= math.floor(_MOSTLY * (high - low))
     return "class" if count <= _FEW_CLASSES or are_ids or (is_open and 2 * count <= rows) else "unsure"
