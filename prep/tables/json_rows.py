@@ -155,8 +155,8 @@ def _coco(path: Path, document: dict[str, Any]) -> list[dict[str, Any]]:
                 classes[image_id].append(names[cell_text(note["category_id"])])
             else:
                 raise PrepError(
-                    f"{path} holds COCO's panoptic segments, or objects that are packed or without images; "
-                    "give a plain instances or captions file, or masks with --masks."
+                    f"{path} holds COCO's panoptic segments, or objects that are not in plain JSON; give an "
+                    "instances file with no compression or comments, or masks with --masks."
                 )
         rows = [
             {"file_name": image["file_name"], "image_id": cell_text(image["id"])}

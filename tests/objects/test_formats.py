@@ -109,6 +109,7 @@ FAULTS = {
         "x.csv": "file,xmin,ymin,xmax,ymax\na.jpg,1,2,3,4\na.jpg,1,2,3,four"
     },
     "x.csv line 2 has only a part": {"x.csv": "file,xmin,ymin,xmax,ymax\na.jpg,1,2,,4\nb.jpg,1,2,3,4"},
+    "one class spelt two ways": {"x.csv": "file,class,x1,y1,x2,y2\na.jpg,cat,1,2,3,4\na.jpg,Cat,1,2,3,4"},
     "may end in a corner or in a size": {"x.csv": 'file,bbox\na.jpg,"[1, 2, 30, 40]"'},
 }
 
@@ -200,3 +201,12 @@ def test_a_table_of_boxes_gives_its_other_columns_and_a_label_if_it_has_a_row_an
     summary = resize(tmp_path, label_col="class")
     assert (summary.classes, summary.objects, summary.private_columns) == ([], 3, ["patient"])
     assert summary.given_splits == {"train": 1, "test": 1}
+
+
+def test_a_measurement_beside_one_box_is_no_class_of_it(tmp_path, src):
+    table = (
+        put_all(tmp_path, {"x.csv": "file,age,x1,y1,x2,y2\na.jpg,31.5,8,6,24,30\nb.jpg,7.25,8,6,24,30"})
+        / "x.csv"
+    )
+    summary = resize(tmp_path, labels=table, label_col="age")
+    assert (summary.unlabelled, summary.object_classes) == (0, ["object"])

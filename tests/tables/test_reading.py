@@ -383,7 +383,7 @@ REFUSED = {
     "half a character": '[{"image": "\\ud83d"}]',
     "yet another new field": json.dumps([{f"{i}.jpg": 1} for i in range(5000)]),
     "several lists of rows": json.dumps({"train": RECORDS, "test": RECORDS}),
-    "COCO boxes": json.dumps({"images": [], "annotations": [{"image_id": 1, "bbox": [0, 0, 1, 1]}]}),
+    "panoptic": json.dumps({"images": [], "annotations": [{"image_id": 1, "segments_info": []}]}),
     "not a whole COCO file": json.dumps({"images": [{"id": 1}], "annotations": []}),
     "gives the id 1 to both": json.dumps(
         {"images": [{"id": 1, "file_name": n} for n in "ab"], "annotations": []}

@@ -18,6 +18,7 @@ from prep.sources.annotations.metadata import as_file
 from prep.sources.annotations.objects.files import GLANCE, Files
 from prep.sources.annotations.tables import Located
 from prep.sources.annotations.tables.boxes import BoxTable, box_columns
+from prep.sources.annotations.tables.labels import Labels, classes_of
 from prep.sources.layout import folder_of
 from prep.tables import TextTable
 from prep.tables.cells import matches, quoted
@@ -82,7 +83,8 @@ def read(boxed: BoxTable, rows: Ints) -> Found:
     if columns.size:
         given = np.nan_to_num(_numbers(table, {name: table.column(name) for name in columns.size}))
     sizes = given[first[described >= 0]].clip(0, MOST_SIDE).round().astype(np.int32)
-    classes = sorted(set(spelt), key=lambda name: (len(name) * all(map(str.isdecimal, spelt)), name))
+    classes = classes_of([table], [Labels(names, False, tuple(spelt))])
+    classes = tuple(sorted(classes, key=len)) if all(map(str.isdecimal, classes)) else classes
     in_fractions = are_fractions(items)
     return Found(
         str(table.path),

@@ -179,7 +179,7 @@ def _classes(name: str, categories: Sequence[_Category]) -> tuple[dict[str, _Cla
     points: dict[str, int] = {}
     for one in sorted(categories, key=lambda one: (len(str(one.id)), str(one.id))):
         places = [points.setdefault(str(point), len(points)) for point in one.keypoints or ()]
-        own = _Class(str(one.name), places)
+        own = _Class(str(one.name).strip() or str(one.id), places)
         if classes.setdefault(str(one.id), own) != own:
             raise Malformed(f"has the id {one.id} of another").at(f"{name}: the category '{one.name}'")
         if len(set(places)) < len(places):

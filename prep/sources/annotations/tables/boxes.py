@@ -83,22 +83,32 @@ def take_boxes(
     `only_if_needed` passes over any table that can be read as labels, as it was before boxes were.
     """
     table = one.table
-    columns = box_columns([name for name in one.roles.spare if name not in map(table.find, label_cols)])
+    asked = [name for spelling in label_cols if (name := table.find(spelling))]
+    columns = box_columns([name for name in one.roles.unclaimed if name not in asked])
     columns = columns or _unnamed_columns(table, one.roles.spare)
-    if columns is None or not _hold_boxes(table, columns):
-        return one, None
-    taken = {*columns.box, *columns.size, columns.crowd}
-    label = _class_column(table, [name for name in one.roles.spare if name not in taken], label_cols)
     files = one.files[one.files >= 0]
-    classes = numbered(table.unchecked[label])[0][one.files >= 0] if label else np.zeros_like(files)
     images = len(np.unique(files))
+    is_single = images == len(files)
+    if columns is None or (only_if_needed and is_single) or not _hold_boxes(table, columns):
+        return one, None
+    if (
+        is_single
+        and asked
+        and (asked[1:] or not (bare(asked[0]) in LABEL_NAMES or _is_worded(table, asked[0])))
+    ):
+        return one, BoxTable(
+            table, one.files, columns, None
+        )  # such as a face's age, which is no class of box
+    taken = {*columns.box, *columns.size, columns.crowd}
+    label = _class_column(table, [name for name in one.roles.unclaimed if name not in taken], label_cols)
+    classes = numbered(table.unchecked[label])[0][one.files >= 0] if label else np.zeros_like(files)
     if only_if_needed and len(np.unique(files.astype(np.int64) << 32 | classes)) == images:
         return one, None
     log.info(
         "%s: has boxes in %s, and their classes in %s.", table.path, quoted(columns.box, 4), label or "none"
     )
     boxed = BoxTable(table, one.files, columns, label)
-    if images == len(files) and label and (label_cols or bare(label) in LABEL_NAMES):
+    if is_single and label and (asked or bare(label) in LABEL_NAMES):
         return one, boxed
     spare = [name for name in one.roles.spare if name not in (*taken, label)]
     rest = replace(table, verbatim=table.verbatim.drop_columns([name for name in (*taken, label) if name]))
@@ -131,6 +141,12 @@ def _hold_boxes(table: TextTable, columns: Columns) -> bool:
     return True
 
 
+def _is_worded(table: TextTable, name: str) -> bool:
+    """Blank cells, as in the rows of background images, say nothing."""
+    cells = table.unchecked[name]
+    return bool(2 * (~matches(cells, r"^[-+]?[\d.,]*$")).sum() > filled(cells).sum())
+
+
 def _class_column(table: TextTable, spare: Sequence[str], asked: Sequence[str]) -> str | None:
     """The one asked for; else one named so, words before numbers; else the only one of words."""
     if named := [name for spelling in asked if (name := table.find(spelling))]:
@@ -138,7 +154,7 @@ def _class_column(table: TextTable, spare: Sequence[str], asked: Sequence[str]) 
     elif list(asked) == [NONE]:
         return None
     else:
-        worded = [name for name in spare if matches(table.unchecked[name], r"^[-+]?[\d.,]*$").mean() < 0.5]
+        worded = [name for name in spare if _is_worded(table, name)]
         usual = [name for name in spare if bare(name) in LABEL_NAMES]
         free = [name for name in worded if not GROUP_WORDS.search(bare(name))]
         likely = [name for name in free if _CLASS_WORDS.search(bare(name))]
