@@ -44,6 +44,39 @@ def test_the_given_splits_are_kept(tmp_path, name):
     assert splits(tmp_path) == ["train", "val", "test"]
 
 
+@pytest.mark.parametrize(
+    ("file", "root"), [("data.yaml", "set"), ("set/cfg/data.yaml", ".."), ("cfg/x.yaml", "/home/x/set")]
+)
+def test_the_entries_of_a_data_yaml_lead_from_its_path(tmp_path, file, root):
+    src = put_pictures(tmp_path / "src", ["set/images/x/a.jpg", "set/images/y/a.jpg"])
+    put_all(src, {f"set/labels/{folder}/a.txt": LINE for folder in "xy"})
+    put(src / file, f"nc: 1\npath: {root}\ntrain: images/x\nval: images/y")
+    assert resize(tmp_path).given_splits == {"train": 1, "val": 1}
+
+
+def test_a_data_yaml_whose_entries_lead_nowhere_is_named(tmp_path, caplog):
+    src = put_pictures(tmp_path / "src", [f"images/{n}.jpg" for n in "abc"])
+    put_all(src, {**TEXTS, "data.yaml": "nc: 1\ntrain: one.txt\nval: two.txt"})
+    resize(tmp_path)
+    assert "data.yaml holds out two.txt" in caplog.text
+
+
+def test_a_list_that_cannot_be_read_stops_the_run(tmp_path):
+    lists = {"ImageSets/Main/train.txt": "a\nb", "ImageSets/Main/val.txt": "images/c.jpg Annotations/c.xml"}
+    put_all(put_pictures(tmp_path / "src", [f"images/{n}.jpg" for n in "abc"]), {**XML, **lists})
+    with pytest.raises(prep.PrepError, match=r"val\.txt seems to hold images out"):
+        resize(tmp_path)
+
+
+def test_a_coco_file_of_no_known_split_is_not_taken_for_train(tmp_path):
+    files = {"train.json": coco(["a.jpg"], [NOTE]), "minival.json": coco(["b.jpg"], [NOTE])}
+    put_all(put_pictures(tmp_path / "src", ["images/a.jpg", "images/b.jpg"]), files)
+    with pytest.raises(prep.PrepError, match="--split-names minival=test"):
+        resize(tmp_path)
+    assert resize(tmp_path, split_names="minival=val").given_splits == {"train": 1, "val": 1}
+    assert resize(tmp_path, split_names="minival=train").kept == 2
+
+
 def test_a_val_that_is_train_holds_nothing_out(tmp_path):
     src = put_pictures(tmp_path / "src", [f"images/{n}.jpg" for n in "abc"])
     put_all(src, {**TEXTS, "data.yaml": "nc: 1\ntrain: images\nval: images\ntest:"})

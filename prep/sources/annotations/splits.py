@@ -68,7 +68,10 @@ def in_other_columns(draft: Draft) -> None:
 
 def check_names_used(draft: Draft) -> None:
     names = draft.split_names.splits
-    if names and set(names.values()).isdisjoint(draft.distinct("given_split")):
+    # Files of objects that are all for training give no split.
+    if names and set(names.values()).isdisjoint(
+        [*draft.distinct("given_split"), *[TRAIN] * draft.has_objects]
+    ):
         raise PrepError(
             f"--split-names gives no image a split: {some(names)} are neither the folders at one level, nor "
             "a {split} of --layout, nor the cells of --split-col; mend or drop that."

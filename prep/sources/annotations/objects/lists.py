@@ -32,17 +32,25 @@ class Lists(NamedTuple):
 def by_names(draft: Draft, files: Sequence[Found]) -> Lists:
     """`val.json` holds its images out from those of other files. Alone, it may be all that there is."""
     rows, free = defaultdict(list), draft.may_reach_train()
-    for found in files:
-        folder, stem = posixpath.split(posixpath.splitext(found.name)[0])
-        folder = posixpath.basename(folder)
-        split = draft.split_names.split(stem) or split_in(stem) or (folder != "dev" and split_name(folder))
-        if not split and held_out_as(stem) and len(files) > 1 and free[found.rows].any():
+    named, is_placed = [_stem_and_split(draft, found.name) for found in files], np.zeros_like(free)
+    for found, (_, split) in zip(files, named, strict=True):
+        is_placed[found.rows] |= bool(split)
+    for found, (stem, split) in zip(files, named, strict=True):
+        is_apart = is_placed.any() and not is_placed[found.rows].any()  # as `minival` is, and `all` is not
+        if not split and (is_apart or held_out_as(stem)) and len(files) > 1 and free[found.rows].any():
             raise PrepError(
-                f"{found.name} looks held out, but its images would reach train; say which split it is, as "
-                f"with --split-names {stem}=test."
+                f"{found.name} may be held out, but its images would reach train; say which split it is, "
+                f"with --split-names {stem}=test or {stem}=train."
             )
         rows[split or TRAIN].append(found.rows)
     return Lists({split: np.concatenate(own) for split, own in rows.items() if len(rows) > 1})
+
+
+def _stem_and_split(draft: Draft, file: str) -> tuple[str, str | None]:
+    folder, stem = posixpath.split(posixpath.splitext(file)[0])
+    folder = posixpath.basename(folder)
+    of_folder = split_name(folder) if folder != "dev" else None
+    return stem, draft.split_names.split(stem) or split_in(stem) or of_folder
 
 
 def apply(draft: Draft, lists: Lists) -> Iterator[Said]:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
@@ -57,13 +57,21 @@ def official_lists(files: Files) -> Iterator[Lists]:
             for start in range(len(names)):
                 rows["/".join(names[start:])].append(row)
         listed: dict[str, list[int]] = defaultdict(list)
+        unread = set()
         for found in lists:
             if split := files.draft.split_names.split(found["name"]) or split_name(found["name"]):
-                for line in filter(None, map(str.strip, files.text(found[0]).splitlines())):
-                    listed[split] += rows.get(line) or rows.get(posixpath.splitext(line)[0]) or []
+                lines = list(filter(None, map(str.strip, files.text(found[0]).splitlines())))
+                named = [row for line in lines for row in _rows_of(line, rows)]
+                listed[split] += named
+                if lines and not named:
+                    unread.add(found[0])  # so that it is asked about
         if any(listed.values()):
-            files.used.update(found[0] for found in lists)
+            files.used.update({found[0] for found in lists} - unread)
             yield Lists({split: np.array(own, np.int64) for split, own in listed.items()}, scope)
+
+
+def _rows_of(line: str, rows: Mapping[str, list[int]]) -> list[int]:
+    return rows.get(line) or rows.get(posixpath.splitext(line)[0]) or []
 
 
 def _parse(path: str, data: bytes, encoding: str | None) -> Element:

@@ -4,6 +4,7 @@ After its class, a line has a box's centre and size, then any keypoints; or else
 All are fractions of the upright image's sides.
 """
 
+import logging
 import posixpath
 import re
 from collections import defaultdict
@@ -23,7 +24,7 @@ from prep.sources.annotations.objects.files import Files
 from prep.sources.annotations.objects.lists import Lists
 from prep.sources.annotations.tables.matching import match, tidy
 from prep.sources.layout import folder_of
-from prep.splits import split_name
+from prep.splits import TRAIN, split_name
 from prep.wording import counted, some
 
 _MOST_CLASSES = 100_000
@@ -32,10 +33,13 @@ _FARTHEST = 2
 _NAMES_KEY = re.compile(r"(?m)^[{\s]*[\"']?(?:names|nc)[\"']?\s*:")
 _NAMES_FILE = re.compile(r"(?i)(?:.*/)?(?:_?(?:classes|labels|labelmap|names)\.txt|[^/]*\.(?:names|labels))")
 
+log = logging.getLogger(__name__)
+
 
 class _Keys(msgspec.Struct):
     names: list[str] | dict[int, str] = []
     nc: int = 0
+    path: str = ""
     kpt_shape: tuple[int, int] | None = None
     flip_idx: list[int] = []
     kpt_names: dict[str, list[str]] = {}
@@ -52,6 +56,8 @@ class Config:
     mirrored: tuple[int, ...] = ()
     splits: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False)
     """The folders and lists of each."""
+    root: str = field(default="", compare=False)
+    """Its `path`, from which those lead."""
 
 
 def configs_in(files: Files) -> list[Config]:
@@ -100,6 +106,7 @@ def read_config(name: str, text: str, home: str) -> Config:
         dimensions,
         tuple(keys.flip_idx if points else ()),
         {split: [one for one in own if isinstance(one, str)] for split, own in entries.items() if split},
+        keys.path,
     )
 
 
@@ -124,17 +131,29 @@ def read(files: Files, configs: Sequence[Config]) -> Iterator[Found]:
 
 
 def lists_of(files: Files, config: Config) -> Lists:
-    rows = {split: [_rows_in(files, config.home, one) for one in own] for split, own in config.splits.items()}
-    return Lists({split: np.concatenate(own) for split, own in rows.items() if own})
+    homes = [config.home]
+    while homes[-1] and not len(files.below(homes[-1])):  # it may lie in a folder beside the images
+        homes.append(folder_of(homes[-1]))
+    rows = {
+        split: np.concatenate([_rows_in(files, homes, f"{config.root}/{one}") for one in own])
+        for split, own in config.splits.items()
+        if own
+    }
+    held_out = [one for split, own in config.splits.items() if split != TRAIN for one in own]
+    if held_out and not any(map(len, rows.values())) and files.draft.may_reach_train().all():
+        log.warning(
+            "%s holds out %s, which the source lacks, so it gives no split.", config.file, some(held_out)
+        )
+    return Lists(rows)
 
 
-def _rows_in(files: Files, home: str, entry: str) -> Ints:
+def _rows_in(files: Files, homes: Sequence[str], entry: str) -> Ints:
     """A path may begin on another machine, or with Roboflow's `../`, so its longest real end counts."""
     names = [name for name in entry.replace("\\", "/").split("/") if name not in ("", ".", "..")]
-    for path in (posixpath.join(home, *names[start:]) for start in range(len(names))):
+    for path in (posixpath.join(home, *names[start:]) for start in range(len(names)) for home in homes):
         if path in files.entries:
             files.used.add(path)
-            scope, lines = files.below(home), [line.strip() for line in files.text(path).splitlines()]
+            scope, lines = files.below(homes[-1]), [line.strip() for line in files.text(path).splitlines()]
             found = match(tidy(pa.array(lines, pa.string())), tidy(files.image_paths.take(scope)))
             return scope[found.file[(found.file >= 0) & (found.rival < 0)]]
         if len(rows := files.below(path)):
