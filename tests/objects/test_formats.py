@@ -210,3 +210,18 @@ def test_a_measurement_beside_one_box_is_no_class_of_it(tmp_path, src):
     )
     summary = resize(tmp_path, labels=table, label_col="age")
     assert (summary.unlabelled, summary.object_classes) == (0, ["object"])
+
+
+def test_the_classes_of_several_tables_are_sorted_together(tmp_path, src):
+    head = "file,class,x1,y1,x2,y2\n"
+    put_all(src, {"test.csv": head + "a.jpg,10,1,2,9,9", "train.csv": head + "b.jpg,2,1,2,9,9"})
+    assert resize(tmp_path).object_classes == ["2", "10"]
+
+
+@pytest.mark.parametrize("file", ["metadata.jsonl", "a.json"])
+def test_objects_nested_in_a_column_are_named_as_not_read(tmp_path, src, file, caplog):
+    objects = {"bbox": [[8, 6, 16, 24]], "category": [0]}
+    records = [json.dumps({"file_name": f"{n}.jpg", "text": "a pet", "objects": objects}) for n in "ab"]
+    put_all(src / "images", {file: "\n".join(records) if file.endswith("l") else records[0]})
+    resize(tmp_path)
+    assert "Not read as objects: what is in 'objects'" in caplog.text

@@ -51,7 +51,7 @@ def read(draft: Draft) -> Iterator[Said]:
     if join.boxes:
         from prep.sources.annotations.objects import box_tables
 
-        draft.objects["table"] += (box_tables.read(boxed, at) for boxed in join.boxes)
+        draft.objects["table"] += box_tables.read(join.boxes, at)
     may_filter = draft.purpose != "predict"
     unlisted = join.covered & ~join.matched & may_filter
     withheld = pc.if_else(join.withheld & may_filter, "withheld as a leak by the label table", None)

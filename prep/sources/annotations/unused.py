@@ -15,6 +15,8 @@ from prep.columns import as_mask
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft
+from prep.sources.annotations.named_columns import named_columns
+from prep.sources.columns import kept_columns, with_coordinates
 from prep.sources.entries import DamagedMember, Entry, read_entry
 from prep.sources.layout import held_out_as
 from prep.sources.questions import Answer, Question
@@ -29,6 +31,7 @@ _SPLIT_CELL = re.compile(rf'(?m)(?:^|[,;\t"])({ANY_SPELLING})(?=[,;\t"\r]|$)')
 _PAPERWORK = re.compile(r"(?i)readme|licen[cs]e|citation|copyright|changelog|md5|sha\d|checksum|requirements")
 _TOKEN = re.compile(r"""[^\s,;|"'\[\]{}]+""")
 _STEM = r"(?s)^.*[/\\]|\.[A-Za-z]\w{1,4}$"
+_NESTED = r"^[\[{].*\d"
 _MOST_LISTS, _MOST_BYTES = 8, 64 << 20
 
 log = logging.getLogger(__name__)
@@ -52,6 +55,24 @@ def check(draft: Draft) -> None:
             "Not read: %s (%s). A table is named with --labels, and a sidecar lies beside its image.",
             counted(len(paths), "annotation file"),
             some(sorted(paths, key=lambda path: (path.count("/"), path)), 5),
+        )
+
+
+def check_columns(draft: Draft) -> None:
+    """Such as `objects` in Hugging Face's `metadata.jsonl`, whose boxes have no one form."""
+    if draft.has_objects or draft.purpose != "publish":
+        return
+    columns = draft.columns
+    named = map(draft.column_named, named_columns(draft.options))
+    spare = columns.keys() - {*named, *kept_columns(draft.options.keep_cols, columns)}
+    if nested := [
+        name
+        for name in with_coordinates(sorted(spare))
+        if pc.any(pc.match_substring_regex(columns[name], _NESTED)).as_py()
+    ]:
+        log.warning(
+            "Not read as objects: what is in %s. Boxes need a COCO file, or a table with a row for each.",
+            some(f"'{name}'" for name in nested),
         )
 
 

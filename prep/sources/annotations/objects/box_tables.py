@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +50,15 @@ def lying_in(files: Files) -> Iterator[Located]:
                 yield Located(file, folder_of(path), is_named=False)
 
 
-def read(boxed: BoxTable, rows: Ints) -> Found:
-    """`rows` has the row of each image that was joined."""
+def read(tables: Sequence[BoxTable], rows: Ints) -> list[Found]:
+    """`rows` has the row of each image that was joined. The classes of all tables are sorted together."""
+    found = [_read(boxed, rows) for boxed in tables]
+    classes = sorted({name for one in found for name in one.classes})
+    classes = sorted(classes, key=len) if all(map(str.isdecimal, classes)) else classes
+    return [replace(one, classes=classes) for one in found]
+
+
+def _read(boxed: BoxTable, rows: Ints) -> Found:
     table, columns, owners = boxed.table, boxed.columns, look_up(rows, boxed.files)
     numbers = _numbers(table, _box_cells(table, columns.box))
     is_blank = np.isnan(numbers)
@@ -84,7 +92,6 @@ def read(boxed: BoxTable, rows: Ints) -> Found:
         given = np.nan_to_num(_numbers(table, {name: table.column(name) for name in columns.size}))
     sizes = given[first[described >= 0]].clip(0, MOST_SIDE).round().astype(np.int32)
     classes = classes_of([table], [Labels(names, False, tuple(spelt))])
-    classes = tuple(sorted(classes, key=len)) if all(map(str.isdecimal, classes)) else classes
     in_fractions = are_fractions(items)
     return Found(
         str(table.path),
