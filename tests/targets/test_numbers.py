@@ -70,6 +70,8 @@ def test_a_comma_that_may_mean_either_is_not_guessed():
         ("landmark", range(100), "class"),
         ("landmark_id", range(0, 3000, 7), "class"),
         ("diagnosis", ["250.01", "401.9"], "class"),
+        ("class_index", range(0, 3000, 7), "class"),
+        ("body_mass_index", [22.3, 25, 30.9], "number"),
         ("tags", ["1,2", "3", "2,5"], "class"),
         ("zip", [f"{n:05}" for n in range(0, 3000, 7)], "class"),
         ("model", ["1.5", "alpha", "beta"], "class"),

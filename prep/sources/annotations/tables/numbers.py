@@ -30,7 +30,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 _OPEN_NAMES = frozenset({"label", "target"})
 _CLASS_WORDS = frozenset(
-    {"breed", "category", "class", "cls", "code", "diagnosis", "dx", "icd", "id", "identity", "idx", "index"}
+    {"breed", "category", "class", "cls", "code", "diagnosis", "dx", "icd", "id", "identity", "idx"}
     | {"species", "type", "categories", "classes", "ids", "labels", "tags", "targets"}
 )
 _MEASURE_WORDS = frozenset(
@@ -83,6 +83,8 @@ def judge(name: str, columns: Sequence[pa.Array]) -> Verdict:
     wholes = list(map(whole_number, numeric))
     if None in wholes:
         return "number"
+    if words(name)[-1:] == ["index"]:  # of a class, unless fractions have shown it to be one of body mass
+        return "class"
     rows = sum(map(len, columns))
     return _judge_whole(set(filter(None, wholes)), rows, is_open=is_open, is_measured=is_measured)
 
