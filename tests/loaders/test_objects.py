@@ -78,6 +78,7 @@ TRANSFORMS = {
             v2.ToImage(),
         ]
     ),
+    "as given: crop and pad": v2.Compose([CROP, FLIP, v2.Pad(30), v2.Identity(), v2.ToImage()]),
     "fused: zoom": v2.Compose(
         [v2.ToImage(), v2.RandomZoomOut({tv_tensors.Image: 9, "others": 0}, (1, 2)), FLIP, CROP]
     ),
@@ -115,6 +116,12 @@ def test_without_a_transform_they_are_as_stored_and_follow_buckets_and_padding(r
         "iscrowd",
         "keypoints",
     ]
+
+
+def test_background_goes_through_a_rotation_that_expands(root):
+    image, objects = ShardDataset(root, "train", v2.RandomRotation((30, 30), expand=True), fields=FIELDS)[0]
+    assert image.width > 90
+    assert objects["boxes"].shape == (0, 4)
 
 
 def test_a_mix_unites_object_classes_by_name(root, tmp_path):

@@ -102,7 +102,8 @@ class ObjectList(Follower):
             raise TypeError(
                 f"A transform must return an image, and {self.name} as the dict that it was given."
             )
-        if tuple(canvas := getattr(value["boxes"], "canvas_size", size)) != size:
+        # A rotation that expands the image leaves the canvas of no boxes as it was.
+        if len(value["boxes"]) and tuple(canvas := getattr(value["boxes"], "canvas_size", size)) != size:
             raise ValueError(
                 f"The transform made an image of {tuple(size)}, and left the {self.name} behind in one of "
                 f"{tuple(canvas)}: use torchvision.transforms.v2, and pass both through it."

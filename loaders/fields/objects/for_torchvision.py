@@ -69,13 +69,17 @@ def unmarked(objects: Mapping[str, Any], size: Size, mirrored: tuple[int, ...]) 
 
 
 def thorough(transform: Transform) -> Transform:
-    """The transform, with each `SanitizeBoundingBoxes` dropping all that belongs to a box."""
+    """The transform, with each `SanitizeBoundingBoxes` dropping all that belongs to a box.
+
+    A keypoint that one step cuts off stays unmarked, even if a later one pads the place where it was.
+    """
     from torchvision.transforms import v2
 
     step: Any = transform
     match torchvision_name(step):
         case "Compose":
-            return v2.Compose(list(map(thorough, step.transforms)))  # type: ignore[no-any-return]
+            steps = [one for own in step.transforms for one in (thorough(own), _without_lost_keypoints)]
+            return v2.Compose(steps)  # type: ignore[no-any-return]
         case "SanitizeBoundingBoxes":
             return partial(_sanitised, v2.SanitizeBoundingBoxes(step.min_size, step.min_area, _with_a_box))
         case "SanitizeKeyPoints":
@@ -83,6 +87,16 @@ def thorough(transform: Transform) -> Transform:
                 "Leave out SanitizeKeyPoints: a keypoint that leaves the image gets a visibility of 0."
             )
     return transform
+
+
+def _without_lost_keypoints(*inputs: Any) -> tuple[Any, ...]:
+    for objects in (one for one in inputs if isinstance(one, dict)):
+        if canvas := getattr(objects.get("keypoints"), "canvas_size", None):
+            places = objects["keypoints"].as_subclass(torch.Tensor)
+            is_inside = ((places >= 0) & (places <= torch.tensor(canvas[::-1]))).all(-1)
+            if is_inside.shape == objects["visibility"].shape:  # or else `unmarked` says what is wrong
+                objects["visibility"] = objects["visibility"] * is_inside
+    return inputs
 
 
 def _sanitised(step: Transform, *inputs: Any) -> Any:
