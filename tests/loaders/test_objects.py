@@ -118,10 +118,13 @@ def test_without_a_transform_they_are_as_stored_and_follow_buckets_and_padding(r
     ]
 
 
-def test_background_goes_through_a_rotation_that_expands(root):
-    image, objects = ShardDataset(root, "train", v2.RandomRotation((30, 30), expand=True), fields=FIELDS)[0]
-    assert image.width > 90
-    assert objects["boxes"].shape == (0, 4)
+@pytest.mark.parametrize("angle", [10, 30, 45])
+def test_a_rotation_may_expand_the_image(root, angle):
+    dataset = ShardDataset(root, "train", v2.RandomRotation((angle, angle), expand=True), fields=FIELDS)
+    (_, background), (image, objects) = dataset[0], dataset[1]
+    assert (len(background["boxes"]), len(objects["boxes"])) == (0, 3)
+    for channel, box in enumerate(objects["boxes"].numpy()):
+        assert np.abs(box - image.getchannel(channel).getbbox()).max() <= 2
 
 
 def test_a_mix_unites_object_classes_by_name(root, tmp_path):

@@ -25,6 +25,7 @@ from prep.format.objects import Objects
 from prep.kernel.steps import Crop, Step
 
 OBJECTS = "objects"
+_ROUNDING = 2  # pixels
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,9 @@ class ObjectList(Follower):
             raise TypeError(
                 f"A transform must return an image, and {self.name} as the dict that it was given."
             )
-        # A rotation that expands the image leaves the canvas of no boxes as it was.
-        if len(value["boxes"]) and tuple(canvas := getattr(value["boxes"], "canvas_size", size)) != size:
+        # A rotation that expands the image rounds the boxes' canvas otherwise, and skips that of no boxes.
+        canvas = getattr(value["boxes"], "canvas_size", size)
+        if len(value["boxes"]) and np.abs(np.subtract(canvas, size)).max() > _ROUNDING:
             raise ValueError(
                 f"The transform made an image of {tuple(size)}, and left the {self.name} behind in one of "
                 f"{tuple(canvas)}: use torchvision.transforms.v2, and pass both through it."
