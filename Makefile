@@ -42,7 +42,7 @@ test-cluster: $(VENV)/installed-dev
 # No release of `datasets` that reads WebDataset goes with those.
 test-floors:
 	$(PYTHON) -m venv .venv-floors
-	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-floors/floors.txt
+	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-floors/floors.txt
 	.venv-floors/bin/python -m pip install --constraint .venv-floors/floors.txt --editable '.[dev]'
 	tests/offline .venv-floors/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -k "not hugging_face"
 

@@ -4,6 +4,7 @@
     torchrun --nproc-per-node 2 recipes/train_hugging_face.py data/ --model ... --output run/
 
 `--resume run/checkpoint-500` goes on with the very next sample, on any number of processes.
+That needs a `Trainer` with `get_resumed_dataloader`, as in transformers 5.27.
 `--batch-size` is that of all together, since the `Trainer` counts its progress in steps.
 """
 

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -49,7 +50,7 @@ def read_workbook(path: Path, data: bytes, expected: Sequence[str]) -> Grid:
         ) from error
     numbers = list(rows)
     # A cell merged down over several rows shows its value for each, but stores it in the first.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in _merged(sheet):
         if text := rows.get(top, {}).get(left, ""):
             for number in numbers[bisect_right(numbers, top) : bisect_right(numbers, bottom)]:
                 rows[number][left] = text
@@ -58,6 +59,12 @@ def read_workbook(path: Path, data: bytes, expected: Sequence[str]) -> Grid:
         columns = list(range(columns[-1] + 1))
     cells = ([row.get(column, "") for column in columns] for row in rows.values())
     return replace(grid_of_rows(path, cells, np.array(numbers, np.int64) + 1, "row"), widths=None)
+
+
+def _merged(sheet: CalamineSheet) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    with suppress(CalamineError):  # for ods it does not know: it raises, or before 0.12 gives None
+        return sheet.merged_cell_ranges or []
+    return []
 
 
 def _choose(path: Path, sheets: list[CalamineSheet], expected: Sequence[str]) -> CalamineSheet:

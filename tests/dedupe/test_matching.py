@@ -140,7 +140,7 @@ def test_images_of_any_size_and_shape_are_accepted(tmp_path, drop):
     files = {
         f"{seed}.{kind}": scene(seed, *size) for seed, size in enumerate(sizes) for kind in ("png", "bmp")
     }
-    found = deduped(resized(tmp_path, files, encode="png"), drop=drop)
+    found = deduped(resized(tmp_path, files, encode="png", layout="*"), drop=drop)
     assert all(path[0] == keeper[0] for path, keeper in keepers(found).items())
     assert len(keepers(found)) == len(sizes)
 

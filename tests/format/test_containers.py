@@ -152,7 +152,7 @@ def rewrite_manifest(root, *, sign, **changes):
 @pytest.mark.parametrize(
     ("changes", "sign", "message"),
     [
-        ({"version": 2}, True, "version 2.*upgrade"),
+        ({"version": 3}, True, "version 3.*upgrade"),
         ({"classes": ["b", "a", "c"]}, False, "edited or damaged"),
         ({"format": "other"}, True, "not written by shardprep"),
         ({"extras": [{"name": "../x", "size": 0, "checksum": ""}]}, True, "outside the dataset"),

@@ -177,9 +177,9 @@ def test_preloading_more_than_fits_is_refused_before_decoding(root, monkeypatch)
 
 def test_a_pickle_holds_no_index(root):
     dataset = ShardDataset(root)
-    before = len(pickle.dumps(dataset))
     assert dataset.targets
-    assert len(pickle.dumps(dataset)) == before < SplitReader(root, "train").index.nbytes
+    assert "targets" not in vars(pickle.loads(pickle.dumps(dataset)))
+    assert len(pickle.dumps(dataset)) < SplitReader(root, "train").index.nbytes
 
 
 def test_reading_writes_nothing(roots):

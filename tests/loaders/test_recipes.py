@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import timm.data
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy.stats import chi2_contingency, ks_2samp
 from timm.data import auto_augment
 from timm.data.random_erasing import RandomErasing
@@ -170,7 +170,12 @@ RECIPES = {
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_recipe_has_the_librarys_distribution(name):
+def test_a_recipe_has_the_librarys_distribution(name, monkeypatch):
+    # Before 1.0.32, timm asks Pillow for 0 bits, which Pillow 13 refuses.
+    posterize = ImageOps.posterize
+    monkeypatch.setattr(
+        ImageOps, "posterize", lambda one, bits: posterize(one, bits) if bits else one.point(bytes(768))
+    )
     assert_same_distribution(RECIPES[name])
 
 

@@ -37,7 +37,12 @@ def report(tmp_path_factory):
     files = {f"train/{'L' * 200}/{i}.jpg": i for i in range(12)}
     files |= {f"test/{MARKUP}/{name}": i for i, name in enumerate(NAMES)}
     files |= {f"test/{MARKUP}/{MARKUP}.txt": CAPTION, f"test/{MARKUP}/empty{MARKUP}.jpg": b""}
-    work = stages(put_all(root / MARKUP, files), root / "work", split={"on_leak": "withhold"})
+    work = stages(
+        put_all(root / MARKUP, files),
+        root / "work",
+        layout="{split}/{label}/*",
+        split={"on_leak": "withhold"},
+    )
     return Path(prep.report(work).out)
 
 

@@ -186,11 +186,11 @@ def test_a_new_grouping_mends_the_old_splits_when_asked(tmp_path):
 def test_resplit_forgets_class_ids(tmp_path):
     run(tmp_path, patients(10))
     workspace = Workspace.open(tmp_path)
-    remember_dataset(workspace, "id", ["z", "a"])
+    remember_dataset(workspace, "id", {"label": ["z", "a"]})
     split(tmp_path, group_by="patient")
-    assert class_order(workspace, ["a", "b"]) == ["z", "a", "b"]
+    assert class_order(workspace, "label", ["a", "b"]) == ["z", "a", "b"]
     split(tmp_path, group_by="patient", resplit=True)
-    assert class_order(workspace, ["a", "b"]) == ["a", "b"]
+    assert class_order(workspace, "label", ["a", "b"]) == ["a", "b"]
 
 
 def test_a_source_that_moves_a_placed_sample_is_refused(tmp_path):
