@@ -112,7 +112,9 @@ class Workers:
         self._feed.steps = steps
         self._generator.manual_seed(seed)
         with starting, _without_opencv_pool() if self._loader.num_workers else nullcontext():
-            batches = iter(self._loader)
+            # With no worker to run and nothing to pin, a DataLoader would only add its time to each batch.
+            is_bare = not self._loader.num_workers and not self._loader.pin_memory
+            batches = map(self._loader.dataset.__getitem__, steps()) if is_bare else iter(self._loader)
         dry = 0
         try:
             for batch in batches:

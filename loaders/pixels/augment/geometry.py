@@ -14,8 +14,9 @@ from prep.kernel.steps import Crop, Flip, Padding
 
 def random_window(size: Size, scale: Range, ratio: Range, chance: Chance) -> tuple[int, int]:
     """A height and a width, which may not fit: a part of the area, with a width by height within `ratio`."""
-    area = size.height * size.width * between(scale, chance)
-    shape = math.exp(between((math.log(ratio[0]), math.log(ratio[1])), chance))
+    (least, most), narrowest, widest = scale, math.log(ratio[0]), math.log(ratio[1])
+    area = size.height * size.width * (least + (most - least) * chance())
+    shape = math.exp(narrowest + (widest - narrowest) * chance())
     return round(math.sqrt(area / shape)), round(math.sqrt(area * shape))
 
 
