@@ -213,8 +213,10 @@ def test_folders_with_the_same_names_stop_with_an_answer_that_pairs_them(tmp_pat
     assert np.array_equal(opened(samples[names[2]][f"{sides[1]}.png"]), texture(10))
 
 
-def test_classes_whose_files_are_counted_are_classes(tmp_path):
-    put_pictures(tmp_path / "src", [f"{name}/img_{n}.jpg" for name in ("clean", "dirty") for n in range(5)])
+@pytest.mark.parametrize(("count", "strays"), [(5, ()), (12, ("clean/img_700.jpg", "dirty/img_90.jpg"))])
+def test_classes_whose_files_are_counted_are_classes(tmp_path, count, strays):
+    counted = [f"{name}/img_{n}.jpg" for name in ("clean", "dirty") for n in range(count)]
+    put_pictures(tmp_path / "src", [*counted, *strays])
     assert prep.resize(tmp_path / "src", tmp_path / "work", workers=1).classes == ["clean", "dirty"]
 
 

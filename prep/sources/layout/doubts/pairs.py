@@ -73,7 +73,8 @@ def same_names(guess: Guess) -> Iterator[Question]:
         names = {_without_split(tree[level]) for tree in trees if tree[level:]} - {""}
         if 1 < len(names) <= _MOST_SIDES and len(sides := _alike(_sides(guess, level, names))) > 1:
             are_numbered = len({re.sub(r"\d+", "", name) for name in sides}) == 1  # as patients are
-            if _are_roles(sides) or not (are_numbered or _are_counted(next(iter(sides.values())))):
+            first, second, *_ = sides.values()
+            if _are_roles(sides) or not (are_numbered or _are_counted([*filter(second.get, first)])):
                 yield from _questions(guess, sides)
                 return
 
@@ -127,13 +128,14 @@ def _are_roles(names: Collection[str]) -> bool:
 
 
 def _are_counted(places: Collection[str]) -> bool:
-    """Whether the names are little but 1, 2, 3. The same gaps in two folders would be no chance."""
+    """Whether shared names are little but 1, 2, 3. The same gaps in two folders would be no chance."""
     folder = Counter(map(folder_of, places)).most_common(1)[0][0]
     found = [_COUNTER.fullmatch(place.rpartition("/")[2]) for place in places if folder_of(place) == folder]
     numbers = [int(one[1]) for one in found if one]
     if len(found) >= _FEWEST and 2 * len(numbers) <= len(found):
         return False
-    return len(numbers) < _FEWEST_WITH_GAPS or len(numbers) >= _MOSTLY * (max(numbers) - min(numbers))
+    in_a_row = len({number + 1 for number in numbers}.intersection(numbers)) + 1
+    return len(numbers) < _FEWEST_WITH_GAPS or in_a_row >= _MOSTLY * len(numbers)
 
 
 def _questions(guess: Guess, sides: _Sides) -> Iterator[Question]:
