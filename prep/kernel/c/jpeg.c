@@ -34,6 +34,7 @@ static void reconstruct(const Scan *scan, const JpegHeader *header, const int *s
         if (sides[i] < 8)
             reduced_factors(header->components[i].quantum, sides[i], factors[i]);
 
+    enum { AHEAD = 16 * BLOCK };
     uint16_t dc[MOST_COMPONENTS] = {0}; /* Unsigned, so that a damaged file's may wrap round. */
     Block pair[2];
     int waiting = 0;
@@ -50,6 +51,9 @@ static void reconstruct(const Scan *scan, const JpegHeader *header, const int *s
             for (const Member *own = members; own < members + count; own++) {
                 int16_t *coefficients = mcu + own->first;
                 coefficients[0] = (int16_t)(dc[own->component] += (uint16_t)coefficients[0]);
+                /* A whole photo's coefficients have left the cache by now. */
+                __builtin_prefetch(coefficients + AHEAD),
+                    __builtin_prefetch(coefficients + AHEAD + BLOCK / 2);
                 if (!is_wanted)
                     continue;
                 uint8_t *pixels = row_of(own->plane, y * own->down) + x * own->across;
