@@ -18,7 +18,7 @@ from prep.format import Field, Schema, remote
 from prep.format.storage import lies_in
 from prep.options.base import AnyPath
 from prep.options.resize import ResizeOptions
-from prep.sources.annotations import OF_ALL_SOURCES, OF_EACH_SOURCE, annotate
+from prep.sources.annotations import OF_ALL_SOURCES, OF_EACH_SOURCE, annotate, unused
 from prep.sources.annotations.draft import Draft, Notes, Purpose
 from prep.sources.columns import kept_columns, with_coordinates
 from prep.sources.containers import CONTAINERS
@@ -110,6 +110,7 @@ def scan(
     columns = {name: whole(given[name].fill_null("")) for name in dict.fromkeys([*names, *given])}
     heads = {head.name for head in options.heads}
     published = [name for name in kept_columns(options.keep_cols, columns) if name not in heads]
+    unused.check_columns(draft, published)
     needed = [*published, *map(draft.column_named, groups)]
     if error := next((draft.unread[name] for name in needed if name in draft.unread), None):
         raise error

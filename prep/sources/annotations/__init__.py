@@ -55,7 +55,6 @@ OF_ALL_SOURCES: Sequence[Reader] = (
     splits.in_other_columns,
     splits.check_names_used,
     unused.check,
-    unused.check_columns,
     stacks.survey,
     guessing.folders_by_split,
     asking.ask,

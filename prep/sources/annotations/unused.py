@@ -16,7 +16,7 @@ from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft
 from prep.sources.annotations.named_columns import named_columns
-from prep.sources.columns import kept_columns, with_coordinates
+from prep.sources.columns import with_coordinates
 from prep.sources.entries import DamagedMember, Entry, read_entry
 from prep.sources.layout import held_out_as
 from prep.sources.questions import Answer, Question
@@ -58,13 +58,13 @@ def check(draft: Draft) -> None:
         )
 
 
-def check_columns(draft: Draft) -> None:
+def check_columns(draft: Draft, published: Sequence[str]) -> None:
     """Such as `objects` in Hugging Face's `metadata.jsonl`, whose boxes have no one form."""
     if draft.has_objects or draft.purpose != "publish":
         return
     columns = draft.columns
     named = map(draft.column_named, named_columns(draft.options))
-    spare = columns.keys() - {*named, *kept_columns(draft.options.keep_cols, columns)}
+    spare = columns.keys() - {*named, *published}
     if nested := [
         name
         for name in with_coordinates(sorted(spare))
