@@ -75,7 +75,7 @@ PAIRS = pa.schema(
         ("path", pa.string()),
         ("other", pa.string()),
         ("kind", pa.string()),  # one of MATCH_KINDS
-        ("score", pa.float32()),  # up to 1, which copies have
+        ("score", pa.float32()),  # up to 1, which copies and the user's matches have
         ("against", pa.bool_()),  # whether `other` is a path in a dataset of --against
     ]
 )

@@ -278,6 +278,21 @@ def test_no_chain_joins_images_that_are_not_a_match(tmp_path, other):
     assert all(tied(found, path, keeper) for path, keeper in keepers(found).items())
 
 
+def test_a_match_ties_unlike_images_drops_neither_and_outranks_a_copy(tmp_path):
+    work = resized(tmp_path, {"a.jpg": PICTURE, "small.jpg": smaller(PICTURE), "b.jpg": scene(1)})
+    file = put(tmp_path / "fixes.csv", "action,path,other\nmatch,b.jpg,small.jpg\n")
+    for options in ({"tie": "exact", "drop": "none"}, {"tie": "variants", "drop": "variants"}):
+        found = deduped(work, overrides=file, **options)
+        assert tied(found, "b.jpg", "small.jpg")
+        assert found["b.jpg"]["status"] == "kept"
+    assert tied(found, "a.jpg", "b.jpg")
+    file.write_text(file.read_text() + "not-a-match,a.jpg,b.jpg\n")
+    found = deduped(work)
+    assert tied(found, "b.jpg", "small.jpg")
+    assert found["a.jpg"]["cluster"] is None
+    assert not keepers(found)
+
+
 def test_not_a_match_unties_no_other_pair_of_equal_hashes(tmp_path):
     files = {f"{name}.jpg": encoded(PICTURE, quality=95 - n) for n, name in enumerate("abcd")}
     lines = "".join(f"not-a-match,a.jpg,{name}.jpg\n" for name in "bc")
@@ -299,6 +314,9 @@ def test_not_a_match_unties_no_other_pair_of_equal_hashes(tmp_path):
         ("not-a-match,best.jpg,miror.jpg", "names no known image in miror.jpg"),
         ("keep,broken.jpg,", "keeps broken.jpg, which resize has rejected"),
         ("not-a-match,best.jpg,same.jpg", "their bytes are equal"),
+        ("match,best.jpg,best.jpg", "line 2: match takes two images"),
+        ("match,best.jpg,miror.jpg", "names no known image in miror.jpg"),
+        ("match,best.jpg,small.jpg\nmatch,mirror.jpg,small.jpg\nnot-a-match,mirror.jpg,same.jpg", "tie them"),
     ],
 )
 def test_faulty_overrides_are_refused(tmp_path, lines, complaint):

@@ -59,7 +59,8 @@ def run_dedupe(
     elif options.compares_pixels:
         matcher = PixelMatcher(judge, thinned)
 
-    files, linker = read_files(workspace, corpus, overrides.drop), Linker(matcher, overrides.apart)
+    files = read_files(workspace, corpus, overrides.drop)
+    linker = Linker(matcher, overrides.together, overrides.apart)
     clusters = linker.joined(linker.pictures(files.image_rank), _deciding_ties(matcher, options))
     verdicts = resolve(files, clusters, matcher, overrides, options)
     if options.tie == "variants":

@@ -1,4 +1,4 @@
-"""From matching pairs to clusters and pictures, with the user's `not-a-match` respected.
+"""From matching pairs to clusters and pictures, with the user's word on them respected.
 
 A *cluster* is whatever chains of matches join, and is what must stay in one split. A *picture* is one image
 and its proven copies, and is what may be thinned to one.
@@ -21,7 +21,7 @@ _ROUNDS = 3
 class Clusters:
     pairs: Pairs
     scores: NDArray[np.float32]
-    """Of each pair; 1 for a proven copy."""
+    """Of each pair; 1 for a proven copy, and for the user's matches."""
     cluster: Ints
     """Of each image."""
     picture: Ints
@@ -31,11 +31,13 @@ class Clusters:
 @dataclass(frozen=True)
 class Linker:
     matcher: Matcher
+    together: Pairs
+    """What the user says is a match. That ties two images, and proves nothing."""
     apart: Pairs
     """What the user says is no match."""
 
     def pictures(self, rank: Ints) -> Clusters:
-        """Clusters of proven copies alone."""
+        """Clusters of proven copies and the user's matches alone."""
 
         def is_copy(pairs: Pairs) -> Mask:
             proven = self._allowed(pairs)
@@ -44,8 +46,9 @@ class Linker:
 
         suspects, images = self.matcher.suspects, np.arange(len(rank))
         picture = gather(rank, suspects[self._allowed(suspects)], is_copy)
-        pairs = distinct(paired(picture, images))
-        pairs = pairs[_keeping_apart(len(rank), pairs, np.zeros(len(pairs)), self.apart)]
+        pairs = distinct(paired(picture, images), self.together)
+        strength = np.isin(pair_keys(pairs), pair_keys(self.together)).astype(np.float32)
+        pairs = pairs[_keeping_apart(len(rank), pairs, strength, self.apart)]
         cluster = components(len(rank), pairs)
         picture = np.where(cluster[picture] == cluster, picture, images)
         return Clusters(pairs, np.ones(len(pairs), np.float32), cluster, picture)

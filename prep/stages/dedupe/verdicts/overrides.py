@@ -1,4 +1,4 @@
-"""The user's corrections: a table with the columns `action`, `path` and, for `not-a-match`, `other`.
+"""The user's corrections: a table with the columns `action`, `path` and, for those about a pair, `other`.
 
 They are committed with the stage's result, and a run without `--overrides` takes them from there.
 `--overrides none` forgets them.
@@ -13,16 +13,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_ints
+from prep.columns import Ints, Mask, as_ints, look_up
 from prep.errors import PrepError
-from prep.graph import Pairs, distinct, group_sizes, paired
+from prep.graph import Pairs, components, distinct, group_sizes, paired
 from prep.options.base import AnyPath
 from prep.tables import read_table
 from prep.wording import some
 from prep.workspace import Workspace
 
-KEEP, DROP, NOT_A_MATCH = ACTIONS = ("keep", "drop", "not-a-match")
+KEEP, DROP, MATCH, NOT_A_MATCH = ACTIONS = ("keep", "drop", "match", "not-a-match")
 
+_OF_PAIRS = (MATCH, NOT_A_MATCH)
 _ENDS = ("path", "other")
 _SCHEMA = pa.schema([(name, pa.string()) for name in ("action", *_ENDS)])
 _DIGEST = pa.binary(16)
@@ -35,6 +36,8 @@ class Overrides:
     keep: Mask
     """By row, as is `drop`."""
     drop: Mask
+    together: Pairs
+    """Images that match, whatever their pixels say."""
     apart: Pairs
     """Images that do not match."""
 
@@ -58,7 +61,7 @@ def read_overrides(
     else:
         table = _SCHEMA.empty_table() if file == "none" else _read_file(Path(file), encoding)
     named = str(file or "The last --overrides")
-    keep, drop, apart = (pc.equal(table["action"], action).to_numpy() for action in ACTIONS)
+    says = {action: pc.equal(table["action"], action).to_numpy() for action in ACTIONS}
 
     found = {end: pc.index_in(table[end], paths) for end in _ENDS}
     first, second = map(as_ints, found.values())
@@ -67,24 +70,20 @@ def read_overrides(
     is_new = np.array([row is None for row in before], bool)
     unknown = [
         *table["path"].filter(is_new & (first < 0)).to_pylist(),
-        *table["other"].filter(is_new & apart & (second < 0)).to_pylist(),
+        *table["other"].filter(is_new & (says[MATCH] | says[NOT_A_MATCH]) & (second < 0)).to_pylist(),
     ]
     if unknown:
         raise PrepError(f"{named} names no known image in {some(unknown)}; use the paths of `prep list`.")
-    if len(gone := first[keep & (first >= 0) & (image_of[first] < 0)]):
+    if len(gone := first[says[KEEP] & (first >= 0) & (image_of[first] < 0)]):
         row = workspace.table(workspace.resized(), ["path", "status", "reason"]).take(gone[:1]).to_pylist()[0]
         raise PrepError(
             f"{named} keeps {row['path']}, which resize has {row['status']} ({row['reason']}); "
             "mend that, or remove the line."
         )
-    pairs = paired(first, second)[apart & (first >= 0) & (second >= 0)]
-    pairs = pairs[(image_of[pairs] >= 0).all(axis=1)]
-    if len(twins := pairs[image_of[pairs[:, 0]] == image_of[pairs[:, 1]]]):
-        one, another = paths.take(twins[0]).to_pylist()
-        raise PrepError(
-            f"{named} says that {one} and {another} do not match, but their bytes are equal; "
-            "give --overrides with `keep` for both instead."
-        )
+    pairs = paired(first, second)
+    stored = (look_up(image_of, pairs) >= 0).all(axis=1)
+    together, apart = (pairs[says[action] & stored] for action in _OF_PAIRS)
+    _refuse_clashes(together, apart, paths, image_of, named)
 
     if len(table):
         rows = workspace.table(workspace.resized(), ["path", "digest"])
@@ -95,8 +94,24 @@ def read_overrides(
             known = pa.array([row and row.get(f"{end}_digest") for row in before], _DIGEST)
             meant = pc.if_else(found[end].is_valid(), digests.take(found[end]), known)
             table = table.append_column(f"{end}_digest", meant)
-    kept, dropped = (np.isin(np.arange(len(paths)), first[action]) for action in (keep, drop))
-    return Overrides(table, kept, dropped, distinct(image_of[pairs]))
+    kept, dropped = (np.isin(np.arange(len(paths)), first[says[action]]) for action in (KEEP, DROP))
+    return Overrides(table, kept, dropped, distinct(image_of[together]), distinct(image_of[apart]))
+
+
+def _refuse_clashes(together: Pairs, apart: Pairs, paths: pa.Array, image_of: Ints, named: str) -> None:
+    """Rows cannot be kept apart if their bytes are equal, or a chain of the user's matches joins them."""
+    if not len(apart):
+        return
+    for joined, objection in (
+        (image_of, "their bytes are equal; give --overrides with `keep` for both instead"),
+        (
+            components(int(image_of.max()) + 1, image_of[together])[image_of],
+            f"its `{MATCH}` lines tie them together; remove one or the other",
+        ),
+    ):
+        if len(clashes := apart[joined[apart[:, 0]] == joined[apart[:, 1]]]):
+            one, another = paths.take(clashes[0]).to_pylist()
+            raise PrepError(f"{named} says that {one} and {another} do not match, but {objection}.")
 
 
 def _refuse_renamed(table: pa.Table, before: list[dict[str, Any] | None], rows: pa.Table, named: str) -> None:
@@ -124,10 +139,12 @@ def _read_file(path: Path, encoding: str | None) -> pa.Table:
     for number, (action, first, other) in enumerate(zip(map(str.lower, actions), paths, others, strict=True)):
         if action not in ACTIONS:
             raise PrepError(f"{table.where(number)}: '{action}' is no action; use {some(ACTIONS)}.")
-        if not first or bool(other) != (action == NOT_A_MATCH):
-            wanted = "an image under `other` too" if action == NOT_A_MATCH else "nothing under `other`"
+        if not first or bool(other) != (action in _OF_PAIRS):
+            wanted = "an image under `other` too" if action in _OF_PAIRS else "nothing under `other`"
             raise PrepError(f"{table.where(number)}: {action} takes an image under `path`, and {wanted}.")
-        if action != NOT_A_MATCH and (DROP if action == KEEP else KEEP, first, "") in rows:
+        if first == other:
+            raise PrepError(f"{table.where(number)}: {action} takes two images, but names {first} twice.")
+        if action in (KEEP, DROP) and (DROP if action == KEEP else KEEP, first, "") in rows:
             raise PrepError(f"{table.where(number)}: {first} is both kept and dropped; remove one line.")
         rows.add((action, first, other))
     return pa.Table.from_pylist([dict(zip(_SCHEMA.names, row, strict=True)) for row in sorted(rows)], _SCHEMA)
