@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from prep.fields import annotations, columns_of
 from prep.options.base import AnyPath
 from prep.workspace import Workspace, joined_rows
+from prep.workspace.review import read_review
 from prep.workspace.schema import KEPT, SOURCE_PATH
 from prep.workspace.store import STAGES, Stage
 
@@ -40,6 +41,7 @@ def list_rows(work: AnyPath) -> Iterator[dict[str, Any]]:
     )
     has_split = through == "split" and workspace.last("split") is not None
     listed = {name: column for field in fields for name, column in field.listed(rows).items()}
+    listed |= {name: own for name, own in read_review(workspace).listed().items() if name not in listed}
     columns = {
         **{name: rows[name] for name in rows.column_names},
         **listed,

@@ -18,6 +18,7 @@ from prep.stages.resize.receipts import Receipts, read_receipt, without_outcomes
 from prep.workspace import Workspace
 from prep.workspace.files import write_table
 from prep.workspace.parts import Place, part_path, receipt_path
+from prep.workspace.review import forget_departed
 
 _SUFFIXES = (".tar", ".parquet", ".started", ".damaged")
 
@@ -61,6 +62,7 @@ def remove_leftovers(workspace: Workspace, leftovers: Leftovers, record_id: str)
     shrinking.update(part for part, offsets in leftovers.unwanted.items() if offsets)
     if shrinking:
         _remove_thumbnails(workspace, shrinking)
+        forget_departed(workspace)
     for path in unused:
         path.unlink()
     for part, offsets in leftovers.unwanted.items():
