@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from prep.format.errors import ShardError
+from prep.format.errors import ShardError, VersionError
 from prep.format.files import fingerprint
 from prep.format.schema import Schema
 from prep.format.storage import Location, Store, open_store
@@ -24,8 +24,13 @@ FOLDERS = (INDEX_FOLDER, DATA_FOLDER, ANNOTATIONS_FOLDER)
 """Those that a manifest may list files in. Version 1 has only the first."""
 UNFINISHED_FOLDER = ".unfinished"
 NEXT_FOLDER = f"{UNFINISHED_FOLDER}/next"
-"""Where an update is written, as a dataset of its own, before it takes the place of the old one."""
+"""Where an update is written before it takes the place of the old dataset."""
+KEPT_FOLDER = ".previous"
+"""Where the old dataset is then kept until the next update. See `prep.format.versions`."""
+SHARED = "shared.json"
+"""In each of those two folders, the names of the files that it lacks, as they lie in the dataset's own."""
 
+_KEPT = re.compile(rf"/{re.escape(KEPT_FOLDER)}(?=$|\?)")
 _OWN_FILE = re.compile(rf"(?:(?:{'|'.join(FOLDERS)})/)?\w[\w.-]*")
 
 
@@ -103,21 +108,57 @@ def write_manifest(store: Store, manifest: Manifest) -> None:
     store.write_json(MANIFEST, {**content, "checksum": fingerprint(content)})
 
 
-def read_manifest(root: Location) -> Manifest:
+def read_manifest(root: Location, version: str | None = None) -> Manifest:
     """Read and check the manifest of the dataset in the folder, or at the URL, `root`."""
-    return open_dataset(root)[1]
+    return open_dataset(root, version)[1]
 
 
-def open_dataset(root: Location) -> tuple[Store, Manifest]:
-    """The folder that holds a dataset's files, and its checked manifest.
+def open_dataset(root: Location, version: str | None = None) -> tuple[Store, Manifest]:
+    """Where a dataset's files lie, and its checked manifest. `version` is the id of the one that is wanted.
 
     While an update moves into place, `root` has no manifest, and the whole dataset is the one in `next`.
     """
     store = open_store(root)
-    for place in (store, store.below(NEXT_FOLDER), store):  # again, in case the move has ended meanwhile
+    # Its own folder comes again at the end, in case the move has ended meanwhile.
+    folders = ["", NEXT_FOLDER, *([KEPT_FOLDER] if version else []), ""]
+    if _KEPT.search(store.root):
+        store, folders = open_store(_KEPT.sub("", store.root)), [KEPT_FOLDER]
+    others = []
+    for folder in folders:
         with suppress(FileNotFoundError):
-            return place, manifest_in(place)
-    raise ShardError(_why_no_manifest(store))
+            place, manifest = version_in(store, folder)
+            if version in (None, manifest.id):
+                return place, manifest
+            others += [manifest.id] if folder != NEXT_FOLDER else []
+    if others:
+        raise VersionError(
+            f"{store} has no version {version}, as only the one before the last update is kept; "
+            f"it has {' and '.join(dict.fromkeys(others))}."
+        )
+    raise ShardError(_why_no_manifest(open_store(root)))
+
+
+def version_in(store: Store, folder: str) -> tuple[Store, Manifest]:
+    """The version whose manifest is in this folder of a dataset, or `FileNotFoundError`."""
+    place = store.below(folder)
+    manifest = manifest_in(place)
+    shared = shared_names(place) if folder else set()
+    elsewhere = {}
+    for file in manifest.files():
+        if file.name in shared:
+            elsewhere[file.name] = store.path(file.name)
+        elif folder == KEPT_FOLDER:
+            elsewhere[file.name] = place.path(file.checksum)
+    return dataclasses.replace(place, elsewhere=elsewhere), manifest
+
+
+def shared_names(place: Store) -> set[str]:
+    try:
+        return set(json.loads(place.read(SHARED)))
+    except FileNotFoundError:
+        return set()
+    except (ValueError, TypeError):
+        raise ShardError(f"{place.path(SHARED)} is damaged; remove the folder {place}.") from None
 
 
 def manifest_in(store: Store) -> Manifest:

@@ -4,10 +4,12 @@ import os
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +19,7 @@ from prep.format.files import Synced, json_bytes, replacing, stream_checksum, sy
 from prep.text import without_secrets
 
 _CHUNK = 16 << 20
+_STRETCH = 1 << 20  # reading through this much takes about as long as starting another request
 CONCURRENT_REQUESTS = 16
 
 
@@ -25,12 +28,14 @@ class Store(ABC):
     """Files by their names below `root`, with `/`. Failures are `OSError`s."""
 
     root: str
+    elsewhere: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
+    """The paths of any files that do not lie under their names, as those of a kept version do not."""
 
     def __str__(self) -> str:
         return self.root
 
     def path(self, name: str) -> str:
-        return f"{self.root}/{name}" if name else self.root
+        return self.elsewhere.get(name) or (f"{self.root}/{name}" if name else self.root)
 
     def below(self, folder: str) -> "Store":
         return type(self)(self.path(folder))
@@ -66,6 +71,10 @@ class Store(ABC):
     def read_range(self, name: str, offset: int, length: int) -> bytes: ...
 
     @abstractmethod
+    def read_ranges(self, name: str, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
+        """Many small pieces of one file."""
+
+    @abstractmethod
     def open(self, name: str) -> IO[bytes]:
         """A seekable file, for reading mostly forwards."""
 
@@ -78,8 +87,8 @@ class Store(ABC):
         """Write small files quickly. All are durable on return, but a kill may leave half of one."""
 
     @abstractmethod
-    def copy_up(self, folder: str, names: Iterable[str]) -> None:
-        """Give these files of `folder` the same names below `root` too. All are durable on return."""
+    def copy(self, files: Mapping[str, str]) -> None:
+        """Give each of these files a second name, by a link where that can be. All are durable on return."""
 
     @abstractmethod
     def remove(self, names: Iterable[str]) -> None:
@@ -138,6 +147,10 @@ class LocalStore(Store):
             file.seek(offset)
             return file.read(length)
 
+    def read_ranges(self, name: str, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
+        with self.open(name) as file:
+            return list(map(partial(os.pread, file.fileno()), lengths, offsets))
+
     def open(self, name: str) -> IO[bytes]:
         return open(self.path(name), "rb")
 
@@ -152,10 +165,10 @@ class LocalStore(Store):
                 raise OSError(error.errno, error.strerror, self.path(name)) from error
         os.sync()  # once, rather than waiting for the disk after each file
 
-    def copy_up(self, folder: str, names: Iterable[str]) -> None:
+    def copy(self, files: Mapping[str, str]) -> None:
         parents = {Path(self.root)}
-        for name in names:
-            source, target = self.path(f"{folder}/{name}"), self._with_parent(name)
+        for first, name in files.items():
+            source, target = self.path(first), self._with_parent(name)
             target.unlink(missing_ok=True)
             try:
                 os.link(source, target)
@@ -193,7 +206,7 @@ class RemoteStore(Store):
         return without_secrets(self.root)
 
     def path(self, name: str) -> str:
-        return remote.below(self.root, name)
+        return self.elsewhere.get(name) or remote.below(self.root, name)
 
     def children(self, folder: str = "") -> dict[str, int | None]:
         return remote.children(self.path(folder))
@@ -206,6 +219,24 @@ class RemoteStore(Store):
 
     def read_range(self, name: str, offset: int, length: int) -> bytes:
         return remote.read_range(self.path(name), offset, length)
+
+    def read_ranges(self, name: str, offsets: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
+        """One request serves all the pieces that begin in the same stretch of the file."""
+        stretches = defaultdict(list)
+        for piece, offset in enumerate(offsets):
+            stretches[offset // _STRETCH].append(piece)
+        found = [b""] * len(offsets)
+
+        def fetch(pieces: list[int]) -> None:
+            start = min(offsets[piece] for piece in pieces)
+            stop = max(offsets[piece] + lengths[piece] for piece in pieces)
+            data = self.read_range(name, start, stop - start)
+            for piece in pieces:
+                found[piece] = data[offsets[piece] - start : offsets[piece] - start + lengths[piece]]
+
+        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+            list(pool.map(fetch, stretches.values()))
+        return found
 
     def open(self, name: str) -> IO[bytes]:
         return remote.open_object(self.path(name), _CHUNK)
@@ -225,10 +256,9 @@ class RemoteStore(Store):
         with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
             list(pool.map(lambda file: write(*file), files))
 
-    def copy_up(self, folder: str, names: Iterable[str]) -> None:
-        sources = {name: self.path(f"{folder}/{name}") for name in names}
+    def copy(self, files: Mapping[str, str]) -> None:
         with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
-            list(pool.map(remote.copy, sources.values(), map(self.path, sources)))
+            list(pool.map(remote.copy, map(self.path, files), map(self.path, files.values())))
 
     def remove(self, names: Iterable[str]) -> None:
         with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:

@@ -172,7 +172,8 @@ class Destination:
         names = [file.name for file in manifest.files()]
         folders = tree_folders(manifest)
         self.claim(manifest.id, [*names, *folders])
-        self.store.copy_up(NEXT_FOLDER, [*names, *sample_files(update.store, folders)])
+        moving = [*names, *sample_files(update.store, folders)]
+        self.store.copy({f"{NEXT_FOLDER}/{name}": name for name in moving})
         check_sizes(self.store, manifest.files())
         self.check_claim(manifest.id)
         write_manifest(self.store, manifest)
