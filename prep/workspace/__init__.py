@@ -5,7 +5,7 @@ hold the fields of `PixelSettings`.
 """
 
 from prep.workspace.parts import PartReader
-from prep.workspace.rows import joined_rows
+from prep.workspace.rows import joined_batches, joined_rows
 from prep.workspace.store import Record, Workspace
 
-__all__ = ["PartReader", "Record", "Workspace", "joined_rows"]
+__all__ = ["PartReader", "Record", "Workspace", "joined_batches", "joined_rows"]

@@ -2,15 +2,23 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from prep.errors import PrepError
 from prep.format.files import fingerprint, replacing, write_json
+
+BATCH_ROWS = 1 << 15
+"""In a row group, and in a piece of a table that is read in pieces."""
+
+Batches: TypeAlias = pa.Table | Iterable[pa.Table]
+"""A table, whole or in one or more pieces of any size. A generator keeps only one of them in memory."""
 
 
 def read_json(path: Path) -> Any:
@@ -32,17 +40,57 @@ def read_checked(path: Path) -> dict[str, Any]:
     return content
 
 
-def write_table(path: Path, table: pa.Table) -> None:
-    """Write Parquet whose bytes depend on the values alone, not on how the table was chunked."""
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        pq.write_table(table.combine_chunks(), file, compression="zstd", write_page_checksum=True)
+def write_table(path: Path, table: Batches) -> None:
+    """Write Parquet whose bytes depend on the values alone, not on how they were chunked."""
+    groups = _regrouped([table] if isinstance(table, pa.Table) else table)
+    group = next(groups)
+    with (
+        replacing(path) as temporary,
+        temporary.open("wb") as file,
+        pq.ParquetWriter(file, group.schema, compression="zstd", write_page_checksum=True) as writer,
+    ):
+        while group is not None:
+            writer.write_table(group.combine_chunks())
+            group = next(groups, None)
 
 
 def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    with _opened(path) as file:
+        return file.read(columns, use_threads=False)
+
+
+def read_batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    """The table in pieces of `BATCH_ROWS` and then the rest, so that two of one length keep in step."""
+    with _opened(path) as file:
+        schema = file.read_row_groups([], columns, use_threads=False)
+        batches = file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False)
+        yield from _regrouped(chain([schema], (pa.Table.from_batches([batch]) for batch in batches)))
+
+
+def read_shape(path: Path) -> tuple[int, pa.Schema]:
+    """The number of rows and the columns, from the footer alone."""
+    with _opened(path) as file:
+        return file.metadata.num_rows, file.schema_arrow
+
+
+def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """At least one piece, which is empty only if all the tables are."""
+    rest, is_first = None, True
+    for table in tables:
+        rest = pa.concat_tables([rest, table]) if rest else table
+        while len(rest) >= BATCH_ROWS:
+            yield rest[:BATCH_ROWS]
+            rest, is_first = rest[BATCH_ROWS:], False
+    if rest or is_first:
+        yield rest
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     # Arrow opens the file itself: its threads would read a Python file even as the interpreter exits.
     try:
         with pa.OSFile(os.fsencode(path)) as file:
-            return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
+            yield pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
     except FileNotFoundError:
         raise damaged(path, "is missing") from None
     except (pa.ArrowInvalid, OSError) as error:

@@ -1,12 +1,13 @@
 """The stages' tables laid side by side: where each input image stands now."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.workspace.schema import DEDUPE, KEPT, SPLIT
-from prep.workspace.store import Stage, Workspace
+from prep.workspace.store import Record, Stage, Workspace
 
 
 def joined_rows(workspace: Workspace, through: Stage, columns: Sequence[str] | None = None) -> pa.Table:
@@ -15,16 +16,40 @@ def joined_rows(workspace: Workspace, through: Stage, columns: Sequence[str] | N
     `status` and `reason` are those of the last stage that had something to say. The columns of a stage that
     never ran, or comes after `through`, are null. A stale or unfinished stage is an error.
     """
+    return _joined(
+        through, *(read and workspace.table(*read) for read in _reads(workspace, through, columns))
+    )
+
+
+def joined_batches(
+    workspace: Workspace, through: Stage, columns: Sequence[str] | None = None
+) -> Iterator[pa.Table]:
+    """The same rows, a piece at a time."""
+    reads = _reads(workspace, through, columns)
+    pieces = zip(*(workspace.batches(*read) if read else repeat(None) for read in reads), strict=False)
+    return (_joined(through, *tables) for tables in pieces)
+
+
+def _reads(
+    workspace: Workspace, through: Stage, columns: Sequence[str] | None
+) -> list[tuple[Record, list[str] | None] | None]:
+    """For each stage that has a say: its record, and the columns to read."""
     workspace.current(through)
     wanted = None if columns is None else list(dict.fromkeys([*columns, "status", "reason"]))
-    table = workspace.table(workspace.resized(), wanted)
-    rows = dict(zip(table.column_names, table.columns, strict=True))
-    later = [
-        (DEDUPE, workspace.last("dedupe") if through != "resize" else None),
-        (SPLIT, workspace.last("split") if through == "split" else None),
+    deduped = workspace.last("dedupe") if through != "resize" else None
+    split = workspace.last("split") if through == "split" else None
+    return [
+        (workspace.resized(), wanted),
+        deduped and (deduped, DEDUPE.names),
+        split and (split, SPLIT.names),
     ]
-    for schema, record in later:
-        verdicts = workspace.table(record, schema.names) if record else None
+
+
+def _joined(through: Stage, *tables: pa.Table | None) -> pa.Table:
+    table, *later = tables
+    assert table is not None  # resize's
+    rows = dict(zip(table.column_names, table.columns, strict=True))
+    for schema, verdicts in zip((DEDUPE, SPLIT), later, strict=True):
         for field in schema:
             column = pa.nulls(len(table), field.type) if verdicts is None else verdicts[field.name]
             if field.name == "reason":

@@ -41,7 +41,17 @@ from prep.format.schema import Schema
 from prep.format.storage import Store, open_store
 from prep.locks import file_lock
 from prep.wording import some
-from prep.workspace.files import damaged, read_checked, read_json, read_table, write_checked, write_table
+from prep.workspace.files import (
+    Batches,
+    damaged,
+    read_batches,
+    read_checked,
+    read_json,
+    read_shape,
+    read_table,
+    write_checked,
+    write_table,
+)
 from prep.workspace.transaction import Chore, open_in
 
 FORMAT = "shardprep-workspace"
@@ -209,6 +219,16 @@ class Workspace:
     def table(self, record: Record, columns: Sequence[str] | None = None, name: str = "rows") -> pa.Table:
         return read_table(self._sound_table(record.tables[name]), columns)
 
+    def batches(
+        self, record: Record, columns: Sequence[str] | None = None, name: str = "rows"
+    ) -> Iterator[pa.Table]:
+        """The same as `table`, a piece at a time."""
+        return read_batches(self._sound_table(record.tables[name]), columns)
+
+    def shape(self, record: Record, name: str = "rows") -> tuple[int, pa.Schema]:
+        """The length and the columns of `table`."""
+        return read_shape(self._sound_table(record.tables[name]))
+
     def begin(self, stage: Stage) -> None:
         """Make later stages refuse to run until this one commits. Call it once the options are known good."""
         self._unfinished_marker(stage).touch()
@@ -217,7 +237,7 @@ class Workspace:
         self,
         stage: Stage,
         settings: Mapping[str, Any],
-        tables: Mapping[str, pa.Table],
+        tables: Mapping[str, Batches],
         details: Mapping[str, Any] | None = None,
     ) -> Record:
         """Store a stage's result, with the workspace locked. An equal result leaves later stages current."""
