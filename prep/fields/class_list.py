@@ -14,6 +14,8 @@ from prep.workspace.schema import column_of
 class ClassList(Kind):
     """An empty list says that an image shows no class, and a null that nobody has said."""
 
+    marks_places = False
+
     @property
     def noun(self) -> str:
         return "class" if self.name == "label" else self.name

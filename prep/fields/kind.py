@@ -50,6 +50,8 @@ class Kind(ABC):
 
     is_target: ClassVar[bool] = True
     """Whether a model is scored on it, so that a test split without it can only be predicted."""
+    marks_places: ClassVar[bool] = True
+    """Whether it speaks of places in the image, rather than of the whole."""
 
     @property
     def name(self) -> str:

@@ -14,6 +14,8 @@ from prep.workspace.schema import column_of
 class Number(Kind):
     """A null says that nobody has measured."""
 
+    marks_places = False
+
     @property
     def noun(self) -> str:
         return self.name

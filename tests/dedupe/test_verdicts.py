@@ -187,6 +187,25 @@ def test_copies_with_different_masks_conflict(tmp_path, caplog):
     assert "Kept 2 images whose masks differ" in caplog.text
 
 
+def test_neighbouring_frames_may_differ_in_their_masks_but_not_in_their_labels(tmp_path):
+    pictures = {"clip/9": 0, "clip/10": 0, "clip/11": 1, "clip/12": 0, "far/1": 2, "far/2": 3, "far/3": 2}
+    pictures |= {"mixed/1": 4, "mixed/2": 4, "other/2": 4, "labelled/1": 5, "labelled/2": 5}
+    files = {}
+    for number, (name, seed) in enumerate(pictures.items()):
+        files[f"{name}.jpg"] = encoded(scene(seed, 128, 96), quality=95 - number % 4)
+        put(tmp_path / "masks" / f"{name}.png", Image.new("L", (128, 96), number))
+    files["same/1.jpg"] = files["same/2.jpg"] = encoded(scene(6, 128, 96))
+    for number in (1, 2):
+        put(tmp_path / "masks" / "same" / f"{number}.png", Image.new("L", (128, 96), number))
+    lines = "".join(f"{path},{'dog' if path == 'labelled/2.jpg' else 'cat'}\n" for path in files)
+    labels = put(tmp_path / "labels.csv", f"path,label\n{lines}")
+    found = deduped(resized(tmp_path, files, masks=tmp_path / "masks", labels=labels), on_conflict="drop")
+    assert with_status(found, "kept") == {"far/2.jpg", *(path for path in files if "clip" in path)}
+    assert tied(found, "clip/9.jpg", "clip/10.jpg", "clip/12.jpg")
+    assert found["clip/9.jpg"]["reason"] is None
+    assert "labels differ" in found["labelled/1.jpg"]["reason"]
+
+
 @pytest.mark.parametrize("form", ["folder", "archive", "workspace"])
 def test_whatever_matches_another_dataset_is_withheld(tmp_path, form):
     other = resized(tmp_path / "other", {f"{seed}.jpg": scene(seed) for seed in range(4)}, size=128)

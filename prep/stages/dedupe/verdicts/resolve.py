@@ -21,6 +21,7 @@ from prep.splits import TEST, TRAIN
 from prep.stages.dedupe.matching.corpus import Corpus
 from prep.stages.dedupe.matching.matchers import Matcher
 from prep.stages.dedupe.verdicts.clusters import Clusters, gather
+from prep.stages.dedupe.verdicts.frames import are_frames
 from prep.stages.dedupe.verdicts.overrides import Overrides
 from prep.workspace import Workspace
 from prep.workspace.history import placements
@@ -40,6 +41,11 @@ class Files:
     image_rank: Ints
     """For each image, the rank of its best row. Those of other datasets come after all of ours."""
     fields: list[Kind]
+
+    @property
+    def moving(self) -> set[str]:
+        """The names of the annotations that mark places, and so change from one frame to the next."""
+        return {field.plural for field in self.fields if field.marks_places}
 
     def given_to(self, split: str) -> Mask:
         return as_mask(pc.equal(self.table["given_split"], split)) & (self.image >= 0)
@@ -122,14 +128,20 @@ def resolve(
     annotations = files.annotations(rows, clusters.cluster[files.image[rows]])
     conflicts = {name: np.full(len(stored), -1) for name in annotations}
     in_conflict, annotated = np.zeros_like(stored), np.zeros(len(stored), np.int64)  # a bit for each field
+    differs = np.zeros(len(rows), bool)
     for bit, (name, values) in enumerate(annotations.items()):
-        conflicts[name][rows] = look_up(rows, _dissenter(picture, values))
+        dissenter = _dissenter(picture, values)
+        differs |= dissenter >= 0
+        if name in files.moving and (dissenter >= 0).any():  # of frames, only identical files must agree
+            of_identical = _dissenter(files.image[rows], values)
+            dissenter = np.where(are_frames(files.table, rows, picture), of_identical, dissenter)
+        conflicts[name][rows] = look_up(rows, dissenter)
         in_conflict |= conflicts[name] >= 0
         annotated[rows] |= (values >= 0).astype(np.int64) << bit
     disputed = in_conflict & ~spared & (options.on_conflict == "drop")
 
-    # Copies that conflict are thinned only within each version of the annotations.
-    version = [np.where(in_conflict[rows], values, -1) for values in annotations.values()]
+    # Copies that differ are thinned only within each version of the annotations.
+    version = [np.where(differs, values, -1) for values in annotations.values()]
     stays = ~disputed[rows]
     keeper = np.full(len(stored), -1)
 
@@ -155,7 +167,7 @@ def resolve(
     if options.drop == "variants":
         between = distinct(clusters.picture[clusters.pairs])
         family = gather(files.image_rank, between, matcher.is_variant)[picture]
-        thin(_combined(family, *annotations.values()), ~in_conflict[rows], matcher.is_variant)
+        thin(_combined(family, *annotations.values()), ~differs, matcher.is_variant)
     if options.drop != "none":
         thin(_combined(files.image[rows], *version), stays, matcher.is_copy)
     kept = stored & ~unwanted & ~withheld & ~disputed & (keeper < 0)
