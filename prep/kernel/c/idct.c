@@ -90,8 +90,10 @@ void invert_pair(const Block *first, const Block *second) {
     Block a = *first, b = *second; /* Copies, which the stores of bytes cannot be suspected of changing. */
     __m256i rows[8];
     for (int i = 0; i < 8; i++)
-        rows[i] = _mm256_mullo_epi16(row_of_both(a.coefficients, b.coefficients, i),
-                                     row_of_both(a.quantum, b.quantum, i));
+        rows[i] = row_of_both(a.coefficients, b.coefficients, i);
+    rows[0] = _mm256_blend_epi16(rows[0], _mm256_setr_epi64x(a.dc, 0, b.dc, 0), 1);
+    for (int i = 0; i < 8; i++)
+        rows[i] = _mm256_mullo_epi16(rows[i], row_of_both(a.quantum, b.quantum, i));
     invert_columns(rows, CONSTANT_BITS - EXTRA_BITS);
     transpose(rows);
     invert_columns(rows, CONSTANT_BITS + EXTRA_BITS + 3);
@@ -133,6 +135,10 @@ ALWAYS_INLINE __m128 scaled_four(const int16_t *coefficients, const float *facto
            _mm_loadu_ps(factors);
 }
 
+ALWAYS_INLINE __m128 first_four(const int16_t *coefficients, int16_t dc, const float *factors) {
+    return _mm_move_ss(scaled_four(coefficients, factors), _mm_set_ss((float)dc * factors[0]));
+}
+
 /* Sixteen values as pixels. */
 ALWAYS_INLINE void to_pixels(const __m128 *rows, uint8_t *pixels) {
     __m128i upper = _mm_packs_epi32(_mm_cvtps_epi32(rows[0]), _mm_cvtps_epi32(rows[1]));
@@ -140,12 +146,12 @@ ALWAYS_INLINE void to_pixels(const __m128 *rows, uint8_t *pixels) {
     _mm_storeu_si128((__m128i *)pixels, _mm_xor_si128(_mm_packs_epi16(upper, lower), _mm_set1_epi8(-128)));
 }
 
-void invert_reduced(const int16_t *coefficients, const float *factors, int side, uint8_t *pixels,
+void invert_reduced(const int16_t *coefficients, int16_t dc, const float *factors, int side, uint8_t *pixels,
                     int stride) {
     uint8_t found[16];
     if (side == 4) {
-        __m128 rows[4];
-        for (int i = 0; i < 4; i++)
+        __m128 rows[4] = {first_four(coefficients, dc, factors)};
+        for (int i = 1; i < 4; i++)
             rows[i] = scaled_four(coefficients + 4 * i, factors + 4 * i);
         for (int pass = 0; pass < 2; pass++) {
             invert_four(rows);
@@ -155,14 +161,14 @@ void invert_reduced(const int16_t *coefficients, const float *factors, int side,
         for (int i = 0; i < 4; i++)
             memcpy(pixels + i * stride, found + 4 * i, 4);
     } else if (side == 2) { /* Sums and differences: first of the columns, and then of the rows. */
-        __m128 values = scaled_four(coefficients, factors);
+        __m128 values = first_four(coefficients, dc, factors);
         values = _mm_moveldup_ps(values) + _mm_movehdup_ps(values) * _mm_setr_ps(1, -1, 1, -1);
         values = _mm_movelh_ps(values, values) + _mm_movehl_ps(values, values) * _mm_setr_ps(1, 1, -1, -1);
         to_pixels((__m128[]){values, values, values, values}, found);
         memcpy(pixels, found, 2);
         memcpy(pixels + stride, found + 2, 2);
     } else {
-        int value = _mm_cvtss_si32(_mm_set_ss((float)coefficients[0] * factors[0])) + 128;
+        int value = _mm_cvtss_si32(_mm_set_ss((float)dc * factors[0])) + 128;
         *pixels = (uint8_t)CLAMP(value, 0, 255);
     }
 }

@@ -7,6 +7,9 @@ typedef struct {
     const int16_t *coefficients, *quantum;
     uint8_t *pixels;
     int stride;
+    /* In place of the first coefficient, which is a difference. Stored there, it would stall the wider load
+     * that follows. */
+    int16_t dc;
 } Block;
 
 /* Two whole blocks, with exactly the pixels of libjpeg-turbo's accurate integer transform. */
@@ -16,4 +19,5 @@ void invert_pair(const Block *first, const Block *second);
 void reduced_factors(const int16_t *quantum, int side, float *factors);
 
 /* `side` squared pixels, each nearly the mean of those that it stands for. */
-void invert_reduced(const int16_t *coefficients, const float *factors, int side, uint8_t *pixels, int stride);
+void invert_reduced(const int16_t *coefficients, int16_t dc, const float *factors, int side, uint8_t *pixels,
+                    int stride);

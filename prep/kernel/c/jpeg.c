@@ -43,14 +43,14 @@ static void reconstruct(const Scan *scan, const JpegHeader *header, const int *s
         Run run = ((Run *)scan->runs.data)[number];
         if (run.restarts)
             memset(dc, 0, sizeof dc);
-        int16_t *mcu = stretch->coefficients;
+        const int16_t *mcu = stretch->coefficients;
         int row = run.first / header->columns, column = run.first % header->columns;
         for (int left = stretch->mcus; left; left--, mcu += scan->entropy.mcu_size) {
             int y = row - box.top, x = column - box.left;
             bool is_wanted = 0 <= y && y < box.height && 0 <= x && x < box.width;
             for (const Member *own = members; own < members + count; own++) {
-                int16_t *coefficients = mcu + own->first;
-                coefficients[0] = (int16_t)(dc[own->component] += (uint16_t)coefficients[0]);
+                const int16_t *coefficients = mcu + own->first;
+                int16_t level = (int16_t)(dc[own->component] += (uint16_t)coefficients[0]);
                 /* A whole photo's coefficients have left the cache by now. */
                 __builtin_prefetch(coefficients + AHEAD),
                     __builtin_prefetch(coefficients + AHEAD + BLOCK / 2);
@@ -58,12 +58,12 @@ static void reconstruct(const Scan *scan, const JpegHeader *header, const int *s
                     continue;
                 uint8_t *pixels = row_of(own->plane, y * own->down) + x * own->across;
                 if (own->side < 8) {
-                    invert_reduced(coefficients, factors[own->component], own->side, pixels,
+                    invert_reduced(coefficients, level, factors[own->component], own->side, pixels,
                                    own->plane.stride);
                     continue;
                 }
                 pair[waiting++] = (Block){coefficients, header->components[own->component].quantum, pixels,
-                                          own->plane.stride};
+                                          own->plane.stride, level};
                 if (waiting == 2)
                     invert_pair(pair, pair + 1), waiting = 0;
             }
