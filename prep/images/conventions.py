@@ -56,6 +56,10 @@ class Traits(NamedTuple):
     def fits_either_way(self) -> bool:
         return any(look and look.fits_either_way for look in (self.mask, *self.pairs))
 
+    def joined(self, follower: "Traits") -> "Traits":
+        """With those of a file that follows the image."""
+        return self._replace(mask=follower.mask or self.mask, pairs=(*self.pairs, *follower.pairs))
+
     def to_text(self) -> str | None:
         return None if self == _ORDINARY else json.dumps([*self[:-1], *self.pairs])
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from prep.images.conventions import Conventions
+from prep.images.conventions import Conventions, Traits
 from prep.images.decode.source import Encoded, Notes, Source
 from prep.images.geometry import Geometry
 from prep.images.model import PixelSettings
@@ -27,7 +27,7 @@ class Frame(NamedTuple):
         return self.exclusive() if held > HUGE_PIXELS else nullcontext()
 
 
-Follower = Callable[[Encoded, Frame, Notes], tuple[bytes, dict[str, Any]]]
+Follower = Callable[[Encoded, Frame, Notes], tuple[bytes, Traits]]
 """Gives a file its image's geometry. It returns the bytes to store, and the `Traits` that it found."""
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
+from prep.images.conventions import Traits
 from prep.images.decode import open_source
 from prep.images.decode.source import Band, Encoded, Notes, Source
 from prep.images.frame import Frame, orientation_of
@@ -22,7 +23,7 @@ _LOSSY = "it is lossy, and not plainly black and white, so its ids cannot be tol
 _NOISE, _FLAT_BLOCK = 12, 4
 
 
-def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, dict[str, MaskLook]]:
+def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, Traits]:
     if data == NO_PIXELS:
         data = _encoded(Image.new("L", frame.geometry.original))
         frame = frame._replace(orientation=1)
@@ -33,7 +34,7 @@ def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, 
     look, rule = look_of(ids, mask.palette)._replace(fits_either_way=len(turns) > 1), frame.conventions.masks
     if rule and rule.change(look):
         ids, mask = rule.apply(ids, mask.palette, look), replace(mask, palette=None, transparent=None)
-    return _encode(centre(ids, frame.geometry.canvas, frame.conventions.mask_fill), mask), {"mask": look}
+    return _encode(centre(ids, frame.geometry.canvas, frame.conventions.mask_fill), mask), Traits(mask=look)
 
 
 def _orientations(mask: Source, own: int, images: int, geometry: Geometry) -> list[int]:

@@ -12,7 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from prep.images.conventions import Conventions, PairLook
+from prep.images.conventions import Conventions, PairLook, Traits
 from prep.images.decode import open_source
 from prep.images.decode.arrays import is_array, open_array
 from prep.images.decode.source import Band, Encoded, Notes, Source, check_size
@@ -27,9 +27,7 @@ _SHAPE_TOLERANCE = 0.01
 _AS_ASKED = Conventions(contrast=False)
 
 
-def follow_with_pair(
-    name: str, data: Encoded, frame: Frame, notes: Notes
-) -> tuple[bytes, dict[str, tuple[PairLook]]]:
+def follow_with_pair(name: str, data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, Traits]:
     settings, image = frame.settings, frame.geometry
     opener = open_array(data) if isinstance(data, bytes) and is_array(data) else data
     pair = open_source(opener, notes, settings.max_pixels)
@@ -51,7 +49,7 @@ def follow_with_pair(
             stored, _ = render(
                 pair, turn, geometry, reduction, replace(settings, window=None), _AS_ASKED, notes
             )
-    return stored, {"pairs": (PairLook(name, channels, float(scale), len(turns) > 1),)}
+    return stored, Traits(pairs=(PairLook(name, channels, float(scale), len(turns) > 1),))
 
 
 def _holds_values(pair: Source) -> bool:

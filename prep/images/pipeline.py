@@ -7,8 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from functools import cache, reduce
 
 import PIL
 from PIL import features
@@ -79,12 +78,10 @@ def prepare(
     check_encodable(geometry.canvas, settings.encode)
     frame = Frame(geometry, orientation, settings, conventions, exclusive)
 
-    followed = {}
-    found: dict[str, Any] = {}
+    followed, found = {}, {}
     for name, follow, content in followers:
         with _about(name, notes) as own_notes:
-            followed[name], own_traits = follow(content, frame, own_notes)
-        found |= own_traits | {"pairs": (*found.get("pairs", ()), *own_traits.get("pairs", ()))}
+            followed[name], found[name] = follow(content, frame, own_notes)
 
     reduction = reduction_for(source, geometry)
     with frame.alone_if_huge(source, reduction):
@@ -94,7 +91,7 @@ def prepare(
             image, _ = render(source, orientation, geometry, reduction, own, conventions, notes)
             notes.append("little of it would show in the dataset's window, so it has one of its own")
     warning = "; ".join(dict.fromkeys(notes)) or None
-    traits = traits._replace(**found)
+    traits = reduce(Traits.joined, found.values(), traits)
     return Prepared(
         image, followed, *geometry.canvas, *geometry.original, source.lossless, warning, traits, orientation
     )
