@@ -12,6 +12,7 @@ def slim_process() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Loading NumPy starts a spinning thread for each CPU. Our matrices are too small to share.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # or importing searches the new modules for cycles hundreds of times
     atexit.register(gc.freeze)  # or Python searches every module for cycles, just before they all go
 
 

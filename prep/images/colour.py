@@ -10,6 +10,7 @@ from PIL import Image, features
 
 from prep.images.decode.source import Band, Notes, Source, spans
 from prep.images.gamut import from_wide_gamut
+from prep.images.lights import by_lights
 from prep.images.model import Undecodable
 from prep.images.samples import Form
 
@@ -27,6 +28,8 @@ class Conversion:
 
     mode: str
     apply: _Transform
+    quick: Callable[[Band], Band] | None = None
+    """The same for opaque RGB pixels, without Pillow."""
 
 
 def conversion_for(source: Source, form: Form, notes: Notes) -> Conversion | None:
@@ -62,12 +65,15 @@ def _build(profile: bytes | None, form: Form) -> tuple[Conversion | None, str | 
         transform = ImageCms.buildTransform(origin, ImageCms.createProfile("sRGB"), mode, "RGB")
     except (OSError, ValueError, ImageCms.PyCMSError):
         return None, "the ICC profile is damaged and was ignored"
-    if mode in ("RGB", "L"):
+    quick = None
+    if profile and mode in ("RGB", "L"):
         probe = _probe().convert(mode)
-        change = np.asarray(transform.apply(probe), np.int16) - np.asarray(probe.convert("RGB"))
-        if np.abs(change).max() <= _SAME_LEVELS:
+        before, after = np.asarray(probe.convert("RGB")), np.asarray(transform.apply(probe))
+        if np.abs(after.astype(np.int16) - before).max() <= _SAME_LEVELS:
             return None, None
-    return Conversion(mode, transform.apply), None
+        if form == mode == "RGB":
+            quick = by_lights(profile, before, after)
+    return Conversion(mode, transform.apply, quick), None
 
 
 def _probe() -> Image.Image:
@@ -86,6 +92,8 @@ def to_srgb(
         return pixels
     if form == "L" and conversion is None:
         return (pixels * np.uint32(0x01010101)).view(np.uint8)
+    if conversion and conversion.quick:
+        return conversion.quick(pixels)
     height, width = pixels.shape[:2]
     if conversion and conversion.mode == "L" and form != "L" and (pixels[..., 0] != pixels[..., 1]).any():
         notes.append(_WRONG_MODEL)

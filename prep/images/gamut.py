@@ -30,11 +30,16 @@ def wide_gamut(codes: bytes) -> int | None:
 
 def from_wide_gamut(primaries: int, image: Image.Image) -> Image.Image:
     """An RGB image in sRGB. Colours that it cannot show are clipped."""
-    coded = np.asarray(image, np.float32) / 255
-    light = np.where(coded <= 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
-    light = np.einsum("ij,yxj->yxi", _to_srgb(primaries), light).clip(0, 1)
-    coded = np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
-    return Image.fromarray(np.rint(coded * 255).astype(np.uint8))
+    values = np.asarray(image, np.float32) / 255
+    light = np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
+    return Image.fromarray(coded(np.einsum("ij,yxj->yxi", _to_srgb(primaries), light).clip(0, 1)))
+
+
+def coded(light: NDArray[np.floating]) -> NDArray[np.uint8]:
+    """The values that sRGB has for light from 0 to 1."""
+    values = np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
+    rounded: NDArray[np.uint8] = np.rint(values * 255).astype(np.uint8)
+    return rounded
 
 
 @cache

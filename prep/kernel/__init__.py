@@ -22,6 +22,8 @@ from prep.kernel.steps import Step, packed
 
 _NOT_BUILT = "it was not built: installing it takes an x86-64 CPU, GCC or Clang, and Python's headers"
 
+LIGHT_STEPS = 1 << 14
+
 MISSING: str | None = None
 """Why the kernel does not run here, if it does not."""
 
@@ -95,3 +97,13 @@ def shrink(
         return None
     pixels = np.empty((size[1], size[0], channels), np.uint8)
     return pixels if _native.shrink(_memory.scratch, jpeg, reduction, edges, pixels) else None
+
+
+def mix_lights(lights: NDArray[np.float32], coding: NDArray[np.uint8], pixels: Pixels) -> Pixels:
+    """`coding[lights[0, R] + lights[1, G] + lights[2, B]]`, rounded and clipped, for pixels of four channels.
+
+    `lights` is (3, 256, 4), and `coding` has `LIGHT_STEPS` values. The last channel becomes 255.
+    """
+    mixed = np.empty(pixels.shape, np.uint8)
+    _native.mix_lights(lights, coding, np.ascontiguousarray(pixels), mixed)
+    return mixed

@@ -20,3 +20,8 @@ def shrink(
     /,
 ) -> bool:
     """Fill `pixels` with what lies between the left, top, right and bottom edges. False if it declines."""
+
+def mix_lights(
+    lights: NDArray[Any], coding: NDArray[Any], pixels: NDArray[Any], out: NDArray[Any], /
+) -> None:
+    """Fill `out` as `prep.kernel.mix_lights` says. All four arrays are without gaps."""

@@ -48,3 +48,13 @@ void run_jobs(Scratch *scratch, Input input, Job *jobs, size_t count);
  * 1/`reduction`. The pixels have one channel if the image is grey, and otherwise R, G, B and 255. */
 Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges, Output output,
                int channels);
+
+enum { LIGHT_STEPS = 1 << 14 };
+
+/* For each channel and value of a pixel: the red, green and blue light that it adds, and a spare number. */
+typedef struct {
+    float of[3][256][4];
+} Lights;
+
+/* Add up the lights of pixels of four bytes. `coding` has the value for each of the LIGHT_STEPS sums. */
+void mix_lights(const Lights *lights, const uint8_t *coding, const uint8_t *from, uint8_t *to, size_t count);

@@ -159,10 +159,25 @@ static PyObject *shrink_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return result;
 }
 
+static PyObject *mix(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer lights, coding, from, to;
+    if (!PyArg_ParseTuple(arguments, "y*y*y*O&", &lights, &coding, &from, writable_array, &to))
+        return NULL;
+    bool fits = lights.len == sizeof(Lights) && coding.len == LIGHT_STEPS && from.len == to.len;
+    if (fits) {
+        Py_BEGIN_ALLOW_THREADS
+        mix_lights(lights.buf, coding.buf, from.buf, to.buf, (size_t)to.len / 4);
+        Py_END_ALLOW_THREADS
+    }
+    PyBuffer_Release(&lights), PyBuffer_Release(&coding), PyBuffer_Release(&from), PyBuffer_Release(&to);
+    return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "An array has the wrong size.");
+}
+
 static PyMethodDef FUNCTIONS[] = {
     {"new_scratch", new_scratch, METH_NOARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
     {"shrink", shrink_jpeg, METH_VARARGS, NULL},
+    {"mix_lights", mix, METH_VARARGS, NULL},
     {0},
 };
 
