@@ -46,8 +46,9 @@ test-floors:
 	.venv-floors/bin/python -m pip install --constraint .venv-floors/floors.txt --editable '.[dev]'
 	tests/offline .venv-floors/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -k "not hugging_face"
 
+# Most of the modules that come with torch are never imported, so compiling them all would waste minutes.
 $(VENV)/installed-%: pyproject.toml setup.py $(wildcard prep/kernel/c/*) | $(BIN)/pip
-	$(BIN)/python -m pip install --editable '.[$*]'
+	$(BIN)/python -m pip install --no-compile --editable '.[$*]'
 	touch $@
 
 $(BIN)/pip:
