@@ -16,7 +16,7 @@ from prep.workspace.store import STAGES, Stage
 
 FIELDS = (
     *("path", "status", "reason", "label", "cluster", "duplicate_of"),
-    *("group", "split", "fold", "key", "width", "height", SOURCE_PATH),
+    *("group", "split", "fold", "key", "width", "height", "flags", SOURCE_PATH),
 )
 
 log = logging.getLogger(__name__)

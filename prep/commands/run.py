@@ -116,6 +116,12 @@ def _dropping_nothing(dedupe: Step[DedupeOptions]) -> DedupeOptions:
             "hold; give --drop none.",
             add=["--drop", NONE],
         )
+    if dedupe.options.skip:
+        raise UsageError(
+            "--ratios test=1 makes a set to predict on, which keeps every file, so --skip cannot hold; "
+            "give --skip none.",
+            add=["--skip", NONE],
+        )
     return replace(dedupe.options, drop="none")
 
 

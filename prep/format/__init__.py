@@ -3,6 +3,7 @@
 This is all that `loaders` imports from `prep`, so it needs only NumPy and xxhash, and fsspec for URLs.
 """
 
+from prep.flags import FLAG_SETS
 from prep.format.errors import ShardError
 from prep.format.index import NO_FOLD, UNLABELLED, sample_key
 from prep.format.manifest import Manifest, read_manifest
@@ -12,6 +13,7 @@ from prep.splits import SPLITS, TEST, TRAIN, VAL
 from prep.text import without_secrets
 
 __all__ = [
+    "FLAG_SETS",
     "NO_FOLD",
     "SPLITS",
     "TEST",

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
+from prep.flags import FLAGS
 from prep.options.base import AllowLoss, AnyPath, Config, Executor, Flag, Options, Workers
 from prep.options.resize import Encoding
 
@@ -21,6 +22,7 @@ class DedupeOptions(Options):
       prep dedupe work/
       prep dedupe work/ --drop exact --on-conflict drop
       prep dedupe work/ --drop exact --tie exact
+      prep dedupe work/ --skip blank --skip blurry
       prep dedupe work/ --against benchmark/
       prep dedupe work/ --hash phash --distance 10
     """
@@ -38,6 +40,9 @@ class DedupeOptions(Options):
     on_conflict: Annotated[
         Literal["keep", "drop"], Flag("Keep or drop all copies whose labels, masks or boxes differ.")
     ] = "keep"
+    skip: Annotated[
+        Sequence[str], Flag(f"Leave out images with this quality flag: {', '.join(FLAGS)}.", "FLAG")
+    ] = ()
     against: Annotated[Sequence[AnyPath], Flag("Leave out images that match this other dataset.", "DIR")] = ()
     overrides: Annotated[
         AnyPath | None,
@@ -63,6 +68,8 @@ class DedupeOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if unknown := [name for name in self.skip if name not in FLAGS]:
+            raise UsageError(f"--skip takes one of {', '.join(FLAGS)} each time, not {unknown[0]!r}.")
         if "://" in str(self.overrides):
             raise UsageError(f"--overrides takes a file, not the URL {self.overrides}; download it.")
         if self.distance is not None and self.hash is None:

@@ -6,7 +6,8 @@ from itertools import repeat
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.workspace.schema import DEDUPE, KEPT, SPLIT
+from prep.flags import FLAG_SETS
+from prep.workspace.schema import DEDUPE, FLAG_BITS, KEPT, SPLIT
 from prep.workspace.store import Record, Stage, Workspace
 
 
@@ -15,6 +16,7 @@ def joined_rows(workspace: Workspace, through: Stage, columns: Sequence[str] | N
 
     `status` and `reason` are those of the last stage that had something to say. The columns of a stage that
     never ran, or comes after `through`, are null. A stale or unfinished stage is an error.
+    `flags` lists the names of an image's quality flags, and is null if dedupe has not measured it.
     """
     return _joined(
         through, *(read and workspace.table(*read) for read in _reads(workspace, through, columns))
@@ -40,7 +42,7 @@ def _reads(
     split = workspace.last("split") if through == "split" else None
     return [
         (workspace.resized(), wanted),
-        deduped and (deduped, DEDUPE.names),
+        deduped and (deduped, None),
         split and (split, SPLIT.names),
     ]
 
@@ -61,6 +63,10 @@ def _joined(through: Stage, *tables: pa.Table | None) -> pa.Table:
                 rows["status"] = pc.coalesce(column, rows["status"])
             else:
                 rows[field.name] = column
+    rows[FLAG_BITS] = pa.nulls(len(table), pa.uint8())
+    if (deduped := later[0]) is not None:  # what it saw in the stored pixels
+        rows |= {name: deduped[name] for name in deduped.column_names if name not in DEDUPE.names}
+    rows["flags"] = pa.array(FLAG_SETS).take(rows[FLAG_BITS])
     if through == "split":  # which may have brought a duplicate back
         rows["duplicate_of"] = pc.if_else(pc.equal(rows["status"], KEPT), None, rows["duplicate_of"])
     return pa.table(rows)

@@ -67,6 +67,9 @@ DEDUPE = pa.schema(
     ]
 )
 
+FLAG_BITS = "flag_bits"
+"""Dedupe's table also has this byte of `prep.flags` for each stored image, unless 0.2 wrote it."""
+
 MATCH_KINDS = ("variant", "copy", "exact")
 """From the least certain to the most."""
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from prep.errors import UsageError
 from prep.graph import Pairs, distinct
 from prep.options.base import AnyPath
 from prep.options.dedupe import DedupeOptions
+from prep.stages.dedupe.flagging import flag
 from prep.stages.dedupe.matching.cache import cache_folder
 from prep.stages.dedupe.matching.corpus import Corpus, read_corpus
 from prep.stages.dedupe.matching.judge import LEAST_PROOF_SIDE, Judge, is_too_small
@@ -59,6 +60,8 @@ def run_dedupe(
     elif options.compares_pixels:
         matcher = PixelMatcher(judge, thinned)
 
+    flagged = flag(workspace, judge, overrides, options.skip, signed=isinstance(matcher, PixelMatcher))
+    overrides = replace(overrides, drop=overrides.drop | flagged.skipped)
     files = read_files(workspace, corpus, overrides.drop)
     linker = Linker(matcher, overrides.together, overrides.apart)
     clusters = linker.joined(linker.pictures(files.image_rank), _deciding_ties(matcher, options))
@@ -75,9 +78,10 @@ def run_dedupe(
         "distance": distance if options.hash else None,
         "against_images": corpus.foreign_paths.is_valid().true_count,
         "overrides": len(overrides.table),
+        **({"skip": sorted(set(options.skip))} if options.skip else {}),
     }
     tables = {
-        "rows": rows_table(files, clusters, verdicts, corpus),
+        "rows": flagged.added_to(rows_table(files, clusters, verdicts, corpus)),
         "pairs": pairs_table(files, clusters, verdicts, corpus),
         "overrides": overrides.table,
     }
@@ -85,14 +89,18 @@ def run_dedupe(
         tables["looks"] = looks_table(matcher.outlines(np.arange(corpus.own)), corpus)
     details = {"against": {name: reference.images for name, reference in found.items()}} if found else {}
     workspace.commit("dedupe", settings, tables, details)
-    return summarise(files, clusters, verdicts)
+    return summarise(files, clusters, verdicts, flagged)
 
 
 def _deciding_ties(matcher: Matcher, options: DedupeOptions) -> Pairs:
-    """The ties that can cost a row its place. Variants can only through `--against` or `--drop variants`."""
+    """The ties that can cost a row its place. Variants can only through `--against` or `--drop variants`.
+
+    With `--skip` they are sought here too, as the later search sees only what is kept, and a skipped image
+    still ties.
+    """
     everything = np.arange(len(matcher.corpus.images))
     ties = [matcher.suspects[matcher.seems_copy(matcher.suspects)]] if options.tie != "exact" else []
-    if options.tie == "variants" and (options.against or options.drop == "variants"):
+    if options.tie == "variants" and (options.against or options.skip or options.drop == "variants"):
         ties.append(matcher.ties(everything))
     elif options.drop == "variants":
         variants = matcher.ties(everything)

@@ -10,6 +10,7 @@ from prep.columns import Mask, splits_in
 from prep.graph import group_sizes
 from prep.options.base import StageSummary
 from prep.splits import TEST
+from prep.stages.dedupe.flagging import Flagged
 from prep.stages.dedupe.matching.crowds import crowd_size
 from prep.stages.dedupe.verdicts.clusters import Clusters
 from prep.stages.dedupe.verdicts.resolve import Files, Verdicts
@@ -34,13 +35,17 @@ class DedupeSummary(StageSummary):
     withheld: int
     """For matching another dataset."""
     filtered: int
-    """By the user's overrides, or for a conflict."""
+    """By the user's overrides or `--skip`, or for a conflict."""
     conflicts: int
     """Images whose annotations differ from a copy's, whether kept or not."""
     clusters: int
     tied: int
     """Kept images that share a cluster with another kept image."""
     largest_cluster: int
+    flagged: dict[str, int]
+    """The kept images with each quality flag that any has."""
+    skipped: dict[str, int]
+    """The filtered images with each flag of `--skip`."""
 
     def lines(self) -> Iterator[str]:
         dropped = self.exact + self.copies + self.variants
@@ -55,9 +60,17 @@ class DedupeSummary(StageSummary):
             yield f"  {self.tied:,} of those kept are tied to a match, and will share its split"
         if self.conflicts:
             yield f"  {self.conflicts:,} are copies whose annotations conflict"
+        if self.skipped:
+            yield f"  skipped {_by_flag(self.skipped)}"
+        if self.flagged:
+            yield f"  flagged but kept: {_by_flag(self.flagged)} (see --skip)"
 
 
-def summarise(files: Files, clusters: Clusters, verdicts: Verdicts) -> DedupeSummary:
+def _by_flag(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def summarise(files: Files, clusters: Clusters, verdicts: Verdicts, flagged: Flagged) -> DedupeSummary:
     """Count the verdicts, and warn of what the user should look at."""
     stored, kept, dropped = files.image >= 0, verdicts.kept, verdicts.keeper >= 0
     cluster = clusters.cluster[files.image]
@@ -73,6 +86,7 @@ def summarise(files: Files, clusters: Clusters, verdicts: Verdicts) -> DedupeSum
         warn(kept & (other >= 0), message, field)
     matching = kept & (verdicts.reference >= 0)
     warn(matching, f"Kept %s matching --against (%s), being given as {TEST} or kept by override.")
+    warn(kept & flagged.spared, f"Kept %s that --skip names (%s), as the given {TEST} split stays whole.")
     for name in splits_in(files.table["given_split"])[1:]:
         repeated = kept & files.given_to(name)
         repeated[repeated] = group_sizes(clusters.picture[files.image[repeated]]) > 1
@@ -99,4 +113,6 @@ def summarise(files: Files, clusters: Clusters, verdicts: Verdicts) -> DedupeSum
         clusters=int((sizes > 1).sum()),
         tied=int((group_sizes(cluster[kept]) > 1).sum()),
         largest_cluster=int(sizes.max()),
+        flagged=flagged.counts(kept),
+        skipped={name: flagged.counts(flagged.skipped).get(name, 0) for name in flagged.skip},
     )

@@ -25,14 +25,18 @@ from prep.progress import progress
 from prep.stages.dedupe.matching.classic import FUNCTIONS, classic_hash
 from prep.stages.dedupe.matching.corpus import Corpus, Images, Part, reading
 from prep.stages.dedupe.matching.workers import Workers, one_thread
+from prep.stages.dedupe.pixels.measure import measures
 from prep.stages.dedupe.pixels.signature import SIGNATURE, signature
 from prep.workspace import Workspace
 
-VERSION = "6"
+VERSION = "7"
 """Change this with any change to signatures, the search, alignment or the proofs."""
 
 ANSWER = np.dtype([("pair", "S16"), ("value", "<f4")])
 """What the pixels said of a pair, which is named by the identities of its images."""
+
+MEASURES_ALONE = "measures"
+"""The kind of signature that serves the quality flags when matching needs none of the default kind."""
 
 _DEFAULT = "signatures"
 _TRAILER = 8
@@ -62,7 +66,10 @@ def _forget_absent(cache: Path, corpus: Corpus) -> None:
                 pairs = records["pair"].copy().view(np.uint64).reshape(-1, 2)
                 save(path, records[np.isin(pairs, identities).all(axis=1)])
                 continue
-        elif kind in (_DEFAULT, *FUNCTIONS) and (records := load(path, _record_type(kind))) is not None:
+        elif (
+            kind in (_DEFAULT, MEASURES_ALONE, *FUNCTIONS)
+            and (records := load(path, _record_type(kind))) is not None
+        ):
             found = checksums.take(np.searchsorted(checksums, records["checksum"]), mode="clip")
             if (found == records["checksum"]).all():
                 continue
@@ -137,7 +144,8 @@ def signatures(cache: Path, corpus: Corpus, workers: Workers, kind: str = _DEFAU
 
 
 def _record_type(kind: str) -> np.dtype[np.void]:
-    return np.dtype([*([("hash", "<u8")] if kind in FUNCTIONS else SIGNATURE.descr), ("checksum", "<u8")])
+    fields = {_DEFAULT: SIGNATURE.descr, MEASURES_ALONE: [("measures", SIGNATURE["measures"])]}
+    return np.dtype([*fields.get(kind, [("hash", "<u8")]), ("checksum", "<u8")])
 
 
 def _sign_part(folder: Path, kind: str, task: tuple[Part, Images]) -> Ints:
@@ -155,6 +163,8 @@ def _sign_part(folder: Path, kind: str, task: tuple[Part, Images]) -> Ints:
         with one_thread(), reading() as read:
             if kind in FUNCTIONS:
                 fresh["hash"] = [classic_hash(kind, read(part, image)) for image in missing]
+            elif kind == MEASURES_ALONE:
+                fresh["measures"] = [measures(read(part, image)) for image in missing]
             else:
                 fresh[list(SIGNATURE.fields or ())] = np.stack([signature(read(part, i)) for i in missing])
         save(path, records := np.concatenate([records, fresh]))

@@ -69,7 +69,7 @@ def inside_borders(grey: Pixels) -> Box:
 
 def _inside(rows: Pixels) -> tuple[int, int]:
     """The span of `rows` between plain margins, or beside one bar with a straight edge."""
-    before, after = _plain_run(rows), _plain_run(rows[::-1])
+    before, after = plain_run(rows), plain_run(rows[::-1])
     if before + after >= len(rows):
         return 0, len(rows)
     if not (before and after):
@@ -79,7 +79,8 @@ def _inside(rows: Pixels) -> tuple[int, int]:
     return before, len(rows) - after
 
 
-def _plain_run(rows: Pixels) -> int:
+def plain_run(rows: Pixels) -> int:
+    """How many of the first rows are of one colour."""
     darkest, lightest = int(rows[0].min()), int(rows[0].max())
     if lightest - darkest > _BORDER_LEVELS:
         return 0

@@ -1,0 +1,69 @@
+"""Measure one image for its quality flags, in the small grey picture that its signature is made from."""
+
+import cv2
+import numpy as np
+
+from prep.quality.measures import FLAT, NEARLY_BLACK, NEARLY_WHITE
+from prep.stages.dedupe.pixels.decode import Pixels, decode_colour, decode_grey, plain_run, rescale
+
+SIDE = 128
+"""About the shorter side at which a picture is judged, so that `--size` changes few flags."""
+
+_SHARES = np.array([0.002, 0.5, 0.998])
+_DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
+_RINGING = 4  # pixels beside a bar, into which compression spreads its edge
+_MOST_OF_THE_RIM = 0.8
+
+
+def measures(data: bytes, grey: Pixels | None = None) -> tuple[float, int, int, int, int, bool]:
+    """The `MEASURES` of a stored image. `grey` is its `decode_grey` at `SIDE`, if the caller has that."""
+    grey = decode_grey(data, SIDE) if grey is None else grey
+    while min(grey.shape) > 1.5 * SIDE:
+        height, width = (side // 2 for side in grey.shape)
+        grey = rescale(grey[: 2 * height, : 2 * width], width, height)
+    inside = _between_bars(grey), _between_bars(grey.T)
+    picture = grey[inside]
+    below = cv2.calcHist([picture], [0], None, [256], [0, 256]).cumsum()
+    darkest, median, lightest = below.searchsorted(_SHARES * picture.size).tolist()
+    contrast = lightest - darkest
+    if contrast <= FLAT:  # A word on a page may be all that shows, and two colours may be one grey.
+        colour = rescale(decode_colour(data), *grey.shape[::-1])[inside]
+        contrast = int(np.ptp(colour, axis=(0, 1)).max())
+    return _sharpness(picture), darkest, median, lightest, contrast, _is_on_ground(picture, median)
+
+
+def _between_bars(rows: Pixels) -> slice:
+    """Padding is no part of the picture: it would lend a dark one light, and a blurry one sharp edges."""
+    bar = (before := plain_run(rows)) and min(before, plain_run(rows[::-1]))
+    cut = bar + _RINGING
+    if not bar or len(rows) - 2 * cut < _RINGING:
+        return slice(None)
+    # A bar ends in a straight edge. The margin round an object, or a clear sky, does not.
+    steps = np.abs(rows[[bar + 1, -bar - 2]].astype(np.int16) - rows[0])
+    return slice(cut, -cut) if np.mean(steps > FLAT) > 0.5 else slice(None)
+
+
+def _sharpness(grey: Pixels) -> float:
+    """Across a blurred edge, two steps change a pixel twice as much as one; across a sharp one, no more.
+
+    The ratio ignores contrast and plain areas, so a faint picture or a small subject still counts as sharp.
+    A shaken camera blurs in one direction only.
+    """
+    if min(grey.shape) < 4:
+        return 2
+    return min(4 - _change(grey, 2 * y, 2 * x) / _change(grey, y, x) for y, x in _DIRECTIONS)
+
+
+def _change(grey: Pixels, down: int, right: int) -> float:
+    """The mean squared difference between pixels that lie this far apart. It is never quite zero."""
+    height, width = grey.shape
+    first = grey[: height - down, max(-right, 0) : width - max(right, 0)]
+    second = grey[down:, max(right, 0) : width - max(-right, 0)]
+    return cv2.norm(first, second, cv2.NORM_L2SQR) / first.size + 0.01
+
+
+def _is_on_ground(grey: Pixels, median: int) -> bool:
+    if NEARLY_BLACK < median < NEARLY_WHITE:
+        return False
+    rim = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]).astype(np.int16)
+    return bool(np.mean(np.abs(rim - np.median(rim)) <= 2) >= _MOST_OF_THE_RIM)
