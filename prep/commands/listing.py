@@ -1,13 +1,16 @@
 """`prep list`: where each input image stands."""
 
 import logging
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.fields import annotations, columns_of
+from prep.commands.finished import dataset_rows, is_dataset
+from prep.fields import Kind, annotations, columns_of
+from prep.fields.kind import Column
+from prep.format.manifest import open_dataset
 from prep.options.base import AnyPath
 from prep.workspace import Workspace, joined_rows
 from prep.workspace.review import read_review
@@ -22,12 +25,32 @@ FIELDS = (
 log = logging.getLogger(__name__)
 
 
+class _Rows(NamedTuple):
+    table: pa.Table
+    fields: list[Kind]
+    more: Mapping[str, Column]
+    """Further columns to print."""
+
+
 def list_rows(work: AnyPath) -> Iterator[dict[str, Any]]:
     """One dictionary per input image of the workspace `work`, sorted by path, as `prep list` prints them.
 
-    A stale stage is left out, with a warning.
+    A stale stage is left out, with a warning. `work` may be a finished dataset, which has only kept images.
     """
-    workspace = Workspace.open(work)
+    rows, fields, more = _of_dataset(work) if is_dataset(work) else _of_workspace(Workspace.open(work))
+    listed = {name: column for field in fields for name, column in field.listed(rows).items()}
+    listed |= {name: own for name, own in more.items() if name not in listed}
+    real_paths = (rows[name] for name in (SOURCE_PATH, "path") if name in rows.column_names)
+    columns = {
+        **{name: rows[name] for name in rows.column_names},
+        **listed,
+        SOURCE_PATH: pc.coalesce(*real_paths),
+    }
+    table = pa.table({name: columns[name] for name in dict.fromkeys([*FIELDS, *listed])})
+    return (row for batch in table.to_batches(8192) for row in batch.to_pylist())
+
+
+def _of_workspace(workspace: Workspace) -> _Rows:
     fields = annotations(workspace.schema())
     through: Stage = "resize"
     for stage in STAGES[1:]:
@@ -40,15 +63,12 @@ def list_rows(work: AnyPath) -> Iterator[dict[str, Any]]:
         workspace, through, [*paths, "given_split", "key", "width", "height", *columns_of(fields)]
     )
     has_split = through == "split" and workspace.last("split") is not None
-    listed = {name: column for field in fields for name, column in field.listed(rows).items()}
-    listed |= {name: own for name, own in read_review(workspace).listed().items() if name not in listed}
-    columns = {
-        **{name: rows[name] for name in rows.column_names},
-        **listed,
-        SOURCE_PATH: pc.coalesce(rows[paths[-1]], rows["path"]),
-        "split": pc.if_else(
-            pc.equal(rows["status"], KEPT), rows["split" if has_split else "given_split"], None
-        ),
-    }
-    table = pa.table({name: columns[name] for name in dict.fromkeys([*FIELDS, *listed])})
-    return (row for batch in table.to_batches(8192) for row in batch.to_pylist())
+    splits = pc.if_else(pc.equal(rows["status"], KEPT), rows["split" if has_split else "given_split"], None)
+    rows = rows.drop_columns("split").append_column("split", splits)
+    return _Rows(rows, fields, read_review(workspace).listed())
+
+
+def _of_dataset(place: AnyPath) -> _Rows:
+    store, manifest = open_dataset(place)
+    fields = [field for field in annotations(manifest.schema) if not field.field.extension]
+    return _Rows(dataset_rows(store, manifest, fields), fields, {})

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Mask, as_mask, whole
-from prep.fields.kind import Column, Drawing, Kind
+from prep.columns import Ints, Mask, as_mask, whole
+from prep.fields.kind import Column, Drawing, Held, Kind
 from prep.workspace.schema import column_of
 
 
@@ -53,8 +54,18 @@ class ClassList(Kind):
     def described(self, rows: pa.Table) -> dict[str, Column]:
         return {self.name: self._names(rows).fill_null([])}
 
+    def restored(self, held: Held) -> dict[str, Column]:
+        counts, first = held.records[f"{self.name}_count"], int(held.records[f"{self.name}_start"][0])
+        return self._named(held.ids[first : first + np.maximum(counts, 0).sum()], counts)
+
     def drawing(self, row: Mapping[str, Any]) -> Drawing:
         return Drawing(names=row[column_of(self.field)] or ())
+
+    def _named(self, ids: Ints, counts: Ints) -> dict[str, Column]:
+        """Its column, from all the rows' ids and how many each row has, which is -1 if nobody has said."""
+        starts = pa.array(np.append(0, np.cumsum(np.maximum(counts, 0))), pa.int32())
+        names = pa.array(self.field.classes, pa.string()).take(ids)
+        return {column_of(self.field): pa.ListArray.from_arrays(starts, names, mask=pa.array(counts < 0))}
 
     def _names(self, rows: pa.Table) -> pa.Array:
         return whole(rows[column_of(self.field)])

@@ -15,6 +15,7 @@ from prep.format.schema import Field
 from prep.workspace.parts import Place
 
 if TYPE_CHECKING:
+    from prep.format.index import Records
     from prep.images.frame import Follower
     from prep.options.resize import ResizeOptions
 
@@ -40,6 +41,16 @@ class Drawing(NamedTuple):
     outlines: Sequence[Sequence[float]] = ()
     points: Sequence[Sequence[float]] = ()
     """These two are x, y and so on in the stored pixels."""
+
+
+class Held(NamedTuple):
+    """What a finished dataset holds of one field, for some of its samples."""
+
+    records: "Records"
+    ids: Ints
+    """The split's class ids, which the records of a list slice."""
+    members: Sequence[bytes]
+    """Empty for a sample that has none, and for pixels."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +144,10 @@ class Kind(ABC):
         """Its keys of `KEY.json`, with no nulls but for a missing number."""
         return {}
 
+    @abstractmethod
+    def restored(self, held: Held) -> dict[str, Column]:
+        """Its `columns` again, from a finished dataset."""
+
     # In the report
 
     def classes(self, rows: pa.Table) -> Column | None:
@@ -161,6 +176,15 @@ class PixelKind(Kind):
 
     def stored(self, rows: pa.Table) -> Column:
         return rows[self.place.checksum]
+
+    def restored(self, held: Held) -> dict[str, Column]:
+        """Its place is then in a shard."""
+        has = held.records[f"{self.name}_length"] > 0
+        place = {
+            column: pa.array(held.records[f"{self.name}_{part}"], mask=~has)
+            for column, part in zip(self.place, Place._fields, strict=True)
+        }
+        return {column: place.get(column, pa.array(has)) for column in self.columns}
 
     @abstractmethod
     def thumbnail(self, stored: bytes, side: int) -> bytes:

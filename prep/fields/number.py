@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Mask, as_mask, ranges_of
-from prep.fields.kind import Column, Drawing, Kind
+from prep.fields.kind import Column, Drawing, Held, Kind
+from prep.format.schema import in_index
 from prep.workspace.schema import column_of
 
 
@@ -48,6 +50,10 @@ class Number(Kind):
 
     def described(self, rows: pa.Table) -> dict[str, Column]:
         return self.listed(rows)
+
+    def restored(self, held: Held) -> dict[str, Column]:
+        numbers = held.records[in_index(self.name)]
+        return {column_of(self.field): pa.array(numbers, mask=np.isnan(numbers))}
 
     def in_order(self, names: Sequence[str]) -> list[int]:
         lows = [float(name.removeprefix(self._prefix).split()[0]) for name in names]

@@ -1,10 +1,12 @@
 """One class an image: a list of one, which users see as a plain name."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.fields.class_list import ClassList
-from prep.fields.kind import Column
+from prep.fields.kind import Column, Held
+from prep.format.schema import in_index
 from prep.wording import counted, some
 
 
@@ -22,3 +24,7 @@ class OneClass(ClassList):
 
     def described(self, rows: pa.Table) -> dict[str, Column]:
         return {self.name: self.listed(rows)[self.name].fill_null("")}
+
+    def restored(self, held: Held) -> dict[str, Column]:
+        ids = held.records[in_index(self.name)]
+        return self._named(ids[ids >= 0], np.where(ids >= 0, 1, -1))

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from prep.columns import Mask, as_mask
 from prep.fields.captions import with_inherited_captions
-from prep.fields.kind import Box, Column, Drawing, Kind
+from prep.fields.kind import Box, Column, Drawing, Held, Kind
 
 _MOST_BOXES_DRAWN = 50
 
@@ -49,6 +49,9 @@ class Text(Kind):
 
     def stored(self, rows: pa.Table) -> Column:
         return rows[self.name].fill_null("")
+
+    def restored(self, held: Held) -> dict[str, Column]:
+        return {self.name: pa.array(held.members, pa.large_string())}
 
     def classes(self, rows: pa.Table) -> Column | None:
         """Of boxes, the first word of each line."""

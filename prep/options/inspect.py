@@ -1,5 +1,6 @@
 """The options of the commands that only look: `prep list`, `prep report` and `prep verify`."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
@@ -9,6 +10,8 @@ from prep.options.base import AnyPath, Flag, Options, Workers
 @dataclass(frozen=True)
 class ListOptions(Options):
     """Print one row per input image of WORK: its status, and the reason if it is not kept.
+
+    WORK may also be a finished dataset, which has a row for each of its samples.
 
     In CSV, text that a spreadsheet would take for a formula begins with an apostrophe, and several labels
     are joined by |. JSON Lines has every value exactly.
@@ -25,20 +28,28 @@ class ListOptions(Options):
 
 @dataclass(frozen=True)
 class ReportOptions(Options):
-    """Write one HTML page about WORK: totals, class balance, sizes, leaks, conflicts, clusters and rejects.
+    """Write one HTML page that shows the data and what needs a look, in which corrections can be marked.
 
-    The page needs no other file and no network. `prep run` and `prep audit --work` write it too.
+    WORK is a workspace or a finished dataset. The page needs no other file and no network. `prep run` and
+    `prep audit --work` write it too.
 
     Examples:
       prep report data.work/
-      prep report work/ --out review.html
+      prep report s3://bucket/data --out review.html
+      prep report data.work/ --where 'label=otter|beaver'
     """
 
     work: Annotated[AnyPath, Flag(metavar="WORK")]
     _: KW_ONLY
-    out: Annotated[AnyPath | None, Flag("The .html file to write.  [default: WORK/report.html]", "FILE")] = (
-        None
-    )
+    out: Annotated[
+        AnyPath | None,
+        Flag(
+            "The .html file to write.  [default: WORK/report.html, or NAME.report.html for a dataset]", "FILE"
+        ),
+    ] = None
+    where: Annotated[
+        Sequence[str], Flag("Make the contact sheets of the images that meet this.", "CONDITION")
+    ] = ()
 
 
 @dataclass(frozen=True)

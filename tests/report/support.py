@@ -67,10 +67,10 @@ class Parser(HTMLParser):
         self.open[-1].children.append(data)
 
 
-def page(work):
+def page(work, **options):
     """Write the report and parse it."""
     parser = Parser()
-    parser.feed(Path(prep.report(work).out).read_text("utf-8"))
+    parser.feed(Path(prep.report(work, **options).out).read_text("utf-8"))
     return parser.open[0]
 
 

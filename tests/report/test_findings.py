@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageFilter, ImageOps
 
 import prep
-from prep.commands.report import leaks, matches, totals
+from prep.commands.report import classes, leaks, matches
 from tests.helpers import put, rows
 from tests.report.support import page, picture, put_all, stages
 
@@ -80,11 +80,12 @@ def test_the_least_certain_cluster_comes_first_and_keepers_are_marked(messy):
 
 
 def test_each_thumbnail_shows_the_image_that_it_names(messy):
-    tiles = [tile for tile in messy[0].all("figure") if tile.paths[0] in PLAIN]
-    assert len(tiles) >= 6
+    tiles = [tile for tile in messy[0].all("figure") if tile.attributes.get("data-path") in PLAIN]
+    assert len(tiles) >= 24
     for tile in tiles:
         drawn = Image.open(io.BytesIO(base64.b64decode(tile["img"].attributes["src"].partition(",")[2])))
-        assert abs(np.asarray(drawn, int) - np.asarray(picture(PLAIN[tile.paths[0]]))).mean() < 12
+        named = picture(PLAIN[tile.attributes["data-path"]]).resize(drawn.size)
+        assert abs(np.asarray(drawn, int) - np.asarray(named)).mean() < 14
 
 
 def test_conflicts_and_rejects_are_shown_with_what_is_wrong(messy):
@@ -193,8 +194,9 @@ def test_several_labels_and_folds_are_counted(tmp_path):
     cells = "".join(f"{i}.jpg,{('x|y', 'x')[i % 2]}\n" for i in range(12))
     table = put(tmp_path / "labels.csv", "file,labels\n" + cells)
     work = stages(source, tmp_path / "work", split={"folds": 3, "ratios": "100/0/0"}, labels=table)
-    shown = page(work)["#classes"].table
-    assert [shown[name][:2] for name in ("x", "y", "All images")] == [["12", "4"], ["6", "2"], ["12", "4"]]
+    section, names = page(work)["#classes"], ("x", "y", "All images")
+    assert [section.table[name][0] for name in names] == ["12", "6", "12"]
+    assert [section["#folds"].table[name] for name in names] == [["4"] * 3, ["2"] * 3, ["4"] * 3]
 
 
 def test_boxes_give_the_classes_and_are_drawn_where_copies_disagree(tmp_path):
@@ -226,7 +228,7 @@ def test_masks_that_disagree_are_drawn_with_a_colour_for_each_id(tmp_path, kind)
 
 
 def test_long_lists_are_cut_to_the_worst_and_say_how_many_are_left(tmp_path, monkeypatch):
-    monkeypatch.setattr(totals, "MOST_CLASSES", 2)
+    monkeypatch.setattr(classes, "MOST_CLASSES", 2)
     monkeypatch.setattr(matches, "MOST_CLUSTERS", 2)
     monkeypatch.setattr(leaks, "MOST_PAIRS", 3)
     files = GIVEN | {f"train/a/twin{i}.jpg": 18 for i in range(40)} | {"train/z/only.jpg": 80}

@@ -10,6 +10,6 @@ Counting and ranking work on whole columns. Only the few hundred rows that are s
 """
 
 from prep.commands.report.stage import ReportSummary, leave_report, report
-from prep.commands.report.state import remember_audit
+from prep.commands.report.workspace import remember_audit
 
 __all__ = ["ReportSummary", "leave_report", "remember_audit", "report"]

@@ -5,6 +5,8 @@ the overlap is measured as `prep audit` measures it. A shared id is never shown:
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +15,9 @@ from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask, as_ints, as_mask, look_up, numbered
 from prep.commands.contamination import contaminators
-from prep.commands.report.page.model import Excerpt, LeakOutcome, Leaks, Pair, Tile
+from prep.commands.report.page.model import Excerpt, Pair, Tile
 from prep.commands.report.state import State, rows_of
+from prep.graph import leaders
 from prep.options.split import NO_GROUPS
 from prep.stages.split.model import VAL, Settings
 from prep.stages.split.rows import given_splits, read_samples
@@ -29,20 +32,40 @@ _JOINS = (
 )
 _AGAINST = r"(?s)^matches an image of --against: (?P<other>.*)"
 
+LeakOutcome = Literal["open", "kept", "withheld", "dropped", "against", "against kept"]
 Causes = dict[str, tuple[Ints, Ints]]
 """By cause: rows, and for each a row on the other side, or -1."""
 
 
+@dataclass(frozen=True)
+class Leaks:
+    """The leaks with one outcome. An image may be under several causes."""
+
+    outcome: LeakOutcome
+    images: int
+    causes: dict[str, Excerpt[Pair]]
+    by_split: dict[str, tuple[int, int]]
+    """For leaks that are only reported: the contaminated images of each split, and all of its images."""
+
+
 def leaks(state: State) -> list[Leaks]:
     """Those that are still in the data come first."""
-    found = [*_measured(state), *_met_by_split(state), *_dropped(state), *_against(state)]
-    return [group for group in found if group.images]
+    finders = [_in_dataset] if state.is_dataset else [_measured, _met_by_split, _dropped, _against]
+    return [group for finder in finders for group in finder(state) if group.images]
+
+
+def _in_dataset(state: State) -> Iterator[Leaks]:
+    """It has only its groups to go by: these are the images whose group reaches into an earlier split."""
+    groups = numbered(state.rows["group"])[0]
+    others = leaders(groups, state.splits)
+    rows = np.flatnonzero(state.splits[others] != state.splits)
+    yield Leaks("kept", len(rows), _examples(state, {"shared group": (rows, others[rows])}), {})
 
 
 def _measured(state: State) -> Iterator[Leaks]:
     if (state.given < VAL).all():
         return
-    if "split" in state.records and not _may_be_unmended(state):
+    if "split" in state.settings and not _may_be_unmended(state):
         return
     grouping, held_out = state.grouping or Settings(group_by=(NO_GROUPS,)), range(VAL, len(state.split_names))
     samples = read_samples(
@@ -66,7 +89,7 @@ def _may_be_unmended(state: State) -> bool:
     """A split that release 0.2.0 stored leaves the overlaps with a test split for prediction in the data."""
     active = as_mask(state.rows["group"].is_valid())
     _, prediction = given_splits(state.rows, state.schema, active, Settings(splits=state.split_names))
-    return bool(prediction.any()) and state.records["split"].settings["on_leak"] != "keep"
+    return bool(prediction.any()) and state.settings["split"]["on_leak"] != "keep"
 
 
 def _met_by_split(state: State) -> Iterator[Leaks]:

@@ -1,10 +1,12 @@
 """What dedupe matched: clusters with the least certain first, and matches whose annotations disagree."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow.compute as pc
 
 from prep.columns import Ints, as_mask, look_up
-from prep.commands.report.page.model import Cluster, Conflict, Excerpt, Matches
+from prep.commands.report.page.model import Excerpt, Tile
 from prep.commands.report.state import State, rows_of
 from prep.fields import strata
 from prep.stages.split.placing.matrices import class_matrix
@@ -19,6 +21,33 @@ _MOST_VERSIONS = 4
 
 _VARIANT = MATCH_KINDS.index("variant")
 _CONFLICT = r"(?s)^its (?P<about>.+?) differ from its copy's: (?P<other>.*)"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    members: Excerpt[Tile]
+    dropped: int
+    kind: str
+    score: float
+    """Of its least certain match, as is `kind`."""
+    weakest: list[Tile]
+    """The ends of that match."""
+
+
+@dataclass(frozen=True)
+class Conflict:
+    about: str
+    """The `plural` of a field."""
+    members: Excerpt[Tile]
+
+
+@dataclass(frozen=True)
+class Matches:
+    variants: Excerpt[Cluster]
+    copies: Excerpt[Cluster]
+    conflicts: Excerpt[Conflict]
+    relabelled: Excerpt[Conflict]
+    """Pairs of variants whose labels differ."""
 
 
 def matches(state: State) -> Matches:
@@ -58,9 +87,9 @@ def _cluster(state: State, links: Ints) -> Cluster:
     return Cluster(
         members=Excerpt(state.tiles(shown), len(members)),
         dropped=len(dropped),
-        kind=MATCH_KINDS[pairs.kind[weakest]],
+        kind=pairs.named(weakest),
         score=float(pairs.score[weakest]),
-        weakest=tuple(state.rows["path"][row].as_py() for row in ends[:2] if row >= 0),
+        weakest=state.tiles([row for row in ends[:2] if row >= 0]),
     )
 
 
@@ -84,10 +113,12 @@ def _conflicts(state: State) -> Excerpt[Conflict]:
 def _relabelled(state: State) -> Excerpt[Conflict]:
     """Variants with different labels, the closest first: a wrong label, or a wrong match."""
     pairs = state.pairs
+    if not (is_found := (pairs.kind == _VARIANT) & ~pairs.is_corrected).any():
+        return Excerpt([], 0)
     matrix, _ = class_matrix(*strata(state.schema, state.rows))
     labelled = (np.diff(matrix.indptr) > 0).astype(np.int8)
     both = (labelled[pairs.a] > 0) & (look_up(labelled, pairs.b) > 0)
-    links = np.flatnonzero(both & (pairs.kind == _VARIANT))
+    links = np.flatnonzero(both & is_found)
     links = links[np.diff((matrix[pairs.a[links]] != matrix[pairs.b[links]]).indptr) > 0]
     closest = links[np.argsort(-pairs.score[links], kind="stable")[:_MOST_RELABELLED]]
     shown = [Conflict("labels", Excerpt(state.tiles([pairs.a[i], pairs.b[i]]), 2)) for i in closest]

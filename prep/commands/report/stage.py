@@ -2,34 +2,37 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from prep.commands.report import totals
-from prep.commands.report.leaks import leaks
-from prep.commands.report.matches import matches
-from prep.commands.report.page.model import Findings, Report, StageState
+from prep.commands.finished import is_dataset
+from prep.commands.report.dataset import dataset_state, read_stored
+from prep.commands.report.findings import Report, findings
+from prep.commands.report.page.model import StageState
 from prep.commands.report.page.render import SIGNATURE, render
 from prep.commands.report.page.thumbnails import Thumbnails
-from prep.commands.report.state import State, read_state, stage_states
+from prep.commands.report.workspace import read_state, stage_states
+from prep.conditions import Condition, read_condition
 from prep.errors import PrepError, UsageError
+from prep.executors import usable_cpus
 from prep.format.files import replacing
-from prep.format.remote import is_url
-from prep.format.storage import lies_in
+from prep.format.manifest import open_dataset
+from prep.format.remote import absolute, is_url
+from prep.format.storage import CONCURRENT_REQUESTS, lies_in
 from prep.options.base import AnyPath, takes
 from prep.options.inspect import ReportOptions
-from prep.options.split import NO_GROUPS
-from prep.stages.split.groups.ids import implied_kinds
 from prep.text import without_secrets
 from prep.wording import byte_size, counted
 from prep.workspace import PartReader, Workspace
 from prep.workspace.history import sources
-from prep.workspace.schema import FILTERED, GROUP_PREFIX, REJECTED
+from prep.workspace.schema import GROUP_PREFIX
 from prep.workspace.store import STAGES
 
 DEFAULT_NAME = "report.html"
+_MOST_THREADS = 4
 
 log = logging.getLogger(__name__)
 
@@ -52,16 +55,10 @@ class ReportSummary:
 
 @takes(ReportOptions)
 def report(options: ReportOptions) -> ReportSummary:
-    """Write the workspace `work` up as one HTML file, as `prep report` does."""
-    workspace = Workspace.open(options.work)
-    out = Path(options.work, DEFAULT_NAME) if options.out is None else options.out
-    target = _usable_target(out, workspace)
-    with workspace.locked(shared=True), PartReader(workspace.root) as parts:
-        content = _gather(workspace)
-        page = render(content, Thumbnails(parts.read)).encode()
-        _write(page, target)
-    images = content.findings.images if content.findings else 0
-    return ReportSummary(os.fspath(out), len(page), images, content.stages)
+    """Write the workspace or finished dataset `work` up as one HTML file, as `prep report` does."""
+    conditions = list(map(read_condition, options.where))
+    make = _of_dataset if is_dataset(options.work) else _of_workspace
+    return make(options.work, options.out, conditions)
 
 
 def leave_report(work: AnyPath) -> str | None:
@@ -76,12 +73,50 @@ def leave_report(work: AnyPath) -> str | None:
     return None
 
 
-def _usable_target(out: AnyPath, workspace: Workspace) -> Path:
+def _of_workspace(work: AnyPath, out: AnyPath | None, conditions: Sequence[Condition]) -> ReportSummary:
+    workspace = Workspace.open(work)
+    out = Path(work, DEFAULT_NAME) if out is None else out
+    target = _usable_target(out, sources(workspace))
+    with workspace.locked(shared=True), PartReader(workspace.root) as parts:
+        states = stage_states(workspace)
+        done = (stage for stage, state in states.items() if state == "done")
+        records = {stage: record for stage in done if (record := workspace.last(stage))}
+        state = read_state(workspace, records) if "resize" in records else None
+        may_be_a_patient = state is not None and f"{GROUP_PREFIX}patient" in state.rows.column_names
+        content = Report(
+            name=None if may_be_a_patient else next(map(_last_name, sources(workspace)), None),
+            is_dataset=False,
+            stages={stage: states[stage] for stage in STAGES},
+            settings={stage: record.settings for stage, record in records.items()},
+            findings=findings(state, conditions) if state else None,
+        )
+        return _write(content, Thumbnails(parts.read, min(usable_cpus(), _MOST_THREADS)), out, target)
+
+
+def _of_dataset(place: AnyPath, out: AnyPath | None, conditions: Sequence[Condition]) -> ReportSummary:
+    store, manifest = open_dataset(place)
+    name = _last_name(absolute(place))
+    if out is None:  # in the current folder, unless that would add a file to the dataset
+        out = Path(os.path.dirname(absolute(place)) if lies_in(".", place) else "", f"{name}.{DEFAULT_NAME}")
+    target = _usable_target(out, [])
+    stages: dict[str, StageState] = {one: "done" if one in manifest.settings else "missing" for one in STAGES}
+    found = findings(dataset_state(store, manifest), conditions)
+    threads = CONCURRENT_REQUESTS if is_url(place) else min(usable_cpus(), _MOST_THREADS)
+    thumbnails = Thumbnails(partial(read_stored, store), threads)
+    return _write(Report(name, True, stages, manifest.settings, found), thumbnails, out, target)
+
+
+def _last_name(place: str) -> str:
+    """No more of a place is shown, since the page is for sharing."""
+    return without_secrets(place).rpartition("/")[2]
+
+
+def _usable_target(out: AnyPath, read_only: Sequence[str]) -> Path:
     """No file of a stage is named .html, so the suffix keeps workspaces and datasets safe."""
     name = os.fspath(out)
     if is_url(name) or not name.lower().endswith((".html", ".htm")):
         raise UsageError(f"--out must name a local .html file, not {name}.")
-    for source in sources(workspace):
+    for source in read_only:
         if lies_in(out, source):
             raise PrepError(
                 f"{name} lies inside the source {source}, which is never written to; choose another --out."
@@ -93,7 +128,8 @@ def _usable_target(out: AnyPath, workspace: Workspace) -> Path:
     return target.resolve() if target.exists() else target  # write through a link, unless it dangles
 
 
-def _write(page: bytes, target: Path) -> None:
+def _write(content: Report, thumbnails: Thumbnails, out: AnyPath, target: Path) -> ReportSummary:
+    page = render(content, thumbnails).encode()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as temporary:
@@ -101,6 +137,8 @@ def _write(page: bytes, target: Path) -> None:
     except OSError as error:
         cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
         raise PrepError(f"Cannot write {target} ({cause}); give `prep report` another --out.") from None
+    images = content.findings.images if content.findings else 0
+    return ReportSummary(os.fspath(out), len(page), images, content.stages)
 
 
 def _is_report(path: Path) -> bool:
@@ -108,41 +146,3 @@ def _is_report(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(SIGNATURE)) == SIGNATURE.encode()
-
-
-def _gather(workspace: Workspace) -> Report:
-    states = stage_states(workspace)
-    records = {
-        stage: record
-        for stage, state in states.items()
-        if state == "done" and (record := workspace.last(stage))
-    }
-    # Only the last part of the source's location, since the page is for sharing.
-    names = [without_secrets(source).rpartition("/")[2] for source in sources(workspace)]
-    state = read_state(workspace, records) if "resize" in records else None
-    may_be_a_patient = state is not None and f"{GROUP_PREFIX}patient" in state.rows.column_names
-    return Report(
-        name=names[0] if names and not may_be_a_patient else None,
-        stages={stage: states[stage] for stage in STAGES},
-        settings={stage: record.settings for stage, record in records.items()},
-        findings=_findings(state) if state else None,
-    )
-
-
-def _findings(state: State) -> Findings:
-    grouping = None
-    if state.grouping:
-        grouping = [column for column in state.grouping.group_by if column != NO_GROUPS]
-        grouping += filter(None, [state.grouping.group_pattern])
-        grouping += implied_kinds(state.rows, state.grouping)
-    return Findings(
-        fates=totals.fates(state),
-        balance=totals.balance(state),
-        sizes=totals.sizes(state),
-        matches=matches(state) if "dedupe" in state.records else None,
-        leaks=leaks(state),
-        grouping=grouping,
-        rejected=totals.left_out(state, REJECTED),
-        filtered=totals.left_out(state, FILTERED),
-        warned=totals.warned(state),
-    )

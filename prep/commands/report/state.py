@@ -1,26 +1,31 @@
-"""A workspace as the report sees it: the current stages only, since a stale verdict would mislead."""
+"""What the sections are made from: the rows of a workspace or a finished dataset, and where each stands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prep.columns import Ints, Mask, as_mask, numbered, position_in, split_codes, splits_in
-from prep.commands.report.page.model import Picture, StageState, Stored, Tile
-from prep.fields import PixelKind, kinds
+from prep.columns import Ints, Mask, as_mask, numbered, position_in
+from prep.commands.report.page.model import Excerpt, Picture, Stored, Tile
+from prep.fields import PixelKind, columns_of, kinds
 from prep.format import Schema
-from prep.format.files import write_json
+from prep.stages.dedupe.verdicts.overrides import DROP, KEEP
 from prep.stages.split.groups.ids import Grouping
-from prep.stages.split.model import TRAIN, Settings
-from prep.workspace import Record, Workspace, joined_rows
-from prep.workspace.files import read_json
+from prep.workspace.review import Review
 from prep.workspace.schema import KEPT, MATCH_KINDS
-from prep.workspace.store import STAGES, Stage
+from prep.workspace.store import Stage
 
-_AUDIT = "audit.json"
+CORRECTION = ("action", "path", "other")
+NO_CORRECTIONS = pa.schema([(name, pa.string()) for name in CORRECTION]).empty_table()
+_OF_A_TILE = (
+    *("path", "status", "fold", "part", "digest"),
+    *("width", "height", "original_width", "original_height"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,33 @@ class Pairs:
     kind: Ints
     """Positions in `MATCH_KINDS`."""
     score: NDArray[np.float32]
+    is_corrected: Mask
+    """Whether it is the user who says so."""
+
+    def named(self, pair: int) -> str:
+        return "corrected" if self.is_corrected[pair] else MATCH_KINDS[int(self.kind[pair])]
+
+
+_NONE = np.empty(0, np.int32)
+NO_PAIRS = Pairs(_NONE, _NONE, _NONE, np.empty(0, np.float32), np.empty(0, np.bool_))
+
+
+class Parts(NamedTuple):
+    """The splits that have images, or `kept` for all before there are any."""
+
+    sizes: dict[str, int]
+    of_rows: Ints
+    """Positions in `sizes`, or -1 for a row that is not kept."""
 
 
 @dataclass(frozen=True)
 class State:
-    workspace: Workspace
-    records: dict[Stage, Record]
+    settings: Mapping[str, Mapping[str, Any]]
     """Of the stages that are done."""
     schema: Schema
     rows: pa.Table
+    """As `joined_rows` gives them."""
+    kept_columns: Sequence[str]
     kept: Mask
     split_names: tuple[str, ...]
     given: Ints
@@ -52,21 +75,63 @@ class State:
     pictures: Ints
     keepers: Ints
     """The row in whose favour each was dropped, or -1."""
-    is_keeper: Mask
     pairs: Pairs
     grouping: Grouping | None
+    own_column: Callable[[Stage, str], pa.ChunkedArray]
+    """Gives a column of one stage, before later ones had their say; null if that is not known."""
+    corrections: pa.Table
+    """Those in force, even if dedupe is stale."""
+    review: Review | None
+    is_dataset: bool
 
-    def own_column(self, stage: Stage, name: str) -> pa.ChunkedArray:
-        """A column of one stage, before later ones had their say; null if the stage is not done."""
-        if stage not in self.records:
-            return pa.chunked_array([pa.nulls(len(self.rows), pa.string())])
-        return self.workspace.table(self.records[stage], [name])[name]
+    def said(self, action: str) -> pa.Table:
+        """The corrections of one kind."""
+        return self.corrections.filter(pc.equal(self.corrections["action"], action))
+
+    @cached_property
+    def parts(self) -> Parts:
+        counts = np.bincount(self.splits[self.kept] + 1, minlength=len(self.split_names) + 1)
+        sizes = zip((KEPT, *self.split_names), counts.tolist(), strict=True)
+        positions = np.cumsum(counts > 0, dtype=np.int32) - 1
+        of_rows = np.where(self.kept, positions[self.splits + 1], -1)
+        return Parts({name: size for name, size in sizes if size}, of_rows)
+
+    def sample(self, rows: Ints, most: int) -> Excerpt[Tile]:
+        """Some of these stored rows, as if at random. They go by checksum, so an update changes few."""
+        ranks = self._ranks[rows]
+        lowest = np.flatnonzero(ranks <= np.partition(ranks, most)[most]) if len(rows) > most else slice(None)
+        return Excerpt(self.tiles(rows[lowest][np.argsort(ranks[lowest], kind="stable")[:most]]), len(rows))
 
     def tiles(self, rows: Sequence[int] | Ints) -> list[Tile]:
         return [self._tile(int(row)) for row in rows]
 
+    @cached_property
+    def _ranks(self) -> NDArray[np.uint64]:
+        return np.asarray(self.rows["checksum"].fill_null(0))
+
+    @cached_property
+    def _is_keeper(self) -> Mask:
+        return np.bincount(self.keepers[self.keepers >= 0], minlength=len(self.kept)) > 0
+
+    @cached_property
+    def _may_be_kept(self) -> Mask:
+        """`keep` overrules dedupe, and no other stage."""
+        return as_mask(self.own_column("dedupe", "status").is_valid()) & ~self.kept
+
+    @cached_property
+    def _drawn(self) -> dict[str, pa.ChunkedArray]:
+        return {name: self.rows[name] for name in (*_OF_A_TILE, *columns_of(kinds(self.schema)))}
+
+    def _actions(self, number: int) -> list[str]:
+        possible = {
+            "label": self.schema.label.classes,
+            DROP: self.kept[number],
+            KEEP: self._may_be_kept[number],
+        }
+        return [action for action, is_possible in possible.items() if is_possible]
+
     def _tile(self, number: int) -> Tile:
-        (row,) = self.rows[number : number + 1].to_pylist()
+        row = {name: column[number].as_py() for name, column in self._drawn.items()}
         split = (self.splits if self.kept[number] else self.given)[number]
         is_stored = row["part"] is not None
         fields = kinds(self.schema)
@@ -76,57 +141,17 @@ class State:
             split=self.split_names[split] if split >= 0 else None,
             fold=row["fold"],
             drawings=[field.drawing(row) for field in fields],
-            original=(row["original_width"], row["original_height"]) if is_stored else None,
+            original=(row["original_width"], row["original_height"]) if row["original_width"] else None,
             size=(row["width"], row["height"]) if is_stored else None,
             pictures=[
                 Picture(field, Stored(row["part"], *(row[column] for column in field.place)))
                 for field in fields
                 if isinstance(field, PixelKind) and row[field.place.length]
             ],
-            is_keeper=bool(self.is_keeper[number]),
+            is_keeper=bool(self._is_keeper[number]),
+            actions=self._actions(number) if is_stored else (),
+            digest=row["digest"],
         )
-
-
-def stage_states(workspace: Workspace) -> dict[Stage, StageState]:
-    states: dict[Stage, StageState] = {}
-    for stage in STAGES:
-        if (workspace.root / f"{stage}.unfinished").exists():
-            states[stage] = "unfinished"
-        elif workspace.last(stage) is None:
-            states[stage] = "missing"
-        else:
-            rests_on_doubt = not {"stale", "unfinished"}.isdisjoint(states.values())
-            states[stage] = "stale" if rests_on_doubt or workspace.problem(stage) else "done"
-    return states
-
-
-def read_state(workspace: Workspace, records: dict[Stage, Record]) -> State:
-    """`records` has the stages that are done, in order, and resize among them."""
-    rows = joined_rows(workspace, list(records)[-1])
-    kept = as_mask(pc.equal(rows["status"], KEPT))
-    settings = Settings.from_json(records["split"].settings) if "split" in records else None
-    names = splits_in(rows["given_split"], rows["split"])
-    given = split_codes(rows["given_split"], names)
-    has_given = (given >= 0).any() and not (settings and (settings.ignore_given or settings.predicts))
-    given = np.maximum(given, TRAIN) if has_given else np.full_like(given, -1)
-    keepers = rows_of(rows["duplicate_of"], rows["path"])
-    return State(
-        workspace=workspace,
-        records=records,
-        schema=workspace.schema(records["resize"]),
-        rows=rows,
-        kept=kept,
-        split_names=names,
-        given=given,
-        splits=np.where(kept, split_codes(rows["split"], names) if settings else given, -1),
-        clusters=numbered(rows["cluster"])[0],
-        # Equal bytes are one picture whether or not dedupe has run.
-        pictures=numbered(rows["picture" if "dedupe" in records else "digest"])[0],
-        keepers=keepers,
-        is_keeper=np.bincount(keepers[keepers >= 0], minlength=len(rows)) > 0,
-        pairs=_read_pairs(workspace, records.get("dedupe"), rows["path"]),
-        grouping=settings or _audited_grouping(workspace, records["resize"]),
-    )
 
 
 def rows_of(names: pa.Array | pa.ChunkedArray, paths: pa.ChunkedArray) -> Ints:
@@ -136,30 +161,3 @@ def rows_of(names: pa.Array | pa.ChunkedArray, paths: pa.ChunkedArray) -> Ints:
     found[position_in(paths, distinct)] = np.arange(len(paths))
     found[-1] = -1
     return found[codes]
-
-
-def remember_audit(workspace: Workspace, grouping: Grouping) -> None:
-    """An audit commits no stage, so its groups are noted for the report, with the images that they fit."""
-    note = {"group_by": list(grouping.group_by), "group_pattern": grouping.group_pattern}
-    write_json(workspace.root / _AUDIT, {**note, "resize": workspace.resized().id})
-
-
-def _audited_grouping(workspace: Workspace, resized: Record) -> Grouping | None:
-    path = workspace.root / _AUDIT
-    note = read_json(path) if path.exists() else None
-    if note is None or note["resize"] != resized.id:
-        return None
-    return Settings(group_by=tuple(note["group_by"]), group_pattern=note["group_pattern"])
-
-
-def _read_pairs(workspace: Workspace, deduped: Record | None, paths: pa.ChunkedArray) -> Pairs:
-    if deduped is None:
-        none = np.empty(0, np.int32)
-        return Pairs(none, none, none, np.empty(0, np.float32))
-    table = workspace.table(deduped, name="pairs")
-    return Pairs(
-        rows_of(table["path"], paths),
-        np.where(as_mask(table["against"]), -1, rows_of(table["other"], paths)),
-        position_in(table["kind"], pa.array(MATCH_KINDS)),
-        table["score"].to_numpy(),
-    )

@@ -1,22 +1,54 @@
-"""The sections that count: fates, class balance, original sizes, and reasons."""
+"""The sections that count: fates, original sizes, and reasons."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_ints, as_mask, numbered
-from prep.commands.report.page.model import Balance, ClassRow, Excerpt, Fate, Reason, Reasons, Sizes, Tile
+from prep.columns import Mask, as_ints, as_mask, numbered
+from prep.commands.report.page.model import Excerpt, Tile
 from prep.commands.report.state import State
-from prep.fields import Kind, annotations
-from prep.fields.kind import Column
-from prep.stages.split.placing.matrices import class_matrix, sum_rows
 from prep.workspace.schema import DUPLICATE, FILTERED, KEPT, LEAK, REJECTED
 
-MOST_CLASSES = 40
 MOST_REASONS = 12
 _IMAGES_A_REASON = 8
 _COMMON_SIZES = 6
-_EXAMPLES = 24
+
+
+@dataclass(frozen=True)
+class Fate:
+    status: str
+    split: str | None
+    images: int
+
+    @property
+    def name(self) -> str:
+        return self.split or self.status
+
+
+@dataclass(frozen=True)
+class Sizes:
+    images: int
+    bins: list[tuple[int, int, int]]
+    """The least and the most pixels on the shorter side, and the images."""
+    commonest: Excerpt[tuple[int, int, int]]
+    """Width, height and images."""
+    extremes: dict[str, Tile]
+    small: int
+    """Images that did not reach `--size`."""
+
+
+@dataclass(frozen=True)
+class Reason:
+    text: str
+    images: Excerpt[Tile]
+
+
+@dataclass(frozen=True)
+class Reasons:
+    images: int
+    reasons: Excerpt[Reason]
 
 
 def fates(state: State) -> list[Fate]:
@@ -26,84 +58,6 @@ def fates(state: State) -> list[Fate]:
     found = [Fate(KEPT, split, count) for split, count in zip(names, kept, strict=True) if count]
     counts = {row["values"]: row["counts"] for row in pc.value_counts(state.rows["status"]).to_pylist()}
     return found + [Fate(name, None, counts.get(name, 0)) for name in (DUPLICATE, LEAK, REJECTED, FILTERED)]
-
-
-def balance(state: State) -> Balance:
-    """With too many classes to list, those that most splits lack come first, and then the most uneven."""
-    present, parts = np.unique(state.splits[state.kept], return_inverse=True)
-    part_of = np.full(len(state.kept), -1)
-    part_of[state.kept] = parts
-    field, lists = _counted_by(state)
-    matrix, names = class_matrix(lists)
-    matrix = matrix.tocoo().tocsr().sign()  # several boxes of a class count once
-    bare = np.diff(matrix.indptr) == 0
-
-    def tally(keys: Ints, count: int) -> Ints:
-        """Classes by keys, with the unlabelled images as a last class."""
-        unlabelled = np.bincount(keys[bare & (keys >= 0)], minlength=count)
-        return np.vstack([sum_rows(matrix, keys, count).toarray().T, unlabelled]).astype(np.int64)
-
-    folds = as_ints(state.rows["fold"])
-    fold_count = (state.records["split"].settings["folds"] or 0) if "split" in state.records else 0
-    counts, by_fold = tally(part_of, len(present)), tally(folds, fold_count)
-    totals = counts[:-1].sum(axis=1)
-    # A split with no labels at all is for prediction, and lacks nothing.
-    lacking = (counts[:-1] == 0) & counts[:-1].any(axis=0)
-    # A class that has an id but has lost every image stays in the list, to say so. An excluded one does not.
-    spelt = pa.array(names, pa.string())
-    order = np.array(field.in_order(names), np.int64)
-    order = order[
-        ((totals > 0) | as_mask(pc.is_in(spelt, pa.array(field.field.classes, pa.string()))))[order]
-    ]
-    if len(order) > MOST_CLASSES:
-        expected = np.outer(totals, counts[:-1].sum(axis=0) / max(totals.sum(), 1))
-        unevenness = ((counts[:-1] - expected) ** 2 / np.maximum(expected, 1e-9)).sum(axis=1)
-        order = order[np.lexsort((totals[order], -unevenness[order].round(6), -lacking.sum(axis=1)[order]))]
-
-    def row(name: str | None, number: int, gaps: list[bool]) -> ClassRow:
-        per_fold = (int(by_fold[number].min()), int(by_fold[number].max())) if fold_count else None
-        return ClassRow(name, counts[number].tolist(), gaps, per_fold)
-
-    least, median, most = np.sort(totals[order])[[0, len(order) // 2, -1]] if len(order) else (0, 0, 0)
-    return Balance(
-        splits={
-            state.split_names[split] if split >= 0 else KEPT: count
-            for split, count in zip(present.tolist(), np.bincount(parts).tolist(), strict=True)
-        },
-        folds=np.bincount(folds[folds >= 0], minlength=fold_count).tolist(),
-        classes=Excerpt([row(names[i], i, lacking[i].tolist()) for i in order[:MOST_CLASSES]], len(order)),
-        unlabelled=row(None, -1, [False] * len(present)) if counts[-1].any() else None,
-        lacking=int(lacking[order].any(axis=1).sum()),
-        spread=(int(least), int(median), int(most)),
-        multi_label=field.field.is_list,
-        of_boxes=field.plural == "boxes",
-        is_balanced=field.strata(state.rows) is not None,
-        examples=_with_boxes(state),
-        of_ranges=field.field.is_number,
-        field=field.name,
-    )
-
-
-def _counted_by(state: State) -> tuple[Kind, Column]:
-    """The field that has classes, with each row's. Those that the schema declares come first."""
-    fields = sorted(
-        annotations(state.schema),
-        key=lambda field: (not (field.field.classes or field.field.is_number), not field.field.form),
-    )
-    return next((field, lists) for field in fields if (lists := field.classes(state.rows)) is not None)
-
-
-def _with_boxes(state: State) -> list[Tile]:
-    """A kept image for each class of objects, the rarest first, and then others from all over the dataset."""
-    for field in annotations(state.schema):
-        if field.plural == "boxes" and (lists := field.classes(state.rows)) is not None:
-            kept = np.flatnonzero(state.kept)
-            by_class = class_matrix(lists)[0][kept].tocsc()
-            sizes, having = np.diff(by_class.indptr), np.unique(by_class.indices)
-            firsts = by_class.indices[by_class.indptr[np.argsort(sizes, kind="stable")[(sizes == 0).sum() :]]]
-            rows = dict.fromkeys(kept[[*firsts, *having[:: max(1, len(having) // _EXAMPLES)]]].tolist())
-            return state.tiles(list(rows)[:_EXAMPLES])
-    return []
 
 
 def sizes(state: State) -> Sizes:
@@ -121,7 +75,7 @@ def sizes(state: State) -> Sizes:
     extremes = {"smallest": area.argmin(), "largest": area.argmax()} if np.ptp(area) else {}
     if np.ptp(aspect):
         extremes |= {"widest": aspect.argmax(), "narrowest": aspect.argmin()}
-    settings = state.records["resize"].settings
+    settings = state.settings["resize"]
     fitted = {"longer": longer, "pad": longer, "area": np.sqrt(area)}.get(settings["fit"], shorter)
     return Sizes(
         images=len(rows),

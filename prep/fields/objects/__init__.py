@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, as_mask, numbered
-from prep.fields.kind import Box, Column, Drawing, Kind
-from prep.fields.objects.column import CORNERS, Flat, counts_of, items_of, nested
+from prep.fields.kind import Box, Column, Drawing, Held, Kind
+from prep.fields.objects.column import CORNERS, ROW, Flat, counts_of, items_of, nested
 from prep.fields.objects.versions import versions
 from prep.format import objects as stored_form
 from prep.workspace.schema import KEPT
@@ -69,6 +69,20 @@ class Objects(Kind):
         members = _each(flat.attributes(len(rows), self.field.classes))
         encoded = (stored_form.Objects(**member).encoded() for member in members)
         return pa.array(encoded, pa.large_binary(), size=len(rows))
+
+    def restored(self, held: Held) -> dict[str, Column]:
+        def row(member: bytes, width: int, height: int) -> dict[str, Any]:
+            items = [
+                {"name": self.field.classes[label], **dict(zip(CORNERS, box, strict=True))}
+                | {"iscrowd": iscrowd, "keypoints": keypoints, "outlines": outlines, "runs": runs}
+                for box, label, iscrowd, keypoints, outlines, runs in zip(
+                    *stored_form.Objects.decoded(member) if member else (), strict=True
+                )
+            ]
+            return {"width": width, "height": height, "items": items}
+
+        sides = (held.records[side].tolist() for side in ("width", "height"))
+        return {self.name: pa.array(map(row, held.members, *sides), ROW, size=len(held.members))}
 
     def drawing(self, row: Mapping[str, Any]) -> Drawing:
         own = row[self.name]

@@ -1,18 +1,18 @@
 """Fill the template.
 
-Every value passes `_as_text` and then Jinja's escaping, so the template cannot forget either. The page has no
-script, and its policy admits nothing but its own style sheet and embedded images.
+Every value passes `_as_text` and then Jinja's escaping, so the template cannot forget either. The page's
+policy admits nothing but its own style sheet, its own script and embedded images.
 """
 
 import base64
 import functools
 import hashlib
+import re
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from prep.commands.report.page.model import Report
 from prep.commands.report.page.thumbnails import Thumbnails
 from prep.text import harmless
 from prep.wording import counted
@@ -21,16 +21,17 @@ SIGNATURE = '<!doctype html>\n<html lang="en" data-generator="shardprep report">
 """How every report begins, and so how a file is known to be safe to replace. It must never change."""
 
 _LONGEST = 400
+_HEADING = re.compile(r'<section id="(\w+)">\s*<h2>([^<]*)')
 
 
-def render(report: Report, thumbnails: Thumbnails) -> str:
-    style = files(__package__).joinpath("page.css").read_text("utf-8")
+def render(report: object, thumbnails: Thumbnails) -> str:
+    """`report` is a `prep.commands.report.findings.Report`."""
+    style, script = (
+        files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "marks.js")
+    )
     page = _environment().get_template("page.html")
     return SIGNATURE + page.render(
-        report=report,
-        thumbnails=thumbnails,
-        style=Markup(style),
-        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        report=report, thumbnails=thumbnails, style=Markup(style), script=Markup(script)
     )
 
 
@@ -43,8 +44,9 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
-    environment.filters.update(n="{:,}".format, counted=counted, share=_share, cut=_cut, url=_url)
-    environment.globals.update(zip=zip)
+    environment.filters.update(n="{:,}".format, counted=counted, share=_share, cut=_cut, whole=_whole)
+    environment.filters.update(digest=_digest, headings=_HEADING.findall)
+    environment.globals.update(zip=zip, as_dict=vars)
     return environment
 
 
@@ -53,9 +55,14 @@ def _as_text(value: object) -> object:
     return harmless(_cut(str(value), _LONGEST)) if is_plain else value
 
 
-def _url(data_url: str) -> Markup:
-    """A thumbnail, which must not be cut short like text."""
-    return Markup.escape(data_url)
+def _whole(text: str) -> Markup:
+    """A path or a label that a correction is made of, and so must not be cut short."""
+    return Markup.escape(harmless(text))
+
+
+def _digest(text: str) -> str:
+    """By which the policy admits it."""
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
 def _cut(text: str, most: int) -> str:

@@ -1,0 +1,214 @@
+// Marks, and the file of corrections that they make. Users' text comes from attributes and from JSON, and
+// goes back into the page only as text.
+//
+// A correction is [action, path, other]. Those that exclude each other share a slot, such as `keep` and
+// `drop` of one image, and the file has one line for each slot that is filled.
+"use strict";
+
+const $ = (id) => document.getElementById(id);
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const given = JSON.parse($("given").textContent);
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
+// What is marked
+
+function slotOf([action, path, other]) {
+  if (action.endsWith("match")) return JSON.stringify(["pair", ...[path, other].sort()]);
+  return JSON.stringify([action === "label" ? "label" : "fate", path]);
+}
+
+const inForce = new Map(given.in_force.map((line) => [slotOf(line), line]));
+const changes = new Map(); // by slot: the new correction, or null where one in force is taken back
+const undoable = [];
+let downloaded = "[]";
+
+const current = (slot) => (changes.has(slot) ? changes.get(slot) : inForce.get(slot)) ?? null;
+const meaning = (line) => line && (line[0] === "label" ? [line[0], line[2]] : line[0]);
+const holds = (line) => same(meaning(current(slotOf(line))), meaning(line));
+
+function put(slot, line) {
+  if (same(meaning(line), meaning(inForce.get(slot) ?? null))) changes.delete(slot);
+  else changes.set(slot, line);
+  show();
+}
+
+function change(slot, line) {
+  undoable.push([slot, current(slot)]);
+  put(slot, line);
+}
+
+const toggle = (line) => change(slotOf(line), holds(line) ? null : line);
+const undo = () => undoable.length && put(...undoable.pop());
+
+// The file
+
+function cell(text) {
+  const safe = new RegExp(given.number).test(text) ? text : text.replace(new RegExp(given.formula, "g"), "$1'$2");
+  return `"${safe.replaceAll('"', '""')}"`;
+}
+
+// The name follows from the content. A browser would number a second `corrections.csv`, and the command
+// would then name the first.
+function file() {
+  const lines = [...new Map([...inForce, ...changes]).values()].filter(Boolean);
+  const text = ["\ufeffaction,path,other", ...lines.map((line) => line.map(cell).join(",")), ""].join("\n");
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  return { lines, text, name: `corrections-${(hash >>> 0).toString(36)}.csv` };
+}
+
+function download() {
+  const { text, name } = file();
+  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  downloaded = JSON.stringify([...changes]);
+}
+
+// Showing it
+
+const tiles = all(".tile[data-path]");
+let chosen = null;
+
+const element = (tag, textContent, more = {}) => Object.assign(document.createElement(tag), { textContent, ...more });
+const lineOf = ({ dataset }) => [dataset.action, dataset.path, dataset.other ?? ""];
+const about = (tile, action) => [action, tile.dataset.path, ""];
+
+function show() {
+  for (const tile of tiles) {
+    const slots = ["drop", "label"].map((action) => slotOf(about(tile, action)));
+    const words = slots.filter((slot) => changes.has(slot)).map(current).map((line) => {
+      if (!line) return "taken back";
+      return line[0] === "label" ? `→ ${line[2]}` : line[0];
+    });
+    if (words.length) tile.firstElementChild.dataset.marked = words.join(", ");
+    else delete tile.firstElementChild.dataset.marked;
+  }
+  showChosen();
+  for (const button of all("button[data-path]")) button.setAttribute("aria-pressed", holds(lineOf(button)));
+  $("undo").disabled = !undoable.length;
+  $("finish").textContent = changes.size ? `Save ${counted(changes.size, "mark")}…` : "Corrections…";
+  $("finish").classList.toggle("primary", changes.size > 0);
+  if ($("summary").open) showSummary();
+}
+
+function showChosen() {
+  $("hint").hidden = Boolean(chosen);
+  $("chosen").hidden = !chosen;
+  if (!chosen) return;
+  const { path, can, label } = chosen.dataset;
+  const allowed = (action) => can.split(" ").includes(action) || inForce.get(slotOf(about(chosen, action)))?.[0] === action;
+  $("chosen-path").textContent = path;
+  for (const button of all("button[data-action]", $("chosen"))) {
+    button.dataset.path = path;
+    button.hidden = !allowed(button.dataset.action);
+  }
+  $("relabel").hidden = !allowed("label");
+  $("label").value = current(slotOf(about(chosen, "label")))?.[2] ?? "";
+  $("label").placeholder = label || "no label";
+}
+
+function showSummary() {
+  const { lines, name } = file();
+  const item = (slot, [action, path, other], verb, next) => {
+    const onclick = () => change(slot, next);
+    const made = element("li", "");
+    made.append(element("button", verb, { onclick }), element("b", action), ...[path, other].map((text) => element("bdi", text)));
+    return made;
+  };
+  const marks = [...changes].map(([slot, line]) =>
+    item(slot, line ?? [`no more: ${inForce.get(slot)[0]}`, ...inForce.get(slot).slice(1)], "Undo", inForce.get(slot) ?? null));
+  const carried = [...inForce].filter(([slot]) => !changes.has(slot));
+  $("marks").replaceChildren(...marks);
+  $("no-marks").hidden = marks.length > 0;
+  $("carried").hidden = !carried.length;
+  $("carried-count").textContent = counted(carried.length, "correction");
+  $("carried-list").replaceChildren(...carried.slice(0, 500).map(([slot, line]) => item(slot, line, "Take back", null)));
+  $("download").disabled = !lines.length;
+  $("file-name").textContent = lines.length || !inForce.size ? `~/Downloads/${name}` : "none";
+  if (!lines.length && inForce.size) downloaded = JSON.stringify([...changes]);
+}
+
+// Mouse and keyboard
+
+function choose(tile) {
+  chosen?.classList.remove("chosen");
+  chosen = tile;
+  chosen?.classList.add("chosen");
+  show();
+}
+
+function relabel() {
+  const input = $("label");
+  const name = input.value.trim();
+  // A name is taken in any case, or by a part of it if that fits one class alone.
+  const fitting = (fits) => given.classes.filter((known) => fits(known.toLowerCase(), name.toLowerCase()));
+  const close = [given.classes.filter((known) => known === input.value), fitting((a, b) => a === b), fitting((a, b) => a.includes(b))];
+  const known = close.find((names) => names.length === 1)?.[0];
+  if (name && !known && input.dataset.asked !== name) {
+    input.dataset.asked = name;
+    input.setCustomValidity("No single class has this name. Press Enter again to use it as it is.");
+    input.reportValidity();
+    return;
+  }
+  change(slotOf(about(chosen, "label")), name ? ["label", chosen.dataset.path, known ?? name] : null);
+  chosen.focus();
+}
+
+// The next tile in the page's order, or the nearest one above or below.
+function neighbour(key) {
+  const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[key];
+  const at = tiles.indexOf(chosen);
+  const onward = (step > 0 ? tiles.slice(at + 1) : tiles.slice(0, at).reverse()).filter((tile) => tile.checkVisibility());
+  if (key === "ArrowLeft" || key === "ArrowRight") return onward[0];
+  const from = chosen.getBoundingClientRect();
+  const distance = (tile) => {
+    const to = tile.getBoundingClientRect();
+    const down = (to.top - from.top) * step;
+    return down < from.height / 2 ? Infinity : 4 * down + Math.abs(to.left - from.left);
+  };
+  const distances = onward.map(distance);
+  return onward[distances.indexOf(Math.min(...distances))];
+}
+
+document.addEventListener("focusin", ({ target }) => target.matches(".tile[data-path]") && choose(target));
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("button[data-path]");
+  if (button) toggle(lineOf(button));
+});
+
+document.addEventListener("keydown", (event) => {
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  if (event.target === $("label")) {
+    if (key === "Enter" && !event.isComposing) relabel();
+    if (key === "Escape") chosen.focus();
+    return;
+  }
+  if (event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z") || ($("summary").open && key !== "z")) return;
+  const places = [chosen?.closest("article"), $("bar")].filter(Boolean);
+  const control = places.flatMap((place) => all("[data-key]", place)).find((one) => one.dataset.key === key && one.checkVisibility());
+  if (key === "z") undo();
+  else if (control === $("label")) control.select(), control.focus();
+  else if (control) control.click();
+  else if (chosen && key.startsWith("Arrow")) neighbour(key)?.focus();
+  else if (chosen && key === "Escape") chosen.blur(), choose(null);
+  else return;
+  event.preventDefault();
+});
+
+$("label").addEventListener("input", () => $("label").setCustomValidity(""));
+$("set-label").onclick = relabel;
+$("undo").onclick = undo;
+$("download").onclick = download;
+$("close").onclick = () => $("summary").close();
+$("finish").onclick = () => {
+  showSummary();
+  $("summary").showModal();
+};
+addEventListener("beforeunload", (event) => changes.size && JSON.stringify([...changes]) !== downloaded && event.preventDefault());
+
+$("classes-known").append(...given.classes.map((value) => element("option", "", { value })));
+for (const tile of tiles) tile.tabIndex = 0;
+document.body.classList.add("scripted");
+show();
