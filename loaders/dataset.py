@@ -48,6 +48,7 @@ class ShardDataset(HasTable, StoredDataset):
         preload: Decode everything now and keep the pixels in memory, once for all workers.
         cache_dir: A local folder that keeps what is read, for all ranks and for later runs.
         cache_size: The most bytes that it may hold.
+        version: The `id` of the dataset to open: the present one, or the one before the last update.
     """
 
     def __new__(cls, path: Any = None, *args: Any, **options: Any) -> "ShardDataset":
@@ -74,6 +75,7 @@ class ShardDataset(HasTable, StoredDataset):
         preload: bool = False,
         cache_dir: str | os.PathLike[str] | None = None,
         cache_size: float = 50e9,
+        version: str | None = None,
         root: str | os.PathLike[str] | None = None,
     ) -> None:
         location = root if path is None else path
@@ -86,7 +88,7 @@ class ShardDataset(HasTable, StoredDataset):
         path, split = _locate(location, cast(str | None, split))
         self.split, self.fold, self.unlabelled = split, fold, checked_unlabelled(unlabelled)
         self.transform, self.target_transform = transform, target_transform
-        self._stored = StoredSplit(path, split, fold)
+        self._stored = StoredSplit(path, split, fold, version)
         self.root, manifest = self._stored.reader.root, self._stored.reader.manifest
         self._catalogue = Catalogue(manifest.schema, indexed=True, object_masks=object_masks)
         self.fields, label = self._catalogue.checked(fields, str(self._stored)), self._catalogue.label

@@ -18,6 +18,7 @@ from prep.errors import PrepError, UsageError
 if TYPE_CHECKING:
     from prep.commands.audit import audit
     from prep.commands.dedupe import dedupe
+    from prep.commands.diff import diff
     from prep.commands.listing import list_rows
     from prep.commands.report import report
     from prep.commands.resize import resize
@@ -33,6 +34,7 @@ __all__ = [
     "UsageError",
     "audit",
     "dedupe",
+    "diff",
     "list_rows",
     "report",
     "resize",
@@ -46,6 +48,7 @@ _HOMES = {
     "BalancedGroupKFold": "prep.stages.split.placing.crossval",
     "audit": "prep.commands.audit",
     "dedupe": "prep.commands.dedupe",
+    "diff": "prep.commands.diff",
     "list_rows": "prep.commands.listing",
     "report": "prep.commands.report",
     "resize": "prep.commands.resize",

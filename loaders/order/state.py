@@ -12,6 +12,7 @@ drawn        only within an epoch of a sampler without a rank: a digest of the e
 readers      only within an epoch of a stream: [world size, workers, batch size]
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from itertools import pairwise
@@ -21,6 +22,7 @@ from loaders.order.schedule import Cursor
 
 VERSION = 1
 _NUMBERS = ("version", "seed", "epoch", "offset", "epoch_size", "shift")
+_ID = re.compile(r"\b[0-9a-f]{24}\b")
 _LAST_PLACE = 2**62  # places are counted in 64 bits
 
 
@@ -78,9 +80,14 @@ def restore(state: Mapping[str, Any], run: Mapping[str, Any], readers: list[int]
         for name, value in expected.items()
         if state.get(name) != value
     ]:
+        gone = [one for one in _ID.findall(state["dataset"]) if one not in run["dataset"]]
+        advice = "".join(
+            f" If its dataset has been updated since, open it with ShardDataset(..., version={one!r})."
+            for one in gone[:1]
+        )
         raise ValueError(
             f"The loader state was saved with {', and '.join(differences)}: build the loader as it was, "
-            "or call set_epoch to go on without the state."
+            "or call set_epoch to go on without the state." + advice
         )
     deals = tuple((place, ranks) for place, ranks in state.get("deals", ()))
     return Cursor(state["epoch"], state["offset"], state["shift"], deals, state.get("drawn", ""))

@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from loaders.order.hashing import Integers
 from loaders.read.reader import Fetched, Reader
 from prep.format import without_secrets
+from prep.format.errors import VersionError
 
 log = logging.getLogger(__name__)
 
@@ -77,21 +78,31 @@ def plan(reader: Reader, rows: Integers, members: Sequence[str]) -> list[Request
 
 
 def fetch(reader: Reader, request: Request) -> Fetched:
-    """Only the members are kept, so what lies between them costs no memory."""
-    try:
-        with _forks.held_off():
+    """Only the members are kept, so what lies between them costs no memory.
+
+    Nothing is raised here: the worker tries each sample, so an error comes with its batch and no sooner.
+    """
+    store, shard = reader.store, reader.split.shards[request.shard]
+    found, failure = {}, None
+    with _forks.held_off():
+        try:
             data = reader.cached_range(request.shard, request.offset, request.length)
-    except OSError as error:
-        path = reader.store.path(reader.split.shards[request.shard].name)
-        # Not raised here: the worker tries each sample, so an error comes with its batch and no sooner.
-        what = without_secrets(f"{path} ({error.strerror})")
-        log.warning("Cannot read ahead in %s: trying its samples one by one.", what)
-        return {}
-    found = {}
-    for pair in request.members:
-        _, offset, length = reader.place(*pair)
-        start = offset - request.offset
-        found[pair] = data[start : start + length]
+        except OSError as error:
+            failure = without_secrets(f"{store.path(shard.name)} ({error.strerror})")
+        else:
+            for pair in request.members:
+                _, offset, length = reader.place(*pair)
+                found[pair] = data[offset - request.offset : offset - request.offset + length]
+        has_moved = False
+        if failure or not all(reader.matches(*pair, member) for pair, member in found.items()):
+            with suppress(VersionError):
+                has_moved = reader.has_moved_from(store)
+    if has_moved:
+        if reader.cache is not None:
+            reader.cache.discard(shard, request.offset, request.length)
+        return fetch(reader, request)
+    if failure:
+        log.warning("Cannot read ahead in %s: trying its samples one by one.", failure)
     return found
 
 

@@ -39,11 +39,11 @@ _WORTH_SHARING = 1 << 20  # shared memory costs two descriptors
 class Reader(SplitReader):
     """An index that was read lies in shared memory, so spawned workers neither read it again nor copy it."""
 
-    def __init__(self, root: str, split: str) -> None:
+    def __init__(self, root: str, split: str, version: str | None = None) -> None:
         self.cache: Cache | None = None
         self._shared: dict[str, tuple[SharedBytes, np.dtype[Any], int]] = {}
         self._single_reads, self._warned = 0, False
-        super().__init__(root, split)
+        super().__init__(root, split, version)
 
     @property
     def is_remote(self) -> bool:
@@ -89,13 +89,6 @@ class Reader(SplitReader):
         shared = self._shared if get_spawning_popen() else {}
         own = {"cache": self.cache, "_shared": shared, "_single_reads": 0, "_warned": self._warned}
         return {**super().__getstate__(), **own}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["_shared"]:
-            vars(self).update(state)
-            self._attach(check=False)
-        else:
-            super().__setstate__(state)
 
     def _load(self, file: StoredFile, *, check: bool) -> NDArray[Any]:
         if not self.is_remote and not _WORTH_SHARING < file.size <= LARGEST_READ:

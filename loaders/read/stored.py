@@ -26,9 +26,9 @@ Fold = int | Literal["all"] | None
 class StoredSplit:
     """A split, or one side of a fold. Read-only once loaded, so copies of a dataset share it."""
 
-    def __init__(self, root: str, split: str, fold: Fold) -> None:
+    def __init__(self, root: str, split: str, fold: Fold, version: str | None = None) -> None:
         self.split = split
-        self.reader, self._rows = _open(root, split, fold)
+        self.reader, self._rows = _open(root, split, fold, version)
         self._part = "" if self._rows is None else f" fold {fold}"
         self.preloaded: Preloaded | None = None
 
@@ -94,9 +94,9 @@ class StoredSplit:
         return {**vars(self), "preloaded": self.preloaded if get_spawning_popen() else None}
 
 
-def _open(root: str, split: str, fold: Fold) -> tuple[Reader, Integers | None]:
+def _open(root: str, split: str, fold: Fold, version: str | None) -> tuple[Reader, Integers | None]:
     """The reader of a split, and its rows that belong to the dataset unless all do."""
-    manifest, name = read_manifest(root), without_secrets(root)
+    manifest, name = read_manifest(root, version), without_secrets(root)
     folds = f"fold=0 to {manifest.folds - 1}"
     if fold is None or fold == "all":
         if split == VAL and manifest.folds and split not in manifest.splits:
@@ -110,9 +110,9 @@ def _open(root: str, split: str, fold: Fold) -> tuple[Reader, Integers | None]:
         remedy = f"pass {folds}" if manifest.folds else "run `prep split --folds K`"
         raise ValueError(f"{name} has no fold {fold!r}: {remedy}.")
     elif split in (TRAIN, VAL):
-        reader = Reader(root, TRAIN)
+        reader = Reader(root, TRAIN, manifest.id)
         return reader, np.flatnonzero((reader.index["fold"] == fold) == (split == VAL))
-    return Reader(root, split), None
+    return Reader(root, split, manifest.id), None
 
 
 @dataclass(slots=True)

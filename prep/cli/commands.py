@@ -12,6 +12,7 @@ from prep.cli.process import load_arrow_without_pandas
 from prep.options.audit import AuditOptions
 from prep.options.base import Declared, Options, declared
 from prep.options.dedupe import DedupeOptions
+from prep.options.diff import DiffOptions
 from prep.options.inspect import ListOptions, ReportOptions, VerifyOptions
 from prep.options.resize import ResizeOptions
 from prep.options.run import RunOptions, stage_fields
@@ -56,5 +57,6 @@ COMMANDS = [
     ),
     _command("report", ReportOptions),
     _command("verify", VerifyOptions, fails_if="problems"),
+    _command("diff", DiffOptions),
     _command("audit", AuditOptions, fails_if="leaking"),
 ]

@@ -10,9 +10,9 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from prep.format.checks import check_content, check_sizes, damaged
 from prep.format.descriptors import OpenFiles
-from prep.format.errors import ShardError
+from prep.format.errors import ShardError, VersionError
 from prep.format.index import Records
-from prep.format.manifest import StoredFile, open_dataset, read_manifest
+from prep.format.manifest import StoredFile, open_dataset
 from prep.format.storage import LocalStore, Location, Store, open_store
 
 LARGEST_READ = 128 << 20
@@ -27,14 +27,17 @@ class SplitReader:
     Opening checks the manifest, the index and the size of every shard. A reader writes nothing, takes no
     file locks, and may be shared by threads, forked or pickled; a pickle holds no index.
 
+    It keeps to the version that it opened, or to the one whose id is `version`. An update moves that
+    version's files, which a reader notices when a read fails, and it then follows them.
+
     Attributes:
         index: The split's records, read-only; `prep.format.index.record_type` lists their fields.
         label_ids: The class ids that the records of a multi-label dataset slice; otherwise None.
     """
 
-    def __init__(self, root: Location, split: str) -> None:
+    def __init__(self, root: Location, split: str, version: str | None = None) -> None:
         self.root = open_store(root).root
-        self.store, self.manifest = open_dataset(root)
+        self.store, self.manifest = open_dataset(root, version)
         if self.manifest.is_tree:
             raise ShardError(
                 f"{self.root} is a {self.manifest.container} export, for other readers such as ImageFolder; "
@@ -44,8 +47,7 @@ class SplitReader:
             raise ShardError(f"{self.root} has no split {split!r}; it has {', '.join(self.manifest.splits)}.")
         self.name = split
         self.split = self.manifest.splits[split]
-        check_sizes(self.store, self.split.shards)
-        self._attach(check=True)
+        self._open(check=True)
 
     def __len__(self) -> int:
         return self.split.samples
@@ -60,18 +62,37 @@ class SplitReader:
         """The bytes of a sample's `image`, `meta`, `text` or `mask`, or `ShardError`."""
         if not self.has(sample, member):
             raise ShardError(f"Sample {self.key(sample)} of {self.shard_path(sample)} has no {member}.")
+        store = self.store
         try:
             data = self.read_range(*self.place(sample, member))
         except OSError as error:
+            if self.has_moved_from(store):
+                return self.read(sample, member)
             raise ShardError(
                 f"Cannot read sample {self.key(sample)} from {self.shard_path(sample)}: {error.strerror}."
             ) from error
-        if not self.matches(sample, member, data):
-            raise ShardError(
-                f"Sample {self.key(sample)} in {self.shard_path(sample)} does not match its checksum: "
-                "the shard is damaged, or was replaced while in use; run `prep verify`."
-            )
-        return data
+        if self.matches(sample, member, data):
+            return data
+        if self.has_moved_from(store):
+            return self.read(sample, member)
+        raise ShardError(
+            f"Sample {self.key(sample)} in {self.shard_path(sample)} does not match its checksum: "
+            "the shard is damaged, or was replaced while in use; run `prep verify`."
+        )
+
+    def has_moved_from(self, store: Store) -> bool:
+        """Find where this version lies now, and say if that is not in `store`. `VersionError` if nowhere."""
+        try:
+            now, _ = open_dataset(self.root, self.manifest.id)
+        except VersionError as error:
+            raise VersionError(
+                f"The dataset was replaced while in use: {error} Open the dataset again."
+            ) from None
+        except ShardError:  # the caller has the better account of what is wrong
+            return False
+        if now != self.store:
+            self._use(now)
+        return now != store
 
     def place(self, sample: int, member: str) -> tuple[int, int, int]:
         """The number of a member's shard, its offset there and its length."""
@@ -108,17 +129,36 @@ class SplitReader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        self._open(check=False)
+
+    def _open(self, *, check: bool) -> None:
+        store = self.store
         try:
-            self._attach(check=False)
-        finally:  # asked afterwards, so that a large index is known to be this manifest's without reading it
-            if read_manifest(self.store).id != self.manifest.id:
-                raise ShardError(f"{self.root} was replaced while in use; open the dataset again.") from None
+            if check:
+                check_sizes(store, self.split.shards)
+            self._attach(check=check)
+        except (ShardError, OSError):
+            if not self.has_moved_from(store):
+                raise
+        else:
+            # Asked afterwards, so that a mapped index is known to be this version's without reading it.
+            if not (isinstance(store, LocalStore) and self.has_moved_from(store)):
+                return
+        self._open(check=check)
+
+    def _use(self, store: Store) -> None:
+        """The store is set last, so that a thread that sees it reads from its files."""
+        shards = self.split.shards
+        self._files: OpenFiles[int] | None = (
+            OpenFiles(lambda shard: store.path(shards[shard].name), _MOST_KEPT_OPEN)
+            if isinstance(store, LocalStore)
+            else None
+        )
+        self.store = store
 
     def _attach(self, *, check: bool) -> None:
-        store, shards, is_local = self.store, self.split.shards, isinstance(self.store, LocalStore)
-        self._files: OpenFiles[int] | None = None
-        if is_local:
-            self._files = OpenFiles(lambda shard: store.path(shards[shard].name), _MOST_KEPT_OPEN)
+        self._use(self.store)
+        is_local = isinstance(self.store, LocalStore)
         local = (self.split.index, self.split.labels) if is_local else ()
         self._stamps = {file: _stamp(self.store.path(file.name)) for file in local if file}
         self.index: Records = self._load(self.split.index, check=check)
