@@ -81,8 +81,9 @@ def tar_samples(out, split="*"):
 
 
 def digests(folder):
+    """Of every file, less those of a version that an update has kept."""
     return {
         str(path.relative_to(folder)): hashlib.sha1(path.read_bytes()).hexdigest()
         for path in Path(folder).rglob("*")
-        if path.is_file()
+        if path.is_file() and ".previous" not in path.relative_to(folder).parts
     }

@@ -126,9 +126,10 @@ class Kind(ABC):
         """
         return None
 
-    def inherited(self, rows: pa.Table) -> pa.Table:
-        """The rows, with whatever each keeper takes over from the copies that were dropped for it."""
-        return rows
+    @property
+    def captions(self) -> Sequence[str]:
+        """Those of its `columns` in which a keeper takes over the lines of the copies dropped for it."""
+        return ()
 
     def strata(self, rows: pa.Table) -> Column | None:
         """For each row, the list of names that the split balances. None if the field has no say."""

@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Mask, as_mask
-from prep.fields.captions import with_inherited_captions
 from prep.fields.kind import Box, Column, Drawing, Held, Kind
 
 _MOST_BOXES_DRAWN = 50
@@ -44,8 +43,9 @@ class Text(Kind):
         texts = rows[self.name].to_pylist()
         return pa.array([None if text is None else _plain(text) for text in texts], pa.large_string())
 
-    def inherited(self, rows: pa.Table) -> pa.Table:
-        return rows if self.field.form in ("boxes", "yolo") else with_inherited_captions(rows, self.name)
+    @property
+    def captions(self) -> Sequence[str]:
+        return () if self.field.form in ("boxes", "yolo") else self.columns
 
     def stored(self, rows: pa.Table) -> Column:
         return rows[self.name].fill_null("")

@@ -43,6 +43,8 @@ class Batch:
     """For each field that is a number. None if nobody has said."""
     stems: Sequence[str] = ()
     """The samples' share of `Tree.stems`."""
+    lengths: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
+    """Of members with `checksums`. A batch that is only to be indexed needs no bytes of those."""
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -182,7 +182,11 @@ def _classes(schema: Schema, field: str) -> Sequence[str]:
 def _digests(version: Version, piece: _Piece, splits: Sequence[str], read: Sequence[str]) -> Records:
     records, schema = piece.records, version.manifest.schema
     digests = np.zeros(len(records), _DIGEST)
-    digests["key"], digests["fold"], digests["split"] = records["key"], records["fold"], splits.index(piece.split)
+    digests["key"], digests["fold"], digests["split"] = (
+        records["key"],
+        records["fold"],
+        splits.index(piece.split),
+    )
     for field in schema:
         if not field.extension:
             digests["labels"] += _labels(version, piece, field)
@@ -196,10 +200,10 @@ def _labels(version: Version, piece: _Piece, field: Field) -> _Hashes:
     """A hash of each sample's names or number, and 0 if it has none. One class equals a list of it."""
     if field.is_number:
         numbers = piece.records[in_index(field.name)] + 0.0  # which also makes -0 into 0
-        return _mixed(field.name, numbers.view(np.uint64)) * ~np.isnan(numbers)
+        return np.where(np.isnan(numbers), 0, _mixed(field.name, numbers.view(np.uint64)))
     names = _name_hashes(field)
     if not field.is_list:
-        return names[piece.records[in_index(field.name)]]
+        return np.asarray(names[piece.records[in_index(field.name)]])
     counts = piece.records[f"{field.name}_count"]
     sums = np.append(np.uint64(0), names[version.label_ids(piece, field)].cumsum())
     ends = counts.clip(0).cumsum()

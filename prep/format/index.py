@@ -4,7 +4,9 @@ A record says where each member's bytes lie in its shard. Tar and LMDB both keep
 readers fetch it with a single positioned read and never parse the container.
 """
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
@@ -51,10 +53,31 @@ def record_type(schema: Schema) -> np.dtype[Any]:
     return np.dtype(fields)
 
 
-def save_array(store: Store, name: str, array: NDArray[Any]) -> StoredFile:
-    with store.writing(name) as path:
-        with path.open("wb") as file:
-            # np.save would hand the file to C, which reports a full disk without its error number.
-            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
-            file.write(np.ascontiguousarray(array).view(np.uint8).data)
-        return StoredFile(name, path.stat().st_size, file_checksum(path))
+class ArrayWriter:
+    """Writes a NumPy file in pieces. np.save would also report a full disk without its error number."""
+
+    def __init__(self, file: BinaryIO, dtype: np.dtype[Any]) -> None:
+        self._file, self._dtype, self.count = file, dtype, 0
+        self.finish()
+
+    def add(self, piece: NDArray[Any]) -> None:
+        self._file.write(np.ascontiguousarray(piece, self._dtype).view(np.uint8).data)
+        self.count += len(piece)
+
+    def finish(self) -> None:
+        """Write the header, which NumPy pads so that any count takes the same room."""
+        header = np.lib.format.header_data_from_array_1_0(np.empty(0, self._dtype))
+        self._file.seek(0)
+        np.lib.format.write_array_header_1_0(self._file, {**header, "shape": (self.count,)})
+        self._file.flush()
+
+
+@contextmanager
+def writing_array(
+    store: Store, name: str, dtype: np.dtype[Any], done: list[StoredFile]
+) -> Iterator[ArrayWriter]:
+    """The file is added to `done` once it is whole."""
+    with store.writing(name) as path, path.open("wb") as file:
+        yield (array := ArrayWriter(file, dtype))
+        array.finish()
+        done.append(StoredFile(name, path.stat().st_size, file_checksum(path)))

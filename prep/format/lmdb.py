@@ -20,7 +20,7 @@ _ENGINE = {"lib_version": 0} if int(lmdb.__version__.split(".")[0]) >= 3 else {}
 class Lmdb(Format):
     name = "lmdb"
     shard_pattern = "{}.lmdb"
-    suits_threads = True
+    suits_threads = holds_only_files = True
 
     def write(self, target: Target, batches: Iterable[Batch]) -> Written:
         return Written(_write(target.path, (batch.files(target.schema) for batch in batches)))

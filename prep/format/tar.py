@@ -94,7 +94,7 @@ def headers(names: Sequence[bytes], sizes: NDArray[np.int64]) -> list[bytes]:
 class WebDataset(Format):
     name = "wds"
     shard_pattern = "{}.tar"
-    suits_threads = True
+    suits_threads = holds_only_files = True
 
     def write(self, target: Target, batches: Iterable[Batch]) -> Written:
         found = []

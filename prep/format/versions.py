@@ -11,7 +11,8 @@ Those have no name that a glob for shards would match, even a recursive one.
 from collections.abc import Collection
 from contextlib import suppress
 
-from prep.format.manifest import KEPT_FOLDER, MANIFEST, SHARED, Manifest
+from prep.format.errors import ShardError
+from prep.format.manifest import KEPT_FOLDER, MANIFEST, SHARED, Manifest, manifest_in
 from prep.format.storage import Location, Store, open_store
 
 
@@ -27,6 +28,13 @@ def keep_version(store: Store, manifest: Manifest, shared: Collection[str]) -> N
         store.copy({MANIFEST: f"{KEPT_FOLDER}/{MANIFEST}"})
         return
     drop_kept_version(store)
+
+
+def kept_id(store: Store) -> str | None:
+    """Of the version that the dataset keeps, if it has one that can be opened."""
+    with suppress(FileNotFoundError, ShardError):
+        return manifest_in(store.below(KEPT_FOLDER)).id
+    return None
 
 
 def drop_kept_version(root: Location) -> bool:

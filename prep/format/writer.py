@@ -1,6 +1,7 @@
 """Write shards, then the index and the manifest that make them a dataset."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -11,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from prep.format.batches import Batch
 from prep.format.files import file_checksum
-from prep.format.index import UNLABELLED, Records, record_type, save_array
+from prep.format.index import UNLABELLED, Records, record_type, writing_array
 from prep.format.manifest import INDEX_FOLDER, Manifest, Shard, Split, StoredFile, write_manifest
 from prep.format.schema import Schema, in_index
 from prep.format.storage import Location, Store, open_store
@@ -25,6 +26,8 @@ class WrittenShard:
     shard: Shard
     records: Records
     label_ids: NDArray[np.int32]
+    is_shared: bool = False
+    """Whether it is a file of the dataset that is being replaced, which stays where it is."""
 
 
 @dataclass(frozen=True)
@@ -53,31 +56,28 @@ class Writer:
 
     def write_shard(self, root: Location, split: str, number: int, batches: Iterable[Batch]) -> WrittenShard:
         """Write at least one sample as shard `number` of a split."""
-        store, name, label = open_store(root), self.shard_name(split, number), self.schema.label
-        described: list[Records] = []
-        label_ids: list[int] = []
+        store, name = open_store(root), self.shard_name(split, number)
+        described = []
 
         def noted() -> Iterator[Batch]:
             for batch in batches:
-                described.append(self._records(batch))
-                if label.is_list:
-                    label_ids.extend(chain.from_iterable(filter(None, batch.ids[label.name])))
+                described.append(self.describe(batch))
                 yield batch
 
         with store.writing(name, "content") as path:
             offsets, checksum = self.format.write(Target(path, store, self.schema, split, self.form), noted())
             shard = Shard(name, path.stat().st_size, checksum or file_checksum(path), len(offsets))
-        records = np.concatenate(described)
+        records, label_ids = map(np.concatenate, zip(*described, strict=True))
         records["shard"] = number
         for member in self.schema.members:
             records[f"{member}_offset"] *= np.array([found.get(member, 0) for found in offsets], np.uint64)
-        return WrittenShard(shard, records, np.array(label_ids, "<i4"))
+        return WrittenShard(shard, records, label_ids)
 
     def publish(
         self,
         root: Location,
         dataset_id: str,
-        written: Mapping[str, Sequence[WrittenShard]],
+        written: Mapping[str, Iterable[WrittenShard]],
         settings: dict[str, Any],
     ) -> Manifest:
         """Write the index of each split's shards and, last, the manifest."""
@@ -98,34 +98,48 @@ class Writer:
         write_manifest(store, manifest)
         return manifest
 
-    def _records(self, batch: Batch) -> Records:
-        """What the index says of a batch wherever it is put. An offset is 1 if the sample has that member."""
-        records = np.zeros(len(batch), record_type(self.schema))
+    def describe(self, batch: Batch) -> tuple[Records, NDArray[np.int32]]:
+        """A batch's records and label ids wherever it is put. An offset is 1 if a sample has that member."""
+        records, label_ids = np.zeros(len(batch), record_type(self.schema)), []
         records["key"], records["fold"] = batch.keys, batch.folds
         records["width"], records["height"] = batch.widths, batch.heights
         for name, column in batch.ids.items():
             if self.schema[name].is_list:
                 records[f"{name}_count"] = [UNLABELLED if ids is None else len(ids) for ids in column]
+                label_ids = list(chain.from_iterable(filter(None, column)))
             else:
                 records[in_index(name)] = batch.single_ids(name)
         for name, numbers in batch.numbers.items():
             records[in_index(name)] = np.array(numbers, np.float64)  # None becomes NaN
-        for member, contents in batch.members.items():
-            records[f"{member}_offset"] = [data is not None for data in contents]
-            records[f"{member}_length"] = [0 if data is None else len(data) for data in contents]
+        for member in self.schema.members:
+            contents = batch.members.get(member, ())
+            lengths = batch.lengths.get(member) or [None if data is None else len(data) for data in contents]
+            records[f"{member}_offset"] = [length is not None for length in lengths]
+            records[f"{member}_length"] = [length or 0 for length in lengths]
             records[f"{member}_checksum"] = batch.checksums.get(member) or [
                 0 if data is None else xxh3_64_intdigest(data) for data in contents
             ]
-        return records
+        return records, np.array(label_ids, "<i4")
 
-    def _write_index(self, store: Store, split: str, shards: Sequence[WrittenShard]) -> Split:
-        records, labels = np.concatenate([shard.records for shard in shards]), None
-        if (label := self.schema.label).is_list:
-            counts = records[f"{label.name}_count"].clip(0)
-            records[f"{label.name}_start"] = counts.cumsum(dtype=np.int64) - counts
-            labels = save_array(store, _labels_name(split), np.concatenate([one.label_ids for one in shards]))
-        index = save_array(store, _index_name(split), records)
-        return Split(len(records), tuple(shard.shard for shard in shards), index, labels)
+    def _write_index(self, store: Store, split: str, written: Iterable[WrittenShard]) -> Split:
+        label, shards = self.schema.label, []
+        files: list[StoredFile] = []
+        with ExitStack() as stack:
+            index = stack.enter_context(
+                writing_array(store, _index_name(split), record_type(self.schema), files)
+            )
+            if label.is_list:
+                labels = stack.enter_context(
+                    writing_array(store, _labels_name(split), np.dtype("<i4"), files)
+                )
+            for one in written:
+                if label.is_list:
+                    counts = one.records[f"{label.name}_count"].clip(0)
+                    one.records[f"{label.name}_start"] = labels.count + counts.cumsum(dtype=np.int64) - counts
+                    labels.add(one.label_ids)
+                index.add(one.records)
+                shards.append(one.shard)
+        return Split(index.count, tuple(shards), files[-1], files[0] if label.is_list else None)
 
 
 def _index_name(split: str) -> str:

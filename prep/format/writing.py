@@ -53,6 +53,8 @@ class Format(ABC):
     """The name of a shard, with `{}` for its split and number."""
     suits_threads: ClassVar[bool] = False
     """Whether writing mostly runs outside Python, so that threads can share the work."""
+    holds_only_files: ClassVar[bool] = False
+    """Whether a shard is made of `Batch.files` alone, so that the names of classes do not shape it."""
 
     @abstractmethod
     def write(self, target: Target, batches: Iterable[Batch]) -> Written: ...

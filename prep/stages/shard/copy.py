@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from prep.format.batches import Batch
 from prep.format.storage import Store
 from prep.format.writer import Writer, WrittenShard
+from prep.stages.shard.reuse import EarlierShard
 from prep.workspace.parts import PartReader, Place
 
 # A batch is large enough that the calls for it hardly count, and small enough to stay in the processor's
@@ -26,14 +28,20 @@ class ShardJob:
     writer: Writer
     split: str
     number: int
-    columns: dict[str, list[Any]]
-    """Of this shard's samples, as `prep.stages.shard.samples` lists them."""
+    rows: pa.Table
+    """This shard's samples, as `prep.stages.shard.samples` lists them."""
+    stems: Sequence[str]
     files: dict[str, Place]
     """The members that lie in the parts."""
+    earlier: EarlierShard | None = None
 
 
 def copy_shard(job: ShardJob, shared: PartReader | None = None) -> WrittenShard:
     """Every shard draws on nearly every part, so the jobs of one process have a `shared` reader."""
+    if job.earlier:
+        described = (job.writer.describe(_batch(job, rows, None)) for rows in _slices(job))
+        if unchanged := job.earlier.reused(job.writer.shard_name(job.split, job.number), described):
+            return unchanged
     _keep_freed_memory()
     with nullcontext(shared) if shared else PartReader(job.work) as parts:
         batches = (_batch(job, rows, parts) for rows in _slices(job))
@@ -50,7 +58,7 @@ def _keep_freed_memory() -> None:
 
 
 def _slices(job: ShardJob) -> Iterator[slice]:
-    lengths = [[length or 0 for length in job.columns[place.length]] for place in job.files.values()]
+    lengths = [[own or 0 for own in job.rows[place.length].to_pylist()] for place in job.files.values()]
     ends, start = np.cumsum(np.sum(lengths, axis=0)), 0
     while start < len(ends):
         stop = min(int(ends.searchsorted(ends[start] + _BATCH_BYTES, "right")), start + _BATCH_SAMPLES)
@@ -58,14 +66,20 @@ def _slices(job: ShardJob) -> Iterator[slice]:
         start = stop
 
 
-def _batch(job: ShardJob, rows: slice, parts: PartReader) -> Batch:
-    columns = {name: column[rows] for name, column in job.columns.items()}
+def _batch(job: ShardJob, rows: slice, parts: PartReader | None) -> Batch:
+    """Without `parts`, it lacks the members that lie there."""
+    table, own = job.rows[rows], job.writer.schema.members.keys() - job.files
+    columns = {
+        name: (table[name].cast(pa.large_binary()) if name in own else table[name]).to_pylist()
+        for name in table.column_names
+    }
     members: dict[str, Sequence[bytes | None]] = {}
     for member in job.writer.schema.members:
-        members[member] = values = columns[member]
-        if place := job.files.get(member):
-            where = [columns["part"], columns[place.offset], columns[place.length], values]
-            members[member] = _read(parts, where) if None in values else parts.read_many(*where)
+        if (place := job.files.get(member)) is None:
+            members[member] = columns[member]
+        elif parts:
+            where = [columns["part"], columns[place.offset], columns[place.length], columns[member]]
+            members[member] = _read(parts, where) if None in columns[member] else parts.read_many(*where)
     indexed = [field for field in job.writer.schema if not field.extension]
     return Batch(
         keys=columns["key"],
@@ -76,7 +90,8 @@ def _batch(job: ShardJob, rows: slice, parts: PartReader) -> Batch:
         ids={field.name: columns[field.name] for field in indexed if not field.is_number},
         numbers={field.name: columns[field.name] for field in indexed if field.is_number},
         checksums={member: [checksum or 0 for checksum in columns[member]] for member in job.files},
-        stems=columns["stem"],
+        stems=job.stems[rows],
+        lengths={member: columns[place.length] for member, place in job.files.items()},
     )
 
 

@@ -1,12 +1,11 @@
 """Share the copying of shards among threads, or among worker processes where those gain."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from prep.executors import BYTES_WORTH_WORKERS, map_parts, usable_cpus
 from prep.fields import places
@@ -16,7 +15,8 @@ from prep.options.shard import ShardOptions
 from prep.progress import progress
 from prep.stages.shard.copy import ShardJob, copy_shard
 from prep.stages.shard.destination import Destination
-from prep.stages.shard.plan import DatasetPlan, PlannedShard
+from prep.stages.shard.planned import DatasetPlan, PlannedShard
+from prep.stages.shard.reuse import EarlierShard
 from prep.workspace import PartReader, Workspace
 
 # Copying is mostly the system's work, so threads can keep this many cores busy before they queue for Python.
@@ -24,25 +24,33 @@ _CORES_FOR_THREADS = 2
 
 
 def copy_shards(
-    workspace: Workspace, out: Destination, plan: DatasetPlan, numbers: Sequence[int], options: ShardOptions
-) -> Iterator[WrittenShard]:
+    workspace: Workspace,
+    out: Destination,
+    plan: DatasetPlan,
+    numbers: Sequence[int],
+    options: ShardOptions,
+    earlier: Mapping[tuple[str, int], EarlierShard],
+) -> int:
+    """Leave a receipt for each of these shards, and say how many had to be written."""
     shards = [plan.shards[number] for number in numbers]
-    size = sum(pc.sum(shard.rows["length"]).as_py() for shard in shards)
+    size = sum(shard.image_bytes for shard in shards)
     workers = options.workers or usable_cpus()
     threads_suffice = size < BYTES_WORTH_WORKERS or (
         workers <= _CORES_FOR_THREADS and plan.writer.format.suits_threads
     )
-    job = partial(_job, workspace, out, plan)
+    job = partial(_job, workspace, out, plan, earlier)
     if threads_suffice and isinstance(out.store, LocalStore) and options.executor == "local":
         # One more thread than cores, since one is usually waiting for the disk.
         results = _in_threads(workspace, job, shards, 1 if workers == 1 else _CORES_FOR_THREADS + 1)
     else:
         results = map_parts(copy_shard, map(job, shards), options.workers, options.executor)
-    with progress("shard", sum(len(shard.rows) for shard in shards)) as advance, closing(results):
+    count = 0
+    with progress("shard", sum(shard.samples for shard in shards)) as advance, closing(results):
         for _, written in results:
             out.record(plan.id, written)
             advance(written.shard.samples)
-            yield written
+            count += not written.is_shared
+    return count
 
 
 def _in_threads(
@@ -62,14 +70,14 @@ def _in_threads(
             pool.shutdown(cancel_futures=True)
 
 
-def _job(workspace: Workspace, out: Destination, plan: DatasetPlan, shard: PlannedShard) -> ShardJob:
-    schema = plan.writer.schema
-    files = places(schema)
-    columns = {
-        name: (
-            column.cast(pa.large_binary()) if name in schema.members.keys() - files else column
-        ).to_pylist()
-        for name, column in zip(shard.rows.column_names, shard.rows.columns, strict=True)
-    }
-    columns["stem"] = plan.tree.stems.get(shard.split, [])[shard.start : shard.start + len(shard.rows)]
-    return ShardJob(workspace.root, out.store, plan.writer, shard.split, shard.number, columns, files)
+def _job(
+    workspace: Workspace,
+    out: Destination,
+    plan: DatasetPlan,
+    earlier: Mapping[tuple[str, int], EarlierShard],
+    shard: PlannedShard,
+) -> ShardJob:
+    stems = plan.tree.stems.get(shard.split, [])[shard.start : shard.start + shard.samples]
+    where, files = (shard.split, shard.number), places(plan.writer.schema)
+    rows = shard.rows(plan.folder)
+    return ShardJob(workspace.root, out.store, plan.writer, *where, rows, stems, files, earlier.get(where))

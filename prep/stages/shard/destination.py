@@ -4,14 +4,15 @@ A run *claims* a folder by noting in `.unfinished/claim.json` which dataset it w
 own, so that the next run knows every file that it may delete. Each finished shard leaves a receipt beside the
 claim, and the manifest comes last.
 
-If OUT holds a dataset already, all that happens in `.unfinished/next`. Only when that is whole does the old
-dataset go, its manifest first, and the new files are linked into its place, their manifest last. In between,
+If OUT holds a dataset already, all that happens in `.unfinished/next`, less the shards that the two share.
+Only when that is whole is the old dataset set aside as the kept version. Then its files go, the manifest
+first, and the new ones are linked into their place, the manifest last. In between,
 `prep.format.manifest.open_dataset` reads `next`, and any later run finishes the move.
 """
 
 import json
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,15 +26,18 @@ from prep.format.files import is_temporary
 from prep.format.manifest import (
     FOLDERS,
     INDEX_FOLDER,
+    KEPT_FOLDER,
     MANIFEST,
     NEXT_FOLDER,
     UNFINISHED_FOLDER,
     is_own_name,
     manifest_in,
+    version_in,
     write_manifest,
 )
 from prep.format.storage import LocalStore, Store
 from prep.format.tree import listed_files, may_be_a_strangers, read_list, sample_files
+from prep.format.versions import drop_kept_version, keep_version
 from prep.format.writer import WrittenShard
 from prep.locks import passing_lock
 from prep.stages.shard import receipts
@@ -51,7 +55,7 @@ class Destination:
 
     def check_usable(self) -> None:
         """Refuse a folder that holds something other than a dataset, finished or not."""
-        names = [name for name in foreign_names(self.store) if name != UNFINISHED_FOLDER]
+        names = [name for name in foreign_names(self.store) if name not in (UNFINISHED_FOLDER, KEPT_FOLDER)]
         if names and self._claim() is None and self._manifest() is None:
             if INDEX_FOLDER in names:
                 raise PrepError(f"{self.store.path(MANIFEST)} is missing, {_LEFT_ALONE}")
@@ -80,15 +84,19 @@ class Destination:
         """Beside the dataset that is here, if there is one."""
         return self._next() if self._manifest() else self
 
-    def holds(self, dataset_id: str, *, thorough: bool) -> Manifest | None:
-        """The manifest, if this dataset is here with the right sizes and, if `thorough`, checksums."""
-        manifest = self._manifest()
-        if manifest is None or manifest.id != dataset_id:
+    def dataset(self, folder: str = "") -> tuple[Store, Manifest] | None:
+        """The whole one here, or in `NEXT_FOLDER`."""
+        return version_in(self.store, folder) if Destination(self.store.below(folder))._manifest() else None
+
+    def holds(self, dataset_id: str, folder: str = "", *, thorough: bool) -> Manifest | None:
+        """The manifest, if this is the `dataset`, with the right sizes and, if `thorough`, checksums."""
+        if (found := self.dataset(folder)) is None or found[1].id != dataset_id:
             return None
+        store, manifest = found
         try:
-            check_sizes(self.store, manifest.files())
+            check_sizes(store, manifest.files())
             for file in manifest.files() if thorough else ():
-                check_whole(self.store, file)
+                check_whole(store, file)
         except ShardError:
             return None
         return manifest
@@ -127,14 +135,14 @@ class Destination:
                 f"list ({some(sorted(found))}); move such files away, as an update would remove them."
             )
 
-    def claim(self, dataset_id: str, names: Sequence[str]) -> bool:
+    def claim(self, dataset_id: str, names: Sequence[str], spared: Collection[str] = ()) -> bool:
         """Make way for the dataset with these names. False if a run has begun it already: its work stays."""
         wanted = {"id": dataset_id, "names": list(names), "cleared": True}
         if self._claim() == wanted and self._manifest() is None:
             return False
         _, own = self._contents()
         self.store.write_json(_CLAIM, {"id": dataset_id, "names": sorted({*own, *names}), "cleared": False})
-        self._clear(own)
+        self._clear(own - set(spared))
         self.store.write_json(_CLAIM, wanted)
         return True
 
@@ -153,27 +161,38 @@ class Destination:
         with self.store.writing(receipts.receipt_name(dataset_id, written.shard.name), "nothing") as path:
             receipts.write_receipt(path, written)
 
-    def finished(self, dataset_id: str, names: Sequence[str]) -> dict[str, WrittenShard]:
+    def receipt(self, dataset_id: str, name: str) -> WrittenShard | None:
+        try:
+            return receipts.read_receipt(self.store.read(receipts.receipt_name(dataset_id, name)), name)
+        except FileNotFoundError:
+            return None
+
+    def finished(self, dataset_id: str, names: Sequence[str]) -> Iterator[WrittenShard]:
         """Those of the named shards that a run has finished for this dataset."""
         sizes = self._top_names() | self._names(UNFINISHED_FOLDER)
-        found = {}
         for name in names:
-            if (receipt := receipts.receipt_name(dataset_id, name)) in sizes:
-                written = receipts.read_receipt(self.store.read(receipt), name)
-                if written and sizes.get(name) == written.shard.size:
-                    found[name] = written
-        return found
+            written = (
+                self.receipt(dataset_id, name) if receipts.receipt_name(dataset_id, name) in sizes else None
+            )
+            if written and (written.is_shared or sizes.get(name) == written.shard.size):
+                yield written
 
-    def take_next(self) -> None:
-        """Put the finished update in the place of the old dataset."""
-        update = self._next()
-        if (manifest := update._manifest()) is None:
+    def take_next(self, may_keep: Callable[[str], bool] = lambda _: True) -> None:
+        """Put the finished update in the place of the old dataset, which is kept if its id `may_keep`."""
+        if (found := self.dataset(NEXT_FOLDER)) is None:
             raise PrepError(self._taken())
+        (update, manifest), old = found, self._manifest()
+        shared = update.elsewhere.keys()
+        if old and old.id != manifest.id:  # or else it is only mended
+            if may_keep(old.id) and not old.is_tree:  # which no loader can have open
+                keep_version(self.store, old, shared)
+            else:
+                drop_kept_version(self.store)
         names = [file.name for file in manifest.files()]
         folders = tree_folders(manifest)
-        self.claim(manifest.id, [*names, *folders])
-        moving = [*names, *sample_files(update.store, folders)]
-        self.store.copy({f"{NEXT_FOLDER}/{name}": name for name in moving})
+        self.claim(manifest.id, [*names, *folders], spared=shared)
+        moving = [*names, *sample_files(update, folders)]
+        self.store.copy({f"{NEXT_FOLDER}/{name}": name for name in moving if name not in shared})
         check_sizes(self.store, manifest.files())
         self.check_claim(manifest.id)
         write_manifest(self.store, manifest)

@@ -1,143 +1,123 @@
 """The plan of a dataset: which sample goes where, and everything about it but its pixels."""
 
 import logging
-import math
 import shlex
+import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from prep.columns import Mask, as_mask
+from prep.columns import Ints, Mask
 from prep.errors import PrepError
 from prep.exports import format_named
-from prep.fields import PixelKind, kinds, places
 from prep.format import Schema
-from prep.format.tar import BLOCK
+from prep.format.files import fingerprint
 from prep.format.writer import Writer
-from prep.format.writing import Tree
+from prep.locks import file_lock
 from prep.options.shard import ShardOptions
 from prep.options.values import read_bytes
-from prep.splits import TRAIN, in_order
 from prep.stages.shard.identity import dataset_id
-from prep.stages.shard.samples import as_samples, needed_columns
+from prep.stages.shard.layout import Unplaced, lay_out
+from prep.stages.shard.layouts import layout_name, propose_layout, published_layout
+from prep.stages.shard.planned import DatasetPlan, column_of, read_plan, write_plan, write_samples
+from prep.stages.shard.samples import Survey, filled_fields, sample_batches, survey, tar_sizes
+from prep.stages.shard.spill import in_runs, spill
 from prep.wording import counted, some
-from prep.workspace import Workspace, joined_rows
+from prep.workspace import Workspace
 from prep.workspace.history import class_order
-from prep.workspace.schema import KEPT
 from prep.workspace.store import STAGES
-
-# Streaming readers give each worker whole shards, so a small split is cut finer than the default.
-DEFAULT_SHARD_BYTES = 256_000_000
-_SHARDS_WANTED = 64
-_LEAST_SHARD_BYTES = 2_000_000
-_VALUES_AT_ONCE = 4096
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class PlannedShard:
-    split: str
-    number: int
-    rows: pa.Table
-    start: int
-    """The place of its first sample in the split."""
+@contextmanager
+def planned(workspace: Workspace, options: ShardOptions) -> Iterator[DatasetPlan]:
+    """Task slices share one plan and leave it. Any other run makes its own, and removes them all."""
+    workspace.current("split")
+    schema, plans = workspace.schema(), workspace.root / "cache" / "shard"
+    for own in schema:
+        schema = schema.replacing(replace(own, classes=_classes(workspace, own.name, own.classes)))
+    records = {stage: record for stage in STAGES if (record := workspace.last(stage))}
+    settings: dict[str, Any] = {stage: record.settings for stage, record in records.items()}
+    limit = None if options.shard_size is None else read_bytes(options.shard_size, "--shard-size")
+    settings["shard"] = {"format": options.format, "shard_size": limit, "seed": options.seed}
+    folder = plans / fingerprint([[record.id for record in records.values()], settings, schema.to_json()])
+    if options.task is None:
+        try:
+            yield _plan(workspace, schema, settings, folder)
+        finally:
+            shutil.rmtree(plans, ignore_errors=True)
+        return
+    with file_lock(workspace.root / "plan.lock"):
+        if (plan := read_plan(folder)) is None:
+            write_plan(plan := _plan(workspace, schema, settings, folder))
+    yield plan
 
 
-@dataclass(frozen=True)
-class DatasetPlan:
-    id: str
-    writer: Writer
-    settings: dict[str, Any]
-    shards: list[PlannedShard]
-    tree: Tree
-
-    @property
-    def classes(self) -> dict[str, Sequence[str]]:
-        """By field."""
-        return {field.name: field.classes for field in self.writer.schema}
-
-    def shard_name(self, number: int) -> str:
-        return self.writer.shard_name(self.shards[number].split, self.shards[number].number)
-
-
-def plan_dataset(workspace: Workspace, options: ShardOptions) -> DatasetPlan:
-    details, schema = workspace.resized().details, workspace.schema()
-    rows = joined_rows(workspace, "split", ["given_split", *needed_columns(schema, details)])
-    is_kept = pc.equal(rows["status"], KEPT)
-    if not pc.any(is_kept).as_py():
+def _plan(workspace: Workspace, schema: Schema, settings: dict[str, Any], folder: Path) -> DatasetPlan:
+    found, format = survey(workspace), format_named(settings["shard"]["format"])
+    if not found.splits:
         raise PrepError(f"No image in {workspace.root} is kept; `prep list` shows why.")
-    settings: dict[str, Any] = {
-        stage: record.settings for stage in STAGES if (record := workspace.last(stage))
-    }
-    splits = pc.coalesce(rows["split"], rows["given_split"], TRAIN).filter(is_kept)
-    if "split" not in settings and len(pc.unique(splits)) > 1:
+    if "split" not in settings and len(found.splits) > 1:
         work = shlex.quote(str(workspace.root))
         first = "" if "dedupe" in settings else f"`prep dedupe {work}` and "
         raise PrepError(
             f"The source of {workspace.root} has splits of its own, which nothing has checked for leaks; "
             f"run {first}`prep split {work}` first."
         )
-    schema = _published(workspace, schema, rows, as_mask(is_kept))
-    last_fold = pc.max(rows["fold"]).as_py()
-    folds, format = 0 if last_fold is None else last_fold + 1, format_named(options.format)
+    schema = Schema(tuple(field for field in schema if field.name not in found.absent))
     format.check(schema)
-    samples = as_samples(rows, schema, details, options.seed)
-    del rows
-
-    limit = None if options.shard_size is None else read_bytes(options.shard_size, "--shard-size")
-    settings["shard"] = {"format": options.format, "shard_size": limit, "seed": options.seed}
-    shards, columns = [], {}
-    for split in in_order(pc.unique(splits).to_pylist()):
-        chosen = _shuffled(samples, np.flatnonzero(pc.equal(splits, split).to_numpy()), schema)
-        cuts = enumerate(cut(tar_sizes(chosen, schema), limit))
-        shards += [PlannedShard(split, number, chosen[start:stop], start) for number, (start, stop) in cuts]
-        columns[split] = partial(_values, chosen)
-    tree = format.tree(schema, columns)
-    writer = Writer(format, schema, folds, {shard.split: shard.number + 1 for shard in shards}, tree.form)
-    name = dataset_id(writer, settings, ((shard.split, shard.rows) for shard in shards), tree.naming)
-    return DatasetPlan(name, writer, settings, shards, tree)
-
-
-def _values(samples: pa.Table, name: str) -> Iterator[Any]:
-    for batch in samples.select([name]).to_batches(_VALUES_AT_ONCE):
-        yield from batch[name].to_pylist()
-
-
-def _published(workspace: Workspace, schema: Schema, rows: pa.Table, kept: Mask) -> Schema:
-    """The workspace's schema with the class ids that it has promised, less any files that are all gone."""
-    for own in schema:
-        schema = schema.replacing(replace(own, classes=_classes(workspace, own.name, own.classes)))
-    return Schema(
-        tuple(
-            field.field
-            for field in kinds(schema)
-            if not isinstance(field, PixelKind) or field.present(rows)[kept].any()
-        )
+    folder.mkdir(parents=True, exist_ok=True)
+    shards = write_samples(folder, _shards(workspace, schema, found, settings["shard"], folder))
+    by_split = {split: [shard for shard in shards if shard.split == split] for split in found.splits}
+    tree = format.tree(schema, {split: partial(column_of, folder, own) for split, own in by_split.items()})
+    writer = Writer(
+        format, schema, found.folds, {split: len(own) for split, own in by_split.items()}, tree.form
     )
+    name = dataset_id(writer, settings, ((shard.split, shard.rows(folder)) for shard in shards), tree.naming)
+    return DatasetPlan(name, writer, settings, shards, tree, folder)
 
 
-def cut(sizes: NDArray[np.int64], limit: int | None) -> list[tuple[int, int]]:
-    """Cut samples into runs of nearly equal bytes, each within the limit unless it is a single sample."""
-    ends = np.cumsum(sizes)
-    total = int(ends[-1])
-    if limit is None:
-        limit = min(DEFAULT_SHARD_BYTES, max(_LEAST_SHARD_BYTES, total // _SHARDS_WANTED))
-    room = max(1, limit - 2 * BLOCK)
-    runs, start = [], 0
-    while start < len(sizes):
-        done = int(ends[start - 1]) if start else 0
-        even_share = math.ceil((total - done) / math.ceil((total - done) / room))
-        stop = min(np.searchsorted(ends, done + even_share) + 1, np.searchsorted(ends, done + room, "right"))
-        runs.append((start, max(int(stop), start + 1)))
-        start = runs[-1][1]
-    return runs
+def _shards(
+    workspace: Workspace, schema: Schema, found: Survey, settings: dict[str, Any], folder: Path
+) -> Iterator[tuple[str, pa.Table]]:
+    """The split and the samples of each shard. Of all samples at once, only a few numbers are held."""
+    seed, limit, spilt = settings["seed"], settings["shard_size"], folder / "unordered"
+    most, _ = workspace.shape(workspace.resized())
+    ranks, sizes = np.empty(most, np.uint64), np.empty(most, np.int64)
+    filled, codes = np.empty(most, np.int16), np.empty(most, np.uint16)
+    count = 0
+
+    def noted() -> Iterator[pa.Table]:
+        nonlocal count
+        for samples, splits in sample_batches(workspace, schema, found, seed):
+            own = slice(count, count := count + len(samples))
+            ranks[own], codes[own] = samples["rank"].to_numpy(), splits
+            sizes[own], filled[own] = tar_sizes(samples, schema), filled_fields(samples, schema)
+            yield samples.drop_columns("rank")
+
+    def laid_out(split: str, own: Mask) -> tuple[Ints, list[int]]:
+        name = layout_name(split, seed, limit)
+        samples = Unplaced(ranks[:count][own], sizes[:count][own], filled[:count][own])
+        order, layout = lay_out(samples, limit, published_layout(workspace, name))
+        propose_layout(folder, name, layout)
+        return np.flatnonzero(own)[order], layout.counts.tolist()
+
+    spill(spilt, noted())
+    places, splits = np.empty(count, np.int64), []
+    counts: list[int] = []
+    for code, split in enumerate(found.splits):
+        order, own = laid_out(split, codes[:count] == code)
+        places[order] = np.arange(sum(counts), sum(counts) + len(order))
+        counts += own
+        splits += [split] * len(own)
+    return zip(splits, in_runs(spilt, places, counts), strict=True)
 
 
 def _classes(workspace: Workspace, field: str, present: Sequence[str]) -> tuple[str, ...]:
@@ -157,25 +137,3 @@ def _classes(workspace: Workspace, field: str, present: Sequence[str]) -> tuple[
             some(f"{name} is {number}" for number, name in enumerate(classes) if name != str(number)),
         )
     return tuple(classes)
-
-
-def _shuffled(samples: pa.Table, chosen: NDArray[np.intp], schema: Schema) -> pa.Table:
-    """The chosen samples by rank, so that those added later are spread through the whole split."""
-    order = chosen[np.argsort(samples["rank"].to_numpy()[chosen], kind="stable")]
-    # Hugging Face cannot tell a type from empty lists or nulls, so a sample with labels and numbers leads.
-    filled = [as_mask(samples[field.name].is_valid()) for field in schema if field.is_number]
-    if not schema.label.is_number:
-        filled.append(as_mask(pc.greater(pc.list_value_length(samples[schema.label.name]), 0)))
-    first = int(np.sum(filled, axis=0)[order].argmax())
-    order[[0, first]] = order[[first, 0]]
-    return samples.take(order)
-
-
-def tar_sizes(samples: pa.Table, schema: Schema) -> NDArray[np.int64]:
-    """The bytes that each sample takes in a tar. Other formats are cut alike, into the same shards."""
-    files = places(schema)
-    blocks: NDArray[np.int64] = np.full(len(samples), 2 * schema.has_cls)  # `KEY.cls` and its header
-    for member in schema.members:
-        lengths = samples[files[member].length] if member in files else pc.binary_length(samples[member])
-        blocks += 1 - -lengths.fill_null(0).to_numpy() // BLOCK
-    return BLOCK * blocks

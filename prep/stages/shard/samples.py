@@ -8,38 +8,68 @@ rank                        a hash of seed and key, by which the samples are ord
 """
 
 import json
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from prep.fields import Kind, columns_of, kinds, places
+from prep.columns import Ints, as_mask
+from prep.fields import Kind, PixelKind, columns_of, kinds, places
 from prep.fields.captions import with_inherited_captions
 from prep.format import NO_FOLD, Schema
 from prep.format.schema import META
+from prep.format.tar import BLOCK
+from prep.splits import TRAIN, in_order
+from prep.workspace import Workspace, joined_batches
 from prep.workspace.schema import COLUMN_PREFIX, KEPT
 
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 4096
 _ORIGINAL_SIZE = ("original_width", "original_height")
 
 
-def needed_columns(schema: Schema, details: Mapping[str, Any]) -> list[str]:
-    """Of resize's table, whose record has these `details`."""
-    published = (COLUMN_PREFIX + name for name in details["kept_columns"])
-    return ["path", "key", "part", "width", "height", *_ORIGINAL_SIZE, *columns_of(kinds(schema)), *published]
+@dataclass(frozen=True)
+class Survey:
+    """What must be known of all the rows before any becomes a sample."""
+
+    splits: list[str]
+    """Those that have samples, in order."""
+    folds: int
+    absent: set[str]
+    """The fields whose files are all gone."""
+    givers: pa.Table
+    """The captions of dropped copies, in order of `duplicate_of`, the path of the copy that inherits them."""
 
 
-def as_samples(rows: pa.Table, schema: Schema, details: Mapping[str, Any], seed: int) -> pa.Table:
-    """The kept rows, in their order. The others are still needed for what their keepers inherit."""
-    fields = kinds(schema)
-    for field in fields:
-        rows = field.inherited(rows)
-    for column in _caption_columns(details["kept_columns"]):
-        rows = with_inherited_captions(rows, column)
-    has_folds = rows["fold"].null_count < len(rows)
-    numbers = [*(["fold"] if has_folds else []), *(_ORIGINAL_SIZE if details["pixel_annotations"] else [])]
+def survey(workspace: Workspace) -> Survey:
+    fields = kinds(workspace.schema())
+    files = [field for field in fields if isinstance(field, PixelKind)]
+    captions = [name for field in fields for name in field.captions]
+    captions += _caption_columns(workspace.resized().details["kept_columns"])
+    splits, folds, absent, givers = set(), 0, {field.name for field in files}, []
+    for rows in joined_batches(workspace, "split", ["given_split", *columns_of(files), *captions]):
+        is_kept = as_mask(pc.equal(rows["status"], KEPT))
+        splits.update(pc.unique(_splits(rows).filter(is_kept)).to_pylist())
+        folds = max(folds, pc.max(rows["fold"].fill_null(NO_FOLD)).as_py() + 1 if len(rows) else 0)
+        absent -= {field.name for field in files if field.present(rows)[is_kept].any()}
+        own = rows.select(captions).append_column(
+            "duplicate_of", rows["duplicate_of"].cast(pa.large_string())
+        )
+        givers.append(own.filter(as_mask(rows["duplicate_of"].is_valid()) & bool(captions)))
+    return Survey(list(in_order(splits)), folds, absent, pa.concat_tables(givers).sort_by("duplicate_of"))
+
+
+def sample_batches(
+    workspace: Workspace, schema: Schema, found: Survey, seed: int
+) -> Iterator[tuple[pa.Table, Ints]]:
+    """The kept rows as samples, in their order, with the place of each one's split in `found.splits`."""
+    details, fields = workspace.resized().details, kinds(schema)
+    numbers = [*(["fold"] if found.folds else []), *(_ORIGINAL_SIZE if details["pixel_annotations"] else [])]
     where = [column for place in places(schema).values() for column in (place.offset, place.length)]
     salt = b"%d:" % seed
 
@@ -51,8 +81,58 @@ def as_samples(rows: pa.Table, schema: Schema, details: Mapping[str, Any], seed:
         columns[META] = _meta(rows, fields, numbers, details["kept_columns"])
         return pa.table(columns)
 
-    slices = (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
-    return pa.concat_tables(converted(some.filter(pc.equal(some["status"], KEPT))) for some in slices)
+    for batch in joined_batches(workspace, "split", _needed_columns(schema, details)):
+        for start in range(0, len(batch), _ROWS_AT_ONCE):
+            rows = batch[start : start + _ROWS_AT_ONCE]
+            if rows := rows.filter(pc.equal(rows["status"], KEPT)):
+                splits = pc.index_in(_splits(rows), pa.array(found.splits)).to_numpy().astype(np.uint16)
+                yield converted(_inheriting(rows, found.givers)), splits
+
+
+def tar_sizes(samples: pa.Table, schema: Schema) -> Ints:
+    """The bytes that each sample takes in a tar."""
+    files = places(schema)
+    blocks: Ints = np.full(len(samples), 2 * schema.has_cls)  # `KEY.cls` and its header
+    for member in schema.members:
+        lengths = samples[files[member].length] if member in files else pc.binary_length(samples[member])
+        blocks += 1 - -lengths.fill_null(0).to_numpy() // BLOCK
+    return BLOCK * blocks
+
+
+def filled_fields(samples: pa.Table, schema: Schema) -> Ints:
+    """How many each sample has of labels and numbers."""
+    filled = [as_mask(samples[field.name].is_valid()) for field in schema if field.is_number]
+    if not schema.label.is_number:
+        filled.append(as_mask(pc.greater(pc.list_value_length(samples[schema.label.name]), 0)))
+    counts: Ints = np.sum(filled, axis=0, dtype=np.int16)
+    return counts
+
+
+def _needed_columns(schema: Schema, details: Mapping[str, Any]) -> list[str]:
+    """Of resize's table, whose record has these `details`."""
+    published = (COLUMN_PREFIX + name for name in details["kept_columns"])
+    own = ("path", "key", "given_split", "part", "width", "height", *_ORIGINAL_SIZE)
+    return [*own, *columns_of(kinds(schema)), *published]
+
+
+def _splits(rows: pa.Table) -> pa.ChunkedArray:
+    return pc.coalesce(rows["split"], rows["given_split"], TRAIN)
+
+
+def _inheriting(rows: pa.Table, givers: pa.Table) -> pa.Table:
+    """Kept rows with their copies' captions. Paths are in order, so few givers need looking at."""
+    if not givers:
+        return rows
+    first, last = pc.min_max(rows["path"]).as_py().values()
+    keepers, text = givers["duplicate_of"], methodcaller("as_py")
+    near = givers[bisect_left(keepers, first, key=text) : bisect_right(keepers, last, key=text)]
+    own = near.filter(pc.is_in(near["duplicate_of"], rows["path"]))
+    captions = [name for name in own.column_names if name != "duplicate_of"]
+    both = pa.concat_tables([rows.select(["path", *captions]), own], promote_options="default")
+    for name in captions:
+        inherited = with_inherited_captions(both, name)[name][: len(rows)]
+        rows = rows.set_column(rows.schema.get_field_index(name), name, inherited)
+    return rows
 
 
 def _caption_columns(published: Sequence[str]) -> Iterator[str]:

@@ -1,0 +1,46 @@
+"""The layouts that a workspace has published: `WORK/layouts`, a file for each split, seed and shard size.
+
+They are the workspace's rather than the dataset's, so that it gives the same bytes in any OUT. To lose one
+costs only the writing of that split afresh.
+"""
+
+import logging
+import shutil
+from dataclasses import fields
+from pathlib import Path
+
+from prep.format.files import file_checksum, fingerprint, sync
+from prep.stages.shard.layout import Layout
+from prep.stages.shard.receipts import read_arrays, write_arrays
+from prep.workspace import Workspace
+
+_FOLDER, _SUFFIX = "layouts", ".npz"
+_ARRAYS = [field.name for field in fields(Layout)]
+
+log = logging.getLogger(__name__)
+
+
+def layout_name(split: str, seed: int, limit: int | None) -> str:
+    return fingerprint([split, seed, limit]) + _SUFFIX
+
+
+def published_layout(workspace: Workspace, name: str) -> Layout | None:
+    if not (path := workspace.root / _FOLDER / name).exists():
+        return None
+    if (arrays := read_arrays(path, _ARRAYS)) is None:
+        log.warning("%s is damaged, so the samples of its split are dealt into shards afresh.", path)
+        return None
+    return Layout(*arrays)
+
+
+def propose_layout(folder: Path, name: str, layout: Layout) -> None:
+    write_arrays(folder / name, vars(layout))
+
+
+def adopt_layouts(workspace: Workspace, folder: Path) -> None:
+    """Take those proposed in `folder`, once published. After a kill, the same are proposed again."""
+    for proposed in folder.glob(f"*{_SUFFIX}"):
+        path = workspace.folder(_FOLDER) / proposed.name
+        if not path.exists() or file_checksum(path) != file_checksum(proposed):
+            sync(proposed)
+            shutil.move(proposed, path)  # the cache may be a link to another disk
