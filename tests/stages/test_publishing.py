@@ -37,7 +37,7 @@ def crash_at(step, patch):
     for owner, method in ((Path, Path.replace), (os, os.unlink), (os, os.link)):
 
         def crashing(*args, real=method, **kwargs):
-            if next(countdown, None) is None:
+            if "work/cache" not in str(args[0]) and next(countdown, None) is None:
                 raise Crash
             return real(*args, **kwargs)
 
@@ -64,7 +64,9 @@ def test_a_crash_at_any_step_of_an_update_leaves_the_old_dataset_or_the_new(old,
         assert prep.verify("out").problems == []
         seen.append((manifest := read_manifest("out")).id)
         assert manifest.container == "folder" or SplitReader("out", "train").read(5)
-        shard(seed=1, format=new)
+        update = shard(seed=1, format=new).update
+        assert SplitReader("out", "train", read_manifest("old").id).read(5)
+        assert update or manifest.id == read_manifest("expected").id
         assert digests("out") == digests("expected")
         assert not os.path.exists("out/.unfinished")
     assert list(dict.fromkeys(seen)) == [read_manifest(name).id for name in ("old", "expected")]

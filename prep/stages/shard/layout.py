@@ -2,7 +2,7 @@
 
 At first the samples are put in order of rank, a hash of seed and key, and cut into even shards. After that a
 sample keeps its place, so an update leaves most shards as they are. Only these are pooled with the
-newcomers, and dealt again by rank:
+newcomers, and dealt again:
 
 - shards that have grown too large or shrunk too small;
 - as many more as keep the newcomers to a fifth of the pool, so that no shard is only of one new batch.
@@ -26,6 +26,7 @@ _SHARDS_WANTED = 64
 _LEAST_SHARD_BYTES = 2_000_000
 _END = 2 * BLOCK  # of a tar
 _POOL_PER_NEWCOMER = 5
+_SCRAMBLING = np.uint64(0x9E3779B97F4A7C15)
 _LEAST_DEALT, _LEAST_LEFT = 0.6, 0.5  # of a full shard
 
 
@@ -91,7 +92,11 @@ def _updated(samples: Unplaced, earlier: Layout, wanted: int, most: int) -> tupl
     shards = earlier.counts.cumsum().searchsorted(places, "right").astype(np.int32)
     pooled = _pooled(samples, places, shards, earlier, wanted, most)
     while True:
-        order, counts = _dealt(samples, by_rank[pooled[shards[by_rank]]], wanted, leads=pooled[0])
+        order = by_rank[pooled[shards[by_rank]]]
+        if not pooled.all():  # a few shards hold narrow ranges of rank, which would keep the newcomers apart
+            ranks = samples.ranks[order]
+            order = order[np.argsort((ranks ^ ranks.sum()) * _SCRAMBLING, kind="stable")]
+        order, counts = _dealt(samples, order, wanted, leads=pooled[0])
         total = int((~pooled).sum()) + len(counts)
         if pooled[total:].all():
             break
