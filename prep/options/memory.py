@@ -21,7 +21,17 @@ FOR_ONE_RUN = (
     *("allow_loss", "resplit", "no_dedupe", "overwrite"),
 )
 # For these `none` is an answer, where the default is to guess or to carry on.
-_NONE_IS_A_VALUE = ("drop", "group_by", "label_col", "label_sep", "overrides", "split_col", "text_col")
+_NONE_IS_A_VALUE = (
+    "freeze",
+    "put",
+    "drop",
+    "group_by",
+    "label_col",
+    "label_sep",
+    "overrides",
+    "split_col",
+    "text_col",
+)
 # Clearing the first clears the others, which mean nothing without it.
 _DEPENDANTS = {
     "labels": ("path_col", "label_col", "label_sep", "label_kind", "field", "text_col", "split_col"),

@@ -6,10 +6,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
-from prep.options.base import AnyPath, Config, Flag, Options, Seed
+from prep.options.base import NONE, AnyPath, Config, Flag, Options, Seed
 from prep.options.resize import Encoding, LabelSeparator, SplitColumn, SplitSpellings
-from prep.options.splits import Ratios, SplitNames, read_ratios
-from prep.splits import TRAIN
+from prep.options.splits import Put, Ratios, SplitNames, read_ratios, read_split
+from prep.splits import TRAIN, VAL
 
 NO_GROUPS = "none"
 COLUMNS_OF_A_TABLE = ("label_col", "label_sep", "path_col", "split_col", "split_names", "encoding")
@@ -33,6 +33,7 @@ class SplitOptions(Options):
     Examples:
       prep split work/ --group-by patient_id
       prep split work/ --group-pattern '(p\d+)_' --ratios 70/15/15
+      prep split work/ --put test:hospital=oslo --balance-by sex --freeze test
       prep split work/ --folds 5 --resplit
       prep split train.csv --label-col target --group-by patient_id --out split.csv
     """
@@ -52,6 +53,13 @@ class SplitOptions(Options):
     folds: Annotated[
         int | None, Flag("Divide train and val into K folds for cross-validation.", "K", least=2, most=100)
     ] = None
+    balance_by: Annotated[
+        Sequence[str], Flag("Balance this column across the splits, beside the label.", "COLUMN")
+    ] = ()
+    put: Annotated[
+        Sequence[str], Flag("Make SPLIT of the images that match, as in test:site=oslo.", "SPLIT:CONDITION")
+    ] = ()
+    freeze: Annotated[Sequence[str], Flag("Once it has samples, let no new ones into SPLIT.", "SPLIT")] = ()
     seed: Seed = 0
     on_leak: Annotated[
         Literal["withhold", "keep"] | None,
@@ -78,14 +86,38 @@ class SplitOptions(Options):
         """Whether all is to be one set to predict on."""
         return self.ratios is not None and not read_ratios(self.ratios).get(TRAIN)
 
+    @property
+    def puts(self) -> tuple[Put, ...]:
+        return tuple(dict.fromkeys(map(Put.read, _unless_none(self.put))))
+
+    @property
+    def frozen(self) -> set[str]:
+        return {read_split(name, "--freeze") for name in _unless_none(self.freeze)}
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.predicts and self.folds:
             raise UsageError("--ratios test=1 leaves nothing to divide into folds; give --folds none.")
         check_group_options(self.group_by, self.group_pattern)
+        self._check_steering()
         SplitNames.read(self.split_names)
         if not self.escape_formulas and self.out is None:
             raise UsageError("--no-escape-formulas is for a TABLE with --out; `prep list` always escapes.")
+
+    def _check_steering(self) -> None:
+        splits = {"--put": {one.split for one in self.puts}, "--freeze": self.frozen}
+        for flag, names in (splits | {"--balance-by": set(self.balance_by)}).items():
+            if names and self.predicts:
+                raise UsageError(f"--ratios test=1 puts every image in test; give {flag} none.")
+        for flag, names in splits.items():
+            if VAL in names and self.folds:
+                raise UsageError(f"The folds take the place of {VAL}, so {flag} cannot name it.")
+        if TRAIN in splits["--put"] and self.on_leak == "keep":
+            raise UsageError(f"--on-leak keep leaves leaks in {TRAIN}, so --put cannot choose that split.")
+
+
+def _unless_none(values: Sequence[str]) -> Sequence[str]:
+    return () if list(values) == [NONE] else values
 
 
 def check_group_options(group_by: Sequence[str], group_pattern: str | None) -> None:

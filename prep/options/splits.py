@@ -1,12 +1,14 @@
-"""Readers for the option values that name splits: `--ratios` and `--split-names`."""
+"""Readers for the option values that name splits: `--ratios`, `--put` and `--split-names`."""
 
 import difflib
 import math
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from prep.errors import UsageError
+from prep.options.conditions import Condition, read_condition
 from prep.splits import (
     HOLDOUT_SPELLINGS,
     SPELLINGS,
@@ -68,6 +70,21 @@ def _named_numbers(value: Ratios) -> list[tuple[str, float]]:
         return list(zip(SPLITS[: max(len(items), 2)], map(float, items), strict=True))
     pairs = [str(item).partition("=") for item in items]
     return [(name, float(share)) for name, _, share in pairs]
+
+
+@dataclass(frozen=True)
+class Put:
+    split: str
+    condition: Condition
+
+    @classmethod
+    def read(cls, text: str) -> "Put":
+        if not (parts := re.fullmatch(r"(?s)([^:=<>~]+):(.*)", text)):
+            raise UsageError(f"--put must be SPLIT:CONDITION, as in test:site=oslo; not {text!r}.")
+        return cls(read_split(parts[1], "--put"), read_condition(parts[2], "--put"))
+
+    def __str__(self) -> str:
+        return shlex.join(["--put", f"{self.split}:{self.condition}"])
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ def load(work, files, drop=True):
             continue
         status = "duplicate" if drop and keepers[content] is not file else None
         deduped.append({"status": status, "picture": content, "cluster": keepers[content].scene or content})
+        deduped[-1]["duplicate_of"] = status and keepers[content].path
     table = pa.Table.from_pylist(resized, _RESIZED)
     for column in ("patient", "site"):
         table = table.append_column(

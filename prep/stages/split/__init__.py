@@ -2,6 +2,7 @@
 
 groups/   what samples share, and the groups that follow
 model     the samples, settings and places, as arrays
+steering/ `--put`, `--freeze` and `--balance-by`
 placing/  one pure function from samples and earlier places to places
 settings  the options, held against earlier ones and the given splits
 refusals  where the samples cannot be split as asked

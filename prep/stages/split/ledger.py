@@ -122,6 +122,7 @@ class Ledger:
         # groups as soon as too few copies were left to show the picture for what it is.
         spare = samples.placeholder & ~placement.stays
         recorded = (places >= 0) & (~spare | (position_in(rows["key"], self.placements["key"]) >= 0))
+        recorded &= ~placement.late
         columns = {name: rows[name] for name in ("key", "digest", LOOK.name)} | self.settings.columns(places)
         given = split_names(samples.given, self.settings.splits)
         columns |= {"given": given, "group": names, "served": placement.stays}

@@ -43,7 +43,9 @@ def read_samples(rows: pa.Table, schema: Schema, settings: Settings, *, warn: bo
         )
     given, _ = given_splits(rows, schema, active, settings)
     classes, has_ranges = class_matrix(*strata(schema, rows)), any(field.is_number for field in schema)
-    return Samples(kept, active, *classes, ids, links, placeholder, given, has_ranges)
+    return Samples(
+        kept, active, *classes, ids, links, placeholder, given, np.full(len(rows), -1, np.int16), has_ranges
+    )
 
 
 def given_splits(rows: pa.Table, schema: Schema, active: Mask, settings: Settings) -> tuple[Ints, Mask]:

@@ -77,7 +77,16 @@ def refuse_idle_ratios(given: Ints, settings: Settings) -> None:
     if settings.ratios is None or not settings.named:
         return
     asked, names, (train, val, test) = settings.by_split(settings.ratios), settings.splits, SPLITS
-    if settings.folds and asked[VAL] and not asked[VAL + 1 :].any() and not (given > VAL).any():
+    is_put = settings.among(settings.put_splits) & (np.arange(len(names)) > TRAIN)
+    if asked[is_put].any():
+        add = ["--ratios", _shares_of(settings, np.flatnonzero(asked * ~is_put))]
+        raise UsageError(
+            f"--put decides the size of {names[(asked * is_put).argmax()]}, which contradicts "
+            f"{_ratios(settings)}; give {shlex.join(add)} to divide the rest.",
+            add=add,
+        )
+    holds_out = asked[VAL + 1 :].any() or (given > VAL).any() or is_put.any()
+    if settings.folds and asked[VAL] and not holds_out:
         add = ["--ratios", f"{train}={asked[TRAIN] * 100:g},{test}={asked[VAL] * 100:g}"]
         raise UsageError(
             f"The folds take {val}'s share, so {_ratios(settings)} would hold nothing out; give "
@@ -93,7 +102,7 @@ def refuse_idle_ratios(given: Ints, settings: Settings) -> None:
     if not (misses > np.where(asked[spoken_of] > 0, max(NOTABLE_MISS * len(given), 1), 0)).any():
         return
     owned = " and ".join(f"{names[split]} ({sizes[split] / len(given):.0%})" for split in fixed)
-    rest = ",".join(f"{names[i]}={asked[i] * 100:g}" for i in np.flatnonzero(asked) if i not in fixed)
+    rest = _shares_of(settings, np.setdiff1d(np.flatnonzero(asked), fixed))
     add = ["--ratios", rest if decides else "none"]
     keep = f"give {shlex.join(add)} to {'divide the rest' if decides else 'keep that'}"
     cause, remedy = f"The source has its own {owned}", "--resplit to divide all the samples afresh"
@@ -109,6 +118,11 @@ def grouping(settings: Settings) -> str:
     if settings.group_pattern is not None:
         words += ["--group-pattern", settings.group_pattern]
     return shlex.join(words or ["--group-by", NO_GROUPS])
+
+
+def _shares_of(settings: Settings, splits: Ints) -> str:
+    shares = settings.by_split(settings.ratios or {})
+    return ",".join(f"{settings.splits[split]}={shares[split] * 100:g}" for split in splits)
 
 
 def _ratios(settings: Settings) -> str:

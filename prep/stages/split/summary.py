@@ -13,6 +13,8 @@ from prep.splits import SPLITS
 from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Earlier, Placement, Samples, Settings
 from prep.stages.split.placing.matrices import sum_rows
 from prep.stages.split.placing.search import WELL_SPREAD
+from prep.stages.split.steering.balanced import Balance, balances
+from prep.stages.split.steering.put import warn_of_cuts
 from prep.wording import counted, some
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,7 @@ class Part:
     share: float
     """Of all the samples, or for a fold, of train."""
     target: float | None
-    """None for a split that the source gave."""
+    """None for a split that the source gave, or that is put or frozen."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,13 @@ class SplitSummary(StageSummary):
     """Samples whose declared ids are all blank, so that only their pictures can tie them to others."""
     has_ranges: bool
     """Whether the quantiles of numbers count among the classes."""
+    put: list[str]
+    frozen: list[str]
+    """The splits that `--put` and `--freeze` name."""
+    turned_away: int
+    """Newcomers withheld from a frozen split. They do not count as `leaks` or `withheld`."""
+    balance: dict[str, Balance]
+    """For each column of `--balance-by`."""
 
     def lines(self) -> Iterator[str]:
         total = sum(part.samples for part in self.splits.values())
@@ -58,7 +67,9 @@ class SplitSummary(StageSummary):
         folds = {f"fold {i}": part for i, part in enumerate(self.folds)}
         width = max(7, *map(len, self.splits))
         for name, part in (self.splits | folds).items():
-            target = "given" if part.target is None else f"target {part.target:.1%}"
+            notes = [] if part.target is None else [f"target {part.target:.1%}"]
+            notes += ["put"] * (name in self.put) + ["frozen"] * (name in self.frozen)
+            target = ", ".join(notes) or "given"
             classes = f", {part.classes:,} of {all_classes}" if self.classes else ""
             yield (
                 f"  {name:<{width}} {part.samples:>{len(f'{total:,}')},} {part.share:>6.1%} ({target}), "
@@ -70,23 +81,27 @@ class SplitSummary(StageSummary):
                 f"  {scope}sizes within {self.size_error:.2f} points of target, and classes in {WELL_SPREAD} "
                 f"groups or more within {self.class_error:.2f}"
             )
+        for column, balance in self.balance.items():
+            yield balance.line(column)
         if self.without_id:
             yield f"  no group id for {counted(self.without_id, 'sample')}"
         if self.leaks:
             fate = "withheld" if self.withheld else "kept"
             yield f"  {fate} {counted(self.leaks, 'sample')} that would join two splits"
+        if self.turned_away:
+            yield f"  withheld {counted(self.turned_away, 'new sample')} that would enter a frozen split"
 
 
 def summarise(placement: Placement, earlier: Earlier) -> SplitSummary:
     """Also logs a warning for each way in which the result is not what was asked for."""
     samples, settings, stays = placement.samples, placement.settings, placement.stays
     tally = _Tally(placement, settings.split_of(placement.served), settings.splits)
-    shares = settings.shares(samples.given)
+    shares = settings.thawed_shares(samples.given)
     dealt = np.flatnonzero(shares)
     targets: list[float | None] = [None] * len(settings.splits)
     size_error, class_error = 0.0, None
-    bound = stays & ((earlier.places >= 0) | (earlier.hints >= 0))
-    if len(dealt) > 1 or (samples.given < 0).all():
+    bound = stays & earlier.bound
+    if len(dealt) > 1 or ((samples.given < 0).all() and not settings.puts):
         for split in dealt:
             targets[split] = float(shares[split] * tally.sizes[dealt].sum() / max(stays.sum(), 1))
         size_error, class_error = tally.errors(shares)
@@ -99,6 +114,7 @@ def summarise(placement: Placement, earlier: Earlier) -> SplitSummary:
         folds = [by_fold.part(i, 1 / settings.folds) for i in range(settings.folds)]
     _warn_of_gaps(samples, tally)
     _note_given(samples, settings)
+    warn_of_cuts(placement)
     return SplitSummary(
         splits={
             tally.names[i]: tally.part(i, targets[i]) for i in np.flatnonzero(tally.sizes + shares).tolist()
@@ -112,6 +128,10 @@ def summarise(placement: Placement, earlier: Earlier) -> SplitSummary:
         withheld=int((samples.kept & placement.withheld).sum()),
         without_id=int((stays & ~samples.links.has_id).sum()) if samples.ids else 0,
         has_ranges=samples.has_ranges,
+        put=list(settings.put_splits),
+        frozen=list(settings.freeze),
+        turned_away=int((samples.kept & placement.late & ~placement.withheld).sum()),
+        balance=dict(balances(placement, dealt)),
     )
 
 

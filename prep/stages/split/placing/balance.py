@@ -29,11 +29,13 @@ def balance(
     shares: Sequence[float] | Floats,
     seed: np.random.SeedSequence,
     placed: Ints | None = None,
+    values: csr_array | None = None,
 ) -> Ints:
     """Return each sample's part: an index into `shares`, the same for all samples of a group.
 
     `classes` has a row for each sample, with a one for each of its classes. `placed` holds the part of
     each sample whose group is bound to one already, else -1; those stay, and the others make up for them.
+    `values` are balanced as further classes are, except that a part may go without one.
     """
     names, groups = np.unique(groups, return_inverse=True)
     parts = np.full(len(names), -1) if placed is None else highest(groups, placed, len(names))
@@ -43,11 +45,12 @@ def balance(
         parts[free] = wanted[0]
     elif free.any():
         sizes = csr_array(np.bincount(groups)[:, None])
-        counts = hstack([sum_rows(classes, groups, len(names)), sizes], "csr", np.float64)
+        matrices = [classes] if values is None else [classes, values]
+        counts = hstack([*(sum_rows(one, groups, len(names)) for one in matrices), sizes], "csr", np.float64)
         counts.sort_indices()
         relevant = free | np.isin(parts, wanted)
         fixed = np.where(free, -1, wanted.searchsorted(parts))[relevant]
-        problem = Problem(counts[relevant], fixed, np.asarray(shares)[wanted] / sum(shares))
+        problem = Problem(counts[relevant], fixed, np.asarray(shares)[wanted] / sum(shares), classes.shape[1])
         parts[free] = wanted[_solve(problem, np.random.default_rng(seed))]
     return parts[groups]
 

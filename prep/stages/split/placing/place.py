@@ -1,8 +1,9 @@
 """Give every sample its place: its own, its group's, or the one that restores the balance."""
 
 import numpy as np
+from scipy.sparse import hstack
 
-from prep.columns import Ints, Mask, highest, look_up
+from prep.columns import Floats, Ints, Mask, highest, look_up
 from prep.graph import throughout
 from prep.stages.split.groups.links import Links
 from prep.stages.split.model import TRAIN, VAL, Earlier, Placement, Samples, Settings
@@ -14,7 +15,8 @@ def place(samples: Samples, earlier: Earlier, settings: Settings) -> Placement:
     """A pure function of its arguments, which leaves no group and no cluster in two places."""
     links = samples.links.without_clusters(samples.placeholder)
     # Given train is not final, as other splits or the folds may yet be cut from it.
-    fixed = np.where(settings.pooled(samples.given) > TRAIN, settings.place(samples.given), earlier.places)
+    assigned = samples.assigned(settings)
+    fixed = np.where(assigned > TRAIN, settings.place(assigned), earlier.places)
     # One more place, which is closed, stands for being withheld. -1 finds it too.
     is_open = np.append(settings.open_places(samples.given), False)
 
@@ -22,6 +24,8 @@ def place(samples: Samples, earlier: Earlier, settings: Settings) -> Placement:
     claims = _claims(links, fixed, losers, earlier.claims, is_open)
     inherited, refused = admit(links, claims, fixed < 0, is_open)
     places, leaks = np.maximum(fixed, inherited), losers | refused
+    if settings.puts_train:
+        leaks |= _cut_from_train(samples, links, (places < 0) & ~leaks)
 
     groups = links.apart(leaks).groups()
     hinted = throughout(groups, np.where(is_open[earlier.hints], earlier.hints, -1))
@@ -35,8 +39,22 @@ def place(samples: Samples, earlier: Earlier, settings: Settings) -> Placement:
     places = _fill(samples, groups, places, leaks, settings)
     places, strays = _gather_placeholders(samples, places, leaks, fixed >= 0, is_open)
     leaks |= strays
+    if settings.puts_train:  # a newcomer's group may have led it to the wrong side
+        misled = (
+            (fixed < 0) & (places >= 0) & ((settings.split_of(places) == TRAIN) != (samples.put == TRAIN))
+        )
+        places, leaks = np.where(misled, -1, places), leaks | misled
     groups = links.groups() if keep else groups
-    return Placement(samples, settings, places, leaks, leaks & (not keep), groups)
+    withheld = leaks & (not keep)
+    late = (earlier.places < 0) & (places >= 0) & settings.among(settings.frozen)[settings.split_of(places)]
+    return Placement(samples, settings, places, leaks, withheld, groups, late)
+
+
+def _cut_from_train(samples: Samples, links: Links, free: Mask) -> Mask:
+    """The `free` samples that are put in train although their group has others, which are to be held out."""
+    is_put = samples.put == TRAIN
+    has_others = throughout(links.among(free).groups(), (free & samples.kept & ~is_put).astype(np.int8)) > 0
+    return np.asarray(free & is_put & has_others)
 
 
 def _claims(links: Links, places: Ints, losers: Mask, remembered: Ints, is_open: Mask) -> Ints:
@@ -65,19 +83,25 @@ def _fill(samples: Samples, groups: Ints, places: Ints, leaks: Mask, settings: S
     # Copies of a placeholder may yet be withheld, so no split must count on them.
     rows = np.flatnonzero(samples.kept & takes_part & ~samples.placeholder)
     split_seed, fold_seed = np.random.SeedSequence(settings.seed).spawn(2)
-    bound = np.where(leaks & (places < 0), TRAIN, settings.split_of(places))
-    shares = settings.shares(samples.given)
-    splits = balance(groups[rows], samples.classes[rows], shares, split_seed, bound[rows])
-    if settings.folds:
+    bound = np.where((leaks | (samples.put == TRAIN)) & (places < 0), TRAIN, settings.split_of(places))
+    shares = settings.thawed_shares(samples.given)
+
+    def deal(rows: Ints, shares: Floats, seed: np.random.SeedSequence, placed: Ints) -> Ints:
+        values = hstack([one.values[rows] for one in samples.balanced], "csr") if samples.balanced else None
+        return balance(groups[rows], samples.classes[rows], shares, seed, placed, values)
+
+    splits = deal(rows, shares, split_seed, bound[rows])
+    if settings.folds and shares[TRAIN]:
         splits[_needed_by_folds(groups[rows], splits, bound[rows] < 0, settings.folds)] = TRAIN
     chosen = np.full(len(places), -1)
     chosen[rows] = settings.place(splits)
     if settings.folds:
         rows = rows[splits == TRAIN]
         folds = settings.fold_of(places[rows])
-        chosen[rows] = balance(groups[rows], samples.classes[rows], [1] * settings.folds, fold_seed, folds)
+        chosen[rows] = deal(rows, np.ones(settings.folds), fold_seed, folds)
     # Dropped copies and placeholders follow their group. One that has nothing else takes the first place.
-    chosen[samples.kept & takes_part & (chosen < 0)] = settings.asked_places(samples.given).argmax()
+    loose = samples.kept & takes_part & (chosen < 0)
+    chosen[loose] = settings.place(np.where(samples.put[loose] == TRAIN, TRAIN, (shares > 0).argmax()))
     return np.where((places < 0) & takes_part, throughout(groups, chosen), places)
 
 

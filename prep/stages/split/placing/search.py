@@ -35,10 +35,10 @@ _NOISE = 1e-15
 class Problem:
     """What stays the same during a search.
 
-    A column stands for a class, and the last one for all samples, whatever their class.
+    The first columns stand for classes, any further ones for other values, and the last for all samples.
     """
 
-    def __init__(self, counts: csr_array, placed: Ints, shares: Floats) -> None:
+    def __init__(self, counts: csr_array, placed: Ints, shares: Floats, classes: int) -> None:
         """`counts` has the samples of each group, by column. A group is `placed` in a part, or free (-1)."""
         present = csr_array((np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape)
         totals, spread = counts.sum(axis=0), present.sum(axis=0)
@@ -46,6 +46,7 @@ class Problem:
         # For each column: its weight in the cost, and whether it has a group for each part.
         self.weights: Floats = np.minimum(spread / WELL_SPREAD, 1) / np.maximum(totals, 1) ** 2
         self.everywhere: Mask = spread >= len(shares)
+        self.everywhere[classes:-1] = False
         # For each free group: its counts, ones in their stead, its size, and its weighted squared counts.
         self.counts, self.present = counts[placed < 0], present[placed < 0]
         self.sizes: Floats = self.counts.data[self.counts.indptr[1:] - 1]
@@ -56,6 +57,7 @@ class Problem:
         # Parts by columns: the price of having none. The largest part is the worst one to be missing from.
         heaviest = _SIZE_WEIGHTS[-1] * counts.shape[1]
         absence = np.where(self.everywhere, heaviest, _SCARCE_CLASS)
+        absence[classes:-1] = 0
         absence[-1] = heaviest * 100 / shares.min()
         self.absence = np.outer(1 + shares, absence)
 

@@ -22,7 +22,7 @@ from prep.sources.annotations.tables.labels import judged
 from prep.sources.annotations.tables.numbers import read_numbers
 from prep.sources.annotations.tables.roles import choose_label_columns, possible_labels, warn_of_no_label
 from prep.sources.questions import KnownLabels
-from prep.stages.split.groups.ids import declared_ids
+from prep.stages.split.groups.ids import declared_ids, other_columns
 from prep.stages.split.groups.links import Links
 from prep.stages.split.groups.suspects import refuse_undeclared
 from prep.stages.split.model import TRAIN, Earlier, Samples, Settings
@@ -31,6 +31,9 @@ from prep.stages.split.placing.place import place
 from prep.stages.split.refusals import moved_by_source, refuse_shortfalls
 from prep.stages.split.rows import for_prediction
 from prep.stages.split.settings import continued, refuse_idle_ratios
+from prep.stages.split.steering.apply import steered, steering_columns
+from prep.stages.split.steering.balanced import check_new_columns
+from prep.stages.split.steering.put import read_puts, refuse_put_moves
 from prep.stages.split.summary import SplitSummary, summarise
 from prep.stages.split.table import columns
 from prep.stages.split.table.memory import Memory, leave_note
@@ -50,7 +53,12 @@ def is_table(options: SplitOptions) -> bool:
 
 def split_table(options: SplitOptions) -> SplitSummary:
     source, out = _checked_paths(options)
-    expected = [*options.label_col, *options.group_by, *filter(None, [options.path_col, options.split_col])]
+    expected = [
+        *options.label_col,
+        *options.group_by,
+        *options.balance_by,
+        *filter(None, [options.path_col, options.split_col]),
+    ]
     table = read_table(source, expected=expected, encoding=options.encoding)
     (label_cols,) = choose_label_columns([table], [table.names], options.label_col, by_shape=False)
     if not (label_cols or options.label_col) and (
@@ -72,6 +80,7 @@ def split_table(options: SplitOptions) -> SplitSummary:
     given, placed, kept = _own_splits(table, as_mask(labels.is_valid()), settings, options)
     if before:
         settings = continued(before, settings, given, out)
+        _refuse_forgotten(before, options)
     settings = replace(settings, is_first=memory is None and bool((placed < 0).all()))
     refuse_idle_ratios(given[kept], settings)
 
@@ -87,18 +96,26 @@ def split_table(options: SplitOptions) -> SplitSummary:
         others = [name for name in names if name != table.find("split")]
         columns.refuse_other_split_columns(table, others, kept & (given <= TRAIN))
 
+    named = _steering_rows(table, settings, labels, paths)
+    put = read_puts(named, given, kept, settings, warn=False)
     earlier = Earlier(placed, np.empty(0, np.int64), np.full(len(table), -1))
     if memory:
         earlier, withheld = memory.recall(table, ids, label_cols, path_col, settings)
-        _refuse_moves(table, given, placed, earlier.places, settings, out)
+        _refuse_moves(table, np.where(put < 0, given, -1), placed, earlier.places, settings, out)
         earlier = replace(earlier, places=np.maximum(earlier.places, placed))
         # The result does not say where a withheld row lay, so only the table itself can bring it back.
-        kept &= ~withheld | (given >= 0) | (placed >= 0)
+        kept &= ~withheld | (given >= 0) | (placed >= 0) | (put > TRAIN)
     links = Links.of(ids, np.full(len(table), -1) if paths is None else numbered(paths)[0]).among(kept)
     earlier = replace(earlier, places=np.where(kept, earlier.places, -1))
-    samples = Samples(kept, kept, *class_matrix(labels), ids, links, np.zeros_like(kept), given, has_ranges)
+    samples = Samples(
+        kept, kept, *class_matrix(labels), ids, links, np.zeros_like(kept), given, put, has_ranges
+    )
+    filled = np.unique(settings.split_of(np.concatenate([earlier.places, earlier.claims, earlier.hints])))
+    samples, settings = steered(named, samples, settings, [settings.splits[i] for i in filled[filled >= 0]])
+    refuse_put_moves(samples, earlier.places, settings, table.where)
     placement = place(samples, earlier, settings)
     refuse_shortfalls(placement, source)
+    check_new_columns(placement, earlier.bound, (before or settings).balance_by)
 
     write_table(_result(table, placement.served, settings), out, options.escape_formulas)
     leave_note(out, settings, memory.departed if memory else {})
@@ -122,6 +139,29 @@ def _checked_paths(options: SplitOptions) -> tuple[Path, Path]:
             f"--out {out} is the table being read, which is never written to; name another file."
         )
     return source, out
+
+
+def _refuse_forgotten(before: Settings, options: SplitOptions) -> None:
+    """No workspace remembers a table's options, and these two must not lapse by an oversight."""
+    for flag, then, now in (
+        ("--put", before.put_splits, options.put),
+        ("--freeze", before.freeze, options.freeze),
+    ):
+        if then and not now:
+            raise UsageError(
+                f"{options.out} was split with {flag} for {then[0]}; give it again, or {flag} none."
+            )
+
+
+def _steering_rows(
+    table: TextTable, settings: Settings, labels: pa.Array, paths: pa.Array | None
+) -> pa.Table:
+    """The columns that `--put` and `--balance-by` name."""
+    rows = columns.as_rows(table, table.names, paths).append_column("labels", labels)
+    names = steering_columns(rows.column_names, settings)
+    for name in other_columns(rows.select(names)):
+        table.column(name)  # which stops at cells that could not be decoded
+    return rows.select(names)
 
 
 def _own_splits(
