@@ -40,11 +40,8 @@ def _reads(
     wanted = None if columns is None else list(dict.fromkeys([*columns, "status", "reason"]))
     deduped = workspace.last("dedupe") if through != "resize" else None
     split = workspace.last("split") if through == "split" else None
-    return [
-        (workspace.resized(), wanted),
-        deduped and (deduped, None),
-        split and (split, SPLIT.names),
-    ]
+    reads = [(workspace.resized(), wanted), (deduped, DEDUPE.names), (split, SPLIT.names)]
+    return [(record, names) if record else None for record, names in reads]
 
 
 def _joined(through: Stage, *tables: pa.Table | None) -> pa.Table:

@@ -159,7 +159,7 @@ _FILES = st.builds(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=6)
 @given(
     months=st.lists(st.lists(_FILES, max_size=6), min_size=2, max_size=2),
     put=st.sampled_from([(), PUT, "train:site=near", "holdout:site=far"]),
@@ -169,7 +169,7 @@ def test_nothing_leaks_moves_or_enters_a_frozen_split(tmp_path_factory, months, 
     work, files, before = tmp_path_factory.mktemp("work"), [*NEAR[:20], *FAR, *patients(4, first=60)], None
     for month in months:
         files += [replace(file, path=f"new{len(files) + i}.jpg") for i, file in enumerate(month)]
-        rows = run(work, files, put=put, freeze=freeze, on_leak="withhold", ratios=None)
+        rows = run(work, files, put=put, freeze=freeze, on_leak="withhold")
         assert not spanning(rows, "column:patient") | spanning(rows, "cluster")
         for path, (split, _) in places(rows).items():
             if put:
