@@ -51,7 +51,7 @@ class Named(NamedTuple):
 
 def named(spelling: str, available: Sequence[str], flag: str = "--where", also: Sequence[str] = ()) -> Named:
     """The column that is meant, given those that the table has. Any in `also` go by their own names."""
-    known = {
+    known: dict[str, tuple[str, ...]] = {
         name.removeprefix(prefix): (name,)
         for prefix in (GROUP_PREFIX, COLUMN_PREFIX)
         for name in available

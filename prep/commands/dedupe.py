@@ -20,6 +20,8 @@ from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
 from prep.stages.dedupe.stage import Reference, run_dedupe
 from prep.stages.dedupe.summary import DedupeSummary
+from prep.stages.dedupe.verdicts.overrides import corrections_in
+from prep.stages.resize.changes import correct_stored
 from prep.stages.resize.loss import MOST_LOST
 from prep.stages.resize.stage import run_resize
 from prep.text import without_secrets
@@ -41,6 +43,7 @@ def dedupe(options: DedupeOptions) -> DedupeSummary:
 def dedupe_against(options: DedupeOptions) -> DedupeSummary:
     workspace = Workspace.open(options.work)
     with workspace.locked(), _references(workspace, options) as references:
+        correct_stored(workspace, corrections_in(workspace, options))
         return run_dedupe(workspace, options, references)
 
 

@@ -24,6 +24,7 @@ from prep.options.run import RunOptions, Stages, given_by_stage
 from prep.options.shard import ShardOptions
 from prep.options.split import SplitOptions
 from prep.sources.scan import Facts
+from prep.stages.dedupe.verdicts.overrides import corrections_in
 from prep.stages.resize.stage import check_outside_sources, run_resize
 from prep.stages.shard.stage import run_shard, usable_destination
 from prep.stages.split.refusals import check_grouping
@@ -144,8 +145,14 @@ def _run_stages(stages: Stages) -> _Summaries:
     def check(listed: pa.Table, schema: Schema, facts: Facts) -> None:
         format_named(stages.shard.format).check(schema)
         check_grouping(listed, schema, facts, settings)
+        if stages.split.predicts and not stages.resize.classes and any(field.classes for field in schema):
+            log.warning(
+                "These classes are numbered on their own. To score a model that was trained on another "
+                "dataset, give --classes DATASET, so that the ids are the same."
+            )
 
-    resized = run_resize(stages.resize, check, *stages.aims)
+    corrections = corrections_in(Workspace.open(stages.resize.work), stages.dedupe)
+    resized = run_resize(stages.resize, check, *stages.aims, corrections)
     deduped = dedupe_against(stages.dedupe)
     try:
         divided = split_workspace(stages.split)

@@ -4,7 +4,7 @@ A new kind is a file here and one in `loaders/fields`, its line in `_KINDS`, and
 `prep.format.schema`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
@@ -20,7 +20,17 @@ from prep.fields.text import Text
 from prep.format.schema import Field, Schema
 from prep.workspace.parts import Place
 
-__all__ = ["Kind", "PixelKind", "annotations", "columns_of", "kind_of", "kinds", "places", "strata"]
+__all__ = [
+    "Kind",
+    "PixelKind",
+    "annotations",
+    "columns_of",
+    "converters",
+    "kind_of",
+    "kinds",
+    "places",
+    "strata",
+]
 
 _KINDS: dict[str, type[Kind]] = {
     "image": Image,
@@ -55,6 +65,12 @@ def columns_of(fields: Iterable[Kind]) -> list[str]:
 def strata(schema: Schema, rows: pa.Table) -> list[Column]:
     """Each row's lists of names, for every field that the split balances."""
     return [names for field in kinds(schema) if (names := field.strata(rows)) is not None]
+
+
+def converters(schema: Schema) -> dict[str, Callable[[bytes], bytes]]:
+    """By name, for the fields whose files are changed on their way from the parts to a dataset."""
+    pixels = (field for field in kinds(schema) if isinstance(field, PixelKind))
+    return {field.name: convert for field in pixels if (convert := field.converter)}
 
 
 def places(schema: Schema) -> dict[str, Place]:

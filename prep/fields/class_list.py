@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, whole
+from prep.columns import Ints, Mask, as_ints, as_mask, numbered, whole
 from prep.fields.kind import Column, Drawing, Held, Kind
 from prep.workspace.schema import column_of
 
@@ -38,6 +38,17 @@ class ClassList(Kind):
 
     def listed(self, rows: pa.Table) -> dict[str, Column]:
         return {self.name: self._names(rows)}
+
+    def class_names(self, rows: pa.Table) -> pa.Array:
+        return self._names(rows)
+
+    def with_class_names(self, rows: pa.Table, names: pa.Array) -> dict[str, Column]:
+        """A row that had two classes which merge has that class once."""
+        values, owners = names.flatten(), as_ints(pc.list_parent_indices(names)).astype(np.int64)
+        firsts = np.sort(np.unique(owners << 32 | numbered(values)[0], return_index=True)[1])
+        starts = pa.array(np.searchsorted(owners[firsts], np.arange(len(names) + 1)), pa.int32())
+        lists = pa.ListArray.from_arrays(starts, values.take(firsts), mask=names.is_null())
+        return {column_of(self.field): lists}
 
     def versions(self, rows: pa.Table) -> Column:
         lists = self._names(rows).to_pylist()

@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -117,6 +117,20 @@ class Kind(ABC):
         """What these rows hold, for a field that resize's summary does not otherwise speak of."""
         return None
 
+    # For a field that has classes, which the user may change
+
+    def class_names(self, rows: pa.Table) -> pa.Array:
+        """For each row, a list of the names that it holds."""
+        raise NotImplementedError
+
+    def with_class_names(self, rows: pa.Table, names: pa.Array) -> dict[str, Column]:
+        """The columns that change if the rows are to hold these instead."""
+        raise NotImplementedError
+
+    def corrected(self, names: list[str] | None, said: list[str]) -> list[str]:
+        """One row's names once the user has `said` what it shows. A `ValueError` says why that cannot be."""
+        return said
+
     # In dedupe and split
 
     def versions(self, rows: pa.Table) -> Column | None:
@@ -140,6 +154,10 @@ class Kind(ABC):
     @abstractmethod
     def stored(self, rows: pa.Table) -> Column:
         """What the dataset holds of each row: a member's text, the checksum of a file, or a list of ids."""
+
+    def restated(self, rows: pa.Table) -> dict[str, Column]:
+        """What the dataset holds instead of another field's `stored`, where that repeats this one's ids."""
+        return {}
 
     def described(self, rows: pa.Table) -> dict[str, Column]:
         """Its keys of `KEY.json`, with no nulls but for a missing number."""
@@ -173,6 +191,11 @@ class PixelKind(Kind):
     @property
     def follower(self) -> "Follower | None":
         """What gives the file its image's geometry: a plain function, as it runs in resize's workers."""
+        return None
+
+    @property
+    def converter(self) -> Callable[[bytes], bytes] | None:
+        """What turns the workspace's file into the dataset's, if they differ. It runs in shard's workers."""
         return None
 
     def stored(self, rows: pa.Table) -> Column:

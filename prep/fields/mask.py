@@ -1,7 +1,8 @@
 """A segmentation mask: a picture of ids, which follows its image's geometry."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from prep.columns import Mask, as_mask
 from prep.fields.kind import Column, PixelKind
+from prep.options.changes import read_mask_ids
 
 if TYPE_CHECKING:
     from prep.images.frame import Follower
@@ -26,6 +28,14 @@ class SegmentationMask(PixelKind):
         from prep.images.masks import follow_with_mask  # late, as only resize needs the decoders
 
         return follow_with_mask
+
+    @property
+    def converter(self) -> Callable[[bytes], bytes] | None:
+        if not self.field.form:
+            return None
+        from prep.images.mask_ids import with_ids  # late, as few datasets need it
+
+        return partial(with_ids, read_mask_ids([self.field.form]))
 
     def present(self, rows: pa.Table) -> Mask:
         return as_mask(rows[f"has_{self.name}"])

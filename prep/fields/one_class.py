@@ -22,6 +22,11 @@ class OneClass(ClassList):
             else f"one of {counted(len(classes), 'class', 'classes')}: {some(classes, 6)}"
         )
 
+    def corrected(self, names: list[str] | None, said: list[str]) -> list[str]:
+        if len(said) > 1:
+            raise ValueError("an image here has one class")
+        return said
+
     def described(self, rows: pa.Table) -> dict[str, Column]:
         return {self.name: self.listed(rows)[self.name].fill_null("")}
 

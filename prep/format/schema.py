@@ -38,7 +38,8 @@ class Field:
     form: str | None = None
     """What the values are, where the kind leaves that open: a text is a `caption` or YOLO `boxes`.
 
-    A text and the objects that were read from it are both `yolo`.
+    A text and the objects that were read from it are both `yolo`. A mask's is the table that its ids were
+    changed by, if any, as `--mask-ids` takes it.
     """
     points: tuple[str, ...] = ()
     """The names of each object's keypoints."""

@@ -46,7 +46,10 @@ class DedupeOptions(Options):
     against: Annotated[Sequence[AnyPath], Flag("Leave out images that match this other dataset.", "DIR")] = ()
     overrides: Annotated[
         AnyPath | None,
-        Flag("A table of corrections, with the columns action, path and other.", "FILE|none"),
+        Flag(
+            "A table of corrections to matches and labels, with the columns action, path and other.",
+            "FILE|none",
+        ),
     ] = None
     hash: Annotated[
         Literal["phash", "dhash", "whash", "ahash"] | None,

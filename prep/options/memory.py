@@ -35,7 +35,7 @@ _NONE_IS_A_VALUE = (
 # Clearing the first clears the others, which mean nothing without it.
 _DEPENDANTS = {
     "labels": ("path_col", "label_col", "label_sep", "label_kind", "field", "text_col", "split_col"),
-    "masks": ("missing_masks",),
+    "masks": ("missing_masks", "mask_ids"),
     "hash": ("distance",),
     "group_by": ("group_pattern",),
 }

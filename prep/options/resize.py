@@ -5,7 +5,18 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from prep.errors import UsageError
-from prep.options.base import AllowLoss, AnyPath, Config, Executor, Flag, Options, Workers
+from prep.options.base import AllowLoss, AnyPath, Config, Executor, Flag, Options, Seed, Workers
+from prep.options.changes import (
+    Classes,
+    Limit,
+    LimitPerClass,
+    MaskIds,
+    RenameClass,
+    Where,
+    read_mask_ids,
+    read_renames,
+)
+from prep.options.conditions import read_condition
 from prep.options.splits import SplitNames
 from prep.options.targets import Head, Pair, check_names
 from prep.options.templates import Template, is_template
@@ -115,11 +126,16 @@ class ResizeOptions(Options):
     test: TestSource = None
     include: Include = ()
     exclude: Exclude = ()
+    where: Where = ()
+    limit: Limit = None
+    limit_per_class: LimitPerClass = None
     labels: Tables = ()
     path_col: PathColumn = None
     label_col: LabelColumns = ()
     label_sep: LabelSeparator = None
     label_kind: LabelKind = None
+    rename_class: RenameClass = ()
+    classes: Classes = None
     field: Annotated[
         Sequence[str], Flag("Another target, as a field of the column's name.", "[NAME=]COLUMN:number|class")
     ] = ()
@@ -142,6 +158,7 @@ class ResizeOptions(Options):
             most=255,
         ),
     ] = None
+    mask_ids: MaskIds = ()
     masks_drawn: MasksDrawn = None
     objects_drawn: Annotated[
         Literal["upright", "stored", "scaled"] | None,
@@ -178,6 +195,7 @@ class ResizeOptions(Options):
     decode_timeout: Annotated[int, Flag("Reject a file that takes longer to decode.", "SECONDS", least=1)] = (
         600
     )
+    seed: Seed = 0
     config: Config = None
     workers: Workers = None
     executor: Executor = "local"
@@ -239,6 +257,10 @@ class ResizeOptions(Options):
             raise UsageError("--mask-fill is for padding; add --fit pad, or give --mask-fill none.")
         if self.label_sep == "":
             raise UsageError("--label-sep needs a text, such as ';' or ' '.")
+        for condition in self.where:
+            read_condition(str(condition))
+        read_renames(self.rename_class)
+        read_mask_ids(self.mask_ids)
         SplitNames.read(self.split_names)
         check_names(self.heads, self.pairs)
         if self.mask_templates and self.mask_folders:

@@ -42,8 +42,22 @@ def class_order(workspace: Workspace, field: str, present: Sequence[str]) -> lis
 
     If not one published class is left, the labels are of another kind altogether and start afresh.
     """
-    published = _read(workspace).get(_key(field), [])
+    published = published_classes(workspace, field)
     return list(present if set(published).isdisjoint(present) else dict.fromkeys([*published, *present]))
+
+
+def published_classes(workspace: Workspace, field: str) -> list[str]:
+    return _read(workspace).get(_key(field), [])
+
+
+def class_renames(workspace: Workspace) -> list[str]:
+    """Each `OLD=NEW` that the published names reflect."""
+    return _read(workspace).get("renames", [])
+
+
+def respell_classes(workspace: Workspace, renames: list[str], classes: Mapping[str, list[str]]) -> None:
+    """In one step, so that no kill can have a rename applied twice."""
+    _update(workspace, renames=renames, **{_key(field): names for field, names in classes.items()})
 
 
 def forget_class_ids(workspace: Workspace) -> None:

@@ -6,9 +6,27 @@ from itertools import repeat
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Mask, as_mask
 from prep.flags import FLAG_SETS
-from prep.workspace.schema import DEDUPE, FLAG_BITS, KEPT, SPLIT
+from prep.workspace.schema import CORRECTION, DEDUPE, FLAG_BITS, KEPT, SOURCE_PREFIX, SPLIT, UNCHOSEN
 from prep.workspace.store import Record, Stage, Workspace
+
+
+def is_unchosen(rows: pa.Table) -> Mask:
+    """Which of resize's rows `--where` or a limit has filtered."""
+    return as_mask(pc.match_substring_regex(rows["reason"], f"(^|; ){UNCHOSEN}--"))
+
+
+def is_set_aside(rows: pa.Table) -> Mask:
+    """Those of them that have a stored image. It stays, and dedupe goes on matching it, so it can return."""
+    return is_unchosen(rows) & as_mask(rows["digest"].is_valid())
+
+
+def source_labels(rows: pa.Table) -> pa.Table:
+    """Resize's rows with the labels that the source gives, whatever the user has renamed or corrected."""
+    names = [name for name in rows.column_names if name != CORRECTION and not name.startswith(SOURCE_PREFIX)]
+    own = {name: SOURCE_PREFIX + name for name in names if SOURCE_PREFIX + name in rows.column_names}
+    return pa.table({name: rows[own.get(name, name)] for name in names})
 
 
 def joined_rows(workspace: Workspace, through: Stage, columns: Sequence[str] | None = None) -> pa.Table:

@@ -21,6 +21,13 @@ GROUP_PREFIX = "group:"
 """And under this one, each kind of id that containers imply, such as `patient`. These are never published."""
 SOURCE_PATH = "source_path"
 """And if any `path` has a pseudonym in it, the real one in this column, which is null for the others."""
+SOURCE_PREFIX = "source:"
+"""Where the user has changed a field's column, the source's own stands under this prefix."""
+CORRECTION = "correction"
+"""And if there are any, this column has what the `label` lines of `--overrides` say of each row."""
+
+UNCHOSEN = "not chosen by "
+"""In the reason of a row that `--where` or a limit has filtered."""
 
 
 def column_of(field: Field) -> str:
@@ -85,7 +92,7 @@ PAIRS = pa.schema(
 """Confirmed pairs: enough to join each cluster, though not every pair within it."""
 
 LOOK = pa.field("look", pa.binary(32))
-"""The one column of dedupe's `looks`: a perceptual code, by which split knows a picture that returns."""
+"""A column of dedupe's `looks`: a perceptual code, by which split knows a picture that returns."""
 
 SPLIT = pa.schema(
     [

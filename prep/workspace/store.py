@@ -216,6 +216,11 @@ class Workspace:
         members = {"image": record.settings["encode"], **{name: "" for name in has if has[name]}}
         return Schema.undeclared(members, details["classes"], details["multi_label"], details["text_kind"])
 
+    def source_schema(self, resized: Record) -> Schema:
+        """The same with the source's own classes, whatever the user has changed."""
+        fields = resized.details.get("source_fields")
+        return Schema.from_json(fields) if fields else self.schema(resized)
+
     def table(self, record: Record, columns: Sequence[str] | None = None, name: str = "rows") -> pa.Table:
         return read_table(self._sound_table(record.tables[name]), columns)
 

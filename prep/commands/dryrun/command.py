@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prep.commands.dryrun.disks import check_writable, copy_of, disk_bytes, free_bytes, shortages
 from prep.commands.dryrun.forecast import Forecast, forecast
-from prep.commands.dryrun.found import describe
+from prep.commands.dryrun.found import as_listed, describe
 from prep.commands.dryrun.later import try_dedupe, try_shard, try_split
 from prep.commands.dryrun.sample import PATIENCE
 from prep.commands.dryrun.summary import Disk, DryRunSummary, Found, Time
@@ -23,6 +23,8 @@ from prep.options.run import Stages
 from prep.options.values import read_reject_limit
 from prep.sources.listing import check_exists
 from prep.sources.stores.store import DANGLING_LINK
+from prep.stages.dedupe.verdicts.overrides import corrections_in
+from prep.stages.resize.changes import changed, changes_for, narrowed
 from prep.stages.resize.plan import make_plan, spool_folder
 from prep.stages.resize.receipts import Receipts
 from prep.stages.resize.settle import last_window
@@ -59,9 +61,13 @@ def _resize(copy: Workspace, options: ResizeOptions, later: Stages | None) -> Dr
     unpacked = sum(path.stat().st_size for path in spool.glob("*.*") if not path.is_symlink())
     receipts = Receipts.load(copy, settings, options.decode_timeout)
     plan = make_plan(listing, receipts, options, settings, last_window(copy, settings))
+    changes = changes_for(copy, options, corrections_in(copy, later.dedupe) if later else None)
+    plan = narrowed(copy, plan, changes, receipts, options, settings)
+    listed, schema = changed(copy, plan.listed(), plan.schema, changes)
     if later:
-        check_grouping(plan.listed(), plan.schema, plan.facts, check_settings(later.split))
-    found, likely = describe(listing, options), forecast(copy, plan, receipts, settings, options)
+        check_grouping(listed, schema, plan.facts, check_settings(later.split))
+    found = describe(as_listed(listing, listed, schema), options)
+    likely = forecast(copy, plan, receipts, settings, options, changes)
     summary = DryRunSummary(found, likely.sample, None, {}, {}, list(_doubts(found, likely, options)))
     if likely.cost is None:
         return summary

@@ -17,6 +17,7 @@ from prep.errors import PrepError
 from prep.fields.choice import Choice
 from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
+from prep.stages.resize.changes import Changes
 from prep.stages.resize.commit import commit, statuses
 from prep.stages.resize.plan import Plan, replan
 from prep.stages.resize.receipts import Receipts, part_prefix, write_receipt
@@ -57,7 +58,12 @@ class _Tried:
 
 
 def forecast(
-    copy: Workspace, plan: Plan, receipts: Receipts, settings: PixelSettings, options: ResizeOptions
+    copy: Workspace,
+    plan: Plan,
+    receipts: Receipts,
+    settings: PixelSettings,
+    options: ResizeOptions,
+    changes: Changes,
 ) -> Forecast:
     """Try a sample of what `plan` has to do, and commit the result as it is likely to be."""
     versions, earlier = plan.versions(), earlier_choice(copy, receipts)
@@ -95,9 +101,18 @@ def forecast(
         return Forecast(sample, None, len(plan.parts), refusal)
     nothing = Leftovers(used={path.name for path in copy.folder("parts").iterdir()}, unwanted={})
     # A loss is judged by digests and objects by sizes, which are made up.
-    lenient = dataclasses.replace(options, allow_loss=True, objects_drawn="scaled")
+    lenient = dataclasses.replace(options, allow_loss=True, mask_ids=(), objects_drawn="scaled")
     with muted():
-        commit(copy, plan.decoded(), Settled(outcomes, choice, nothing), settings, lenient, len(versions), 0)
+        commit(
+            copy,
+            plan.decoded(),
+            Settled(outcomes, choice, nothing),
+            settings,
+            lenient,
+            len(versions),
+            0,
+            changes,
+        )
     return Forecast(sample, tried.cost, len(plan.parts), refusal)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,12 +10,23 @@ import pyarrow.compute as pc
 from prep.columns import splits_in
 from prep.commands.dryrun.summary import Example, Found, JoinCounts
 from prep.fields import Kind, annotations, columns_of
+from prep.format import Schema
 from prep.options.resize import ResizeOptions
 from prep.sources.containers.parquet import ParquetShards
 from prep.sources.scan import Scan
 from prep.sources.stores import STORES
 from prep.splits import in_order
 from prep.wording import some
+from prep.workspace.schema import KEPT
+
+
+def as_listed(scan: Scan, listed: pa.Table, schema: Schema) -> Scan:
+    """The scan with the labels and the choice of resize's table, in which the user's changes are made."""
+    own = {
+        name: (listed if name in listed.column_names else scan.rows)[name] for name in scan.rows.column_names
+    }
+    own["left_out"] = pc.if_else(pc.equal(listed["status"], KEPT), None, listed["reason"])
+    return replace(scan, rows=pa.table(own), schema=schema)
 
 
 def describe(scan: Scan, options: ResizeOptions) -> Found:

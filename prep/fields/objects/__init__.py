@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, numbered
+from prep.columns import Ints, Mask, as_mask, numbered, whole
 from prep.fields.kind import Box, Column, Drawing, Held, Kind
-from prep.fields.objects.column import CORNERS, ROW, Flat, counts_of, items_of, nested
+from prep.fields.objects.column import CORNERS, ROW, Flat, counts_of, items_of, nested, renamed
 from prep.fields.objects.versions import versions
 from prep.format import objects as stored_form
+from prep.wording import some
 from prep.workspace.schema import KEPT
 
 if TYPE_CHECKING:
@@ -54,6 +55,20 @@ class Objects(Kind):
         lines = pa.array(map(self._as_yolo, _each(column)), pa.large_string(), size=len(rows))
         return {self.name: column, "text": pc.if_else(moved, lines, rows["text"])}
 
+    def class_names(self, rows: pa.Table) -> pa.Array:
+        names = items_of(rows[self.name]).flatten().field("name")
+        return nested(names, np.repeat(np.arange(len(rows)), self.counts(rows)), len(rows))
+
+    def with_class_names(self, rows: pa.Table, names: pa.Array) -> dict[str, Column]:
+        return {self.name: renamed(whole(rows[self.name]), names)}
+
+    def corrected(self, names: list[str] | None, said: list[str]) -> list[str]:
+        if not names:
+            raise ValueError("it has no objects")
+        if len(said) > 1 or len(set(names)) > 1:
+            raise ValueError(f"its objects are {some(dict.fromkeys(names), 10)}, so say which with OLD=NEW")
+        return said * len(names)
+
     def versions(self, rows: pa.Table) -> Column:
         return versions(rows[self.name], rows["cluster"], len(self.field.points))
 
@@ -83,6 +98,18 @@ class Objects(Kind):
 
         sides = (held.records[side].tolist() for side in ("width", "height"))
         return {self.name: pa.array(map(row, held.members, *sides), ROW, size=len(held.members))}
+
+    def restated(self, rows: pa.Table) -> dict[str, Column]:
+        """YOLO lines hold ids, so those whose ids are no longer their objects' are written again."""
+        if self.field.form != "yolo":
+            return {}
+        names, texts = self.class_names(rows), whole(rows["text"]).fill_null("")
+        ids = pc.index_in(names.values, pa.array(self.field.classes, pa.string())).cast(pa.string())
+        due = pc.binary_join(pa.ListArray.from_arrays(names.offsets, ids), " ")
+        written = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"\s*(\S+)[^\n]*", r"\1 "))
+        stale = as_mask(pc.not_equal(due, written)) & as_mask(pc.not_equal(texts, ""))
+        lines = pa.array(map(self._as_yolo, _each(rows[self.name].filter(stale))), texts.type)
+        return {"text": pc.replace_with_mask(texts, stale, lines.fill_null(""))}
 
     def drawing(self, row: Mapping[str, Any]) -> Drawing:
         own = row[self.name]

@@ -49,6 +49,15 @@ def counts_of(column: pa.Array | pa.ChunkedArray) -> Ints:
     return np.maximum(as_ints(pc.list_value_length(pc.struct_field(column, "items"))), 0)
 
 
+def renamed(column: pa.Array, names: pa.Array) -> pa.Array:
+    """`names` has a list for each row, with a name for each of its objects."""
+    items = pa.StructArray.from_arrays(
+        [names.flatten(), *items_of(column).flatten().flatten()[1:]], fields=list(ITEM)
+    )
+    values = [*column.flatten()[:-1], nested(items, _owners(names), len(column))]
+    return pa.StructArray.from_arrays(values, fields=list(ROW), mask=column.is_null())
+
+
 def nested(values: pa.Array, owners: Ints, count: int) -> pa.Array:
     """A list for each of `count` owners. `owners` has that of each value, in ascending order."""
     return pa.ListArray.from_arrays(_starts(owners, count), values)

@@ -15,7 +15,7 @@ from prep.stages.dedupe.matching.cache import MEASURES_ALONE, signatures
 from prep.stages.dedupe.matching.judge import Judge
 from prep.stages.dedupe.verdicts.overrides import Overrides
 from prep.workspace import Workspace
-from prep.workspace.schema import FLAG_BITS
+from prep.workspace.schema import FLAG_BITS, KEPT
 
 
 @dataclass(frozen=True)
@@ -56,5 +56,6 @@ def flag(
     )
     bits = bits[corpus.image_of] * stored
     wanted = (bits & bits_of(skip) > 0) & ~overrides.keep & ~overrides.drop
-    in_test = as_mask(pc.equal(workspace.table(workspace.resized(), ["given_split"])[0], TEST))
+    given, status = workspace.table(workspace.resized(), ["given_split", "status"]).columns
+    in_test, wanted = as_mask(pc.equal(given, TEST)), wanted & as_mask(pc.equal(status, KEPT))
     return Flagged(stored, bits, skip, wanted & ~in_test, wanted & in_test)

@@ -17,6 +17,7 @@ from prep.stages.dedupe.matching.corpus import Corpus, read_corpus
 from prep.stages.dedupe.matching.judge import LEAST_PROOF_SIDE, Judge, is_too_small
 from prep.stages.dedupe.matching.matchers import HashMatcher, Matcher, PixelMatcher
 from prep.stages.dedupe.matching.workers import Workers
+from prep.stages.dedupe.searched import SEARCHED, to_search
 from prep.stages.dedupe.summary import DedupeSummary, summarise
 from prep.stages.dedupe.verdicts.clusters import Linker
 from prep.stages.dedupe.verdicts.overrides import read_overrides
@@ -66,9 +67,6 @@ def run_dedupe(
     linker = Linker(matcher, overrides.together, overrides.apart)
     clusters = linker.joined(linker.pictures(files.image_rank), _deciding_ties(matcher, options))
     verdicts = resolve(files, clusters, matcher, overrides, options)
-    if options.tie == "variants":
-        # What a search finds depends on the images in it. An audit of the dataset will repeat this one.
-        clusters = linker.joined(clusters, matcher.ties(np.unique(image_of[verdicts.kept])))
 
     settings = {
         "drop": options.drop,
@@ -80,15 +78,21 @@ def run_dedupe(
         "overrides": len(overrides.table),
         **({"skip": sorted(set(options.skip))} if options.skip else {}),
     }
+    aside = (image_of >= 0) & (files.image < 0)
+    searched = to_search(workspace, corpus, clusters.picture, verdicts.kept, aside, overrides, settings)
+    if options.tie == "variants":
+        clusters = linker.joined(clusters, matcher.ties(searched.images))
+
     tables = {
         "rows": flagged.added_to(rows_table(files, clusters, verdicts, corpus)),
         "pairs": pairs_table(files, clusters, verdicts, corpus),
         "overrides": overrides.table,
     }
     if isinstance(matcher, PixelMatcher):
-        tables["looks"] = looks_table(matcher.outlines(np.arange(corpus.own)), corpus)
+        looks = looks_table(matcher.outlines(np.arange(corpus.own)), corpus)
+        tables["looks"] = looks.append_column(SEARCHED, [searched.rows])
     details = {"against": {name: reference.images for name, reference in found.items()}} if found else {}
-    workspace.commit("dedupe", settings, tables, details)
+    workspace.commit("dedupe", settings, tables, {**details, SEARCHED: searched.key})
     return summarise(files, clusters, verdicts, flagged)
 
 

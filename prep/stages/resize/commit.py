@@ -21,6 +21,7 @@ from prep.sources.containers import file_of
 from prep.sources.scan import Facts
 from prep.sources.stores.store import DANGLING_LINK
 from prep.splits import in_order
+from prep.stages.resize.changes import Changes, changed, keep_ids
 from prep.stages.resize.frozen import discard_frozen
 from prep.stages.resize.loss import annotation_options, check_loss
 from prep.stages.resize.plan import Plan, spool_folder
@@ -31,7 +32,8 @@ from prep.vocabulary import fold
 from prep.wording import counted, some
 from prep.workspace import Workspace
 from prep.workspace.history import remember_sources
-from prep.workspace.schema import COLUMN_PREFIX, FILTERED, KEPT, REJECTED, SOURCE_PATH, STORED
+from prep.workspace.rows import is_unchosen
+from prep.workspace.schema import COLUMN_PREFIX, CORRECTION, FILTERED, KEPT, REJECTED, SOURCE_PATH, STORED
 
 Reasons = Sequence[tuple[str, str]]
 """Paths, each with a reason."""
@@ -49,10 +51,17 @@ def commit(
     options: ResizeOptions,
     limit: int,
     decoded: int,
+    changes: Changes,
 ) -> ResizeSummary:
     outcomes, choice = settled.outcomes, settled.choice
-    plan = dataclasses.replace(plan, schema=choice.completed(plan.schema))
-    table = _verdicts(plan, outcomes, options)
+    source = choice.completed(plan.schema)
+    table = _verdicts(dataclasses.replace(plan, schema=source), outcomes, options)
+    if options.mask_ids:
+        from prep.stages.resize.changes.masks import with_mask_ids  # late, as few runs need it
+
+        source = with_mask_ids(source, options.mask_ids, outcomes["traits"], choice.conventions)
+    table, schema = changed(workspace, table, source, changes)
+    plan = dataclasses.replace(plan, schema=schema)
     is_kept = pc.equal(table["status"], KEPT)
     rejects = _reasons(table, pc.equal(table["status"], REJECTED))
     dangling = _reasons(table, pc.equal(table["reason"], DANGLING_LINK))
@@ -73,13 +82,15 @@ def commit(
         "min_size": options.min_size,
         "imaging": builds,
     }
-    check_loss(workspace, table, plan.schema, options)
+    check_loss(workspace, table, source, options, chooses_anew=changes.are_new)
+    keep_ids(workspace, source, changes)
     remember_sources(workspace, [absolute(source) for source in options.sources])
     details = {
         "fields": plan.schema.to_json(),
         **dataclasses.asdict(facts),
         "annotated_by": annotation_options(options),
         "has_pseudonyms": SOURCE_PATH in table.column_names,
+        **changes.recorded(source, table),
     }
     record = workspace.commit("resize", recorded, {"rows": table}, details)
     discard_frozen(workspace)
@@ -108,6 +119,8 @@ def commit(
         kept=count,
         rejected=len(rejects),
         filtered=len(table) - count - len(rejects),
+        unchosen=int(is_unchosen(table).sum()) if changes else 0,
+        corrected=len(table) - table[CORRECTION].null_count if changes.corrections else 0,
         decoded=decoded,
         warnings=len(warnings),
         unlabelled=count - having["label"],

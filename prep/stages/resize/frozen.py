@@ -73,7 +73,7 @@ def _identity(options: ResizeOptions) -> str:
         if option.name not in _SAME_PLAN
         and (value := getattr(options, option.name)) not in (option.default, [])
     }
-    values |= {name: place(values[name]) for name in ("source", "val", "test") if name in values}
+    values |= {name: place(values[name]) for name in ("source", "val", "test", "classes") if name in values}
     if options.mask_folders:
         values["masks"] = list(map(place, options.mask_folders))
     if options.pair:

@@ -16,7 +16,8 @@ from prep.text import without_secrets
 from prep.wording import counted
 from prep.workspace import Workspace
 from prep.workspace.history import has_promised
-from prep.workspace.schema import FILTERED, KEPT
+from prep.workspace.rows import is_unchosen, source_labels
+from prep.workspace.schema import FILTERED, KEPT, SOURCE_PREFIX
 
 MOST_LOST = 0.25
 
@@ -29,13 +30,20 @@ def annotation_options(options: ResizeOptions) -> str:
     return fingerprint([files, options.label_col, bool(options.masks), *filter(None, said)])
 
 
-def check_loss(workspace: Workspace, rows: pa.Table, schema: Schema, options: ResizeOptions) -> None:
-    """Stop if resize's new table `rows` loses much of the last one in a way that no option asked for."""
+def check_loss(
+    workspace: Workspace, rows: pa.Table, schema: Schema, options: ResizeOptions, *, chooses_anew: bool
+) -> None:
+    """Stop if resize's new table `rows` loses much of the last one in a way that no option asked for.
+
+    Labels are compared as the source gives them, and `schema` is the source's. Unless the user
+    `chooses_anew`, a row that ceases to be chosen is lost too: a column may have gone blank.
+    """
     record = workspace.last("resize")
     if options.allow_loss or record is None or not has_promised(workspace):
         return
-    fields = annotations(workspace.schema(record))
-    last = workspace.table(record, ["path", "digest", "status", *columns_of(fields)])
+    fields, rows = annotations(workspace.source_schema(record)), source_labels(rows)
+    own = [name for name in workspace.shape(record)[1].names if name.startswith(SOURCE_PREFIX)]
+    last = source_labels(workspace.table(record, ["path", "digest", "status", *columns_of(fields), *own]))
     last = last.filter(pc.equal(last["status"], KEPT))
     now = rows.select(["path", "status", "reason", *columns_of(annotations(schema))]).take(
         _successors(last, rows)
@@ -43,6 +51,7 @@ def check_loss(workspace: Workspace, rows: pa.Table, schema: Schema, options: Re
     stays = as_mask(pc.equal(now["status"], KEPT))
     # A filter that the user asked for names its option in the reason.
     asked = as_mask(pc.and_(pc.equal(now["status"], FILTERED), pc.match_substring(now["reason"], " --")))
+    asked &= chooses_anew | ~is_unchosen(now)
     gone = as_mask(now["path"].is_null())
     losses = {"missing from the source": gone, "left out": ~gone & ~stays & ~asked}
     annotated_by = record.details.get("annotated_by")

@@ -21,6 +21,7 @@ from prep.progress import progress
 from prep.sources.listing import check_exists
 from prep.sources.rows import entries
 from prep.sources.scan import Facts, Purpose, Scan, scan
+from prep.stages.resize.changes import Changes, Corrections, changed, changes_for, narrowed
 from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.damage import find_damage
 from prep.stages.resize.frozen import discard_frozen, obtain_plan
@@ -39,21 +40,24 @@ def run_resize(
     before_decoding: Callable[[pa.Table, Schema, Facts], object] | None = None,
     purpose: Purpose = "publish",
     groups: Sequence[str] = (),
+    corrections: Corrections | None = None,
 ) -> ResizeSummary | TaskSummary:
     """`before_decoding` sees the table of listed images, and may raise to spare the user a long wait.
 
     `purpose` and `groups` say what is to follow, and so which doubts about the source matter.
+    `corrections` are those of dedupe's `--overrides`; without them the last ones stand.
     """
     check_outside_sources(options.work, options)
     workspace = Workspace.create(options.work)
     settings = pixel_settings(options)
     task = read_task(options.task, options.commit_only)
     with workspace.locked(shared=task is not None):
+        changes = changes_for(workspace, options, corrections)
         plan = obtain_plan(
-            workspace, options, partial(_new_plan, workspace, options, settings, purpose, groups)
+            workspace, options, partial(_new_plan, workspace, options, settings, purpose, groups, changes)
         )
         if before_decoding:
-            before_decoding(plan.listed(), plan.schema, plan.facts)
+            before_decoding(*changed(workspace, plan.listed(), plan.schema, changes), plan.facts)
         mine = [number for number in range(len(plan.parts)) if task is None or task.owns(number)]
         missing = [number for number in mine if not _is_done(workspace, plan.parts[number][0])]
         if options.commit_only:
@@ -74,7 +78,7 @@ def run_resize(
                 return TaskSummary("resize", options.task, len(mine), len(missing))
             settled = settle(workspace, plan, settings, options, decode)
             plan = plan.decoded()
-            return commit(workspace, plan, settled, settings, options, limit, int(decoded.sum()))
+            return commit(workspace, plan, settled, settings, options, limit, int(decoded.sum()), changes)
         except PrepError:
             if task is None:  # the remedy is to change the source, which a frozen listing would not see
                 discard_frozen(workspace)
@@ -115,11 +119,13 @@ def _new_plan(
     settings: PixelSettings,
     purpose: Purpose,
     groups: Sequence[str],
+    changes: Changes,
 ) -> Plan:
     found = scan_for(workspace, options, purpose, groups)
     find_damage(workspace)
     receipts = Receipts.load(workspace, settings, options.decode_timeout)
-    return make_plan(found, receipts, options, settings, last_window(workspace, settings))
+    plan = make_plan(found, receipts, options, settings, last_window(workspace, settings))
+    return narrowed(workspace, plan, changes, receipts, options, settings)
 
 
 def originals(plan: Plan, start: int, stop: int) -> list[Original]:

@@ -21,6 +21,10 @@ class ResizeSummary(StageSummary):
     kept: int
     rejected: int
     filtered: int
+    unchosen: int
+    """Those of the filtered that `--where` or a limit left out."""
+    corrected: int
+    """Images that `--overrides` gives a label."""
     decoded: int
     """Files decoded by this run; the rest were known."""
     warnings: int
@@ -59,6 +63,8 @@ class ResizeSummary(StageSummary):
             f"resize: {counted(self.images, 'image')}: {self.kept:,} kept, {self.rejected:,} rejected, "
             f"{self.filtered:,} filtered"
         )
+        if self.unchosen:
+            yield f"  {self.unchosen:,} of those filtered were not chosen by --where or a limit"
         yield (
             f"  {byte_size(self.original_bytes)} became {byte_size(self.stored_bytes)}; "
             f"{counted(self.decoded, 'file')} decoded in this run"
@@ -71,6 +77,8 @@ class ResizeSummary(StageSummary):
             f"  {self.kept - self.unlabelled:,} with a label, {self.captioned:,} with "
             f"{'boxes' if self.text_kind == 'boxes' else 'a caption'}, {self.masked:,} with a mask"
         )
+        if self.corrected:
+            yield f"  {counted(self.corrected, 'label')} corrected by --overrides"
         if self.object_classes:
             yield (
                 f"  {counted(self.objects, 'object')} in {counted(self.with_objects, 'image')}, and "

@@ -1,6 +1,6 @@
 """What a worker does: copy the samples of one shard out of the parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import compress
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
 from prep.format.batches import Batch
 from prep.format.storage import Store
@@ -33,18 +34,22 @@ class ShardJob:
     stems: Sequence[str]
     files: dict[str, Place]
     """The members that lie in the parts."""
+    converters: dict[str, Callable[[bytes], bytes]]
+    """For those of them that are not copied as they are."""
     earlier: EarlierShard | None = None
 
 
 def copy_shard(job: ShardJob, shared: PartReader | None = None) -> WrittenShard:
     """Every shard draws on nearly every part, so the jobs of one process have a `shared` reader."""
-    if job.earlier:
-        described = (job.writer.describe(_batch(job, rows, None)) for rows in _slices(job))
-        if unchanged := job.earlier.reused(job.writer.shard_name(job.split, job.number), described):
-            return unchanged
-    _keep_freed_memory()
     with nullcontext(shared) if shared else PartReader(job.work) as parts:
-        batches = (_batch(job, rows, parts) for rows in _slices(job))
+        if job.earlier:  # The table describes every file but those that are converted.
+            described = (
+                job.writer.describe(_batch(job, rows, parts, job.converters)) for rows in _slices(job)
+            )
+            if unchanged := job.earlier.reused(job.writer.shard_name(job.split, job.number), described):
+                return unchanged
+        _keep_freed_memory()
+        batches = (_batch(job, rows, parts, job.files) for rows in _slices(job))
         return job.writer.write_shard(job.out, job.split, job.number, batches)
 
 
@@ -66,8 +71,8 @@ def _slices(job: ShardJob) -> Iterator[slice]:
         start = stop
 
 
-def _batch(job: ShardJob, rows: slice, parts: PartReader | None) -> Batch:
-    """Without `parts`, it lacks the members that lie there."""
+def _batch(job: ShardJob, rows: slice, parts: PartReader, wanted: Collection[str]) -> Batch:
+    """Of the members that lie in the parts, it has only those `wanted`."""
     table, own = job.rows[rows], job.writer.schema.members.keys() - job.files
     columns = {
         name: (table[name].cast(pa.large_binary()) if name in own else table[name]).to_pylist()
@@ -77,9 +82,13 @@ def _batch(job: ShardJob, rows: slice, parts: PartReader | None) -> Batch:
     for member in job.writer.schema.members:
         if (place := job.files.get(member)) is None:
             members[member] = columns[member]
-        elif parts:
+        elif member in wanted:
             where = [columns["part"], columns[place.offset], columns[place.length], columns[member]]
             members[member] = _read(parts, where) if None in columns[member] else parts.read_many(*where)
+    for member, convert in job.converters.items():
+        members[member] = converted = [data and convert(data) for data in members[member]]
+        columns[member] = [data and xxh3_64_intdigest(data) for data in converted]
+        columns[job.files[member].length] = [data and len(data) for data in converted]
     indexed = [field for field in job.writer.schema if not field.extension]
     return Batch(
         keys=columns["key"],

@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow as pa
 
 from prep.executors import BYTES_WORTH_WORKERS, map_parts, usable_cpus
-from prep.fields import places
+from prep.fields import converters, places
 from prep.format.storage import LocalStore
 from prep.format.writer import WrittenShard
 from prep.options.shard import ShardOptions
@@ -80,4 +80,5 @@ def _job(
     stems = plan.tree.stems.get(shard.split, [])[shard.start : shard.start + shard.samples]
     where, files = (shard.split, shard.number), places(plan.writer.schema)
     rows = shard.rows(plan.folder)
-    return ShardJob(workspace.root, out.store, plan.writer, *where, rows, stems, files, earlier.get(where))
+    own = rows, stems, files, converters(plan.writer.schema), earlier.get(where)
+    return ShardJob(workspace.root, out.store, plan.writer, *where, *own)

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
+from prep.fields import converters
 from prep.format.files import fingerprint
 from prep.format.writer import Writer
 
@@ -46,6 +47,8 @@ def dataset_id(
     }
     if others := [(field.name, field.classes, field.scale) for field in schema.added]:
         shape["fields"] = others
+    if converted := [(name, schema[name].form) for name in converters(schema)]:
+        shape["converted"] = converted
     covered = {
         stage: {name: value for name, value in own.items() if _counts(stage, name, value)}
         for stage, own in settings.items()

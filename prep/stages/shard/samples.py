@@ -77,6 +77,7 @@ def sample_batches(
         ranks = [xxhash.xxh3_64_intdigest(salt + key.encode()) for key in rows["key"].to_pylist()]
         columns = {name: rows[name] for name in ("key", "width", "height", "part", *where)}
         columns |= {field.name: field.stored(rows) for field in fields}
+        columns |= {name: own for field in fields for name, own in field.restated(rows).items()}
         columns["fold"], columns["rank"] = rows["fold"].fill_null(NO_FOLD), pa.array(ranks, pa.uint64())
         columns[META] = _meta(rows, fields, numbers, details["kept_columns"])
         return pa.table(columns)

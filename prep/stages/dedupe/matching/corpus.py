@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from prep.columns import Ints, as_mask, numbered, whole
 from prep.images.model import NEARLY_BLACK, VANISHED
 from prep.workspace import PartReader, Workspace
+from prep.workspace.rows import is_set_aside
 from prep.workspace.schema import KEPT
 
 IMAGE = np.dtype(
@@ -55,7 +56,7 @@ class Corpus:
     images: Images
     parts: list[Part]
     image_of: Ints
-    """The image of each of the workspace's own rows, or -1 where resize kept none."""
+    """The image of each of the workspace's own rows, or -1 where resize kept or set aside none."""
     foreign_paths: pa.Array
     """For each image, its first path in the other datasets, or null if they do not have it."""
 
@@ -80,7 +81,7 @@ def read_corpus(workspace: Workspace, others: Sequence[Workspace]) -> Corpus:
         table = each.table(
             record, ["path", "status", "reason", "digest", "width", "height", "part", *_COPIED]
         )
-        stored.append(as_mask(pc.equal(table["status"], KEPT)))
+        stored.append(as_mask(pc.equal(table["status"], KEPT)) | (is_set_aside(table) & (each is workspace)))
         table = table.filter(stored[-1])
         part_of, part_names = numbered(table["part"])
         found.append(_described(table, part_of + len(parts), record.settings["fit"]))

@@ -1,4 +1,4 @@
-"""The user's corrections: a table with the columns `action`, `path` and, for those about a pair, `other`.
+"""The user's corrections: a table with the columns `action`, `path` and `other`, for a pair or a label.
 
 They are committed with the stage's result, and a run without `--overrides` takes them from there.
 `--overrides none` forgets them.
@@ -17,11 +17,13 @@ from prep.columns import Ints, Mask, as_ints, look_up
 from prep.errors import PrepError
 from prep.graph import Pairs, components, distinct, group_sizes, paired
 from prep.options.base import AnyPath
+from prep.options.dedupe import DedupeOptions
 from prep.tables import read_table
 from prep.wording import some
 from prep.workspace import Workspace
+from prep.workspace.rows import is_unchosen
 
-KEEP, DROP, MATCH, NOT_A_MATCH = ACTIONS = ("keep", "drop", "match", "not-a-match")
+KEEP, DROP, LABEL, MATCH, NOT_A_MATCH = ACTIONS = ("keep", "drop", "label", "match", "not-a-match")
 
 _OF_PAIRS = (MATCH, NOT_A_MATCH)
 _ENDS = ("path", "other")
@@ -42,6 +44,24 @@ class Overrides:
     """Images that do not match."""
 
 
+def corrections_in(workspace: Workspace, options: DedupeOptions) -> dict[str, list[str]]:
+    """By path, what the `label` lines say. They are made in resize's table, so that every stage sees them."""
+    table, _ = _with_last(workspace, options.overrides, options.encoding)
+    corrections = defaultdict[str, list[str]](list)
+    for row in table.filter(pc.equal(table["action"], LABEL)).to_pylist():
+        corrections[row["path"]].append(row["other"])
+    return dict(corrections)
+
+
+def _with_last(workspace: Workspace, file: AnyPath | None, encoding: str | None) -> tuple[pa.Table, pa.Table]:
+    """The corrections that hold now, and those of the last run."""
+    record = workspace.last("dedupe")
+    last = workspace.table(record, name="overrides") if record else _SCHEMA.empty_table()
+    if file is None:
+        return last.select(_SCHEMA.names), last
+    return _SCHEMA.empty_table() if file == "none" else _read_file(Path(file), encoding), last
+
+
 def read_overrides(
     workspace: Workspace,
     file: AnyPath | None,
@@ -54,12 +74,7 @@ def read_overrides(
 
     Each takes effect or has done so before, or this raises.
     """
-    record = workspace.last("dedupe")
-    last = workspace.table(record, name="overrides") if record else _SCHEMA.empty_table()
-    if file is None:
-        table = last.select(_SCHEMA.names)
-    else:
-        table = _SCHEMA.empty_table() if file == "none" else _read_file(Path(file), encoding)
+    table, last = _with_last(workspace, file, encoding)
     named = str(file or "The last --overrides")
     says = {action: pc.equal(table["action"], action).to_numpy() for action in ACTIONS}
 
@@ -75,11 +90,12 @@ def read_overrides(
     if unknown:
         raise PrepError(f"{named} names no known image in {some(unknown)}; use the paths of `prep list`.")
     if len(gone := first[says[KEEP] & (first >= 0) & (image_of[first] < 0)]):
-        row = workspace.table(workspace.resized(), ["path", "status", "reason"]).take(gone[:1]).to_pylist()[0]
-        raise PrepError(
-            f"{named} keeps {row['path']}, which resize has {row['status']} ({row['reason']}); "
-            "mend that, or remove the line."
-        )
+        rows = workspace.table(workspace.resized(), ["path", "status", "reason"]).take(gone)
+        for row in rows.filter(~is_unchosen(rows))[:1].to_pylist():
+            raise PrepError(
+                f"{named} keeps {row['path']}, which resize has {row['status']} ({row['reason']}); "
+                "mend that, or remove the line."
+            )
     pairs = paired(first, second)
     stored = (look_up(image_of, pairs) >= 0).all(axis=1)
     together, apart = (pairs[says[action] & stored] for action in _OF_PAIRS)
@@ -138,11 +154,12 @@ def _read_file(path: Path, encoding: str | None) -> pa.Table:
     rows = set[tuple[str, str, str]]()
     for number, (action, first, other) in enumerate(zip(map(str.lower, actions), paths, others, strict=True)):
         if action not in ACTIONS:
-            raise PrepError(f"{table.where(number)}: '{action}' is no action; use {some(ACTIONS)}.")
-        if not first or bool(other) != (action in _OF_PAIRS):
+            raise PrepError(f"{table.where(number)}: '{action}' is no action; use {some(ACTIONS, 9)}.")
+        if not first or bool(other) == (action in (KEEP, DROP)):
             wanted = "an image under `other` too" if action in _OF_PAIRS else "nothing under `other`"
+            wanted = "its label under `other`" if action == LABEL else wanted
             raise PrepError(f"{table.where(number)}: {action} takes an image under `path`, and {wanted}.")
-        if first == other:
+        if first == other and action in _OF_PAIRS:
             raise PrepError(f"{table.where(number)}: {action} takes two images, but names {first} twice.")
         if action in (KEEP, DROP) and (DROP if action == KEEP else KEEP, first, "") in rows:
             raise PrepError(f"{table.where(number)}: {first} is both kept and dropped; remove one line.")

@@ -25,6 +25,7 @@ from prep.stages.dedupe.verdicts.frames import are_frames
 from prep.stages.dedupe.verdicts.overrides import Overrides
 from prep.workspace import Workspace
 from prep.workspace.history import placements
+from prep.workspace.schema import KEPT
 
 _QUALITY = ("original_width", "original_height", "original_bytes", "lossless")
 
@@ -78,9 +79,11 @@ class Verdicts:
 
 def read_files(workspace: Workspace, corpus: Corpus, unwanted: Mask) -> Files:
     """The `unwanted` rows rank last."""
-    fields, image = annotations(workspace.schema()), corpus.image_of
-    columns = ["path", "key", "digest", "given_split", *_QUALITY, *columns_of(fields)]
+    fields = annotations(workspace.schema())
+    columns = ["path", "key", "status", "digest", "given_split", *_QUALITY, *columns_of(fields)]
     table = workspace.table(workspace.resized(), columns)
+    # An image that is set aside still links its matches, but gets no verdict and costs no other its place.
+    image = np.where(as_mask(pc.equal(table["status"], KEPT)), corpus.image_of, -1)
     width, height, size, lossless = (table[n].cast(pa.int64()).fill_null(0).to_numpy() for n in _QUALITY)
     merits = [
         ~unwanted,

@@ -30,12 +30,14 @@ def rows_table(files: Files, clusters: Clusters, verdicts: Verdicts, corpus: Cor
         _text("matches an image of --against: ", _take(corpus.foreign_paths, verdicts.reference)),
         *(_text(f"its {name} differ from its copy's: ", other) for name, other in dissenters.items()),
     )
-    cluster, picture = (_names(keys, files.image, group) for group in (clusters.cluster, clusters.picture))
+    cluster, picture = (
+        _names(keys, corpus.image_of, group) for group in (clusters.cluster, clusters.picture)
+    )
     return pa.table([status, reason, cluster, picture, keeper], schema=DEDUPE)
 
 
 def pairs_table(files: Files, clusters: Clusters, verdicts: Verdicts, corpus: Corpus) -> pa.Table:
-    paths, image = files.table["path"].combine_chunks(), files.image
+    paths, image = files.table["path"].combine_chunks(), corpus.image_of
     rows = np.flatnonzero(image >= 0)
     first_row = np.full(len(clusters.cluster), -1)
     first_row[image[rows]] = rows[leaders(image[rows], rows)]
