@@ -5,6 +5,7 @@
     STAGE.unfinished     present from the start of a stage until it commits
     tables/              Parquet files, named after their content
     parts/               the resized images (`prep.workspace.parts`)
+    layouts/             which shard each sample was published in (`prep.stages.shard.layouts`)
     cache/               what stages keep to save work; safe to delete
     command.json         the options that each stage was last given (`prep.workspace.remembered`)
     command.spare.json   a copy of that, as no stage could make it again

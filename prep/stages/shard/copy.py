@@ -42,7 +42,8 @@ class ShardJob:
 def copy_shard(job: ShardJob, shared: PartReader | None = None) -> WrittenShard:
     """Every shard draws on nearly every part, so the jobs of one process have a `shared` reader."""
     with nullcontext(shared) if shared else PartReader(job.work) as parts:
-        if job.earlier:  # The table describes every file but those that are converted.
+        if job.earlier and job.earlier.shard.samples == len(job.rows):
+            # The table describes every file but those that are converted.
             described = (
                 job.writer.describe(_batch(job, rows, parts, job.converters)) for rows in _slices(job)
             )

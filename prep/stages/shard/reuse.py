@@ -29,14 +29,12 @@ class EarlierShard:
     def reused(
         self, name: str, described: Iterable[tuple[Records, NDArray[np.int32]]]
     ) -> WrittenShard | None:
-        """As the shard `name` of the update, if it holds the samples that `Writer.describe` tells of."""
+        """As the shard `name` of the update, if its samples are those, just as many, of `Writer.describe`."""
         before, pieces, done = self.index[self.start : self.start + self.shard.samples], [], 0
         for records, label_ids in described:
             if not _place(records, before[done : (done := done + len(records))]):
                 return None
             pieces.append((records, label_ids))
-        if done != len(before):
-            return None
         try:
             check_content(self.store, self.shard)  # so that an update mends damage
         except ShardError:
@@ -66,7 +64,7 @@ def earlier_shards(store: Store, old: Manifest, writer: Writer) -> dict[tuple[st
 def _place(records: Records, before: Records) -> bool:
     """Give records the places that they had before. False if they are of other samples or values."""
     columns = set(records.dtype.names or ()) & set(before.dtype.names or ())
-    for column in columns:
+    for column in sorted(columns):
         now, then = records[column], before[column]
         if column.endswith("_offset") and f"{column.removesuffix('_offset')}_checksum" in columns:
             if not np.array_equal(now > 0, then > 0):
