@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from prep.commands.audit import audit
     from prep.commands.dedupe import dedupe
     from prep.commands.diff import diff
+    from prep.commands.erase import erase
     from prep.commands.listing import list_rows
     from prep.commands.report import report
     from prep.commands.resize import resize
@@ -35,6 +36,7 @@ __all__ = [
     "audit",
     "dedupe",
     "diff",
+    "erase",
     "list_rows",
     "report",
     "resize",
@@ -49,6 +51,7 @@ _HOMES = {
     "audit": "prep.commands.audit",
     "dedupe": "prep.commands.dedupe",
     "diff": "prep.commands.diff",
+    "erase": "prep.commands.erase",
     "list_rows": "prep.commands.listing",
     "report": "prep.commands.report",
     "resize": "prep.commands.resize",

@@ -13,6 +13,7 @@ from prep.options.audit import AuditOptions
 from prep.options.base import Declared, Options, declared
 from prep.options.dedupe import DedupeOptions
 from prep.options.diff import DiffOptions
+from prep.options.erase import EraseOptions
 from prep.options.inspect import ListOptions, ReportOptions, VerifyOptions
 from prep.options.resize import ResizeOptions
 from prep.options.run import RunOptions, stage_fields
@@ -58,5 +59,6 @@ COMMANDS = [
     _command("report", ReportOptions),
     _command("verify", VerifyOptions, fails_if="problems"),
     _command("diff", DiffOptions),
+    _command("erase", EraseOptions),
     _command("audit", AuditOptions, fails_if="leaking"),
 ]

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -12,6 +12,7 @@ from prep.format.remote import absolute
 from prep.options.base import NONE, AnyPath, Declared, Options
 from prep.options.memory import Values, as_stored, lasting_fields, merged, spelt
 from prep.options.targets import Pair
+from prep.options.templates import is_template
 from prep.text import without_secrets
 from prep.workspace import Workspace
 from prep.workspace.history import start_afresh_if_lost
@@ -22,6 +23,8 @@ from prep.workspace.transaction import transaction
 _O = TypeVar("_O", bound=Options, covariant=True)
 _REMADE: tuple[Stage, ...] = ("resize", "dedupe")
 """The stages that promise nothing, and so can be made again at any time."""
+
+_OF_A_SOURCE = ("labels", "val", "test", "masks", "pair")
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +76,8 @@ def step(kind: type[_O], arguments: Mapping[str, AnyPath], given: Mapping[str, A
     before = _as_of_now(last or Remembered(), fields, os.path.abspath(work))
     said = {name for name, value in given.items() if value is not None}
     values = merged(before, given)
+    if values.get("append"):
+        values = _without_departed(values, said)
 
     def stored(name: str, source: Mapping[str, Any]) -> Any:
         return as_stored(fields[name], fields[name].checked(source.get(name, fields[name].default)))
@@ -105,6 +110,22 @@ def _as_of_now(last: Remembered, fields: Mapping[str, Declared], work: str) -> V
     if last.root and "pair" in values:
         pairs = map(Pair.read, values["pair"])
         values["pair"] = [f"{name}={followed(place, last.root, work)}" for name, place in pairs]
+    return values
+
+
+def _without_departed(values: Values, said: Collection[str]) -> Values:
+    """Under `--append`, remembered tables and folders may have gone with their source."""
+
+    def is_there(name: str, value: str) -> bool:
+        place = Pair.read(value).place if name == "pair" else value
+        return "://" in place or is_template(place) or os.path.exists(place)
+
+    values = dict(values)
+    for name in values.keys() & set(_OF_A_SOURCE).difference(said):
+        if isinstance(values[name], list):
+            values[name] = [value for value in values[name] if is_there(name, value)]
+        elif not is_there(name, values[name]):
+            del values[name]
     return values
 
 
@@ -147,5 +168,6 @@ def clear_damage(workspace: Workspace, stages: Sequence[Options]) -> None:
     if resplit:
         start_afresh_if_lost(workspace)
     for stage in STAGES if resplit else _REMADE:
-        if any(_stage(type(options)) == stage for options in stages):
+        # What is appended to cannot be made again.
+        if any(_stage(type(one)) == stage and not getattr(one, "append", False) for one in stages):
             workspace.discard_if_damaged(stage)

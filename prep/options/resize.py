@@ -121,6 +121,9 @@ class ResizeOptions(Options):
     source: Annotated[AnyPath, Flag(metavar="SRC")]
     work: Annotated[AnyPath, Flag(metavar="WORK")]
     _: KW_ONLY
+    append: Annotated[bool, Flag("SRC holds only new files: keep the images that are stored already.")] = (
+        False
+    )
     layout: Layouts = ()
     val: ValSource = None
     test: TestSource = None

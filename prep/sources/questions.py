@@ -72,6 +72,8 @@ class Precedent:
     """The keys of the questions that are not to be asked again."""
     rows: Callable[[], pa.Table] = pa.schema({"path": pa.string(), "given_split": pa.string()}).empty_table
     """Of the images that no option left out. Most runs have no need of them."""
+    elsewhere: Callable[[], Sequence[str]] = list
+    """The paths of stored images that the tables and masks may be for, under `--append`."""
     label: Field | None = None
     label_column: str | None = None
     """The column that the labels came from, or "" if none. None if the release did not record it."""

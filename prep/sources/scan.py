@@ -64,6 +64,8 @@ class Facts:
     """The one column that gave the labels, or "" if none did."""
     unopened: list[str] = field(default_factory=list)
     """The containers that are not read, as the workspace was made before they could be."""
+    earlier: int = 0
+    """The images that `--append` keeps although the source does not have them."""
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,13 @@ def survey_all(files: Sequence[Entry], options: ResizeOptions, memory: Path | No
     return [known[key] for key in keys]
 
 
+def forget(files: Sequence[Entry], options: ResizeOptions, memory: Path) -> None:
+    """Remove what is remembered of these files."""
+    keys = {_key(file, options.fps or _DEFAULT_FPS) for file in files if file.container in STACKS}
+    with memory.open() as file, replacing(memory) as temporary, temporary.open("w") as copy:
+        copy.writelines(line for line in file if json.loads(line[17:])[0] not in keys)
+
+
 def _key(file: Entry, fps: float) -> str:
     rate = STACKS[str(file.container)].sequential and fps
     return xxhash.xxh3_128_hexdigest(ascii([_VERSION, file.path, file.size, file.stamp, rate]).encode())

@@ -1,6 +1,6 @@
 """What a workspace has promised: where samples were placed, which id each class has, what it published."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -12,6 +12,8 @@ from prep.workspace.schema import COLUMN_PREFIX
 from prep.workspace.store import Record, Workspace
 
 _HISTORY = "history.json"
+_OUTDATED = "datasets before an erasure"
+_USES = "annotations by source"
 _EMPTY: dict[str, list[str]] = {"classes": [], "datasets": [], "sources": []}
 
 
@@ -75,7 +77,31 @@ def has_published(workspace: Workspace, dataset_id: str) -> bool:
 def remember_dataset(workspace: Workspace, dataset_id: str, classes: Mapping[str, Sequence[str]]) -> None:
     datasets = list(dict.fromkeys([*_read(workspace)["datasets"], dataset_id]))
     promised = {_key(field): list(names) for field, names in classes.items() if names or field == "label"}
+    if outdated := _read(workspace).get(_OUTDATED):  # one that can still be made held nothing that was erased
+        promised[_OUTDATED] = [other for other in outdated if other != dataset_id]
     _update(workspace, **promised, datasets=datasets)
+
+
+def remember_erasure(workspace: Workspace, class_name: Callable[[str], str]) -> None:
+    """`class_name` gives the name under which a class keeps its id."""
+    history = _read(workspace)
+    renames = [renamed(text, class_name) for text in class_renames(workspace)]
+    classes = list(map(class_name, history["classes"]))
+    _update(workspace, classes=classes, renames=renames, **{_OUTDATED: history["datasets"]})
+
+
+def renamed(rename: str, class_name: Callable[[str], str]) -> str:
+    """An `OLD=NEW` with other names."""
+    return "=".join(map(class_name, rename.split("=")))
+
+
+def has_erased(workspace: Workspace) -> bool:
+    return _OUTDATED in _read(workspace)
+
+
+def predates_erasure(workspace: Workspace, dataset_id: str) -> bool:
+    """Whether the dataset may hold what has since been erased."""
+    return dataset_id in _read(workspace).get(_OUTDATED, ())
 
 
 def has_promised(workspace: Workspace) -> bool:
@@ -97,6 +123,18 @@ def sources(workspace: Workspace) -> list[str]:
 
 def remember_sources(workspace: Workspace, locations: Sequence[str]) -> None:
     _update(workspace, sources=list(map(without_secrets, locations)))
+
+
+def has_served_another(workspace: Workspace, annotations: Sequence[str], source: str) -> bool:
+    """Whether one of these tables or folders has been read for the images of another source."""
+    uses = [use.split() for use in _read(workspace).get(_USES, ())]
+    names = set(map(fingerprint, annotations))
+    return any(name in names and user != fingerprint(source) for name, user in uses)
+
+
+def remember_uses(workspace: Workspace, annotations: Sequence[str], source: str) -> None:
+    if uses := {f"{fingerprint(name)} {fingerprint(source)}" for name in annotations}:
+        _update(workspace, **{_USES: sorted(uses.union(_read(workspace).get(_USES, ())))})
 
 
 def _update(workspace: Workspace, **changes: list[str]) -> None:

@@ -41,7 +41,7 @@ class Remembered:
 
 def recall(workspace: Workspace, stage: str, out: str | None = None) -> Remembered | None:
     """None if the stage has not run. `out` is the dataset of shard, as an absolute path or a URL."""
-    if (entry := _entries(workspace).get(_name(workspace, stage, out))) is not None:
+    if (entry := entries_of(workspace).get(_name(workspace, stage, out))) is not None:
         return Remembered(**entry)
     with suppress(PrepError):  # the stage itself makes a damaged record again, or names it
         if out is not None:
@@ -57,7 +57,20 @@ def remember(workspace: Workspace, stage: str, out: str | None, options: Mapping
     secret = [name for name, value in options.items() if any(map(_holds_secret, _items(value)))]
     stored = {name: value for name, value in options.items() if name not in secret}
     entry = Remembered(stored, [[name] for name in secret], os.path.abspath(workspace.root))
-    entries = {**_entries(workspace), _name(workspace, stage, out): asdict(entry)}
+    replace_entries(workspace, {**entries_of(workspace), _name(workspace, stage, out): asdict(entry)})
+
+
+def destinations(workspace: Workspace) -> list[str]:
+    """Where shard has been told to write, as absolute paths or URLs without their secrets."""
+    found = []
+    for name, entry in entries_of(workspace).items():
+        if (out := name.removeprefix("shard ")) != name:
+            roots = (workspace.root, entry["root"])  # the dataset may not have moved with the workspace
+            found += [out] if is_url(out) else [os.path.abspath(os.path.join(root, out)) for root in roots]
+    return list(dict.fromkeys(found))
+
+
+def replace_entries(workspace: Workspace, entries: Mapping[str, Any]) -> None:
     for name in _FILES:
         if _read(workspace.root / name) != entries:
             workspace.upgrade()
@@ -91,7 +104,8 @@ def _name(workspace: Workspace, stage: str, out: str | None) -> str:
     return f"{stage} {without_secrets(out) if is_url(out) else os.path.relpath(out, workspace.root)}"
 
 
-def _entries(workspace: Workspace) -> dict[str, Any]:
+def entries_of(workspace: Workspace) -> dict[str, Any]:
+    """The fields of a `Remembered` for each stage, and for each dataset of shard's."""
     return _read(workspace.root / _FILES[0]) or _read(workspace.root / _FILES[1])
 
 

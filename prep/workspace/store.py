@@ -9,6 +9,8 @@
     cache/               what stages keep to save work; safe to delete
     command.json         the options that each stage was last given (`prep.workspace.remembered`)
     command.spare.json   a copy of that, as no stage could make it again
+    erased.json          what must stay out (`prep.workspace.erased`)
+    erase.unfinished     what `prep erase` has yet to do, while it is at work or if it was killed
     history.json         class ids and published datasets (`prep.workspace.history`)
     report.html          optional: the page of `prep report`
     audit.json           optional: the grouping of `prep audit --work`
@@ -58,6 +60,7 @@ from prep.workspace.transaction import Chore, open_in
 FORMAT = "shardprep-workspace"
 VERSION = 2
 MARKER = "workspace.json"
+ERASING = "erase.unfinished"
 
 Stage = Literal["resize", "dedupe", "split"]
 STAGES: tuple[Stage, ...] = ("resize", "dedupe", "split")
@@ -118,10 +121,14 @@ class Workspace:
         return cls.open(root)
 
     @contextmanager
-    def locked(self, *, shared: bool = False) -> Iterator[None]:
+    def locked(self, *, shared: bool = False, to_erase: bool = False) -> Iterator[None]:
         """Hold the workspace: alone to change it, or `shared` with other readers and task slices."""
         busy = f"Another prep command is at work in {self.root}; wait for it to end, then run this again."
         with nullcontext() if open_in(self.root) else file_lock(self.root / "lock", shared=shared, busy=busy):
+            if not to_erase and (self.root / ERASING).exists():
+                raise PrepError(
+                    f"`prep erase` was interrupted in {self.root}; run it again, which finishes it."
+                )
             yield
 
     def afterwards(self, chore: Chore) -> None:
@@ -247,6 +254,17 @@ class Workspace:
         details: Mapping[str, Any] | None = None,
     ) -> Record:
         """Store a stage's result, with the workspace locked. An equal result leaves later stages current."""
+        record = Record(
+            dict(settings), dict(details or {}), self._inputs(stage), self.store_tables(stage, tables)
+        )
+        self.upgrade()
+        write_checked(self.root / f"{stage}.json", dataclasses.asdict(record))
+        self._unfinished_marker(stage).unlink(missing_ok=True)
+        self.afterwards(lambda: self.remove_old_tables(stage))
+        return record
+
+    def store_tables(self, stage: Stage, tables: Mapping[str, Batches]) -> dict[str, str]:
+        """Write tables that count once a record has these names of theirs."""
         folder = self.folder("tables")
         names = {}
         for name, table in tables.items():
@@ -254,12 +272,7 @@ class Workspace:
             write_table(incoming, table)
             names[name] = f"{stage}-{name}-{file_checksum(incoming)}.parquet"
             incoming.replace(folder / names[name])
-        record = Record(dict(settings), dict(details or {}), self._inputs(stage), names)
-        self.upgrade()
-        write_checked(self.root / f"{stage}.json", dataclasses.asdict(record))
-        self._unfinished_marker(stage).unlink(missing_ok=True)
-        self.afterwards(lambda: self._remove_old_tables(stage))
-        return record
+        return names
 
     def _sound_table(self, name: str) -> Path:
         path = self.root / "tables" / name
@@ -269,7 +282,7 @@ class Workspace:
             raise damaged(path, "is damaged")
         return path
 
-    def _remove_old_tables(self, stage: Stage) -> None:
+    def remove_old_tables(self, stage: Stage) -> None:
         record, folder = self.last(stage), self.root / "tables"
         for path in folder.glob(f"{stage}-*.parquet"):
             if record and path.name not in record.tables.values():

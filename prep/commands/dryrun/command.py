@@ -24,11 +24,10 @@ from prep.options.values import read_reject_limit
 from prep.sources.listing import check_exists
 from prep.sources.stores.store import DANGLING_LINK
 from prep.stages.dedupe.verdicts.overrides import corrections_in
-from prep.stages.resize.changes import changed, changes_for, narrowed
-from prep.stages.resize.plan import make_plan, spool_folder
-from prep.stages.resize.receipts import Receipts
-from prep.stages.resize.settle import last_window
-from prep.stages.resize.stage import check_outside_sources, pixel_settings, scan_for
+from prep.stages.resize.changes import changed, changes_for
+from prep.stages.resize.gather import plan_for, scan_for
+from prep.stages.resize.plan import spool_folder
+from prep.stages.resize.stage import check_outside_sources, pixel_settings
 from prep.stages.split.refusals import check_grouping
 from prep.stages.split.settings import check_settings
 from prep.wording import counted
@@ -59,14 +58,14 @@ def _resize(copy: Workspace, options: ResizeOptions, later: Stages | None) -> Dr
     settings, spool = pixel_settings(options), spool_folder(copy)
     listing = scan_for(copy, options, *later.aims) if later else scan_for(copy, options)
     unpacked = sum(path.stat().st_size for path in spool.glob("*.*") if not path.is_symlink())
-    receipts = Receipts.load(copy, settings, options.decode_timeout)
-    plan = make_plan(listing, receipts, options, settings, last_window(copy, settings))
     changes = changes_for(copy, options, corrections_in(copy, later.dedupe) if later else None)
-    plan = narrowed(copy, plan, changes, receipts, options, settings)
+    plan, receipts = plan_for(copy, listing, settings, options, later.aims[1] if later else (), changes)
     listed, schema = changed(copy, plan.listed(), plan.schema, changes)
     if later:
         check_grouping(listed, schema, plan.facts, check_settings(later.split))
-    found = describe(as_listed(listing, listed, schema), options)
+    own = plan.in_source()
+    listing = as_listed(replace(listing, rows=plan.rows.filter(own)), listed.filter(own), schema)
+    found = describe(listing, options)
     likely = forecast(copy, plan, receipts, settings, options, changes)
     summary = DryRunSummary(found, likely.sample, None, {}, {}, list(_doubts(found, likely, options)))
     if likely.cost is None:

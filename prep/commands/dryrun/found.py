@@ -66,6 +66,8 @@ def _tally(values: pa.ChunkedArray) -> dict[str, int]:
 
 
 def _layout(rows: pa.Table, scan: Scan, options: ResizeOptions) -> str:
+    if not len(rows):
+        return "nothing to read"
     stores = pc.unique(pc.struct_field(rows["source"], "store")).to_pylist()
     places = " and ".join(sorted({STORES[name].noun for name in stores}))
     if scan.schema.label.is_number:

@@ -37,6 +37,8 @@ class Earlier:
     window: Span | None = None
     treatments: Mapping[str, str | None] = field(default_factory=dict)
     """By the text of the traits."""
+    is_final: bool = False
+    """Whether the window must stay, as images that have it cannot be made again."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ def choose(images: pa.Table, options: ResizeOptions, earlier: Earlier) -> Choice
     in_minority = 2 * sum(counts[text] for text in deep) < len(images)
     levels = choose_window(list(deep.values()), earlier.window, in_minority)
     conventions = replace(asked_for(options), window=levels.window, unit_floats=levels.unit_floats)
+    if earlier.is_final:
+        conventions = replace(conventions, window=earlier.window)
 
     looks = {text: traits.mask for text, traits in found.items() if traits.mask}
     if options.mask_fill is None and _are_black_and_white(looks.values()):

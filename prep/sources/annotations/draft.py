@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask
+from prep.columns import Ints, Mask, as_mask, position_in
 from prep.errors import PrepError
 from prep.format import Field
 from prep.options.resize import ResizeOptions
@@ -178,7 +178,10 @@ class Draft:
     def aside(self) -> list[str]:
         """The paths of the images that are left out. What belongs to one must not go to another."""
         paths: list[str] = self.rows["path"].filter(self.rows["left_out"].is_valid()).to_pylist()
-        return paths
+        others = pa.array(self.precedent.elsewhere(), pa.string())
+        return paths + list(
+            others.filter(position_in(others, self.rows["path"]) < 0).to_pylist() if others else ()
+        )
 
     def may_reach_train(self) -> Mask:
         in_train = pc.equal(self.rows["given_split"].fill_null(TRAIN), TRAIN)

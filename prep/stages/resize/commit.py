@@ -21,6 +21,7 @@ from prep.sources.containers import file_of
 from prep.sources.scan import Facts
 from prep.sources.stores.store import DANGLING_LINK
 from prep.splits import in_order
+from prep.stages.resize.as_read import tables_as_read
 from prep.stages.resize.changes import Changes, changed, keep_ids
 from prep.stages.resize.frozen import discard_frozen
 from prep.stages.resize.loss import annotation_options, check_loss
@@ -60,6 +61,7 @@ def commit(
         from prep.stages.resize.changes.masks import with_mask_ids  # late, as few runs need it
 
         source = with_mask_ids(source, options.mask_ids, outcomes["traits"], choice.conventions)
+    as_read = tables_as_read(plan.rows, table, source)
     table, schema = changed(workspace, table, source, changes)
     plan = dataclasses.replace(plan, schema=schema)
     is_kept = pc.equal(table["status"], KEPT)
@@ -92,7 +94,7 @@ def commit(
         "has_pseudonyms": SOURCE_PATH in table.column_names,
         **changes.recorded(source, table),
     }
-    record = workspace.commit("resize", recorded, {"rows": table}, details)
+    record = workspace.commit("resize", recorded, {"rows": table, **as_read}, details)
     discard_frozen(workspace)
     workspace.afterwards(partial(remove_leftovers, workspace, settled.leftovers, record.id))
     shutil.rmtree(spool_folder(workspace), ignore_errors=True)
@@ -122,6 +124,7 @@ def commit(
         unchosen=int(is_unchosen(table).sum()) if changes else 0,
         corrected=len(table) - table[CORRECTION].null_count if changes.corrections else 0,
         decoded=decoded,
+        earlier=facts.earlier,
         warnings=len(warnings),
         unlabelled=count - having["label"],
         layout=facts.layout,

@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
+from prep.columns import Mask, as_mask
+from prep.errors import PrepError
 from prep.fields import PixelKind, annotations, columns_of, kinds
 from prep.fields.choice import asked_for
 from prep.format import Schema
@@ -19,10 +21,13 @@ from prep.images import Conventions, PixelSettings, imaging_build
 from prep.images.conventions import Span
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import Facts, Scan
+from prep.sources.stores.store import DANGLING_LINK
+from prep.stages.resize.as_read import EARLIER
 from prep.stages.resize.guess import WORTH_A_GUESS, guess_window
 from prep.stages.resize.receipts import Receipts, part_prefix
+from prep.wording import counted, some
 from prep.workspace import Workspace
-from prep.workspace.schema import COLUMN_PREFIX, FILTERED, GROUP_PREFIX, KEPT, LISTED, SOURCE_PATH
+from prep.workspace.schema import COLUMN_PREFIX, FILTERED, GROUP_PREFIX, KEPT, LISTED, REJECTED, SOURCE_PATH
 
 # A part is cut by the bytes that it reads, which is what decoding time follows. More parts occupy more cores,
 # but syncing and recording one costs about as much as decoding _COST_OF_A_PART bytes. So their number and
@@ -76,6 +81,10 @@ class Plan:
             "status": pc.if_else(pc.is_null(self.rows["left_out"]), KEPT, FILTERED),
             "reason": pc.coalesce(self.rows["left_out"], self.rows["warning"]),
         }
+        if EARLIER in known:
+            known["status"] = pc.if_else(
+                as_mask(pc.equal(known[EARLIER], REJECTED)), REJECTED, known["status"]
+            )
         of_fields = [name for name in columns_of(kinds(self.schema)) if name in known]
         others = [name for name in known if name.startswith((COLUMN_PREFIX, GROUP_PREFIX, SOURCE_PATH))]
         names = [*LISTED.names, *of_fields, *others]
@@ -84,6 +93,22 @@ class Plan:
     def versions(self) -> pa.ChunkedArray:
         """The version of each image that needs an outcome; null for those left out."""
         return pc.if_else(pc.is_null(self.rows["left_out"]), self.rows["version"], None)
+
+    def in_source(self) -> Mask:
+        """The rows that have a file to read: all but those that `--append` keeps."""
+        return ~_earlier(self.rows)
+
+    def included_in_source(self) -> int:
+        return int((self.in_source() & as_mask(self.rows["left_out"].is_null())).sum())
+
+    def rejected_earlier(self) -> int:
+        """Those that have had their turn against `--max-rejects`."""
+        earlier = self.listed().select(["status", "reason"]).filter(~self.in_source())
+        return int(
+            as_mask(
+                pc.or_(pc.equal(earlier["status"], REJECTED), pc.equal(earlier["reason"], DANGLING_LINK))
+            ).sum()
+        )
 
 
 def spool_folder(workspace: Workspace) -> Path:
@@ -118,9 +143,22 @@ def replan(
     return dataclasses.replace(plan, todo=todo, parts=parts, conventions=conventions)
 
 
+def _earlier(rows: pa.Table) -> Mask:
+    return (
+        as_mask(rows[EARLIER].is_valid()) if EARLIER in rows.column_names else np.zeros(len(rows), np.bool_)
+    )
+
+
 def _waiting(rows: pa.Table, receipts: Receipts) -> tuple[NDArray[np.intp], pa.Table]:
     """The numbers of the rows that have no outcome, and those rows."""
     new = pc.and_not(pc.is_null(rows["left_out"]), receipts.knows(rows["version"]))
+    if len(gone := rows["path"].filter(as_mask(new) & _earlier(rows))):
+        raise PrepError(
+            f"To match SRC in their window, masks or background, {counted(len(gone), 'earlier image')} "
+            f"({some(gone[:4].to_pylist())}) would have to be made again from originals that it does not "
+            "have; save the new files as those were saved, or give --no-append and a source that has all the "
+            "images."
+        )
     return np.flatnonzero(new.to_numpy()), rows.select(["path", "source", "version"]).filter(new)
 
 

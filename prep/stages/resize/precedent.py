@@ -1,5 +1,6 @@
 """How a workspace has read its source so far, so that the next scan reads it in the same way."""
 
+import logging
 from collections import defaultdict
 from functools import cache
 
@@ -7,16 +8,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.format.remote import absolute
 from prep.options.resize import ResizeOptions
 from prep.sources.layout import Meaning
 from prep.sources.layout.guess import templates_for
 from prep.sources.scan import Precedent
 from prep.sources.source import prefix_of
 from prep.splits import split_in
+from prep.text import without_secrets
 from prep.workspace import Record, Workspace
-from prep.workspace.history import has_promised, settled_questions
+from prep.workspace.history import has_promised, has_served_another, settled_questions
 
 _UNKNOWN_TO_0_2 = ("Parquet", "DICOM", "video", "TIFF")
+
+log = logging.getLogger(__name__)
 
 
 def last_resize(workspace: Workspace) -> Record | None:
@@ -46,7 +51,27 @@ def precedent_of(workspace: Workspace, options: ResizeOptions) -> Precedent:
         settled=settled_questions(workspace, record),
         rows=cache(lambda: chosen("given_split")),
         is_unasked=is_unasked,
+        elsewhere=cache(lambda: _served_before(workspace, record, options)),
     )
+
+
+def places_of(options: ResizeOptions) -> tuple[list[str], str]:
+    """Where the tables and the folders of masks and pairs are, and where SRC is."""
+    places = [options.source, *options.labels, *options.sources[len(options.sources_by_split) :]]
+    source, *annotations = (without_secrets(absolute(place)) for place in places)
+    return annotations, source
+
+
+def _served_before(workspace: Workspace, record: Record, options: ResizeOptions) -> list[str]:
+    """Last month's row or mask for `a/1.jpg` must not go to this month's `b/1.jpg`."""
+    if not (options.append and has_served_another(workspace, *places_of(options))):
+        return []
+    if options.labels:
+        log.info(
+            "Stored images that SRC lacks keep the labels they were read with; --overrides corrects them."
+        )
+    paths: list[str] = workspace.table(record, ["path"])["path"].to_pylist()
+    return paths
 
 
 def _layouts(rows: pa.Table, options: ResizeOptions) -> dict[str, list[str]]:

@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Mask, position_in
 from prep.errors import PrepError
 from prep.fields.choice import Choice, Earlier, choose, recorded_window
-from prep.fields.choice.window import spelled
-from prep.images import PixelSettings
-from prep.images.conventions import Span
+from prep.fields.choice.window import choose_window, spelled
+from prep.images import PixelSettings, Traits
+from prep.images.conventions import Levels, Span
 from prep.options.resize import ResizeOptions
 from prep.stages.resize.plan import Plan, replan
 from prep.stages.resize.precedent import last_resize
@@ -45,6 +46,8 @@ def settle(
     for _ in range(_ROUNDS):
         receipts = Receipts.load(workspace, settings, options.decode_timeout)
         outcomes, earlier = receipts.look_up(versions), earlier_choice(workspace, receipts)
+        if earlier.window and plan.facts.earlier:
+            earlier = _binding(workspace, plan, outcomes, earlier, options)
         choice = choose_for(plan, outcomes, options, earlier)
         if (suitable := receipts.under(choice.conventions)) is not receipts:
             outcomes = suitable.look_up(versions)
@@ -58,6 +61,30 @@ def settle(
         log.info("Preparing %s again, to match the rest.", counted(len(again.todo), "image"))
         decode(again)
     raise PrepError(f"Parts keep vanishing from {workspace.root}; check its disk, and run the command again.")
+
+
+def _binding(
+    workspace: Workspace, plan: Plan, outcomes: pa.Table, earlier: Earlier, options: ResizeOptions
+) -> Earlier:
+    """Deep images whose originals are gone fix the window. Newcomers that do not fit it stop the run."""
+
+    def levels(rows: Mask) -> list[Levels]:
+        texts = pc.unique(outcomes["traits"].filter(rows)).drop_null().to_pylist()
+        return [found for text in texts if (found := Traits.from_text(text).levels)]
+
+    record = last_resize(workspace)
+    if not (record and earlier.window and levels(~plan.in_source())):
+        return earlier
+    is_new = position_in(plan.rows["path"], workspace.table(record, ["path"])["path"]) < 0
+    needed = choose_window(levels(is_new), earlier.window, in_minority=False).window
+    if needed and needed != earlier.window and not options.allow_loss:
+        raise PrepError(
+            f"The new images need the window {spelled(needed)}, but the stored ones have "
+            f"{spelled(earlier.window)} and cannot be made again; give --no-append and a source that has all "
+            "the images, or --allow-loss to cut off the values outside the stored window.",
+            add=["--allow-loss"],
+        )
+    return replace(earlier, is_final=True)
 
 
 def choose_for(plan: Plan, outcomes: pa.Table, options: ResizeOptions, earlier: Earlier) -> Choice:

@@ -20,18 +20,20 @@ from prep.options.values import read_background, read_reject_limit, read_task, r
 from prep.progress import progress
 from prep.sources.listing import check_exists
 from prep.sources.rows import entries
-from prep.sources.scan import Facts, Purpose, Scan, scan
-from prep.stages.resize.changes import Changes, Corrections, changed, changes_for, narrowed
+from prep.sources.scan import Facts, Purpose
+from prep.stages.resize.changes import Changes, Corrections, changed, changes_for
 from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.damage import find_damage
 from prep.stages.resize.frozen import discard_frozen, obtain_plan
+from prep.stages.resize.gather import plan_for, scan_for, without_returned
 from prep.stages.resize.part import Following, Original, Part, resize_part
-from prep.stages.resize.plan import Plan, make_plan, spool_folder, surveys_file
-from prep.stages.resize.precedent import precedent_of
-from prep.stages.resize.receipts import Receipts, read_receipt, write_receipt
-from prep.stages.resize.settle import last_window, settle
+from prep.stages.resize.plan import Plan
+from prep.stages.resize.precedent import places_of
+from prep.stages.resize.receipts import read_receipt, write_receipt
+from prep.stages.resize.settle import settle
 from prep.stages.resize.summary import ResizeSummary
 from prep.workspace import Workspace
+from prep.workspace.history import remember_uses
 from prep.workspace.parts import part_path, receipt_path, seems_sound
 
 
@@ -65,7 +67,7 @@ def run_resize(
         if plan.parts or task is None:
             workspace.begin("resize")
 
-        limit = read_reject_limit(options.max_rejects, len(plan.rows) - plan.versions().null_count)
+        limit = read_reject_limit(options.max_rejects, plan.included_in_source())
         decoded = np.zeros(len(plan.rows), bool)
 
         def decode(plan: Plan, numbers: Sequence[int] | None = None) -> None:
@@ -76,8 +78,10 @@ def run_resize(
             decode(plan, missing)
             if options.task is not None:
                 return TaskSummary("resize", options.task, len(mine), len(missing))
+            plan = without_returned(workspace, plan, settings, options)
             settled = settle(workspace, plan, settings, options, decode)
-            plan = plan.decoded()
+            plan, limit = plan.decoded(), limit + plan.rejected_earlier()
+            remember_uses(workspace, *places_of(options))
             return commit(workspace, plan, settled, settings, options, limit, int(decoded.sum()), changes)
         except PrepError:
             if task is None:  # the remedy is to change the source, which a frozen listing would not see
@@ -105,14 +109,6 @@ def pixel_settings(options: ResizeOptions) -> PixelSettings:
     )
 
 
-def scan_for(
-    workspace: Workspace, options: ResizeOptions, purpose: Purpose = "publish", groups: Sequence[str] = ()
-) -> Scan:
-    """Read the source as this workspace does."""
-    precedent = precedent_of(workspace, options)
-    return scan(options, spool_folder(workspace), precedent, purpose, groups, surveys=surveys_file(workspace))
-
-
 def _new_plan(
     workspace: Workspace,
     options: ResizeOptions,
@@ -123,9 +119,7 @@ def _new_plan(
 ) -> Plan:
     found = scan_for(workspace, options, purpose, groups)
     find_damage(workspace)
-    receipts = Receipts.load(workspace, settings, options.decode_timeout)
-    plan = make_plan(found, receipts, options, settings, last_window(workspace, settings))
-    return narrowed(workspace, plan, changes, receipts, options, settings)
+    return plan_for(workspace, found, settings, options, groups, changes)[0]
 
 
 def originals(plan: Plan, start: int, stop: int) -> list[Original]:

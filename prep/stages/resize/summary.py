@@ -27,6 +27,8 @@ class ResizeSummary(StageSummary):
     """Images that `--overrides` gives a label."""
     decoded: int
     """Files decoded by this run; the rest were known."""
+    earlier: int
+    """Images that `--append` keeps although the source does not have them."""
     warnings: int
     unlabelled: int
     layout: list[str]
@@ -69,6 +71,8 @@ class ResizeSummary(StageSummary):
             f"  {byte_size(self.original_bytes)} became {byte_size(self.stored_bytes)}; "
             f"{counted(self.decoded, 'file')} decoded in this run"
         )
+        if self.earlier:
+            yield f"  {self.earlier:,} of them are not in SRC, and stay because of --append"
         if self.layout:
             yield f"  read as {typed_layout(self.layout)}"
         if self.classes:

@@ -5,7 +5,7 @@ step can be repeated, so what a kill leaves undone is done by the next run.
 """
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -66,7 +66,7 @@ def remove_leftovers(workspace: Workspace, leftovers: Leftovers, record_id: str)
     for path in unused:
         path.unlink()
     for part, offsets in leftovers.unwanted.items():
-        _erase(workspace.root, part, offsets)
+        erase_images(workspace.root, part, offsets)
 
 
 def _remove_thumbnails(workspace: Workspace, parts: Collection[str]) -> None:
@@ -78,17 +78,28 @@ def _remove_thumbnails(workspace: Workspace, parts: Collection[str]) -> None:
         (workspace.root / name).unlink(missing_ok=True)
 
 
-def _erase(root: Path, part: str, offsets: list[int]) -> None:
+def erase_images(root: Path, part: str, offsets: list[int]) -> None:
     """The receipt comes last, since it is what tells that there is something to erase."""
     if (receipt := read_receipt(receipt_path(root, part))) is None:
         return
     going = pc.is_in(receipt.rows["offset"], pa.array(offsets, pa.int64()))
     if offsets:
-        with replacing(part_path(root, part)) as copy:
-            shutil.copyfile(part_path(root, part), copy)
-            with copy.open("r+b") as file:
-                for row, place in product(receipt.rows.filter(going).to_pylist(), Place.all_in(receipt.rows)):
-                    if row[place.length]:
-                        file.seek(row[place.offset])
-                        file.write(bytes(row[place.length]))
+        fill_with_zeros(
+            part_path(root, part), ranges_of(receipt.rows.filter(going), Place.all_in(receipt.rows))
+        )
     write_table(receipt_path(root, part), without_outcomes(receipt.rows, going))
+
+
+def ranges_of(rows: pa.Table, places: Iterable[Place]) -> list[tuple[int, int]]:
+    """The offset and the length of each file of these rows."""
+    files = product(rows.to_pylist(), places)
+    return [(row[place.offset], row[place.length]) for row, place in files if row[place.length]]
+
+
+def fill_with_zeros(part: Path, ranges: Iterable[Sequence[int]]) -> None:
+    with replacing(part) as copy:
+        shutil.copyfile(part, copy)
+        with copy.open("r+b") as file:
+            for offset, length in ranges:
+                file.seek(offset)
+                file.write(bytes(length))

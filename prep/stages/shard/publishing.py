@@ -20,7 +20,7 @@ from prep.stages.shard.planned import DatasetPlan
 from prep.stages.shard.reuse import earlier_shards
 from prep.stages.shard.update import Update, note_update, noted_update
 from prep.workspace import Workspace
-from prep.workspace.history import has_published, remember_dataset
+from prep.workspace.history import has_published, predates_erasure, remember_dataset
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def _replace(workspace: Workspace, out: Destination) -> Update | None:
     workspace.make_final()
     old, new = out.dataset(), out.dataset(NEXT_FOLDER)
     update = note_update(out.store, Version(*old), Version(*new)) if old and new else None
-    out.take_next()
+    out.take_next(lambda dataset: not predates_erasure(workspace, dataset))
     return update
 
 

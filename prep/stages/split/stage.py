@@ -25,6 +25,7 @@ from prep.stages.split.steering.put import refuse_put_moves
 from prep.stages.split.summary import SplitSummary, summarise
 from prep.wording import counted, some
 from prep.workspace import Workspace, joined_rows
+from prep.workspace.erased import with_ties
 from prep.workspace.history import forget_class_ids, settled_questions
 from prep.workspace.schema import DUPLICATE, KEPT, LEAK, LOOK, SPLIT, STORED
 
@@ -46,7 +47,7 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
             )
         settings, record = check_settings(options), workspace.last("split")
         rows = joined_rows(workspace, "dedupe").drop_columns([n for n in STORED.names if n != "digest"])
-        rows = rows.append_column(LOOK, read_looks(workspace, len(rows)))
+        rows = with_ties(workspace, rows).append_column(LOOK, read_looks(workspace, len(rows)))
         settings = settings.including(splits_in(rows["given_split"]))
         before = Ledger.read(workspace, record) if record else Ledger.empty(settings)
         ledger = Ledger.empty(settings) if options.resplit else replace(before, settings=settings)

@@ -21,6 +21,7 @@ from prep.options.dedupe import DedupeOptions
 from prep.tables import read_table
 from prep.wording import some
 from prep.workspace import Workspace
+from prep.workspace.erased import read_erased
 from prep.workspace.rows import is_unchosen
 
 KEEP, DROP, LABEL, MATCH, NOT_A_MATCH = ACTIONS = ("keep", "drop", "label", "match", "not-a-match")
@@ -59,7 +60,8 @@ def _with_last(workspace: Workspace, file: AnyPath | None, encoding: str | None)
     last = workspace.table(record, name="overrides") if record else _SCHEMA.empty_table()
     if file is None:
         return last.select(_SCHEMA.names), last
-    return _SCHEMA.empty_table() if file == "none" else _read_file(Path(file), encoding), last
+    table = _SCHEMA.empty_table() if file == "none" else _read_file(Path(file), encoding)
+    return read_erased(workspace).less_its_lines(table), last
 
 
 def read_overrides(
