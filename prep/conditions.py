@@ -1,7 +1,7 @@
 """Which rows of resize's table meet a condition, and its columns by the names that users know.
 
 A name is a column of the source or a capture of the layout, an id that a container implies, or one of `path`,
-`label`, `text`, `width`, `height` and `aspect`. The sizes are the original's. Where the source has a column
+`label`, `objects`, `text`, `width`, `height` and `aspect`. The sizes are the original's. Where the source has a column
 of such a name it is that one which is meant, and `image:height` is ours.
 
 A cell may hold several values: labels, `a|b` from a table's rows, or a path and its pseudonym. It meets a
@@ -32,6 +32,7 @@ SIZES = ("original_width", "original_height")
 _BUILT_IN = {
     "path": ("path", SOURCE_PATH),
     "label": ("labels", "field:label"),
+    "objects": ("objects",),
     "text": ("text",),
     "width": SIZES[:1],
     "height": SIZES[1:],
@@ -110,10 +111,12 @@ def meeting(table: pa.Table, conditions: Sequence[Condition], also: Sequence[str
         codes, distinct = numbered(values.filter(met[rows]))
         rows, hit, filled = rows[met[rows]], np.zeros_like(met), np.zeros_like(met)
         # Paths and classes may differ in their case alone.
-        hits, says_something = _judged(distinct, condition, column.stored[0] in ("path", "labels"))
+        hits, says_something = _judged(distinct, condition, column.stored[0] in ("path", "labels", "objects"))
         hit[rows[hits[codes]]] = filled[rows[says_something[codes]]] = True
         if not condition.value:
             hit = ~filled
+        elif pa.types.is_list((cells := _cells(table, column)).type):
+            filled = as_mask(cells.is_valid())  # to show no class is not to be unlabelled
         met &= filled & ~hit if condition.operator == "!=" else hit
     return met
 
@@ -121,7 +124,11 @@ def meeting(table: pa.Table, conditions: Sequence[Condition], also: Sequence[str
 def _cells(table: pa.Table, column: Named) -> pa.Array:
     if column.stored == SIZES:
         return whole(pc.divide(*(table[side].cast(pa.float64()) for side in SIZES)))
-    return whole(table[column.stored[0]])
+    cells = whole(table[column.stored[0]])
+    if pa.types.is_struct(cells.type):  # objects, which go by their classes
+        items = pc.struct_field(cells, "items")
+        return pa.ListArray.from_arrays(items.offsets, items.values.field("name"))
+    return cells
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:

@@ -70,6 +70,11 @@ def test_another_condition_can_set_aside_the_cells_that_cannot_be_compared():
     assert rows("height>175", "height!=1,234") == "1"
 
 
+def test_showing_no_class_is_no_blank():
+    table = pa.table({"labels": [["cat"], [], None]})
+    assert meeting(table, [read_condition("label!=cat")]).tolist() == [False, True, False]
+
+
 def test_any_column_as_text():
     assert as_text(TABLE, "label").to_pylist() == ["cat", "cat|dog", "Cat", None]
     assert as_text(TABLE, "aspect").to_pylist() == ["1", "2", "0.5", None]

@@ -37,14 +37,11 @@ def _command(
     return click.Command(name, callback=call, params=params, **help_texts(options))
 
 
-def _list(work: str, format: str) -> None:
+def _list(work: str, format: str, where: Sequence[str]) -> None:
     load_arrow_without_pandas()
     from prep.commands.listing import list_rows
 
-    if format == "csv":
-        print_csv(list_rows(work))
-    else:
-        print_jsonl(list_rows(work))
+    (print_csv if format == "csv" else print_jsonl)(list_rows(work, where=where))
 
 
 COMMANDS = [

@@ -18,12 +18,14 @@ class ListOptions(Options):
 
     Examples:
       prep list work/ > rows.csv
+      prep list work/ --where split=test --where 'age>=65'
       prep list work/ --format jsonl | jq 'select(.status == "rejected")'
     """
 
     work: Annotated[AnyPath, Flag(metavar="WORK")]
     _: KW_ONLY
     format: Annotated[Literal["csv", "jsonl"], Flag("How to print the rows.")] = "csv"
+    where: Annotated[Sequence[str], Flag("Print only the rows that meet this.", "CONDITION")] = ()
 
 
 @dataclass(frozen=True)

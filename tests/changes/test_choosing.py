@@ -31,6 +31,8 @@ def test_only_what_is_chosen_is_decoded_and_nothing_twice(tmp_path):
     chosen, summary = resize(tmp_path, where=["age>=9", "site=far"])
     assert (chosen, summary.decoded, summary.unchosen) == ({9, 12, 15, 18, 21}, 5, 19)
     assert rows(tmp_path / "work")["10.jpg"]["reason"] == "not chosen by --where site=far"
+    listed = prep.list_rows(tmp_path / "work", where=["status=filtered", "site=far", "label=a"])
+    assert [row["path"] for row in listed] == ["00.jpg", "06.jpg"]
     assert resize(tmp_path, where="label=b")[1].classes == ["b"]
     assert resize(tmp_path, where="none")[1].decoded == 10
     assert resize(tmp_path, where="age<3")[0] == {0, 1, 2}

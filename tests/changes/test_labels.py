@@ -162,6 +162,7 @@ def test_object_classes(tmp_path):
     assert (field.classes, samples["a.jpg"]["labels"]) == (("feline", "dog"), [0, 1])
     assert samples["a.jpg"]["boxes"] == before["a.jpg"]["boxes"]
 
+    assert [row["path"] for row in prep.list_rows(tmp_path / "work", where="objects!=feline")] == ["b.jpg"]
     with pytest.raises(PrepError, match="say which with OLD=NEW"):
         prep.dedupe(tmp_path / "work", overrides=fixes(tmp_path, "a.jpg,dog"))
     overrides = fixes(tmp_path, "a.jpg,feline=dog", "b.jpg,feline")
