@@ -15,6 +15,7 @@ from prep.format.schema import Field
 from prep.workspace.parts import Place
 
 if TYPE_CHECKING:
+    from prep.fields.tallies import Tally
     from prep.format.index import Records
     from prep.images.frame import Follower
     from prep.options.resize import ResizeOptions
@@ -145,6 +146,11 @@ class Kind(ABC):
         """Those of its `columns` in which a keeper takes over the lines of the copies dropped for it."""
         return ()
 
+    @property
+    def tally_column(self) -> str:
+        """Where dedupe's table holds what `PixelKind.tally` counted."""
+        return f"tally:{self.name}"
+
     def strata(self, rows: pa.Table) -> Column | None:
         """For each row, the list of names that the split balances. None if the field has no say."""
         return None
@@ -196,6 +202,11 @@ class PixelKind(Kind):
     @property
     def converter(self) -> Callable[[bytes], bytes] | None:
         """What turns the workspace's file into the dataset's, if they differ. It runs in shard's workers."""
+        return None
+
+    @property
+    def tally(self) -> "Callable[[bytes], Tally | None] | None":
+        """What counts the ids in a stored file: a plain function, as it runs in dedupe's workers."""
         return None
 
     def stored(self, rows: pa.Table) -> Column:

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from prep.columns import Mask, as_mask
+from prep.columns import Mask, as_mask, whole
 from prep.fields.kind import Column, PixelKind
+from prep.fields.tallies import Tally, named_ids, tally_mask
 from prep.options.changes import read_mask_ids
 
 if TYPE_CHECKING:
@@ -42,6 +44,22 @@ class SegmentationMask(PixelKind):
 
     def versions(self, rows: pa.Table) -> Column:
         return self.stored(rows)
+
+    @property
+    def tally(self) -> Callable[[bytes], Tally | None]:
+        return tally_mask
+
+    def strata(self, rows: pa.Table) -> Column | None:
+        """Its ids, once dedupe has counted them."""
+        if self.tally_column not in rows.column_names:
+            return None
+        tallies = whole(rows[self.tally_column])
+        if (named := named_ids(tallies)) is None:
+            return None
+        codes, ids = named
+        names = pa.array([f"{self.name} id {one}" for one in ids], pa.large_string()).take(codes)
+        ends = np.append(0, pc.list_value_length(tallies).fill_null(0).to_numpy().cumsum())
+        return pa.LargeListArray.from_arrays(ends, names, mask=tallies.is_null())
 
     def thumbnail(self, stored: bytes, side: int) -> bytes:
         """Ids 1 and 2 are both black as greys, so each id gets a colour, the same in every mask."""

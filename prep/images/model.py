@@ -52,6 +52,8 @@ class Prepared:
     traits: Traits
     orientation: int
     """The EXIF turn that was made."""
+    mode: str
+    """The source's."""
 
 
 class Undecodable(Exception):

@@ -93,7 +93,15 @@ def prepare(
     warning = "; ".join(dict.fromkeys(notes)) or None
     traits = reduce(Traits.joined, found.values(), traits)
     return Prepared(
-        image, followed, *geometry.canvas, *geometry.original, source.lossless, warning, traits, orientation
+        image,
+        followed,
+        *geometry.canvas,
+        *geometry.original,
+        source.lossless,
+        warning,
+        traits,
+        orientation,
+        source.mode,
     )
 
 

@@ -58,7 +58,7 @@ def _reads(
     wanted = None if columns is None else list(dict.fromkeys([*columns, "status", "reason"]))
     deduped = workspace.last("dedupe") if through != "resize" else None
     split = workspace.last("split") if through == "split" else None
-    reads = [(workspace.resized(), wanted), (deduped, DEDUPE.names), (split, SPLIT.names)]
+    reads = [(workspace.resized(), wanted), (deduped, None), (split, SPLIT.names)]
     return [(record, names) if record else None for record, names in reads]
 
 

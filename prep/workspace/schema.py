@@ -64,6 +64,9 @@ STORED = pa.schema(
 )
 """What decoding adds, besides a `Place` for each file that follows the image. Null unless it was stored."""
 
+SAVED_AS = pa.schema([("original_format", pa.string()), ("original_mode", pa.string())])
+"""It also adds these, which 0.2 did not. What a container decodes, such as a frame, has no format."""
+
 DEDUPE = pa.schema(
     [
         ("status", pa.string()),  # duplicate, leak or filtered; null if the image stays

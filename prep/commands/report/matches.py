@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from prep.columns import Ints, as_mask, look_up
 from prep.commands.report.page.model import Excerpt, Tile
 from prep.commands.report.state import State, rows_of
-from prep.fields import strata
+from prep.fields import PixelKind, kinds
 from prep.stages.split.placing.matrices import class_matrix
 from prep.workspace.schema import MATCH_KINDS
 
@@ -115,7 +115,9 @@ def _relabelled(state: State) -> Excerpt[Conflict]:
     pairs = state.pairs
     if not (is_found := (pairs.kind == _VARIANT) & ~pairs.is_corrected).any():
         return Excerpt([], 0)
-    matrix, _ = class_matrix(*strata(state.schema, state.rows))
+    # A crop or the next frame may well show other ids in its mask.
+    named = (field.strata(state.rows) for field in kinds(state.schema) if not isinstance(field, PixelKind))
+    matrix, _ = class_matrix(*(lists for lists in named if lists is not None))
     labelled = (np.diff(matrix.indptr) > 0).astype(np.int8)
     both = (labelled[pairs.a] > 0) & (look_up(labelled, pairs.b) > 0)
     links = np.flatnonzero(both & is_found)

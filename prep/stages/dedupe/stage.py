@@ -19,6 +19,7 @@ from prep.stages.dedupe.matching.matchers import HashMatcher, Matcher, PixelMatc
 from prep.stages.dedupe.matching.workers import Workers
 from prep.stages.dedupe.searched import SEARCHED, to_search
 from prep.stages.dedupe.summary import DedupeSummary, summarise
+from prep.stages.dedupe.tallying import with_tallies
 from prep.stages.dedupe.verdicts.clusters import Linker
 from prep.stages.dedupe.verdicts.overrides import read_overrides
 from prep.stages.dedupe.verdicts.resolve import read_files, resolve
@@ -83,8 +84,9 @@ def run_dedupe(
     if options.tie == "variants":
         clusters = linker.joined(clusters, matcher.ties(searched.images))
 
+    rows = flagged.added_to(rows_table(files, clusters, verdicts, corpus))
     tables = {
-        "rows": flagged.added_to(rows_table(files, clusters, verdicts, corpus)),
+        "rows": with_tallies(rows, workspace, judge.workers),
         "pairs": pairs_table(files, clusters, verdicts, corpus),
         "overrides": overrides.table,
     }

@@ -34,7 +34,16 @@ from prep.wording import counted, some
 from prep.workspace import Workspace
 from prep.workspace.history import remember_sources
 from prep.workspace.rows import is_unchosen
-from prep.workspace.schema import COLUMN_PREFIX, CORRECTION, FILTERED, KEPT, REJECTED, SOURCE_PATH, STORED
+from prep.workspace.schema import (
+    COLUMN_PREFIX,
+    CORRECTION,
+    FILTERED,
+    KEPT,
+    REJECTED,
+    SAVED_AS,
+    SOURCE_PATH,
+    STORED,
+)
 
 Reasons = Sequence[tuple[str, str]]
 """Paths, each with a reason."""
@@ -181,7 +190,7 @@ def _verdicts(plan: Plan, outcomes: pa.Table, options: ResizeOptions) -> pa.Tabl
         **{name: listed[name] for name in listed.column_names},
         "status": status,
         "reason": pc.if_else(small, f"smaller than --min-size {min_size}", reason),
-        **{name: outcomes[name] for name in STORED.names},
+        **{name: outcomes[name] for name in (*STORED.names, *SAVED_AS.names)},
     }
     for field in annotations(plan.schema):
         columns |= field.of_included(listed, pc.equal(listed["status"], KEPT))

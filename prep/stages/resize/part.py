@@ -14,6 +14,7 @@ from prep.errors import PrepError
 from prep.format.files import replacing
 from prep.format.tar import TarWriter
 from prep.images import Conventions, Encoded, PixelSettings, Prepared, Undecodable, picture_bytes
+from prep.images.formats import identify
 from prep.images.frame import Follower
 from prep.locks import file_lock
 from prep.sources.entries import DamagedMember, Entry, ReadAhead, digest_of
@@ -134,6 +135,8 @@ def _resize(
         "original_width": prepared.original_width,
         "original_height": prepared.original_height,
         "lossless": prepared.lossless,
+        "original_format": identify(data) if isinstance(data, bytes) else None,
+        "original_mode": prepared.mode,
         "orientation": prepared.orientation,
         "width": prepared.width,
         "height": prepared.height,

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from prep.columns import Ints, as_mask, look_up, position_in, split_codes, split_names, splits_in
 from prep.errors import PrepError, UsageError
 from prep.options.split import COLUMNS_OF_A_TABLE, SplitOptions
+from prep.quality.findings import examine
 from prep.stages.split.groups.links import nearest_rivals
 from prep.stages.split.groups.suspects import refuse_undeclared
 from prep.stages.split.ledger import Ledger, read_looks
@@ -82,9 +83,12 @@ def split_workspace(options: SplitOptions) -> SplitSummary:
             _check_moves(before, rows, placement)
             forget_class_ids(workspace)
         workspace.commit("split", settings.to_json(), {"rows": verdicts, **ledger.tables()})
+        findings = examine(workspace)
+    for shortcut in findings.shortcuts:
+        log.warning("%s", shortcut.sentence())
     if settings.predicts:
         _warn_of_missing(rows, placement)
-    return summarise(placement, earlier)
+    return replace(summarise(placement, earlier), findings=findings)
 
 
 def _with_put_copies(rows: pa.Table, samples: Samples) -> Samples:

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from prep.columns import Floats, Ints, Mask
 from prep.options.base import StageSummary
+from prep.quality.findings import Findings
 from prep.splits import SPLITS
 from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Earlier, Placement, Samples, Settings
 from prep.stages.split.placing.matrices import sum_rows
@@ -57,6 +58,8 @@ class SplitSummary(StageSummary):
     """Newcomers withheld from a frozen split. They do not count as `leaks` or `withheld`."""
     balance: dict[str, Balance]
     """For each column of `--balance-by`."""
+    findings: Findings | None = None
+    """Shortcuts, and the counts of mask ids and captions. None for a table, which has no images."""
 
     def lines(self) -> Iterator[str]:
         total = sum(part.samples for part in self.splits.values())
@@ -90,6 +93,7 @@ class SplitSummary(StageSummary):
             yield f"  {fate} {counted(self.leaks, 'sample')} that would join two splits"
         if self.turned_away:
             yield f"  withheld {counted(self.turned_away, 'new sample')} that would enter a frozen split"
+        yield from self.findings.lines() if self.findings else ()
 
 
 def summarise(placement: Placement, earlier: Earlier) -> SplitSummary:

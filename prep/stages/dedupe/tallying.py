@@ -1,0 +1,73 @@
+"""Count the ids in the stored masks. Each is decoded once: the last run's table serves as the cache."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
+
+from prep.columns import as_mask, whole
+from prep.fields import PixelKind, kinds
+from prep.fields.tallies import TALLY
+from prep.progress import progress
+from prep.stages.dedupe.matching.workers import Workers
+from prep.workspace import PartReader, Workspace
+
+_AT_ONCE = 512
+_NONE = np.empty(0, np.uint32)
+
+
+def with_tallies(verdicts: pa.Table, workspace: Workspace, workers: Workers) -> pa.Table:
+    """Dedupe's rows, with each tally that a field asks for and a key for what it was taken of."""
+    for field in kinds(workspace.schema()):
+        if isinstance(field, PixelKind) and field.tally:
+            files = workspace.table(workspace.resized(), ["part", *field.place])
+            # The field's form says how a file is converted.
+            salt = pa.scalar(xxh3_64_intdigest(str(field.field.form).encode()), pa.uint64())
+            keys = pc.bit_wise_xor(files[field.place.checksum], salt)
+            names = [f"tallied:{field.name}", field.tally_column]
+            known, tallies = _last(workspace, names)
+            new = np.flatnonzero(as_mask(pc.and_not(keys.is_valid(), pc.is_in(keys, whole(known)))))
+            fresh = _tallied(files.take(new), partial(_tally, workspace.root, field), workers)
+            known = pa.chunked_array([*known.chunks, *keys.take(new).chunks], pa.uint64())
+            places = pc.index_in(keys, whole(known), skip_nulls=True)
+            tallies = pa.chunked_array([*tallies.chunks, *fresh], TALLY).take(places)
+            verdicts = verdicts.append_column(names[0], keys).append_column(names[1], tallies)
+    return verdicts
+
+
+def _last(workspace: Workspace, names: list[str]) -> list[pa.ChunkedArray]:
+    record = workspace.last("dedupe")
+    if record and names[0] in workspace.shape(record)[1].names:
+        keys, tallies = workspace.table(record, names).columns
+        return [keys, tallies.cast(TALLY)]
+    return [pa.chunked_array([], pa.uint64()), pa.chunked_array([], TALLY)]
+
+
+def _tallied(
+    files: pa.Table, work: Callable[[list[list[Any]]], pa.Array], workers: Workers
+) -> list[pa.Array]:
+    tasks = (list(files[at : at + _AT_ONCE].to_pydict().values()) for at in range(0, len(files), _AT_ONCE))
+    found = {}
+    with progress("count", len(files), "masks") as done:
+        for number, tallies in workers.map(work, tasks):
+            found[number] = tallies
+            done(len(tallies))
+    return [found[number] for number in sorted(found)]
+
+
+def _tally(root: Path, field: PixelKind, places: list[list[Any]]) -> pa.Array:
+    """Of the files as the dataset will hold them."""
+    tally, convert = field.tally, field.converter or bytes
+    assert tally is not None
+    with PartReader(root) as parts:
+        found = [tally(convert(parts.read(*place))) for place in zip(*places, strict=True)]
+    ids, pixels = zip(*(one or (_NONE, _NONE) for one in found), strict=True)
+    columns = [np.concatenate(own).astype(np.uint32) for own in (ids, pixels)]
+    entries = pa.StructArray.from_arrays(columns, fields=list(TALLY.value_type))
+    ends, missing = np.cumsum([0, *map(len, ids)]), pa.array([one is None for one in found])
+    return pa.LargeListArray.from_arrays(ends, entries, mask=missing)
