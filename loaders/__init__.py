@@ -12,6 +12,7 @@ The layers, each of which imports only from those above it in this list:
     monitor     statistics, and the warning that training waits
     *.py        the public names, and a dataset as a loader's `source`: `indexed` or a `stream`
     bench       `python -m loaders bench`, which finds out why it waits
+    show        `python -m loaders show`, which draws a batch
 
 Names are imported on first use, so `batch_generator` works without torch.
 """

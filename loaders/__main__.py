@@ -1,6 +1,6 @@
 """`python -m loaders`."""
 
-from loaders.bench.cli import main
+from loaders.cli import main
 
 if __name__ == "__main__":
     main()

@@ -14,6 +14,7 @@ from loaders.fields.objects import OBJECTS
 from loaders.mix import Mix
 from loaders.pixels.pipeline import Transform
 from loaders.read.cache import Cache
+from loaders.read.levels import HasLevels
 from loaders.read.stored import Fold, StoredSplit
 from loaders.read.table import HasTable, read_table
 from loaders.stream import ShardStream, is_shard_pattern
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 _SPLIT_FOLDERS = {"train": TRAIN, "val": VAL, "valid": VAL, "validation": VAL, "test": TEST}
 
 
-class ShardDataset(HasTable, StoredDataset):
+class ShardDataset(HasTable, HasLevels, StoredDataset):
     """A map-style dataset. Every read is checked against its checksum, or raises `ShardError`.
 
     ImageFolder's spellings work too: `ShardDataset("data/val", transform)`, and `root=` for the path.
@@ -112,6 +113,9 @@ class ShardDataset(HasTable, StoredDataset):
 
     def _read_table(self) -> "pa.Table":
         return read_table(self._stored)
+
+    def _splits(self) -> list[StoredSplit]:
+        return [self._stored]
 
     @cached_property
     def targets(self) -> Any:

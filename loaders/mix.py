@@ -12,6 +12,8 @@ from loaders.fields.base import LABEL, unlabelled_error
 from loaders.fields.objects import OBJECTS
 from loaders.nesting import Nest, Union
 from loaders.pixels.pipeline import Transform
+from loaders.read.levels import HasLevels
+from loaders.read.stored import StoredSplit
 from loaders.read.table import HasTable, read_table
 from prep.format.files import fingerprint
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Mix(HasTable, Union):
+class Mix(HasTable, HasLevels, Union):
     """The samples of all datasets, one after the other, with their classes united by name.
 
     The first dataset keeps its class ids, and each new name gets the next. Every dataset keeps its transform.
@@ -109,6 +111,9 @@ class Mix(HasTable, Union):
 
         each = [read_table(leaf.dataset._stored) for leaf in self._nest.leaves]
         return pa.concat_tables(each, promote_options="permissive").take(self._rows())
+
+    def _splits(self) -> list[StoredSplit]:
+        return [leaf.dataset._stored for leaf in self._nest.leaves]
 
     def _rows(self) -> Any:
         """Where each sample stands when the leaves are laid end to end, whole."""

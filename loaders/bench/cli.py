@@ -1,21 +1,20 @@
 """The command line. torch is imported only once the options are sound, so that `--help` is quick."""
 
-import io
 import json
 import logging
 import math
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from loaders.bench import page
 from loaders.bench.findings import Findings
-from prep.format import ShardError, without_secrets
+from prep.format import ShardError
 
 _EXAMPLES = """\b
 Examples:
@@ -33,7 +32,7 @@ def _positive(_: click.Context, __: click.Parameter, value: float | None) -> flo
     return value
 
 
-def _reference(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+def reference(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
     module, _colon, name = (value or "").partition(":")
     if value is not None and not all(word.isidentifier() for word in (*module.split("."), name)):
         raise click.BadParameter(f"{value!r} is not MODULE:NAME, as in train:augment for train.py's augment.")
@@ -46,12 +45,7 @@ def _number(
     return click.option(name, type=kind, default=default, callback=_positive, metavar=metavar, help=text)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-def commands() -> None:
-    """Tools for shardprep's loader."""
-
-
-@commands.command(epilog=_EXAMPLES, context_settings={"show_default": True})
+@click.command(epilog=_EXAMPLES, context_settings={"show_default": True})
 @click.argument("out")
 @_number("--step-ms", "MS", "The model's time for one batch, to predict how busy the GPU would be.", float)
 @_number("--batch-size", "N", "Images a step on each GPU.", default=256)
@@ -63,7 +57,7 @@ def commands() -> None:
 )
 @click.option(
     "--transform",
-    callback=_reference,
+    callback=reference,
     metavar="MODULE:NAME",
     help="A transform of yours, imported from MODULE, in place of the built-in one.",
 )
@@ -112,12 +106,17 @@ def _measure(
     return Findings(setup, costs, trials, step_ms)
 
 
+def cause_of(error: Exception) -> str:
+    cause = str(error).strip()
+    if "Traceback (most recent call last)" in cause:  # torch puts a worker's in the message
+        return cause.rpartition(f"{type(error).__name__}: ")[2]
+    return cause
+
+
 def _sentence(error: Exception, out: str, transform: str | None) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name == "torch":
         return "The bench needs PyTorch: pip install 'shardprep[torch]'."
-    kind, cause = type(error).__name__, str(error).strip()
-    if "Traceback (most recent call last)" in cause:  # torch puts a worker's in the message
-        cause = cause.rpartition(f"{kind}: ")[2]
+    kind, cause = type(error).__name__, cause_of(error)
     if isinstance(error, ShardError | MemoryError) and cause:
         return cause
     remedy = (
@@ -126,26 +125,3 @@ def _sentence(error: Exception, out: str, transform: str | None) -> str:
         else "mend that, or try a lower --batch-size or --max-workers"
     )
     return f"Loading {out} failed ({kind}: {cause.rstrip('.')}); {remedy}."
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # which a Python string reads back as it was
-    try:
-        commands.main(arguments, "python -m loaders", standalone_mode=False)
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        sys.exit(error.exit_code)
-    except click.ClickException as error:
-        _fail(error.format_message(), error.exit_code)
-    except click.Abort:
-        _fail("Stopped before the measurements were done.", 130)
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    spelled = "".join(
-        letter if letter.isprintable() else repr(letter)[1:-1] for letter in without_secrets(message)
-    )
-    click.echo(f"Error: {spelled}", err=True)
-    sys.exit(status)

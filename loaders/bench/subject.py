@@ -15,7 +15,7 @@ from loaders.transforms import EvalTransform, TrainTransform
 from prep import kernel
 from prep.format import TRAIN, ShardError, read_manifest, without_secrets
 
-_USUAL_SIDE = 224
+USUAL_SIDE = 224
 
 
 def built_in(split: str, size: int) -> TrainTransform | EvalTransform:
@@ -27,16 +27,16 @@ def open_subject(
 ) -> tuple[Setup, ShardDataset]:
     if device is not None:
         _check_device(device)
-    dataset = ShardDataset(path, _chosen_split(path, split), fold="all", unlabelled="keep")
+    dataset = ShardDataset(path, chosen_split(path, split), fold="all", unlabelled="keep")
     stored, reader = dataset._stored, dataset._stored.reader
     if not len(dataset):
         raise ShardError(f"The {dataset.split} split of {path} has no images; choose another with --split.")
     side = stored.median_side()
     if transform is None:
-        dataset.transform = own = built_in(dataset.split, size or min(_USUAL_SIDE, side))
+        dataset.transform = own = built_in(dataset.split, size or min(USUAL_SIDE, side))
         module, expression = "loaders", f"{type(own).__name__}({own.size})"
     else:
-        dataset.transform, module, expression = _imported(transform)
+        dataset.transform, module, expression = imported_transform(transform)
     setup = Setup(
         path=without_secrets(path),
         split=dataset.split,
@@ -59,7 +59,7 @@ def open_subject(
     return setup, dataset
 
 
-def _chosen_split(path: str, split: str | None) -> str:
+def chosen_split(path: str, split: str | None) -> str:
     splits = list(read_manifest(path).splits)
     if split is None:
         return TRAIN if TRAIN in splits or not splits else splits[0]
@@ -77,17 +77,22 @@ def _check_device(device: str) -> None:
         ) from None
 
 
-def _imported(reference: str) -> tuple[Any, str, str]:
-    """The transform that `module:name` stands for, its module and the expression that gives it."""
+def imported(reference: str, what: str) -> tuple[Any, str]:
+    """What `module:name` stands for, and the expression that gives it. A class stands for its instance."""
     module, _, name = reference.partition(":")
     try:
         found = getattr(importlib.import_module(module), name)
-        transform, expression = (found(), f"{name}()") if isinstance(found, type) else (found, name)
+        return (found(), f"{name}()") if isinstance(found, type) else (found, name)
     except (Exception, SystemExit) as error:  # a training script may well parse arguments on import
         raise click.UsageError(
-            f"Cannot load the transform {reference} ({type(error).__name__}: {error}); name one that is "
+            f"Cannot load the {what} {reference} ({type(error).__name__}: {error}); name one that is "
             "defined at the top level of a module in this folder or on PYTHONPATH."
         ) from None
+
+
+def imported_transform(reference: str) -> tuple[Any, str, str]:
+    """The transform that `module:name` stands for, its module and the expression that gives it."""
+    transform, expression = imported(reference, "transform")
     if not callable(transform):
         raise click.UsageError(f"{reference} is not callable; name a transform that takes a PIL image.")
-    return transform, module, expression
+    return transform, reference.partition(":")[0], expression

@@ -27,7 +27,7 @@ class StoredSplit:
     """A split, or one side of a fold. Read-only once loaded, so copies of a dataset share it."""
 
     def __init__(self, root: str, split: str, fold: Fold, version: str | None = None) -> None:
-        self.split = split
+        self.split, self.fold = split, fold
         self.reader, self._rows = _open(root, split, fold, version)
         self._part = "" if self._rows is None else f" fold {fold}"
         self.preloaded: Preloaded | None = None

@@ -4,11 +4,12 @@ import re
 
 import pytest
 
-from loaders.bench.cli import bench
+from loaders.cli import commands
 from prep.cli.commands import COMMANDS
 from tests.docs.pages import OTHER_PAGES, PAGES, README, ROOT, anchors, blocks, lines, links, spans
 
-PROGRAMS = {f"prep {command.name}": command for command in COMMANDS} | {"python -m loaders bench": bench}
+PROGRAMS = {f"prep {command.name}": command for command in COMMANDS}
+PROGRAMS |= {f"python -m loaders {name}": command for name, command in commands.commands.items()}
 
 every_page = pytest.mark.parametrize(
     "page", [*PAGES, *OTHER_PAGES], ids=lambda page: str(page.relative_to(ROOT))

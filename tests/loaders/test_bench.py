@@ -13,8 +13,8 @@ import torch
 
 from loaders import ShardDataset
 from loaders.bench import costs
-from loaders.bench.cli import main
 from loaders.bench.subject import open_subject
+from loaders.cli import main
 from loaders.pixels import pictures
 from tests.helpers import texture
 from tests.loaders.support import sample, write

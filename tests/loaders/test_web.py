@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from loaders import ShardDataset, ShardError
-from loaders.bench.cli import main
+from loaders.cli import main
 from tests.loaders.support import indices, loader
 
 SECRET = "MADEUP"
