@@ -1,8 +1,8 @@
 """Which rows of resize's table meet a condition, and its columns by the names that users know.
 
 A name is a column of the source or a capture of the layout, an id that a container implies, or one of `path`,
-`label`, `objects`, `text`, `width`, `height` and `aspect`. The sizes are the original's. Where the source has a column
-of such a name it is that one which is meant, and `image:height` is ours.
+`label`, `objects`, `text`, `width`, `height` and `aspect`. The sizes are the original's. Where the source has
+a column of such a name it is that one which is meant, and `image:height` is ours.
 
 A cell may hold several values: labels, `a|b` from a table's rows, or a path and its pseudonym. It meets a
 condition if any of them does, and `!=` if none is equal. A blank meets only `COLUMN=`.
