@@ -25,6 +25,13 @@ def as_mask(column: pa.Array | pa.ChunkedArray) -> Mask:
     return np.array(pc.fill_null(column, False), np.bool_)
 
 
+def as_bytes(column: pa.ChunkedArray) -> NDArray[np.bytes_]:
+    """Values of one length, which NumPy can sort and compare. What stands for a null is unknown."""
+    kind = f"S{column.type.byte_width}"
+    chunks = (np.frombuffer(one.buffers()[1], kind)[one.offset :][: len(one)] for one in column.chunks if one)
+    return np.concatenate([np.empty(0, kind), *chunks])
+
+
 def as_ints(column: pa.Array | pa.ChunkedArray) -> Ints:
     return np.array(pc.fill_null(column, -1), np.int32)
 

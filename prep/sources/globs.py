@@ -8,7 +8,7 @@ import fnmatch
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from prep.errors import PrepError
@@ -81,12 +81,12 @@ class Selection(NamedTuple):
     def admits(self, path: str) -> bool:
         return (not self.include or self.include.match(path)) and not self.exclude.match(path)
 
-    def left_out(self, paths: Sequence[str]) -> dict[str, str]:
+    def left_out(self, paths: Callable[[], Iterable[str]]) -> dict[str, str]:
         """The reason for each of these images that the globs filter."""
         for globs in self:
-            globs.settle(paths)
-        missed = [path for path in paths if not self.include.match(path)] if self.include else []
-        matched = filter(self.exclude.match, paths) if self.exclude else []
+            globs.settle(paths())
+        missed = [path for path in paths() if not self.include.match(path)] if self.include else []
+        matched = filter(self.exclude.match, paths()) if self.exclude else []
         reasons = dict.fromkeys(missed, "not matched by --include")
         return reasons | dict.fromkeys(matched, "matched by --exclude")
 

@@ -18,6 +18,7 @@ from prep.sources.containers.container import Listing
 from prep.sources.containers.index import Dataset, dataset_at
 from prep.sources.globs import Globs
 from prep.sources.stores import ARCHIVE_SUFFIX, STORES, list_archive, read_stored, tree_at
+from prep.sources.stores.packed import Entries
 from prep.sources.stores.spool import downloaded
 from prep.sources.stores.store import DamagedMember, Entry, Visit, locate, printable
 from prep.text import without_secrets
@@ -72,15 +73,15 @@ def list_source(
     entries, dataset = _files(locate(source), visit, avoid)
     listing, is_one_file = Listing(dataset), [entry.path for entry in entries[:2]] == [""]
     if dataset:
-        entries = [entry for entry in entries if entry.path not in dataset.files]
+        entries = entries.where(lambda entry: entry.path not in dataset.files)
         for shard, members in dataset.shards():
             if not excluded(shard):
                 listing.shards.add(posixpath.splitext(shard)[0])
-                entries += members
+                entries.extend(members)
     elif is_one_file and (container := _as_container(entries[0], visit)):
-        entries = [container]
+        entries = Entries([container])
     elif is_one_file:
-        entries = list_archive(entries[0], visit)
+        entries = Entries(list_archive(entries[0], visit))
         if any(entry.suffix == ".cls" for entry in entries):
             listing.shards.add("")
     if exclude:
@@ -103,14 +104,14 @@ def list_source(
     for entry in entries:
         sort_out(entry)
     # An archive among loose images is most often the download that they were unpacked from.
-    loose = [image for image in listing.images if not excluded(image.path)] if archives else []
+    has_loose = archives and not all(excluded(image.path) for image in listing.images)
     unopened = []
     while archives:
         archive = archives.pop()
         folder = ARCHIVE_SUFFIX.sub("", archive.path)
         name = folder.rpartition("/")[2]
         named_as_shard = archive.suffix != ".zip" and _SHARD_NAME.fullmatch(name)
-        if loose and not named_as_shard:
+        if has_loose and not named_as_shard:
             unopened.append(archive)
             listing.others[archive.path] = archive, ARCHIVE
             continue
@@ -121,8 +122,9 @@ def list_source(
             listing.shards.add(folder)
         for member in members:
             sort_out(member._replace(path=f"{folder}/{member.path}"))
-    _check_unpacked(unopened, listing.images)
-    listing.images.sort()
+    if unopened:
+        _check_unpacked(unopened, listing.images)
+    listing.images = listing.images.sorted()
     return listing
 
 
@@ -141,14 +143,14 @@ def account_for_others(listing: Listing, used: Collection[str], tables: Collecti
     return {kind: len(own) for kind, own in paths.items()}
 
 
-def _files(root: str, visit: Visit, avoid: frozenset[str]) -> tuple[list[Entry], Dataset | None]:
+def _files(root: str, visit: Visit, avoid: frozenset[str]) -> tuple[Entries, Dataset | None]:
     """The files at or below `root`, and the dataset that they make up, if `prep` wrote them."""
     if dataset := _web_dataset(root):
-        return [], dataset
-    entries = list(tree_at(root).files(root, visit, avoid))
+        return Entries(), dataset
+    entries = Entries(tree_at(root).files(root, visit, avoid))
     dataset = dataset_at(root) if any(entry.path == MANIFEST for entry in entries) else None
     if dataset and dataset.manifest.is_tree:  # which is read like any other folder
-        return [entry for entry in entries if entry.path != MANIFEST], None
+        return entries.where(lambda entry: entry.path != MANIFEST), None
     return entries, dataset
 
 

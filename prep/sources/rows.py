@@ -1,20 +1,24 @@
 """The columns of a scan's rows, and the way of entries into Arrow and back."""
 
 import os
-from collections.abc import Iterator, Sequence
-from itertools import compress
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, islice
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from prep.columns import Mask, as_mask, whole
+from prep.columns import Mask, as_bytes, as_mask, whole
 from prep.errors import PrepError
 from prep.format import sample_key
+from prep.format.index import KEY_LENGTH
 from prep.sources.containers import STACKS
+from prep.sources.stores.packed import paths_of
 from prep.sources.stores.store import Entry
+from prep.spill import PIECE, pieces, spilled
 from prep.workspace.schema import GROUP_PREFIX, SOURCE_PATH
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[Any]
@@ -44,41 +48,47 @@ _UNSAID = {
     "text": pa.large_string(),
     "mask": _ENTRY,
 }
-_AT_ONCE = 8192  # rows that are Python objects
+_Item = TypeVar("_Item")
 
 
-def first_rows(images: Sequence[Entry], left_out: Sequence[str | None]) -> pa.Table:
+def first_rows(images: Sequence[Entry], left_out: Sequence[str | None], spool: Path) -> pa.Table:
     """Rows of which no reader has said anything."""
-    listed = {"path": [image.path for image in images], "left_out": left_out}
-    unsaid = {name: pa.nulls(len(images), kind) for name, kind in _UNSAID.items()}
-    return pa.table({name: pa.array(cells, pa.string()) for name, cells in listed.items()} | unsaid)
+    runs = (pa.table({"path": pa.array(run, pa.string())}) for run in _runs(paths_of(images)))
+    paths = spilled(runs, spool)["path"]
+    nulls = {name: pa.nulls(min(len(images), PIECE), kind) for name, kind in _UNSAID.items()}
+    unsaid = {  # Their chunks share one buffer.
+        name: pa.chunked_array([one[: len(chunk)] for chunk in paths.chunks], one.type)
+        for name, one in nulls.items()
+    }
+    return pa.table({"path": paths, "left_out": pa.array(left_out, pa.string()), **unsaid})
 
 
-def drained(images: list[Entry]) -> pa.ChunkedArray:
-    """The entries as a column. The list is emptied on the way, so that memory never holds both."""
-    chunks = []
-    while images:
-        chunks.append(as_column(images[-_AT_ONCE:], _ENTRY))
-        del images[-_AT_ONCE:]
-    return pa.chunked_array([chunk for column in reversed(chunks) for chunk in column.chunks], _ENTRY)
+def as_pieces(images: Sequence[Entry]) -> Iterator[pa.Table]:
+    """The entries as the column `source`."""
+    return (pa.table({"source": as_entries(run)}) for run in _runs(images))
 
 
-def finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:
+def finished(rows: pa.Table, fields: Sequence[str], spool: Path) -> pa.Table:
     """The rows as `Scan` describes them. `fields` may name columns that readers added."""
+    rows = spilled((_finished(piece, fields) for piece in pieces(rows)), spool)
+    keys = np.sort(as_bytes(rows["key"].cast(pa.binary(KEY_LENGTH))))
+    if (keys[1:] == keys[:-1]).any():
+        raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
+    return rows
+
+
+def _finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:
     of_stacks = [name for name in rows.column_names if name.startswith((GROUP_PREFIX, SOURCE_PATH))]
     names = dict.fromkeys(["path", "left_out", "source", *_UNSAID, *fields, *of_stacks])
     columns = {name: rows[name] for name in names if name != "label"}
     files = [name for name, column in columns.items() if column.type == _ENTRY]
-    keys = [pa.array(map(sample_key, batch["path"].to_pylist()), pa.string()) for batch in _batches(rows)]
     columns |= {
-        "key": pa.chunked_array(keys),
+        "key": pa.array(map(sample_key, rows["path"].to_pylist()), pa.string()),
         "folder": rows["folder"].fill_null(""),
         "labels": pc.coalesce(rows["labels"], as_lists(whole(rows["label"]))),
         **{f"has_{name}": rows[name].is_valid() for name in files[1:]},
-        "version": pa.chunked_array(map(_versions, _batches(rows.select(files)))),
+        "version": _versions(rows.select(files)),
     }
-    if pc.count_distinct(columns["key"]).as_py() != len(rows):
-        raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
     return pa.table(columns)
 
 
@@ -103,8 +113,7 @@ def as_column(cells: Cells, kind: pa.DataType | None) -> pa.Array | pa.ChunkedAr
     if kind != _ENTRY:
         return pa.array(cells, kind)
     chunks = (
-        [entry and (*entry[:2], os.fsencode(entry.file), *entry[3:]) for entry in cells[at : at + _AT_ONCE]]
-        for at in range(0, len(cells), _AT_ONCE)
+        [entry and (*entry[:2], os.fsencode(entry.file), *entry[3:]) for entry in run] for run in _runs(cells)
     )
     return pa.chunked_array([pa.array(chunk, _ENTRY) for chunk in chunks], _ENTRY)
 
@@ -121,8 +130,12 @@ def _cells(column: pa.Array | pa.ChunkedArray, names: Sequence[str]) -> Iterator
     return zip(*(pc.struct_field(column, name).to_pylist() for name in names), strict=True)
 
 
-def _batches(rows: pa.Table) -> Iterator[pa.Table]:
-    return (rows.slice(at, _AT_ONCE) for at in range(0, len(rows), _AT_ONCE))
+def _runs(entries: Iterable[_Item]) -> Iterator[list[_Item]]:
+    """As many at a time as may be Python objects, and at least one list."""
+    rest = iter(entries)
+    yield list(islice(rest, PIECE))
+    while run := list(islice(rest, PIECE)):
+        yield run
 
 
 def as_lists(names: pa.Array) -> pa.Array:

@@ -116,7 +116,7 @@ def scan(
     needed = [*published, *map(draft.column_named, groups)]
     if error := next((draft.unread[name] for name in needed if name in draft.unread), None):
         raise error
-    rows = finished(draft.rows, list(_by_column(draft)))
+    rows = finished(draft.rows, list(_by_column(draft)), spool)
     in_pixels = with_coordinates(published) + ["KEY.txt"] * notes.has_pixel_texts
     facts = Facts(
         published,
@@ -143,7 +143,7 @@ def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
     apart = frozenset(map(_real, options.sources[1:]))
     has_masks = _real(options.source) in map(_real, options.mask_folders) if options.masks else None
     for folder in (folder for folder in options.mask_folders if _real(folder) != _real(options.source)):
-        masks = list_source(folder, visit).images
+        masks = list(list_source(folder, visit).images)
         if len(options.mask_folders) > 1:  # its name may be all that tells train's from val's
             masks = [mask._replace(path=f"{os.path.basename(_real(folder))}/{mask.path}") for mask in masks]
         draft.masks += masks

@@ -19,6 +19,7 @@ from prep.sources.layout.reading import Layout, check_quick
 from prep.sources.listing import list_source
 from prep.sources.masks import SourceMasks, by_names, by_templates
 from prep.sources.pairs import Offered, take_from
+from prep.sources.stores.packed import Entries, paths_of
 from prep.sources.stores.store import DANGLING_LINK, Entry, Visit
 from prep.wording import counted, some
 
@@ -33,11 +34,11 @@ class Source:
     """That all its images are in. Their paths then begin with its name, but those in `listing` do not."""
     listing: Listing
     contents: list[Contents]
-    images: list[Entry]
+    images: Entries
     """Those of `listing.images` come first."""
     left_out: list[str | None]
     """For each of `images`, the rule that filters it before anything is read about it."""
-    wanted: list[Entry]
+    wanted: Entries
     """Those of `listing.images` that no rule filters."""
     masks: SourceMasks
     """With the paths of `images`."""
@@ -67,8 +68,9 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
     listing = list_source(location, visit, rules.avoid, selection.exclude, prefix)
     contents = _open_containers(listing, visit, rules.options, lambda path: selection.admits(prefix + path))
     if layout:
-        check_quick(layout.templates, [image.path for image in listing.images], "--layout")
-    excluded = {entry for entry in listing.images if selection.exclude.match(prefix + entry.path)}
+        check_quick(layout.templates, paths_of(listing.images), "--layout")
+    listed = listing.images if selection.exclude else ()
+    excluded = {entry for entry in listed if selection.exclude.match(prefix + entry.path)}
     pairs = (
         take_from(listing, rules.options.pairs, layout, excluded, location, visit, prefix) if layout else {}
     )
@@ -85,15 +87,15 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
 
     reasons = {prefix + path: "a further image of its WebDataset sample" for path in extras}
     reasons |= {prefix + entry.path: "named like a mask" for entry in masks.strays}
-    images = _below(prefix, [*listing.images, *listing.described, *masks.strays])
+    images = _below(prefix, listing.images, listing.described, masks.strays)
     if layout:
         matches = zip(images, layout.matches(image.path for image in listing.images), strict=False)
         reasons |= {image.path: UNMATCHED for image, match in matches if not match}
-    reasons |= selection.left_out([image.path for image in images])
-    left_out = [reasons.get(image.path) for image in images]
-    wanted = [entry for entry, reason in zip(listing.images, left_out, strict=False) if not reason]
+    reasons |= selection.left_out(lambda: paths_of(images))
+    left_out = list(map(reasons.get, paths_of(images)))
+    wanted = listing.images.only(not reason for reason in left_out)
     of_image = masks.of_image and {prefix + path: mask for path, mask in masks.of_image.items()}
-    masks = replace(masks, files=_below(prefix, masks.files), of_image=of_image)
+    masks = replace(masks, files=list(_below(prefix, masks.files)), of_image=of_image)
     return Source(split, listing, contents, images, left_out, wanted, masks, pairs)
 
 
@@ -103,10 +105,10 @@ def open_pictures(options: ResizeOptions, visit: Visit) -> Source:
     _open_containers(listing, visit, options, lambda _: True)
     with suppress(PrepError):  # what may not be a mask is compared too
         listing.remove({mask.path for mask in masks_among(listing.images, (), expected=False)[0]})
-    if not (images := sorted([*listing.images, *listing.described])):
+    if not (images := _below("", listing.images, listing.described).sorted()):
         raise no_images(options.source, {})
     left_out = [DANGLING_LINK if image.dangling else None for image in images]
-    return Source(None, listing, [], images, left_out, [], SourceMasks())
+    return Source(None, listing, [], images, left_out, Entries(), SourceMasks())
 
 
 def prefix_of(split: str | None) -> str:
@@ -129,5 +131,8 @@ def _open_containers(
     return [contents for container in containers if (contents := container.open(listing, opening))]
 
 
-def _below(prefix: str, entries: list[Entry]) -> list[Entry]:
-    return [entry._replace(path=prefix + entry.path) for entry in entries] if prefix else entries
+def _below(prefix: str, *lists: Sequence[Entry]) -> Entries:
+    joined = Entries()
+    for entries in lists:
+        joined.extend((entry._replace(path=prefix + entry.path) for entry in entries) if prefix else entries)
+    return joined

@@ -56,7 +56,7 @@ class Albums(Container):
             for page in range(len(json.loads(read_stored(album))))
         ]
         listing.remove({album.path for album in albums})
-        listing.images += pages
+        listing.images.extend(pages)
         paths = [page.path for page in pages]
         return Contents(paths, {}, {"album": [path.partition("#")[0] for path in paths]}, "album")
 

@@ -26,6 +26,7 @@ from prep.sources.annotations import (
     unused,
 )
 from prep.sources.annotations.draft import Draft, Reader
+from prep.spill import let_go
 
 OF_EACH_SOURCE: Sequence[Reader] = (
     paths.by_layout,
@@ -72,4 +73,5 @@ def annotate(draft: Draft, readers: Sequence[Reader]) -> set[str]:
         for said in reader(draft) or ():
             draft.merge(said)
             used.update(said.used)
+        let_go()
     return used

@@ -22,10 +22,12 @@ from prep.sources.globs import Selection
 from prep.sources.layout.reading import Layout
 from prep.sources.pairs import Offered
 from prep.sources.questions import KnownLabels, Precedent, Question
-from prep.sources.rows import Cells, as_column, drained, entries, first_rows
+from prep.sources.rows import Cells, as_column, as_pieces, entries, first_rows
 from prep.sources.source import Source
+from prep.sources.stores.packed import Entries
 from prep.sources.stores.store import Entry, Visit
 from prep.sources.surveys import Found
+from prep.spill import pieces, spilled, taken
 from prep.splits import TRAIN
 from prep.vocabulary import fold
 
@@ -140,7 +142,7 @@ class Draft:
     has_objects: bool = False
     source: Source = field(init=False)
     """The one that was added last, until `close`."""
-    images: list[Entry] = field(default_factory=list)
+    images: Entries = field(default_factory=Entries)
     """One for each row, until they become the column `source`."""
     rows: pa.Table = field(default_factory=lambda: pa.table({}))
     fields: dict[str, Field] = field(default_factory=lambda: {CLASS.name: CLASS})
@@ -189,8 +191,11 @@ class Draft:
 
     def has_folder_label(self) -> Mask:
         """The rows whose label is still the name of their folder."""
-        first = pc.list_element(pc.split_pattern(self.rows["folder"], "/", max_splits=1), 0)
-        return as_mask(pc.and_(pc.equal(self.rows["label"], first), self.rows["labels"].is_null()))
+        found = []
+        for rows in pieces(self.rows):
+            first = pc.list_element(pc.split_pattern(rows["folder"], "/", max_splits=1), 0)
+            found.append(as_mask(pc.and_(pc.equal(rows["label"], first), rows["labels"].is_null())))
+        return np.concatenate(found)
 
     def is_settled(self, key: str, paths: Sequence[str], unless_in: str = "") -> bool:
         """Whether the workspace has read these images before without this question, or this rule.
@@ -235,10 +240,10 @@ class Draft:
         return len(self.rows) - len(self.source.images)
 
     def add(self, source: Source) -> None:
-        rows = first_rows(source.images, source.left_out)
+        rows = first_rows(source.images, source.left_out, self.visit.spool)
         self.rows = pa.concat_tables([self.rows, rows], promote_options="default")
         self.source = source
-        self.images += source.images
+        self.images.extend(source.images)
         self.masks += source.masks.files
         self.mask_of |= source.masks.of_image or {}
         self.matched.update(source.masks.used)
@@ -254,14 +259,16 @@ class Draft:
     def close(self) -> None:
         """Let go of the sources, and put the rows in the order of their paths."""
         del self.source
-        self.rows = self.rows.append_column("source", drained(self.images))
+        sources = spilled(as_pieces(self.images), self.visit.spool)
+        self.rows, self.images = self.rows.append_column("source", sources["source"]), Entries()
         self.sort()
 
     def sort(self) -> None:
         paths = self.rows["path"]
         if pc.all(pc.less(paths[:-1], paths[1:]), min_count=0).as_py():  # as is usual, which saves a copy
             return
-        self.rows = self.rows.sort_by("path")
+        order = pc.sort_indices(paths).cast(pa.int64()).to_numpy()
+        self.rows = spilled(taken(self.rows, order), self.visit.spool)
         paths = self.rows["path"]
         if (twin := pc.index(pc.equal(paths[:-1], paths[1:]), True).as_py()) >= 0:
             one, other = filter(None, entries(self.rows["source"][twin : twin + 2]))
@@ -269,9 +276,9 @@ class Draft:
 
     def merge(self, said: Said) -> None:
         """What is said later replaces what was said before, cell by cell."""
-        places = np.full(len(self.rows), -1)
-        places[said.at] = np.arange(len(said.at))
-        is_scattered = not np.array_equal(said.at, np.arange(len(self.rows)))
+        places = np.full(len(self.rows), -1, np.int32)
+        places[said.at] = np.arange(len(said.at), dtype=np.int32)
+        is_scattered = not np.array_equal(said.at, np.arange(len(self.rows), dtype=np.int32))
         columns = dict(zip(self.rows.column_names, self.rows.columns, strict=True))
         for name in said.voids:
             columns[name] = pc.if_else(places >= 0, None, columns[name])
@@ -281,7 +288,9 @@ class Draft:
             new = as_column(cells, None if old is None else old.type)
             if is_scattered:
                 new = new.take(pa.array(places, mask=places < 0))
-            columns[name] = new if old is None or old.null_count == len(old) else pc.coalesce(new, old)
+            if old is not None and old.null_count < len(old):
+                new = pc.coalesce(new, old)
+            columns[name] = spilled(pieces(pa.table({name: new})), self.visit.spool)[name]
         self.rows = pa.table(columns)
         self.fields |= {declared.name: declared for declared in said.fields}
         self.unread |= said.unread

@@ -71,15 +71,12 @@ def _in_keeping(draft: Draft, guess: Guess, prefix: str) -> tuple[list[str], lis
 
 def folders_by_split(draft: Draft) -> None:
     """Where train has none of the folders that val or test has, they are more likely cities than classes."""
+    if not (draft.guessed and draft.distinct("given_split")):
+        return
     rows = draft.rows.select(["path", "given_split", "label"]).filter(draft.has_folder_label())
     is_train = as_mask(pc.equal(rows["given_split"], TRAIN))
     trained, held_out = rows["label"].filter(is_train).unique(), rows.filter(~is_train).drop_null()
-    if (
-        draft.guessed
-        and len(trained)
-        and len(held_out)
-        and (position_in(held_out["label"], trained) < 0).all()
-    ):
+    if len(trained) and len(held_out) and (position_in(held_out["label"], trained) < 0).all():
         text = (
             f"The folders in train ({some(trained.to_pylist())}) and those that are held out "
             f"({some(held_out['label'].unique().to_pylist())}) have no name in common, so they may be no "

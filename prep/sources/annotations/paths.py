@@ -20,16 +20,18 @@ def by_layout(draft: Draft) -> Iterator[Said]:
     layout = draft.layout.for_source(source.split) if draft.layout else Layout.of(templates_to_go_by(draft))
     names = dict.fromkeys(name for one in layout.templates for name in one.captures)
     columns: dict[str, list[str | None]] = {name: [] for name in names if name not in (SPLIT, LABEL)}
-    meanings = []
+    numbers, meanings = [], dict[Meaning, int]()
     for match in layout.matches(image.path for image in source.wanted):
         assert match  # the others are left out
-        meanings.append(match.meaning)
+        numbers.append(meanings.setdefault(match.meaning, len(meanings)))
         draft.matched.add(match.template.text)
         for name, cells in columns.items():
             cells.append(match.captures.get(name))
-    values = {name: [one[i] for one in meanings] for i, name in enumerate(Meaning._fields)}
+    distinct = {name: [one[i] for one in meanings] for i, name in enumerate(Meaning._fields)}
     if source.split:
-        values["given_split"] = [source.split] * len(meanings)
+        distinct["given_split"] = [source.split] * len(meanings)
+    chosen = pa.array(numbers, pa.int32())
+    values = {name: pa.array(cells, pa.string()).take(chosen) for name, cells in distinct.items()}
     yield Said(draft.wanted(), values, columns=columns)
 
 

@@ -13,6 +13,7 @@ from prep.images import Encoded
 from prep.options.resize import ResizeOptions
 from prep.sources.containers.index import Dataset
 from prep.sources.stores import STORES, read_stored
+from prep.sources.stores.packed import Entries
 from prep.sources.stores.store import Entry
 
 Reel = Callable[[str], Encoded]
@@ -47,8 +48,8 @@ class Listing:
 
     dataset: Dataset | None
     """If `prep` wrote the source."""
-    images: list[Entry] = field(default_factory=list)
-    described: list[Entry] = field(default_factory=list)
+    images: Entries = field(default_factory=Entries)
+    described: Entries = field(default_factory=Entries)
     """Further images, of which their container says all, so that no layout or sidecar applies to them."""
     others: dict[str, tuple[Entry, str]] = field(default_factory=dict)
     """The files that are not images, with their kinds, by path."""
@@ -56,7 +57,8 @@ class Listing:
     """The folders that stand for WebDataset shards; "" if the source itself is one."""
 
     def remove(self, paths: Collection[str]) -> None:
-        self.images = [entry for entry in self.images if entry.path not in paths]
+        if paths:
+            self.images = self.images.where(lambda entry: entry.path not in paths)
         for path in paths:
             self.others.pop(path, None)
 

@@ -72,7 +72,7 @@ def open_shards(files: Sequence[Entry], listing: Listing, opening: Opening) -> C
         return None
     listing.remove({shard.file.path for shard in shards})
     images = [image for shard in shards for image in shard.images]
-    listing.described += images
+    listing.described.extend(images)
     if unread := sorted({name for shard in sound for name in shard.unread}):
         log.warning(
             "Not read: the Parquet columns %s. One of lists is read if an option such as --keep-cols names "

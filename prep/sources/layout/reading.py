@@ -69,13 +69,14 @@ class Layout:
         return split
 
 
-def check_quick(templates: Iterable[Template], paths: list[str], flag: str) -> None:
+def check_quick(templates: Iterable[Template], listed: Iterable[str], flag: str) -> None:
     """Nothing interrupts a regular expression in this process, so a user's own is first tried in another."""
+    templates = [template for template in templates if template.has_regex]
+    paths = list(listed) if templates else []
     for template in templates:
-        if template.has_regex:
-            tried = len(first_captures(rf"(?s)\A(?:{template.compiled().pattern})\Z", paths))
-            if tried < len(paths):
-                raise PrepError(
-                    f"{flag} '{template.text}' backtracks too much to finish on {paths[tried]}; rewrite it "
-                    "so that no text can match in many ways, as it can when one repeat holds another."
-                )
+        tried = len(first_captures(rf"(?s)\A(?:{template.compiled().pattern})\Z", paths))
+        if tried < len(paths):
+            raise PrepError(
+                f"{flag} '{template.text}' backtracks too much to finish on {paths[tried]}; rewrite it "
+                "so that no text can match in many ways, as it can when one repeat holds another."
+            )

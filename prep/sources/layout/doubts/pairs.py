@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-import pyarrow.compute as pc
+import numpy as np
 
 from prep.options.targets import pair_name
 from prep.sources.layout import folder_of
@@ -52,6 +52,7 @@ _OUTPUTS = frozenset(
     }
     | {"targets", "thermal"}
 )
+_AROUND_THE_STEM = re.compile(r"(?sa)^.*/|\.\w+$")
 _SIDE = re.compile(r"(?:.*[a-z_-])?[AB]")
 _COUNTER = re.compile(
     r"(?i)(?:download|dsc|file|frame|im|images?|img|page|photo|pic|picture|sample|screenshot|slice|[a-z])?"
@@ -65,8 +66,8 @@ _Sides = dict[str, dict[str, str]]
 
 def same_names(guess: Guess) -> Iterator[Question]:
     """`A/x.png` and `B/x.png`. But files that are just counted, as `cat/1.jpg` is, share names by chance."""
-    stems = pc.replace_substring_regex(guess.paths, r"(?s)^.*/|\.\w+$", "")
-    if len(stems) - pc.count_distinct(stems).as_py() < _FEWEST:
+    stems = (hash(_AROUND_THE_STEM.sub("", image.path)) for image in guess.images)
+    if np.count_nonzero(np.diff(np.sort(np.fromiter(stems, np.int64))) == 0) < _FEWEST:
         return
     trees = [folder.split("/") for folder in guess.meanings]
     for level in range(max(map(len, trees))):

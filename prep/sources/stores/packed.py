@@ -1,0 +1,91 @@
+"""A long list of entries in little memory: as objects they take 450 bytes each, and packed about 25."""
+
+import heapq
+import marshal
+import zlib
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, compress, islice
+from operator import attrgetter
+from typing import overload
+
+from prep.sources.stores.store import Entry
+
+LOOSE = 1 << 13
+"""So many stay objects, so that a small source pays nothing. It is also how many are sorted at once."""
+_BLOCK = 128
+
+
+class Entries(Sequence[Entry]):
+    """Quick to go through in order, and to append to."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self._blocks: list[bytes] = []
+        self._starts = [0]
+        self._loose: list[Entry] = []
+        self.extend(entries)
+
+    def append(self, entry: Entry) -> None:
+        self._loose.append(entry)
+        if len(self._loose) > LOOSE:
+            self._pack()
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        if isinstance(entries, Entries) and entries._blocks:
+            self._pack()
+            self._blocks += entries._blocks
+            self._starts += [self._starts[-1] + start for start in entries._starts[1:]]
+            entries = entries._loose
+        for entry in entries:
+            self.append(entry)
+
+    def only(self, chosen: Iterable[object]) -> "Entries":
+        """Those whose item in `chosen` is true."""
+        flags = bytes(map(bool, islice(chosen, len(self))))
+        return Entries(compress(self, flags) if 0 in flags else self)
+
+    def where(self, test: Callable[[Entry], bool]) -> "Entries":
+        return self.only(map(test, self))
+
+    def sorted(self) -> "Entries":
+        if not self._blocks:
+            return Entries(sorted(self._loose))
+        runs, rest = [], iter(self)
+        while run := Entries(sorted(islice(rest, LOOSE))):
+            run._pack()
+            runs.append(run)
+        return Entries(heapq.merge(*runs))
+
+    def __len__(self) -> int:
+        return self._starts[-1] + len(self._loose)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return chain(chain.from_iterable(map(_unpacked, self._blocks)), self._loose)
+
+    @overload
+    def __getitem__(self, at: int) -> Entry: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Entry]: ...
+    def __getitem__(self, at: int | slice) -> Entry | list[Entry]:
+        if isinstance(at, slice):
+            return [self[number] for number in range(len(self))[at]]
+        block = bisect_right(self._starts, number := range(len(self))[at]) - 1
+        entries = _unpacked(self._blocks[block]) if block < len(self._blocks) else self._loose
+        return entries[number - self._starts[block]]
+
+    def _pack(self) -> None:
+        for start in range(0, len(self._loose), _BLOCK):
+            block = self._loose[start : start + _BLOCK]
+            self._blocks.append(zlib.compress(marshal.dumps([*zip(*block, strict=True)]), 1))
+            self._starts.append(self._starts[-1] + len(block))
+        self._loose = []
+
+
+def paths_of(entries: Iterable[Entry]) -> Iterator[str]:
+    return map(attrgetter("path"), entries)
+
+
+@lru_cache(maxsize=1)
+def _unpacked(block: bytes) -> list[Entry]:
+    return list(map(Entry._make, zip(*marshal.loads(zlib.decompress(block)), strict=True)))

@@ -1,0 +1,77 @@
+"""Tables that are too long for memory, as Arrow files that are mapped into it.
+
+A spilled table is an ordinary `pa.Table`. Reading a column brings in its pages, which the system takes back
+when memory is short, so a step needs room only for what it makes. The file has no name, and goes with the
+last of its columns, however the process ends.
+"""
+
+import mmap
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from prep.columns import Ints
+
+PIECE = 1 << 13
+"""The rows that are worked on at once. A table of no more stays in memory."""
+
+_maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+
+def spilled(tables: Iterable[pa.Table], folder: Path) -> pa.Table:
+    """One or more tables of the same columns as one, kept in `folder` if it is long."""
+    rest, first, rows = iter(tables), [], 0
+    for table in rest:
+        first.append(table)
+        if (rows := rows + len(table)) > PIECE:
+            break
+    else:
+        return pa.concat_tables(first)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        with pa.ipc.new_stream(file, first[0].schema) as writer:
+            for table in chain(first, rest):
+                writer.write_table(table)
+        file.flush()
+        _maps.add(mapped := mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+    table = pa.ipc.open_stream(pa.py_buffer(mapped)).read_all()
+    let_go()
+    return table
+
+
+def let_go() -> None:
+    """Give back the pages that have been read, which a scheduler would count as this process's memory."""
+    for mapped in _maps:
+        mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def pieces(table: pa.Table) -> Iterator[pa.Table]:
+    """At least one. Each is let go when the next is asked for."""
+    for start in range(0, max(len(table), 1), PIECE):
+        yield table[start : start + PIECE]
+        let_go()
+
+
+def taken(table: pa.Table, numbers: Ints) -> Iterator[pa.Table]:
+    """The rows with these numbers in pieces, with nulls for -1. It is quick if they come in long runs.
+
+    `Table.take` would first join each column's chunks in memory.
+    """
+    batches = table.to_batches()
+    starts = np.cumsum([0, *map(len, batches)])
+    for start in range(0, max(len(numbers), 1), PIECE):
+        wanted = numbers[start : start + PIECE]
+        rows = np.unique(wanted[wanted >= 0])
+        homes, firsts = np.unique(np.searchsorted(starts, rows, "right") - 1, return_index=True)
+        found = (
+            batches[home].take(own - starts[home])
+            for home, own in zip(homes, np.split(rows, firsts)[1:], strict=True)
+        )
+        places = pa.array(np.searchsorted(rows, wanted), mask=wanted < 0)
+        yield pa.Table.from_batches(found, table.schema).take(places)
+        let_go()
