@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from prep.commands.listing import list_rows
     from prep.commands.report import report
     from prep.commands.resize import resize
+    from prep.commands.review.stage import review
     from prep.commands.run import run
     from prep.commands.shard import shard
     from prep.commands.split import split
@@ -40,6 +41,7 @@ __all__ = [
     "list_rows",
     "report",
     "resize",
+    "review",
     "run",
     "shard",
     "split",
@@ -55,6 +57,7 @@ _HOMES = {
     "list_rows": "prep.commands.listing",
     "report": "prep.commands.report",
     "resize": "prep.commands.resize",
+    "review": "prep.commands.review.stage",
     "run": "prep.commands.run",
     "shard": "prep.commands.shard",
     "split": "prep.commands.split",

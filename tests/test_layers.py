@@ -15,6 +15,8 @@ from prep.format.schema import Kind
 ROOT = Path(__file__).parent.parent
 PAGE = (ROOT / "docs/contributing/architecture.md").read_text()
 STAGES = ("resize", "dedupe", "split", "shard")
+MODEL = ("prep", "commands", "review", "model")
+"""It stands on both packages, so what it imports from outside `prep` is left out of the layers."""
 SOURCES = {
     tuple(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text())
     for top in ("prep", "loaders")
@@ -39,7 +41,7 @@ def imports(file):
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, f"{file} has a relative import, which this test cannot follow"
             found.update(module_of(f"{node.module}.{alias.name}") for alias in node.names)
-    return found - {file}
+    return {other for other in found - {file} if file != MODEL or other[0] == "prep"}
 
 
 def used_by(*place):
@@ -95,7 +97,10 @@ def test_no_stage_imports_another(stage):
 
 
 def test_prep_needs_no_torch_and_loaders_only_the_format_and_the_kernel():
-    assert {file[0] for file in used_by("prep")}.isdisjoint({"torch", "torchvision", "loaders"})
+    assert {file[0] for file in used_by("prep")}.isdisjoint(
+        {"torch", "torchvision", "transformers", "loaders"}
+    )
+    assert [file for file in SOURCES if MODEL in imports(file)] == [(*MODEL[:-1], "stage")]
     assert {file[1] for file in used_by("loaders") if file[0] == "prep"} == {"format", "kernel"}
     assert {file[0] for file in used_by("prep", "format")}.isdisjoint({"pyarrow", "PIL", "scipy"})
 

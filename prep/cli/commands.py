@@ -16,6 +16,7 @@ from prep.options.diff import DiffOptions
 from prep.options.erase import EraseOptions
 from prep.options.inspect import ListOptions, ReportOptions, VerifyOptions
 from prep.options.resize import ResizeOptions
+from prep.options.review import ReviewOptions
 from prep.options.run import RunOptions, stage_fields
 from prep.options.shard import ShardOptions
 from prep.options.split import SplitOptions
@@ -54,6 +55,7 @@ COMMANDS = [
         "list", callback=_list, params=parameters(declared(ListOptions)), **help_texts(ListOptions)
     ),
     _command("report", ReportOptions),
+    _command("review", ReviewOptions),
     _command("verify", VerifyOptions, fails_if="problems"),
     _command("diff", DiffOptions),
     _command("erase", EraseOptions),

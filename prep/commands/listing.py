@@ -71,7 +71,7 @@ def _of_workspace(workspace: Workspace, *, whole: bool) -> _Rows:
     has_split = through == "split" and workspace.last("split") is not None
     splits = pc.if_else(pc.equal(rows["status"], KEPT), rows["split" if has_split else "given_split"], None)
     rows = rows.drop_columns("split").append_column("split", splits)
-    return _Rows(rows, fields, read_review(workspace).listed())
+    return _Rows(rows, fields, read_review(workspace).listed(rows))
 
 
 def _of_dataset(place: AnyPath) -> _Rows:

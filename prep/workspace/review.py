@@ -15,12 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
+from prep.flags import FLAG_SETS
 from prep.format.files import remove_temporaries
 from prep.splits import TRAIN
 from prep.workspace.files import read_table, write_table
 from prep.workspace.rows import joined_rows
-from prep.workspace.schema import KEPT, column_of
-from prep.workspace.store import STAGES, Workspace
+from prep.workspace.schema import FLAG_BITS, KEPT, column_of
+from prep.workspace.store import STAGES, Stage, Workspace
 
 OUTLIER = "outlier"
 """The flag, and the column of the findings that says who has it."""
@@ -58,10 +59,15 @@ class Review:
     is_outdated: bool = False
     """Whether images, labels or splits have changed since, so that another review would have more to say."""
 
-    def listed(self) -> dict[str, pa.ChunkedArray]:
-        """The columns of `prep list`, which has none of them before a review."""
-        names = ("suggested_label", "confidence", "nearest", "similarity", "oddness") if self.model else ()
-        return {name: self.rows[name] for name in names}
+    def listed(self, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
+        """What a review adds to `prep list`, and the `flags` of the joined `rows` with its own."""
+        if self.model is None:
+            return {}
+        bits = rows[FLAG_BITS].cast(pa.int32())
+        bits = pc.if_else(self.rows[OUTLIER], pc.add(bits.fill_null(0), len(FLAG_SETS)), bits)
+        flags = pa.array([*FLAG_SETS, *([*names, OUTLIER] for names in FLAG_SETS)]).take(bits)
+        names = ("suggested_label", "confidence", "nearest", "similarity", "oddness")
+        return {"flags": flags, **{name: self.rows[name] for name in names}}
 
 
 def review_folder(workspace: Workspace) -> Path:
@@ -73,7 +79,7 @@ def subjects(workspace: Workspace, more: tuple[str, ...] = ()) -> pa.Table:
 
     `label` is null unless the dataset has one class an image. `more` names further columns of any stage.
     """
-    through = next((last for last, stage in pairwise(STAGES) if workspace.problem(stage)), "split")
+    through: Stage = next((last for last, stage in pairwise(STAGES) if workspace.problem(stage)), "split")
     schema = workspace.schema()
     labels = column_of(schema.label)
     rows = joined_rows(workspace, through, ["path", "checksum", "given_split", labels, *more])
