@@ -47,6 +47,36 @@ class Tab:
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
+    def click(self, selector):
+        """With the mouse, so that whatever lies over the element gets the click."""
+        x, y = self.value(
+            f"""(element => {{
+                element.scrollIntoView({{block: "center"}});
+                const box = element.getBoundingClientRect();
+                return [box.x + box.width / 2, box.y + box.height / 3];
+            }})(document.querySelector({json.dumps(selector)}))"""
+        )
+        for kind in ("mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def press(self, *keys):
+        """Each is a character, or the name of a key."""
+        for key in keys:
+            text = key if len(key) == 1 else "\r" * (key == "Enter")
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text)
+            self.call("Input.dispatchKeyEvent", type="keyUp", key=key)
+
+    def download(self, folder, start):
+        """Call `start`, and wait for the file that it downloads."""
+        self.call(
+            "Browser.setDownloadBehavior", behavior="allow", downloadPath=str(folder), eventsEnabled=True
+        )
+        self.events.clear()
+        start()
+        while not any(event["state"] == "completed" for event in self.seen("Browser.downloadProgress")):
+            self._receive()
+        return folder / self.seen("Browser.downloadWillBegin")[0]["suggestedFilename"]
+
     def seen(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 
 import prep
 from prep.stages.split.table.writing import write_table
+from prep.tables import read_table
+from prep.tables.spelling import names_meant
 from prep.text import harmless, without_formulas
 from tests.helpers import command, put, put_pictures
 
@@ -41,6 +44,22 @@ def test_a_table_is_escaped_as_a_listing_is(tmp_path_factory, cells):
     out = tmp_path_factory.getbasetemp() / "escaped.csv"
     write_table(pa.table({"=name": cells, "fold": range(len(cells))}), out, escape_formulas=True)
     assert [row[0] for row in read(out)] == ["'=name", *map(without_formulas, cells)]
+
+
+NAMES = st.text("=-;,\t\r\n \xa0'\"\\na\x07\u202e", min_size=1, max_size=5).map("{}.jpg".format)
+
+
+@given(names=st.lists(NAMES, min_size=1, max_size=4))
+def test_a_name_as_the_report_writes_it_is_read_back_or_refused(tmp_path_factory, names):
+    cells = [without_formulas(harmless(name)) for name in names]
+    lines = ['"drop","{}",""\n'.format(cell.replace('"', '""')) for cell in cells]
+    file = put(tmp_path_factory.getbasetemp() / "marks.csv", "\ufeffaction,path,other\n" + "".join(lines))
+    read_back = partial(names_meant, read_table(file), "path")
+    if len({*zip(cells, names, strict=True), *zip(names, names, strict=True)}) == len({*cells, *names}):
+        assert read_back(lambda: [pa.chunked_array([names])]) == names
+    if cells[0] != names[0]:
+        with pytest.raises(prep.PrepError, match="could mean"):
+            read_back(lambda: [pa.chunked_array([names, cells])])
 
 
 def test_a_split_table_escapes_formulas_unless_told_not_to(tmp_path, caplog):

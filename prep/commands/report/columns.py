@@ -1,23 +1,26 @@
 """Each split by the source's columns: those that were balanced or kept, since the others are private."""
 
+import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from prep.columns import Ints, as_mask, numbered, ranges_of
+from prep.columns import Ints
 from prep.commands.report.page.model import Excerpt
 from prep.commands.report.state import State
-from prep.conditions import Named, named, values_of
+from prep.conditions import Named, named
 from prep.errors import UsageError
 from prep.options.conditions import NUMBER
+from prep.stages.split.placing.matrices import sum_rows
+from prep.stages.split.steering.balanced import balanced_values
 from prep.vocabulary import fold
 from prep.workspace.schema import COLUMN_PREFIX
 
 MOST_COLUMNS = 24
 MOST_VALUES = 12
+_LOW_END = f"{NUMBER}(?= to |$)"
 # Two splits are unlike if a value's share differs by this much, and chance would seldom do that.
 _NOTABLE_GAP, _SELDOM = 0.1, 0.01
 
@@ -53,37 +56,24 @@ def _public(state: State) -> dict[Named, bool]:
 
 
 def _spread(state: State, column: Named, is_balanced: bool) -> Spread:
-    part_of, sizes = state.parts.of_rows, np.array(list(state.parts.sizes.values()), np.int64)
-    rows, cells = values_of(state.rows, column)
-    rows, cells = rows[state.kept[rows]], cells.filter(state.kept[rows])
-    codes, values = numbered(cells)
-    is_number = pc.match_substring_regex(values, f"^{NUMBER}$")
-    in_ranges = len(values) > MOST_VALUES and is_number.true_count >= 0.9 * len(values)
-    if in_ranges:  # where `NA` and the like are blanks
-        numbers = pc.if_else(is_number, values, None).cast(pa.float64()).take(codes)
-        rows = rows[as_mask(numbers.is_valid())]
-        codes, values = numbered(ranges_of(numbers).flatten())
-    is_filled = np.zeros_like(state.kept)
-    is_filled[rows] = True
-    blanks = np.bincount(part_of[state.kept & ~is_filled], minlength=len(sizes))
-    if len(values) > max(MOST_VALUES, len(rows) / 2):
-        return Spread(column.name, is_balanced, Excerpt([], len(values)), [], blanks.tolist(), False)
-
-    counts = np.bincount(codes * len(sizes) + part_of[rows], minlength=len(values) * len(sizes))
-    counts = counts.reshape(len(values), len(sizes))
-    order = np.argsort(-counts.sum(axis=1), kind="stable")
-    shown, others = order[:MOST_VALUES], counts[order[MOST_VALUES:]].sum(axis=0)
-    names = values.take(shown).to_pylist()
-    listed = list(zip(names, counts[shown].tolist(), strict=True))
-    if in_ranges or is_number.false_count == 0:
-        listed.sort(key=lambda value: float(value[0].split()[0]))
-    # A column that groups the images is in different splits on purpose.
-    is_uneven = not _groups_by(state, column) and _is_uneven(np.vstack([counts[shown], others, blanks]))
-    values_shown = Excerpt(listed, len(values))
-    return Spread(column.name, is_balanced, values_shown, others.tolist(), blanks.tolist(), is_uneven)
+    """By the values or ranges that `--balance-by` goes by, of which a blank is the last."""
+    found = balanced_values(state.rows, column, state.kept)
+    counts = sum_rows(found.values, state.parts.of_rows, len(state.parts.sizes))
+    totals, blanks = counts.sum(axis=0)[:-1], counts[:, [-1]].toarray()[:, 0].astype(np.int64)
+    if len(totals) > max(MOST_VALUES, totals.sum() / 2):
+        return Spread(column.name, is_balanced, Excerpt([], len(totals)), [], blanks.tolist(), False)
+    commonest = np.argsort(-totals, kind="stable")[:MOST_VALUES]
+    shown = counts[:, commonest].toarray().T.astype(np.int64)
+    others = counts.sum(axis=1).astype(np.int64) - shown.sum(axis=0) - blanks
+    listed = list(zip(found.names.take(commonest).to_pylist(), shown.tolist(), strict=True))
+    listed.sort(key=lambda value: float(low[0]) if (low := re.match(_LOW_END, value[0])) else math.inf)
+    is_uneven = not _is_apart(state, column) and _is_uneven(np.vstack([shown, others, blanks]))
+    values = Excerpt(listed, len(totals))
+    return Spread(column.name, is_balanced, values, others.tolist(), blanks.tolist(), is_uneven)
 
 
-def _groups_by(state: State, column: Named) -> bool:
+def _is_apart(state: State, column: Named) -> bool:
+    """Whether its values lie in different splits on purpose, as it groups the images."""
     return fold(column.name) in map(fold, state.settings.get("split", {}).get("group_by", ()))
 
 

@@ -25,7 +25,8 @@ class Corrections:
 def corrections(state: State) -> Corrections:
     lines = zip(*(state.corrections[name].to_pylist() for name in CORRECTION), strict=True)
     in_force = [list(map(harmless, line)) for line in lines]
-    classes = state.schema.label.classes
+    added = state.schema.added
+    classes = {name for field in state.schema if field not in added for name in field.classes}
     return Corrections(
         in_force=in_force,
         unknown=0 if in_force else state.settings.get("dedupe", {}).get("overrides", 0),

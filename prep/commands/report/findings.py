@@ -13,7 +13,7 @@ from prep.commands.report.leaks import Leaks, leaks
 from prep.commands.report.matches import Matches, matches
 from prep.commands.report.page.model import Excerpt, StageState
 from prep.commands.report.sheets import Sheets, sheets
-from prep.commands.report.state import State
+from prep.commands.report.state import CHOSEN_BY, State
 from prep.commands.report.suspects import Suspects, suspects
 from prep.conditions import Condition, meeting
 from prep.options.split import NO_GROUPS
@@ -69,9 +69,7 @@ def findings(state: State, conditions: Sequence[Condition]) -> Findings:
         fates=totals.fates(state),
         balance=balance(state, classes),
         columns=spreads(state),
-        sheets=sheets(
-            state, classes, meeting(state.rows, conditions, ["split", "fold"]) if conditions else None
-        ),
+        sheets=sheets(state, classes, meeting(state.rows, conditions, CHOSEN_BY) if conditions else None),
         sizes=totals.sizes(state),
         matches=matches(state) if "dedupe" in state.settings and not state.is_dataset else None,
         leaks=leaks(state),

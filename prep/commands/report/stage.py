@@ -81,7 +81,7 @@ def _of_workspace(work: AnyPath, out: AnyPath | None, conditions: Sequence[Condi
         states = stage_states(workspace)
         done = (stage for stage, state in states.items() if state == "done")
         records = {stage: record for stage in done if (record := workspace.last(stage))}
-        state = read_state(workspace, records) if "resize" in records else None
+        state = read_state(workspace, records, conditions) if "resize" in records else None
         may_be_a_patient = state is not None and f"{GROUP_PREFIX}patient" in state.rows.column_names
         content = Report(
             name=None if may_be_a_patient else next(map(_last_name, sources(workspace)), None),

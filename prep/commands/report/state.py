@@ -14,12 +14,14 @@ from prep.columns import Ints, Mask, as_mask, numbered, position_in
 from prep.commands.report.page.model import Excerpt, Picture, Stored, Tile
 from prep.fields import PixelKind, columns_of, kinds
 from prep.format import Schema
-from prep.stages.dedupe.verdicts.overrides import DROP, KEEP
+from prep.stages.dedupe.verdicts.overrides import DROP, KEEP, LABEL
 from prep.stages.split.groups.ids import Grouping
 from prep.workspace.review import Review
 from prep.workspace.schema import KEPT, MATCH_KINDS
 from prep.workspace.store import Stage
 
+CHOSEN_BY = ("split", "fold", "group", "cluster", "flags")
+"""What `--where` knows besides the columns of resize."""
 CORRECTION = ("action", "path", "other")
 NO_CORRECTIONS = pa.schema([(name, pa.string()) for name in CORRECTION]).empty_table()
 _OF_A_TILE = (
@@ -124,7 +126,7 @@ class State:
 
     def _actions(self, number: int) -> list[str]:
         possible = {
-            "label": self.schema.label.classes,
+            LABEL: self.schema.label.is_number or any(field.classes for field in self.schema),
             DROP: self.kept[number],
             KEEP: self._may_be_kept[number],
         }

@@ -10,7 +10,7 @@ from prep.columns import Ints, Mask, as_ints, as_mask, whole
 from prep.commands.report.page.model import Excerpt, Pair, Tile
 from prep.commands.report.state import State, rows_of
 from prep.graph import pair_keys, paired
-from prep.stages.dedupe.verdicts.overrides import NOT_A_MATCH
+from prep.stages.dedupe.verdicts.overrides import LABEL, NOT_A_MATCH
 from prep.workspace.review import OUTLIER, Review
 
 MOST_SUGGESTIONS = 96
@@ -50,7 +50,7 @@ def suspects(state: State, review: Review) -> Suspects:
 
 
 def _labels(state: State, found: pa.Table) -> Excerpt[Suggestion]:
-    settled = pc.is_in(state.rows["path"], whole(state.said("label")["path"]))
+    settled = pc.is_in(state.rows["path"], whole(state.said(LABEL)["path"]))
     suspected = as_mask(found["suggested_label"].is_valid()) & ~as_mask(settled)
     rows = _highest(found["confidence"], suspected, MOST_SUGGESTIONS)
     shown = [

@@ -1,22 +1,26 @@
 """A workspace as the report sees it: the current stages only, since a stale verdict would mislead."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import as_mask, numbered, position_in, split_codes, splits_in, whole
 from prep.commands.report.page.model import StageState
-from prep.commands.report.state import NO_CORRECTIONS, NO_PAIRS, Pairs, State, rows_of
+from prep.commands.report.state import CHOSEN_BY, NO_CORRECTIONS, NO_PAIRS, Pairs, State, rows_of
+from prep.conditions import Condition, columns_for
 from prep.format.files import write_json
 from prep.graph import pair_keys, paired
 from prep.stages.dedupe.verdicts.overrides import MATCH
 from prep.stages.split.groups.ids import Grouping
 from prep.stages.split.model import TRAIN, Settings
 from prep.stages.split.settings import with_source_groups
+from prep.vocabulary import fold
 from prep.workspace import Record, Workspace, joined_rows
 from prep.workspace.files import read_json
 from prep.workspace.review import read_review
-from prep.workspace.schema import KEPT, MATCH_KINDS
+from prep.workspace.schema import COLUMN_PREFIX, KEPT, MATCH_KINDS
 from prep.workspace.store import STAGES, Stage
 
 _AUDIT = "audit.json"
@@ -35,11 +39,14 @@ def stage_states(workspace: Workspace) -> dict[Stage, StageState]:
     return states
 
 
-def read_state(workspace: Workspace, records: dict[Stage, Record]) -> State:
+def read_state(workspace: Workspace, records: dict[Stage, Record], conditions: Sequence[Condition]) -> State:
     """`records` has the stages that are done, in order, and resize among them."""
-    rows = joined_rows(workspace, list(records)[-1])
-    kept = as_mask(pc.equal(rows["status"], KEPT))
     settings = Settings.from_json(records["split"].settings) if "split" in records else None
+    resized = records["resize"]
+    grouping = with_source_groups(settings, workspace) if settings else _audited_grouping(workspace, resized)
+    columns = _columns(workspace.shape(resized)[1].names, records, grouping, conditions)
+    rows = joined_rows(workspace, list(records)[-1], columns)
+    kept = as_mask(pc.equal(rows["status"], KEPT))
     names = splits_in(rows["given_split"], rows["split"])
     given = split_codes(rows["given_split"], names)
     has_given = (given >= 0).any() and not (settings and (settings.ignore_given or settings.predicts))
@@ -53,9 +60,9 @@ def read_state(workspace: Workspace, records: dict[Stage, Record]) -> State:
 
     return State(
         settings={stage: record.settings for stage, record in records.items()},
-        schema=workspace.schema(records["resize"]),
+        schema=workspace.schema(resized),
         rows=rows,
-        kept_columns=records["resize"].details["kept_columns"],
+        kept_columns=resized.details["kept_columns"],
         kept=kept,
         split_names=names,
         given=given,
@@ -65,14 +72,32 @@ def read_state(workspace: Workspace, records: dict[Stage, Record]) -> State:
         pictures=numbered(rows["picture" if "dedupe" in records else "digest"])[0],
         keepers=rows_of(rows["duplicate_of"], rows["path"]),
         pairs=_read_pairs(workspace, records["dedupe"], rows["path"]) if "dedupe" in records else NO_PAIRS,
-        grouping=with_source_groups(settings, workspace)
-        if settings
-        else _audited_grouping(workspace, records["resize"]),
+        grouping=grouping,
         own_column=own_column,
         corrections=workspace.table(deduped, name="overrides") if deduped else NO_CORRECTIONS,
         review=review if review.model else None,
         is_dataset=False,
     )
+
+
+def _columns(
+    stored: Sequence[str],
+    records: dict[Stage, Record],
+    grouping: Grouping | None,
+    wanted: Sequence[Condition],
+) -> list[str]:
+    """Of resize's table. The source's own columns may be most of it, and few of them are needed."""
+    named = [
+        *records["resize"].details["kept_columns"],
+        *(records["split"].settings.get("balance_by", ()) if "split" in records else ()),
+        *(grouping.group_by if grouping else ()),
+    ]
+    needed = {
+        *columns_for(wanted, [*stored, *CHOSEN_BY], CHOSEN_BY),
+        *(COLUMN_PREFIX + name for name in named),
+    }
+    needed = set(map(fold, needed))
+    return [name for name in stored if fold(name) in needed or not name.startswith((COLUMN_PREFIX, "key"))]
 
 
 def remember_audit(workspace: Workspace, grouping: Grouping) -> None:

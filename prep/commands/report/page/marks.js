@@ -2,7 +2,7 @@
 // goes back into the page only as text.
 //
 // A correction is [action, path, other]. Those that exclude each other share a slot, such as `keep` and
-// `drop` of one image, and the file has one line for each slot that is filled.
+// `drop` of one image, and a mark takes the place of whatever its slot held.
 "use strict";
 
 const $ = (id) => document.getElementById(id);
@@ -18,7 +18,12 @@ function slotOf([action, path, other]) {
   return JSON.stringify([action === "label" ? "label" : "fate", path]);
 }
 
-const inForce = new Map(given.in_force.map((line) => [slotOf(line), line]));
+const inForce = new Map();
+for (const [action, path, other] of given.in_force) {
+  const slot = slotOf([action, path, other]);
+  const earlier = action === "label" && inForce.get(slot); // several labels may have a line each
+  inForce.set(slot, [action, path, earlier ? `${earlier[2]}|${other}` : other]);
+}
 const changes = new Map(); // by slot: the new correction, or null where one in force is taken back
 const undoable = [];
 let downloaded = "[]";
@@ -51,7 +56,7 @@ function cell(text) {
 // The name follows from the content. A browser would number a second `corrections.csv`, and the command
 // would then name the first.
 function file() {
-  const lines = [...new Map([...inForce, ...changes]).values()].filter(Boolean);
+  const lines = [...given.in_force.filter((line) => !changes.has(slotOf(line))), ...changes.values()].filter(Boolean);
   const text = ["\ufeffaction,path,other", ...lines.map((line) => line.map(cell).join(",")), ""].join("\n");
   let hash = 0x811c9dc5;
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
@@ -105,7 +110,7 @@ function showChosen() {
   }
   $("relabel").hidden = !allowed("label");
   $("label").value = current(slotOf(about(chosen, "label")))?.[2] ?? "";
-  $("label").placeholder = label || "no label";
+  $("label").placeholder = label || (chosen.querySelector("rect") ? "OLD=NEW" : "no label");
 }
 
 function showSummary() {
@@ -138,20 +143,29 @@ function choose(tile) {
   show();
 }
 
+// A class is taken in any case, or by the start of its name if that fits one class alone.
+function classMeant(text) {
+  if (given.classes.includes(text)) return text;
+  const plain = text.trim().toLowerCase();
+  const fitting = (fits) => given.classes.filter((known) => fits(known.toLowerCase()));
+  const ways = [fitting((known) => known === plain), fitting((known) => known.startsWith(plain))];
+  return ways.find((names) => names.length === 1)?.[0];
+}
+
 function relabel() {
   const input = $("label");
-  const name = input.value.trim();
-  // A name is taken in any case, or by a part of it if that fits one class alone.
-  const fitting = (fits) => given.classes.filter((known) => fits(known.toLowerCase(), name.toLowerCase()));
-  const close = [given.classes.filter((known) => known === input.value), fitting((a, b) => a === b), fitting((a, b) => a.includes(b))];
-  const known = close.find((names) => names.length === 1)?.[0];
-  if (name && !known && input.dataset.asked !== name) {
-    input.dataset.asked = name;
-    input.setCustomValidity("No single class has this name. Press Enter again to use it as it is.");
+  const typed = input.value.trim();
+  const pieces = classMeant(input.value) ? [input.value] : typed.split(/([|=])/); // `a|b`, `OLD=NEW`
+  const meant = pieces.map((piece, at) => (at % 2 || !given.classes.length ? piece : classMeant(piece)));
+  const unknown = pieces.filter((_, at) => meant[at] === undefined);
+  if (typed && unknown.length && input.dataset.asked !== typed) {
+    input.dataset.asked = typed;
+    input.setCustomValidity(`“${unknown[0]}” is not one class. Press Enter again to make it a new one.`);
     input.reportValidity();
     return;
   }
-  change(slotOf(about(chosen, "label")), name ? ["label", chosen.dataset.path, known ?? name] : null);
+  const label = pieces.map((piece, at) => meant[at] ?? piece).join("");
+  change(slotOf(about(chosen, "label")), typed ? ["label", chosen.dataset.path, label] : null);
   chosen.focus();
 }
 

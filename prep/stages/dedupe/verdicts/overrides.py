@@ -6,6 +6,7 @@ They are committed with the stage's result, and a run without `--overrides` take
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from prep.graph import Pairs, components, distinct, group_sizes, paired
 from prep.options.base import AnyPath
 from prep.options.dedupe import DedupeOptions
 from prep.tables import read_table
+from prep.tables.spelling import Known, names_meant
 from prep.wording import some
 from prep.workspace import Workspace
 from prep.workspace.erased import read_erased
@@ -60,8 +62,18 @@ def _with_last(workspace: Workspace, file: AnyPath | None, encoding: str | None)
     last = workspace.table(record, name="overrides") if record else _SCHEMA.empty_table()
     if file is None:
         return last.select(_SCHEMA.names), last
-    table = _SCHEMA.empty_table() if file == "none" else _read_file(Path(file), encoding)
+    known = cache(partial(_known_names, workspace, last))
+    table = _SCHEMA.empty_table() if file == "none" else _read_file(Path(file), encoding, known)
     return read_erased(workspace).less_its_lines(table), last
+
+
+def _known_names(workspace: Workspace, last: pa.Table) -> list[pa.ChunkedArray]:
+    """The paths and classes that `prep list` or the report may have shown."""
+    names = [last[end] for end in _ENDS]
+    if workspace.is_whole("resize") and (record := workspace.last("resize")):
+        classes = [field.classes for field in workspace.schema(record)]
+        names += [workspace.table(record, ["path"])["path"], pa.chunked_array(classes, pa.string())]
+    return names
 
 
 def read_overrides(
@@ -149,10 +161,10 @@ def _refuse_renamed(table: pa.Table, before: list[dict[str, Any] | None], rows: 
             )
 
 
-def _read_file(path: Path, encoding: str | None) -> pa.Table:
+def _read_file(path: Path, encoding: str | None, known: Known) -> pa.Table:
     table = read_table(path, encoding=encoding, all_used=False)
-    actions, paths = (table.column(name).to_pylist() for name in ("action", "path"))
-    others = table.column("other").to_pylist() if table.find("other") else [""] * len(table)
+    actions, paths = table.column("action").to_pylist(), names_meant(table, "path", known)
+    others = names_meant(table, "other", known) if table.find("other") else [""] * len(table)
     rows = set[tuple[str, str, str]]()
     for number, (action, first, other) in enumerate(zip(map(str.lower, actions), paths, others, strict=True)):
         if action not in ACTIONS:
