@@ -76,5 +76,5 @@ def _of_workspace(workspace: Workspace, *, whole: bool) -> _Rows:
 
 def _of_dataset(place: AnyPath) -> _Rows:
     store, manifest = open_dataset(place)
-    fields = [field for field in annotations(manifest.schema) if not field.field.extension]
+    fields = [field for field in annotations(manifest.schema) if not field.field.extension or field.captions]
     return _Rows(dataset_rows(store, manifest, fields), fields, {})

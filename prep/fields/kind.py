@@ -224,3 +224,7 @@ class PixelKind(Kind):
     @abstractmethod
     def thumbnail(self, stored: bytes, side: int) -> bytes:
         """A JPEG of at most `side` pixels each way."""
+
+    def colour(self, name: str) -> str:
+        """As `#rrggbb`, that which a thumbnail gives to one of the ids that `tally` counts."""
+        raise NotImplementedError

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from prep.columns import Mask, as_mask, whole
+from prep.columns import Ints, Mask, as_mask, whole
 from prep.fields.kind import Column, PixelKind
 from prep.fields.tallies import Tally, named_ids, tally_mask
 from prep.options.changes import read_mask_ids
@@ -68,8 +69,15 @@ class SegmentationMask(PixelKind):
         with Image.open(io.BytesIO(stored), formats=["PNG"]) as image:
             image.thumbnail((side, side), Image.Resampling.NEAREST, reducing_gap=None)
             channels = np.atleast_3d(np.asarray(image)).astype(np.int64)
-        ids = channels @ 257 ** np.arange(channels.shape[2])
-        colours = ids[..., None] * (97, 167, 211) % (251, 241, 239)
         jpeg = io.BytesIO()
-        Image.fromarray(colours.astype(np.uint8)).save(jpeg, "JPEG", quality=80, subsampling=0)
+        Image.fromarray(_colours(channels[..., :3])).save(jpeg, "JPEG", quality=80, subsampling=0)
         return jpeg.getvalue()
+
+    def colour(self, name: str) -> str:
+        channels = list(bytes.fromhex(name[1:])) if name.startswith("#") else [int(name)]
+        return "#" + _colours(np.array(channels)).tobytes().hex()
+
+
+def _colours(channels: Ints) -> NDArray[np.uint8]:
+    ids = channels @ 257 ** np.arange(channels.shape[-1])
+    return np.asarray(ids[..., None] * (97, 167, 211) % (251, 241, 239), np.uint8)

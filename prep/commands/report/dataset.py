@@ -6,11 +6,14 @@ from xxhash import xxh3_64_intdigest
 
 from prep.columns import split_codes, splits_in
 from prep.commands.finished import dataset_rows
+from prep.commands.report.page.model import Picture
 from prep.commands.report.state import NO_CORRECTIONS, NO_PAIRS, State
 from prep.errors import PrepError
 from prep.fields import kinds
 from prep.format import Manifest, ShardError
 from prep.format.storage import Store
+from prep.quality.captions import count_captions
+from prep.quality.findings import Findings
 from prep.workspace.schema import COLUMN_PREFIX
 
 
@@ -22,6 +25,9 @@ def dataset_state(store: Store, manifest: Manifest) -> State:
         )
     rows = dataset_rows(store, manifest, kinds(manifest.schema))
     names, none = splits_in(rows["split"]), np.full(len(rows), -1, np.int32)
+    splits = split_codes(rows["split"], names)
+    texts = (rows[column] for field in kinds(manifest.schema) for column in field.captions)
+    captions = (count_captions(text, rows["path"], splits) for text in texts)
     return State(
         settings=manifest.settings,
         schema=manifest.schema,
@@ -32,7 +38,7 @@ def dataset_state(store: Store, manifest: Manifest) -> State:
         kept=np.ones(len(rows), np.bool_),
         split_names=names,
         given=none,
-        splits=split_codes(rows["split"], names),
+        splits=splits,
         clusters=none,
         pictures=none,
         keepers=none,
@@ -40,12 +46,14 @@ def dataset_state(store: Store, manifest: Manifest) -> State:
         grouping=None,
         own_column=lambda *_: pa.chunked_array([pa.nulls(len(rows), pa.string())]),
         corrections=NO_CORRECTIONS,
+        examined=Findings([], [], next(captions, None)),
         review=None,
         is_dataset=True,
     )
 
 
-def read_stored(store: Store, shard: str, offset: int, length: int, checksum: int) -> bytes:
+def read_stored(store: Store, picture: Picture) -> bytes:
+    shard, offset, length, checksum = picture.stored
     try:
         data = store.read_range(shard, offset, length)
     except OSError as error:

@@ -12,6 +12,7 @@ from prep.commands.report.groups import Group, large_groups
 from prep.commands.report.leaks import Leaks, leaks
 from prep.commands.report.matches import Matches, matches
 from prep.commands.report.page.model import Excerpt, StageState
+from prep.commands.report.quality import Quality, quality
 from prep.commands.report.sheets import Sheets, sheets
 from prep.commands.report.state import CHOSEN_BY, State
 from prep.commands.report.suspects import Suspects, suspects
@@ -36,6 +37,7 @@ class Findings:
     groups: Excerpt[Group]
     suspects: Suspects | None
     """None without a review."""
+    quality: Quality
     rejected: totals.Reasons
     filtered: totals.Reasons
     warned: totals.Reasons
@@ -76,6 +78,7 @@ def findings(state: State, conditions: Sequence[Condition]) -> Findings:
         grouping=grouping,
         groups=large_groups(state),
         suspects=suspects(state, state.review) if state.review else None,
+        quality=quality(state),
         rejected=totals.left_out(state, REJECTED),
         filtered=totals.left_out(state, FILTERED),
         warned=totals.warned(state),

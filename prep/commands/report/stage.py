@@ -14,7 +14,7 @@ from prep.commands.report.findings import Report, findings
 from prep.commands.report.page.model import StageState
 from prep.commands.report.page.render import SIGNATURE, render
 from prep.commands.report.page.thumbnails import Thumbnails
-from prep.commands.report.workspace import read_state, stage_states
+from prep.commands.report.workspace import read_part, read_state, stage_states
 from prep.conditions import Condition, read_condition
 from prep.errors import PrepError, UsageError
 from prep.executors import usable_cpus
@@ -90,7 +90,8 @@ def _of_workspace(work: AnyPath, out: AnyPath | None, conditions: Sequence[Condi
             settings={stage: record.settings for stage, record in records.items()},
             findings=findings(state, conditions) if state else None,
         )
-        return _write(content, Thumbnails(parts.read, min(usable_cpus(), _MOST_THREADS)), out, target)
+        thumbnails = Thumbnails(partial(read_part, parts), min(usable_cpus(), _MOST_THREADS))
+        return _write(content, thumbnails, out, target)
 
 
 def _of_dataset(place: AnyPath, out: AnyPath | None, conditions: Sequence[Condition]) -> ReportSummary:

@@ -14,6 +14,7 @@ from prep.columns import Ints, Mask, as_mask, numbered, position_in
 from prep.commands.report.page.model import Excerpt, Picture, Stored, Tile
 from prep.fields import PixelKind, columns_of, kinds
 from prep.format import Schema
+from prep.quality.findings import Findings
 from prep.stages.dedupe.verdicts.overrides import DROP, KEEP, LABEL
 from prep.stages.split.groups.ids import Grouping
 from prep.workspace.review import Review
@@ -83,6 +84,7 @@ class State:
     """Gives a column of one stage, before later ones had their say; null if that is not known."""
     corrections: pa.Table
     """Those in force, even if dedupe is stale."""
+    examined: Findings
     review: Review | None
     is_dataset: bool
 
@@ -98,11 +100,14 @@ class State:
         of_rows = np.where(self.kept, positions[self.splits + 1], -1)
         return Parts({name: size for name, size in sizes if size}, of_rows)
 
+    def some(self, rows: Ints, most: int) -> Ints:
+        """Of these stored rows, as if at random. They go by checksum, so an update changes few."""
+        if len(rows) > most:
+            rows = rows[self._ranks[rows] <= np.partition(self._ranks[rows], most)[most]]
+        return rows[np.argsort(self._ranks[rows], kind="stable")[:most]]
+
     def sample(self, rows: Ints, most: int) -> Excerpt[Tile]:
-        """Some of these stored rows, as if at random. They go by checksum, so an update changes few."""
-        ranks = self._ranks[rows]
-        lowest = np.flatnonzero(ranks <= np.partition(ranks, most)[most]) if len(rows) > most else slice(None)
-        return Excerpt(self.tiles(rows[lowest][np.argsort(ranks[lowest], kind="stable")[:most]]), len(rows))
+        return Excerpt(self.tiles(self.some(rows, most)), len(rows))
 
     def tiles(self, rows: Sequence[int] | Ints) -> list[Tile]:
         return [self._tile(int(row)) for row in rows]

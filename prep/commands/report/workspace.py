@@ -7,17 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import as_mask, numbered, position_in, split_codes, splits_in, whole
-from prep.commands.report.page.model import StageState
+from prep.commands.report.page.model import Picture, StageState
 from prep.commands.report.state import CHOSEN_BY, NO_CORRECTIONS, NO_PAIRS, Pairs, State, rows_of
 from prep.conditions import Condition, columns_for
 from prep.format.files import write_json
 from prep.graph import pair_keys, paired
+from prep.quality.findings import examine
 from prep.stages.dedupe.verdicts.overrides import MATCH
 from prep.stages.split.groups.ids import Grouping
 from prep.stages.split.model import TRAIN, Settings
 from prep.stages.split.settings import with_source_groups
 from prep.vocabulary import fold
-from prep.workspace import Record, Workspace, joined_rows
+from prep.workspace import PartReader, Record, Workspace, joined_rows
 from prep.workspace.files import read_json
 from prep.workspace.review import read_review
 from prep.workspace.schema import COLUMN_PREFIX, KEPT, MATCH_KINDS
@@ -45,6 +46,7 @@ def read_state(workspace: Workspace, records: dict[Stage, Record], conditions: S
     resized = records["resize"]
     grouping = with_source_groups(settings, workspace) if settings else _audited_grouping(workspace, resized)
     columns = _columns(workspace.shape(resized)[1].names, records, grouping, conditions)
+    examined = examine(workspace, list(records)[-1])  # first, so that its columns have gone by then
     rows = joined_rows(workspace, list(records)[-1], columns)
     kept = as_mask(pc.equal(rows["status"], KEPT))
     names = splits_in(rows["given_split"], rows["split"])
@@ -75,6 +77,7 @@ def read_state(workspace: Workspace, records: dict[Stage, Record], conditions: S
         grouping=grouping,
         own_column=own_column,
         corrections=workspace.table(deduped, name="overrides") if deduped else NO_CORRECTIONS,
+        examined=examined,
         review=review if review.model else None,
         is_dataset=False,
     )
@@ -98,6 +101,10 @@ def _columns(
     }
     needed = set(map(fold, needed))
     return [name for name in stored if fold(name) in needed or not name.startswith((COLUMN_PREFIX, "key"))]
+
+
+def read_part(parts: PartReader, picture: Picture) -> bytes:
+    return (picture.field.converter or bytes)(parts.read(*picture.stored))
 
 
 def remember_audit(workspace: Workspace, grouping: Grouping) -> None:

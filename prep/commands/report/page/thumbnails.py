@@ -29,9 +29,9 @@ log = logging.getLogger(__name__)
 
 
 class Thumbnails:
-    """Draws each stored image once in each size. `read` takes the fields of `Stored`."""
+    """Draws each stored image once in each size. `read` gives its bytes as the dataset has them."""
 
-    def __init__(self, read: Callable[[str, int, int, int], bytes], threads: int) -> None:
+    def __init__(self, read: Callable[[Picture], bytes], threads: int) -> None:
         self._read, self._threads = read, threads
         self._wanted: dict[tuple[Picture, int], int] = {}
         self._bytes_left = _MOST_BYTES_IN_ALL
@@ -59,10 +59,10 @@ class Thumbnails:
         return Markup(_TOKEN.sub(lambda token: images[int(token[1])], html))
 
     def _draw(self, wanted: tuple[Picture, int]) -> str | PrepError:
-        (field, stored), side = wanted
+        picture, side = wanted
         try:
-            data = self._read(*stored)
+            data = self._read(picture)
         except PrepError as error:
             return error
-        jpeg = base64.b64encode(field.thumbnail(data, side)).decode()
+        jpeg = base64.b64encode(picture.field.thumbnail(data, side)).decode()
         return f'<img src="data:image/jpeg;base64,{jpeg}" alt="">'

@@ -73,7 +73,7 @@ def _speller(known: set[str], renames: Mapping[str, str]) -> Callable[[str], str
     @cache
     def meant(name: str) -> str:
         """A correction may be older than a rename."""
-        if not (name := name.strip()):
+        if not (name := name if name in known else name.strip()):
             raise ValueError("a class needs a name")
         name = (spelt_as([name], known) or new_names([name], renames)).get(name, name)
         if name not in known and (alike := [one for one in sorted(known) if fold(one) == fold(name)]):
