@@ -131,19 +131,20 @@ def compare(old: Version, new: Version) -> Changes:
     read = [META, _OBJECTS] if reads_objects else [META]
     ids_differ = reads_objects and any(map(str.__ne__, *(_classes(own, _OBJECTS) for own in schemas)))
 
-    before = np.empty(len(old), _DIGEST)
+    before = {name: np.empty(len(old), _DIGEST[name]) for name in _DIGEST.names or ()}
     for piece in old.pieces():
-        before[piece.rows] = _digests(old, piece, splits, read)
-    keys = np.ascontiguousarray(before["key"])
-    order = np.argsort(keys)
+        digests = _digests(old, piece, splits, read)
+        for name, column in before.items():
+            column[piece.rows] = digests[name]
+    order = np.argsort(keys := before["key"])
     found = {kind: np.zeros(len(new), bool) for kind in KINDS} | {"removed": np.ones(len(old), bool)}
     doubtful, partners = np.zeros(len(new), bool), []
     for piece in new.pieces():
         now = _digests(new, piece, splits, read)
         rows = order[keys.searchsorted(now["key"], sorter=order).clip(max=len(keys) - 1)]
-        then = before[rows]
+        then = {name: column[rows] for name, column in before.items()}
         stays = then["key"] == now["key"]
-        differs = {name: stays & (then[name] != now[name]) for name in _DIGEST.names or ()}
+        differs = {name: stays & (then[name] != now[name]) for name in then}
         has_folds = (then["fold"] != NO_FOLD) & (now["fold"] != NO_FOLD)
         found["added"][piece.rows] = ~stays
         found["removed"][rows[stays]] = False

@@ -324,10 +324,10 @@ def test_a_receipt_is_whole_or_passed_over_wherever_a_lost_sector_starts():
     Path("out/a.tar").write_bytes(b"a")
     (receipt,) = Path("out/.unfinished").glob("*.npz")
     data = receipt.read_bytes()
-    assert list(out.finished("id", ["a.tar"]))
+    assert list(out.finished("id", ["a.tar"], out))
     for start in [*range(1200), *range(len(data) - 600, len(data))]:
         receipt.write_bytes(data[:start].ljust(min(start + 512, len(data)), b"\0") + data[start + 512 :])
-        for found in out.finished("id", ["a.tar"]):
+        for found in out.finished("id", ["a.tar"], out):
             assert found.shard == written.shard
             assert np.array_equal(found.records, records)
             assert np.array_equal(found.label_ids, written.label_ids)

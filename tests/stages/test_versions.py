@@ -119,6 +119,15 @@ def test_damage_is_neither_shared_nor_a_reason_to_lose_the_kept_version():
     assert len(tar_samples("out")) == 24
 
 
+def test_a_shared_shard_that_is_lost_before_the_commit_is_written():
+    publish()
+    publish(labels=LABELS | {"0.jpg": "b"}, task="0/1")
+    shared = {path.name for path in Path("out").glob("*.tar")} - set(os.listdir("out/.unfinished/next"))
+    os.remove(f"out/{min(shared)}")
+    summary = prep.shard("work", "out")
+    assert (summary.written, summary.update.kept, prep.verify("out").problems) == (1, False, [])
+
+
 def test_an_update_and_diff_tell_the_same_story(tmp_path):
     publish()
     put_pictures(tmp_path / "src", ["new.jpg"], 99)

@@ -167,15 +167,15 @@ class Destination:
         except FileNotFoundError:
             return None
 
-    def finished(self, dataset_id: str, names: Sequence[str]) -> Iterator[WrittenShard]:
-        """Those of the named shards that a run has finished for this dataset."""
+    def finished(self, dataset_id: str, names: Sequence[str], out: "Destination") -> Iterator[WrittenShard]:
+        """Those of the named shards that a run has finished for this dataset, here or shared in `out`."""
         sizes = self._top_names() | self._names(UNFINISHED_FOLDER)
+        shared = sizes if out == self else out._top_names()
         for name in names:
-            written = (
-                self.receipt(dataset_id, name) if receipts.receipt_name(dataset_id, name) in sizes else None
-            )
-            if written and (written.is_shared or sizes.get(name) == written.shard.size):
-                yield written
+            if receipts.receipt_name(dataset_id, name) in sizes:
+                written = self.receipt(dataset_id, name)
+                if written and (shared if written.is_shared else sizes).get(name) == written.shard.size:
+                    yield written
 
     def take_next(self, may_keep: Callable[[str], bool] = lambda _: True) -> None:
         """Put the finished update in the place of the old dataset, which is kept if its id `may_keep`."""

@@ -74,7 +74,12 @@ def _plan(workspace: Workspace, schema: Schema, settings: dict[str, Any], folder
     schema = Schema(tuple(field for field in schema if field.name not in found.absent))
     format.check(schema)
     folder.mkdir(parents=True, exist_ok=True)
-    shards = write_samples(folder, _shards(workspace, schema, found, settings["shard"], folder))
+    try:
+        shards = write_samples(folder, _shards(workspace, schema, found, settings["shard"], folder))
+    except OSError as error:
+        if error.errno and not error.filename:  # as with a full disk
+            error.filename = str(folder)
+        raise
     by_split = {split: [shard for shard in shards if shard.split == split] for split in found.splits}
     tree = format.tree(schema, {split: partial(column_of, folder, own) for split, own in by_split.items()})
     writer = Writer(

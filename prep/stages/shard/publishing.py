@@ -86,7 +86,7 @@ def _write_shards(
 ) -> int:
     """Finish this run's share of the shards, and say how many of them it had to write."""
     names = {number: plan.shard_name(number) for number in share_of(plan, options)}
-    done = {written.shard.name for written in place.finished(plan.id, list(names.values()))}
+    done = {written.shard.name for written in place.finished(plan.id, list(names.values()), out)}
     missing = [number for number, name in names.items() if name not in done]
     if options.commit_only:
         check_none_missing("shard", missing, len(plan.shards))
