@@ -11,6 +11,7 @@ from prep.errors import UsageError
 from prep.format.remote import absolute
 from prep.options.base import NONE, AnyPath, Declared, Options
 from prep.options.memory import Values, as_stored, lasting_fields, merged, spelt
+from prep.options.resize import ResizeOptions
 from prep.options.targets import Pair
 from prep.options.templates import is_template
 from prep.text import without_secrets
@@ -25,6 +26,10 @@ _REMADE: tuple[Stage, ...] = ("resize", "dedupe")
 """The stages that promise nothing, and so can be made again at any time."""
 
 _OF_A_SOURCE = ("labels", "val", "test", "masks", "pair")
+_OF_READING = (
+    *(*_OF_A_SOURCE, "layout", "include", "exclude", "missing_masks", "fps", "field"),
+    *("path_col", "label_col", "label_sep", "label_kind", "text_col", "split_col", "split_names"),
+)
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +102,10 @@ def step(kind: type[_O], arguments: Mapping[str, AnyPath], given: Mapping[str, A
         for name, field in fields.items()
         if last and now[name] != then[name] and not any(name in names for names in last.unknown)
     ]
+    if isinstance(options, ResizeOptions) and options.append and last and options.has_no_files:
+        _refuse_idle(
+            [fields[name].spelling for name in _OF_READING if lasting.get(name, then[name]) != then[name]]
+        )
     return Step(stage, out, options, lasting, recalled, changed)
 
 
@@ -127,6 +136,14 @@ def _without_departed(values: Values, said: Collection[str]) -> Values:
         elif not is_there(name, values[name]):
             del values[name]
     return values
+
+
+def _refuse_idle(flags: Sequence[str]) -> None:
+    if flags:
+        raise UsageError(
+            f"With --append, {' and '.join(flags)} would apply only to the files of SRC, which has none; for "
+            "stored images there are --where, --rename-class and --overrides."
+        )
 
 
 def _only_the_copy_is_left(workspace: Workspace, remembered: Values) -> bool:

@@ -1,5 +1,6 @@
 """The options of `prep resize`."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
@@ -213,6 +214,11 @@ class ResizeOptions(Options):
         """Everything that images are read from."""
         pair_folders = (pair.place for pair in self.pairs if not pair.template)
         return [*self.sources_by_split.values(), *self.mask_folders, *pair_folders]
+
+    @property
+    def has_no_files(self) -> bool:
+        """With `append`, an empty folder lets options be changed when no source is left."""
+        return all(os.path.isdir(one) and not os.listdir(one) for one in self.sources_by_split.values())
 
     @property
     def heads(self) -> list[Head]:

@@ -74,6 +74,8 @@ class Precedent:
     """Of the images that no option left out. Most runs have no need of them."""
     elsewhere: Callable[[], Sequence[str]] = list
     """The paths of stored images that the tables and masks may be for, under `--append`."""
+    classes: Sequence[str] = ()
+    """Those of the stored images under `--append`, where a month's only folder may be a class."""
     label: Field | None = None
     label_column: str | None = None
     """The column that the labels came from, or "" if none. None if the release did not record it."""

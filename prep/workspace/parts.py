@@ -59,6 +59,11 @@ def damage_mark(root: Path, part: str) -> Path:
     return root / "parts" / f"{part}.damaged"
 
 
+def stored_at(rows: pa.Table) -> pa.ChunkedArray:
+    """For each of these `STORED` rows, a text that is equal where they share their stored image."""
+    return pc.binary_join_element_wise(rows["part"], rows["offset"].cast(pa.string()), ":")
+
+
 def seems_sound(root: Path, part: str, rows: pa.Table) -> bool:
     """Whether a part is there, unmarked, and long enough for these `STORED` rows. It is not read."""
     ends = (pc.max(pc.add(rows[place.offset], rows[place.length])) for place in Place.all_in(rows))

@@ -116,6 +116,10 @@ def test_a_table_that_served_an_earlier_source_keeps_its_rows_for_it(here):
     resize("two", append=True, labels=put(here / "may.csv", "file,label\n1.jpg,dog\n2.jpg,cat"))
     labels = {path: row["label"] for path, row in rows("work").items()}
     assert labels == {"1.jpg": "cat", "2.jpg": "dog", "may/1.jpg": "dog", "may/2.jpg": "cat"}
+    (here / "may.csv").unlink()
+    refused("would take the labels from 2 stored images", "one")
+    (here / "nothing").mkdir()
+    refused("--exclude would apply only to the files of SRC", "nothing", exclude="1.jpg")
 
 
 def test_deep_images_keep_their_window(here):
@@ -132,7 +136,7 @@ def test_deep_images_keep_their_window(here):
 def test_a_damaged_part_costs_only_its_damaged_images_and_only_if_allowed(here):
     resize(pets(here / "one", range(6)))
     (part,) = here.glob("work/parts/*.tar")
-    resize(pets(here / "two", [7, 8]), append=True)
+    resize(pets(here / "two", [7, 8], ["dog"]), append=True)
     with part.open("r+b") as file:
         file.seek(700)
         file.write(b"damage")

@@ -4,11 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import prep
 from prep import PrepError
+from prep.sources.containers.dicom import group_of
 from tests.containers.support import grey, scan
 from tests.growth.support import holders, places, resize, run, visits
 from tests.helpers import digests, put, put_pictures, rows, tar_samples, texture
@@ -144,16 +144,16 @@ def test_a_class_and_the_options_that_name_it_go_while_other_ids_stay(here):
 
 def test_scans_leave_no_header_and_no_unfinished_run_behind(here):
     for i in range(6):
-        header = {"PatientID": f"Patient{i:03}", "Manufacturer": f"Maker{i:03}"}
-        put(here / f"src/{i}.dcm", scan(grey(i, kind=np.uint16), bits=12, **header))
+        put(here / f"src/{i}.dcm", scan(grey(i), bits=12, PatientID=f"Patient{i:03}"))
     resize("src")
     resize("src", size=32, task="0/1")
     before = {path.name for path in Path("work/parts").glob("*.tar")}
-    prep.erase("work", where="path=3.dcm")
+    assert prep.erase("work", where="patient=Patient003").erased == ["3.dcm"]
     assert len(before - {path.name for path in Path("work/parts").glob("*.tar")}) == 1
-    assert holders(["Maker003", "3.dcm"], here / "work") == []
+    assert holders([group_of("Patient003"), "3.dcm"], here / "work") == []
+    put(here / "src/new.dcm", scan(grey(9), bits=12, PatientID="Patient003"))
     assert resize("src").kept == 5
-    assert holders(["Maker003", "3.dcm"], here / "work") == []
+    assert holders([group_of("Patient003"), "3.dcm"], here / "work") == []
 
 
 def test_a_patient_who_has_left_the_source_leaves_the_ledger_too(here):

@@ -1,20 +1,24 @@
 """Which rows go: those that meet the conditions, and every other file of the same picture."""
 
+import glob
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, as_mask, numbered, position_in
-from prep.conditions import Condition, meeting
+from prep.conditions import Condition, meeting, named
+from prep.errors import PrepError
+from prep.sources.containers.dicom import Dicom, group_of
 from prep.stages.split.groups.ids import Ids, declared_ids
 from prep.stages.split.groups.links import PLACEHOLDER_GROUPS, Links
 from prep.stages.split.model import Settings
 from prep.workspace import Record, Workspace
-from prep.workspace.schema import DEDUPE, SPLIT
+from prep.workspace.schema import DEDUPE, GROUP_PREFIX, SPLIT
 from prep.workspace.store import STAGES, Stage
 
 
@@ -46,9 +50,20 @@ def in_step(workspace: Workspace) -> dict[Stage, Record]:
     return records
 
 
-def choose(workspace: Workspace, conditions: Sequence[Condition]) -> Chosen:
+def as_stored(condition: Condition, rows: pa.Table) -> Condition:
+    """A user knows a DICOM patient by an id and a video by its file; the workspace does not."""
+    stored = named(condition.column, rows.column_names).stored
+    if stored == (GROUP_PREFIX + Dicom.group,) and condition.value:
+        digests = (group_of(value.strip()) for value in condition.value.split("|"))
+        return replace(condition, value="|".join([condition.value, *digests]))
+    if (stored[0], condition.operator) == ("path", "=") and "|" not in condition.value:
+        inside = replace(condition, operator="~", value=f"{glob.escape(condition.value)}#*")
+        return inside if meeting(rows, [inside]).any() else condition
+    return condition
+
+
+def choose(workspace: Workspace, rows: pa.Table, conditions: Sequence[Condition]) -> Chosen:
     records = in_step(workspace)
-    rows = workspace.table(records["resize"])
 
     def verdicts(stage: Stage, schema: pa.Schema) -> pa.Table:
         if stage in records:
@@ -95,7 +110,9 @@ def _declared(workspace: Workspace, rows: pa.Table, resized: Record) -> list[Ids
     own = resized.details.get("group_column")
     names, pattern = said.get("group_by") or [own] * bool(own), said.get("group_pattern")
     grouping = Settings(group_by=tuple(names), group_pattern=pattern and f"{pattern}|$")
-    return declared_ids(rows, grouping, np.ones(len(rows), np.bool_))
+    with suppress(PrepError):  # A stale split may have gone by a column that is no more.
+        return declared_ids(rows, grouping, np.ones(len(rows), np.bool_))
+    return []
 
 
 def _ties(digests: pa.ChunkedArray, before: Ints, after: Ints, related: Mask) -> list[list[str]]:

@@ -12,7 +12,7 @@ from prep.format.reader import load_array
 from prep.format.storage import open_store
 from prep.format.versions import drop_kept_version
 from prep.workspace import Workspace
-from prep.workspace.history import has_published, predates_erasure
+from prep.workspace.history import has_promised, has_published, predates_erasure
 from prep.workspace.remembered import destinations
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,11 @@ def still_holding(workspace: Workspace, clean: pa.ChunkedArray, dry_run: bool) -
 
     The versions that they keep for running jobs are dropped on the way.
     """
-    for out in destinations(workspace):
+    known = destinations(workspace)
+    if not known and has_promised(workspace):
+        log.warning("The workspace knows of no dataset; if it has written any, run `prep shard` for each.")
+    beside = [str(workspace.root.with_suffix(""))] if workspace.root.suffix == ".work" else []
+    for out in dict.fromkeys([*known, *beside]):
         try:
             names = open_store(out).children()
             if UNFINISHED_FOLDER not in names and MANIFEST not in names:

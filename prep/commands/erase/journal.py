@@ -4,6 +4,7 @@ Until the journal is gone, every other command refuses the workspace. It holds n
 """
 
 import shutil
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,16 +12,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from prep.columns import position_in
+from prep.columns import as_mask, position_in
+from prep.commands.erase.choosing import Chosen
+from prep.fields import places
 from prep.format.files import remove_temporaries
 from prep.stages.resize.frozen import discard_frozen
 from prep.stages.resize.receipts import read_receipt
-from prep.stages.resize.tidy import erase_images, fill_with_zeros
+from prep.stages.resize.tidy import erase_images, fill_with_zeros, ranges_of
 from prep.workspace import Record, Workspace
 from prep.workspace.erased import Erased, write_erased
 from prep.workspace.files import read_checked, write_checked
 from prep.workspace.history import remember_erasure
-from prep.workspace.parts import part_path, receipt_path
+from prep.workspace.parts import part_path, receipt_path, stored_at
 from prep.workspace.remembered import replace_entries
 from prep.workspace.review import forget_departed, review_folder
 from prep.workspace.store import ERASING, STAGES, Stage
@@ -36,9 +39,23 @@ class Journal:
     """By part, where the erased files lie. The part's receipt says so too, unless it is lost."""
 
 
-def begin(workspace: Workspace, journal: Journal) -> None:
+def begin(
+    workspace: Workspace,
+    chosen: Chosen,
+    erased: Erased,
+    records: Mapping[Stage, Record],
+    options: dict[str, Any],
+) -> None:
+    files = places(workspace.schema(records["resize"])).values()
+    rows = chosen.rows.select(["part", *(column for place in files for column in place)])
+    where = stored_at(rows)
+    alone = chosen.going & as_mask(where.is_valid()) & (position_in(where, where.filter(~chosen.going)) < 0)
+    ranges = defaultdict[str, list[tuple[int, int]]](list)
+    for row in rows.filter(alone).to_pylist():
+        ranges[row["part"]] += ranges_of(row, files)
+    as_json = {stage: asdict(record) for stage, record in records.items()}
     workspace.upgrade()
-    write_checked(workspace.root / ERASING, asdict(journal))
+    write_checked(workspace.root / ERASING, asdict(Journal(asdict(erased), as_json, options, dict(ranges))))
 
 
 def finish(workspace: Workspace) -> None:
@@ -98,4 +115,7 @@ def _clear_caches(workspace: Workspace, untouched: Collection[str]) -> None:
 
 
 def _remove(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() else path.unlink()
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()

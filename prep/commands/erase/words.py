@@ -27,11 +27,11 @@ _PATH_ENDS = re.compile(r" in |; |$")
 
 @dataclass(frozen=True)
 class Words:
-    """None of them is also a word of a row that stays."""
+    """What was said of the erased rows alone."""
 
     paths: set[str]
-    folders: set[str]
-    """The paths of those that are left empty."""
+    others: pa.ChunkedArray
+    """The paths that stay."""
     ids: dict[str, set[str]]
     """By the folded name of their column or kind, as `plain_ids` spells them."""
     classes: dict[str, str]
@@ -60,11 +60,9 @@ class Words:
                 said = plain_ids(pa.array(condition.value.split("|"), values.type)).drop_null()
                 left = plain_ids(values.filter(~going[at]).unique())
                 ids[fold(column.name)].update(said.filter(position_in(said, left) < 0).to_pylist())
-        paths = set(gone.drop_null().to_pylist())
-        paths |= {path.rpartition("#")[0] for path in paths if "#" in path}
         numbered = enumerate(_named_classes(chosen, conditions), taken + 1)
         classes = {name: f"erased-{number}" for number, name in numbered}
-        return cls(paths, _folders(gone) - _folders(staying), ids, classes)
+        return cls(set(gone.drop_null().to_pylist()), staying, ids, classes)
 
     def class_name(self, name: str) -> str:
         return self.classes.get(name, name)
@@ -106,8 +104,14 @@ class Words:
         return value
 
     def _in_glob(self, glob: str) -> bool:
+        """Whether it spells out an erased file, folder or id, and nothing of a file that stays."""
         literal = glob.strip("*/")
-        return literal in self.paths or literal in self.folders or self._has_id(literal.strip("_-."))
+        if self._has_id(bare := literal.strip("_-.")):
+            return not pc.any(pc.match_substring(self.others, bare)).as_py()
+        whole_names = f"(^|/){re.escape(literal)}($|[/#])"
+        is_theirs = any(map(re.compile(whole_names).search, self.paths))
+        candidates = self.others.filter(pc.match_substring(self.others, literal)) if is_theirs else ()
+        return is_theirs and not any(re.search(whole_names, path.as_py()) for path in candidates)
 
     def _has_id(self, text: str, column: str | None = None) -> bool:
         plain = plain_ids(pa.array([text]))[0].as_py()
@@ -136,6 +140,8 @@ class Words:
 
 def _named_classes(chosen: Chosen, conditions: Sequence[Condition]) -> list[str]:
     """Those that are left without an image, under the user's name and under the source's."""
+    if "labels" not in chosen.rows.column_names:  # they are numbers
+        return []
     spelt = {word.strip() for one in conditions for word in re.split("[/|*]", one.value)}
     columns = [chosen.rows["labels"], source_labels(chosen.rows)["labels"]]
 
@@ -149,8 +155,3 @@ def _named_classes(chosen: Chosen, conditions: Sequence[Condition]) -> list[str]
         having[as_ints(pc.list_parent_indices(lists))[is_spelt]] = True
     others = emptied & names(having & ~as_mask(pc.equal(*(pc.binary_join(own, "|") for own in columns))))
     return sorted(emptied & spelt | others)
-
-
-def _folders(paths: pa.ChunkedArray) -> set[str]:
-    own = pc.unique(pc.replace_substring_regex(paths.drop_null(), "[^/]*$", "")).to_pylist()
-    return {folder[: slash.start()] for folder in own for slash in re.finditer("/", folder)}

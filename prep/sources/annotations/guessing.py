@@ -31,9 +31,8 @@ log = logging.getLogger(__name__)
 def templates_to_go_by(draft: Draft) -> Sequence[str]:
     """For the last source. Any doubts about them are asked once all readers have spoken."""
     source, prefix = draft.source, prefix_of(draft.source.split)
-    guess = guess_layout(
-        source.listing, source.wanted, source.split, draft.distinct("label"), draft.split_names
-    )
+    classes = [*draft.distinct("label"), *draft.precedent.classes]
+    guess = guess_layout(source.listing, source.wanted, source.split, classes, draft.split_names)
     guess = replace(guess, has_masks=bool(draft.masks))
     templates, questions = _in_keeping(draft, guess, prefix)
     for question in (*doubts(guess), *questions):

@@ -15,6 +15,10 @@ _IDS = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID")
 """The first that a file has is its group."""
 
 
+def group_of(text: str, keyword: str = _IDS[0]) -> str:
+    return hashlib.sha256(f"{keyword} {text}".casefold().encode(errors="replace")).hexdigest()[:24]
+
+
 class Dicom(Stack):
     name = "DICOM"
     suffixes = (".dcm", ".dicom")
@@ -33,8 +37,7 @@ class Dicom(Stack):
         with decoding(self.name):
             ids = {keyword: _text(scan.header.get(keyword)) for keyword in _IDS}
             modality = _text(scan.header.get("Modality"))
-        known = next((f"{keyword} {text}".casefold() for keyword, text in ids.items() if text), None)
-        group = known and hashlib.sha256(known.encode(errors="replace")).hexdigest()[:24]
+        group = next((group_of(text, keyword) for keyword, text in ids.items() if text), None)
         private = [ids["PatientID"], *_spellings(ids["PatientName"])]
         if not scan.frames or modality in _NOT_SCANS:
             return Survey(

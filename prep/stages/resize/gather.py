@@ -27,7 +27,7 @@ def scan_for(
     if options.append:
         from prep.stages.resize import append
 
-        if append.last_stored(workspace) and append.is_empty(options):
+        if append.last_stored(workspace) and options.has_no_files:
             return append.nothing_new(options, precedent_of(workspace, options))
     precedent, surveys = precedent_of(workspace, options), surveys_file(workspace)
     found = scan(options, spool_folder(workspace), precedent, purpose, groups, surveys=surveys)

@@ -77,7 +77,9 @@ def check_loss(
     raise PrepError(
         f"This would cost {lost:,} of the {counted(len(last), 'image')} in {workspace.root}: "
         f"{', '.join(causes)}. Nothing has changed; check that the source and its tables are the right ones "
-        f"and whole{'' if annotated_by else ', and that --labels is given as before'}, or give --allow-loss.",
+        f"and whole{'' if annotated_by else ', and that --labels is given as before'}, or give --allow-loss."
+        + " If SRC holds only new files, give --append instead."
+        * bool(gone.all()),
         add=["--allow-loss"],
     )
 

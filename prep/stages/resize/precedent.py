@@ -42,6 +42,7 @@ def precedent_of(workspace: Workspace, options: ResizeOptions) -> Precedent:
     details, is_unasked = record.details, "fields" not in record.details
     guessed = _layouts(chosen("given_split", "folder"), options) if is_unasked else details.get("guessed", {})
     return Precedent(
+        classes=workspace.source_schema(record).label.classes if options.append else (),
         label=workspace.schema(record).label,
         label_column=details.get("label_column"),
         globs=details.get("globs", {}),

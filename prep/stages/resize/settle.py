@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -49,6 +50,8 @@ def settle(
         if earlier.window and plan.facts.earlier:
             earlier = _binding(workspace, plan, outcomes, earlier, options)
         choice = choose_for(plan, outcomes, options, earlier)
+        if choice.misfits and plan.facts.earlier:
+            _check_stored_fit(plan, outcomes, choice)
         if (suitable := receipts.under(choice.conventions)) is not receipts:
             outcomes = suitable.look_up(versions)
         if outcomes["decoded"].null_count == versions.null_count:
@@ -85,6 +88,17 @@ def _binding(
             add=["--allow-loss"],
         )
     return replace(earlier, is_final=True)
+
+
+def _check_stored_fit(plan: Plan, outcomes: pa.Table, choice: Choice) -> None:
+    """Newcomers must not make an image the odd one whose original is gone."""
+    is_odd = position_in(outcomes["traits"], pa.array(choice.misfits, outcomes["traits"].type)) >= 0
+    if len(rows := np.flatnonzero(is_odd & ~plan.in_source())):
+        raise PrepError(
+            f"Beside the images of SRC, {counted(len(rows), 'earlier image')} would be rejected, such as "
+            f"{plan.rows['path'][rows[0]]} ({choice.misfits[outcomes['traits'][rows[0]].as_py()]}); save the "
+            "new files as the earlier ones were saved."
+        )
 
 
 def choose_for(plan: Plan, outcomes: pa.Table, options: ResizeOptions, earlier: Earlier) -> Choice:

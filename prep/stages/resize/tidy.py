@@ -5,10 +5,10 @@ step can be repeated, so what a kill leaves undone is done by the next run.
 """
 
 import shutil
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -84,16 +84,14 @@ def erase_images(root: Path, part: str, offsets: list[int]) -> None:
         return
     going = pc.is_in(receipt.rows["offset"], pa.array(offsets, pa.int64()))
     if offsets:
-        fill_with_zeros(
-            part_path(root, part), ranges_of(receipt.rows.filter(going), Place.all_in(receipt.rows))
-        )
+        rows, places = receipt.rows.filter(going).to_pylist(), Place.all_in(receipt.rows)
+        fill_with_zeros(part_path(root, part), (one for row in rows for one in ranges_of(row, places)))
     write_table(receipt_path(root, part), without_outcomes(receipt.rows, going))
 
 
-def ranges_of(rows: pa.Table, places: Iterable[Place]) -> list[tuple[int, int]]:
-    """The offset and the length of each file of these rows."""
-    files = product(rows.to_pylist(), places)
-    return [(row[place.offset], row[place.length]) for row, place in files if row[place.length]]
+def ranges_of(row: Mapping[str, Any], places: Iterable[Place]) -> list[tuple[int, int]]:
+    """The offset and the length of each of a row's files."""
+    return [(row[place.offset], row[place.length]) for place in places if row[place.length]]
 
 
 def fill_with_zeros(part: Path, ranges: Iterable[Sequence[int]]) -> None:

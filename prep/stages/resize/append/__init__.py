@@ -9,7 +9,7 @@ clashes     a path that both have
 merging     the two schemas, and the two sets of columns
 """
 
-from prep.stages.resize.append.joining import is_empty, nothing_new, with_stored
+from prep.stages.resize.append.joining import nothing_new, with_stored
 from prep.stages.resize.append.stored import check_choice, last_stored
 
-__all__ = ["check_choice", "is_empty", "last_stored", "nothing_new", "with_stored"]
+__all__ = ["check_choice", "last_stored", "nothing_new", "with_stored"]

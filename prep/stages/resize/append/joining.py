@@ -1,6 +1,5 @@
 """The stored rows and SRC's as one scan."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from prep.format import Field, Schema
 from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
 from prep.sources.columns import kept_columns, with_coordinates
-from prep.sources.rows import as_entries, first_rows
+from prep.sources.rows import as_entries
 from prep.sources.scan import Facts, Precedent, Scan
 from prep.stages.resize.append import merging, stored
 from prep.stages.resize.append.clashes import who_stays
@@ -22,19 +21,20 @@ from prep.stages.resize.receipts import Receipts
 from prep.workspace import Record, Workspace
 from prep.workspace.schema import COLUMN_PREFIX, GROUP_PREFIX, SOURCE_PATH
 
-_CARRIED = ("path", "key", "left_out", "warning", "given_split", "folder", "labels", "version", EARLIER)
-
-
-def is_empty(options: ResizeOptions) -> bool:
-    """An empty folder lets options be changed when no source is left."""
-    return all(os.path.isdir(one) and not os.listdir(one) for one in options.sources_by_split.values())
+_CARRIED = pa.schema(
+    {
+        **dict.fromkeys(
+            ("path", "key", "left_out", "warning", "given_split", "folder", EARLIER), pa.string()
+        ),
+        "labels": pa.list_(pa.string()),
+        "version": pa.binary(16),
+    }
+)
 
 
 def nothing_new(options: ResizeOptions, precedent: Precedent) -> Scan:
     """The scan of an empty folder, which leaves the workspace's way of reading as it is."""
-    rows = first_rows([], []).drop_columns("label").append_column("source", as_entries([]))
-    for name, kind in (("key", pa.string()), ("version", pa.binary(16))):
-        rows = rows.append_column(name, pa.array([], kind))
+    rows = _CARRIED.empty_table().append_column("source", as_entries([]))
     facts = Facts(
         [],
         [],
@@ -63,30 +63,27 @@ def with_stored(
     everything = stored.stored_rows(workspace, record, receipts)
     old_stay, new_stay = who_stays(everything, found.rows, receipts)
     old, new = everything.filter(old_stay), found.rows.filter(new_stay)
-    if not len(old):
-        return found, receipts
-    stored.check_same_pixels(old, record, settings)
-    if (lost := stored.lost(old, receipts)).any():
-        if not options.allow_loss:
-            raise stored.refuse_lost(workspace, old.filter(lost))
-        for part in pc.unique(old["part"].filter(lost)).to_pylist():
-            stored.salvage(workspace.root, part)
-        receipts = Receipts.load(workspace, settings, options.decode_timeout)
-        old = stored.without_lost(old, stored.lost(old, receipts))
-
-    details = record.details
-    before = _without_classes_of(workspace.source_schema(record), everything.filter(~old_stay), old)
-    schema = merging.merged_schema(before, found.schema, _included(old), _included(new))
+    details, before = record.details, workspace.source_schema(record)
     names = [name.removeprefix(COLUMN_PREFIX) for name in old.column_names if name.startswith(COLUMN_PREFIX)]
     theirs = merging.spelt_as_before(names, found.columns)
-    # Only newcomers are asked about, so that what was allowed once stays so.
-    if len(newcomers := _included(new.filter(position_in(new["path"], everything["path"]) < 0))):
-        merging.check_alike(schema, _included(old), newcomers, allow_loss=options.allow_loss)
-        if details.get("label_column") and not (found.facts.label_column or options.layout or options.labels):
-            merging.check_same_classes(before.label, found.schema.label, details["label_column"])
     if len(_included(new)):
         split = workspace.last("split")
         merging.check_groups(groups or (split.settings["group_by"] if split else ()), names, theirs)
+        if not options.allow_loss and details.get("label_column") not in (None, found.facts.label_column):
+            merging.check_same_classes(before.label, found.schema.label)
+    # A table or a folder that is not missed must not take the annotations of its images with it.
+    replaced, is_newcomer = everything.filter(~old_stay), position_in(new["path"], everything["path"]) < 0
+    merging.check_none_lost(before, _included(replaced), _included(new.filter(~is_newcomer)), options)
+    if not len(old):
+        return found, receipts
+    stored.check_same_pixels(old, record, settings)
+    old, receipts = stored.sound(workspace, old, receipts, settings, options)
+
+    before = _without_classes_of(before, replaced, old)
+    schema = merging.merged_schema(before, found.schema, _included(old), _included(new))
+    # What was allowed once stays so.
+    asked = new.filter(is_newcomer) if all(field.name in before for field in schema) else new
+    merging.check_alike(annotations(schema), _included(old), _included(asked), options)
 
     for name, cells in theirs.items():
         new = new.append_column(COLUMN_PREFIX + name, cells.filter(new_stay).cast(pa.large_string()))
@@ -118,6 +115,8 @@ def _included(rows: pa.Table) -> pa.Table:
 
 def _without_classes_of(schema: Schema, replaced: pa.Table, staying: pa.Table) -> Schema:
     """A label that SRC now spells otherwise is no class of the rest."""
+    if not schema.label.classes:
+        return schema
     theirs, others = (
         set(pc.list_flatten(rows["labels"]).unique().to_pylist()) for rows in (replaced, staying)
     )
@@ -129,7 +128,7 @@ def _joined(old: pa.Table, new: pa.Table, schema: Schema) -> pa.Table:
     """In the order of the paths, with a null for each file of an old row."""
     fields = annotations(schema)
     pictures = [field for field in fields if isinstance(field, PixelKind)]
-    wanted = {*_CARRIED, *columns_of(fields)}.difference(*(field.place for field in pictures))
+    wanted = {*_CARRIED.names, *columns_of(fields)}.difference(*(field.place for field in pictures))
     others = (COLUMN_PREFIX, GROUP_PREFIX, SOURCE_PATH)
     old = old.select([name for name in old.column_names if name in wanted or name.startswith(others)])
     rows = pa.concat_tables([new, old], promote_options="permissive")

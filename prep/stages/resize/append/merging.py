@@ -6,8 +6,9 @@ from dataclasses import replace
 import pyarrow as pa
 
 from prep.errors import PrepError
-from prep.fields import PixelKind, annotations, kind_of
+from prep.fields import Kind, PixelKind, annotations, kind_of
 from prep.format import Field, Schema
+from prep.options.resize import ResizeOptions
 from prep.vocabulary import bare, fold
 from prep.wording import counted, some
 
@@ -32,18 +33,29 @@ def merged_schema(old: Schema, new: Schema, old_rows: pa.Table, new_rows: pa.Tab
     return Schema(tuple(fields.values()))
 
 
-def check_alike(schema: Schema, old: pa.Table, new: pa.Table, *, allow_loss: bool) -> None:
+def check_none_lost(schema: Schema, then: pa.Table, now: pa.Table, options: ResizeOptions) -> None:
+    """For the images that SRC gives again."""
+    for field in annotations(schema) if len(now) and not options.allow_loss else ():
+        if _has(field.field, then) and not _has(field.field, now):
+            raise PrepError(
+                f"SRC would take the {_plural(field)} from {counted(len(now), 'stored image')} "
+                f"({some(now['path'][:4].to_pylist())}); give the options that they were read with, such as "
+                "--labels or --masks, or --allow-loss."
+            )
+
+
+def check_alike(fields: Sequence[Kind], old: pa.Table, new: pa.Table, options: ResizeOptions) -> None:
     """Stop if the `new` images lack what the `old` ones have, or the reverse: an option may be missing."""
-    for field in annotations(schema):
+    for field in fields:
         then, now = _has(field.field, old), _has(field.field, new)
         may_lack = not isinstance(field, PixelKind)
-        if then == now or not len(old) or not len(new) or (may_lack and allow_loss):
+        if then == now or not len(old) or not len(new) or (may_lack and options.allow_loss):
             continue
         sides = [f"the {counted(len(rows), f'{age} image')}" for rows, age in ((old, "stored"), (new, "new"))]
         having, lacking = sides if then else reversed(sides)
-        remedy = "give SRC the options that they need, such as --labels, --masks or --layout"
+        remedy = "give SRC the option that they need, such as --labels, --masks or --layout '{label}/*'"
         raise PrepError(
-            f"There are {field.name}s for {having}, but none for {lacking} "
+            f"There are {_plural(field)} for {having}, but none for {lacking} "
             f"({some((new if then else old)['path'][:4].to_pylist())}); "
             f"{remedy if then else 'read SRC as the earlier source was read, as by --layout'}, "
             f"{'or give --allow-loss if that is meant' if may_lack else _ANOTHER}.",
@@ -51,13 +63,13 @@ def check_alike(schema: Schema, old: pa.Table, new: pa.Table, *, allow_loss: boo
         )
 
 
-def check_same_classes(old: Field, new: Field, column: str) -> None:
-    """For labels that came from the `column` of a table, and now come from folders that nobody has named."""
+def check_same_classes(old: Field, new: Field) -> None:
+    """For labels that come from another column than before, or from folders in its stead."""
     if old.classes and new.classes and set(old.classes).isdisjoint(new.classes):
         raise PrepError(
-            f"The stored labels came from the column '{column}' ({some(old.classes)}), but SRC's would be "
-            f"its folders ({some(new.classes)}); give its table with --labels, or confirm the folders with "
-            "--layout."
+            f"SRC's labels ({some(new.classes)}) come from elsewhere than the stored ones "
+            f"({some(old.classes)}), and share no class with them; check --labels, --label-col and --layout, "
+            "or give --allow-loss if they are all new classes."
         )
 
 
@@ -75,6 +87,10 @@ def check_groups(groups: Sequence[str], old: Collection[str], new: Collection[st
                 f"{some(new, 30) or 'none'}), so its images could not be kept with their groups; give it one "
                 "with --labels or --layout."
             )
+
+
+def _plural(field: Kind) -> str:
+    return f"{field.name}{'' if field.name.endswith('s') else 's'}"
 
 
 def _has(field: Field, rows: pa.Table) -> bool:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from prep.columns import Mask, as_mask
 from prep.errors import PrepError
 from prep.images import PixelSettings
+from prep.options.resize import ResizeOptions
 from prep.stages.resize.as_read import AS_READ, EARLIER
 from prep.stages.resize.changes import Changes, changed
 from prep.stages.resize.changes.renames import with_columns
@@ -20,7 +21,7 @@ from prep.wording import counted, some
 from prep.workspace import Record, Workspace
 from prep.workspace.files import write_table
 from prep.workspace.history import has_promised
-from prep.workspace.parts import Place, StoredBytes, damage_mark, part_path, receipt_path
+from prep.workspace.parts import Place, StoredBytes, damage_mark, part_path, receipt_path, stored_at
 from prep.workspace.rows import is_unchosen
 from prep.workspace.schema import KEPT, REJECTED, UNCHOSEN
 
@@ -47,7 +48,7 @@ def last_stored(workspace: Workspace) -> Record | None:
 def stored_rows(workspace: Workspace, record: Record, receipts: Receipts) -> pa.Table:
     """With the `version` by which the receipts know each one's pixels, if they do."""
     rows = undone(workspace.table(record))
-    holders = pc.index_in(_where(rows), _where(receipts.rows), skip_nulls=True)
+    holders = pc.index_in(stored_at(rows), stored_at(receipts.rows), skip_nulls=True)
     reasons = pc.replace_substring_regex(
         rows["reason"], f"(?s)^({UNCHOSEN}.*?)(?:{WHEN_READ})?$", rf"\1{WHEN_READ}"
     )
@@ -97,22 +98,35 @@ def check_same_pixels(rows: pa.Table, record: Record, settings: PixelSettings) -
     )
 
 
-def lost(rows: pa.Table, receipts: Receipts) -> Mask:
-    """The rows that had pixels, and now have none."""
+def sound(
+    workspace: Workspace, rows: pa.Table, receipts: Receipts, settings: PixelSettings, options: ResizeOptions
+) -> tuple[pa.Table, Receipts]:
+    """The rows, with those rejected whose pixels are lost, if the user allows that; and the receipts then."""
+    if not (affected := rows.filter(_lost(rows, receipts))):
+        return rows, receipts
+    parts = pc.unique(affected["part"]).to_pylist()
+    if not options.allow_loss:
+        files = some((part_path(workspace.root, part) for part in parts), 2)
+        raise PrepError(
+            f"{files} or its receipt is lost or damaged, and SRC does not have the "
+            f"{counted(len(affected), 'image')} in it ({some(affected['path'][:4].to_pylist())}); restore "
+            "both from a copy, append their own source again, or give --allow-loss to go on with those that "
+            "are sound."
+        )
+    for part in parts:
+        _salvage(workspace.root, part)
+    receipts = Receipts.load(workspace, settings, options.decode_timeout)
+    if paths := rows["path"].filter(lost := _lost(rows, receipts)):
+        log.warning("Lost %s: %s.", counted(len(paths), "earlier image"), some(paths[:4].to_pylist()))
+    left_out, status = pc.if_else(lost, _LOST, rows["left_out"]), pc.if_else(lost, REJECTED, rows[EARLIER])
+    return with_columns(rows, {"left_out": left_out, EARLIER: status}), receipts
+
+
+def _lost(rows: pa.Table, receipts: Receipts) -> Mask:
     return as_mask(pc.and_not(rows["part"].is_valid(), receipts.knows(rows["version"])))
 
 
-def refuse_lost(workspace: Workspace, rows: pa.Table) -> PrepError:
-    parts = (part_path(workspace.root, part) for part in pc.unique(rows["part"]).to_pylist())
-    return PrepError(
-        f"{some(parts, 2)} or its receipt is lost or damaged, and SRC does not have the "
-        f"{counted(len(rows), 'image')} in it ({some(rows['path'][:4].to_pylist())}); restore both from "
-        "a copy, append their own source again, or give --allow-loss to go on with those that are sound.",
-        add=["--allow-loss"],
-    )
-
-
-def salvage(root: Path, part: str) -> None:
+def _salvage(root: Path, part: str) -> None:
     """Let a damaged part count again, for the images in it that are sound."""
     if (receipt := read_receipt(receipt_path(root, part))) is None:
         return
@@ -122,17 +136,3 @@ def salvage(root: Path, part: str) -> None:
         damaged = [any(row[place.length] and not stored.of(row, place) for place in places) for row in rows]
     write_table(receipt_path(root, part), without_outcomes(receipt.rows, pa.array(damaged, pa.bool_())))
     damage_mark(root, part).unlink(missing_ok=True)
-
-
-def without_lost(rows: pa.Table, gone: Mask) -> pa.Table:
-    if gone.any():
-        paths = rows["path"].filter(gone)
-        log.warning(
-            "Lost %s for good: %s.", counted(len(paths), "earlier image"), some(paths[:4].to_pylist())
-        )
-    left_out, status = pc.if_else(gone, _LOST, rows["left_out"]), pc.if_else(gone, REJECTED, rows[EARLIER])
-    return with_columns(rows, {"left_out": left_out, EARLIER: status})
-
-
-def _where(rows: pa.Table) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(rows["part"], rows["offset"].cast(pa.string()), ":")
