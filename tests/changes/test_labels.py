@@ -215,4 +215,8 @@ def test_the_shards_hold_the_mapped_ids_of_masks(tmp_path, mode, typed, expected
     assert np.array_equal(mapped, np.array(expected)[which])
     with pytest.raises(PrepError, match="no id to the colours #0000ff" if mode == "RGB" else "hold 0, 7, 26"):
         published(mask_ids="#ff0000=1" if mode == "RGB" else "8=1")
+    if mode == "L":
+        (source := tmp_path / "nothing new").mkdir()
+        masks = None
+        assert np.array_equal(published(append=True)[1], mapped)
     assert np.array_equal(published(mask_ids="none")[1], np.asarray(mask))

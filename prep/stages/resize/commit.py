@@ -69,7 +69,7 @@ def commit(
     if options.mask_ids:
         from prep.stages.resize.changes.masks import with_mask_ids  # late, as few runs need it
 
-        source = with_mask_ids(source, options.mask_ids, outcomes["traits"], choice.conventions)
+        changes = with_mask_ids(changes, options.mask_ids, outcomes["traits"], choice.conventions)
     as_read = tables_as_read(plan.rows, table, source)
     table, schema = changed(workspace, table, source, changes)
     plan = dataclasses.replace(plan, schema=schema)

@@ -1,7 +1,7 @@
 """The changes that the user asks for."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -33,6 +33,8 @@ class Asked:
     seed: int = 0
     waits_for_sizes: bool = False
     """Whether `--min-size` has a say in which rows the limits choose from."""
+    mask_ids: str | None = None
+    """The table as shard is to apply it, which is settled once the masks have been decoded."""
 
     @classmethod
     def of(cls, record: Record | None) -> "Asked":
@@ -54,7 +56,7 @@ class Changes:
 
     @property
     def are_new(self) -> bool:
-        return self.asked != Asked.of(self.last)
+        return replace(self.asked, mask_ids=None) != replace(Asked.of(self.last), mask_ids=None)
 
     def recorded(self, source: Schema, table: pa.Table) -> dict[str, Any]:
         """For the record's details. Its settings are published, and a condition may name a patient."""

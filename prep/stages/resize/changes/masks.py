@@ -8,19 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError
-from prep.format import Schema
 from prep.images import Conventions, Traits
 from prep.images.mask_forms import GREY, MaskLook, MaskRule
 from prep.images.mask_ids import Value, names_of, new_id, of_colour
 from prep.options.changes import OTHERS, read_mask_ids
+from prep.stages.resize.changes.asked import Changes
 from prep.wording import some
 
 log = logging.getLogger(__name__)
 
 
 def with_mask_ids(
-    schema: Schema, typed: Sequence[str], traits: pa.ChunkedArray, conventions: Conventions
-) -> Schema:
+    changes: Changes, typed: Sequence[str], traits: pa.ChunkedArray, conventions: Conventions
+) -> Changes:
     """`traits` are those of the images that are stored."""
     texts = pc.unique(traits).drop_null().to_pylist()
     looks = [look for text in texts if (look := Traits.from_text(text).mask)]
@@ -42,7 +42,7 @@ def with_mask_ids(
     elif conventions.mask_fill:  # padding is no class
         ids.setdefault(str(conventions.mask_fill), conventions.mask_fill)
     form = ",".join(f"{old}={new}" for old, new in sorted(ids.items()))
-    return schema.replacing(replace(schema["mask"], form=form))
+    return replace(changes, asked=replace(changes.asked, mask_ids=form))
 
 
 def _stored(look: MaskLook, rule: MaskRule | None) -> Iterator[Value]:

@@ -1,6 +1,7 @@
 """Make the changes in resize's table, before decoding or after it, and undo them."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,8 @@ def changed(
 ) -> tuple[pa.Table, Schema]:
     """`source` is resize's table as the source has it. If nothing is decoded yet, some choices may wait."""
     asked, before = changes.asked, Asked.of(changes.last)
+    if asked.mask_ids:
+        schema = schema.replacing(replace(schema["mask"], form=asked.mask_ids))
     table, schema = renamed(source, schema, asked.renames, before.renames)
     if changes.corrections:
         known = {name for field in classified(schema) for name in field.field.classes}
