@@ -75,7 +75,7 @@ class Precedent:
     elsewhere: Callable[[], Sequence[str]] = list
     """The paths of stored images that the tables and masks may be for, under `--append`."""
     classes: Sequence[str] = ()
-    """Those of the stored images under `--append`, where a month's only folder may be a class."""
+    """Those that the options name, or the stored images have under `--append`. A lone folder may be one."""
     label: Field | None = None
     label_column: str | None = None
     """The column that the labels came from, or "" if none. None if the release did not record it."""

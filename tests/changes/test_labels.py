@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import sys
 from collections import Counter
 
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image
 import prep
 from prep.errors import PrepError
 from prep.format import read_manifest
+from prep.workspace import Workspace
 from tests.helpers import put, put_pictures, rows, tar_samples, texture
 from tests.objects.support import put_all, stored, voc
 
@@ -66,8 +68,12 @@ def test_a_second_month_of_labels(tmp_path, animals):
     assert names == {path: path.partition("/")[0] for path in before}
 
 
-def test_renames_keep_their_ids_on_every_run(tmp_path, animals):
+def test_renames_keep_their_ids_on_every_run(tmp_path, animals, monkeypatch):
     publish(tmp_path)
+    with monkeypatch.context() as patch:  # as if killed between the history and the record
+        patch.setattr(Workspace, "commit", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            publish(tmp_path, rename_class=["cat=dog", "dog=cat"])
     for _ in range(2):
         assert publish(tmp_path, rename_class=["cat=dog", "dog=cat"]) == ["dog", "cat", "wolf", "zebra"]
     assert publish(tmp_path, rename_class=[f"{name}=x{name}" for name in ANIMALS]) == [
@@ -120,6 +126,10 @@ def test_the_ids_of_a_file_or_another_dataset(tmp_path, animals):
     assert not list(tmp_path.glob("second.work/parts/*"))
     classes, names, _ = run(tmp_path, "outside", "second", classes=tmp_path / "out", where="label!=fox")
     assert (classes[2], names) == ("dog", {"dog/1.jpg": "dog", "dog/2.jpg": "dog"})
+
+    shutil.rmtree(outside / "fox")  # A lone folder would otherwise be taken to wrap the source.
+    prep.resize(outside, tmp_path / "lone", workers=1, classes=tmp_path / "out")
+    assert rows(tmp_path / "lone")["dog/1.jpg"]["label"] == "dog"
 
 
 @pytest.mark.parametrize(

@@ -56,9 +56,9 @@ def _resize(copy: Workspace, options: ResizeOptions, later: Stages | None) -> Dr
     if Path(options.work, "plan").exists():
         log.info("Tasks have frozen a listing in %s; this is of the source as it is now.", options.work)
     settings, spool = pixel_settings(options), spool_folder(copy)
-    listing = scan_for(copy, options, *later.aims) if later else scan_for(copy, options)
-    unpacked = sum(path.stat().st_size for path in spool.glob("*.*") if not path.is_symlink())
     changes = changes_for(copy, options, corrections_in(copy, later.dedupe) if later else None)
+    listing = scan_for(copy, options, changes, *(later.aims if later else ()))
+    unpacked = sum(path.stat().st_size for path in spool.glob("*.*") if not path.is_symlink())
     plan, receipts = plan_for(copy, listing, settings, options, later.aims[1] if later else (), changes)
     listed, schema = changed(copy, plan.listed(), plan.schema, changes)
     if later:

@@ -4,6 +4,7 @@ Most runs have neither, and so the code for both is loaded late.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from prep.columns import position_in
 from prep.errors import PrepError
@@ -21,7 +22,11 @@ from prep.workspace.history import has_erased
 
 
 def scan_for(
-    workspace: Workspace, options: ResizeOptions, purpose: Purpose = "publish", groups: Sequence[str] = ()
+    workspace: Workspace,
+    options: ResizeOptions,
+    changes: Changes,
+    purpose: Purpose = "publish",
+    groups: Sequence[str] = (),
 ) -> Scan:
     """Read the source as this workspace does."""
     if options.append:
@@ -30,6 +35,7 @@ def scan_for(
         if append.last_stored(workspace) and options.has_no_files:
             return append.nothing_new(options, precedent_of(workspace, options))
     precedent, surveys = precedent_of(workspace, options), surveys_file(workspace)
+    precedent = replace(precedent, classes=[*precedent.classes, *changes.asked.class_names])
     found = scan(options, spool_folder(workspace), precedent, purpose, groups, surveys=surveys)
     if not has_erased(workspace):
         return found

@@ -43,7 +43,7 @@ def precedent_of(workspace: Workspace, options: ResizeOptions) -> Precedent:
     guessed = _layouts(chosen("given_split", "folder"), options) if is_unasked else details.get("guessed", {})
     return Precedent(
         classes=workspace.source_schema(record).label.classes if options.append else (),
-        label=workspace.schema(record).label,
+        label=workspace.source_schema(record).label,
         label_column=details.get("label_column"),
         globs=details.get("globs", {}),
         templates=details.get("templates", ()),

@@ -117,7 +117,7 @@ def _new_plan(
     groups: Sequence[str],
     changes: Changes,
 ) -> Plan:
-    found = scan_for(workspace, options, purpose, groups)
+    found = scan_for(workspace, options, changes, purpose, groups)
     find_damage(workspace)
     return plan_for(workspace, found, settings, options, groups, changes)[0]
 

@@ -57,8 +57,10 @@ def narrowed(
         raise PrepError("--mask-ids finds no masks; give --masks, or --mask-ids none.")
     if not changes:
         return plan
-    from prep.stages.resize.changes import step
+    from prep.stages.resize.changes import classes, step
 
+    if options.classes and not options.layout:
+        classes.refuse_unread_folders(plan.rows["path"], plan.schema, changes.asked.class_names)
     foreseen, _ = step.changed(workspace, plan.listed(), plan.schema, changes, warn=True)
     if (rows := step.without_unchosen(plan, foreseen)) is None:
         return plan

@@ -41,6 +41,11 @@ class Asked:
         return cls(**record.details.get("changes", {})) if record else cls()
 
     @property
+    def class_names(self) -> frozenset[str]:
+        """Those that the options speak of."""
+        return frozenset(self.renames).union(*self.classes.values())
+
+    @property
     def limits(self) -> bool:
         return bool(self.limit or self.limit_per_class)
 

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -79,6 +79,19 @@ def with_given_ids(table: pa.Table, schema: Schema, given: Given, origin: str) -
         table = respelt(table, field, spellings)
         schema = schema.replacing(replace(field.field, classes=tuple(classes)))
     return table, schema
+
+
+def refuse_unread_folders(paths: pa.ChunkedArray, schema: Schema, classes: Collection[str]) -> None:
+    """For a guessed layout. A workspace keeps its reading, which may be from before it knew the classes."""
+    if classified(schema):
+        return
+    folders = pc.unique(pc.replace_substring_regex(paths, "/?[^/]*$", "")).to_pylist()
+    if named := [folder for folder in folders if folder.rpartition("/")[2] in classes]:
+        raise PrepError(
+            f"No image has a label, although the folder {named[0]} is named like one of --classes; say "
+            "whether it is a class with --layout.",
+            add=["--layout", "**/{label}/*"],
+        )
 
 
 def check_inside(table: pa.Table, schema: Schema, wanted: Mask, origin: str) -> None:
