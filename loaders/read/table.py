@@ -11,13 +11,16 @@ import numpy as np
 from loaders.read.memory import SharedBytes
 from loaders.read.readahead import read_ahead
 from loaders.read.stored import StoredSplit
+from prep.format import FLAG_SETS
+from prep.format.flags import read_flags
 from prep.format.schema import META
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _ROWS_AT_ONCE = 8192
-_FROM_INDEX = ("width", "height")
+_SIDES = ("width", "height")
+_FROM_INDEX = (*_SIDES, "flags")
 
 
 def read_table(stored: StoredSplit) -> "pa.Table":
@@ -36,8 +39,11 @@ def read_table(stored: StoredSplit) -> "pa.Table":
     table = table.rename_columns(
         [f"source_{name}" if name in _FROM_INDEX else name for name in table.column_names]
     )
-    for name in _FROM_INDEX:
+    for name in _SIDES:
         table = table.append_column(name, pa.array(stored.column(name)))
+    bits = read_flags(reader.store, reader.manifest, reader.name)
+    flags = pa.array(FLAG_SETS).take(pa.nulls(len(rows), pa.uint8()) if bits is None else bits[rows])
+    table = table.append_column("flags", flags)
     first = [name for name in ("path", "label", *_FROM_INDEX) if name in table.column_names]
     return table.select([*first, *(name for name in table.column_names if name not in first)])
 
@@ -76,7 +82,7 @@ class HasTable(ABC):
 
     @property
     def table(self) -> "pa.Table":
-        """A row for each sample, in order: its path, label, width and height, and the source's columns."""
+        """A row for each sample, in order: path, label, width, height, flags and the source's columns."""
         if self._table is None:
             self._table = SharedTable(self._read_table())
         return self._table.table

@@ -17,6 +17,7 @@ from prep.fields import Kind, PixelKind
 from prep.fields.kind import Column, Held
 from prep.flags import FLAG_SETS
 from prep.format import NO_FOLD, Manifest
+from prep.format.flags import read_flags
 from prep.format.index import Records
 from prep.format.manifest import MANIFEST, UNFINISHED_FOLDER, Shard
 from prep.format.reader import load_array
@@ -48,11 +49,14 @@ def dataset_rows(store: Store, manifest: Manifest, fields: Sequence[Kind]) -> pa
     tables = []
     for name, split in manifest.splits.items():
         ids = load_array(store, split.labels) if split.labels else np.empty(0, np.int32)
+        flags, done = read_flags(store, manifest, name), 0
         for shard, records in shard_records(store, split):
             for start in range(0, len(records), _ROWS_AT_ONCE):
                 some = records[start : start + _ROWS_AT_ONCE]
                 columns = _of_samples(store, manifest, shard, some)
                 columns["split"] = pa.repeat(name, len(some))
+                if flags is not None:
+                    columns[FLAG_BITS] = pa.array(flags[done : (done := done + len(some))])
                 for field in fields:
                     columns |= field.restored(_held(store, manifest, shard, some, ids, field))
                 tables.append(pa.table(columns))

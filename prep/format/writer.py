@@ -1,6 +1,6 @@
 """Write shards, then the index and the manifest that make them a dataset."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import chain
@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from prep.format.batches import Batch
 from prep.format.files import file_checksum
+from prep.format.flags import flags_name
 from prep.format.index import UNLABELLED, Records, record_type, writing_array
 from prep.format.manifest import INDEX_FOLDER, Manifest, Shard, Split, StoredFile, write_manifest
 from prep.format.schema import Schema, in_index
@@ -41,6 +42,7 @@ class Writer:
     """By split."""
     form: str | None = None
     """As `Tree.form`."""
+    has_flags: bool = False
 
     def shard_name(self, split: str, number: int) -> str:
         return self.format.shard_name(split, number, self.shard_counts.get(split, 1))
@@ -52,6 +54,7 @@ class Writer:
         for split, count in splits.items():
             names += [self.shard_name(split, number) for number in range(count)]
             names += [_index_name(split), *([_labels_name(split)] if self.schema.label.is_list else [])]
+            names += [flags_name(split)] * self.has_flags
         return names
 
     def write_shard(self, root: Location, split: str, number: int, batches: Iterable[Batch]) -> WrittenShard:
@@ -79,13 +82,19 @@ class Writer:
         dataset_id: str,
         written: Mapping[str, Iterable[WrittenShard]],
         settings: dict[str, Any],
+        flags: Callable[[str], Iterable[NDArray[np.uint8]]] | None = None,
     ) -> Manifest:
-        """Write the index of each split's shards and, last, the manifest."""
+        """Write the index of each split's shards and, last, the manifest. `flags` gives those of a split."""
         store = open_store(root)
         if any(written.values()):
             store.sync_names()  # of the shards, once for all
         splits = {name: self._write_index(store, name, shards) for name, shards in written.items()}
-        extras = []
+        extras: list[StoredFile] = []
+        for split in splits:
+            if flags and self.has_flags:
+                with writing_array(store, flags_name(split), np.dtype(np.uint8), extras) as array:
+                    for piece in flags(split):
+                        array.add(piece)
         contents = self.format.extras(store, self.schema, splits)
         for name, pieces in zip(self.format.extra_names(splits), contents, strict=True):
             with store.writing(name) as path:

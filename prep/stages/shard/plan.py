@@ -82,9 +82,8 @@ def _plan(workspace: Workspace, schema: Schema, settings: dict[str, Any], folder
         raise
     by_split = {split: [shard for shard in shards if shard.split == split] for split in found.splits}
     tree = format.tree(schema, {split: partial(column_of, folder, own) for split, own in by_split.items()})
-    writer = Writer(
-        format, schema, found.folds, {split: len(own) for split, own in by_split.items()}, tree.form
-    )
+    counts = {split: len(own) for split, own in by_split.items()}
+    writer = Writer(format, schema, found.folds, counts, tree.form, found.has_flags)
     name = dataset_id(writer, settings, ((shard.split, shard.rows(folder)) for shard in shards), tree.naming)
     return DatasetPlan(name, writer, settings, shards, tree, folder)
 

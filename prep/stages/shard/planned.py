@@ -9,8 +9,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from prep.errors import PrepError
@@ -20,6 +22,7 @@ from prep.format.files import sync
 from prep.format.writer import Writer
 from prep.format.writing import Tree
 from prep.workspace.files import read_checked, write_checked
+from prep.workspace.schema import FLAG_BITS
 
 _SAMPLES, _PLAN = "samples", "plan.json"
 
@@ -60,6 +63,11 @@ class DatasetPlan:
     def classes(self) -> dict[str, Sequence[str]]:
         """By field."""
         return {field.name: field.classes for field in self.writer.schema}
+
+    def flags(self, split: str) -> Iterator[NDArray[np.uint8]]:
+        return (
+            shard.rows(self.folder)[FLAG_BITS].to_numpy() for shard in self.shards if shard.split == split
+        )
 
     def shard_name(self, number: int) -> str:
         return self.writer.shard_name(self.shards[number].split, self.shards[number].number)

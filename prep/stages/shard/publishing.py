@@ -114,7 +114,7 @@ def _publish(workspace: Workspace, out: Destination, place: Destination, plan: D
     if place != out:
         place.store.write_json(SHARED, list(shared))
     written = {split: receipts(split) for split in plan.writer.shard_counts}
-    return plan.writer.publish(place.store, plan.id, written, plan.settings)
+    return plan.writer.publish(place.store, plan.id, written, plan.settings, plan.flags)
 
 
 def _replace(workspace: Workspace, out: Destination) -> Update | None:

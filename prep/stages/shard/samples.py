@@ -4,6 +4,7 @@ key, width, height, fold    as the index holds them
 meta                        `KEY.json`
 NAME                        for each field, what `Kind.stored` gives
 part, and a `Place`         for each field with pixels, where its file lies
+flag_bits                   its quality flags, or null
 rank                        a hash of seed and key, by which the samples are ordered
 """
 
@@ -27,7 +28,7 @@ from prep.format.schema import META
 from prep.format.tar import BLOCK
 from prep.splits import TRAIN, in_order
 from prep.workspace import Workspace, joined_batches
-from prep.workspace.schema import COLUMN_PREFIX, KEPT
+from prep.workspace.schema import COLUMN_PREFIX, FLAG_BITS, KEPT
 
 _ROWS_AT_ONCE = 4096
 _ORIGINAL_SIZE = ("original_width", "original_height")
@@ -42,6 +43,7 @@ class Survey:
     folds: int
     absent: set[str]
     """The fields whose files are all gone."""
+    has_flags: bool
     givers: pa.Table
     """The captions of dropped copies, in order of `duplicate_of`, the path of the copy that inherits them."""
 
@@ -52,16 +54,19 @@ def survey(workspace: Workspace) -> Survey:
     captions = [name for field in fields for name in field.captions]
     captions += _caption_columns(workspace.resized().details["kept_columns"])
     splits, folds, absent, givers = set(), 0, {field.name for field in files}, []
+    has_flags = False
     for rows in joined_batches(workspace, "split", ["given_split", *columns_of(files), *captions]):
         is_kept = as_mask(pc.equal(rows["status"], KEPT))
         splits.update(pc.unique(_splits(rows).filter(is_kept)).to_pylist())
         folds = max(folds, pc.max(rows["fold"].fill_null(NO_FOLD)).as_py() + 1 if len(rows) else 0)
         absent -= {field.name for field in files if field.present(rows)[is_kept].any()}
+        has_flags |= rows[FLAG_BITS].null_count < len(rows)
         own = rows.select(captions).append_column(
             "duplicate_of", rows["duplicate_of"].cast(pa.large_string())
         )
         givers.append(own.filter(as_mask(rows["duplicate_of"].is_valid()) & bool(captions)))
-    return Survey(list(in_order(splits)), folds, absent, pa.concat_tables(givers).sort_by("duplicate_of"))
+    ordered = pa.concat_tables(givers).sort_by("duplicate_of")
+    return Survey(list(in_order(splits)), folds, absent, has_flags, ordered)
 
 
 def sample_batches(
@@ -75,7 +80,7 @@ def sample_batches(
 
     def converted(rows: pa.Table) -> pa.Table:
         ranks = [xxhash.xxh3_64_intdigest(salt + key.encode()) for key in rows["key"].to_pylist()]
-        columns = {name: rows[name] for name in ("key", "width", "height", "part", *where)}
+        columns = {name: rows[name] for name in ("key", "width", "height", "part", FLAG_BITS, *where)}
         columns |= {field.name: field.stored(rows) for field in fields}
         columns |= {name: own for field in fields for name, own in field.restated(rows).items()}
         columns["fold"], columns["rank"] = rows["fold"].fill_null(NO_FOLD), pa.array(ranks, pa.uint64())
