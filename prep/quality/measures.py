@@ -8,11 +8,11 @@ MEASURES = np.dtype(
         ("darkest", "u1"),  # grey levels, leaving out a few stray pixels
         ("median", "u1"),
         ("lightest", "u1"),
-        ("contrast", "<u2"),  # between those, or if that is flat, between any two pixels in colour
-        ("on_ground", "?"),  # whether it lies on plain black or white, as a product or a page does
+        ("contrast", "<u2"),  # between those, or if that is faint, between small patches in colour
+        ("on_white", "?"),  # whether it lies on a plain white ground, as a product or a page does
     ]
 )
 
 FLAT = 8
 """The contrast that noise and compression leave in a picture of one colour."""
-NEARLY_BLACK, NEARLY_WHITE = 10, 235
+WHITE = 248

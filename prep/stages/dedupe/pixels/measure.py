@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from prep.quality.measures import FLAT, NEARLY_BLACK, NEARLY_WHITE
+from prep.quality.measures import FLAT, WHITE
 from prep.stages.dedupe.pixels.decode import Pixels, decode_colour, decode_grey, plain_run, rescale
 
 SIDE = 128
@@ -12,6 +12,7 @@ SIDE = 128
 _SHARES = np.array([0.002, 0.5, 0.998])
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 _RINGING = 4  # pixels beside a bar, into which compression spreads its edge
+_FAINT, _PATCH = 20, 5
 _MOST_OF_THE_RIM = 0.8
 
 
@@ -26,10 +27,11 @@ def measures(data: bytes, grey: Pixels | None = None) -> tuple[float, int, int, 
     below = cv2.calcHist([picture], [0], None, [256], [0, 256]).cumsum()
     darkest, median, lightest = below.searchsorted(_SHARES * picture.size).tolist()
     contrast = lightest - darkest
-    if contrast <= FLAT:  # A word on a page may be all that shows, and two colours may be one grey.
+    if contrast <= _FAINT:  # It may be only noise; or a word on a page, or two colours of one grey.
         colour = rescale(decode_colour(data), *grey.shape[::-1])[inside]
-        contrast = int(np.ptp(colour, axis=(0, 1)).max())
-    return _sharpness(picture), darkest, median, lightest, contrast, _is_on_ground(picture, median)
+        patches = rescale(colour, *(-(-side // _PATCH) for side in picture.shape[::-1]))
+        contrast = int(np.ptp(patches, axis=(0, 1)).max())
+    return _sharpness(picture), darkest, median, lightest, contrast, median >= WHITE and _is_on_white(picture)
 
 
 def _between_bars(rows: Pixels) -> slice:
@@ -62,8 +64,6 @@ def _change(grey: Pixels, down: int, right: int) -> float:
     return cv2.norm(first, second, cv2.NORM_L2SQR) / first.size + 0.01
 
 
-def _is_on_ground(grey: Pixels, median: int) -> bool:
-    if NEARLY_BLACK < median < NEARLY_WHITE:
-        return False
-    rim = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]).astype(np.int16)
-    return bool(np.mean(np.abs(rim - np.median(rim)) <= 2) >= _MOST_OF_THE_RIM)
+def _is_on_white(grey: Pixels) -> bool:
+    rim = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    return bool(np.mean(rim >= WHITE) >= _MOST_OF_THE_RIM)
