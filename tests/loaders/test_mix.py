@@ -146,7 +146,9 @@ def test_the_table_has_a_row_for_each_sample_in_order_and_reads_no_image(roots, 
     assert dataset.table["path"].to_pylist() == [path for (path,) in dataset] == dataset.filenames()
     assert members == {"meta"}
     first = dataset.table.slice(1, 1).to_pylist()
-    assert first == [{"path": "dog/1.jpg", "width": 64, "height": 48, "source_width": "wide", "site": "y"}]
+    assert first == [
+        {"path": "dog/1.jpg", "width": 64, "height": 48, "flags": None, "source_width": "wide", "site": "y"}
+    ]
     assert dataset.filenames(basename=True)[1] == dataset.filename(1, basename=True) == "1.jpg"
 
 
