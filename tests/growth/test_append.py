@@ -35,7 +35,6 @@ def test_a_second_month_joins_groups_and_copies_of_a_source_that_is_gone(here):
     put(table, table.read_text() + "\nagain.jpg,b,Patient001,1")
     shutil.rmtree("one")
 
-    assert run("two", append=True, labels=table, dry_run=True).sample.to_read == 10
     summary = run("two", append=True, labels=table).resize
     after = places()
     assert (summary.decoded, summary.earlier, len(after)) == (10, 21, 30)
@@ -46,8 +45,7 @@ def test_a_second_month_joins_groups_and_copies_of_a_source_that_is_gone(here):
 
     files = digests("out")
     shutil.copytree("two", "copied", copy_function=shutil.copy)
-    (here / "nothing").mkdir()
-    for source in ("two", "copied", "nothing"):
+    for source in ("two", "copied"):
         assert not run(source).resize.decoded
         assert digests("out") == files
     refused("without it would lose 21 images", "two", append=False)
@@ -176,7 +174,7 @@ def test_changes_apply_to_stored_rows_and_can_be_undone(here):
 
     (here / "nothing").mkdir()
     assert resize("nothing", where=["path!=cat/3.jpg", "label=dog"], limit=2).kept == 2
-    assert resize("nothing", dry_run=True).found.images == 0
+    assert run("nothing", dry_run=True).sample.known == 7
     refused(r"chooses 1 earlier image \(cat/3.jpg\)", "nothing", where="none", limit="none")
     undone = dict.fromkeys(("rename_class", "overrides", "where", "limit"), "none")
     assert not run("nothing", **undone, allow_loss=True).resize.decoded

@@ -9,6 +9,8 @@ import pytest
 import prep
 from prep import PrepError
 from prep.sources.containers.dicom import group_of
+from prep.workspace import Workspace
+from prep.workspace.files import read_table, write_table
 from tests.containers.support import grey, scan
 from tests.growth.support import holders, places, resize, run, visits
 from tests.helpers import digests, put, put_pictures, rows, tar_samples, texture
@@ -23,7 +25,11 @@ def test_a_patient_leaves_every_file_and_stays_out(here):
     fixes = put(here / "fixes.csv", "action,path,other\nnot-a-match,scan-000.jpg,scan-015.jpg")
     options = {"labels": table, "group_by": "patient_id", "keep_cols": "all", "overrides": fixes}
     run("src", **options, tie="variants")
-    run("src", tie="variants", keep_cols="patient_id")  # which leaves a kept version
+    prep.shard("work", "out", seed=1)  # which leaves a kept version
+    workspace = Workspace.open("work")
+    checksums = workspace.table(workspace.resized(), ["checksum"])
+    write_table(vectors := workspace.folder("cache", "review", "model") / "0.parquet", checksums)
+    prep.report("work")
     before, samples = places(), tar_samples("out")
     secrets = ["Patient007", "patient7", "scan-014", "scan-015", "stray.jpg"]
     secrets += [
@@ -46,6 +52,8 @@ def test_a_patient_leaves_every_file_and_stays_out(here):
     assert summary.datasets == planned.datasets == [os.path.abspath("out")]
     assert holders(secrets, here / "work") == []
     assert (here / "work/report.html").exists()
+    assert not (here / "out/.previous").exists()
+    assert len(read_table(vectors)) == len(checksums) - 3
     prep.shard("work", "out")
     assert holders(secrets, here / "work", here / "out") == []
     assert prep.erase("work", where=SEVEN).datasets == []
@@ -68,7 +76,6 @@ def test_a_patient_leaves_every_file_and_stays_out(here):
 def test_a_kill_at_any_write_is_finished_by_the_same_command(here, monkeypatch):
     run("src", labels=visits(here / "src", range(12, 24), here / "t.csv"), group_by="patient_id")
     secrets = ["Patient007", "patient7", "scan-014", tar_samples("out")["scan-014.jpg"]["jpg"]]
-    (here / "work/report.html").unlink()
     monkeypatch.setattr("prep.commands.erase.command.leave_report", lambda work: None)
     monkeypatch.setattr(os, "fsync", lambda file: None)
     shutil.copytree("work", "before")
@@ -108,7 +115,8 @@ def test_an_erased_bridge_opens_no_leak(here):
     run("src", labels=table, group_by="patient_id", on_leak="withhold")
     assert prep.erase("work", where="path=test/8.jpg").related == ["test/9.jpg", "train/0.jpg"]
     assert holders(["test/8.jpg"], here / "work") == []
-    assert run("src").report
+    run("src")
+    prep.report("work")
     assert rows("work")["train/0.jpg"]["status"] == "leak"
 
 
@@ -124,6 +132,7 @@ def test_a_placeholder_stays_for_the_others_and_passes_on_no_caption(here):
         assert (summary.copies, len(summary.datasets)) == ([], 1)
         prep.shard("work", "out")
         assert holders([path, f"number-{path[5:8]}"], here / "work", here / "out") == []
+    prep.report("work")
     run("src")
     assert len(places()) == 18
 
@@ -164,4 +173,5 @@ def test_a_patient_who_has_left_the_source_leaves_the_ledger_too(here):
     assert holders(["patient7"], here / "work")
     assert prep.erase("work", where=SEVEN).datasets
     assert holders(["patient7", "scan-014"], here / "work") == []
+    prep.report("work")
     assert len(tar_samples(run("src").shard.out)) == 18
