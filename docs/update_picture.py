@@ -6,14 +6,14 @@ import tempfile
 from pathlib import Path
 
 from leaves import draw_collection
-from PIL import Image, ImageChops
+from PIL import Image
 
 import prep
 
 PICTURE = Path(__file__).with_name("report.webp")
-LEFT_OUT = r'<footer|<section(?! id="totals"| id="conflicts")'
+LEFT_OUT = r'<footer|<nav|<section(?! id="attention"| id="conflicts")'
 CHROMIUM = [
-    *("chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1000,1600"),
+    *("chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1000,1000"),
     *("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"),
 ]
 
@@ -24,6 +24,4 @@ with tempfile.TemporaryDirectory() as name:
     page.write_text(re.sub(LEFT_OUT, r"\g<0> hidden", page.read_text()))
     subprocess.run([*CHROMIUM, f"--screenshot={folder / 'shot.png'}", page.as_uri()], check=True)
 
-    shot = Image.open(folder / "shot.png").convert("RGB")
-    _, top, _, bottom = ImageChops.invert(shot).getbbox()
-    shot.crop((0, 0, shot.width, bottom + top)).save(PICTURE, quality=85, method=6)
+    Image.open(folder / "shot.png").convert("RGB").save(PICTURE, quality=85, method=6)

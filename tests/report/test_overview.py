@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from PIL import ImageOps
@@ -86,6 +87,30 @@ def test_only_public_columns_are_counted_and_an_uneven_one_comes_first(clinic):
     assert "note has 44 values" in report["#columns"].text
     assert "2columns differ between splits" in report["#attention"].text
     assert "Hush" not in (work / "report.html").read_text()
+
+
+def test_frozen_out_and_unchosen_images_are_shown_without_the_condition(tmp_path):
+    source = put_all(tmp_path / "src", {f"{i}.jpg": i for i in range(13)})
+    lines = [f"{i}.jpg,a,Hush{i}" for i in range(13)]
+    table = put(tmp_path / "t.csv", "\n".join(["file,label,patient", *lines]))
+    options = {
+        "labels": table,
+        "group_by": "patient",
+        "where": "patient!=Hush12",
+        "freeze": "test",
+        "workers": 1,
+    }
+    prep.run(source, tmp_path / "data", **options)
+    tested = next(path for path, row in rows(tmp_path / "data").items() if row["split"] == "test")
+    put(source / "new.jpg", picture(50))
+    put(table, f"{table.read_text()}\nnew.jpg,a,Hush{tested.removesuffix('.jpg')}")
+    assert "Hush" not in Path(prep.run(source, tmp_path / "data", workers=1).report).read_text()
+    section = page(tmp_path / "data.work")["#rejects"]
+    assert [heading.text for heading in section.all("h3")] == [
+        "1 file filtered",
+        "1 file withheld by --freeze",
+    ]
+    assert section.paths == ["12.jpg", "new.jpg"]
 
 
 def test_a_finished_dataset_has_the_same_counts_and_pictures(clinic, tmp_path):

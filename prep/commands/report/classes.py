@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from prep.columns import Ints, Mask, as_ints, as_mask
 from prep.commands.report.page.model import Excerpt, Tile
 from prep.commands.report.state import State
-from prep.fields import Kind, annotations
+from prep.fields import Kind, PixelKind, annotations
 from prep.fields.kind import Column
 from prep.stages.split.placing.matrices import class_matrix, sum_rows
 
@@ -125,9 +125,12 @@ def _tally(matrix: csr_array, keys: Ints, count: int) -> Ints:
 
 
 def _counted_by(state: State) -> tuple[Kind, Column]:
-    """The field that has classes, with each row's. Those that the schema declares come first."""
+    """The field that has classes, with each row's. Those that the schema declares come first.
+
+    The ids of masks have a section of their own.
+    """
     fields = sorted(
-        annotations(state.schema),
+        (field for field in annotations(state.schema) if not isinstance(field, PixelKind)),
         key=lambda field: (not (field.field.classes or field.field.is_number), not field.field.form),
     )
     return next((field, lists) for field in fields if (lists := field.classes(state.rows)) is not None)

@@ -40,6 +40,7 @@ class Findings:
     quality: Quality
     rejected: totals.Reasons
     filtered: totals.Reasons
+    frozen_out: totals.Reasons
     warned: totals.Reasons
     corrections: Corrections
 
@@ -81,6 +82,7 @@ def findings(state: State, conditions: Sequence[Condition]) -> Findings:
         quality=quality(state),
         rejected=totals.left_out(state, REJECTED),
         filtered=totals.left_out(state, FILTERED),
+        frozen_out=totals.frozen_out(state),
         warned=totals.warned(state),
         corrections=corrections(state),
     )

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from prep.columns import Mask, as_ints, as_mask, numbered
 from prep.commands.report.page.model import Excerpt, Tile
 from prep.commands.report.state import State
-from prep.workspace.schema import DUPLICATE, FILTERED, KEPT, LEAK, REJECTED
+from prep.workspace.schema import DUPLICATE, FILTERED, KEPT, LEAK, REJECTED, UNCHOSEN
 
 MOST_REASONS = 12
 _IMAGES_A_REASON = 8
@@ -94,6 +94,13 @@ def left_out(state: State, status: str) -> Reasons:
     return _by_reason(state, state.rows["reason"], chosen)
 
 
+def frozen_out(state: State) -> Reasons:
+    """The newcomers that `--freeze` withheld. They have the status of a leak, but join no two splits."""
+    reasons = state.own_column("split", "reason")
+    is_withheld = as_mask(pc.equal(state.own_column("split", "status"), LEAK))
+    return _by_reason(state, reasons, is_withheld & ~as_mask(pc.starts_with(reasons, "joins two splits")))
+
+
 def warned(state: State) -> Reasons:
     """The kept images that resize had doubts about. Later stages' warnings are conflicts or leaks."""
     reasons = state.own_column("resize", "reason")
@@ -105,6 +112,8 @@ def _by_reason(state: State, reasons: pa.ChunkedArray, chosen: Mask) -> Reasons:
     rows = np.flatnonzero(chosen)
     # A conflict's reason ends in a path, which would make each a reason of its own.
     general = pc.replace_substring_regex(reasons.filter(chosen), r"(?s)(differ from its copy's): .*", r"\1")
+    # A condition may name a patient, or tell which images have a value of a private column.
+    general = pc.replace_substring_regex(general, f"(?s)({UNCHOSEN}--where) .*", r"\1")
     codes, texts = numbered(general)
     counts = np.bincount(codes, minlength=len(texts))
     # With few reasons there is room for more examples of each.

@@ -84,7 +84,7 @@ function show() {
     const slots = ["drop", "label"].map((action) => slotOf(about(tile, action)));
     const words = slots.filter((slot) => changes.has(slot)).map(current).map((line) => {
       if (!line) return "taken back";
-      return line[0] === "label" ? `→ ${line[2]}` : line[0];
+      return line[0] === "label" ? `${line[2] === tile.dataset.label ? "✓" : "→"} ${line[2]}` : line[0];
     });
     if (words.length) tile.firstElementChild.dataset.marked = words.join(", ");
     else delete tile.firstElementChild.dataset.marked;
@@ -173,7 +173,7 @@ function relabel() {
 function neighbour(key) {
   const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[key];
   const at = tiles.indexOf(chosen);
-  const onward = (step > 0 ? tiles.slice(at + 1) : tiles.slice(0, at).reverse()).filter((tile) => tile.checkVisibility());
+  const onward = step > 0 ? tiles.slice(at + 1) : tiles.slice(0, at).reverse();
   if (key === "ArrowLeft" || key === "ArrowRight") return onward[0];
   const from = chosen.getBoundingClientRect();
   const distance = (tile) => {
@@ -189,30 +189,42 @@ document.addEventListener("focusin", ({ target }) => target.matches(".tile[data-
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button[data-path]");
-  if (button) toggle(lineOf(button));
+  if (!button) return;
+  toggle(lineOf(button));
+  // The keys then act on this card, and not on an image that may be far out of sight.
+  if (!button.closest("article")?.contains(chosen)) button.closest("article")?.querySelector(".tile")?.focus({ preventScroll: true });
 });
+
+// Whether the key means anything here. One on the chosen image's card comes before one in the bar.
+function act(key, isRepeat) {
+  const places = [chosen?.closest("article"), $("bar")].filter(Boolean);
+  const control = places.flatMap((place) => all("[data-key]", place)).find((one) => one.dataset.key === key && one.getClientRects().length);
+  if (control === $("label")) {
+    control.focus();
+    control.select();
+  } else if (control) {
+    if (!isRepeat) control.click();
+  } else if (chosen && key.startsWith("Arrow")) {
+    neighbour(key)?.focus();
+  } else if (chosen && key === "Escape") {
+    chosen.blur();
+    choose(null);
+  } else return false;
+  return true;
+}
 
 document.addEventListener("keydown", (event) => {
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  const isPlain = !(event.altKey || event.ctrlKey || event.metaKey || $("summary").open);
   if (event.target === $("label")) {
     if (key === "Enter" && !event.isComposing) relabel();
     if (key === "Escape") chosen.focus();
-    return;
-  }
-  if (event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z") || ($("summary").open && key !== "z")) return;
-  const places = [chosen?.closest("article"), $("bar")].filter(Boolean);
-  const control = places.flatMap((place) => all("[data-key]", place)).find((one) => one.dataset.key === key && one.checkVisibility());
-  if (key === "z") undo();
-  else if (control === $("label")) control.select(), control.focus();
-  else if (control) control.click();
-  else if (chosen && key.startsWith("Arrow")) neighbour(key)?.focus();
-  else if (chosen && key === "Escape") chosen.blur(), choose(null);
-  else return;
-  event.preventDefault();
+  } else if (key === "z") undo();
+  else if (isPlain && act(key, event.repeat)) event.preventDefault();
 });
 
 $("label").addEventListener("input", () => $("label").setCustomValidity(""));
-$("set-label").onclick = relabel;
+$("set-label").onclick = () => ($("label").value || current(slotOf(about(chosen, "label"))) ? relabel() : $("label").focus());
 $("undo").onclick = undo;
 $("download").onclick = download;
 $("close").onclick = () => $("summary").close();
