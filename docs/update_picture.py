@@ -13,7 +13,7 @@ import prep
 PICTURE = Path(__file__).with_name("report.webp")
 LEFT_OUT = r'<footer|<nav|<section(?! id="attention"| id="conflicts")'
 CHROMIUM = [
-    *("chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1000,1000"),
+    *("chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1000,880"),
     *("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"),
 ]
 
