@@ -11,7 +11,7 @@ import pytest
 import prep
 from prep.format import SplitReader, read_manifest
 from prep.format.storage import open_store
-from prep.stages.shard import copying
+from prep.stages.shard import copying, samples
 from prep.stages.shard.destination import Destination
 from tests.helpers import command, digests, encoded, put, put_pictures, tar_samples, texture
 
@@ -145,7 +145,8 @@ def test_without_locks_a_writer_that_loses_its_claim_stops_and_leaves_the_winner
     assert prep.verify("out").problems == []
 
 
-def test_the_kept_copy_takes_over_the_captions_of_the_others(tmp_path):
+def test_the_kept_copy_takes_over_the_captions_of_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(samples, "_ROWS_AT_ONCE", 1)  # so that the copies are in other batches
     for name, caption in {"a": "", "b": "one\n", "c": "two\none", "d": "one"}.items():
         put(tmp_path / f"copies/{name}.jpg", encoded(texture(1)))
         put(tmp_path / f"copies/{name}.txt", caption)

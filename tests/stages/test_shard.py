@@ -294,7 +294,7 @@ def test_an_interruption_does_not_wait_for_whole_shards(tmp_path, monkeypatch):
 def test_a_receipt_that_a_power_cut_spoilt_costs_only_its_shard(spoil):
     shard("whole")
     shard(task="0/1")
-    receipt = min(Path("out/.unfinished").glob("*.npz"))
+    receipt = min(Path("out/.unfinished").glob("*.receipt"))
     receipt.write_bytes(spoil(receipt.read_bytes()))
     assert shard().written == 1
     assert digests("out") == digests("whole")
@@ -315,17 +315,16 @@ def test_shards_and_their_names_reach_the_disk_before_the_manifest(monkeypatch):
 
 
 def test_a_receipt_is_whole_or_passed_over_wherever_a_lost_sector_starts():
-    # More than the zip reader takes at once, so that numpy meets the array's header before the checksum.
     records = np.ones(200, record_type(Schema.undeclared({"image": "jpg"}, (), False)))
     written = WrittenShard(Shard("a.tar", 1, "f" * 16, 200), records, np.arange(3, dtype="<i4"))
     out = Destination(open_store("out"))
     out.claim("id", ["a.tar"])
     out.record("id", written)
     Path("out/a.tar").write_bytes(b"a")
-    (receipt,) = Path("out/.unfinished").glob("*.npz")
+    (receipt,) = Path("out/.unfinished").glob("*.receipt")
     data = receipt.read_bytes()
     assert list(out.finished("id", ["a.tar"], out))
-    for start in [*range(1200), *range(len(data) - 600, len(data))]:
+    for start in range(0, len(data), 101):
         receipt.write_bytes(data[:start].ljust(min(start + 512, len(data)), b"\0") + data[start + 512 :])
         for found in out.finished("id", ["a.tar"], out):
             assert found.shard == written.shard

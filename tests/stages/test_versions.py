@@ -119,6 +119,15 @@ def test_damage_is_neither_shared_nor_a_reason_to_lose_the_kept_version():
     assert len(tar_samples("out")) == 24
 
 
+def test_a_damaged_layout_costs_only_its_order(caplog):
+    publish()
+    (layout,) = Path("work/layouts").iterdir()
+    sound = layout.read_bytes()
+    layout.write_bytes(sound[:300] + bytes(8) + sound[308:])
+    assert (prep.shard("work", "out").written, layout.read_bytes()) == (0, sound)
+    assert f"{layout.name} is damaged" in caplog.text
+
+
 def test_a_shared_shard_that_is_lost_before_the_commit_is_written():
     publish()
     publish(labels=LABELS | {"0.jpg": "b"}, task="0/1")

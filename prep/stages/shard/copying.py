@@ -1,6 +1,6 @@
 """Share the copying of shards among threads, or among worker processes where those gain."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -30,8 +30,7 @@ def copy_shards(
     numbers: Sequence[int],
     options: ShardOptions,
     earlier: Mapping[tuple[str, int], EarlierShard],
-) -> int:
-    """Leave a receipt for each of these shards, and say how many had to be written."""
+) -> Iterator[WrittenShard]:
     shards = [plan.shards[number] for number in numbers]
     size = sum(shard.image_bytes for shard in shards)
     workers = options.workers or usable_cpus()
@@ -44,13 +43,11 @@ def copy_shards(
         results = _in_threads(workspace, job, shards, 1 if workers == 1 else _CORES_FOR_THREADS + 1)
     else:
         results = map_parts(copy_shard, map(job, shards), options.workers, options.executor)
-    count = 0
     with progress("shard", sum(shard.samples for shard in shards)) as advance, closing(results):
         for _, written in results:
             out.record(plan.id, written)
             advance(written.shard.samples)
-            count += not written.is_shared
-    return count
+            yield written
 
 
 def _in_threads(
@@ -77,8 +74,15 @@ def _job(
     earlier: Mapping[tuple[str, int], EarlierShard],
     shard: PlannedShard,
 ) -> ShardJob:
-    stems = plan.tree.stems.get(shard.split, [])[shard.start : shard.start + shard.samples]
-    where, files = (shard.split, shard.number), places(plan.writer.schema)
-    rows = shard.rows(plan.folder)
-    own = rows, stems, files, converters(plan.writer.schema), earlier.get(where)
-    return ShardJob(workspace.root, out.store, plan.writer, *where, *own)
+    return ShardJob(
+        work=workspace.root,
+        out=out.store,
+        writer=plan.writer,
+        split=shard.split,
+        number=shard.number,
+        rows=shard.rows(plan.folder),
+        stems=plan.tree.stems.get(shard.split, [])[shard.start : shard.start + shard.samples],
+        files=places(plan.writer.schema),
+        converters=converters(plan.writer.schema),
+        earlier=earlier.get((shard.split, shard.number)),
+    )

@@ -163,7 +163,7 @@ class Destination:
 
     def receipt(self, dataset_id: str, name: str) -> WrittenShard | None:
         try:
-            return receipts.read_receipt(self.store.read(receipts.receipt_name(dataset_id, name)), name)
+            return receipts.read_receipt(self.store.read(receipts.receipt_name(dataset_id, name)))
         except FileNotFoundError:
             return None
 

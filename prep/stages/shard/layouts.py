@@ -4,14 +4,17 @@ They are the workspace's rather than the dataset's, so that it gives the same by
 costs only the writing of that split afresh.
 """
 
+import io
 import logging
 import shutil
 from dataclasses import fields
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
 
 from prep.format.files import file_checksum, fingerprint, sync
 from prep.stages.shard.layout import Layout
-from prep.stages.shard.receipts import read_arrays, write_arrays
 from prep.workspace import Workspace
 
 _FOLDER, _SUFFIX = "layouts", ".npz"
@@ -27,14 +30,17 @@ def layout_name(split: str, seed: int, limit: int | None) -> str:
 def published_layout(workspace: Workspace, name: str) -> Layout | None:
     if not (path := workspace.root / _FOLDER / name).exists():
         return None
-    if (arrays := read_arrays(path, _ARRAYS)) is None:
+    try:
+        with ZipFile(io.BytesIO(path.read_bytes())) as archive:
+            # Each is read whole, so that its checksum is tested before NumPy parses it.
+            return Layout(*(np.load(io.BytesIO(archive.read(f"{array}.npy"))) for array in _ARRAYS))
+    except (BadZipFile, EOFError, KeyError, ValueError, RuntimeError):
         log.warning("%s is damaged, so the samples of its split are dealt into shards afresh.", path)
         return None
-    return Layout(*arrays)
 
 
 def propose_layout(folder: Path, name: str, layout: Layout) -> None:
-    write_arrays(folder / name, vars(layout))
+    np.savez(folder / name, **vars(layout))
 
 
 def adopt_layouts(workspace: Workspace, folder: Path) -> None:

@@ -1,10 +1,11 @@
 """The plan of a dataset: which sample goes where, and everything about it but its pixels."""
 
 import logging
+import secrets
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -47,21 +48,25 @@ def planned(workspace: Workspace, options: ShardOptions) -> Iterator[DatasetPlan
     settings: dict[str, Any] = {stage: record.settings for stage, record in records.items()}
     limit = None if options.shard_size is None else read_bytes(options.shard_size, "--shard-size")
     settings["shard"] = {"format": options.format, "shard_size": limit, "seed": options.seed}
-    folder = plans / fingerprint([[record.id for record in records.values()], settings, schema.to_json()])
+    # It is made apart, so that tasks cannot spoil each other's where locks do not reach other machines.
+    make = partial(_plan, workspace, schema, settings, plans / secrets.token_hex(6))
     if options.task is None:
         try:
-            yield _plan(workspace, schema, settings, folder)
+            yield make()
         finally:
             shutil.rmtree(plans, ignore_errors=True)
         return
+    shared = plans / fingerprint([[record.id for record in records.values()], settings, schema.to_json()])
     with file_lock(workspace.root / "plan.lock"):
-        if (plan := read_plan(folder)) is None:
-            write_plan(plan := _plan(workspace, schema, settings, folder))
+        if (plan := read_plan(shared)) is None:
+            write_plan(plan := make())
+            with suppress(OSError):  # another task's is there, and this one keeps its own
+                plan = replace(plan, folder=plan.folder.rename(shared))
     yield plan
 
 
 def _plan(workspace: Workspace, schema: Schema, settings: dict[str, Any], folder: Path) -> DatasetPlan:
-    found, format = survey(workspace), format_named(settings["shard"]["format"])
+    found, format = survey(workspace, schema), format_named(settings["shard"]["format"])
     if not found.splits:
         raise PrepError(f"No image in {workspace.root} is kept; `prep list` shows why.")
     if "split" not in settings and len(found.splits) > 1:

@@ -8,7 +8,7 @@ from prep.executors.tasks import check_none_missing
 from prep.format import Manifest
 from prep.format.changes import Version
 from prep.format.checks import check_sizes
-from prep.format.manifest import NEXT_FOLDER, SHARED
+from prep.format.manifest import NEXT_FOLDER, SHARED, Shard
 from prep.format.versions import drop_kept_version, kept_id
 from prep.format.writer import WrittenShard
 from prep.locks import file_lock
@@ -61,9 +61,9 @@ def write_dataset(
     written = 0
     if manifest is None:
         try:
-            written = _write_shards(workspace, out, place, plan, options)
+            shards, written = _write_shards(workspace, out, place, plan, options)
             if not is_task:
-                manifest = _publish(workspace, out, place, plan)
+                manifest = _publish(workspace, out, place, plan, shards)
         except PrepError:
             if is_new and not is_task:
                 place.abandon(plan.id)
@@ -83,19 +83,25 @@ def share_of(plan: DatasetPlan, options: ShardOptions) -> list[int]:
 
 def _write_shards(
     workspace: Workspace, out: Destination, place: Destination, plan: DatasetPlan, options: ShardOptions
-) -> int:
-    """Finish this run's share of the shards, and say how many of them it had to write."""
+) -> tuple[dict[Shard, bool], int]:
+    """This run's shards, each with whether the old dataset shares it; and how many it had to write."""
     names = {number: plan.shard_name(number) for number in share_of(plan, options)}
-    done = {written.shard.name for written in place.finished(plan.id, list(names.values()), out)}
-    missing = [number for number, name in names.items() if name not in done]
+    done = {one.shard: one.is_shared for one in place.finished(plan.id, list(names.values()), out)}
+    done_names = {shard.name for shard in done}
+    missing = [number for number, name in names.items() if name not in done_names]
     if options.commit_only:
         check_none_missing("shard", missing, len(plan.shards))
     old = out.dataset() if missing and place != out else None
     earlier = earlier_shards(*old, plan.writer) if old else {}
-    return copy_shards(workspace, place, plan, missing, options, earlier)
+    new = {one.shard: one.is_shared for one in copy_shards(workspace, place, plan, missing, options, earlier)}
+    return done | new, len(new) - sum(new.values())
 
 
-def _publish(workspace: Workspace, out: Destination, place: Destination, plan: DatasetPlan) -> Manifest:
+def _publish(
+    workspace: Workspace, out: Destination, place: Destination, plan: DatasetPlan, shards: dict[Shard, bool]
+) -> Manifest:
+    """The index is made from the receipts, one at a time."""
+
     def receipts(split: str) -> Iterator[WrittenShard]:
         for number in range(plan.writer.shard_counts[split]):
             if (written := place.receipt(plan.id, name := plan.writer.shard_name(split, number))) is None:
@@ -103,7 +109,6 @@ def _publish(workspace: Workspace, out: Destination, place: Destination, plan: D
                 raise PrepError(f"The receipt of {place.store.path(name)} is lost; run the command again.")
             yield written
 
-    shards = {one.shard: one.is_shared for split in plan.writer.shard_counts for one in receipts(split)}
     shared = {shard.name: out.store.path(shard.name) for shard, is_shared in shards.items() if is_shared}
     # A worker on another machine may have written to a disk of its own.
     check_sizes(replace(place.store, elsewhere=shared), shards)

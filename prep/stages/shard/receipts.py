@@ -1,19 +1,19 @@
-"""A receipt: what one finished shard adds to the manifest and the index, kept until those are written."""
+"""A receipt: what one finished shard adds to the manifest and the index, kept until those are written.
 
-import io
-from collections.abc import Mapping, Sequence
+It is a checksum of the rest, a line of JSON, the shard's records, and its label ids.
+"""
+
+import json
 from pathlib import Path
-from typing import IO, Any
-from zipfile import BadZipFile, ZipFile
 
 import numpy as np
-from numpy.typing import NDArray
+from xxhash import xxh3_64_digest
 
 from prep.format.manifest import UNFINISHED_FOLDER, Shard
 from prep.format.writer import WrittenShard
 
-SUFFIX = ".npz"
-_ARRAYS = ("size", "checksum", "records", "ids", "shared")
+SUFFIX = ".receipt"
+_CHECKSUM = 8
 
 
 def receipt_name(dataset_id: str, shard: str) -> str:
@@ -21,28 +21,16 @@ def receipt_name(dataset_id: str, shard: str) -> str:
 
 
 def write_receipt(path: Path, written: WrittenShard) -> None:
-    values = written.shard.size, written.shard.checksum, written.records, written.label_ids, written.is_shared
-    write_arrays(path, dict(zip(_ARRAYS, values, strict=True)))
+    head = json.dumps([vars(written.shard), written.records.dtype.descr, written.is_shared]).encode()
+    content = b"".join([head, b"\n", written.records.tobytes(), written.label_ids.astype("<i4").tobytes()])
+    path.write_bytes(xxh3_64_digest(content) + content)
 
 
-def read_receipt(content: bytes, name: str) -> WrittenShard | None:
+def read_receipt(content: bytes) -> WrittenShard | None:
     """None if a power cut has spoilt it, as receipts are not synced."""
-    if (arrays := read_arrays(io.BytesIO(content), _ARRAYS)) is None:
+    if xxh3_64_digest(rest := content[_CHECKSUM:]) != content[:_CHECKSUM]:
         return None
-    size, checksum, records, ids, shared = arrays
-    return WrittenShard(Shard(name, int(size), str(checksum), len(records)), records, ids, bool(shared))
-
-
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with path.open("wb") as file:
-        np.savez(file, **arrays)
-
-
-def read_arrays(file: Path | IO[bytes], names: Sequence[str]) -> list[NDArray[Any]] | None:
-    """None if the file is damaged."""
-    try:
-        with ZipFile(file) as archive:
-            # Each is read whole, so that its checksum is tested before numpy parses it.
-            return [np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False) for name in names]
-    except (BadZipFile, EOFError, KeyError, ValueError, RuntimeError):
-        return None
+    head, _, arrays = rest.partition(b"\n")
+    shard, columns, is_shared = json.loads(head)
+    records = np.frombuffer(bytearray(arrays), list(map(tuple, columns)), shard["samples"])
+    return WrittenShard(Shard(**shard), records, np.frombuffer(arrays[records.nbytes :], "<i4"), is_shared)

@@ -48,11 +48,11 @@ class Survey:
     """The captions of dropped copies, in order of `duplicate_of`, the path of the copy that inherits them."""
 
 
-def survey(workspace: Workspace) -> Survey:
-    fields = kinds(workspace.schema())
+def survey(workspace: Workspace, schema: Schema) -> Survey:
+    fields, details = kinds(schema), workspace.resized().details
     files = [field for field in fields if isinstance(field, PixelKind)]
     captions = [name for field in fields for name in field.captions]
-    captions += _caption_columns(workspace.resized().details["kept_columns"])
+    captions += _caption_columns(details["kept_columns"])
     splits, folds, absent, givers = set(), 0, {field.name for field in files}, []
     has_flags = False
     for rows in joined_batches(workspace, "split", ["given_split", *columns_of(files), *captions]):
@@ -61,10 +61,9 @@ def survey(workspace: Workspace) -> Survey:
         folds = max(folds, pc.max(rows["fold"].fill_null(NO_FOLD)).as_py() + 1 if len(rows) else 0)
         absent -= {field.name for field in files if field.present(rows)[is_kept].any()}
         has_flags |= rows[FLAG_BITS].null_count < len(rows)
-        own = rows.select(captions).append_column(
-            "duplicate_of", rows["duplicate_of"].cast(pa.large_string())
-        )
-        givers.append(own.filter(as_mask(rows["duplicate_of"].is_valid()) & bool(captions)))
+        gives = as_mask(rows["duplicate_of"].is_valid()) & bool(captions)
+        keepers = rows["duplicate_of"].cast(pa.large_string())  # which may pass 2 GiB together
+        givers.append(rows.select(captions).append_column("duplicate_of", keepers).filter(gives))
     ordered = pa.concat_tables(givers).sort_by("duplicate_of")
     return Survey(list(in_order(splits)), folds, absent, has_flags, ordered)
 

@@ -45,8 +45,8 @@ def note_update(store: Store, old: Version, new: Version) -> Update | None:
     except ShardError as error:
         log.warning("What this update changes is not known, as %s.", str(error).rpartition("; ")[0])
         return None
-    ids = old.manifest.id, new.manifest.id
-    update = Update(*ids, **changes.counts(), class_ids=changes.class_ids(), kept=False)
+    counts, class_ids = changes.counts(), changes.class_ids()
+    update = Update(old_id=old.manifest.id, new_id=new.manifest.id, **counts, class_ids=class_ids, kept=False)
     store.write_json(_NOTE, asdict(update))
     return update
 
