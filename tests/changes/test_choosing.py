@@ -51,6 +51,12 @@ def test_a_limit_is_seeded_and_stands_as_the_source_grows(tmp_path):
     assert Counter(i % 6 for i in chosen) == {0: 3, 3: 3}
 
 
+def test_a_limit_leaves_no_given_split_empty(tmp_path):
+    names = [*(f"train/a/{i}.jpg" for i in range(30)), "val/a/0.jpg", "test/a/0.jpg"]
+    summary = prep.resize(put_pictures(tmp_path / "src", names), tmp_path / "work", workers=1, limit=4)
+    assert summary.given_splits == {"train": 2, "val": 1, "test": 1}
+
+
 def test_a_condition_on_the_size_is_judged_before_the_limit(tmp_path):
     clinic(tmp_path, 12)
     for i in (1, 5, 7):

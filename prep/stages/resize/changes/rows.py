@@ -77,6 +77,9 @@ def over_limits(table: pa.Table, schema: Schema, asked: Asked, candidates: Mask,
     """
     rows = np.flatnonzero(candidates)
     queue = rows[np.lexsort((_ranks(table["key"].take(rows), asked.seed), ~before[rows]))]
+    # Each given split keeps a row, or split would cut another from train, and that would last.
+    leading = np.sort(np.unique(numbered(table["given_split"].take(queue))[0], return_index=True)[1])
+    queue = np.append(queue[leading], np.delete(queue, leading))
     by_class, by_count = np.zeros_like(candidates), np.zeros_like(candidates)
     if asked.limit_per_class:
         if not (fields := classified(schema)):
