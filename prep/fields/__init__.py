@@ -6,11 +6,9 @@ A new kind is a file here and one in `loaders/fields`, its line in `_KINDS`, and
 
 from collections.abc import Callable, Iterable
 
-import pyarrow as pa
-
 from prep.fields.class_list import ClassList
 from prep.fields.image import Image
-from prep.fields.kind import Column, Kind, PixelKind
+from prep.fields.kind import Kind, PixelKind
 from prep.fields.mask import SegmentationMask
 from prep.fields.number import Number
 from prep.fields.objects import Objects
@@ -29,7 +27,6 @@ __all__ = [
     "kind_of",
     "kinds",
     "places",
-    "strata",
 ]
 
 _KINDS: dict[str, type[Kind]] = {
@@ -60,11 +57,6 @@ def annotations(schema: Schema) -> list[Kind]:
 def columns_of(fields: Iterable[Kind]) -> list[str]:
     """What these fields need of resize's table."""
     return [column for field in fields for column in field.columns]
-
-
-def strata(schema: Schema, rows: pa.Table) -> list[Column]:
-    """Each row's lists of names, for every field that the split balances."""
-    return [names for field in kinds(schema) if (names := field.strata(rows)) is not None]
 
 
 def converters(schema: Schema) -> dict[str, Callable[[bytes], bytes]]:

@@ -6,18 +6,13 @@ It holds digests alone. They give no id, path or column away, though one who gue
 from dataclasses import asdict, dataclass, field
 from typing import TypedDict
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from xxhash import xxh3_128_hexdigest
 
-from prep.columns import numbered, position_in, whole
 from prep.errors import PrepError
 from prep.format import sample_key
-from prep.graph import components, leaders, paired
 from prep.workspace.files import read_checked, write_checked
 from prep.workspace.history import has_erased
-from prep.workspace.schema import KEPT
 from prep.workspace.store import Workspace
 
 _FILE = "erased.json"
@@ -82,22 +77,3 @@ def read_erased(workspace: Workspace) -> Erased:
 
 def write_erased(workspace: Workspace, erased: Erased) -> None:
     write_checked(workspace.root / _FILE, asdict(erased))
-
-
-def with_ties(workspace: Workspace, rows: pa.Table) -> pa.Table:
-    """The joined rows, with one `cluster` for those that an erased image held together."""
-    if not (ties := read_erased(workspace).ties):
-        return rows
-    ends = [(tie[0], other) for tie in ties for other in tie[1:]]
-    stored = pc.if_else(
-        pc.or_(pc.equal(rows["status"], KEPT), rows["cluster"].is_valid()), rows["digest"], None
-    )
-    pairs = paired(*(position_in(as_digests(list(side)), stored) for side in zip(*ends, strict=True)))
-    pairs = pairs[(pairs >= 0).all(axis=1)]
-    clusters, _ = numbered(rows["cluster"])
-    members = np.flatnonzero(clusters >= 0)
-    pairs = np.concatenate([pairs, paired(members, members[leaders(clusters[members], members)])])
-    groups, numbers = components(len(rows), pairs), np.arange(len(rows))
-    first = np.where(np.bincount(groups)[groups] > 1, leaders(groups, numbers), -1)
-    names = whole(rows["key"]).take(pa.array(first, mask=first < 0))
-    return rows.set_column(rows.column_names.index("cluster"), "cluster", names)

@@ -30,7 +30,7 @@ def settled_questions(workspace: Workspace, resized: Record) -> frozenset[str]:
     """
     if "fields" in resized.details:
         return frozenset(resized.details.get("settled", ()))
-    names = [name for name in workspace.table(resized).column_names if name.startswith(COLUMN_PREFIX)]
+    names = [name for name in workspace.shape(resized)[1].names if name.startswith(COLUMN_PREFIX)]
     return frozenset(map(ids_in, ["path", *names]))
 
 

@@ -7,6 +7,7 @@ placing/  one pure function from samples and earlier places to places
 settings  the options, held against earlier ones and the given splits
 refusals  where the samples cannot be split as asked
 summary   the balance that was reached, and why it falls short
-stage     all of that for a workspace, with its `rows` as samples and its `ledger`; start reading there
+stage     all of that for a workspace: its `rows` as samples, its `ledger` and `looks`, and the `verdicts`.
+          Start reading there
 table/    the same for a label table
 """

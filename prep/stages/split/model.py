@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from prep.columns import Floats, Ints, Mask, split_names
+from prep.columns import Floats, Ints, Mask, split_codes, split_names
 from prep.options.split import SplitOptions
 from prep.options.splits import Put, read_ratios
 from prep.splits import SPLITS, in_order, with_the_usual
@@ -18,6 +18,9 @@ from prep.stages.split.groups.links import Links
 
 TRAIN, VAL = range(2)
 """As numbers: their positions in `Settings.splits`. Test is the last, after any of the user's own."""
+
+PLACE = np.int16
+"""The type of an array with a split or a place for each row."""
 
 NOTABLE_MISS = 0.02
 """A split this far from its share of the samples does not meet the ratios."""
@@ -116,6 +119,10 @@ class Settings:
         """Whether each split is one of these."""
         return np.array([name in names for name in self.splits])
 
+    def codes(self, names: pa.Array | pa.ChunkedArray) -> Ints:
+        """Splits as numbers."""
+        return split_codes(names, self.splits).astype(PLACE)
+
     def by_split(self, ratios: Mapping[str, float]) -> Floats:
         return np.array([ratios.get(name, 0.0) for name in self.splits])
 
@@ -174,7 +181,9 @@ class Settings:
 
     def place(self, splits: Ints, folds: Ints | int = 0) -> Ints:
         held_out = splits + (self.train_places - 1)
-        return np.select([splits > TRAIN, splits == TRAIN], [held_out, np.maximum(folds, 0)], -1)
+        return np.select([splits > TRAIN, splits == TRAIN], [held_out, np.maximum(folds, 0)], -1).astype(
+            PLACE
+        )
 
     def split_of(self, places: Ints) -> Ints:
         return np.where(places < 0, -1, np.maximum(places - (self.train_places - 1), TRAIN))

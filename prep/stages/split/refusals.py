@@ -53,7 +53,7 @@ def _check_steering(table: pa.Table, given: Ints, wanted: Mask, settings: Settin
         named(name, available, BALANCE_FLAG)
     columns = columns_for([one.condition for one in settings.puts], available)
     if columns and set(columns) <= set(table.column_names):
-        read_puts(table.select(columns), given, wanted, settings, warn=False)
+        read_puts(table, given, wanted, settings, warn=False)
 
 
 def refuse_shortfalls(placement: Placement, source: object) -> None:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from prep.columns import Ints, split_codes
+from prep.columns import Ints
 from prep.errors import UsageError
 from prep.options.split import NO_GROUPS, SplitOptions
 from prep.splits import SPLITS
 from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Settings
 from prep.workspace import Workspace
+from prep.workspace.pieces import gathered, stored
 from prep.workspace.store import MARKER
 
 
@@ -24,7 +25,7 @@ def check_settings(options: SplitOptions) -> Settings:
     if (record := workspace.last("split")) is None:
         return asked
     before = Settings.from_json(record.settings).including(asked.splits)
-    given = split_codes(workspace.table(record, ["given"], "placements")["given"], before.splits)
+    given = gathered(stored(workspace, record, "placements"), "given", before.codes)
     return continued(before, asked, given, options.work)
 
 

@@ -3,15 +3,15 @@
 The functions take a table shaped like resize's: `path`, `folder`, and other columns under `COLUMN_PREFIX`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_ints, as_mask, highest, look_up, numbered, position_in, whole
+from prep.columns import Ints, Mask, as_ints, as_mask, highest, look_up, numbered
 from prep.errors import PrepError, UsageError
 from prep.graph import place_in_run
 from prep.options.split import NO_GROUPS
@@ -19,11 +19,16 @@ from prep.patterns import first_captures
 from prep.tables.cells import replaced, unescaped
 from prep.vocabulary import MISSING, fold
 from prep.wording import counted, some
+from prep.workspace.pieces import Rows, cells_of, numbered_pieces, pieces, spans
 from prep.workspace.schema import COLUMN_PREFIX, GROUP_PREFIX, SOURCE_PATH
+
+Cells: TypeAlias = Iterable[pa.Array | pa.ChunkedArray]
+"""The pieces of a column."""
 
 FOLDER = "folder"
 # Every row gets as many slots as the fullest cell needs, so one wild cell must not set the memory for all.
 _MOST_IDS = 32
+_EXAMPLES = 10
 
 
 class Grouping(Protocol):
@@ -58,21 +63,24 @@ class Ids:
         return highest(self.codes.ravel(), np.tile(values, len(self.codes)), len(self.values))
 
 
-def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]:
+def declared_ids(table: Rows, grouping: Grouping, wanted: Mask) -> list[Ids]:
     """Each declared kind of id, for the `wanted` rows."""
     columns = other_columns(table)
-    implied = [_ids(kind, table[GROUP_PREFIX + kind], wanted) for kind in implied_kinds(table, grouping)]
+    implied = [
+        _ids(kind, cells_of(table, GROUP_PREFIX + kind), wanted) for kind in implied_kinds(table, grouping)
+    ]
     if grouping.group_by or grouping.group_pattern is not None:
         # One id for all, as `Anonymous` is, would leave the user's groups nothing to divide.
         implied = [ids for ids in implied if len(ids.values) > 1 or not ids.present[wanted].all()]
-    kinds = [_column_named(name, list(columns)) for name in grouping.group_by if name != NO_GROUPS]
+    kinds = [_column_named(name, columns) for name in grouping.group_by if name != NO_GROUPS]
     declared = [
-        column_ids(kind, columns[kind], wanted) if kind in columns else _ids(kind, table[FOLDER], wanted)
+        column_ids(kind, cells_of(table, COLUMN_PREFIX + kind), wanted)
+        if kind in columns
+        else _ids(kind, cells_of(table, FOLDER), wanted)
         for kind in dict.fromkeys(kinds)
     ]
     if grouping.group_pattern is not None:
-        paths = pc.coalesce(*(table[name] for name in (SOURCE_PATH, "path") if name in table.column_names))
-        declared.append(_ids("pattern", _captures(paths, grouping.group_pattern, wanted), wanted))
+        declared.append(_ids("pattern", _captures(table, grouping.group_pattern, wanted), wanted))
     for ids in declared:
         if wanted.any() and ids.codes.max() < 0:
             raise PrepError(
@@ -82,12 +90,11 @@ def declared_ids(table: pa.Table, grouping: Grouping, wanted: Mask) -> list[Ids]
     return declared + implied
 
 
-def other_columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
-    prefixed = [name for name in table.column_names if name.startswith(COLUMN_PREFIX)]
-    return {name.removeprefix(COLUMN_PREFIX): table[name] for name in prefixed}
+def other_columns(table: Rows) -> list[str]:
+    return [name.removeprefix(COLUMN_PREFIX) for name in table.column_names if name.startswith(COLUMN_PREFIX)]
 
 
-def implied_kinds(table: pa.Table, grouping: Grouping) -> list[str]:
+def implied_kinds(table: Rows, grouping: Grouping) -> list[str]:
     """The ids that containers give, such as `patient`. They hold beside any others, but for `none`."""
     names = [] if NO_GROUPS in grouping.group_by else table.column_names
     return [name.removeprefix(GROUP_PREFIX) for name in names if name.startswith(GROUP_PREFIX)]
@@ -131,23 +138,29 @@ def _column_named(spelling: str, names: list[str]) -> str:
     )
 
 
-def _ids(kind: str, cells: pa.Array | pa.ChunkedArray, wanted: Mask) -> Ids:
+def _ids(kind: str, cells: Cells, wanted: Mask) -> Ids:
     """One id a cell."""
-    codes, spellings = numbered(cells)
-    plain = _without_blanks(plain_ids(spellings))
+    return _merged(kind, *numbered_pieces(cells), wanted)
+
+
+def _merged(kind: str, codes: Ints, spellings: pa.Array, wanted: Mask) -> Ids:
+    """With one id for all the spellings of it."""
+    plain = _without_blanks(pa.concat_arrays([plain_ids(spellings[span]) for span in spans(len(spellings))]))
     merged, values = numbered(plain)
-    first = position_in(values, plain)
-    return Ids(kind, np.where(wanted, look_up(merged, codes), -1)[None], values, spellings.take(first))
+    first = np.full(len(values) + 1, len(merged), np.int32)
+    np.minimum.at(first, merged, np.arange(len(merged), dtype=np.int32))
+    return Ids(kind, np.where(wanted, look_up(merged, codes), -1)[None], values, spellings.take(first[:-1]))
 
 
-def column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
+def column_ids(name: str, cells: Cells, wanted: Mask) -> Ids:
     """`a|b` is two ids: that is how the rows of an image that differ in a column are joined."""
-    several = wanted & as_mask(pc.match_substring(cells, "|"))
-    if not several.any():
-        return _ids(name, cells, wanted)
-    lists = pc.split_pattern(whole(pc.if_else(wanted, cells, None)), "|")
+    numbers, distinct = numbered_pieces(cells)
+    is_several = np.append(as_mask(pc.match_substring(distinct, "|")), False)
+    if not (wanted & is_several[numbers]).any():
+        return _merged(name, numbers, distinct, wanted)
+    lists = pc.split_pattern(distinct, "|").take(pa.array(numbers, mask=~wanted | (numbers < 0)))
     rows = as_ints(pc.list_parent_indices(lists)).astype(np.int64)
-    ids = _ids(name, lists.flatten(), np.ones(len(rows), np.bool_))
+    ids = _ids(name, [lists.flatten()], np.ones(len(rows), np.bool_))
     (codes,) = ids.codes
     rows, codes = np.divmod(np.unique((rows * len(ids.values) + codes)[codes >= 0]), max(len(ids.values), 1))
     slots = place_in_run(rows)
@@ -157,22 +170,27 @@ def column_ids(name: str, cells: pa.ChunkedArray, wanted: Mask) -> Ids:
             f"One image has {count:,} ids in '{name}', and the limit is {_MOST_IDS}; leave out the image "
             "whose cell has so many '|', or group by another column."
         )
-    table = np.full((count, len(cells)), -1, np.int32)
+    table = np.full((count, len(numbers)), -1, np.int32)
     table[slots, rows] = codes
     return replace(ids, codes=table)
 
 
-def _captures(paths: pa.ChunkedArray, pattern: str, wanted: Mask) -> pa.Array:
-    names = paths.filter(wanted).fill_null("").to_pylist()
-    found = first_captures(pattern, names)
-    if len(found) < len(names):
+def _captures(table: Rows, pattern: str, wanted: Mask) -> Iterator[pa.Array]:
+    misses, examples = 0, list[str]()
+    for span, piece in pieces(table, *(name for name in (SOURCE_PATH, "path") if name in table.column_names)):
+        own = wanted[span]
+        names = pc.coalesce(*piece.columns).filter(own).fill_null("").to_pylist()
+        found = first_captures(pattern, names)
+        if len(found) < len(names):
+            raise PrepError(
+                f"--group-pattern '{pattern}' backtracks too much to finish on {names[len(found)]}; rewrite "
+                "it so that no text can match in many ways, as it can when one repeat holds another."
+            )
+        missed = [name for name, capture in zip(names, found, strict=True) if capture is None]
+        misses, examples = misses + len(missed), [*examples, *missed][:_EXAMPLES]
+        yield pa.array(found, pa.string()).take(pa.array(np.cumsum(own) - 1, mask=~own))
+    if misses:
         raise PrepError(
-            f"--group-pattern '{pattern}' backtracks too much to finish on {names[len(found)]}; rewrite it "
-            "so that no text can match in many ways, as it can when one repeat holds another."
+            f"--group-pattern '{pattern}' misses {counted(misses, 'file')} of {wanted.sum():,} "
+            f"({some(examples)}); widen it, or end it with '|$' to leave such files in no group."
         )
-    if missed := [name for name, capture in zip(names, found, strict=True) if capture is None]:
-        raise PrepError(
-            f"--group-pattern '{pattern}' misses {counted(len(missed), 'file')} of {wanted.sum():,} "
-            f"({some(missed)}); widen it, or end it with '|$' to leave such files in no group."
-        )
-    return pa.array(found, pa.string()).take(pa.array(np.cumsum(wanted) - 1, mask=~wanted))

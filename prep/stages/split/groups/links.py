@@ -6,11 +6,12 @@ group is whatever a chain of links connects.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from prep.columns import Ints, Mask, highest, look_up
-from prep.graph import components, paired, throughout
+from prep.graph import components, throughout
 from prep.stages.split.groups.ids import Ids
 
 PLACEHOLDER_GROUPS = 5
@@ -31,7 +32,7 @@ class Links:
         for codes, size in [*kinds, (clusters[None], int(clusters.max(initial=-1)) + 1)]:
             rows.append(np.where(codes >= 0, codes + count, -1))
             count += size
-        return cls(np.concatenate(rows), count)
+        return cls(np.concatenate(rows, dtype=np.int32), count)
 
     @property
     def has_id(self) -> Mask:
@@ -58,9 +59,12 @@ class Links:
     def groups(self) -> Ints:
         """A number below the number of samples for each one, the same throughout a group."""
         size = self.codes.shape[1]
-        slots, samples = np.nonzero(self.codes >= 0)
-        last = self.highest(np.arange(size, dtype=np.int32))[self.codes[slots, samples]]
-        return components(size, paired(samples, last))
+        numbers = np.arange(size, dtype=np.int32)
+        last = look_up(self.highest(numbers), self.codes)
+        joined = last > numbers
+        pairs: Any = np.stack([np.broadcast_to(numbers, last.shape)[joined], last[joined]], axis=1)
+        del numbers, last
+        return components(size, pairs).astype(np.int32)
 
 
 def placeholders(links: Links, pictures: Ints) -> Mask:

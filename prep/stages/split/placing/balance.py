@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from prep.columns import Floats, Ints, highest
+from prep.columns import Floats, Ints, Mask, highest
 from prep.stages.split.placing.matrices import sum_rows
 from prep.stages.split.placing.search import Descent, Problem
 
@@ -33,26 +33,35 @@ def balance(
 ) -> Ints:
     """Return each sample's part: an index into `shares`, the same for all samples of a group.
 
+    Groups are numbered from 0, with or without gaps.
     `classes` has a row for each sample, with a one for each of its classes. `placed` holds the part of
     each sample whose group is bound to one already, else -1; those stay, and the others make up for them.
     `values` are balanced as further classes are, except that a part may go without one.
     """
-    names, groups = np.unique(groups, return_inverse=True)
-    parts = np.full(len(names), -1) if placed is None else highest(groups, placed, len(names))
+    groups = np.cumsum(np.bincount(groups) > 0, dtype=np.int32)[groups] - 1
+    count = int(groups.max(initial=-1)) + 1
+    parts = np.full(count, -1) if placed is None else highest(groups, placed, count)
     free = parts < 0
     wanted = np.flatnonzero(shares)
     if len(wanted) == 1:
         parts[free] = wanted[0]
     elif free.any():
-        sizes = csr_array(np.bincount(groups)[:, None])
-        matrices = [classes] if values is None else [classes, values]
-        counts = hstack([*(sum_rows(one, groups, len(names)) for one in matrices), sizes], "csr", np.float64)
-        counts.sort_indices()
         relevant = free | np.isin(parts, wanted)
-        fixed = np.where(free, -1, wanted.searchsorted(parts))[relevant]
-        problem = Problem(counts[relevant], fixed, np.asarray(shares)[wanted] / sum(shares), classes.shape[1])
+        problem = Problem(
+            _counts(groups, [classes] if values is None else [classes, values], relevant),
+            np.where(free, -1, wanted.searchsorted(parts).astype(np.int32))[relevant],
+            np.asarray(shares)[wanted] / sum(shares),
+            classes.shape[1],
+        )
         parts[free] = wanted[_solve(problem, np.random.default_rng(seed))]
     return parts[groups]
+
+
+def _counts(groups: Ints, matrices: list[csr_array], relevant: Mask) -> csr_array:
+    """For each relevant group, its samples in each column of the matrices, and last, all its samples."""
+    everyone = csr_array(np.ones((len(groups), 1), np.int8))
+    numbers = np.where(relevant, np.cumsum(relevant, dtype=np.int32) - 1, -1)[groups]
+    return sum_rows(hstack([*matrices, everyone], "csr"), numbers, int(relevant.sum()))
 
 
 def _solve(problem: Problem, rng: np.random.Generator) -> Ints:
@@ -75,19 +84,25 @@ def _first_cut(problem: Problem, rng: np.random.Generator) -> Ints:
     # The column for all samples has the most groups and the highest index, so only classless groups get it.
     rarity = problem.present.sum(axis=0).astype(np.int64) * columns + np.arange(columns)
     strata = np.minimum.reduceat(rarity[counts.indices], counts.indptr[:-1]) % columns
-    order = rng.permutation(len(strata))
+    strata, order = strata.astype(np.int32), rng.permutation(len(strata)).astype(np.int32)
     order = order[np.argsort(strata[order], kind="stable")]
     order = order[~np.isin(order, large)]
     strata, sizes = strata[order], problem.sizes[order]
     lengths = np.bincount(strata, sizes, columns)
-    middles = np.cumsum(sizes) - sizes / 2 - (np.cumsum(lengths) - lengths)[strata]
-    angles = (middles / lengths[strata] + rng.random(columns)[strata]) % 1
+    angles = np.cumsum(sizes) - sizes / 2  # the middle of each group, worked on in place from here
+    del sizes
+    angles -= (np.cumsum(lengths) - lengths)[strata]
+    angles /= lengths[strata]
+    angles += rng.random(columns)[strata]
+    angles %= 1
     needs = np.cumsum(np.maximum(needs, 1e-9), axis=0)
     parts = np.zeros(len(strata), np.int32)
     for cut in needs[:-1] / needs[-1]:
         parts += angles >= cut[strata]
     _fill_gaps(problem, strata, parts)
-    return np.append(parts, large_parts)[np.argsort(np.append(order, large))]
+    by_group = np.empty(len(problem.sizes), np.int32)
+    by_group[order], by_group[large] = parts, large_parts
+    return by_group
 
 
 def _place_large(problem: Problem, rng: np.random.Generator) -> tuple[Ints, Ints, Floats]:

@@ -6,7 +6,7 @@ from scipy.sparse import hstack
 from prep.columns import Floats, Ints, Mask, highest, look_up
 from prep.graph import throughout
 from prep.stages.split.groups.links import Links
-from prep.stages.split.model import TRAIN, VAL, Earlier, Placement, Samples, Settings
+from prep.stages.split.model import PLACE, TRAIN, VAL, Earlier, Placement, Samples, Settings
 from prep.stages.split.placing.balance import balance
 from prep.stages.split.placing.mend import admit, outranked
 
@@ -37,8 +37,9 @@ def place(samples: Samples, earlier: Earlier, settings: Settings) -> Placement:
         sides = groups.astype(np.int64) * len(is_open) + np.maximum(settings.split_of(places), TRAIN)
         groups = np.unique(sides, return_inverse=True)[1]
     places = _fill(samples, groups, places, leaks, settings)
-    places, strays = _gather_placeholders(samples, places, leaks, fixed >= 0, is_open)
-    leaks |= strays
+    if samples.placeholder.any():
+        places, strays = _gather_placeholders(samples, places, leaks, fixed >= 0, is_open)
+        leaks |= strays
     if settings.puts_train:  # a newcomer's group may have led it to the wrong side
         misled = (
             (fixed < 0) & (places >= 0) & ((settings.split_of(places) == TRAIN) != (samples.put == TRAIN))
@@ -59,7 +60,7 @@ def _cut_from_train(samples: Samples, links: Links, free: Mask) -> Mask:
 
 def _claims(links: Links, places: Ints, losers: Mask, remembered: Ints, is_open: Mask) -> Ints:
     """The place that each link belongs to."""
-    claims = np.full(links.count, -1)
+    claims = np.full(links.count, -1, PLACE)
     # The source alone says who is in its held-out splits, so an id that has left one is free again.
     claims[: len(remembered)] = np.where(is_open[remembered], remembered, -1)
     # A link whose samples are all withheld admits nobody.
@@ -81,7 +82,7 @@ def _fill(samples: Samples, groups: Ints, places: Ints, leaks: Mask, settings: S
     """Balance the free groups over the splits, and then those of train over the folds."""
     takes_part = ~leaks | (settings.on_leak == "keep")
     # Copies of a placeholder may yet be withheld, so no split must count on them.
-    rows = np.flatnonzero(samples.kept & takes_part & ~samples.placeholder)
+    rows = np.flatnonzero(samples.kept & takes_part & ~samples.placeholder).astype(np.int32)
     split_seed, fold_seed = np.random.SeedSequence(settings.seed).spawn(2)
     bound = np.where((leaks | (samples.put == TRAIN)) & (places < 0), TRAIN, settings.split_of(places))
     shares = settings.thawed_shares(samples.given)
@@ -93,7 +94,7 @@ def _fill(samples: Samples, groups: Ints, places: Ints, leaks: Mask, settings: S
     splits = deal(rows, shares, split_seed, bound[rows])
     if settings.folds and shares[TRAIN]:
         splits[_needed_by_folds(groups[rows], splits, bound[rows] < 0, settings.folds)] = TRAIN
-    chosen = np.full(len(places), -1)
+    chosen = np.full(len(places), -1, PLACE)
     chosen[rows] = settings.place(splits)
     if settings.folds:
         rows = rows[splits == TRAIN]

@@ -40,19 +40,20 @@ class Problem:
 
     def __init__(self, counts: csr_array, placed: Ints, shares: Floats, classes: int) -> None:
         """`counts` has the samples of each group, by column. A group is `placed` in a part, or free (-1)."""
-        present = csr_array((np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape)
-        totals, spread = counts.sum(axis=0), present.sum(axis=0)
+        totals, spread = counts.sum(axis=0), np.bincount(counts.indices, minlength=counts.shape[1])
         self.shares, self.total = shares, float(totals[-1])
         # For each column: its weight in the cost, and whether it has a group for each part.
         self.weights: Floats = np.minimum(spread / WELL_SPREAD, 1) / np.maximum(totals, 1) ** 2
         self.everywhere: Mask = spread >= len(shares)
         self.everywhere[classes:-1] = False
         # For each free group: its counts, ones in their stead, its size, and its weighted squared counts.
-        self.counts, self.present = counts[placed < 0], present[placed < 0]
+        self.counts = counts if (placed < 0).all() else counts[placed < 0]
+        self.present = _with_cells(self.counts, np.ones(self.counts.nnz, np.int8))
         self.sizes: Floats = self.counts.data[self.counts.indptr[1:] - 1]
-        self.squares: Floats = self.counts.power(2) @ self.weights
+        self.squares: Floats = _with_cells(self.counts, self.counts.data**2) @ self.weights
         # Parts by columns: the samples placed earlier less the target, and the groups placed earlier.
         self.fixed_surplus = sum_rows(counts, placed, len(shares)).toarray() - np.outer(shares, totals)
+        present = _with_cells(counts, np.ones(counts.nnz, np.int8))
         self.fixed_holders = sum_rows(present, placed, len(shares)).toarray()
         # Parts by columns: the price of having none. The largest part is the worst one to be missing from.
         heaviest = _SIZE_WEIGHTS[-1] * counts.shape[1]
@@ -188,17 +189,24 @@ class Descent:
         return np.append(groups, -1), np.append(costs, 0)
 
 
+def _with_cells(matrix: csr_array, cells: Any) -> csr_array:
+    return csr_array((cells, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def _rows(matrix: csr_array, rows: Ints) -> csr_array:
     """These rows of a matrix, with an empty one for each -1. Measured to beat SciPy's indexing by 40%."""
     starts = matrix.indptr[rows]
     lengths = np.where(rows >= 0, matrix.indptr[rows + 1] - starts, 0)
     bounds = np.append(0, np.cumsum(lengths))
     cells = np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
-    return csr_array((matrix.data[cells], matrix.indices[cells], bounds), (len(rows), matrix.shape[1]))
+    return csr_array(
+        (matrix.data[cells].astype(np.float64, copy=False), matrix.indices[cells], bounds),
+        (len(rows), matrix.shape[1]),
+    )
 
 
 def _products(left: csr_array, weights: Floats, right: csr_array) -> Floats:
     """The weighted inner product of each row on the left with each on the right."""
     # Measured to take 40% less time than weighting by `left * weights`.
-    weighted = csr_array((left.data * weights[left.indices], left.indices, left.indptr), left.shape)
+    weighted = _with_cells(left, left.data * weights[left.indices])
     return np.asarray((weighted @ right.T).toarray())

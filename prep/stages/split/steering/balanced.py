@@ -18,6 +18,7 @@ from prep.stages.split.model import Balanced, Placement, Samples, Settings
 from prep.stages.split.placing.matrices import sum_rows
 from prep.vocabulary import MISSING
 from prep.wording import counted
+from prep.workspace.pieces import Rows
 
 FLAG, BLANK = "--balance-by", "(blank)"
 _MOST_UNRANGED = 10
@@ -26,7 +27,7 @@ _CELLS_JUDGED = 10_000
 log = logging.getLogger(__name__)
 
 
-def read_balanced(table: pa.Table, samples: Samples, settings: Settings) -> tuple[Balanced, ...]:
+def read_balanced(table: Rows, samples: Samples, settings: Settings) -> tuple[Balanced, ...]:
     """`table` has the columns that `--balance-by` names."""
     kept, given = samples.kept, samples.given
     columns = dict.fromkeys(named(name, table.column_names, FLAG) for name in settings.balance_by)
@@ -35,7 +36,7 @@ def read_balanced(table: pa.Table, samples: Samples, settings: Settings) -> tupl
             f"{FLAG} has nothing to steer, as no samples are divided between splits; give {FLAG} none, or "
             "--resplit to divide those that the source has split."
         )
-    found = tuple(balanced_values(table, column, kept) for column in columns)
+    found = tuple(balanced_values(table.select(column.stored), column, kept) for column in columns)
     for one in found if kept.any() else ():
         _refuse_unbalanceable(one, np.where(kept, samples.links.groups(), -1))
     return found

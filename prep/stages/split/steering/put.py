@@ -8,25 +8,23 @@ import logging
 from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 
 from prep.columns import Ints, Mask, highest
-from prep.conditions import meeting
+from prep.conditions import Condition, columns_for, meeting
 from prep.errors import PrepError, UsageError
-from prep.stages.split.model import TRAIN, Placement, Samples, Settings
+from prep.stages.split.model import PLACE, TRAIN, Placement, Samples, Settings
 from prep.wording import counted
+from prep.workspace.pieces import Rows, pieces
 
 log = logging.getLogger(__name__)
 
 
-def read_puts(table: pa.Table, given: Ints, wanted: Mask, settings: Settings, *, warn: bool = True) -> Ints:
-    """The split that each `wanted` row is put in, or -1. `table` has the columns that the conditions name."""
-    put, source = np.full(len(wanted), -1, np.int16), settings.pooled(given)
-    table = table.filter(wanted) if settings.puts else table
+def read_puts(table: Rows, given: Ints, wanted: Mask, settings: Settings, *, warn: bool = True) -> Ints:
+    """The split that each `wanted` row is put in, or -1."""
+    put, source = np.full(len(wanted), -1, PLACE), settings.pooled(given)
     for one in sorted(settings.puts, key=lambda one: -settings.splits.index(one.split)):
         split = settings.splits.index(one.split)
-        met = wanted.copy()
-        met[wanted] = meeting(table, [one.condition])
+        met = _meeting(table, one.condition, wanted)
         if not met.any():
             raise UsageError(f"{one} matches no image; check the value, or give --put none.")
         taken = np.maximum(put, source)[met]
@@ -38,6 +36,15 @@ def read_puts(table: pa.Table, given: Ints, wanted: Mask, settings: Settings, *,
                 log.warning("%s leaves %s that it matches to %s.", one, counted(count, "image"), others)
         put[met & (np.maximum(put, source) <= split)] = split
     return put
+
+
+def _meeting(table: Rows, condition: Condition, wanted: Mask) -> Mask:
+    names, met = columns_for([condition], table.column_names), wanted.copy()
+    # These judge each cell alone. The others ask whether the column as a whole holds numbers or dates.
+    by_cell = condition.operator in ("=", "~") or "path" in names
+    for span, piece in pieces(table, *names) if by_cell else [(slice(None), table.select(names))]:
+        met[span][wanted[span]] = meeting(piece.filter(wanted[span]), [condition])
+    return met
 
 
 def refuse_misfits(put: Ints, given: Ints, kept: Mask, settings: Settings) -> None:

@@ -110,8 +110,8 @@ def split_table(options: SplitOptions) -> SplitSummary:
     samples = Samples(
         kept, kept, *class_matrix(labels), ids, links, np.zeros_like(kept), given, put, has_ranges
     )
-    filled = np.unique(settings.split_of(np.concatenate([earlier.places, earlier.claims, earlier.hints])))
-    samples, settings = steered(named, samples, settings, [settings.splits[i] for i in filled[filled >= 0]])
+    known = np.concatenate([earlier.places, earlier.claims, earlier.hints])
+    samples, settings = steered(named, samples, settings, known)
     refuse_put_moves(samples, earlier.places, settings, table.where)
     placement = place(samples, earlier, settings)
     refuse_shortfalls(placement, source)
