@@ -10,6 +10,7 @@ from prep.format import Schema
 from prep.options.split import SplitOptions
 from prep.stages.split.stage import split_workspace
 from prep.workspace import Workspace, joined_rows
+from prep.workspace.history import remember_sources
 from prep.workspace.schema import COLUMN_PREFIX, DEDUPE, LISTED, STORED
 
 SCHEMA = Schema.undeclared({"image": "jpg"}, (), multi_label=True)
@@ -46,6 +47,7 @@ def patients(count, images=2, first=0, **fields):
 def load(work, files, drop=True):
     """Commit what resize and dedupe would for these files, and return the workspace."""
     workspace = Workspace.create(work)
+    remember_sources(workspace, ["nowhere"])
     files = sorted(files, key=lambda file: file.path)
     keepers = {}
     for file in sorted(files, key=lambda file: {"test": 0, "val": 1}.get(file.given, 2)):

@@ -110,7 +110,8 @@ class Ledger:
             by_id = np.maximum(by_id, look_up(claims[-1], ids.codes).max(axis=0))
             has_id |= ids.present & is_own.any()
         if not len(self.placements) and not len(self.unplaced):  # which spares a first run the hashing
-            none, nowhere = (np.broadcast_to(kind(-1), len(rows)) for kind in (np.int32, PLACE))
+            none: Ints = np.broadcast_to(np.int32(-1), len(rows))
+            nowhere: Ints = np.broadcast_to(PLACE(-1), len(rows))
             earlier = Earlier(nowhere, np.concatenate(claims), nowhere)
             return Recalled(earlier, none, none, none, np.zeros(len(rows), np.bool_))
         new, old = Files.of(rows), Files.of(self.placements)
