@@ -9,13 +9,13 @@ import mmap
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from prep.columns import Ints
+from prep.columns import Ints, Mask, as_bytes, as_mask
 
 PIECE = 1 << 13
 """The rows that are worked on at once. A table of no more stays in memory."""
@@ -25,29 +25,43 @@ _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 def spilled(tables: Iterable[pa.Table], folder: Path) -> pa.Table:
     """One or more tables of the same columns as one, kept in `folder` if it is long."""
-    rest, first, rows = iter(tables), [], 0
-    for table in rest:
-        first.append(table)
-        if (rows := rows + len(table)) > PIECE:
-            break
-    else:
-        return pa.concat_tables(first)
+    groups = _grouped(tables)
+    if len(first := next(groups)) <= PIECE:
+        return first
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=folder) as file:
-        with pa.ipc.new_stream(file, first[0].schema) as writer:
-            for table in chain(first, rest):
-                writer.write_table(table)
+        with pa.ipc.new_stream(file, first.schema) as writer:
+            writer.write_table(first.combine_chunks())
+            del first
+            for group in groups:
+                writer.write_table(group.combine_chunks())
         file.flush()
         _maps.add(mapped := mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
-    table = pa.ipc.open_stream(pa.py_buffer(mapped)).read_all()
-    let_go()
-    return table
+    batches = []
+    for batch in pa.ipc.open_stream(pa.py_buffer(mapped)):
+        batches.append(batch)
+        let_go()  # Reading its header brings in the pages around.
+    return pa.Table.from_batches(batches)
+
+
+def _grouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The system maps 64 KiB around what is read, which in a short chunk would be the other columns."""
+    group, rows = [], 0
+    for table in tables:
+        group.append(table)
+        if (rows := rows + len(table)) >= 4 * PIECE:
+            yield pa.concat_tables(group)
+            group, rows = [], 0
+    if group:
+        yield pa.concat_tables(group)
 
 
 def let_go() -> None:
     """Give back the pages that have been read, which a scheduler would count as this process's memory."""
     for mapped in _maps:
         mapped.madvise(mmap.MADV_DONTNEED)
+    if _maps:
+        pa.default_memory_pool().release_unused()
 
 
 def pieces(table: pa.Table) -> Iterator[pa.Table]:
@@ -75,3 +89,21 @@ def taken(table: pa.Table, numbers: Ints) -> Iterator[pa.Table]:
         places = pa.array(np.searchsorted(rows, wanted), mask=wanted < 0)
         yield pa.Table.from_batches(found, table.schema).take(places)
         let_go()
+
+
+def rows_with(values: pa.ChunkedArray, column: pa.ChunkedArray, usable: Mask | bool = True) -> Ints:
+    """For each value, the first `usable` row that has it in `column`, or -1. They are hashes of one size.
+
+    Sorting them takes a third of the memory of Arrow's hash table.
+    """
+    rows, found = np.flatnonzero(usable & as_mask(column.is_valid())), np.full(len(values), -1)
+    if len(rows):
+        hashes = as_bytes(column)[rows]
+        let_go()
+        order = np.argsort(hashes, kind="stable")
+        for start, piece in zip(count(0, PIECE), pieces(pa.table({"value": values}))):
+            wanted = as_bytes(piece["value"])
+            nearest = order.take(np.searchsorted(hashes, wanted, sorter=order), mode="clip")
+            is_there = (hashes[nearest] == wanted) & as_mask(piece["value"].is_valid())
+            found[start : start + PIECE] = np.where(is_there, rows[nearest], -1)
+    return found

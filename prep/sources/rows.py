@@ -55,7 +55,7 @@ def first_rows(images: Sequence[Entry], left_out: Sequence[str | None], spool: P
     """Rows of which no reader has said anything."""
     runs = (pa.table({"path": pa.array(run, pa.string())}) for run in _runs(paths_of(images)))
     paths = spilled(runs, spool)["path"]
-    nulls = {name: pa.nulls(min(len(images), PIECE), kind) for name, kind in _UNSAID.items()}
+    nulls = {name: pa.nulls(max(map(len, paths.chunks)), kind) for name, kind in _UNSAID.items()}
     unsaid = {  # Their chunks share one buffer.
         name: pa.chunked_array([one[: len(chunk)] for chunk in paths.chunks], one.type)
         for name, one in nulls.items()

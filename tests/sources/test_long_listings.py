@@ -2,10 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
+import prep
 from prep import spill
 from prep.sources.stores import packed
 from prep.sources.stores.packed import Entries
@@ -48,3 +51,28 @@ def test_a_spilled_table_has_the_same_rows_and_leaves_no_file(tmp_path_factory, 
         None if number < 0 else cells[number] for number in numbers
     ]
     assert not list(folder.glob("*"))
+
+
+@settings(max_examples=60)
+@given(*[st.lists(st.sampled_from([None, b"\0\0", b"a\0", b"\0a", b"aa"]), max_size=9)] * 2)
+def test_hashes_are_found_as_arrow_finds_them(values, column):
+    values, column = (pa.chunked_array([cells[:2], cells[2:]], pa.binary(2)) for cells in (values, column))
+    expected = pc.index_in(values, column, skip_nulls=True).fill_null(-1)
+    assert spill.rows_with(values, column).tolist() == expected.to_pylist()
+
+
+def test_a_resize_that_spills_gives_the_same_table(tmp_path, monkeypatch):
+    for number in range(30):
+        folder = tmp_path / ("src", "val")[number % 2] / "abc"[number % 3]
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (9, 9), (number * 8, 0, 0)).save(folder / f"{number}.png")
+
+    def tables(work):
+        for _ in range(2):
+            prep.resize(tmp_path / "src", work, val=tmp_path / "val", workers=1)
+        return [path.name for path in work.glob("tables/*")]  # They are named after their content.
+
+    on_disk = tables(tmp_path / "spilled")
+    monkeypatch.setattr(packed, "LOOSE", 99)
+    monkeypatch.setattr(spill, "PIECE", 99)
+    assert on_disk == tables(tmp_path / "whole") != []

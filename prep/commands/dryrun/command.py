@@ -26,7 +26,7 @@ from prep.sources.stores.store import DANGLING_LINK
 from prep.stages.dedupe.verdicts.overrides import corrections_in
 from prep.stages.resize.changes import changed, changes_for
 from prep.stages.resize.gather import plan_for, scan_for
-from prep.stages.resize.plan import spool_folder
+from prep.stages.resize.receipts import spool_folder
 from prep.stages.resize.stage import check_outside_sources, pixel_settings
 from prep.stages.split.refusals import check_grouping
 from prep.stages.split.settings import check_settings

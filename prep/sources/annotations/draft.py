@@ -290,7 +290,9 @@ class Draft:
                 new = new.take(pa.array(places, mask=places < 0))
             if old is not None and old.null_count < len(old):
                 new = pc.coalesce(new, old)
-            columns[name] = spilled(pieces(pa.table({name: new})), self.visit.spool)[name]
+            if name in said.values:  # The others may be thousands, and each spill keeps a file open.
+                new = spilled(pieces(pa.table({name: new})), self.visit.spool)[name]
+            columns[name] = new
         self.rows = pa.table(columns)
         self.fields |= {declared.name: declared for declared in said.fields}
         self.unread |= said.unread

@@ -20,12 +20,14 @@ from prep.options.resize import ResizeOptions
 from prep.sources.containers import file_of
 from prep.sources.scan import Facts
 from prep.sources.stores.store import DANGLING_LINK
+from prep.spill import let_go, pieces
 from prep.splits import in_order
 from prep.stages.resize.as_read import tables_as_read
 from prep.stages.resize.changes import Changes, changed, keep_ids
 from prep.stages.resize.frozen import discard_frozen
 from prep.stages.resize.loss import annotation_options, check_loss
-from prep.stages.resize.plan import Plan, spool_folder
+from prep.stages.resize.plan import Plan
+from prep.stages.resize.receipts import spool_folder
 from prep.stages.resize.settle import Settled
 from prep.stages.resize.summary import ResizeSummary
 from prep.stages.resize.tidy import remove_leftovers
@@ -63,6 +65,7 @@ def commit(
     decoded: int,
     changes: Changes,
 ) -> ResizeSummary:
+    let_go()
     outcomes, choice = settled.outcomes, settled.choice
     source = choice.completed(plan.schema)
     table = _verdicts(dataclasses.replace(plan, schema=source), outcomes, options)
@@ -71,6 +74,7 @@ def commit(
 
         changes = with_mask_ids(changes, options.mask_ids, outcomes["traits"], choice.conventions)
     as_read = tables_as_read(plan.rows, table, source)
+    let_go()
     table, schema = changed(workspace, table, source, changes)
     plan = dataclasses.replace(plan, schema=schema)
     is_kept = pc.equal(table["status"], KEPT)
@@ -93,6 +97,7 @@ def commit(
         "min_size": options.min_size,
         "imaging": builds,
     }
+    let_go()
     check_loss(workspace, table, source, options, chooses_anew=changes.are_new)
     keep_ids(workspace, source, changes)
     remember_sources(workspace, [absolute(source) for source in options.sources])
@@ -103,7 +108,7 @@ def commit(
         "has_pseudonyms": SOURCE_PATH in table.column_names,
         **changes.recorded(source, table),
     }
-    record = workspace.commit("resize", recorded, {"rows": table, **as_read}, details)
+    record = workspace.commit("resize", recorded, {"rows": pieces(table), **as_read}, details)
     discard_frozen(workspace)
     workspace.afterwards(partial(remove_leftovers, workspace, settled.leftovers, record.id))
     shutil.rmtree(spool_folder(workspace), ignore_errors=True)

@@ -12,9 +12,9 @@ from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import Purpose, Scan, scan
 from prep.stages.resize.changes import Changes, narrowed
-from prep.stages.resize.plan import Plan, make_plan, spool_folder, surveys_file
+from prep.stages.resize.plan import Plan, make_plan, surveys_file
 from prep.stages.resize.precedent import precedent_of
-from prep.stages.resize.receipts import Receipts
+from prep.stages.resize.receipts import Receipts, spool_folder
 from prep.stages.resize.settle import last_window
 from prep.wording import counted, some
 from prep.workspace import Record, Workspace

@@ -22,6 +22,7 @@ from prep.images.conventions import Span
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import Facts, Scan
 from prep.sources.stores.store import DANGLING_LINK
+from prep.spill import let_go, pieces, spilled, taken
 from prep.stages.resize.as_read import EARLIER
 from prep.stages.resize.guess import WORTH_A_GUESS, guess_window
 from prep.stages.resize.receipts import Receipts, part_prefix
@@ -67,6 +68,7 @@ class Plan:
     def rows_of(self, start: int, stop: int) -> pa.Table:
         """The rows of a stretch of `todo`. Slicing first spares `take` from joining every chunk."""
         numbers = self.todo["row"][start:stop].to_numpy()
+        let_go()
         stretch = self.rows.select(["path", "version", *self.files])[numbers[0] : numbers[-1] + 1]
         return stretch.take(numbers - numbers[0])
 
@@ -103,16 +105,14 @@ class Plan:
 
     def rejected_earlier(self) -> int:
         """Those that have had their turn against `--max-rejects`."""
+        if not self.facts.earlier:
+            return 0
         earlier = self.listed().select(["status", "reason"]).filter(~self.in_source())
         return int(
             as_mask(
                 pc.or_(pc.equal(earlier["status"], REJECTED), pc.equal(earlier["reason"], DANGLING_LINK))
             ).sum()
         )
-
-
-def spool_folder(workspace: Workspace) -> Path:
-    return workspace.root / "cache" / "spool"
 
 
 def surveys_file(workspace: Workspace) -> Path:
@@ -159,7 +159,8 @@ def _waiting(rows: pa.Table, receipts: Receipts) -> tuple[NDArray[np.intp], pa.T
             "have; save the new files as those were saved, or give --no-append and a source that has all the "
             "images."
         )
-    return np.flatnonzero(new.to_numpy()), rows.select(["path", "source", "version"]).filter(new)
+    numbers = np.flatnonzero(as_mask(new))
+    return numbers, spilled(taken(rows.select(["path", "source", "version"]), numbers), receipts.spool)
 
 
 def _cut(
@@ -171,9 +172,8 @@ def _cut(
     settings: PixelSettings,
 ) -> tuple[pa.Table, list[tuple[str, int, int]]]:
     todo = pa.table({"row": numbers, "known_content": receipts.likely_content(waiting)})
-    costs = np.cumsum(pc.struct_field(waiting["source"], "size").to_numpy() + _COST_OF_A_FILE)
+    costs, lots = np.cumsum(_of_sources(waiting, "size") + _COST_OF_A_FILE), _of_sources(waiting, "lot")
     budget = np.clip(math.isqrt(int(costs.max(initial=0)) * _COST_OF_A_PART), _LEAST_COST, _MOST_COST)
-    lots = pc.struct_field(waiting["source"], "lot").to_numpy()
     may_start = np.flatnonzero((lots == 0) | (np.diff(lots, prepend=0) != 0))
     starts = may_start[np.unique(costs[may_start] // budget, return_index=True)[1]].tolist()
     maker = fingerprint([imaging_build(), _ENCODING, options.decode_timeout, dataclasses.asdict(conventions)])
@@ -184,3 +184,7 @@ def _cut(
             digest.update(b"".join(value or b"-" for value in column[start:stop].to_pylist()))
         parts.append((part_prefix(settings) + digest.hexdigest()[:24], start, stop))
     return todo, parts
+
+
+def _of_sources(rows: pa.Table, number: str) -> NDArray[np.int64]:
+    return np.concatenate([np.array(pc.struct_field(piece["source"], number)) for piece in pieces(rows)])

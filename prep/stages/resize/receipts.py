@@ -7,7 +7,7 @@ A receipt that cannot be read, or whose part is damaged, simply does not count, 
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,9 +19,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from prep.columns import Ints, as_mask, look_up, whole
 from prep.errors import PrepError
 from prep.format.files import fingerprint
 from prep.images import Conventions, PixelSettings, Traits, imaging_build
+from prep.spill import let_go, pieces, rows_with, spilled, taken
 from prep.stages.resize.part import Outcome
 from prep.stages.resize.upgrade import came_out_black, upgraded
 from prep.workspace import Workspace
@@ -56,6 +58,10 @@ _RECEIPT = pa.schema(
         ("build", _NAME),
     ]
 )
+
+
+def spool_folder(workspace: Workspace) -> Path:
+    return workspace.root / "cache" / "spool"
 
 
 def part_prefix(settings: PixelSettings) -> str:
@@ -129,6 +135,18 @@ def _clues(rows: pa.Table) -> list[NDArray[np.uint64]]:
     return [np.array(by_path, np.uint64), np.array(by_name, np.uint64)]
 
 
+def _holding(rows: pa.Table, sound: pa.Array, settings: PixelSettings, timeout: int) -> pa.Array:
+    # Another build, with another decoder perhaps, or a longer timeout gives a reject another try.
+    no_better = pc.and_(
+        pc.is_in(rows["build"], pa.array([imaging_build()])),
+        pc.greater_equal(rows["timeout"], timeout).fill_null(True),
+    )
+    stored = pc.is_in(rows["part"], sound)
+    if settings.window is None:
+        stored = pc.and_not(stored, came_out_black(rows))
+    return whole(pc.if_else(rows["decoded"], stored, no_better).fill_null(False))
+
+
 @dataclass(frozen=True)
 class Receipts:
     """The rows of all receipts for one set of pixel settings."""
@@ -140,43 +158,43 @@ class Receipts:
     """By their text."""
     upgraded: list[str]
     """The receipts that are still in the form of workspace version 1."""
+    spool: Path
 
     @classmethod
     def load(cls, workspace: Workspace, settings: PixelSettings, timeout: int) -> "Receipts":
         folder = workspace.folder("parts")
         paths = sorted(folder.glob(f"{part_prefix(settings)}*.parquet"))
-        merged, old, sound = [_RECEIPT.empty_table()], [], []
-        # Merged a few at a time, since a small table takes far more memory than its values do.
-        for start in range(0, len(paths), 16):
-            read = {path.stem: found for path in paths[start : start + 16] if (found := read_receipt(path))}
-            old += [name for name, receipt in read.items() if receipt.upgraded]
-            sound += [
-                name for name, receipt in read.items() if seems_sound(workspace.root, name, receipt.rows)
-            ]
-            if read:
-                merged.append(_joined(receipt.rows for receipt in read.values()).combine_chunks())
-        rows = _joined(merged)
-        # Another build, with another decoder perhaps, or a longer timeout gives a reject another try.
-        no_better = pc.and_(
-            pc.is_in(rows["build"], pa.array([imaging_build()])),
-            pc.greater_equal(rows["timeout"], timeout).fill_null(True),
-        )
-        stored = pc.is_in(rows["part"], pa.array(sound, pa.string()))
-        if settings.window is None:
-            stored = pc.and_not(stored, came_out_black(rows))
-        holds = pc.if_else(rows["decoded"], stored, no_better).fill_null(False)
+        old, sound, followers = list[str](), list[str](), list[pa.Table]()
+
+        def merged() -> Iterator[pa.Table]:
+            """A few at a time, since a small table takes far more memory than its values do."""
+            for start in range(0, len(paths) + 1, 16):
+                read = {path.stem: one for path in paths[start : start + 16] if (one := read_receipt(path))}
+                old.extend(name for name, receipt in read.items() if receipt.upgraded)
+                sound.extend(name for name in read if seems_sound(workspace.root, name, read[name].rows))
+                found = (receipt.rows for receipt in read.values())
+                rows = _joined([_RECEIPT.empty_table(), *found]).combine_chunks()
+                followers.append(rows.select(["decoded", *(column.name for column in _followers(rows))]))
+                yield rows.select(_RECEIPT.names)
+
+        rows, places = spilled(merged(), spool := spool_folder(workspace)), _joined(followers)
+        for name in places.column_names[1:]:
+            rows = rows.append_column(name, places[name])
+        parts = pa.array(sound, pa.string())
+        holds = pa.chunked_array(_holding(piece, parts, settings, timeout) for piece in pieces(rows))
 
         traits = {text: Traits.from_text(text) for text in pc.unique(rows["traits"]).drop_null().to_pylist()}
         if texts := [text for text, found in traits.items() if found.unmeasured]:  # Measured ones come first.
             unmeasured = pc.is_in(rows["traits"], pa.array(texts, pa.large_string()))
             measured = pc.is_in(rows["content"], rows["content"].filter(pc.and_not(holds, unmeasured)))
             holds = pc.and_not(holds, pc.and_(unmeasured, measured))
-        return cls(rows, holds, traits, old)
+        let_go()
+        return cls(rows, holds, traits, old, spool)
 
     @cached_property
-    def outcome_row(self) -> pa.ChunkedArray:
-        """For each row, the one with an outcome for its content that holds; null if there is none."""
-        return pc.index_in(self.rows["content"], pc.if_else(self.holds, self.rows["content"], None))
+    def outcome_row(self) -> Ints:
+        """For each row, the one with an outcome for its content that holds; -1 if there is none."""
+        return rows_with(self.rows["content"], self.rows["content"], as_mask(self.holds))
 
     def under(self, conventions: Conventions) -> "Receipts":
         """Less the outcomes that these conventions would treat in another way."""
@@ -187,25 +205,26 @@ class Receipts:
         same = pc.equal(due.fill_null(""), self.rows["treatment"].fill_null(""))
         return dataclasses.replace(self, holds=pc.and_(self.holds, same))
 
-    def knows(self, versions: pa.ChunkedArray) -> pa.ChunkedArray:
-        return self._find(versions, "version").is_valid()
+    def knows(self, versions: pa.ChunkedArray) -> pa.Array:
+        return pa.array(self._find(versions, "version") >= 0)
 
     def look_up(self, versions: pa.ChunkedArray) -> pa.Table:
         """The outcome of each version, or nulls; `file_receipt` is the receipt that knows its content."""
         files = self._find(versions, "version")
         outcomes = self.rows.drop_columns(["timeout", "treatment", "version", "path_clue", "name_clue"])
-        return outcomes.take(self.outcome_row.take(files)).append_column(
-            "file_receipt", self.rows["receipt"].take(files)
-        )
+        found = taken(outcomes, look_up(self.outcome_row, files))
+        both = zip(found, taken(self.rows.select(["receipt"]), files), strict=True)
+        return spilled((one.append_column("file_receipt", other[0]) for one, other in both), self.spool)
 
     def likely_content(self, rows: pa.Table) -> pa.ChunkedArray:
         """For rows of a scan, the content of a known file with the same size and path, or else name."""
         if len(self.rows) == 0:
             return pa.chunked_array([pa.nulls(len(rows), pa.binary(16))])
-        found = map(self._find, _clues(rows), ("path_clue", "name_clue"))
-        return self.rows["content"].take(pc.coalesce(*found))
+        clues = zip(*map(_clues, pieces(rows)), strict=True)
+        by_path, by_name = map(self._find, map(pa.chunked_array, clues), ("path_clue", "name_clue"))
+        found = taken(self.rows.select(["content"]), np.where(by_path < 0, by_name, by_path))
+        return pa.concat_tables(found)["content"]
 
-    def _find(self, values: pa.ChunkedArray, column: str) -> pa.ChunkedArray:
-        """For each value, a row that has it in this column and has an outcome."""
-        usable = pc.if_else(self.outcome_row.is_valid(), self.rows[column], None)
-        return pc.index_in(values, usable, skip_nulls=True)
+    def _find(self, values: pa.ChunkedArray, column: str) -> Ints:
+        """For each value, a row that has it in this column and has an outcome, or -1."""
+        return rows_with(values, self.rows[column], self.outcome_row >= 0)

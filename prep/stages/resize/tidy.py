@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.format.files import remove_temporaries, replacing
+from prep.spill import let_go, rows_with
 from prep.stages.resize.receipts import Receipts, read_receipt, without_outcomes
 from prep.workspace import Workspace
 from prep.workspace.files import write_table
@@ -39,7 +40,8 @@ def find_leftovers(receipts: Receipts, outcomes: pa.Table) -> Leftovers:
         for column in ("receipt", "file_receipt")
         for name in pc.unique(outcomes[column]).to_pylist()
     }
-    wanted = pc.and_(receipts.holds, pc.is_in(receipts.rows["content"], outcomes["content"], skip_nulls=True))
+    let_go()
+    wanted = pc.and_(receipts.holds, rows_with(receipts.rows["content"], outcomes["content"]) >= 0)
     spare = receipts.rows.select(["part", "offset"]).filter(
         pc.and_not(pc.is_in(receipts.rows["part"], parts), wanted)
     )
