@@ -101,6 +101,8 @@ def read_receipt(path: Path) -> Receipt | None:
         for name in {"orientation", *SAVED_AS.names}.difference(rows.column_names):
             rows = rows.append_column(name, pa.nulls(len(rows), _OUTCOME.field(name).type))
         expected = pa.schema([*_RECEIPT, *_followers(rows)])
+        if not old and rows.num_columns > len(expected):  # A damaged name must not pass for an absent one.
+            return None
         rows = rows.select(expected.names)
     # The footer of a Parquet file has no checksum, so damage there shows in many ways.
     except (PrepError, KeyError, ValueError, pa.ArrowNotImplementedError):
