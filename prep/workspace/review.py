@@ -77,7 +77,7 @@ def review_folder(workspace: Workspace) -> Path:
 def subjects(workspace: Workspace, more: tuple[str, ...] = ()) -> pa.Table:
     """Each row's `path`, `checksum`, `kept`, `label`, `split` and `in_train`, by the stages that are current.
 
-    `label` is null unless the dataset has one class an image. `more` names further columns of any stage.
+    `label` is null unless the dataset has one class an image. `more` names further columns of resize's.
     """
     through: Stage = next((last for last, stage in pairwise(STAGES) if workspace.problem(stage)), "split")
     schema = workspace.schema()
@@ -150,13 +150,16 @@ def forget_departed(workspace: Workspace) -> None:
         return
     for inner in (folder, *folder.glob("*/")):
         remove_temporaries(inner)
-    paths = [path for path in folder.rglob("*.parquet") if _sound(path, ["checksum"]) is not None]
-    for path in set(folder.rglob("*.parquet")).difference(paths):
-        path.unlink()
+    cached = {}
+    for path in sorted(folder.rglob("*.parquet")):
+        if (table := _sound(path, ["checksum"])) is None:
+            path.unlink()
+        else:
+            cached[path] = table["checksum"].combine_chunks()
     stored = workspace.table(workspace.resized(), ["checksum"])["checksum"]
-    cached = [read_table(path, ["checksum"])["checksum"].combine_chunks() for path in paths]
-    stays, end = _position(pa.chunked_array(cached, pa.uint64()), stored).is_valid(), 0
-    for path, checksums in zip(paths, cached, strict=True):
+    # In one search for all files, since each search first hashes every stored image.
+    stays, end = _position(pa.chunked_array(list(cached.values()), pa.uint64()), stored).is_valid(), 0
+    for path, checksums in cached.items():
         own, end = stays.slice(end, len(checksums)), end + len(checksums)
         if pc.all(own, min_count=0).as_py():
             continue

@@ -119,6 +119,10 @@ def test_what_a_review_lacks_is_named(tmp_path, model, monkeypatch):
     with pytest.raises(prep.PrepError, match="no code of the model's own"):
         prep.review(work, model=folder)
 
+    transformers.BertModel(transformers.BertConfig(**TINY, vocab_size=9)).save_pretrained(tmp_path / "text")
+    with pytest.raises(prep.PrepError, match="does not take images"):
+        prep.review(work, model=tmp_path / "text")
+
     monkeypatch.setitem(sys.modules, "faiss", None)
     with pytest.raises(prep.PrepError, match=r"needs faiss; .*shardprep\[review\]"):
         prep.review(work, model=model)

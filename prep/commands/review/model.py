@@ -94,11 +94,13 @@ def load_backbone(model: str) -> Backbone:
             network, loading = AutoModel.from_pretrained(
                 model, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
             )
+            network = getattr(network, "vision_model", network).eval()  # of a model that reads text too
+            if getattr(network, "main_input_name", "pixel_values") != "pixel_values":
+                raise ValueError("it does not take images")
             processor = AutoImageProcessor.from_pretrained(model, trust_remote_code=False)
         missing = sorted(loading["missing_keys"])
         if untrained := [name for name in missing if not _is_of_pooler(name)]:
             raise ValueError(f"its files hold no weights for {untrained[0]}")
-        network = getattr(network, "vision_model", network).eval()  # of a model that reads text too
         backbone = Backbone(model, network, *_input_of(processor), has_pooler=not missing)
         backbone.vectors(torch.zeros(1, 3, *backbone.size))
     except Exception as error:  # The libraries raise many kinds, and each means that this model will not do.
