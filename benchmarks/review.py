@@ -80,7 +80,7 @@ def measure_labels(arguments):
     if arguments.cleanlab:
         with tempfile.TemporaryDirectory() as folder:
             np.savez(file := Path(folder, "draws.npz"), vectors=vectors, groups=groups, draws=draws)
-            subprocess.run([arguments.cleanlab, __file__, "cleanlab", file], check=True)
+            subprocess.run([arguments.cleanlab, "-Wignore", __file__, "cleanlab", file], check=True)
             found |= np.load(file)
 
     print(
