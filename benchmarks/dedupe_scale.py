@@ -1,138 +1,70 @@
-"""Dedupe's time beside that of resizing as many photos, its peak memory, and its degenerate cases.
+"""Dedupe's time, memory and recall as a workspace grows, and what adding 1% to it costs.
 
-    python benchmarks/dedupe_scale.py PHOTOS 10000 100000 [--degenerate] [--scratch DIR]
+    python benchmarks/dedupe_scale.py PHOTOS 20000 1000000 [--degenerate] [--scratch DIR]
+    python benchmarks/dedupe_scale.py PHOTOS 10000000 --generated --cap 8
 
-PHOTOS is a folder of distinct ImageNet-size photos. A million images need about 35 GB of scratch space.
+PHOTOS is a folder of distinct ImageNet-size photos. A million images need about 38 GB of scratch space, or
+2.3 GB with --generated.
 
-What is real: `prep dedupe` runs whole, as a command, on a cold cache of its own. Each workspace includes the
-photos and one edit of each, which show the recall at that size.
-What is synthetic: all other images, which are drawn at 341x256 and written straight into the workspace. One
-in fifty is a copy or a mirror image of the one before. Real photos resemble each other by chance more often.
+What is real: `prep dedupe` runs whole, as a command. Each workspace has the photos and one planted edit of
+each, which show the recall at that size. It is run with an empty cache, again after 1% more images have come,
+and a third time with nothing in the cache but the signatures, to see that the result is the same.
+What is synthetic: all other images, which are drawn at 341x256. One in fifty is a copy or a mirror image of
+the one before. Real photos resemble each other by chance more often. With --generated they are not even
+drawn: the cache starts with random codes for them, so the first run is only the search and the bookkeeping.
 What is extrapolated: the time of resize, which is measured on the photos, repeated to 8,000 files.
 """
 
 import argparse
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 import psutil
 import pyarrow as pa
-import simplejpeg
-import xxhash
+import pyarrow.compute as pc
 from dedupe_edits import EVERYDAY, HARD, open_photo
+from dedupe_images import (
+    ECHO,
+    PART,
+    RESIZED_ROWS,
+    blanks,
+    drawn,
+    frames,
+    identical,
+    scenes,
+    write_generated,
+    write_part,
+    written,
+)
 
 import prep
-from prep.executors import map_parts, usable_cpus
-from prep.workspace import Workspace, joined_rows
-from prep.workspace.parts import part_path
-from prep.workspace.schema import LISTED, STORED
+from prep.executors import usable_cpus
+from prep.stages.dedupe.matching.cache import cache_folder
+from prep.stages.dedupe.matching.corpus import read_corpus
+from prep.workspace import Workspace
+from prep.workspace.cache import CODES, WHOLE
 
-WIDTH, HEIGHT = 341, 256
-PART = 500
 RESIZED = 8000
 
-Draw = Callable[[int], Iterator[bytes]]
-"""Yields images without end, from the one with the given number on."""
-RESIZED_ROWS = pa.schema([*LISTED, ("labels", pa.list_(pa.string())), *STORED])
 
-
-def jpeg(pixels: np.ndarray, quality: int = 90) -> bytes:
-    return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, colorsubsampling="420", fastdct=True)
-
-
-def grains(rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Detail too fine to match on, which makes a file about as large and slow to decode as a photo's."""
-    sheet = rng.normal(8, 3.5, (512, 640, 1)).clip(0, 255).astype(np.uint8).repeat(3, axis=2)
-    while True:
-        x, y = rng.integers(0, 256, 2)
-        yield sheet[y : y + HEIGHT, x : x + WIDTH]
-
-
-def scenes(start: int) -> Iterator[bytes]:
-    """Patches of colour with curved edges, under texture at two scales, all from fresh random numbers."""
-    rng = np.random.default_rng(start)
-    grain = grains(rng)
-
-    def field(across: int, down: int) -> np.ndarray:
-        cells = np.frombuffer(rng.bytes(across * down), np.uint8).reshape(down, across)
-        return cv2.resize(cells, (128, 96), interpolation=cv2.INTER_CUBIC)
-
-    while True:
-        for _ in range(49):
-            palette = (rng.integers(0, 120, (8, 1, 1)) + rng.integers(0, 60, (8, 1, 3))).astype(np.uint8)
-            patches = cv2.applyColorMap(field(5, 4), palette.repeat(32, axis=0))
-            texture = cv2.addWeighted(field(16, 12), 0.2, field(48, 36), 0.12, 0)
-            small = cv2.add(patches, cv2.cvtColor(texture, cv2.COLOR_GRAY2RGB))
-            scene = cv2.add(cv2.resize(small, (WIDTH, HEIGHT)), next(grain))
-            yield jpeg(scene)
-        yield jpeg(scene, 70) if rng.random() < 0.5 else jpeg(scene[:, ::-1])
-
-
-def identical(_: int) -> Iterator[bytes]:
-    return cycle([next(scenes(0))])
-
-
-def frames(photo: Path, start: int) -> Iterator[bytes]:
-    """A fixed camera that sways a little, with sensor noise and something small passing by."""
-    rng, scene = np.random.default_rng(start), np.asarray(open_photo(photo).resize((WIDTH + 20, HEIGHT + 20)))
-    grain = grains(rng)
-    for number in range(start, sys.maxsize):
-        sway = np.array([[1, 0, np.sin(number / 200) * 5 - 10], [0, 1, np.cos(number / 330) * 5 - 10]])
-        frame = cv2.warpAffine(scene, sway, (WIDTH, HEIGHT))
-        cv2.circle(frame, (number // 3 % WIDTH, 200), 8, (200, 40, 40), -1)
-        yield jpeg(cv2.add(frame, next(grain)))
-
-
-def blanks(start: int) -> Iterator[bytes]:
-    """No two files alike: half are plain white in some size, and half are black but for sensor noise."""
-    rng = np.random.default_rng(start)
-    for number in range(start // 2, sys.maxsize):
-        yield jpeg(np.full((HEIGHT - number % 100, WIDTH - number // 100 % 100, 3), 255, np.uint8))
-        yield jpeg(rng.integers(0, 12, (HEIGHT, WIDTH, 1), np.uint8).repeat(3, axis=2))
-
-
-def write_part(root: Path, name: str, draw: Draw, start: int) -> pa.Table:
-    """Images back to back, which is all of a part that dedupe reads, with their rows of resize's table."""
-    rows, part, known = [], f"{name}-{start}", {}
-    with part_path(root, part).open("wb") as file:
-        for number, data in enumerate(islice(draw(start), PART), start):
-            digest, (height, width, *_) = xxhash.xxh3_128_digest(data), simplejpeg.decode_jpeg_header(data)
-            if digest not in known:
-                known[digest] = file.tell()
-                file.write(data)
-            rows.append(
-                {
-                    "path": f"{name}/{number:08}.jpg",
-                    "key": f"{number:08}",
-                    "status": "kept",
-                }
-                | {"digest": digest, "original_bytes": len(data), "lossless": False}
-                | {"original_width": width, "original_height": height, "width": width, "height": height}
-                | {
-                    "part": part,
-                    "offset": known[digest],
-                    "length": len(data),
-                    "checksum": xxhash.xxh3_64_intdigest(data),
-                }
-            )
-    return pa.Table.from_pylist(rows, RESIZED_ROWS)
-
-
-def drawn(workspace: Workspace, name: str, draw: Draw, count: int) -> pa.Table:
-    parts = dict(map_parts(partial(write_part, workspace.root, name, draw), range(0, count, PART), None))
-    return pa.concat_tables(parts[number] for number in sorted(parts))[:count]
+class Run(NamedTuple):
+    seconds: float
+    largest: float
+    """The peak GB of the largest process, and below of all together."""
+    total: float
+    summary: dict
 
 
 def resize_seconds(photos: list[Path], scratch: Path) -> float:
@@ -163,72 +95,132 @@ def planted(photos: list[Path], scratch: Path) -> tuple[Workspace, dict[str, lis
     return Workspace.open(scratch / "work"), rows
 
 
-def measure(workspace: Workspace, rows: pa.Table) -> tuple[float, float, dict]:
-    """Dedupe these rows from nothing. Returns seconds, peak GB over all processes, and the summary."""
+def measure(workspace: Workspace, rows: pa.Table, cap: float) -> Run:
+    """Dedupe these rows, and give up if its processes together hold over `cap` GB."""
     record = workspace.resized()
     workspace.commit("resize", record.settings, {"rows": rows}, record.details)
-    shutil.rmtree(workspace.root / "cache", ignore_errors=True)
     command = [Path(sys.executable).with_name("prep"), "dedupe", workspace.root, "--json"]
-    start, peak = time.perf_counter(), 0
+    start, largest, total = time.perf_counter(), 0, 0
     process = psutil.Popen(command, stdout=subprocess.PIPE)
     while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
         time.sleep(0.1)
+        with suppress(psutil.NoSuchProcess, OSError):
+            family = (process, *process.children(recursive=True))
+            total = max(total, sum(one.memory_info().rss for one in family))
+            status = "".join(Path(f"/proc/{one.pid}/status").read_text() for one in family)
+            largest = max([largest, *(1024 * int(kb) for kb in re.findall(r"VmHWM:\s*(\d+)", status))])
+        if total > cap * 1e9:
+            process.terminate()
+            sys.exit(f"prep dedupe took over {cap} GB")
     if process.returncode:
         sys.exit("prep dedupe failed")
-    return time.perf_counter() - start, peak / 1e9, json.load(process.stdout)
+    return Run(time.perf_counter() - start, largest / 1e9, total / 1e9, json.load(process.stdout))
+
+
+def subjects(paths: pa.ChunkedArray) -> np.ndarray:
+    """A number for each path, which a planted edit, copy or mirror image shares with its original."""
+    numbers = pc.struct_field(pc.extract_regex(paths, r"(?P<n>\d+)"), "n").cast(pa.int64()).to_numpy()
+    return np.where(pc.starts_with(paths, "scene/"), numbers - (numbers % ECHO == ECHO - 1), -1 - numbers)
+
+
+def quality(workspace: Workspace, rows: pa.Table, edits: dict[str, list[int]]) -> list[str]:
+    """The shares of the edits that are tied, and how many images are tied to or dropped for another."""
+    found = workspace.table(workspace.last("dedupe"), ["cluster", "duplicate_of"])
+    cluster = found["cluster"][: 2 * sum(map(len, edits.values()))].to_pylist()
+    tied = ([cluster[n] is not None and cluster[n] == cluster[n + 1] for n in own] for own in edits.values())
+    found = found.append_column("path", rows["path"]).filter(found["cluster"].is_valid())
+    namers = rows["path"].take(pc.index_in(found["cluster"], rows["key"]))
+    dropped = found.filter(found["duplicate_of"].is_valid())
+    wrong = (
+        subjects(a) != subjects(b)
+        for a, b in ((found["path"], namers), (dropped["path"], dropped["duplicate_of"]))
+    )
+    return [*(f"{np.mean(own):.1%}" for own in tied), *(f"{own.sum():,}" for own in wrong)]
+
+
+def keep_only(workspace: Workspace, *kinds: str) -> None:
+    for path in workspace.root.glob("cache/dedupe/*/*"):
+        if path.name not in (*kinds, "images"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def print_head(*names: str) -> None:
+    print_row(*names)
+    print("|" + "---|" * len(names))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("sizes", type=int, nargs="*")
+    parser.add_argument("sizes", type=int, nargs="*", help="of workspaces, from 2000 up")
+    parser.add_argument("--generated", action="store_true", help="random codes in place of the scenes")
     parser.add_argument("--degenerate", action="store_true", help="also identical files, frames and blanks")
+    parser.add_argument("--cap", type=float, default=np.inf, help="fail above so many GB in all processes")
     parser.add_argument("--scratch", type=Path)
     args = parser.parse_args()
     photos = sorted(args.photos.iterdir())
 
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         workspace, edits = planted(photos, Path(scratch))
-        real = workspace.table(workspace.resized(), RESIZED_ROWS.names)
-        synthetic = drawn(workspace, "scene", scenes, max([PART, *args.sizes]))
+        root, real = workspace.root, workspace.table(workspace.resized(), RESIZED_ROWS.names)
         per_image = resize_seconds(photos, Path(scratch))
         print(f"{usable_cpus()} cores. Resize takes {per_image * 1e3:.2f} ms an image.\n")
-        print("| Images | Seconds | × resize | Peak GB | Result |\n|---|---|---|---|---|")
+        write = partial(write_part, root, "scene", scenes)
+        if args.generated:
+            write = partial(write_generated, root, cache_folder(workspace, read_corpus(workspace, [])))
 
-        def report(title: str, rows: pa.Table, result: Callable[[dict], str]) -> None:
-            seconds, peak, summary = measure(workspace, rows)
-            ratio = seconds / per_image / len(rows)
-            print(
-                f"| {len(rows):,} {title} | {seconds:.1f} | {ratio:.2f} | {peak:.2f} | {result(summary)} |",
-                flush=True,
-            )
-
-        def recall(summary: dict) -> str:
-            cluster = joined_rows(workspace, "dedupe", [])["cluster"][: len(real)].to_pylist()
-            tied = {
-                kind: np.mean([cluster[n] is not None and cluster[n] == cluster[n + 1] for n in rows])
-                for kind, rows in edits.items()
-            }
-            shares = " and ".join(f"{share:.1%} of {kind}" for kind, share in tied.items())
-            return f"tied {shares} edits; largest cluster {summary['largest_cluster']}"
-
-        for size in sorted(args.sizes):
-            report("images", pa.concat_tables([real, synthetic])[: max(size, len(real))], recall)
-        cases = (
-            ("identical files", identical, 100_000),
-            ("video frames", partial(frames, photos[0]), 10_000),
-            ("blank images", blanks, 10_000),
+        print_head(
+            *(
+                "Images",
+                "Seconds",
+                "× resize",
+                "Largest process, GB",
+                "All, GB",
+                "Everyday edits",
+                "Hard edits",
+            ),
+            *("False ties", "False drops", "Adding 1%, s", "Share", "Searching anew, s", "Same result"),
         )
-        for title, draw, count in cases if args.degenerate else ():
-            rows = drawn(workspace, title.split()[0], draw, count)
-            for size in (count // 10, count):
-                report(
-                    title,
-                    rows[:size],
-                    lambda s: f"kept {s['kept']:,}; largest cluster {s['largest_cluster']:,}",
-                )
+        for size in sorted(args.sizes):
+            keep_only(workspace)
+            before = range(0, size - len(real), PART)
+            rows = pa.concat_tables([real, written(write, before)])
+            first = measure(workspace, rows, args.cap)
+            found = quality(workspace, rows, edits)
+            newcomers = written(write, range(before[-1] + PART, before[-1] + PART + size // 100, PART))
+            rows = pa.concat_tables([rows, newcomers[: size // 100]])
+            added, result = measure(workspace, rows, args.cap), workspace.last("dedupe").tables
+            keep_only(workspace, WHOLE, CODES)
+            anew = measure(workspace, rows, args.cap)
+            runs, count = (first, added, anew), first.summary["images"]
+            print_row(
+                *(f"{count:,}", f"{first.seconds:.0f}", f"{first.seconds / per_image / count:.2f}"),
+                *(f"{max(run.largest for run in runs):.2f}", f"{max(run.total for run in runs):.2f}", *found),
+                *(f"{added.seconds:.1f}", f"{added.seconds / first.seconds:.1%}", f"{anew.seconds:.0f}"),
+                "yes" if workspace.last("dedupe").tables == result else "NO",
+            )
+        if args.degenerate:
+            degenerate(workspace, photos[0], args.cap)
+
+
+def degenerate(workspace: Workspace, photo: Path, cap: float) -> None:
+    print()
+    print_head("Images", "Seconds", "All, GB", "Kept", "Largest cluster")
+    for title, draw, count in (
+        ("identical files", identical, 100_000),
+        ("video frames", partial(frames, photo), 10_000),
+        ("blank images", blanks, 10_000),
+    ):
+        rows = drawn(workspace.root, title.split()[0], draw, count)
+        for size in (count // 10, count):
+            keep_only(workspace)
+            seconds, _, total, summary = measure(workspace, rows[:size], cap)
+            counts = (f"{summary[name]:,}" for name in ("kept", "largest_cluster"))
+            print_row(f"{size:,} {title}", f"{seconds:.1f}", f"{total:.2f}", *counts)
 
 
 if __name__ == "__main__":

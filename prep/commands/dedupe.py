@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 
 from prep.commands.public import remembering
 from prep.errors import PrepError, UsageError
+from prep.executors.tasks import TaskSummary
 from prep.format.files import fingerprint
 from prep.format.remote import is_url
 from prep.images import PixelSettings
+from prep.locks import file_lock
 from prep.options.base import AnyPath, takes
 from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
@@ -35,15 +37,17 @@ from prep.workspace.store import MARKER
 
 @remembering
 @takes(DedupeOptions)
-def dedupe(options: DedupeOptions) -> DedupeSummary:
+def dedupe(options: DedupeOptions) -> DedupeSummary | TaskSummary:
     """Find the copies and variants in the workspace `work`, as `prep dedupe` does."""
     return dedupe_against(options)
 
 
-def dedupe_against(options: DedupeOptions) -> DedupeSummary:
+def dedupe_against(options: DedupeOptions) -> DedupeSummary | TaskSummary:
     workspace = Workspace.open(options.work)
-    with workspace.locked(), _references(workspace, options) as references:
-        correct_stored(workspace, corrections_in(workspace, options))
+    with workspace.locked(shared=options.task is not None), ExitStack() as stack:
+        with file_lock(workspace.root / "plan.lock"):  # the first task does this for all
+            references = stack.enter_context(_references(workspace, options))
+            correct_stored(workspace, corrections_in(workspace, options))
         return run_dedupe(workspace, options, references)
 
 
@@ -64,7 +68,7 @@ def _references(workspace: Workspace, options: DedupeOptions) -> Iterator[dict[s
             if name in found:
                 continue
             if root is None or not (root / MARKER).is_file():
-                _resize(source, root := folder / name, _reading(workspace, options))
+                _resize(source, root := folder / name, _reading(workspace, options), options.task is not None)
             other = Workspace.open(root)
             stack.enter_context(other.locked(shared=True))
             statuses = other.table(other.resized(), ["status"])["status"]
@@ -73,7 +77,7 @@ def _references(workspace: Workspace, options: DedupeOptions) -> Iterator[dict[s
             _refuse_shrunken(workspace, found)
         yield found
     for path in folder.glob("*"):
-        if path.name not in found:
+        if path.name not in found and options.task is None:
             shutil.rmtree(path)
 
 
@@ -90,10 +94,18 @@ def _reading(workspace: Workspace, options: DedupeOptions) -> dict[str, Any]:
     return pixels | {"encoding": options.encoding, "workers": options.workers, "executor": options.executor}
 
 
-def _resize(source: AnyPath, root: Path, reading: Mapping[str, Any]) -> None:
+def _resize(source: AnyPath, root: Path, reading: Mapping[str, Any], is_task: bool) -> None:
+    """Tasks share what the first of them has read. The run that commits reads the source again."""
+    mark, how = root / "cache" / "read-for-tasks", fingerprint({**reading, "workers": None, "executor": None})
+    if is_task and mark.exists() and mark.read_text() == how:
+        return
+    mark.unlink(missing_ok=True)
     if root.exists() and not _is_sound(root):
         shutil.rmtree(root)
     run_resize(ResizeOptions(source, root, **reading), purpose="match")
+    if is_task:
+        mark.parent.mkdir(exist_ok=True)
+        mark.write_text(how)
 
 
 def _is_sound(root: Path) -> bool:

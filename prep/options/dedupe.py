@@ -8,6 +8,7 @@ from prep.errors import UsageError
 from prep.flags import FLAGS
 from prep.options.base import AllowLoss, AnyPath, Config, Executor, Flag, Options, Workers
 from prep.options.resize import Encoding
+from prep.options.values import CommitOnly, TaskFlag, read_task
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class DedupeOptions(Options):
     config: Config = None
     workers: Workers = None
     executor: Executor = "local"
+    task: TaskFlag = None
+    commit_only: CommitOnly = False
 
     @property
     def compares_pixels(self) -> bool:
@@ -71,6 +74,7 @@ class DedupeOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        read_task(self.task, self.commit_only)
         if unknown := [name for name in self.skip if name not in FLAGS]:
             raise UsageError(f"--skip takes one of {', '.join(FLAGS)} each time, not {unknown[0]!r}.")
         if "://" in str(self.overrides):

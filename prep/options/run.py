@@ -16,7 +16,7 @@ from prep.options.split import COLUMNS_OF_A_TABLE, NO_GROUPS, SplitOptions
 # Task slices belong to single stages, and a label table is split by `prep split` alone.
 _NOT_IN_A_RUN: dict[type[Options], tuple[str, ...]] = {
     ResizeOptions: ("task", "commit_only"),
-    DedupeOptions: (),
+    DedupeOptions: ("task", "commit_only"),
     SplitOptions: ("out", *COLUMNS_OF_A_TABLE, "no_dedupe", "escape_formulas"),
     ShardOptions: ("task", "commit_only"),
 }

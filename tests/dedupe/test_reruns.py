@@ -3,13 +3,18 @@
 import json
 import shutil
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 
 import imagehash
 import pytest
 from PIL import Image, ImageOps
 
 import prep
-from prep.stages.dedupe.matching import cache, judge, search
+from prep.stages.dedupe.matching import judge, neighbours, signatures
+from prep.stages.dedupe.matching.workers import Workers
+from prep.stages.dedupe.pixels.signature import signature
 from prep.workspace import Workspace
 from tests.dedupe.support import deduped, keepers, page, resized, scene, smaller, tied
 from tests.helpers import command, digests, encoded, put
@@ -32,7 +37,12 @@ def calls(monkeypatch):
         function = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, **k: counts.update([name]) or function(*a, **k))
 
-    for place in ((cache, "signature"), (search, "nearest"), (judge, "align"), (judge, "is_copy")):
+    for place in (
+        (signatures, "signature"),
+        (neighbours, "collisions"),
+        (judge, "align"),
+        (judge, "is_copy"),
+    ):
         count(*place)
     return counts
 
@@ -61,6 +71,64 @@ def test_reruns_do_only_the_new_work(tmp_path, calls):
     calls.clear()
     deduped(resized(tmp_path, {"7-small.jpg": smaller(scene(7))}))
     assert (calls["signature"], calls["align"], calls["is_copy"]) == (1, 0, 1)
+    calls.clear()
+    (tmp_path / "src/6.jpg").unlink()
+    deduped(resized(tmp_path, {}))
+    assert not calls
+
+
+def test_a_damaged_signature_is_computed_again_when_it_is_needed(tmp_path):
+    deduped(work := resized(tmp_path, ORIGINALS | EDITS))
+    before = result(work)
+    for path in work.glob("cache/dedupe/*/signatures/*"):
+        path.write_bytes(path.read_bytes().replace(b"\x80", b"\0"))
+    for path in [*work.glob("cache/dedupe/*/answers-*"), *work.glob("cache/dedupe/*/ties*/*")]:
+        path.unlink()
+    deduped(work)
+    assert result(work) == before
+
+
+def test_a_run_that_is_stopped_anywhere_goes_on_from_there(tmp_path, monkeypatch):
+    deduped(work := resized(tmp_path, ORIGINALS | EDITS))
+    before, done = result(work), []
+    shutil.rmtree(work / "cache")
+
+    def stop_after_one(self, work, jobs):
+        for number, job in enumerate(jobs):
+            if done and done[-1]:
+                done.append(False)
+                raise KeyboardInterrupt
+            yield number, work(job)
+            done.append("_deal" not in repr(work))  # which alone is done anew
+
+    monkeypatch.setattr(Workers, "map", stop_after_one)
+    for _ in range(20):
+        with suppress(KeyboardInterrupt):
+            deduped(work)
+            break
+    assert 4 < done.count(True) < 15
+    assert (Workspace.open(work).problem("dedupe"), result(work)) == (None, before)
+    assert not list(work.glob("cache/dedupe/*/steps"))
+
+
+def test_tasks_in_turn_or_at_once_leave_the_commit_nothing_to_do(tmp_path, calls):
+    other = put(tmp_path / "other/a.jpg", ImageOps.flip(scene(7))).parent
+    deduped(alone := resized(tmp_path / "alone", ORIGINALS | EDITS), against=other)
+    for name in ("in turn", "at once"):
+        work = resized(tmp_path / name, ORIGINALS | EDITS)
+        with pytest.raises(prep.PrepError, match="still lacks"):
+            prep.dedupe(work, against=other, commit_only=True, workers=1)
+        with ThreadPoolExecutor(3 if name == "at once" else 1) as pool:
+            calls.clear()
+            task = partial(prep.dedupe, work, against=other, workers=1)
+            tasks = list(pool.map(lambda index, task=task: task(task=f"{index}/3"), (2, 0, 1)))
+        assert calls["signature"] == 17
+        assert sum(one.written for one in tasks) >= 8
+        assert "unfinished" in Workspace.open(work).problem("dedupe")
+        calls.clear()
+        assert prep.dedupe(work, commit_only=True, workers=1).withheld == 1
+        assert not calls
+        assert result(work) == result(alone)
 
 
 def test_a_damaged_cache_is_rebuilt(tmp_path):
@@ -93,11 +161,11 @@ def test_nothing_in_the_cache_outlives_its_image(tmp_path, where):
     deduped(work, hash="phash")
     holder = Workspace.open(work if where == "src" else next(work.glob("cache/against/*")))
     private = holder.table(holder.resized()).to_pylist()[-1]
-    identity = private["checksum"] ^ (private["original_width"] << 32 | private["original_height"])
+    thumbnail = signature((tmp_path / where / "private.jpg").read_bytes())["thumbnail"]
 
     def traces():
         cached = b"".join(path.read_bytes() for path in work.glob("cache/dedupe/**/*") if path.is_file())
-        return [name.to_bytes(8, "little") in cached for name in (private["checksum"], identity)]
+        return [trace in cached for trace in (private["checksum"].to_bytes(8, "little"), thumbnail.tobytes())]
 
     assert all(traces())
     (tmp_path / where / "private.jpg").unlink()

@@ -1,6 +1,5 @@
 """The searches and the choice of leaders, on arrays alone."""
 
-from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -9,10 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError
-from prep.graph import NO_PAIRS, components, distinct
-from prep.stages.dedupe.matching import classic
-from prep.stages.dedupe.matching.search import MATCHES_EACH, nearest
+from prep.graph import components, distinct
+from prep.stages.dedupe.matching import classic, neighbours, partitions, probes
+from prep.stages.dedupe.matching.corpus import IMAGE, Corpus, Part
+from prep.stages.dedupe.matching.partitions import Index
+from prep.stages.dedupe.matching.probes import Entries, Probing, pairs_in
+from prep.stages.dedupe.matching.search import MATCHES_EACH, Search, finder_in, nearest
+from prep.stages.dedupe.matching.signatures import Signatures, record_type
+from prep.stages.dedupe.matching.workers import Workers
 from prep.stages.dedupe.verdicts.clusters import gather
+from prep.workspace.cache import CODES, save
 
 
 def flipped(rng, codes, share):
@@ -24,31 +29,101 @@ def random_codes(rng, *shape):
     return rng.integers(1, 2**64, shape, np.uint64)
 
 
-@pytest.mark.parametrize("count", [10, 24_000])
-def test_planted_pairs_are_found_and_no_others_by_any_number_of_threads(count):
+class Generated:
+    """Images that are nothing but spots, in a cache of their own. Any subset of them can be a corpus."""
+
+    def __init__(self, folder, spots):
+        self.workers, self.records = Workers(folder), np.zeros(len(spots), record_type(CODES))
+        self.records["checksum"], self.records["spots"][:, : spots.shape[1]] = np.arange(len(spots)), spots
+        for part in range(3):
+            save(folder / CODES / str(part), self.records[part::3])
+
+    def index(self, chosen):
+        images = np.zeros(len(chosen), IMAGE)
+        images["checksum"], images["part"] = chosen, chosen % 3
+        corpus = Corpus(images, [Part(None, str(part)) for part in range(3)], None, None, None)
+        signatures = Signatures(self.workers.cache, CODES, corpus, chosen // 3)
+        return Index(signatures, "spots", np.arange(len(chosen)), self.workers)
+
+
+@pytest.fixture
+def in_partitions(monkeypatch):
+    """The search of a large dataset, with bounds that a few images reach."""
+    monkeypatch.setattr(probes, "_PROBINGS", [[Probing(24, 10, 2, 3, 2)] * 3])
+    monkeypatch.setattr(partitions, "ENTRIES_EACH", 500)
+    monkeypatch.setattr(neighbours, "LONGEST_RUN", 12)
+
+
+def by_definition(spots):
+    """The neighbours and the crowded images, from all pairs of codes."""
+    codes, owners = spots.reshape(-1, 2), np.arange(len(spots)).repeat(spots.shape[1])
+    probing, differ = probes.probing_for("spots", len(spots)), codes[:, None] ^ codes
+    meet = [differ[..., 0] & np.uint64(mask) == 0 for table in probing.all_tables() for mask in table.masks]
+    close = np.any(meet, axis=0) & (np.bitwise_count(differ).sum(axis=2) <= probing.limit)
+    pairs = distinct(owners[np.argwhere(close)])
+    crowded = np.bincount(pairs.ravel(), minlength=len(spots)) >= neighbours.MANY
+    crowded[owners[(np.sum(meet, axis=2) > neighbours.LONGEST_RUN).any(axis=0)]] = True
+    return pairs[~crowded[pairs].all(axis=1)].tolist(), crowded.tolist()
+
+
+@pytest.mark.usefixtures("in_partitions")
+@pytest.mark.parametrize("seed", range(6))
+def test_neighbours_are_those_of_the_definition_whoever_came_and_went_before(tmp_path, seed):
+    rng, count = np.random.default_rng(seed), 90
+    spots = flipped(rng, random_codes(rng, 100, 2)[rng.zipf(1.2, (count, 2)) % 100], 0.01 + seed / 50)
+    spots[rng.random(count) < 0.2, 1, 0] = 1  # a long run of codes that are not close
+    generated, present, kinds = Generated(tmp_path, spots), rng.random(count) < 0.6, set()
+    for changing in (0, 0.03, 0.5, 0.03, 0.5):
+        present ^= rng.random(count) < changing
+        stored = np.flatnonzero(present)
+        wanted = np.flatnonzero(rng.random(len(stored)) < rng.choice([0.5, 1]))
+        found = neighbours.neighbours(generated.index(stored), wanted)
+        assert (pairs_in(found.matches).tolist(), found.crowded.tolist()) == by_definition(
+            spots[stored[wanted]]
+        )
+        kinds.update(found.crowded.tolist())
+        generated.workers.discard()
+    assert kinds == {False, True}
+
+
+@pytest.mark.parametrize("count", [10, 6000])
+def test_planted_pairs_are_found_and_no_others_and_then_known(tmp_path, monkeypatch, count):
     rng = np.random.default_rng(0)
-    codes = random_codes(rng, count, 3, 4)
-    codes[1::2, 2] = flipped(rng, codes[::2, 0], 0.03)
-    codes[:, 1] = 0  # empty regions, which must match nothing
-    search = partial(nearest, codes, np.arange(count), NO_PAIRS, limit=60, probes=32)
-    alone, shared = (search(threads=threads)[0] for threads in (1, 3))
-    assert alone.tolist() == shared.tolist()
-    assert (alone[:, 0] ^ 1 == alone[:, 1]).all()
-    assert len(alone) >= 0.99 * count / 2  # the probes are random, and may miss a pair
+    spots = random_codes(rng, count, 3, 2)
+    spots[1::2, 2] = flipped(rng, spots[::2, 0], 0.05)
+    spots[:, 1] = 0  # empty regions, which must match nothing
+    generated, everyone = Generated(tmp_path, spots), np.arange(count)
+    pairs = pairs_in(neighbours.neighbours(generated.index(everyone), everyone).matches)
+    assert (pairs[:, 0] ^ 1 == pairs[:, 1]).all()
+    assert len(pairs) >= 0.99 * count / 2  # the probes are random, and may miss a pair
+
+    monkeypatch.setattr(Index, "search", lambda *_: pytest.fail("searched again"))
+    fewer = neighbours.neighbours(generated.index(everyone[:-2]), everyone[:-2])
+    assert pairs_in(fewer.matches).tolist() == pairs[pairs[:, 1] < count - 2].tolist()
 
 
-def test_a_crowd_of_equal_codes_gives_few_pairs_that_still_join_it():
-    codes = random_codes(np.random.default_rng(0), 1, 2, 4).repeat(5000, axis=0)
-    pairs, crowded = nearest(codes, np.arange(5000), NO_PAIRS, limit=10, probes=4, threads=1)
-    assert len(pairs) <= MATCHES_EACH * 5000
-    assert not components(5000, pairs).any()
-    assert crowded.all()
+@pytest.mark.usefixtures("in_partitions")
+def test_a_crowd_is_joined_by_few_pairs_however_it_is_partitioned(tmp_path, monkeypatch):
+    rng, everyone = np.random.default_rng(0), np.arange(600)
+    spots = flipped(rng, random_codes(rng, 1, 4, 2).repeat(600, axis=0), 0.01)
+
+    def tried(folder):
+        pairs = []
+        search = Search(600, lambda some: pairs.extend(some.tolist()) or some.sum(axis=1) % 50 > 0)
+        search.extend(finder_in(Generated(tmp_path / folder, spots).index(everyone), everyone))
+        assert not components(600, search.confirmed).any()
+        return pairs
+
+    pairs = tried("in four")
+    assert len(set(map(tuple, pairs))) == len(pairs) <= 1.5 * MATCHES_EACH * 600
+    monkeypatch.setattr(partitions, "ENTRIES_EACH", 10**6)
+    assert tried("in one") == pairs
 
 
 def test_pairs_within_a_group_or_already_tried_are_passed_over():
-    codes = random_codes(np.random.default_rng(0), 1, 1, 4).repeat(3, axis=0)
-    pairs, _ = nearest(codes, np.array([0, 0, 1]), limit=0, probes=1, threads=1, skip=np.array([[2, 0]]))
-    assert pairs.tolist() == [[1, 2]]
+    codes, numbers = random_codes(np.random.default_rng(0), 1, 4).repeat(3, axis=0), np.arange(3)
+    entries = Entries(codes, np.zeros(3, np.uint8), numbers, numbers, np.array([0, 0, 1]))
+    assert pairs_in(nearest(0, np.array([[0, 2]]), [255], entries)).tolist() == [[1, 2], [2, 1]]
 
 
 @given(st.integers(0, 2**32), st.integers(0, 16), st.integers(1, 60))

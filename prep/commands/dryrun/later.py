@@ -43,7 +43,7 @@ def try_dedupe(copy: Workspace, options: DedupeOptions) -> Cost:
     """Commit the verdicts of the last real dedupe, for the rows that it saw, and time the hashing."""
     rows = copy.table(copy.resized(), ["path", "status", "part", "offset", "length", "checksum"])
     paths = rows["path"].combine_chunks()
-    read_overrides(copy, options.overrides, paths, np.arange(len(rows)), encoding=options.encoding)
+    read_overrides(copy, options.overrides, np.arange(len(rows)), encoding=options.encoding)
     real, verdicts, seen = Workspace(Path(options.work)), DEDUPE.empty_table(), paths[:0]
     is_current = all(real.is_whole(stage) and not real.problem(stage) for stage in ("resize", "dedupe"))
     if is_current and (last := real.last("dedupe")) and last.settings["drop"] == options.drop:

@@ -5,7 +5,7 @@ Until the journal is gone, every other command refuses the workspace. It holds n
 
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from prep.stages.resize.frozen import discard_frozen
 from prep.stages.resize.receipts import read_receipt
 from prep.stages.resize.tidy import erase_images, fill_with_zeros, ranges_of
 from prep.workspace import Record, Workspace
+from prep.workspace.cache import forget_absent
 from prep.workspace.erased import Erased, write_erased
 from prep.workspace.files import read_checked, write_checked
 from prep.workspace.history import remember_erasure
@@ -91,7 +92,7 @@ def _clear_parts(workspace: Workspace, resized: Record, ranges: Mapping[str, lis
         receipt = read_receipt(receipt_path(root, part))
         known = receipt.rows["offset"].drop_null() if receipt else pa.array([], pa.int64())
         spare[part] = known.filter(position_in(known, offsets.values) < 0).to_pylist()
-    _clear_caches(workspace, {part for part, offsets in spare.items() if not offsets and part not in ranges})
+    _clear_caches(workspace, resized)
     remove_temporaries(folder)
     for path in folder.glob("*.tar"):
         if path.stem not in spare:
@@ -102,15 +103,13 @@ def _clear_parts(workspace: Workspace, resized: Record, ranges: Mapping[str, lis
             fill_with_zeros(part_path(root, path.stem), ranges[path.stem])
 
 
-def _clear_caches(workspace: Workspace, untouched: Collection[str]) -> None:
+def _clear_caches(workspace: Workspace, resized: Record) -> None:
     """All but what is dear to make again, and known to hold nothing of the erased."""
     cache, review = workspace.root / "cache", review_folder(workspace)
     spared = [cache / "dedupe"] if workspace.problem("resize") else [cache / "dedupe", review]
     for path in set(cache.glob("*")).difference(spared):
         _remove(path)
-    for path in cache.glob("dedupe/*/*/*"):
-        if path.name not in untouched and path.parent.name != "answers":  # which are a number for a pair
-            _remove(path)
+    forget_absent(workspace.root, workspace.batches(resized, ["checksum"]))
     forget_departed(workspace)
 
 

@@ -6,26 +6,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prep.columns import whole
 from prep.errors import UsageError
+from prep.executors.tasks import TaskSummary
 from prep.graph import Pairs, distinct
 from prep.options.base import AnyPath
 from prep.options.dedupe import DedupeOptions
+from prep.options.values import read_task
 from prep.stages.dedupe.flagging import flag
 from prep.stages.dedupe.matching.cache import cache_folder
 from prep.stages.dedupe.matching.corpus import Corpus, read_corpus
 from prep.stages.dedupe.matching.judge import LEAST_PROOF_SIDE, Judge, is_too_small
 from prep.stages.dedupe.matching.matchers import HashMatcher, Matcher, PixelMatcher
+from prep.stages.dedupe.matching.signatures import remove_unused
 from prep.stages.dedupe.matching.workers import Workers
 from prep.stages.dedupe.searched import SEARCHED, to_search
 from prep.stages.dedupe.summary import DedupeSummary, summarise
-from prep.stages.dedupe.tallying import with_tallies
+from prep.stages.dedupe.tallying import tally_columns
 from prep.stages.dedupe.verdicts.clusters import Linker
 from prep.stages.dedupe.verdicts.overrides import read_overrides
 from prep.stages.dedupe.verdicts.resolve import read_files, resolve
-from prep.stages.dedupe.verdicts.tables import looks_table, pairs_table, rows_table
+from prep.stages.dedupe.verdicts.tables import looks_table, pairs_table, rows_table, with_columns
 from prep.wording import counted
 from prep.workspace import Workspace
+from prep.workspace.files import Batches
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +44,7 @@ class Reference:
 
 def run_dedupe(
     workspace: Workspace, options: DedupeOptions, found: Mapping[str, Reference], *, thinned: bool = False
-) -> DedupeSummary:
+) -> DedupeSummary | TaskSummary:
     """The caller holds the workspace, and has `found` the datasets of `--against`.
 
     `thinned` says that the images are what is left of a dataset whose variants were tied before.
@@ -50,19 +53,20 @@ def run_dedupe(
     if options.hash:
         _refuse_other_framing(workspace, others)
     corpus = read_corpus(workspace, others)
-    paths, image_of = whole(workspace.table(workspace.resized(), ["path"])["path"]), corpus.image_of
-    overrides = read_overrides(workspace, options.overrides, paths, image_of, encoding=options.encoding)
+    overrides = read_overrides(workspace, options.overrides, corpus.image_of, encoding=options.encoding)
     _explain_small_images(corpus, options)
     workspace.begin("dedupe")
 
-    judge = Judge(cache_folder(workspace, corpus), corpus, Workers(options.workers, options.executor))
+    cache, task = cache_folder(workspace, corpus), read_task(options.task, options.commit_only)
+    workers = Workers(cache, options.workers, options.executor, task, options.commit_only)
+    judge = Judge(corpus, workers)
     matcher, distance = Matcher(judge), options.distance or 0
     if options.hash:
         matcher = HashMatcher(judge, options.hash, distance, overrides.apart)
     elif options.compares_pixels:
         matcher = PixelMatcher(judge, thinned)
 
-    flagged = flag(workspace, judge, overrides, options.skip, signed=isinstance(matcher, PixelMatcher))
+    flagged = flag(judge, overrides, options.skip, signed=isinstance(matcher, PixelMatcher))
     overrides = replace(overrides, drop=overrides.drop | flagged.skipped)
     files = read_files(workspace, corpus, overrides.drop)
     linker = Linker(matcher, overrides.together, overrides.apart)
@@ -75,26 +79,29 @@ def run_dedupe(
         "on_conflict": options.on_conflict,
         "hash": options.hash,
         "distance": distance if options.hash else None,
-        "against_images": corpus.foreign_paths.is_valid().true_count,
+        "against_images": int(np.count_nonzero(corpus.foreign >= 0)),
         "overrides": len(overrides.table),
         **({"skip": sorted(set(options.skip))} if options.skip else {}),
     }
-    aside = (image_of >= 0) & (files.image < 0)
+    aside = (corpus.image_of >= 0) & (files.image < 0)
     searched = to_search(workspace, corpus, clusters.picture, verdicts.kept, aside, overrides, settings)
     if options.tie == "variants":
         clusters = linker.joined(clusters, matcher.ties(searched.images))
+    if options.task is not None:
+        return TaskSummary("dedupe", options.task, workers.parts, workers.written)
 
-    rows = flagged.added_to(rows_table(files, clusters, verdicts, corpus))
-    tables = {
-        "rows": with_tallies(rows, workspace, judge.workers),
-        "pairs": pairs_table(files, clusters, verdicts, corpus),
+    rows = ((at, flagged.added_to(at, piece)) for at, piece in rows_table(files, clusters, verdicts, corpus))
+    tables: dict[str, Batches] = {
+        "rows": with_columns(rows, tally_columns(workspace, workers)),
+        "pairs": pairs_table(clusters, verdicts, corpus),
         "overrides": overrides.table,
     }
     if isinstance(matcher, PixelMatcher):
-        looks = looks_table(matcher.outlines(np.arange(corpus.own)), corpus)
-        tables["looks"] = looks.append_column(SEARCHED, [searched.rows])
+        tables["looks"] = with_columns(looks_table(matcher.outlines, corpus), {SEARCHED: searched.rows})
     details = {"against": {name: reference.images for name, reference in found.items()}} if found else {}
     workspace.commit("dedupe", settings, tables, {**details, SEARCHED: searched.key})
+    workers.discard()
+    remove_unused(cache, corpus)
     return summarise(files, clusters, verdicts, flagged)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prep.columns import Mask, splits_in
+from prep.columns import Mask
 from prep.graph import group_sizes
 from prep.options.base import StageSummary
 from prep.splits import TEST
@@ -78,7 +78,7 @@ def summarise(files: Files, clusters: Clusters, verdicts: Verdicts, flagged: Fla
 
     def warn(chosen: Mask, message: str, *words: str) -> None:
         if len(rows := np.flatnonzero(chosen)):
-            examples = files.table["path"].take(rows[:4]).to_pylist()
+            examples = files.rows.take(["path"], rows[:4])[0].to_pylist()
             log.warning(message, counted(len(rows), "image"), *words, some(examples))
 
     for field, other in verdicts.conflicts.items():
@@ -87,7 +87,7 @@ def summarise(files: Files, clusters: Clusters, verdicts: Verdicts, flagged: Fla
     matching = kept & (verdicts.reference >= 0)
     warn(matching, f"Kept %s matching --against (%s), being given as {TEST} or kept by override.")
     warn(kept & flagged.spared, f"Kept %s that --skip names (%s), as the given {TEST} split stays whole.")
-    for name in splits_in(files.table["given_split"])[1:]:
+    for name in files.splits[1:]:
         repeated = kept & files.given_to(name)
         repeated[repeated] = group_sizes(clusters.picture[files.image[repeated]]) > 1
         warn(repeated, f"The given {name} split repeats pictures in %s (%s); it is left as it is.")

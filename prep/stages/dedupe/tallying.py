@@ -21,8 +21,9 @@ _AT_ONCE = 512
 _NONE = np.empty(0, np.uint32)
 
 
-def with_tallies(verdicts: pa.Table, workspace: Workspace, workers: Workers) -> pa.Table:
-    """Dedupe's rows, with each tally that a field asks for and a key for what it was taken of."""
+def tally_columns(workspace: Workspace, workers: Workers) -> dict[str, pa.ChunkedArray]:
+    """For dedupe's rows: each tally that a field asks for, and a key for what it was taken of."""
+    columns: dict[str, pa.ChunkedArray] = {}
     for field in kinds(workspace.schema()):
         if isinstance(field, PixelKind) and field.tally:
             files = workspace.table(workspace.resized(), ["part", *field.place])
@@ -36,8 +37,8 @@ def with_tallies(verdicts: pa.Table, workspace: Workspace, workers: Workers) -> 
             known = pa.chunked_array([*known.chunks, *keys.take(new).chunks], pa.uint64())
             places = pc.index_in(keys, whole(known), skip_nulls=True)
             tallies = pa.chunked_array([*tallies.chunks, *fresh], TALLY).take(places)
-            verdicts = verdicts.append_column(names[0], keys).append_column(names[1], tallies)
-    return verdicts
+            columns |= {names[0]: keys, names[1]: tallies}
+    return columns
 
 
 def _last(workspace: Workspace, names: list[str]) -> list[pa.ChunkedArray]:

@@ -5,7 +5,7 @@ step can be repeated, so what a kill leaves undone is done by the next run.
 """
 
 import shutil
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from prep.format.files import remove_temporaries, replacing
 from prep.spill import let_go, rows_with
 from prep.stages.resize.receipts import Receipts, read_receipt, without_outcomes
 from prep.workspace import Workspace
+from prep.workspace.cache import forget_absent
 from prep.workspace.files import write_table
 from prep.workspace.parts import Place, part_path, receipt_path
 from prep.workspace.review import forget_departed
@@ -60,10 +61,8 @@ def remove_leftovers(workspace: Workspace, leftovers: Leftovers, record_id: str)
     unused = [
         path for path in folder.iterdir() if path.suffix in _SUFFIXES and path.name not in leftovers.used
     ]
-    shrinking = {path.stem for path in unused if path.suffix == ".tar"}
-    shrinking.update(part for part, offsets in leftovers.unwanted.items() if offsets)
-    if shrinking:
-        _remove_thumbnails(workspace, shrinking)
+    if any(path.suffix == ".tar" for path in unused) or any(leftovers.unwanted.values()):
+        _remove_thumbnails(workspace)
         forget_departed(workspace)
     for path in unused:
         path.unlink()
@@ -71,11 +70,9 @@ def remove_leftovers(workspace: Workspace, leftovers: Leftovers, record_id: str)
         erase_images(workspace.root, part, offsets)
 
 
-def _remove_thumbnails(workspace: Workspace, parts: Collection[str]) -> None:
-    """Those that dedupe caches under the name of their part, and the reports of earlier results."""
-    for path in workspace.root.glob("cache/dedupe/*/*/*"):
-        if path.name in parts:
-            path.unlink()
+def _remove_thumbnails(workspace: Workspace) -> None:
+    """Those that dedupe caches, and the reports of earlier results."""
+    forget_absent(workspace.root, workspace.batches(workspace.resized(), ["checksum"]))
     for name in ("report.html", "refused.html"):
         (workspace.root / name).unlink(missing_ok=True)
 

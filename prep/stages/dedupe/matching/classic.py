@@ -17,7 +17,7 @@ from prep.columns import Ints
 from prep.errors import PrepError
 from prep.graph import NO_PAIRS, Pairs, distinct, leaders, paired
 from prep.progress import progress
-from prep.stages.dedupe.matching.search import collisions
+from prep.stages.dedupe.matching.probes import collisions, within_runs
 from prep.stages.dedupe.pixels.decode import decode_colour
 
 Hashes = NDArray[np.uint64]
@@ -41,14 +41,10 @@ def pairs_within(hashes: Hashes, distance: int, threads: int) -> Pairs:
 
     def probe(mask: int) -> Pairs:
         found, count = [NO_PAIRS], 0
-        for entries, runs in collisions(values, mask):
-            near, at, gap = values[entries], np.arange(len(entries)), 1
-            runs = np.append(runs, ~runs[-1:])
-            while len(at := at[runs[at] == runs[at + gap]]):
-                close = at[np.bitwise_count(near[at] ^ near[at + gap]) <= distance]
-                found.append(paired(entries[close], entries[close + gap]))
-                count, gap = count + len(close), gap + 1
-                _check_size(count, distance)
+        for these, those in within_runs(*collisions(values, mask), len(values)):
+            close = np.bitwise_count(values[these] ^ values[those]) <= distance
+            found.append(paired(these[close], those[close]))
+            _check_size(count := count + len(found[-1]), distance)
         return np.concatenate(found)
 
     pairs, pending = NO_PAIRS, list[Pairs]()

@@ -16,20 +16,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prep.columns import Ints, as_mask, numbered, whole
+from prep.columns import Ints, Mask, as_mask, numbered
+from prep.errors import PrepError
+from prep.graph import run_starts
 from prep.images.model import NEARLY_BLACK, VANISHED
+from prep.stages.dedupe.matching.probes import MOST_IMAGES
+from prep.stages.dedupe.matching.rows import Rows, Texts, as_bytes
 from prep.workspace import PartReader, Workspace
 from prep.workspace.rows import is_set_aside
 from prep.workspace.schema import KEPT
 
 IMAGE = np.dtype(
     [
-        ("part", "<i8"),  # position in `Corpus.parts`
+        ("part", "<i4"),  # position in `Corpus.parts`
         ("offset", "<i8"),
-        ("length", "<i8"),
+        ("length", "<u4"),
         ("checksum", "<u8"),
-        ("original_width", "<i8"),
-        ("original_height", "<i8"),
+        ("original_width", "<i4"),
+        ("original_height", "<i4"),
         ("scale", "<f8"),  # stored pixels to an original one, along a side
         ("lossless", "?"),  # of the original
         ("padded", "?"),
@@ -57,47 +61,73 @@ class Corpus:
     parts: list[Part]
     image_of: Ints
     """The image of each of the workspace's own rows, or -1 where resize kept or set aside none."""
-    foreign_paths: pa.Array
-    """For each image, its first path in the other datasets, or null if they do not have it."""
+    foreign: Ints
+    """For each image, its first row in the other datasets, or -1 if they do not have it."""
+    paths: Texts
+    """Of our rows, and after them those of the other datasets."""
 
     @property
+    def rows(self) -> Rows:
+        return self.paths.tables[0]
+
+    @cached_property
     def own(self) -> int:
         """How many of the images the workspace itself has."""
         return int(self.image_of.max()) + 1
 
-    @cached_property
+    @property
     def identities(self) -> NDArray[np.uint64]:
         """A name for each image that holds in any workspace, covering all that comparisons look at."""
-        sizes = (self.images["original_width"] << 32 | self.images["original_height"]).astype(np.uint64)
-        flags = sum(self.images[name].astype(np.uint64) << bit for bit, name in enumerate(_FLAGS, 60))
-        identities: NDArray[np.uint64] = (self.images["checksum"] ^ sizes) + flags
+        identities: NDArray[np.uint64] = self.images["checksum"] ^ traits(self.images)
         return identities
 
 
-def read_corpus(workspace: Workspace, others: Sequence[Workspace]) -> Corpus:
-    found, names, stored, parts = [], [], [], list[Part]()
-    for each in (workspace, *others):
-        record = each.resized()
-        table = each.table(
-            record, ["path", "status", "reason", "digest", "width", "height", "part", *_COPIED]
-        )
-        stored.append(as_mask(pc.equal(table["status"], KEPT)) | (is_set_aside(table) & (each is workspace)))
-        table = table.filter(stored[-1])
-        part_of, part_names = numbered(table["part"])
-        found.append(_described(table, part_of + len(parts), record.settings["fit"]))
-        names.append(table.select(["path", "digest"]))
-        parts += [Part(each.root, name) for name in part_names.to_pylist()]
+def traits(images: Images) -> NDArray[np.uint64]:
+    """What comparisons look at besides the stored bytes, as one number."""
+    packed: NDArray[np.uint64] = images["original_width"].astype(np.uint64) << 32
+    packed |= images["original_height"].astype(np.uint64)
+    for bit, name in enumerate(_FLAGS, 60):
+        packed |= images[name].astype(np.uint64) << bit
+    return packed
 
-    rows, ours = pa.concat_tables(names), len(names[0])
-    numbers, digests = numbered(rows["digest"])
-    first = np.unique(numbers, return_index=True)[1]
-    images = np.concatenate(found)[first]
-    order = np.lexsort((pc.rank(digests).to_numpy(), images["checksum"], first >= ours))
-    numbers = np.argsort(order)[numbers]
-    image_of = np.full(len(stored[0]), -1)
-    image_of[stored[0]] = numbers[:ours]
-    foreign_rows = pc.index_in(np.arange(len(images)), pa.array(numbers[ours:]))
-    return Corpus(images[order], parts, image_of, whole(rows["path"][ours:]).take(foreign_rows))
+
+def read_corpus(workspace: Workspace, others: Sequence[Workspace]) -> Corpus:
+    tables = [Rows(each) for each in (workspace, *others)]
+    ours, parts = len(tables[0]), dict[Part, int]()
+    found, digests, stored = _read(tables, parts)
+    rows = np.lexsort(digests[::-1]).astype(np.int32)
+    rows = rows[stored[rows]]
+    starts = run_starts(*(word[rows] for word in digests))
+    del digests
+    first = rows[starts]
+    if len(first) > MOST_IMAGES:
+        raise PrepError(
+            f"Dedupe compares up to {MOST_IMAGES:,} different images, and was given {len(first):,}; divide "
+            "the source by group into several workspaces."
+        )
+    order = np.lexsort((found["checksum"][first], first >= ours))
+    image_of = np.full(len(stored), -1)
+    image_of[rows] = np.argsort(order)[starts.cumsum() - 1]
+    foreign, theirs = np.full(len(first), -1, np.int32), rows[rows >= ours]
+    theirs = theirs[run_starts(image_of[theirs])]
+    foreign[image_of[theirs]] = theirs
+    return Corpus(found[first[order]], list(parts), image_of[:ours], foreign, Texts(tables, "path"))
+
+
+def _read(tables: Sequence[Rows], parts: dict[Part, int]) -> tuple[Images, NDArray[np.uint64], Mask]:
+    """For each row of the tables: its image, the two halves of its digest, and whether it has those."""
+    count, start = sum(map(len, tables)), 0
+    images, digests, stored = np.zeros(count, IMAGE), np.zeros((2, count), np.uint64), np.zeros(count, bool)
+    for table in tables:
+        root, fit = table.workspace.root, table.workspace.resized().settings["fit"]
+        for _, piece in table.pieces(["status", "reason", "digest", "width", "height", "part", *_COPIED]):
+            counts = as_mask(pc.equal(piece["status"], KEPT)) | (is_set_aside(piece) & (table is tables[0]))
+            rows, piece, start = start + np.flatnonzero(counts), piece.filter(counts), start + len(piece)
+            part_of, names = numbered(piece["part"])
+            numbers = [parts.setdefault(Part(root, name), len(parts)) for name in names.to_pylist()]
+            images[rows], stored[rows] = _described(piece, np.array(numbers, np.int32)[part_of], fit), True
+            digests[:, rows] = as_bytes(piece["digest"]).view(">u8").reshape(-1, 2).T
+    return images, digests, stored
 
 
 def _described(rows: pa.Table, part_of: Ints, fit: str) -> Images:

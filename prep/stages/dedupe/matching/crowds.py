@@ -16,12 +16,13 @@ from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask
 from prep.graph import Pairs, components, distinct, group_sizes, inside
-from prep.stages.dedupe.matching.cache import Signatures
-from prep.stages.dedupe.matching.search import Search
+from prep.stages.dedupe.matching.cache import digest
+from prep.stages.dedupe.matching.probes import Entries, Matches, Probing
+from prep.stages.dedupe.matching.search import Search, nearest
+from prep.stages.dedupe.matching.signatures import Batch, Signatures
 from prep.stages.dedupe.matching.workers import Workers, one_thread
 from prep.stages.dedupe.pixels.foreground import Backdrop, backdrop_of, code, is_same_framing
-from prep.stages.dedupe.pixels.regions import SIDE
-from prep.stages.dedupe.pixels.signature import WORDS, distances
+from prep.stages.dedupe.pixels.signature import WORDS, Codes, distances
 
 _LARGE_SHARE = 0.1
 _LEAST_CROWD = 16
@@ -33,7 +34,7 @@ _CODE_BITS = 96
 _PROBES = 64
 _UNIT = "foregrounds"
 
-_PLACE = np.dtype([("found", "?"), ("framed", "?"), ("warp", "<f4", (3, 3)), ("code", "<u8", (1, WORDS))])
+_PLACE = np.dtype([("found", "?"), ("framed", "?"), ("warp", "<f4", (3, 3)), ("code", "<u8", (WORDS,))])
 
 Records = NDArray[np.void]
 
@@ -76,7 +77,9 @@ class Crowds:
     def _backdrop(self, members: Ints) -> Backdrop | None:
         if len(members) < _LEAST_SCENES:
             return None
-        sample = self._records(members[:_SAMPLE])  # in the order of their checksums, which is as good as any
+        sample = self._batch(
+            members[:_SAMPLE]
+        ).signatures()  # in the order of their checksums, as good as any
         wholes = sample["views"][:, 0]
         most_typical = np.median(distances(wholes[:, None], wholes), axis=1).argmin()
         with one_thread():
@@ -84,36 +87,50 @@ class Crowds:
 
     def _match(self, backdrop: Backdrop, members: Ints, ties: Pairs) -> tuple[Ints, Pairs] | None:
         """The members that show the backdrop and the ties among them, unless they are too few scenes."""
-        places = self.workers.compare(_UNIT, members, self._records, partial(_locate, backdrop), _PLACE)
+        checksums = self.signatures.corpus.images["checksum"][self.images[members]]
+        step = digest(backdrop.pixels, np.array(backdrop.model), checksums)
+        places = self.workers.compare(step, _UNIT, members, self._batch, partial(_locate, backdrop), _PLACE)
         shown, places = members[places["found"]], places[places["found"]]
 
-        def task(pairs: Pairs) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-            thumbnails = self.signatures.read(self.images[shown[pairs.ravel()]], "thumbnail")
-            return thumbnails.reshape(-1, 2, SIDE, SIDE), places["warp"][pairs]
+        def job(pairs: Pairs) -> tuple[Batch, NDArray[np.float32]]:
+            return self._batch(shown[pairs.ravel()]), places["warp"][pairs]
 
         def confirms(pairs: Pairs) -> Mask:
-            return self.workers.compare(_UNIT, pairs, task, partial(_compare, backdrop), bool)
+            return self.workers.compare(
+                digest(step, pairs), _UNIT, pairs, job, partial(_compare, backdrop), bool
+            )
 
-        search = Search(len(shown), confirms, self.workers.threads)
+        search = Search(len(shown), confirms)
         search.propose(inside(ties, shown))
-        search.extend(lambda chosen: places["code"][chosen], _CODE_BITS, _PROBES)
+        search.extend(partial(_nearest, places["code"]))
         scenes = np.unique(components(len(shown), search.confirmed)[places["framed"]])
         return (shown, shown[search.confirmed]) if len(scenes) >= _LEAST_SCENES else None
 
-    def _records(self, members: Ints) -> Records:
-        return self.signatures.read(self.images[members])
+    def _batch(self, members: Ints) -> Batch:
+        return self.signatures.batch(self.images[members])
 
 
-def _locate(backdrop: Backdrop, signatures: Records) -> Records:
-    places = np.zeros(len(signatures), _PLACE)
+def _nearest(codes: Codes, chosen: Ints, groups: Ints, skip: Pairs) -> Matches:
+    """With one code for each picture, they all fit in memory."""
+    numbers, bits = np.arange(len(chosen)), max(len(chosen), 256).bit_length() + 1
+    [table] = Probing(_CODE_BITS, bits, 1, _PROBES, 0).all_tables()
+    entries = Entries(codes[chosen], np.zeros(len(chosen), np.uint8), numbers, numbers, groups)
+    return nearest(_CODE_BITS, skip, table.masks, entries)
+
+
+def _locate(backdrop: Backdrop, batch: Batch) -> Records:
+    places = np.zeros(len(batch.images), _PLACE)
     with one_thread():
-        for number, signature in enumerate(signatures):
+        for number, signature in enumerate(batch.signatures()):
             if (warp := backdrop.locate(signature)) is not None:
                 foreground = backdrop.subtract(signature["thumbnail"], warp)
                 places[number] = True, is_same_framing(warp), warp, code(foreground)
     return places
 
 
-def _compare(backdrop: Backdrop, task: tuple[NDArray[np.uint8], NDArray[np.float32]]) -> list[bool]:
+def _compare(backdrop: Backdrop, job: tuple[Batch, NDArray[np.float32]]) -> list[bool]:
+    batch, warps = job
     with one_thread():
-        return list(map(backdrop.shows_one_shot, *task))
+        return list(
+            map(backdrop.shows_one_shot, np.split(batch.signatures()["thumbnail"], len(warps)), warps)
+        )

@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prep.columns import Ints, Mask
+from prep.columns import Mask
 from prep.graph import Pairs
 from prep.images.geometry import geometry_of
-from prep.stages.dedupe.matching.cache import ANSWER, Signatures, load, read_signature, save, signatures
-from prep.stages.dedupe.matching.corpus import Corpus, Images, Part, reading
+from prep.stages.dedupe.matching.cache import digest
+from prep.stages.dedupe.matching.corpus import Corpus, Images, reading, traits
+from prep.stages.dedupe.matching.signatures import Batch, Signatures, batch_of, signatures
 from prep.stages.dedupe.matching.workers import Workers, one_thread
 from prep.stages.dedupe.pixels.align import TIE_SCORE, align
 from prep.stages.dedupe.pixels.decode import Pixels, decode_colour
 from prep.stages.dedupe.pixels.fine_print import may_hide_a_difference
 from prep.stages.dedupe.pixels.proof import is_copy, is_variant
+from prep.workspace.cache import find, load, save
 
 Question = Literal["score", "copy", "variant"]
 """How well do the thumbnails agree? Is it a copy? Is it a variant that may be dropped? No is 0."""
@@ -29,48 +30,39 @@ LEAST_PROOF_SIDE = 64
 """Images that resize shrank below this many pixels a side have lost what might tell them apart."""
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """Some pairs with all that a worker needs to know of their images, which are numbered afresh."""
-
-    pairs: Pairs
-    images: Images
-    parts: list[Part]
-    slots: Ints
-    """Of their signatures, which the proof of a copy does without."""
+_ANSWER = np.dtype([("checksum", "<u8", (2,)), ("traits", "<u8"), ("value", "<f4")])
+_KEYED = np.dtype([("key", "S24"), ("value", "<f4")])
+"""The same, with all that names the pair as one value to sort by."""
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
 class Judge:
-    cache: Path
     corpus: Corpus
     workers: Workers
 
     @cached_property
     def signatures(self) -> Signatures:
         """Made when first needed, so that matching by a classic hash pays only if it must prove a variant."""
-        return signatures(self.cache, self.corpus, self.workers)
+        return signatures(self.corpus, self.workers)
 
     def ask(self, question: Question, pairs: Pairs) -> NDArray[np.float32]:
         """The answer for each pair, which is the same in either order."""
-        identities = self.corpus.identities[pairs]
-        # By the stored bytes first, which are the same when a finished dataset is audited.
-        order = np.lexsort((identities, self.corpus.images["checksum"][pairs]))
-        pairs = np.take_along_axis(pairs, order, axis=1)
-        keys = np.take_along_axis(identities, order, axis=1).view("S16").ravel()
-        known = load(self.cache / "answers" / question, ANSWER)
-        if known is None:
-            known = np.empty(0, ANSWER)
-        # Files that differ only in their metadata have one identity, so a key can come many times.
-        firsts = np.sort(np.unique(keys, return_index=True)[1])
-        new = firsts[~np.isin(keys[firsts], known["pair"])]
-        if len(new):
-            fresh = np.empty(len(new), ANSWER)
-            fresh["pair"] = keys[new]
-            fresh["value"] = self._answers(question, pairs[new])
-            known = np.concatenate([known, fresh])
-            save(self.cache / "answers" / question, known := known[np.argsort(known["pair"], kind="stable")])
-        answers: NDArray[np.float32] = known["value"][np.searchsorted(known["pair"], keys)]
+        if not len(pairs):
+            return np.empty(0, np.float32)
+        pairs, asked = self._named(pairs)
+        path = self.workers.cache / f"answers-{question}"
+        if (known := load(path, _KEYED)) is None:
+            known = asked[:0]
+        if len(new := np.flatnonzero(find(known["key"], asked["key"]) < 0)):
+            # Files that differ only in their metadata compare alike, so a key can come many times.
+            new = new[np.unique(asked["key"][new], return_index=True)[1]]
+            fresh, in_turn = asked[new], np.argsort(new)
+            step = digest(question, asked["key"][new[in_turn]])
+            fresh["value"][in_turn] = self._answers(step, question, pairs[new[in_turn]])
+            known = np.insert(known, np.searchsorted(known["key"], fresh["key"]), fresh)
+            save(path, known.view(_ANSWER))
+        answers: NDArray[np.float32] = known["value"][np.searchsorted(known["key"], asked["key"])]
         return answers
 
     def proves(self, question: Question, pairs: Pairs, among: Mask) -> Mask:
@@ -80,16 +72,25 @@ class Judge:
             proven[among] = self.ask(question, pairs[among]) == PROVEN
         return proven
 
-    def _answers(self, question: Question, pairs: Pairs) -> NDArray[np.float32]:
-        slots = np.full(len(self.corpus.images), -1) if question == "copy" else self.signatures.slots
+    def _named(self, pairs: Pairs) -> tuple[Pairs, NDArray[np.void]]:
+        """The pairs in the order in which they are compared, and a record for the answer of each."""
+        checksums, others = self.corpus.images["checksum"][pairs], traits(self.corpus.images)[pairs]
+        # By the stored bytes first, which are the same when a finished dataset is audited.
+        order = np.lexsort((others, checksums))
+        checksums, others = (np.take_along_axis(ends, order, axis=1) for ends in (checksums, others))
+        asked = np.zeros(len(pairs), _ANSWER)
+        asked["checksum"], asked["traits"] = checksums, others[:, 0] * _MIX + others[:, 1]
+        return np.take_along_axis(pairs, order, axis=1), asked.view(_KEYED)
 
-        def batch(some: Pairs) -> _Batch:
+    def _answers(self, step: str, question: Question, pairs: Pairs) -> NDArray[np.float32]:
+        signed = None if question == "copy" else self.signatures
+
+        def job(some: Pairs) -> tuple[Pairs, Batch]:
             chosen, numbers = np.unique(some, return_inverse=True)
-            images = self.corpus.images[chosen]
-            parts = [self.corpus.parts[part] for part in images["part"]]
-            return _Batch(numbers.reshape(-1, 2), images, parts, slots[chosen])
+            slots = signed.slots[chosen] if signed else chosen[:0]
+            return numbers.reshape(-1, 2), batch_of(self.workers.cache, self.corpus, chosen, slots)
 
-        return self.workers.compare("pairs", pairs, batch, partial(_answer, question, self.cache), np.float32)
+        return self.workers.compare(step, "pairs", pairs, job, partial(_answer, question), np.float32)
 
 
 def is_too_small(images: Images) -> Mask:
@@ -99,15 +100,14 @@ def is_too_small(images: Images) -> Mask:
     return too_small
 
 
-def _answer(question: Question, cache: Path, batch: _Batch) -> list[float]:
+def _answer(question: Question, job: tuple[Pairs, Batch]) -> list[float]:
+    pairs, batch = job
+    signature = batch.signature
     with one_thread(), reading() as read:
 
         @lru_cache(maxsize=4)
         def pixels(image: int) -> Pixels:
             return decode_colour(read(batch.parts[image], batch.images[image]))
-
-        def signature(image: int) -> np.void:
-            return read_signature(cache, batch.parts[image], int(batch.slots[image]))
 
         def answer(a: int, b: int) -> float:
             if question == "score":
@@ -125,7 +125,7 @@ def _answer(question: Question, cache: Path, batch: _Batch) -> list[float]:
             proven = same_shape and not _is_edit(*both) and _speak_for_originals(first, second, both)
             return PROVEN if proven else SEEMS
 
-        return [answer(a, b) for a, b in batch.pairs.tolist()]
+        return [answer(a, b) for a, b in pairs.tolist()]
 
 
 def _speak_for_originals(first: Pixels, second: Pixels, both: Images) -> bool:

@@ -5,24 +5,26 @@ pairs of variants. Of both there are enough to join each group, though not every
 proves, on request, that a pair is a copy or a variant.
 """
 
-import math
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask
+from prep.executors import usable_cpus
 from prep.graph import NO_PAIRS, Pairs, distinct, leaders, paired
-from prep.stages.dedupe.matching.cache import remembered, signatures
+from prep.stages.dedupe.matching.cache import digest, remembered
 from prep.stages.dedupe.matching.classic import pairs_within, spelled_out
 from prep.stages.dedupe.matching.crowds import Crowds, crowd_size
 from prep.stages.dedupe.matching.judge import SEEMS, Judge, Question
-from prep.stages.dedupe.matching.search import Search
+from prep.stages.dedupe.matching.partitions import Index
+from prep.stages.dedupe.matching.probes import Field, probing_for
+from prep.stages.dedupe.matching.search import Finder, Search, finder_in
+from prep.stages.dedupe.matching.signatures import signatures
 from prep.stages.dedupe.pixels.align import TIE_SCORE
 from prep.stages.dedupe.pixels.signature import Codes, distances
 
-_COPY_BITS = 24
-_PROBES = {"outline": 24, "views": 24, "spots": 64}
+_MOST_THREADS = 4  # of the classic search, in which each holds a sorted copy of the hashes
 
 
 class Matcher:
@@ -56,10 +58,16 @@ class Matcher:
 
 
 class PixelMatcher(Matcher):
+    """Files that were stored alike have the same codes, so the search knows images by their stored bytes."""
+
     def __init__(self, judge: Judge, thinned: bool) -> None:
         super().__init__(judge)
-        self._thinned = thinned
-        self.suspects = remembered(judge.cache / "suspects", self.corpus.identities, self._find_suspects)
+        self._thinned, self._cache = thinned, judge.workers.cache
+        _, first, alike = np.unique(self.corpus.images["checksum"], return_index=True, return_inverse=True)
+        self._first, self._alike = first, alike.astype(np.int32)
+        self.suspects = remembered(
+            self._cache / "suspects", digest(self.corpus.identities), self._find_suspects
+        )
 
     def outlines(self, images: Ints) -> Codes:
         """The code that the copies of each image share."""
@@ -67,37 +75,41 @@ class PixelMatcher(Matcher):
 
     def ties(self, among: Ints) -> Pairs:
         # Files that were stored alike are one file in the finished dataset.
-        checksums = self.corpus.images["checksum"][among]
-        _, first, alike = np.unique(checksums, return_index=True, return_inverse=True)
-        folder = self.judge.cache / ("ties" if len(among) == len(self.corpus.images) else "ties-of-some")
-        least = crowd_size(int((among[first] < self.corpus.own).sum()), thinned=self._thinned)
-        key = np.append(checksums[first], np.uint64(least))
-        found = remembered(folder, key, partial(self._find_ties, among[first], least))
-        return distinct(among[first][found], paired(among[first][alike], among))
+        wanted, first, alike = np.unique(self._alike[among], return_index=True, return_inverse=True)
+        images, repeats = among[first], distinct(paired(among[first][alike], among))
+        del first, alike
+        folder = self._cache / ("ties" if len(among) == len(self.corpus.images) else "ties-of-some")
+        least = crowd_size(int((images < self.corpus.own).sum()), thinned=self._thinned)
+        name = digest(self.corpus.images["checksum"][images], least)
+        return distinct(
+            images[remembered(folder, name, partial(self._find_ties, images, wanted, least))], repeats
+        )
 
     def _may_be(self, question: Question, pairs: Pairs) -> Mask:
         if question == "variant":
             return np.ones(len(pairs), bool)
         outlines = self.outlines(pairs.ravel())[:, 0]
-        return distances(outlines[::2], outlines[1::2]) <= _COPY_BITS
+        return distances(outlines[::2], outlines[1::2]) <= probing_for("outline", 0).limit
 
     def _find_suspects(self) -> Pairs:
         # Copies have a search of their own, so that finding them rests on no trimming or alignment.
-        search = Search(len(self.corpus.images), self.seems_copy, self.judge.workers.threads)
-        search.extend(self.outlines, _COPY_BITS, _PROBES["outline"])
-        return search.confirmed
+        images = self._first
+        search = Search(len(images), lambda pairs: self.seems_copy(images[pairs]))
+        search.extend(self._finder("outline", np.arange(len(images))))
+        repeats = distinct(paired(images[self._alike], np.arange(len(self._alike))))
+        return distinct(images[search.confirmed], repeats)
 
-    def _find_ties(self, images: Ints, least_crowd: int) -> Pairs:
+    def _find_ties(self, images: Ints, wanted: Ints, least_crowd: int) -> Pairs:
         """The variants among `images`, as pairs of positions in it."""
-        signed, workers = self.judge.signatures, self.judge.workers
+        search = Search(len(images), lambda pairs: self.score(images[pairs]) >= TIE_SCORE)
+        search.extend(self._finder("views", wanted))
+        search.extend(self._finder("spots", wanted))
+        return Crowds(self.judge.signatures, images, self.judge.workers).untangled(
+            search.confirmed, least_crowd
+        )
 
-        def codes(field: str, chosen: Ints) -> Codes:
-            return signed.read(images[chosen], field)
-
-        search = Search(len(images), lambda pairs: self.score(images[pairs]) >= TIE_SCORE, workers.threads)
-        for field in ("views", "spots"):
-            search.extend(partial(codes, field), _limit(field, len(images)), _PROBES[field])
-        return Crowds(signed, images, workers).untangled(search.confirmed, least_crowd)
+    def _finder(self, field: Field, wanted: Ints) -> Finder:
+        return finder_in(Index(self.judge.signatures, field, self._first, self.judge.workers), wanted)
 
 
 class HashMatcher(Matcher):
@@ -106,10 +118,11 @@ class HashMatcher(Matcher):
     def __init__(self, judge: Judge, name: str, distance: int, mismatches: Pairs) -> None:
         """`mismatches` are the pairs that the user will have cut."""
         super().__init__(judge)
-        signed = signatures(judge.cache, self.corpus, judge.workers, name)
+        signed = signatures(self.corpus, judge.workers, name)
         self._hashes, self._distance = signed.read(np.arange(len(self.corpus.images)), "hash"), distance
-        search = partial(pairs_within, self._hashes, distance, judge.workers.threads)
-        ties = remembered(judge.cache / f"{name}-{distance}", self.corpus.identities, search)
+        threads = min(judge.workers.count or _MOST_THREADS, usable_cpus(), _MOST_THREADS)
+        search = partial(pairs_within, self._hashes, distance, threads)
+        ties = remembered(judge.workers.cache / f"{name}-{distance}", digest(self.corpus.identities), search)
         self._ties = ties = spelled_out(ties, self._hashes, mismatches.ravel())
         # Look-alikes can match in their millions, and a proof is dear: each image offers only its closest.
         closest = leaders(ties.T.ravel(), np.tile(self._apart(ties), 2))
@@ -127,13 +140,3 @@ class HashMatcher(Matcher):
 
     def _apart(self, pairs: Pairs) -> NDArray[np.uint16]:
         return distances(self._hashes[pairs[:, :1]], self._hashes[pairs[:, 1:]])
-
-
-def _limit(field: str, count: int) -> int:
-    """How many bits apart two codes may be and still be worth an alignment.
-
-    Between unrelated photos, a match becomes half as likely with every two bits less. So the limit falls by
-    two as the images double, and the chance matches for each image stay well under one.
-    """
-    doublings = math.log2(max(count, 250) / 250)
-    return round((88 if field == "views" else 80) - 2 * doublings)

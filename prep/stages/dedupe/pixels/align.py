@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from prep.stages.dedupe.pixels.decode import Pixels
 from prep.stages.dedupe.pixels.regions import SIDE, view_frames
-from prep.stages.dedupe.pixels.signature import distances
+from prep.stages.dedupe.pixels.signature import cost_of_turning, distances
 
 Affine = NDArray[np.floating]
 """A 3x3 map from the pixels of one picture to those of another."""
@@ -25,7 +25,7 @@ Affine = NDArray[np.floating]
 TIE_SCORE = 0.62
 """The score from which two pictures count as one shot. Unrelated look-alikes reach about 0.5."""
 
-_WORST_START = 90  # bits
+_WORST_START = 40  # bits
 _LEAST_FIT = 0.45
 _LEAST_SIDE = 20
 _LEAST_SHARED = 0.4  # of the picture that shows less
@@ -101,11 +101,12 @@ def _agreement(a: Pixels, b: Pixels, mask: Pixels) -> float:
 def _starts(a: np.void, b: np.void) -> list[Affine]:
     """First guesses from the closest views and from the closest spots, the likelier first."""
     guesses = []
-    for codes_a, frames_a, codes_b, frames_b in (
-        (a["views"], view_frames(int(a["shape"])), b["views"], view_frames(int(b["shape"]))),
-        (a["spots"], a["spot_frames"], b["spots"], b["spot_frames"]),
+    turning = cost_of_turning(a["poses"][:, None], b["poses"])
+    for codes_a, frames_a, codes_b, frames_b, cost in (
+        (a["views"], view_frames(int(a["shape"])), b["views"], view_frames(int(b["shape"])), 0),
+        (a["spots"], a["spot_frames"], b["spots"], b["spot_frames"], turning),
     ):
-        apart = distances(codes_a[:, None], codes_b)
+        apart = distances(codes_a[:, None], codes_b) + cost
         apart[codes_a[:, 0] == 0] = apart[:, codes_b[:, 0] == 0] = _WORST_START + 1
         i, j = divmod(int(apart.argmin()), len(codes_b))
         guesses.append((int(apart[i, j]), frames_a[i], frames_b[j]))

@@ -1,8 +1,9 @@
-"""What dedupe remembers of an image: a thumbnail, and a 256-bit code for each of its regions.
+"""What dedupe remembers of an image: a thumbnail, and a 128-bit code for each of its regions.
 
 A region is sampled into a small patch whose contrast is then levelled, so that faint texture counts as
 much as a hard edge; without that, every patch with an edge through it would hash alike. Its code holds the
-signs of the patch's lowest DCT terms, coarsest first. Unrelated regions differ in about 128 bits.
+signs of the patch's lowest DCT terms, coarsest first. Unrelated regions differ in about half of the
+bits. Finer terms would add more noise than they tell, once a picture has been cropped and so rescaled.
 
 A signature depends on the stored bytes alone, never on the images computed beside it.
 """
@@ -20,15 +21,19 @@ from prep.stages.dedupe.pixels.decode import Pixels, decode_colour, decode_grey,
 from prep.stages.dedupe.pixels.regions import SIDE, SPOTS, VIEWS, Frames
 
 Codes = NDArray[np.uint64]
-"""Codes along the last axis, in WORDS words. A first word of zero marks a region with nothing in it."""
+"""Codes along the last axis, in words of 64 bits. A first word of zero marks a region with nothing in it."""
+Poses = NDArray[np.uint8]
 
 WORDS = 4
+"""In the code of a whole picture."""
+_REGION_WORDS = 2
 
 SIGNATURE = np.dtype(
     [
         ("outline", "<u8", (1, WORDS)),  # the image as it is, borders and all: what copies share
-        ("views", "<u8", (VIEWS, WORDS)),
-        ("spots", "<u8", (SPOTS, WORDS)),
+        ("views", "<u8", (VIEWS, _REGION_WORDS)),
+        ("spots", "<u8", (SPOTS, _REGION_WORDS)),
+        ("poses", "u1", (SPOTS,)),  # the direction of each spot in 256ths of a turn; odd if it was mirrored
         ("spot_frames", "<f2", (SPOTS, 2, 3)),
         ("box", "<f4", (4,)),  # where the thumbnail lies in the image, in shares of its sides
         ("shape", "<i8"),
@@ -47,12 +52,15 @@ _RADIUS = np.hypot(_X, _Y)
 _DISC = np.maximum(1 - _RADIUS**2, 0)
 _SLOPES = np.stack([_X * _DISC, _Y * _DISC], axis=1)
 _HANDEDNESS = _X * _Y * _DISC
+# Between unrelated spots one pose in thirty agrees, and each bit less halves the chance matches too.
+_TURNS = np.arange(256, dtype=np.uint8).view(np.int8)
+_COST_OF_TURNING = np.where((_TURNS % 2 == 0) & (_TURNS >= -10) & (_TURNS <= 10), 0, 5).astype(np.uint16)
 
 
-def _lowest_terms(skip: int) -> NDArray[np.intp]:
-    """Where the 256 lowest frequencies after the first `skip` lie in a patch's transform."""
+def _lowest_terms(skip: int, words: int) -> NDArray[np.intp]:
+    """Where the lowest frequencies after the first `skip` lie in a patch's transform."""
     u, v = np.divmod(np.arange(_PATCH**2), _PATCH)
-    return np.argsort(u**2 + v**2, kind="stable")[skip : skip + 64 * WORDS]
+    return np.argsort(u**2 + v**2, kind="stable")[skip : skip + 64 * words]
 
 
 def _smoothing(sigma: float) -> Pixels:
@@ -63,11 +71,13 @@ def _smoothing(sigma: float) -> Pixels:
     return smoothing
 
 
-# Windows fade the rim, which a slight zoom or turn moves most. A spot's also fades the centre, where
-# every spot has the same blob, and its coarsest terms are skipped because turning it upright fixed them.
+# Windows fade the rim, which a slight zoom or turn moves most, and which a crop may have cut from a spot. A
+# spot's also fades the centre, where every spot has the same blob, and its coarsest terms are skipped because
+# turning it upright fixed them.
 _VIEW_WINDOW = np.sqrt(np.maximum(1 - (_RADIUS / 1.3) ** 2, 0))
-_SPOT_WINDOW = _VIEW_WINDOW * np.minimum(_RADIUS / 0.35, 1) ** 2
-_VIEW_TERMS, _SPOT_TERMS = _lowest_terms(1), _lowest_terms(8)
+_SPOT_WINDOW = np.sqrt(np.maximum(1 - (_RADIUS / 1.05) ** 2, 0)) * np.minimum(_RADIUS / 0.35, 1) ** 2
+_OUTLINE_TERMS = _lowest_terms(1, WORDS)
+_VIEW_TERMS, _SPOT_TERMS = _lowest_terms(1, _REGION_WORDS), _lowest_terms(3, _REGION_WORDS)
 _COSINES = np.cos(np.outer(np.arange(_PATCH), _AXIS + 1) * np.pi / 2).astype(np.float32)
 _REDUCE = rescale(np.eye(SIDE, dtype=np.float32), SIDE, _PATCH)
 _NEAR, _AROUND = _smoothing(1.3), _smoothing(2.0)
@@ -95,8 +105,8 @@ def signature(data: bytes) -> NDArray[np.void]:
     record["views"] = _signs(_levelled(views) * _VIEW_WINDOW, _VIEW_TERMS, 0.2)
     frames, found_at = regions.find_spots(levels, shape)
     if len(frames):
-        frames, patches = _upright_spots(levels, frames, np.maximum(found_at - 2, 0))
-        record["spot_frames"][: len(frames)] = frames
+        frames, poses, patches = _upright_spots(levels, frames, np.maximum(found_at - 2, 0))
+        record["spot_frames"][: len(frames)], record["poses"][: len(frames)] = frames, poses
         record["spots"][: len(frames)] = _signs(_levelled(patches) * _SPOT_WINDOW, _SPOT_TERMS, 0.2)
     return record
 
@@ -108,6 +118,14 @@ def distances(a: Codes, b: Codes) -> NDArray[np.uint16]:
     for word in range(1, counts.shape[-1]):
         total += counts[..., word]
     return total
+
+
+def cost_of_turning(a: Poses, b: Poses) -> NDArray[np.uint16]:
+    """The bits by which two spots count as further apart if matching them turns or mirrors the picture.
+
+    The faintest true matches are those of heavy crops, which seldom do, while most chance matches would.
+    """
+    return _COST_OF_TURNING.take(a - b)
 
 
 def _pixel_maps(frames: Frames) -> tuple[Pixels, Pixels]:
@@ -122,7 +140,7 @@ def _view_maps(shape: int) -> tuple[Pixels, Pixels]:
     return _pixel_maps(regions.view_frames(shape))
 
 
-def _upright_spots(levels: Pixels, frames: Frames, level: NDArray[np.intp]) -> tuple[Frames, Pixels]:
+def _upright_spots(levels: Pixels, frames: Frames, level: NDArray[np.intp]) -> tuple[Frames, Poses, Pixels]:
     """Turn each spot to face its lighter side and mirror it to one handedness, then sample it."""
     stacked, offsets = levels.reshape(-1, SIDE), (level * SIDE).astype(np.float32)[:, None]
 
@@ -140,7 +158,7 @@ def _upright_spots(levels: Pixels, frames: Frames, level: NDArray[np.intp]) -> t
     frames[mirrored, :, 1] *= -1
     square = patches.reshape(-1, _PATCH, _PATCH)
     square[mirrored] = square[mirrored, ::-1]
-    return frames, patches
+    return frames, (2 * np.rint(angle * 64 / np.pi).astype(int) + mirrored).astype(np.uint8), patches
 
 
 def _levelled(patches: Pixels) -> Pixels:
@@ -165,7 +183,7 @@ def _signs(patches: Pixels, terms: NDArray[np.intp], dead_zone: float) -> Codes:
 def _outline_code(thumbnail: Pixels) -> Codes:
     """Not levelled, so that compression noise in the smooth parts of a copy changes little."""
     patch = (_REDUCE @ thumbnail.astype(np.float32) @ _REDUCE.T).ravel()
-    code = _signs((patch - patch.mean()) * _VIEW_WINDOW, _VIEW_TERMS, 6.0)
+    code = _signs((patch - patch.mean()) * _VIEW_WINDOW, _OUTLINE_TERMS, 6.0)
     code[0] |= np.uint64(code[0] == 0)
     return code
 

@@ -14,11 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_ints, look_up
+from prep.columns import Ints, Mask, as_ints, as_mask, look_up, whole
 from prep.errors import PrepError
-from prep.graph import Pairs, components, distinct, group_sizes, paired
+from prep.graph import NO_PAIRS, Pairs, components, distinct, group_sizes, paired
 from prep.options.base import AnyPath
 from prep.options.dedupe import DedupeOptions
+from prep.stages.dedupe.matching.rows import Rows
 from prep.tables import read_table
 from prep.tables.spelling import Known, names_meant
 from prep.wording import some
@@ -79,12 +80,11 @@ def _known_names(workspace: Workspace, last: pa.Table) -> list[pa.ChunkedArray]:
 def read_overrides(
     workspace: Workspace,
     file: AnyPath | None,
-    paths: pa.Array,
     image_of: Ints,
     *,
     encoding: str | None = None,
 ) -> Overrides:
-    """Those in `file`, or else those of the last run, for the rows with these `paths`.
+    """Those in `file`, or else those of the last run, for the rows with these images.
 
     Each takes effect or has done so before, or this raises.
     """
@@ -92,6 +92,13 @@ def read_overrides(
     named = str(file or "The last --overrides")
     says = {action: pc.equal(table["action"], action).to_numpy() for action in ACTIONS}
 
+    keep, drop = np.zeros((2, len(image_of)), bool)
+    if not len(table):
+        return Overrides(table, keep, drop, NO_PAIRS, NO_PAIRS)
+    # From here on, only the rows that the corrections name or once meant.
+    numbers, rows = _concerned(Rows(workspace), table, last)
+    is_unique = ((image_of >= 0) & (group_sizes(image_of + 1) == 1))[numbers]
+    paths, image_of = whole(rows["path"]), image_of[numbers]
     found = {end: pc.index_in(table[end], paths) for end in _ENDS}
     first, second = map(as_ints, found.values())
     earlier = {(row["action"], row["path"], row["other"]): row for row in last.to_pylist()}
@@ -103,9 +110,8 @@ def read_overrides(
     ]
     if unknown:
         raise PrepError(f"{named} names no known image in {some(unknown)}; use the paths of `prep list`.")
-    if len(gone := first[says[KEEP] & (first >= 0) & (image_of[first] < 0)]):
-        rows = workspace.table(workspace.resized(), ["path", "status", "reason"]).take(gone)
-        for row in rows.filter(~is_unchosen(rows))[:1].to_pylist():
+    if len(gone := first[says[KEEP] & (first >= 0) & (look_up(image_of, first) < 0)]):
+        for row in rows.take(gone).filter(~is_unchosen(rows)[gone])[:1].to_pylist():
             raise PrepError(
                 f"{named} keeps {row['path']}, which resize has {row['status']} ({row['reason']}); "
                 "mend that, or remove the line."
@@ -115,17 +121,27 @@ def read_overrides(
     together, apart = (pairs[says[action] & stored] for action in _OF_PAIRS)
     _refuse_clashes(together, apart, paths, image_of, named)
 
-    if len(table):
-        rows = workspace.table(workspace.resized(), ["path", "digest"])
-        _refuse_renamed(table, before, rows, named)
-        is_unique = (image_of >= 0) & (group_sizes(image_of + 1) == 1)
-        digests = pc.if_else(is_unique, rows["digest"], None)
-        for end in _ENDS:  # A file that has left may come back under another name.
-            known = pa.array([row and row.get(f"{end}_digest") for row in before], _DIGEST)
-            meant = pc.if_else(found[end].is_valid(), digests.take(found[end]), known)
-            table = table.append_column(f"{end}_digest", meant)
-    kept, dropped = (np.isin(np.arange(len(paths)), first[says[action]]) for action in (KEEP, DROP))
-    return Overrides(table, kept, dropped, distinct(image_of[together]), distinct(image_of[apart]))
+    _refuse_renamed(table, before, rows, named)
+    digests = pc.if_else(pa.array(is_unique), rows["digest"], None)
+    for end in _ENDS:  # A file that has left may come back under another name.
+        known = pa.array([row and row.get(f"{end}_digest") for row in before], _DIGEST)
+        meant = pc.if_else(found[end].is_valid(), digests.take(found[end]), known)
+        table = table.append_column(f"{end}_digest", meant)
+    for mask, action in ((keep, KEEP), (drop, DROP)):
+        mask[numbers[first[says[action] & (first >= 0)]]] = True
+    return Overrides(table, keep, drop, distinct(image_of[together]), distinct(image_of[apart]))
+
+
+def _concerned(rows: Rows, table: pa.Table, last: pa.Table) -> tuple[Ints, pa.Table]:
+    """The numbers and the columns of the rows that `table` names, or whose bytes `last` meant."""
+    paths = pa.concat_arrays([whole(table[end]) for end in _ENDS])
+    meant = [whole(last[name]) for end in _ENDS if (name := f"{end}_digest") in last.column_names]
+    digests = pa.concat_arrays([pa.array([], _DIGEST), *meant]).drop_null()
+    chosen = rows.computed(
+        ["path", "digest"],
+        lambda t: as_mask(pc.or_(pc.is_in(t["path"], paths), pc.is_in(t["digest"], digests))),
+    )
+    return np.flatnonzero(chosen), rows.where(["path", "digest", "status", "reason"], chosen)
 
 
 def _refuse_clashes(together: Pairs, apart: Pairs, paths: pa.Array, image_of: Ints, named: str) -> None:

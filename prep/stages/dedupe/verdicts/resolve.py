@@ -7,34 +7,37 @@ Rows in a given test split, or that the user keeps, always stay. Those in anothe
 duplicates.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, look_up, numbered, position_in, split_codes, splits_in
+from prep.columns import Ints, Mask, look_up, numbered, split_codes, splits_in
 from prep.fields import Kind, annotations, columns_of
 from prep.graph import Proof, distinct, group_sizes, leaders, paired
 from prep.options.dedupe import DedupeOptions
 from prep.splits import TEST, TRAIN
 from prep.stages.dedupe.matching.corpus import Corpus
 from prep.stages.dedupe.matching.matchers import Matcher
+from prep.stages.dedupe.matching.rows import Rows, as_bytes
 from prep.stages.dedupe.verdicts.clusters import Clusters, gather
 from prep.stages.dedupe.verdicts.frames import are_frames
 from prep.stages.dedupe.verdicts.overrides import Overrides
 from prep.workspace import Workspace
-from prep.workspace.history import placements
+from prep.workspace.cache import find
 from prep.workspace.schema import KEPT
 
-_QUALITY = ("original_width", "original_height", "original_bytes", "lossless")
+_QUALITY = (["original_width", "original_height"], ["lossless"], ["original_bytes"])
+"""By the product of each in turn."""
 
 
 @dataclass(frozen=True)
 class Files:
     """The rows of resize's table, with what decides between those that show one picture."""
 
-    table: pa.Table
+    rows: Rows
     image: Ints
     """-1 where resize kept none."""
     rank: Ints
@@ -42,6 +45,9 @@ class Files:
     image_rank: Ints
     """For each image, the rank of its best row. Those of other datasets come after all of ours."""
     fields: list[Kind]
+    splits: tuple[str, ...]
+    given: Ints
+    """The position in `splits` of each row's given split, or -1."""
 
     @property
     def moving(self) -> set[str]:
@@ -49,11 +55,11 @@ class Files:
         return {field.plural for field in self.fields if field.marks_places}
 
     def given_to(self, split: str) -> Mask:
-        return as_mask(pc.equal(self.table["given_split"], split)) & (self.image >= 0)
+        return (self.given == self.splits.index(split)) & (self.image >= 0)  # type: ignore[no-any-return]
 
     def annotations(self, rows: Ints, clusters: Ints) -> dict[str, Ints]:
         """For each field that copies must agree on, numbers that are equal where these rows do, or -1."""
-        table = self.table.select(columns_of(self.fields)).take(rows).append_column("cluster", [clusters])
+        table = self.rows.take(columns_of(self.fields), rows).append_column("cluster", [clusters])
         versions = {field.plural: field.versions(table) for field in self.fields}
         return {name: numbered(values)[0] for name, values in versions.items() if values is not None}
 
@@ -79,51 +85,69 @@ class Verdicts:
 
 def read_files(workspace: Workspace, corpus: Corpus, unwanted: Mask) -> Files:
     """The `unwanted` rows rank last."""
-    fields = annotations(workspace.schema())
-    columns = ["path", "key", "status", "digest", "given_split", *_QUALITY, *columns_of(fields)]
-    table = workspace.table(workspace.resized(), columns)
+    fields, rows = annotations(workspace.schema()), corpus.rows
     # An image that is set aside still links its matches, but gets no verdict and costs no other its place.
-    image = np.where(as_mask(pc.equal(table["status"], KEPT)), corpus.image_of, -1)
-    width, height, size, lossless = (table[n].cast(pa.int64()).fill_null(0).to_numpy() for n in _QUALITY)
-    merits = [
-        ~unwanted,
-        np.maximum(split_codes(table["given_split"], splits_in(table["given_split"])), 0),
-        *_placed_in(workspace, table),
-        np.sum([field.present(table) for field in fields], axis=0),
-        width * height,
-        lossless,
-        size,
-        -image,
+    image = np.where(rows.equal("status", KEPT), corpus.image_of, -1)
+    splits = splits_in(*(pc.unique(piece[0]) for _, piece in rows.pieces(["given_split"])))
+    given = rows.computed(["given_split"], lambda piece: split_codes(piece[0], splits))
+
+    def product(piece: pa.Table) -> Ints:
+        return np.prod([column.cast(pa.int64()).fill_null(0).to_numpy() for column in piece], axis=0)  # type: ignore[no-any-return]
+
+    def annotated(piece: pa.Table) -> Ints:
+        present = np.array([field.present(piece) for field in fields], bool)
+        return present.reshape(len(fields), len(piece)).sum(axis=0, dtype=np.int16)  # type: ignore[no-any-return]
+
+    faults = [
+        unwanted,
+        -np.maximum(given, 0),
+        *(-placed for placed in _placed_in(workspace, rows)),
+        -rows.computed(["status", *columns_of(fields)], annotated),
+        *(-rows.computed(columns, product) for columns in _QUALITY),
+        image,
     ]
     # The sort is stable and the rows are in path order, so the path chooses only between identical files.
-    rank = np.argsort(np.lexsort([-merit.astype(np.int64) for merit in reversed(merits)]))
+    order = np.lexsort(faults[::-1])
+    del faults
+    rank = np.argsort(order)
     image_rank = len(rank) + np.arange(len(corpus.images))
     np.minimum.at(image_rank, image[image >= 0], rank[image >= 0])
-    return Files(table, image, rank, image_rank, fields)
+    return Files(rows, image, rank, image_rank, fields, splits, given)
 
 
-def _placed_in(workspace: Workspace, table: pa.Table) -> list[Ints]:
+def _placed_in(workspace: Workspace, rows: Rows) -> Iterator[Ints]:
     """The split that each row's bytes already serve in, and then the one that its path does, or -1.
 
     Split also remembers the copies that were dropped. A path says less, as files may be renumbered.
     """
-    placed = placements(workspace, ["key", "digest", "split", "served"])
-    if placed is None:
-        return []
-    placed = placed.filter(placed["served"])[::-1]  # the latest first
-    splits = split_codes(placed["split"], splits_in(placed["split"]))
-    return [look_up(splits, position_in(table[name], placed[name])) for name in ("digest", "key")]
+    if (record := workspace.last("split")) is None:
+        return
+
+    def placed(column: str) -> Iterator[pa.Table]:
+        pieces = workspace.batches(record, list(dict.fromkeys([column, "split", "served"])), "placements")
+        return (piece.filter(piece["served"]) for piece in pieces)
+
+    splits = splits_in(*(pc.unique(piece["split"]) for piece in placed("split")))
+    for column in ("digest", "key"):
+        names = rows.computed([column], lambda piece: as_bytes(piece[0]))
+        order = np.argsort(names, kind="stable")
+        names, split = names[order], np.full(len(names) + 1, -1, np.int32)
+        for piece in placed(column):  # the latest last
+            split[find(names, as_bytes(piece[column]))] = split_codes(piece["split"], splits)
+        by_row = np.empty(len(order), np.int32)
+        by_row[order] = split[np.searchsorted(names, names)]
+        yield by_row
 
 
 def resolve(
     files: Files, clusters: Clusters, matcher: Matcher, overrides: Overrides, options: DedupeOptions
 ) -> Verdicts:
-    stored, foreign = files.image >= 0, np.flatnonzero(matcher.corpus.foreign_paths.is_valid())
+    stored, foreign = files.image >= 0, np.flatnonzero(matcher.corpus.foreign >= 0)
     unwanted = stored & overrides.drop
     reference = np.where(stored & ~unwanted, _references(clusters, foreign)[files.image], -1)
     spared = files.given_to(TEST) | overrides.keep
     withheld = (reference >= 0) & ~spared
-    spared |= stored & as_mask(pc.not_equal(files.table["given_split"], TRAIN))
+    spared |= stored & (files.given >= 0) & ~files.given_to(TRAIN)
 
     rows = np.flatnonzero(stored & ~unwanted & ~withheld)
     rows = rows[group_sizes(clusters.cluster[files.image[rows]]) > 1]
@@ -137,7 +161,7 @@ def resolve(
         differs |= dissenter >= 0
         if name in files.moving and (dissenter >= 0).any():  # of frames, only identical files must agree
             of_identical = _dissenter(files.image[rows], values)
-            dissenter = np.where(are_frames(files.table, rows, picture), of_identical, dissenter)
+            dissenter = np.where(are_frames(files.rows, rows, picture), of_identical, dissenter)
         conflicts[name][rows] = look_up(rows, dissenter)
         in_conflict |= conflicts[name] >= 0
         annotated[rows] |= (values >= 0).astype(np.int64) << bit

@@ -1,0 +1,160 @@
+"""All pairs of images whose codes are close, kept from run to run so that only newcomers are searched for.
+
+Two images are *neighbours* if some probe brings codes of theirs together and those are within the limit. That
+depends on the two alone, so it stays true as others come and go.
+
+Video frames or blank images have neighbours without number. So an image is *crowded* if it has many, or lies
+in a very long run, and a pair of two crowded images is not listed: `search` looks among those with a quota.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from prep.columns import Ints, Mask
+from prep.graph import run_starts
+from prep.progress import progress
+from prep.stages.dedupe.matching.cache import digest
+from prep.stages.dedupe.matching.partitions import Index
+from prep.stages.dedupe.matching.probes import (
+    Entries,
+    Matches,
+    Probing,
+    apart_in,
+    collisions,
+    ends,
+    matches_of,
+    positions,
+    probing_for,
+    renumbered,
+    within_runs,
+)
+from prep.workspace.cache import Checksums, find, load, save
+
+MANY = 8
+LONGEST_RUN = 128
+
+_NO_MATCHES: Matches = np.empty(0, np.uint64)
+_NEW, _CROWDED = 1, 2
+_RECORD = np.dtype([("checksum", "<u8", (2,)), ("apart", "u1")])
+"""Two neighbours. Or one image twice, to say that it has been searched for, and whether it was crowded."""
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    matches: Matches
+    """Each pair that has an end that is not crowded, with the lower number first."""
+    crowded: Mask
+
+    def plus(self, found: Matches) -> "Neighbours":
+        """With more matches. That of an image with itself says that it is crowded."""
+        matches = np.sort(np.concatenate([self.matches, found]))
+        matches = matches[run_starts(matches >> 8)]
+        a, b = ends(matches)
+        crowded = self.crowded | (np.bincount(np.append(a, b), minlength=len(self.crowded)) >= MANY)
+        crowded[a[a == b]] = True
+        return Neighbours(matches[~(crowded[a] & crowded[b])], crowded)
+
+    def among(self, chosen: Ints) -> "Neighbours":
+        return Neighbours(
+            renumbered(self.matches, positions(chosen, len(self.crowded))), self.crowded[chosen]
+        )
+
+    def as_found(self, numbers: Ints) -> Matches:
+        """In the form that `plus` takes, with the images' `numbers` in their place."""
+        crowded, (a, b) = numbers[self.crowded], np.sort(numbers[np.stack(ends(self.matches))], axis=0)
+        return np.concatenate([matches_of(a, b, apart_in(self.matches)), matches_of(crowded, crowded, 0)])
+
+
+def neighbours(index: Index, wanted: Ints) -> Neighbours:
+    """Those among the images `wanted`, by their positions in that, just as if no other had ever been seen.
+
+    The `index` has all images of the corpus that differ, in the order of their checksums.
+    """
+    probing = probing_for(index.field, len(wanted))
+    path = index.workers.cache / f"neighbours-{index.field}-{digest(probing)[:8]}"
+    searched, known = _recall(path, index.checksums)
+    is_first, is_new = not searched.any(), (positions(wanted, len(searched)) >= 0) & ~searched
+    everyone = np.flatnonzero(searched | is_new)
+    known = known.among(everyone)
+    if is_new.any():
+        known = _scan(index.among(everyone), probing, known, is_new[everyone])
+        _keep(path, index.checksums[everyone], known)
+    known = known.among(np.searchsorted(everyone, wanted))
+    if is_first or not known.crowded.any():
+        return known
+    # They may have been crowded by images that have left. The pairs that they alone form will tell.
+    crowd = np.flatnonzero(known.crowded)
+    alone = _scan(index.among(wanted[crowd]), probing, _none(len(crowd)), np.ones(len(crowd), bool))
+    return _none(len(wanted)).plus(np.concatenate([known.matches, alone.as_found(crowd)]))
+
+
+def _none(count: int) -> Neighbours:
+    return Neighbours(_NO_MATCHES, np.zeros(count, bool))
+
+
+def _scan(index: Index, probing: Probing, known: Neighbours, is_new: Mask) -> Neighbours:
+    """Add the neighbours of the new images to what is `known` of the others."""
+    with progress("search", probing.tables * probing.each, "probes") as done:
+        for table in probing.all_tables():
+            if known.crowded.all():
+                break
+            tags = is_new * np.int8(_NEW) | known.crowded * np.int8(_CROWDED)
+            pending, size = list[Matches](), 0
+            for found in index.search(table, tags, partial(_scan_partition, probing.limit), probing.limit):
+                pending.append(found)
+                if (size := size + len(found)) > len(tags):
+                    known, pending, size = known.plus(np.concatenate(pending)), [], 0
+            known = known.plus(np.concatenate([_NO_MATCHES, *pending]))
+            done(probing.each)
+    return known
+
+
+def _scan_partition(limit: int, masks: list[int], entries: Entries) -> Matches:
+    owners, is_new = entries.owners, entries.tags & _NEW > 0
+    known = Neighbours(_NO_MATCHES, entries.tags & _CROWDED > 0)
+    pending, size, seeds = list[Matches](), 0, _seeds(owners, is_new, ~known.crowded)
+    for mask in masks:
+        members, starts = collisions(entries.words, mask, seeds)
+        lengths = np.diff(np.flatnonzero(starts), append=len(starts))
+        if len(too_many := members[np.repeat(lengths > LONGEST_RUN, lengths)]):
+            known.crowded[owners[too_many]] = True
+            is_short = np.repeat(lengths <= LONGEST_RUN, lengths)
+            members, starts = members[is_short], starts[is_short]
+        for these, those in within_runs(members, starts, LONGEST_RUN):
+            close = (apart := entries.apart(these, those)) <= limit
+            a, b, apart = owners[these[close]], owners[those[close]], apart[close]
+            pending.append(matches_of(a, b, apart)[(a != b) & ~(known.crowded[a] & known.crowded[b])])
+            if (size := size + len(pending[-1])) > len(owners) // 4:  # or a crowd would fill the memory
+                known, pending, size = known.plus(np.concatenate(pending)), [], 0
+                seeds = _seeds(owners, is_new, ~known.crowded)
+        if len(too_many):
+            seeds = _seeds(owners, is_new, ~known.crowded)
+    return known.plus(np.concatenate([_NO_MATCHES, *pending])).as_found(entries.images)
+
+
+def _seeds(owners: Ints, *kinds: Mask) -> Ints | None:
+    """A run can tell something new only if it has an image of each kind. The entries of the rarer, if few."""
+    rarer = min(kinds, key=np.count_nonzero)
+    return np.flatnonzero(rarer[owners]) if np.count_nonzero(rarer) < len(rarer) / 4 else None
+
+
+def _recall(path: Path, checksums: Checksums) -> tuple[Mask, Neighbours]:
+    """Which of these images have been searched for among each other, and what was found."""
+    searched, known = np.zeros(len(checksums), bool), _none(len(checksums))
+    if (records := load(path, _RECORD)) is None:
+        return searched, known
+    a, b = (find(checksums, end) for end in records["checksum"].T)
+    is_image, is_pair = (a >= 0) & (a == b), (a >= 0) & (a < b)
+    searched[a[is_image]], known.crowded[a[is_image]] = True, records["apart"][is_image]
+    return searched, Neighbours(matches_of(a[is_pair], b[is_pair], records["apart"][is_pair]), known.crowded)
+
+
+def _keep(path: Path, checksums: Checksums, known: Neighbours) -> None:
+    records = np.empty(len(checksums) + len(known.matches), _RECORD)
+    images, pairs = np.split(records, [len(checksums)])
+    images["checksum"], images["apart"] = checksums[:, None], known.crowded
+    pairs["checksum"], pairs["apart"] = checksums[np.stack(ends(known.matches), 1)], apart_in(known.matches)
+    save(path, records)
