@@ -1,6 +1,6 @@
-# The pipeline as four Jobs. Kubernetes does not order Jobs, so apply each when the one before is complete:
+# The pipeline as six Jobs. Kubernetes does not order Jobs, so apply each when the one before is complete:
 #
-#     for step in resize split shard publish; do
+#     for step in resize resized dedupe split shard publish; do
 #         kubectl apply --filename kubernetes.yaml --selector step=$step &&
 #             kubectl wait --for=condition=complete --timeout=24h job/prep-$step || break
 #     done
@@ -54,6 +54,87 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
+  name: prep-resized
+  labels: {app: shardprep, step: resized}
+spec:
+  backoffLimit: 3
+  podFailurePolicy:
+    rules:
+      - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: commit-resize
+          image: shardprep:0.3.0
+          args: [resize, /source, /data/work, --size, "256", --commit-only]
+          resources:
+            limits: {cpu: "16", memory: 32Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: source, mountPath: /source, readOnly: true}
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: source, persistentVolumeClaim: {claimName: source, readOnly: true}}
+        - {name: data, persistentVolumeClaim: {claimName: data}}
+        - {name: tmp, emptyDir: {}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: prep-dedupe
+  labels: {app: shardprep, step: dedupe}
+spec:
+  completionMode: Indexed
+  completions: 4 # Also the N of --task, below.
+  parallelism: 4
+  backoffLimitPerIndex: 3
+  podFailurePolicy:
+    rules:
+      - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: dedupe
+          image: shardprep:0.3.0
+          args: [dedupe, /data/work, --task, "$(JOB_COMPLETION_INDEX)/4"]
+          resources:
+            limits: {cpu: "16", memory: 32Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: source, mountPath: /source, readOnly: true}
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: source, persistentVolumeClaim: {claimName: source, readOnly: true}}
+        - {name: data, persistentVolumeClaim: {claimName: data}}
+        - {name: tmp, emptyDir: {}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
   name: prep-split
   labels: {app: shardprep, step: split}
 spec:
@@ -72,9 +153,9 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       initContainers:
-        - name: commit-resize
+        - name: commit-dedupe
           image: &image shardprep:0.3.0
-          args: [resize, /source, /data/work, --size, "256", --commit-only]
+          args: [dedupe, /data/work, --commit-only]
           resources: &resources
             limits: {cpu: "16", memory: 32Gi}
           securityContext: &security
@@ -85,12 +166,6 @@ spec:
             - {name: source, mountPath: /source, readOnly: true}
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
-        - name: dedupe
-          image: *image
-          args: [dedupe, /data/work]
-          resources: *resources
-          securityContext: *security
-          volumeMounts: *mounts
       containers:
         - name: split
           image: *image

@@ -4,8 +4,8 @@
 #     slurm-submit.sh 32 --partition=cpu --cpus-per-task=16 \
 #         -- resize photos/ work/ -- dedupe work/ -- split work/ -- shard work/ data/ -- verify data/
 #
-# resize and shard each become an array of N tasks and a job that commits it. If a job fails, those after it
-# are cancelled; submit the same again, and only what is missing is done. Prints each job's id and name.
+# resize, dedupe and shard each become an array of N tasks and a job that commits it. If a job fails, those
+# after it are cancelled; submit the same again, and only what is missing is done. Prints the jobs' ids.
 set -euo pipefail
 
 usage() {
@@ -53,7 +53,7 @@ while (($#)); do
         shift
     done
     case ${command[0]} in
-        resize | shard)
+        resize | dedupe | shard)
             submit "${command[0]}" "0-$((tasks - 1))" "${command[@]}"
             submit "${command[0]}-commit" "" "${command[@]}" --commit-only
             ;;

@@ -24,7 +24,7 @@ def test_every_job_fits_the_schema_which_a_misspelt_field_does_not(tmp_path):
 
 def test_each_indexed_job_covers_all_slices_and_the_next_job_commits_it():
     jobs = kubernetes_jobs()
-    assert [job["spec"].get("completionMode") for job in jobs] == ["Indexed", None, "Indexed", None]
+    assert [job["spec"].get("completionMode") for job in jobs] == ["Indexed", None] * 3
     for indexed, following in zip(jobs[::2], jobs[1::2], strict=True):
         [task] = containers(indexed)
         assert task["args"][-2:] == ["--task", f"$(JOB_COMPLETION_INDEX)/{indexed['spec']['completions']}"]

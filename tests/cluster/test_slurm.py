@@ -93,20 +93,20 @@ def test_the_submitted_pipeline_gives_the_bytes_of_a_local_run(source, expected,
         *["--", "verify", "out"],
     )
     logs = {path.name: path.read_text() for path in tmp_path.glob("*.log")}
-    singles = ("resize-commit", "dedupe", "split", "shard-commit", "verify")
+    singles = ("resize-commit", "dedupe-commit", "split", "shard-commit", "verify")
     assert states == {
-        **{f"prep-{name}": ["COMPLETED"] * 3 for name in ("resize", "shard")},
+        **{f"prep-{name}": ["COMPLETED"] * 3 for name in ("resize", "dedupe", "shard")},
         **{f"prep-{name}": ["COMPLETED"] for name in singles},
     }, logs
     assert digests(tmp_path / "out") == expected
 
 
 def test_a_failed_array_cancels_what_follows(tmp_path):
-    states = submit(tmp_path, 2, *SMALL, "--", "resize", "absent", "work", "--", "dedupe", "work")
+    states = submit(tmp_path, 2, *SMALL, "--", "resize", "absent", "work", "--", "split", "work")
     assert states == {
         "prep-resize": ["FAILED"] * 2,
         "prep-resize-commit": ["CANCELLED"],
-        "prep-dedupe": ["CANCELLED"],
+        "prep-split": ["CANCELLED"],
     }
     assert ["Error: " in log.read_text() for log in tmp_path.glob("prep-resize-*.log")] == [True, True]
 

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import prep
-from prep.stages.dedupe.matching import judge, neighbours, signatures
+from prep.stages.dedupe.matching import judge, neighbours, probes, signatures
 from prep.stages.dedupe.matching.workers import Workers
 from prep.stages.dedupe.pixels.signature import signature
 from prep.workspace import Workspace
@@ -75,6 +75,16 @@ def test_reruns_do_only_the_new_work(tmp_path, calls):
     (tmp_path / "src/6.jpg").unlink()
     deduped(resized(tmp_path, {}))
     assert not calls
+
+
+def test_a_choice_of_few_rows_is_searched_as_closely_as_its_audit_will_be(tmp_path, monkeypatch):
+    monkeypatch.setattr(probes, "_STEPS", [3])
+    monkeypatch.setattr(probes, "_PROBINGS", [probes._PROBINGS[0], [probes.Probing(-1, 8, 1, 1, 0)] * 3])
+    names = ["2.jpg", "2-mirror.jpg", "3.jpg", "4.jpg"]
+    assert not tied(
+        deduped(resized(tmp_path, {name: (ORIGINALS | EDITS)[name] for name in names})), *names[:2]
+    )
+    assert tied(deduped(resized(tmp_path, {}, where="path~2*")), *names[:2])
 
 
 def test_a_damaged_signature_is_computed_again_when_it_is_needed(tmp_path):

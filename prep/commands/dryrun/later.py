@@ -26,12 +26,14 @@ from prep.options.dedupe import DedupeOptions
 from prep.options.shard import ShardOptions
 from prep.options.split import NO_GROUPS, SplitOptions
 from prep.stages.dedupe.matching.classic import classic_hash
-from prep.stages.dedupe.pixels.signature import SIGNATURE, signature
+from prep.stages.dedupe.matching.signatures import record_type
+from prep.stages.dedupe.pixels.signature import signature
 from prep.stages.dedupe.verdicts.overrides import read_overrides
 from prep.stages.shard.stage import run_shard
 from prep.stages.split.groups.ids import implied_kinds
 from prep.stages.split.stage import split_workspace
 from prep.workspace import PartReader, Workspace, joined_rows
+from prep.workspace.cache import CODES, WHOLE
 from prep.workspace.schema import DEDUPE, KEPT, SPLIT
 from prep.workspace.store import STAGES
 
@@ -50,7 +52,7 @@ def try_dedupe(copy: Workspace, options: DedupeOptions) -> Cost:
         verdicts, seen = real.table(last, DEDUPE.names), real.table(real.resized(), ["path"])["path"]
     copy.commit("dedupe", {}, {"rows": verdicts.take(pc.index_in(paths, seen))})
 
-    cached = real.root.glob(f"cache/dedupe/*/{options.hash or 'signatures'}/*")
+    cached = real.root.glob(f"cache/dedupe/*/{options.hash or CODES}/*")
     hashed = pc.is_in(rows["part"], pa.array([path.name for path in cached], pa.string()))
     rows = rows.filter(pc.and_not(pc.equal(rows["status"], KEPT), hashed)).drop_columns(["path", "status"])
     if not len(rows) or not options.compares_pixels:
@@ -64,7 +66,8 @@ def try_dedupe(copy: Workspace, options: DedupeOptions) -> Cost:
     for image in images:
         sign(image)
     seconds = (perf_counter() - start) / len(images) * len(rows)
-    return Cost(seconds, len(rows) * (16 if options.hash else SIGNATURE.itemsize), len(images))
+    kinds = [options.hash] if options.hash else [WHOLE, CODES]
+    return Cost(seconds, len(rows) * sum(record_type(kind).itemsize for kind in kinds), len(images))
 
 
 def try_split(copy: Workspace, options: SplitOptions) -> tuple[Groups | None, str | None, float]:

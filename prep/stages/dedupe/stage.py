@@ -87,6 +87,9 @@ def run_dedupe(
     searched = to_search(workspace, corpus, clusters.picture, verdicts.kept, aside, overrides, settings)
     if options.tie == "variants":
         clusters = linker.joined(clusters, matcher.ties(searched.images))
+        # An audit will search only what is kept.
+        if matcher.looks_closer(kept := np.unique(corpus.image_of[verdicts.kept]), searched.images):
+            clusters = linker.joined(clusters, matcher.ties(kept))
     if options.task is not None:
         return TaskSummary("dedupe", options.task, workers.parts, workers.written)
 

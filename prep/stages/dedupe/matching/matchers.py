@@ -18,7 +18,7 @@ from prep.stages.dedupe.matching.classic import pairs_within, spelled_out
 from prep.stages.dedupe.matching.crowds import Crowds, crowd_size
 from prep.stages.dedupe.matching.judge import SEEMS, Judge, Question
 from prep.stages.dedupe.matching.partitions import Index
-from prep.stages.dedupe.matching.probes import Field, probing_for
+from prep.stages.dedupe.matching.probes import Field, probing_for, step_for
 from prep.stages.dedupe.matching.search import Finder, Search, finder_in
 from prep.stages.dedupe.matching.signatures import signatures
 from prep.stages.dedupe.pixels.align import TIE_SCORE
@@ -36,6 +36,10 @@ class Matcher:
     def ties(self, among: Ints) -> Pairs:
         """Those among the images given, found as if there were no others."""
         return NO_PAIRS
+
+    def looks_closer(self, fewer: Ints, among: Ints) -> bool:
+        """Whether the search of `fewer` images takes fainter matches than that `among` more."""
+        return False
 
     def score(self, pairs: Pairs) -> NDArray[np.floating]:
         """How alike each pair is, from 0 to 1."""
@@ -78,12 +82,20 @@ class PixelMatcher(Matcher):
         wanted, first, alike = np.unique(self._alike[among], return_index=True, return_inverse=True)
         images, repeats = among[first], distinct(paired(among[first][alike], among))
         del first, alike
-        folder = self._cache / ("ties" if len(among) == len(self.corpus.images) else "ties-of-some")
+        folder = self._cache / (
+            "ties" if len(among) == len(self.corpus.images) else f"ties-{step_for(len(wanted))}"
+        )
         least = crowd_size(int((images < self.corpus.own).sum()), thinned=self._thinned)
         name = digest(self.corpus.images["checksum"][images], least)
         return distinct(
             images[remembered(folder, name, partial(self._find_ties, images, wanted, least))], repeats
         )
+
+    def looks_closer(self, fewer: Ints, among: Ints) -> bool:
+        own, other = (
+            step_for(int(np.count_nonzero(np.bincount(self._alike[some])))) for some in (fewer, among)
+        )
+        return own < other
 
     def _may_be(self, question: Question, pairs: Pairs) -> Mask:
         if question == "variant":

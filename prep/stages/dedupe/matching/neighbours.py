@@ -16,7 +16,6 @@ import numpy as np
 from prep.columns import Ints, Mask
 from prep.graph import run_starts
 from prep.progress import progress
-from prep.stages.dedupe.matching.cache import digest
 from prep.stages.dedupe.matching.partitions import Index
 from prep.stages.dedupe.matching.probes import (
     Entries,
@@ -29,6 +28,7 @@ from prep.stages.dedupe.matching.probes import (
     positions,
     probing_for,
     renumbered,
+    step_for,
     within_runs,
 )
 from prep.workspace.cache import Checksums, find, load, save
@@ -74,7 +74,7 @@ def neighbours(index: Index, wanted: Ints) -> Neighbours:
     The `index` has all images of the corpus that differ, in the order of their checksums.
     """
     probing = probing_for(index.field, len(wanted))
-    path = index.workers.cache / f"neighbours-{index.field}-{digest(probing)[:8]}"
+    path = index.workers.cache / f"neighbours-{index.field}-{step_for(len(wanted))}"
     searched, known = _recall(path, index.checksums)
     is_first, is_new = not searched.any(), (positions(wanted, len(searched)) >= 0) & ~searched
     everyone = np.flatnonzero(searched | is_new)

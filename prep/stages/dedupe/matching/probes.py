@@ -72,8 +72,12 @@ _PROBINGS = (
 )
 
 
+def step_for(images: int) -> int:
+    return bisect_left(_STEPS, images)
+
+
 def probing_for(field: Field, images: int) -> Probing:
-    return _PROBINGS[bisect_left(_STEPS, images)][_FIELDS.index(field)]
+    return _PROBINGS[step_for(images)][_FIELDS.index(field)]
 
 
 def matches_of(a: Ints, b: Ints, apart: NDArray[np.integer] | int) -> Matches:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from prep.columns import Ints
+from prep.format.files import remove_temporaries
 from prep.graph import run_starts
 from prep.progress import progress
 from prep.stages.dedupe.matching.classic import FUNCTIONS, classic_hash
@@ -138,6 +139,7 @@ def signatures(corpus: Corpus, workers: Workers, kind: str = CODES) -> Signature
 
 def remove_unused(cache: Path, corpus: Corpus) -> None:
     """The files of parts that are no more, and those that a kill left unfinished. No task may be at work."""
+    remove_temporaries(cache)
     used = {part.name for part in corpus.parts}
     for kind in (WHOLE, *_FIELDS, *FUNCTIONS):
         for path in (cache / kind).glob("*"):
