@@ -66,7 +66,7 @@ def generate(photos: Path, work: Path, count: int) -> None:
     label = replace(schema.label, classes=tuple(named("class ", np.arange(CLASSES)).to_pylist()))
     for stage, record in records.items():
         tables = {name: workspace.table(record, name=name) for name in record.tables}
-        repeated = tables["rows"].take(rows % len(tables["rows"]))
+        repeated = tables["rows"].take(np.random.default_rng(0).integers(len(tables["rows"]), size=count))
         tables["rows"] = pa.table(
             dict(zip(repeated.column_names, repeated.columns, strict=True)) | changed[stage]
         )

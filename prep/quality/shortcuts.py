@@ -107,10 +107,13 @@ def _ranges(values: Floats, form: str) -> _Trait:
     """Quantiles, which show large against small where no two sizes are equal."""
     count = np.clip(len(values) // _FEWEST_IN_A_RANGE, 2, _MOST_RANGES)
     codes = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
+    lowest, highest = np.full(count, np.inf), np.full(count, -np.inf)
+    np.minimum.at(lowest, codes, values)
+    np.maximum.at(highest, codes, values)
 
     def words(chosen: Ints) -> str:
         runs = np.split(ordered := np.sort(chosen), np.flatnonzero(np.diff(ordered) > 1) + 1)
-        return _either([form.format(*np.quantile(values[np.isin(codes, run)], [0, 1])) for run in runs])
+        return _either([form.format(lowest[run[0]], highest[run[-1]]) for run in runs])
 
     return _Trait(codes, words)
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 import prep
 from prep.commands.report import groups, sheets
@@ -56,6 +56,14 @@ def test_sheets_are_bounded_say_what_they_leave_out_and_can_be_chosen(clinic, mo
     assert section[".more"].text.startswith("1 more class not shown")
     chosen = page(clinic[0], where=["label=c", "patient=Hush0"])
     assert (marked(chosen["#sheets"]), "Hush" in chosen.text) == (["02.jpg"], False)
+
+
+def test_a_class_of_many_images_or_many_boxes_has_a_sheet(tmp_path):
+    files = {f"images/{i}.png": Image.new("L", (8, 8), i) for i in range(128)}
+    files |= {f"labels/{i}.txt": "0 .5 .5 .5 .5\n" * (1 if i else 256) for i in range(128)}
+    prep.resize(put_all(tmp_path / "src", files), tmp_path / "work", workers=1)
+    report = page(tmp_path / "work")
+    assert (report["#classes"].table["0"][0], report["#sheets"][".head"].text) == ("128", "kept 48 of 128")
 
 
 def test_a_chain_of_real_links_leads_through_a_large_group(clinic, monkeypatch):

@@ -72,7 +72,7 @@ class Balance:
 def read_classes(state: State) -> Classes:
     field, lists = _counted_by(state)
     matrix, names = class_matrix(lists)
-    matrix = matrix.tocoo().tocsr().sign()  # several boxes of a class count once
+    matrix = matrix.astype(np.bool_).tocoo().tocsr()  # several boxes of a class count once
     counts = _tally(matrix, state.parts.of_rows, len(state.parts.sizes))
     totals = counts[:-1].sum(axis=1)
     # A class that has an id but has lost every image stays in the list, to say so. An excluded one does not.

@@ -36,7 +36,8 @@ def sheets(state: State, classes: Classes, chosen: Mask | None) -> Sheets:
     """In the order of the table of classes. The fewer they are, the more lines each gets."""
     wanted = state.kept if chosen is None else state.kept & chosen
     by_class = classes.matrix.tocsc()
-    order = classes.order[(by_class.T @ wanted)[classes.order] > 0]
+    sizes = np.bincount(classes.matrix[wanted].indices, minlength=len(classes.names))
+    order = classes.order[sizes[classes.order] > 0]
     bare = np.flatnonzero(wanted & (np.diff(classes.matrix.indptr) == 0))
     across = _across(list(state.parts.sizes.values()))
     lines = max(1, MOST_THUMBNAILS // (max(sum(across), 1) * len(places(state.schema))))
