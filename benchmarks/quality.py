@@ -1,7 +1,7 @@
 """The quality flags beside cleanvision's, on photos with planted faults and on sets that only look spoilt.
 
     python -m venv peer && peer/bin/pip install cleanvision
-    python benchmarks/quality.py photos/ --cleanvision peer/bin/python --sets faces/ cifair/
+    python benchmarks/quality.py photos/ --cleanvision peer/bin/python --sets cifair/
     python benchmarks/quality.py photos/ --cost
 
 A spoilt photo counts as found if it gets the flag of its fault. Any other image counts as flagged if it gets

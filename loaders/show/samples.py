@@ -88,7 +88,7 @@ def _parts(batch: Any, names: Mapping[int | str, str]) -> Iterator[tuple[str, An
             yield from _parts(part, {})
         elif isinstance(part, list | tuple) and getattr(part[0], "ndim", 0) == 4:
             yield from ((name, view) for view in part)
-        elif isinstance(part, list | tuple) or getattr(part, "ndim", 0):
+        elif isinstance(part, list | tuple) or getattr(part, "ndim", 0) > 0:
             yield name, part
 
 

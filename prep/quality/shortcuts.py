@@ -165,7 +165,7 @@ def _tells(trait: _Trait, members: csr_array, folds: Ints, names: Sequence[str])
     gain = np.where(testable & (evidence > np.log(len(names) / _CHANCE)), hits - errors, 0)
     least = _CLEAR if (gain >= _CLEAR).sum() >= _MANY * testable.sum() else _STRONG
     final = rule(*everything)
-    for number in np.flatnonzero(gain >= least):
+    for number in np.flatnonzero(gain >= least).tolist():
         own = np.flatnonzero(final & (of_class == number))
         words = trait.words(value[own[np.argsort(-everything[0][own], kind="stable")]])
         yield Tell(names[number], words, float(hits[number]), float(errors[number]))

@@ -81,6 +81,9 @@ def _inside(rows: Pixels) -> tuple[int, int]:
 
 def plain_run(rows: Pixels) -> int:
     """How many of the first rows are of one colour."""
+    corner = rows.item(0, 0)  # Three pixels settle it for most photos, and far sooner.
+    if max(abs(rows.item(0, at) - corner) for at in (rows.shape[1] // 2, -1)) > _BORDER_LEVELS:
+        return 0
     darkest, lightest = int(rows[0].min()), int(rows[0].max())
     if lightest - darkest > _BORDER_LEVELS:
         return 0

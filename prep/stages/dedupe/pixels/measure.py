@@ -9,11 +9,23 @@ from prep.stages.dedupe.pixels.decode import Pixels, decode_colour, decode_grey,
 SIDE = 128
 """About the shorter side at which a picture is judged, so that `--size` changes few flags."""
 
-_SHARES = np.array([0.002, 0.5, 0.998])
-_DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
+_SAMPLED_SIDE = 48  # at most, for the levels
+_STRAY = 500  # one pixel in so many is left out at either end
+_SHARP = 1.4
 _RINGING = 4  # pixels beside a bar, into which compression spreads its edge
 _FAINT, _PATCH = 20, 5
 _MOST_OF_THE_RIM = 0.8
+
+
+def _apart(down: int, right: int) -> tuple[tuple[slice, slice], ...]:
+    """Two parts of a picture, whose pixels lie this far from each other."""
+    return tuple(
+        (slice(max(y, 0), min(y, 0) or None), slice(max(x, 0), min(x, 0) or None))
+        for y, x in ((down, right), (-down, -right))
+    )
+
+
+_STEPS = [(*_apart(y, x), *_apart(2 * y, 2 * x)) for y, x in ((0, 1), (1, 0), (1, 1), (1, -1))]
 
 
 def measures(data: bytes, grey: Pixels | None = None) -> tuple[float, int, int, int, int, bool]:
@@ -24,8 +36,11 @@ def measures(data: bytes, grey: Pixels | None = None) -> tuple[float, int, int, 
         grey = rescale(grey[: 2 * height, : 2 * width], width, height)
     inside = _between_bars(grey), _between_bars(grey.T)
     picture = grey[inside]
-    below = cv2.calcHist([picture], [0], None, [256], [0, 256]).cumsum()
-    darkest, median, lightest = below.searchsorted(_SHARES * picture.size).tolist()
+    every = 1 + min(picture.shape) // _SAMPLED_SIDE
+    levels = picture[::every, ::every].flatten()
+    levels.sort(kind="stable")  # a radix sort
+    stray = len(levels) // _STRAY
+    darkest, median, lightest = levels.item(stray), levels.item(len(levels) // 2), levels.item(-1 - stray)
     contrast = lightest - darkest
     if contrast <= _FAINT:  # It may be only noise; or a word on a page, or two colours of one grey.
         colour = rescale(decode_colour(data), *grey.shape[::-1])[inside]
@@ -53,14 +68,16 @@ def _sharpness(grey: Pixels) -> float:
     """
     if min(grey.shape) < 4:
         return 2
-    return min(4 - _change(grey, 2 * y, 2 * x) / _change(grey, y, x) for y, x in _DIRECTIONS)
+    least = 4.0
+    for number, (a, b, c, d) in enumerate(_STEPS):
+        if number == 2 and least > _SHARP:  # A slanting shake would have softened rows or columns too.
+            break
+        least = min(least, 4 - _change(grey[c], grey[d]) / _change(grey[a], grey[b]))
+    return least
 
 
-def _change(grey: Pixels, down: int, right: int) -> float:
-    """The mean squared difference between pixels that lie this far apart. It is never quite zero."""
-    height, width = grey.shape
-    first = grey[: height - down, max(-right, 0) : width - max(right, 0)]
-    second = grey[down:, max(right, 0) : width - max(-right, 0)]
+def _change(first: Pixels, second: Pixels) -> float:
+    """The mean squared difference, which is never quite zero."""
     return cv2.norm(first, second, cv2.NORM_L2SQR) / first.size + 0.01
 
 
