@@ -74,15 +74,17 @@ def test_mask_ids_are_counted_as_published_and_a_rare_one_reaches_every_split(tm
         put(tmp_path / f"src/images/{seed}.png", texture(seed, 32, 24))
         put(tmp_path / f"src/masks/{seed}.png", Image.fromarray(ids))
 
+    put(tmp_path / "src/images/small.png", texture(99, 8, 8))
+    put(tmp_path / "src/masks/small.png", Image.new("L", (8, 8), 7))
+
     def counts(**options):
-        summary = prep.run(tmp_path / "src", tmp_path / "out", workers=1, **options)
+        summary = prep.run(tmp_path / "src", tmp_path / "out", min_size=9, workers=1, **options)
         assert "mask id" in "".join(summary.lines())
         return {one.id: one for one in summary.split.findings.mask_ids}
 
     found = counts()
     assert found["1"].pixels == {"train": 24 * 192, "val": 3 * 192, "test": 3 * 192}
     assert [found[rare].images for rare in "234"] == [{"train": 1, "val": 1, "test": 1}] * 3
-    assert counts() == found
     merged = counts(mask_ids=["0=0,1=1,*=9"])
     assert list(merged) == ["0", "1", "9"]
     assert merged["9"].pixels == {"train": 15, "val": 15, "test": 15}

@@ -95,7 +95,7 @@ def run_dedupe(
 
     rows = ((at, flagged.added_to(at, piece)) for at, piece in rows_table(files, clusters, verdicts, corpus))
     tables: dict[str, Batches] = {
-        "rows": with_columns(rows, tally_columns(workspace, workers)),
+        "rows": with_columns(rows, tally_columns(workspace, corpus.image_of >= 0, workers)),
         "pairs": pairs_table(clusters, verdicts, corpus),
         "overrides": overrides.table,
     }

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from prep.columns import as_mask, whole
+from prep.columns import Mask, as_mask, whole
 from prep.fields import PixelKind, kinds
 from prep.fields.tallies import TALLY
 from prep.progress import progress
@@ -21,7 +21,7 @@ _AT_ONCE = 512
 _NONE = np.empty(0, np.uint32)
 
 
-def tally_columns(workspace: Workspace, workers: Workers) -> dict[str, pa.ChunkedArray]:
+def tally_columns(workspace: Workspace, stored: Mask, workers: Workers) -> dict[str, pa.ChunkedArray]:
     """For dedupe's rows: each tally that a field asks for, and a key for what it was taken of."""
     columns: dict[str, pa.ChunkedArray] = {}
     for field in kinds(workspace.schema()):
@@ -29,7 +29,7 @@ def tally_columns(workspace: Workspace, workers: Workers) -> dict[str, pa.Chunke
             files = workspace.table(workspace.resized(), ["part", *field.place])
             # The field's form says how a file is converted.
             salt = pa.scalar(xxh3_64_intdigest(str(field.field.form).encode()), pa.uint64())
-            keys = pc.bit_wise_xor(files[field.place.checksum], salt)
+            keys = pc.if_else(stored, pc.bit_wise_xor(files[field.place.checksum], salt), None)
             names = [f"tallied:{field.name}", field.tally_column]
             known, tallies = _last(workspace, names)
             new = np.flatnonzero(as_mask(pc.and_not(keys.is_valid(), pc.is_in(keys, whole(known)))))
