@@ -2,6 +2,8 @@
 
 The `details` of resize's record are the schema and the other `Facts` of the scan. Its `settings`
 hold the fields of `PixelSettings`.
+
+A table that may be too long to hold is read and written in pieces: see `prep.workspace.pieces`.
 """
 
 from prep.workspace.parts import PartReader

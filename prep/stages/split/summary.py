@@ -105,7 +105,7 @@ def summarise(placement: Placement, earlier: Earlier) -> SplitSummary:
     targets: list[float | None] = [None] * len(settings.splits)
     size_error, class_error = 0.0, None
     bound = stays & earlier.bound
-    if len(dealt) > 1 or ((samples.given < 0).all() and not settings.puts):
+    if len(dealt) > 1 or (samples.given < 0).all():
         for split in dealt:
             targets[split] = float(shares[split] * tally.sizes[dealt].sum() / max(stays.sum(), 1))
         size_error, class_error = tally.errors(shares)
