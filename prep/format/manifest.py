@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,19 +122,27 @@ def open_dataset(root: Location, version: str | None = None) -> tuple[Store, Man
     folders = ["", NEXT_FOLDER, *([KEPT_FOLDER] if version else []), ""]
     if _KEPT.search(store.root):
         store, folders = open_store(_KEPT.sub("", store.root)), [KEPT_FOLDER]
-    others = []
+    others, denied = [], None
     for folder in folders:
-        with suppress(FileNotFoundError):
+        try:
             place, manifest = version_in(store, folder)
-            if version in (None, manifest.id):
-                return place, manifest
-            others += [manifest.id] if folder != NEXT_FOLDER else []
+        except FileNotFoundError:
+            continue
+        except ShardError as error:
+            # To a reader who may not list it, a bucket denies a file that is missing.
+            if not (version and isinstance(error.__cause__, PermissionError)):
+                raise
+            denied = error
+            continue
+        if version in (None, manifest.id):
+            return place, manifest
+        others += [manifest.id] if folder != NEXT_FOLDER else []
     if others:
         raise VersionError(
             f"{store} has no version {version}, as only the one before the last update is kept; "
             f"it has {' and '.join(dict.fromkeys(others))}."
         )
-    raise ShardError(_why_no_manifest(open_store(root)))
+    raise denied or ShardError(_why_no_manifest(open_store(root)))
 
 
 def version_in(store: Store, folder: str) -> tuple[Store, Manifest]:

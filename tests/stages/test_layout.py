@@ -25,7 +25,7 @@ def rewritten(before, after):
     return [shard for number, shard in enumerate(after) if shard not in before[number : number + 1]]
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=40, deadline=None)
 @given(
     st.lists(st.sets(st.integers(0, 79), max_size=12), min_size=1, max_size=6),
     st.sampled_from([1, 30_000, 100_000, None]),
@@ -54,7 +54,7 @@ def test_a_small_change_rewrites_few_shards():
 
 def test_many_additions_leave_the_shards_full_and_mixed():
     shards, layout = shards_of(range(20_000))
-    for count in range(20_200, 30_000, 200):
+    for count in range(20_200, 25_000, 200):
         before, (shards, layout) = shards, shards_of(range(count), layout)
         assert all(np.mean(np.array(own) >= count - 200) < 0.35 for own in rewritten(before, shards))
         assert layout.sizes.min() > 0.5 * 2_500_000

@@ -11,6 +11,7 @@ import pytest
 
 import prep
 from prep.format import ShardError, SplitReader, read_manifest
+from prep.format.storage import LocalStore
 from prep.format.versions import drop_kept_version
 from prep.stages.shard import plan
 from tests.helpers import digests, put, put_pictures, tar_samples, texture
@@ -88,6 +89,19 @@ def test_an_addition_spares_shards_and_the_workspace_gives_the_same_bytes_anywhe
     assert digests("fresh") == digests("out")
     assert prep.verify("out", workers=1).problems == []
     assert not os.path.exists("work/cache/shard")
+
+
+def test_a_version_is_found_where_a_missing_file_is_denied(monkeypatch):
+    def read(store, name, real=LocalStore.read):
+        if not os.path.exists(store.path(name)):
+            raise PermissionError(13, "Forbidden")
+        return real(store, name)
+
+    publish()
+    first = read_manifest("out").id
+    publish(labels=LABELS | {"0.jpg": "b"})
+    monkeypatch.setattr(LocalStore, "read", read)
+    assert read_manifest("out", first).id == first
 
 
 def test_only_the_first_task_plans(monkeypatch):
