@@ -30,9 +30,9 @@ from prep.text import without_secrets
 from prep.wording import counted
 from prep.workspace import Workspace
 from prep.workspace.history import sources
+from prep.workspace.marker import MARKER
 from prep.workspace.remembered import recall
 from prep.workspace.schema import KEPT
-from prep.workspace.store import MARKER
 
 
 @remembering

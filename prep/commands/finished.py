@@ -26,8 +26,8 @@ from prep.format.rows import read_members, shard_records
 from prep.format.schema import META
 from prep.format.storage import Store
 from prep.options.base import AnyPath
+from prep.workspace.marker import is_workspace
 from prep.workspace.schema import COLUMN_PREFIX, DEDUPE, FLAG_BITS, KEPT
-from prep.workspace.store import is_workspace
 
 _SIDES = ("width", "height")
 _ROWS_AT_ONCE = 4096  # that are Python objects

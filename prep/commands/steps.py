@@ -10,24 +10,24 @@ from typing import Any, Generic, TypeVar
 from prep.errors import UsageError
 from prep.format.remote import absolute
 from prep.options.base import NONE, AnyPath, Declared, Options
-from prep.options.memory import Values, as_stored, lasting_fields, merged, spelt
+from prep.options.memory import OF_A_SOURCE, Values, as_stored, lasting_fields, merged, spelt
 from prep.options.resize import ResizeOptions
 from prep.options.targets import Pair
 from prep.options.templates import is_template
 from prep.text import without_secrets
 from prep.workspace import Workspace
 from prep.workspace.history import start_afresh_if_lost
+from prep.workspace.marker import is_workspace
 from prep.workspace.remembered import Remembered, followed, recall, remember
-from prep.workspace.store import STAGES, Stage, is_workspace
+from prep.workspace.store import STAGES, Stage
 from prep.workspace.transaction import transaction
 
 _O = TypeVar("_O", bound=Options, covariant=True)
 _REMADE: tuple[Stage, ...] = ("resize", "dedupe")
 """The stages that promise nothing, and so can be made again at any time."""
 
-_OF_A_SOURCE = ("labels", "val", "test", "masks", "pair")
 _OF_READING = (
-    *(*_OF_A_SOURCE, "layout", "include", "exclude", "missing_masks", "fps", "field"),
+    *(*OF_A_SOURCE, "layout", "include", "exclude", "missing_masks", "fps", "field"),
     *("path_col", "label_col", "label_sep", "label_kind", "text_col", "split_col", "split_names"),
 )
 
@@ -130,7 +130,7 @@ def _without_departed(values: Values, said: Collection[str]) -> Values:
         return "://" in place or is_template(place) or os.path.exists(place)
 
     values = dict(values)
-    for name in values.keys() & set(_OF_A_SOURCE).difference(said):
+    for name in values.keys() & set(OF_A_SOURCE).difference(said):
         if isinstance(values[name], list):
             values[name] = [value for value in values[name] if is_there(name, value)]
         elif not is_there(name, values[name]):

@@ -20,6 +20,8 @@ FOR_ONE_RUN = (
     *("config", "workers", "executor", "task", "commit_only", "dry_run"),
     *("allow_loss", "resplit", "no_dedupe", "overwrite"),
 )
+OF_A_SOURCE = ("labels", "val", "test", "masks", "pair")
+"""They name files and folders that belong to one source, and under `--append` may go with it."""
 # For these `none` is an answer, where the default is to guess or to carry on.
 _NONE_IS_A_VALUE = (
     "freeze",

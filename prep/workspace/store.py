@@ -1,6 +1,6 @@
 """A workspace: the folder in which the stages leave their results for each other.
 
-    workspace.json       the format version
+    workspace.json       the format version (`prep.workspace.marker`)
     STAGE.json           a stage's record: its settings, its inputs and the names of its tables
     STAGE.unfinished     present from the start of a stage until it commits
     tables/              Parquet files, named after their content
@@ -23,7 +23,7 @@ import dataclasses
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -32,16 +32,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.errors import PrepError, UsageError
-from prep.format.files import (
-    file_checksum,
-    fingerprint,
-    is_temporary,
-    remove_temporaries,
-    write_json,
-)
+from prep.format.files import file_checksum, fingerprint, remove_temporaries
 from prep.format.remote import is_url
 from prep.format.schema import Schema
-from prep.format.storage import Store, open_store
+from prep.format.storage import open_store
 from prep.locks import file_lock
 from prep.wording import some
 from prep.workspace.files import (
@@ -49,23 +43,18 @@ from prep.workspace.files import (
     damaged,
     read_batches,
     read_checked,
-    read_json,
     read_shape,
     read_table,
     write_checked,
     write_table,
 )
+from prep.workspace.marker import VERSION, foreign_names, is_workspace, mark, version_of
 from prep.workspace.transaction import Chore, open_in
 
-FORMAT = "shardprep-workspace"
-VERSION = 2
-MARKER = "workspace.json"
 ERASING = "erase.unfinished"
 
 Stage = Literal["resize", "dedupe", "split"]
 STAGES: tuple[Stage, ...] = ("resize", "dedupe", "split")
-
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 @dataclass(frozen=True)
@@ -95,8 +84,8 @@ class Workspace:
         root = Path(path).absolute()
         if not is_workspace(root):
             raise PrepError(f"{path} is not a workspace; make one with `prep resize SRC WORK`.")
-        if (version := _version(root)) is None:
-            _mark(root)
+        if (version := version_of(root)) is None:
+            mark(root)
         elif version > VERSION:
             raise PrepError(
                 f"{path} is a workspace of version {version}, and this shardprep reads up to {VERSION}; "
@@ -113,7 +102,7 @@ class Workspace:
         names = foreign_names(open_store(root))
         if not names:
             root.mkdir(parents=True, exist_ok=True)
-            _mark(root)
+            mark(root)
         elif not is_workspace(root):
             raise PrepError(
                 f"{root} holds files that are not a workspace ({some(names)}); give a new or empty folder."
@@ -145,8 +134,8 @@ class Workspace:
 
     def upgrade(self) -> None:
         """Keep older releases from misreading what this one is about to write."""
-        if _version(self.root) != VERSION:
-            _mark(self.root)
+        if version_of(self.root) != VERSION:
+            mark(self.root)
 
     def folder(self, *names: str) -> Path:
         """A folder inside the workspace, made if need be."""
@@ -295,27 +284,3 @@ class Workspace:
 
     def _unfinished_marker(self, stage: Stage) -> Path:
         return self.root / f"{stage}.unfinished"
-
-
-def is_workspace(path: str | os.PathLike[str]) -> bool:
-    """Whether the folder is one, even if its marker is lost or damaged."""
-    root = Path(path)
-    has_results = (root / "resize.json").is_file() and any(root.glob("tables/resize-rows-*.parquet"))
-    return has_results or _version(root) is not None
-
-
-def _version(root: Path) -> int | None:
-    with suppress(FileNotFoundError, NotADirectoryError, PrepError):
-        match read_json(root / MARKER):
-            case {"format": name, "version": int(version)} if name == FORMAT:
-                return version
-    return None
-
-
-def _mark(root: Path) -> None:
-    write_json(root / MARKER, {"format": FORMAT, "version": VERSION})
-
-
-def foreign_names(store: Store) -> list[str]:
-    """What stands in the way of writing to a folder: its names, less litter and our own temporaries."""
-    return sorted(name for name in store.children() if name not in _LITTER and not is_temporary(name))

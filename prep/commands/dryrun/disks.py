@@ -14,7 +14,7 @@ from prep.format.storage import open_store
 from prep.options.base import AnyPath
 from prep.wording import byte_size
 from prep.workspace import Workspace
-from prep.workspace.store import foreign_names
+from prep.workspace.marker import foreign_names
 
 _BLOCK = 4096
 # A stage replaces these large files and never writes into one, so a link to one cannot harm it.

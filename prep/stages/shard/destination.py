@@ -42,7 +42,7 @@ from prep.format.writer import WrittenShard
 from prep.locks import passing_lock
 from prep.stages.shard import receipts
 from prep.wording import counted, some
-from prep.workspace.store import foreign_names
+from prep.workspace.marker import foreign_names
 
 _CLAIM = f"{UNFINISHED_FOLDER}/claim.json"
 _LOCK = f"{UNFINISHED_FOLDER}/lock"

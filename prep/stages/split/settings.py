@@ -12,8 +12,8 @@ from prep.options.split import NO_GROUPS, SplitOptions
 from prep.splits import SPLITS
 from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Settings
 from prep.workspace import Workspace
+from prep.workspace.marker import MARKER
 from prep.workspace.pieces import gathered, stored
-from prep.workspace.store import MARKER
 
 
 def check_settings(options: SplitOptions) -> Settings:
