@@ -29,6 +29,10 @@ __all__ = ["Condition", "Named", "as_text", "columns_for", "meeting", "named", "
 _OURS = "image:"
 SIZES = ("original_width", "original_height")
 """The columns that only decoding fills."""
+CLASSES = ("labels", "objects")
+"""The columns that renames and corrections change."""
+CASED = ("path", *CLASSES)
+"""Those whose values may differ in their case alone."""
 _BUILT_IN = {
     "path": ("path", SOURCE_PATH),
     "label": ("labels", "field:label"),
@@ -110,8 +114,7 @@ def meeting(table: pa.Table, conditions: Sequence[Condition], also: Sequence[str
         rows, values = values_of(table, column)
         codes, distinct = numbered(values.filter(met[rows]))
         rows, hit, filled = rows[met[rows]], np.zeros_like(met), np.zeros_like(met)
-        # Paths and classes may differ in their case alone.
-        hits, says_something = _judged(distinct, condition, column.stored[0] in ("path", "labels", "objects"))
+        hits, says_something = _judged(distinct, condition, column.stored[0] in CASED)
         hit[rows[hits[codes]]] = filled[rows[says_something[codes]]] = True
         if not condition.value:
             hit = ~filled

@@ -29,7 +29,8 @@ class Clause(TypedDict):
 
 @dataclass(frozen=True)
 class Erased:
-    keys: list[str] = field(default_factory=list)
+    keys: dict[str, str | None] = field(default_factory=dict)
+    """Of the paths, each with the digest of its original if that was read."""
     digests: list[str] = field(default_factory=list)
     """Of the originals, so that a new name does not bring one back."""
     rules: list[list[Clause]] = field(default_factory=list)

@@ -230,3 +230,21 @@ def test_the_shards_hold_the_mapped_ids_of_masks(tmp_path, mode, typed, expected
         masks = None
         assert np.array_equal(published(append=True)[1], mapped)
     assert np.array_equal(published(mask_ids="none")[1], np.asarray(mask))
+
+
+def test_the_classes_of_a_field_are_renamed_under_its_name(tmp_path):
+    put_pictures(tmp_path / "src", [f"{i}.jpg" for i in range(6)])
+    lines = (f"{i}.jpg,{ANIMALS[i % 2]},{ANIMALS[i % 3]}" for i in range(6))
+    table = put(tmp_path / "t.csv", "\n".join(["file,label,guess", *lines]))
+
+    def classes(**options):
+        publish(tmp_path, **options)
+        return [field.classes for field in read_manifest(tmp_path / "out").schema if field.classes]
+
+    assert classes(labels=table, label_col="label", field="guess:class") == [ANIMALS[:2], ANIMALS[:3]]
+    with pytest.raises(PrepError, match="one of cat, dog, guess:cat, guess:dog, guess:wolf"):
+        classes(rename_class="wolf=dog")
+    renames = ["dog=pup", "guess:cat=lynx", "guess:wolf=dog"]
+    assert classes(rename_class=renames) == [("cat", "pup"), ("lynx", "dog")]
+    assert json.loads(tar_samples(tmp_path / "out")["2.jpg"]["json"])["guess"] == "dog"
+    assert classes(rename_class="none") == [ANIMALS[:2], ANIMALS[:3]]

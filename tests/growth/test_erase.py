@@ -175,3 +175,37 @@ def test_a_patient_who_has_left_the_source_leaves_the_ledger_too(here):
     assert holders(["patient7", "scan-014"], here / "work") == []
     prep.report("work")
     assert len(tar_samples(run("src").shard.out)) == 18
+
+
+def test_an_erased_class_is_kept_out_by_what_the_source_calls_it(here):
+    put_pictures(here / "src", [f"{('ann', 'bob', 'cy')[i % 3]}/{i}.jpg" for i in range(9)])
+    fixes = put(here / "fixes.csv", "action,path,other\nlabel,ann/0.jpg,cy")
+    run("src", rename_class=["ann=bob", "bob=ann"], overrides=fixes)
+    assert prep.erase("work", where="label=bob", allow_loss=True).erased == ["ann/3.jpg", "ann/6.jpg"]
+    put_pictures(here / "src", ["ann/new.jpg", "bob/new.jpg"], 20)
+    run("src")
+    assert [path for path in places() if path.startswith("ann")] == ["ann/0.jpg"]
+    assert sum(path.startswith("bob") for path in places()) == 4
+
+
+def test_a_list_of_classes_does_not_bring_an_erased_name_back(here):
+    people = ("bob", "alice-smith", "cy", "dave")
+    put_pictures(here / "src", [f"{people[i % 4]}/{i}.jpg" for i in range(8)])
+    run("src", classes=put(here / "people.txt", "\n".join(people)))
+    prep.erase("work", where="label=alice-smith")
+    assert run("src").resize.classes == ["bob", "erased-1", "cy", "dave"]
+    assert holders(["-smith"], here / "work", here / "out") == []
+
+
+def test_an_appended_patient_leaves_no_folder_name_and_a_namesake_is_not_lost(here):
+    run("src", labels=visits(here / "src", range(10), here / "t.csv"), group_by="patient_id")
+    run("Patient007", append=True, labels=visits(here / "Patient007", [14, 15], here / "Patient007.csv"))
+    assert prep.erase("work", where=SEVEN).options == ["--labels"]
+    assert holders(["Patient007"], here / "work") == []
+
+    put_pictures(here / "may", ["scan-014.jpg"], 70)
+    table = put(here / "may.csv", "file,label,patient_id\nscan-014.jpg,a,Patient070")
+    with pytest.raises(PrepError, match=r"have been erased under the paths scan-014\.jpg"):
+        run("may", labels=table)
+    shutil.copy("Patient007/scan-014.jpg", "may")
+    assert resize("may", labels=table).skipped["erased"] == 1

@@ -21,11 +21,13 @@ from prep.errors import PrepError
 from prep.format import sample_key
 from prep.options.base import takes
 from prep.options.erase import EraseOptions
+from prep.stages.resize.changes.asked import Asked
 from prep.stages.resize.erased import as_rule
 from prep.stages.resize.loss import MOST_LOST
 from prep.wording import counted, some
 from prep.workspace import Workspace
 from prep.workspace.erased import Clause, Erased, hidden, read_erased
+from prep.workspace.history import sources
 from prep.workspace.remembered import entries_of
 from prep.workspace.schema import KEPT
 from prep.workspace.store import ERASING
@@ -93,7 +95,8 @@ def _erase(workspace: Workspace, options: EraseOptions) -> EraseSummary:
         )
     rows, before, request = workspace.table(resized), read_erased(workspace), _request(options.conditions)
     conditions = [as_stored(condition, rows) for condition in options.conditions]
-    chosen, rule = choose(workspace, rows, conditions), as_rule(conditions, rows.column_names)
+    chosen = choose(workspace, rows, conditions)
+    rule = as_rule(conditions, rows.column_names, Asked.of(resized).renames)
     words = Words.of(chosen, conditions, len(before.classes))
     erased = _grown(before, chosen, words, options.conditions, rule)
     _check(workspace, options, chosen, words, erased, is_repeated=request in before.requests)
@@ -104,7 +107,8 @@ def _erase(workspace: Workspace, options: EraseOptions) -> EraseSummary:
     }
     if not options.dry_run and (chosen.going.any() or erased != before):
         records = without_erased(workspace, chosen, words, erased)
-        journal.begin(workspace, chosen, erased, records, remaining)
+        places = [place for place in sources(workspace) if not words.in_place(place)]
+        journal.begin(workspace, chosen, erased, records, remaining, places)
         journal.finish(workspace)
 
     paths, keys = chosen.rows["path"], chosen.rows["key"].filter(~chosen.going)
@@ -113,7 +117,7 @@ def _erase(workspace: Workspace, options: EraseOptions) -> EraseSummary:
         f"--{option.replace('_', '-')}"
         for name, entry in entries.items()
         for option, value in entry["options"].items()
-        if remaining[name]["options"][option] != value
+        if remaining[name]["options"].get(option) != value
     }
     return EraseSummary(
         work=os.fspath(options.work),
@@ -138,15 +142,12 @@ def _grown(
     rows, going = chosen.rows, chosen.going
     digests = rows["digest"].filter(going).drop_null()
     digests = digests.filter(position_in(digests, rows["digest"].filter(~going)) < 0)  # but a placeholder's
-    keys = rows["key"].filter(going).to_pylist()
-    only, *others = conditions
-    if not (keys or others) and (only.column, only.operator) == (
-        "path",
-        "=",
-    ):  # which only the ledger may know
-        keys = [sample_key(path) for path in only.value.split("|")]
+    gone = rows.select(["key", "digest"]).filter(going).to_pylist()
+    keys = {row["key"]: row["digest"] and row["digest"].hex() for row in gone}
+    if not keys and [(one.column, one.operator) for one in conditions] == [("path", "=")]:
+        keys = dict.fromkeys(map(sample_key, conditions[0].value.split("|")))  # the ledger may know them
     return Erased(
-        keys=sorted({*before.keys, *keys}),
+        keys=dict(sorted((keys | before.keys).items())),
         digests=sorted({*before.digests, *(digest.hex() for digest in digests.to_pylist())}),
         rules=[*before.rules, *([rule] if rule and rule not in before.rules else [])],
         classes=before.classes | {hidden(name): heir for name, heir in words.classes.items()},

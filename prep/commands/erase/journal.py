@@ -23,7 +23,7 @@ from prep.workspace import Record, Workspace
 from prep.workspace.cache import forget_absent
 from prep.workspace.erased import Erased, write_erased
 from prep.workspace.files import read_checked, write_checked
-from prep.workspace.history import remember_erasure
+from prep.workspace.history import remember_erasure, remember_sources
 from prep.workspace.parts import part_path, receipt_path, stored_at
 from prep.workspace.remembered import replace_entries
 from prep.workspace.review import forget_departed, review_folder
@@ -36,6 +36,7 @@ class Journal:
     records: Mapping[Stage, dict[str, Any]]
     options: dict[str, Any]
     """The entries of `command.json`."""
+    sources: list[str]
     ranges: dict[str, list[tuple[int, int]]]
     """By part, where the erased files lie. The part's receipt says so too, unless it is lost."""
 
@@ -46,6 +47,7 @@ def begin(
     erased: Erased,
     records: Mapping[Stage, Record],
     options: dict[str, Any],
+    sources: list[str],
 ) -> None:
     files = places(workspace.schema(records["resize"])).values()
     rows = chosen.rows.select(["part", *(column for place in files for column in place)])
@@ -56,7 +58,8 @@ def begin(
         ranges[row["part"]] += ranges_of(row, files)
     as_json = {stage: asdict(record) for stage, record in records.items()}
     workspace.upgrade()
-    write_checked(workspace.root / ERASING, asdict(Journal(asdict(erased), as_json, options, dict(ranges))))
+    journal = Journal(asdict(erased), as_json, options, sources, dict(ranges))
+    write_checked(workspace.root / ERASING, asdict(journal))
 
 
 def finish(workspace: Workspace) -> None:
@@ -68,6 +71,7 @@ def finish(workspace: Workspace) -> None:
     erased = Erased(**journal.erased)
     write_erased(workspace, erased)
     remember_erasure(workspace, erased.class_name)
+    remember_sources(workspace, journal.sources)
     for stage, record in journal.records.items():
         write_checked(root / f"{stage}.json", record)
     if journal.options:

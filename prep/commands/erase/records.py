@@ -57,7 +57,7 @@ def _named(table: pa.Table, words: Words, erased: Erased) -> Mask | None:
     wanted = {
         **dict.fromkeys(("path", "other"), pa.array(words.paths, pa.string())),
         **dict.fromkeys(("digest", "path_digest", "other_digest"), as_digests(erased.digests)),
-        "key": pa.array(erased.keys, pa.string()),
+        "key": pa.array(list(erased.keys), pa.string()),
     }
     found = [position_in(table[name], wanted[name]) >= 0 for name in wanted if name in table.column_names]
     if "id" in table.column_names:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from prep.columns import Mask, as_ints, as_mask, position_in, whole
 from prep.commands.erase.choosing import Chosen
 from prep.conditions import Condition, named, read_condition, values_of
+from prep.options.memory import OF_A_SOURCE
 from prep.stages.resize.append.stored import WHEN_READ
 from prep.stages.split.groups.ids import plain_ids
 from prep.vocabulary import fold
@@ -69,7 +71,19 @@ class Words:
 
     def without(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """A stage's options, settings or details, less what speaks of the erased alone."""
-        return {name: self._value(name, value) for name, value in values.items()}
+        left = {name: self._value(name, value) for name, value in values.items()}
+        # One patient's own table or folder can only have been appended, and no later run needs it.
+        for name in left.keys() & OF_A_SOURCE if left.get("append") else ():
+            if isinstance(left[name], list):
+                left[name] = [place for place in left[name] if not self.in_place(place)]
+            elif self.in_place(left[name]):
+                del left[name]
+        return left
+
+    def in_place(self, place: str) -> bool:
+        """Whether a file or folder, or the folder that it is in, is named after an erased id or class."""
+        names = (name for part in PurePath(place).parts[-2:] for name in (part, part.partition(".")[0]))
+        return any(self._has_id(name) or name in self.classes for name in names)
 
     def in_reason(self, reason: str) -> str:
         """A path in a reason follows a space, and ends it or is followed by its split."""

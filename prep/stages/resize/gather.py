@@ -41,7 +41,7 @@ def scan_for(
         return found
     from prep.stages.resize import erased
 
-    return erased.by_listing(workspace, found, options)
+    return erased.by_listing(workspace, found, options, changes.corrections)
 
 
 def plan_for(

@@ -36,7 +36,7 @@ def who_stays(old: pa.Table, new: pa.Table, receipts: Receipts) -> tuple[Mask, M
     same = as_mask(pc.equal(known, stored))
     unread = np.flatnonzero(asked & as_mask(known.is_null()))
     clashes = [*both[asked & ~same & as_mask(known.is_valid()) & is_included[both]][:_SHOWN]]
-    with closing(_digests(new, both[unread])) as digests:
+    with closing(digests_of(new, both[unread])) as digests:
         for at, digest in zip(unread, digests, strict=True):
             same[at] = digest == stored[at].as_py()
             clashes += [both[at]] * bool(not same[at] and is_included[both[at]])
@@ -54,8 +54,8 @@ def who_stays(old: pa.Table, new: pa.Table, receipts: Receipts) -> tuple[Mask, M
     return old_stay, new_stay
 
 
-def _digests(rows: pa.Table, chosen: Ints) -> Generator[bytes | None, None, None]:
-    """Of files that have been copied or touched since they were read, if they ever were."""
+def digests_of(rows: pa.Table, chosen: Ints) -> Generator[bytes | None, None, None]:
+    """Read the `chosen` rows' files. None for one that cannot be read."""
     with progress("compare", len(chosen), "files") as advance:
         for start in range(0, len(chosen), _AT_ONCE):
             numbers = chosen[start : start + _AT_ONCE]

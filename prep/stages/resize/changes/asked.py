@@ -80,7 +80,7 @@ def changes_for(
         from prep.stages.resize.changes.classes import read_classes  # late, as few runs need it
 
         before = Asked.of(last)
-        classes = read_classes(options, before.classes if before.classes_from == origin else {})
+        classes = read_classes(workspace, options, before.classes if before.classes_from == origin else {})
     limits = bool(options.limit or options.limit_per_class)
     asked = Asked(
         read_renames(options.rename_class),

@@ -18,11 +18,20 @@ from prep.format import Schema, read_manifest
 from prep.format.remote import is_url
 from prep.options.changes import read_renames
 from prep.options.resize import ResizeOptions
-from prep.stages.resize.changes.renames import classified, merged, new_names, respelt, spelt_as
+from prep.stages.resize.changes.renames import (
+    classified,
+    merged,
+    new_names,
+    prefix_of,
+    renames_of,
+    respelt,
+    spelt_as,
+)
 from prep.text import without_secrets
 from prep.vocabulary import LABEL_NAMES, bare
 from prep.wording import counted, some
 from prep.workspace import Workspace
+from prep.workspace.erased import read_erased
 from prep.workspace.history import class_renames, published_classes, respell_classes
 
 Given = Mapping[str, list[str]]
@@ -31,8 +40,13 @@ Given = Mapping[str, list[str]]
 log = logging.getLogger(__name__)
 
 
-def read_classes(options: ResizeOptions, copy: dict[str, list[str]]) -> dict[str, list[str]]:
+def read_classes(workspace: Workspace, options: ResizeOptions, copy: Given) -> dict[str, list[str]]:
     """The workspace's `copy` of what was read there last time serves once the place is gone."""
+    name_of = read_erased(workspace).class_name
+    return {field: list(map(name_of, names)) for field, names in _read(options, copy).items()}
+
+
+def _read(options: ResizeOptions, copy: Given) -> Given:
     place = os.fspath(options.classes or "")
     if is_url(place) or os.path.isdir(place):
         found = {field.name: list(field.classes) for field in read_manifest(place).schema if field.classes}
@@ -98,10 +112,11 @@ def check_inside(table: pa.Table, schema: Schema, wanted: Mask, origin: str) -> 
     """Stop if one of the `wanted` rows has a class that has no id."""
     for field in kinds(schema):
         if field.field.classes:
-            _check_inside(table["path"], field.class_names(table), field, wanted, origin)
+            _check_inside(table, field, wanted, origin, prefix_of(field, schema))
 
 
-def _check_inside(paths: pa.ChunkedArray, lists: pa.Array, field: Kind, wanted: Mask, origin: str) -> None:
+def _check_inside(table: pa.Table, field: Kind, wanted: Mask, origin: str, prefix: str) -> None:
+    paths, lists = table["path"], field.class_names(table)
     names, rows = lists.flatten(), as_ints(pc.list_parent_indices(lists))
     outside = wanted[rows] & ~as_mask(pc.is_in(names, pa.array(field.field.classes, pa.string())))
     if outside.any():
@@ -109,21 +124,22 @@ def _check_inside(paths: pa.ChunkedArray, lists: pa.Array, field: Kind, wanted: 
         raise PrepError(
             f"--classes {origin} lacks {counted(len(strangers), 'class', 'classes')} of the source: "
             f"{some(map(repr, strangers), 10)}, as in {paths[rows[outside][0]]}. It has "
-            f"{some(map(repr, field.field.classes), 20)}; match them with --rename-class OLD=NEW, or leave "
-            "those images out with --where."
+            f"{some(map(repr, field.field.classes), 20)}; match them with --rename-class {prefix}OLD=NEW, "
+            "or leave those images out with --where."
         )
 
 
 def follow_with_ids(workspace: Workspace, source: Schema, renames: Mapping[str, str], given: Given) -> None:
     """Bring the published ids into line with these renames. The history says which it is in line with."""
     before, ids = read_renames(class_renames(workspace)), {}
-    renamable, fixed = classified(source), given_to(source, given)
+    fixed = given_to(source, given)
     for field in kinds(source):
         if not (published := published_classes(workspace, field.name)):
             continue
         names = published
-        if field in renamable and before != renames:
-            names = _translated(published, field.field.classes, before, renames)
+        then, now = (renames_of(field, source, own) for own in (before, renames))
+        if field.field.classes and then != now:
+            names = _translated(published, field.field.classes, then, now)
         ids[field.name] = order = fixed.get(field.name) or (
             published if names == published else merged(names)
         )

@@ -19,6 +19,16 @@ def classified(schema: Schema) -> list[Kind]:
     return [own for own in kinds(schema) if own.field.classes and own.field not in schema.added]
 
 
+def prefix_of(field: Kind, schema: Schema) -> str:
+    """What comes before OLD in a rename of this field's classes."""
+    return f"{field.name}:" if field.field in schema.added else ""
+
+
+def renames_of(field: Kind, schema: Schema, renames: Mapping[str, str]) -> dict[str, str]:
+    prefix = prefix_of(field, schema)
+    return {old.removeprefix(prefix): new for old, new in renames.items() if old.startswith(prefix)}
+
+
 def spelt_as(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     """Each of the `names` that is `known`, with its spelling there. A Mac saves accents in another form."""
     known = set(known)
@@ -61,8 +71,8 @@ def renamed(
     table: pa.Table, schema: Schema, renames: Mapping[str, str], proven: Collection[str]
 ) -> tuple[pa.Table, Schema]:
     """A `proven` class was there in an earlier run, and may have left the source since."""
-    fields = classified(schema)
-    known = list(dict.fromkeys(name for field in fields for name in field.field.classes))
+    fields = [own for own in kinds(schema) if own.field.classes]
+    known = dict.fromkeys(prefix_of(own, schema) + name for own in fields for name in own.field.classes)
     if unknown := [old for old in renames if old not in proven and not spelt_as([old], known)]:
         raise PrepError(
             f"--rename-class finds no class {some(map(repr, unknown), 5)}; "
@@ -73,7 +83,7 @@ def renamed(
             )
         )
     for field in fields:
-        if names := new_names(field.field.classes, renames):
+        if names := new_names(field.field.classes, renames_of(field, schema, renames)):
             classes = merged(names.get(name, name) for name in field.field.classes)
             table = respelt(table, field, names)
             schema = schema.replacing(replace(field.field, classes=tuple(classes)))
