@@ -35,7 +35,7 @@ def daemon(*args, log, ready):
             with suppress(AssertionError):
                 until(lambda: process.poll() is not None or ready(), 60)
             assert ready(), log.read_text()
-            yield process
+            yield
         finally:
             process.terminate()
 

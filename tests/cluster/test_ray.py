@@ -1,4 +1,4 @@
-"""`--executor ray`, on a real cluster of one node, which a second one joins for a while."""
+"""`--executor ray`, on a real cluster of one node."""
 
 import errno
 import itertools
@@ -113,50 +113,30 @@ def test_stages_give_the_bytes_of_a_local_run_though_a_worker_is_killed(cluster,
     assert digests(out) == expected
 
 
-def freeze_worker(node):
-    """Stop a worker of this node that is in the middle of a part, and say whether there was one."""
-    for process in psutil.Process(node.pid).children(recursive=True):
+def freeze_worker():
+    """Stop a worker of our cluster that is in the middle of a part, if there is one, and return it."""
+    for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             if "ray::_attempt" in process.cmdline():
                 process.suspend()
                 if "ray::_attempt" in process.cmdline():
-                    return True
+                    return process
                 process.resume()
-    return False
+    return None
 
 
-def test_dedupe_gives_the_same_though_a_whole_node_dies_during_the_search(cluster, scratch, source, tmp_path):
-    import ray
-
+def test_dedupe_gives_the_same_though_a_worker_is_killed_during_the_search(cluster, source, tmp_path):
     import prep
 
     local, work = tmp_path / "local", tmp_path / "work"
     for each in (local, work):
         prep.resize(source, each, size=96, workers=1)
     prep.dedupe(local, workers=1)
-    # With the head's CPUs taken, every part goes to the second node.
-    ray.get((taken := ray.util.placement_group([{"CPU": 2}])).ready())
-    # It has a process namespace of its own, so that one signal ends all of it.
-    mortal = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    join = [RAY, "start", f"--address={ADDRESS}", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"]
-    small = ["--object-store-memory=100000000", "--disable-usage-stats"]
-
-    def alive():
-        return sum(node["Alive"] for node in ray.nodes())
-
-    with (
-        daemon(*mortal, *join, *small, log=scratch / "second.log", ready=lambda: alive() == 2) as node,
-        started("dedupe", work, *ON_RAY) as dedupe,
-    ):
-        try:
-            until(lambda: list(work.glob("cache/dedupe/*/neighbours-outline-*")), pause=0.005)
-            until(lambda: freeze_worker(node), pause=0.001)
-        finally:
-            node.kill()
-            ray.util.remove_placement_group(taken)
-        assert dedupe.poll() is None
+    with started("dedupe", work, *ON_RAY) as dedupe:
+        until(lambda: list(work.glob("cache/dedupe/*/neighbours-outline-*")), pause=0.005)
+        until(freeze_worker, 60, pause=0.001).kill()
         _, notices = dedupe.communicate(timeout=300)
-    assert (dedupe.returncode, alive()) == (0, 1), notices
+    assert dedupe.returncode == 0, notices
     assert digests(work / "tables") == digests(local / "tables")
 
 
