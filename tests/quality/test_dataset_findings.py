@@ -90,6 +90,15 @@ def test_mask_ids_are_counted_as_published_and_a_rare_one_reaches_every_split(tm
     assert merged["9"].pixels == {"train": 15, "val": 15, "test": 15}
 
 
+def test_the_split_balances_the_pixels_of_an_id_that_every_mask_has(tmp_path):
+    for seed in range(40):
+        ids = (np.arange(24 * 32) <= seed**2 // 3).astype(np.uint8).reshape(24, 32)
+        put(tmp_path / f"src/images/{seed}.png", texture(seed, 32, 24))
+        put(tmp_path / f"src/masks/{seed}.png", Image.fromarray(ids))
+    pixels = prep.run(tmp_path / "src", tmp_path / "out", workers=1).split.findings.mask_ids[1].pixels
+    assert np.array(list(pixels.values())) / sum(pixels.values()) == pytest.approx([0.8, 0.1, 0.1], abs=0.002)
+
+
 def test_any_form_of_mask_is_tallied_unless_it_holds_shades():
     def tallied(values):
         found = tally_mask(encoded(Image.fromarray(values), "PNG"))

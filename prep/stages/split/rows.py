@@ -7,10 +7,12 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array
 
-from prep.columns import Ints, Mask, as_mask, highest, look_up
+from prep.columns import Ints, Mask, as_mask, highest, look_up, whole
 from prep.fields import Kind, annotations
 from prep.fields.kind import Column
+from prep.fields.tallies import named_ids
 from prep.format import Schema
 from prep.graph import components, paired, run_starts
 from prep.stages.split.groups.ids import declared_ids
@@ -50,7 +52,8 @@ def read_samples(
         any(field.is_number for field in schema),
     )
     put = np.broadcast_to(PLACE(-1), len(rows))
-    return Samples(kept, active, *classes, ids, links, placeholder, given, put, has_ranges)
+    amounts = tuple(_pixels(rows, schema))
+    return Samples(kept, active, *classes, ids, links, placeholder, given, put, has_ranges, amounts=amounts)
 
 
 def _read_verdicts(rows: Rows, settings: Settings, ties: Sequence[Ints]) -> tuple[Mask, Mask, Ints, Ints]:
@@ -97,6 +100,16 @@ def _strata(rows: Rows, schema: Schema) -> Iterator[Iterable[Column | None]]:
             own = (field.strata(piece) for _, piece in pieces(rows, *_held(rows, field)))
         if (first := next(own)) is not None:
             yield chain([first], own)
+
+
+def _pixels(rows: Rows, schema: Schema) -> Iterator[csr_array]:
+    """For each field with tallies, the samples' pixels by id."""
+    for field in (field for field in annotations(schema) if field.tally_column in rows.column_names):
+        tallies = whole(rows.select([field.tally_column])[0])
+        if named := named_ids(tallies):
+            starts = np.append(0, pc.list_value_length(tallies).fill_null(0).to_numpy().cumsum())
+            pixels = tallies.flatten().field("pixels").to_numpy().astype(np.float32)
+            yield csr_array((pixels, named[0], starts), (len(tallies), len(named[1])))
 
 
 def _held(rows: Rows, field: Kind) -> list[str]:

@@ -88,7 +88,8 @@ def _fill(samples: Samples, groups: Ints, places: Ints, leaks: Mask, settings: S
     shares = settings.thawed_shares(samples.given)
 
     def deal(rows: Ints, shares: Floats, seed: np.random.SeedSequence, placed: Ints) -> Ints:
-        values = hstack([one.values[rows] for one in samples.balanced], "csr") if samples.balanced else None
+        further = [*(one.values for one in samples.balanced), *samples.amounts]
+        values = hstack([one[rows] for one in further], "csr") if further else None
         return balance(groups[rows], samples.classes[rows], shares, seed, placed, values)
 
     splits = deal(rows, shares, split_seed, bound[rows])
