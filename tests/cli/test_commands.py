@@ -42,7 +42,7 @@ def the_error(done, status=1):
 @pytest.mark.parametrize("subcommand", COMMANDS, ids=lambda subcommand: subcommand.name)
 def test_the_examples_in_each_help_parse(subcommand):
     examples = re.findall(
-        rf"^ +prep {subcommand.name} ([^|>\n]*)", command(subcommand.name, "-h").stdout, re.M
+        rf"^ +prep {subcommand.name} (.*?)(?: [|>] |$)", command(subcommand.name, "-h").stdout, re.M
     )
     assert len(examples) >= 2
     for example in examples:

@@ -46,10 +46,16 @@ def test_datasets_and_loader_states_open(expected):
 
 def test_a_workspace_opens_and_grows_without_moving_a_sample(tmp_path, expected):
     before = {path: {**row, "source_path": path} for path, row in expected["rows"].items()}
-    assert rows("work") == before
+
+    def listed():
+        """Without the columns that were added since."""
+        names = before["b/p0_1.jpg"]
+        return {path: {name: row[name] for name in names} for path, row in rows("work").items()}
+
+    assert listed() == before
     put_pictures(tmp_path / "src", ["0/p99_new.jpg"], 99)
     assert (
         prep.run("src", "wds", work="work", workers=1).resize.decoded <= 2
     )  # the new file, and perhaps the reject
-    assert rows("work").items() > before.items()
+    assert listed().items() > before.items()
     assert ShardDataset("wds").classes == ["a", "b", "0"]
