@@ -11,6 +11,7 @@ condition if any of them does, and `!=` if none is equal. A blank meets only `CO
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ import pyarrow.compute as pc
 from prep.columns import Ints, Mask, as_ints, as_mask, numbered, whole
 from prep.errors import UsageError
 from prep.options.conditions import DATE, NUMBER, Condition, read_condition
+from prep.patients import PATIENT, group_of
 from prep.vocabulary import fold
 from prep.wording import some
 from prep.workspace.schema import COLUMN_PREFIX, GROUP_PREFIX, SOURCE_PATH
@@ -106,6 +108,14 @@ def values_of(table: pa.Table, column: Named) -> tuple[Ints, pa.Array]:
     return rows[as_mask(values.is_valid())], values.drop_null()
 
 
+def with_digests(condition: Condition, column: Named) -> Condition:
+    """If it names DICOM patients by their ids, it is to hold for the digests that stand for those."""
+    if column.stored != (GROUP_PREFIX + PATIENT,) or condition.orders or not condition.value:
+        return condition
+    digests = (group_of(value.strip()) for value in condition.value.split("|"))
+    return replace(condition, value="|".join([condition.value, *digests]))
+
+
 def meeting(table: pa.Table, conditions: Sequence[Condition], also: Sequence[str] = ()) -> Mask:
     """The rows that meet all the conditions. One that cannot be judged, and meets the others, is an error."""
     met = np.ones(len(table), np.bool_)
@@ -114,7 +124,7 @@ def meeting(table: pa.Table, conditions: Sequence[Condition], also: Sequence[str
         rows, values = values_of(table, column)
         codes, distinct = numbered(values.filter(met[rows]))
         rows, hit, filled = rows[met[rows]], np.zeros_like(met), np.zeros_like(met)
-        hits, says_something = _judged(distinct, condition, column.stored[0] in CASED)
+        hits, says_something = _judged(distinct, with_digests(condition, column), column.stored[0] in CASED)
         hit[rows[hits[codes]]] = filled[rows[says_something[codes]]] = True
         if not condition.value:
             hit = ~filled

@@ -50,7 +50,7 @@ def test_a_second_month_joins_groups_and_copies_of_a_source_that_is_gone(here):
         assert digests("out") == files
     refused("without it would lose 21 images", "two", append=False)
     put_pictures(here / "three", ["x.jpg"], 90)
-    with pytest.raises(PrepError, match="grouped by patient_id, and SRC has no such column"):
+    with pytest.raises(PrepError, match="--group-by goes by patient_id, and SRC has no such column"):
         resize("three", labels=put(here / "three.csv", "file,label\nx.jpg,a"))
 
 
@@ -180,3 +180,11 @@ def test_changes_apply_to_stored_rows_and_can_be_undone(here):
     assert not run("nothing", **undone, allow_loss=True).resize.decoded
     assert len(labels()) == 7
     assert all(path.startswith(label) for path, label in labels().items())
+
+
+def test_a_month_needs_the_columns_that_options_go_by(here):
+    table = visits(here / "one", range(12), here / "1.csv", "file,label,patient_id,age")
+    run("one", labels=table, group_by="none", put="test:patient_id=Patient001", where="age>=1")
+    for flag, header in (("--put", "file,label,person,age"), ("--where", "file,label,patient_id,years")):
+        with pytest.raises(PrepError, match=f"{flag} goes by"):
+            run("two", append=True, labels=visits(here / "two", [20, 21], here / "2.csv", header))

@@ -8,7 +8,7 @@ import pytest
 
 import prep
 from prep import PrepError
-from prep.sources.containers.dicom import group_of
+from prep.patients import group_of
 from prep.workspace import Workspace
 from prep.workspace.files import read_table, write_table
 from tests.containers.support import grey, scan
@@ -154,12 +154,12 @@ def test_a_class_and_the_options_that_name_it_go_while_other_ids_stay(here):
 def test_scans_leave_no_header_and_no_unfinished_run_behind(here):
     for i in range(6):
         put(here / f"src/{i}.dcm", scan(grey(i), bits=12, PatientID=f"Patient{i:03}"))
-    resize("src")
+    assert resize("src").kept == resize("src", where="patient!=Patient003").kept + 1
     resize("src", size=32, task="0/1")
     before = {path.name for path in Path("work/parts").glob("*.tar")}
     assert prep.erase("work", where="patient=Patient003").erased == ["3.dcm"]
     assert len(before - {path.name for path in Path("work/parts").glob("*.tar")}) == 1
-    assert holders([group_of("Patient003"), "3.dcm"], here / "work") == []
+    assert holders(["Patient003", group_of("Patient003"), "3.dcm"], here / "work") == []
     put(here / "src/new.dcm", scan(grey(9), bits=12, PatientID="Patient003"))
     assert resize("src").kept == 5
     assert holders([group_of("Patient003"), "3.dcm"], here / "work") == []

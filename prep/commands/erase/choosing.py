@@ -11,14 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, as_mask, numbered, position_in
-from prep.conditions import Condition, meeting, named
+from prep.conditions import Condition, meeting, named, with_digests
 from prep.errors import PrepError
-from prep.sources.containers.dicom import Dicom, group_of
 from prep.stages.split.groups.ids import Ids, declared_ids
 from prep.stages.split.groups.links import PLACEHOLDER_GROUPS, Links
 from prep.stages.split.model import Settings
 from prep.workspace import Record, Workspace
-from prep.workspace.schema import DEDUPE, GROUP_PREFIX, SPLIT
+from prep.workspace.schema import DEDUPE, SPLIT
 from prep.workspace.store import STAGES, Stage
 
 
@@ -52,14 +51,11 @@ def in_step(workspace: Workspace) -> dict[Stage, Record]:
 
 def as_stored(condition: Condition, rows: pa.Table) -> Condition:
     """A user knows a DICOM patient by an id and a video by its file; the workspace does not."""
-    stored = named(condition.column, rows.column_names).stored
-    if stored == (GROUP_PREFIX + Dicom.group,) and condition.value:
-        digests = (group_of(value.strip()) for value in condition.value.split("|"))
-        return replace(condition, value="|".join([condition.value, *digests]))
-    if (stored[0], condition.operator) == ("path", "=") and "|" not in condition.value:
+    column = named(condition.column, rows.column_names)
+    if (column.stored[0], condition.operator) == ("path", "=") and "|" not in condition.value:
         inside = replace(condition, operator="~", value=f"{glob.escape(condition.value)}#*")
         return inside if meeting(rows, [inside]).any() else condition
-    return condition
+    return with_digests(condition, column)
 
 
 def choose(workspace: Workspace, rows: pa.Table, conditions: Sequence[Condition]) -> Chosen:

@@ -15,6 +15,7 @@ from prep.columns import Mask, as_ints, as_mask, position_in, whole
 from prep.commands.erase.choosing import Chosen
 from prep.conditions import Condition, named, read_condition, values_of
 from prep.options.memory import OF_A_SOURCE
+from prep.patients import group_of
 from prep.stages.resize.append.stored import WHEN_READ
 from prep.stages.split.groups.ids import plain_ids
 from prep.vocabulary import fold
@@ -128,8 +129,8 @@ class Words:
         return is_theirs and not any(re.search(whole_names, path.as_py()) for path in candidates)
 
     def _has_id(self, text: str, column: str | None = None) -> bool:
-        plain = plain_ids(pa.array([text]))[0].as_py()
-        return any(plain in ids for name, ids in self.ids.items() if column in (None, name))
+        spellings = plain_ids(pa.array([text, group_of(text)])).to_pylist()
+        return any(not ids.isdisjoint(spellings) for name, ids in self.ids.items() if column in (None, name))
 
     def _condition(self, text: str, *, has_split: bool = False) -> str | None:
         """With the values that are left, if any."""

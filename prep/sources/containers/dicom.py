@@ -1,12 +1,12 @@
 """DICOM files. A patient is a group, and is known to the workspace only by a digest."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from functools import partial
 from typing import IO, Any
 
 from prep.images.decode.strict import decoding
+from prep.patients import PATIENT, group_of
 from prep.sources.containers.container import Reel
 from prep.sources.containers.stack import Stack, Survey, check_count
 
@@ -15,16 +15,12 @@ _IDS = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID")
 """The first that a file has is its group."""
 
 
-def group_of(text: str, keyword: str = _IDS[0]) -> str:
-    return hashlib.sha256(f"{keyword} {text}".casefold().encode(errors="replace")).hexdigest()[:24]
-
-
 class Dicom(Stack):
     name = "DICOM"
     suffixes = (".dcm", ".dicom")
     extra, libraries = "dicom", ("pydicom",)
     decodes = True
-    group = "patient"
+    group = PATIENT
     most_lots = 16  # each parses the header, which may describe every frame
 
     def recognises(self, path: str, head: bytes) -> bool:

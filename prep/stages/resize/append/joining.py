@@ -10,7 +10,10 @@ from prep.columns import as_mask, position_in, whole
 from prep.fields import PixelKind, annotations, columns_of
 from prep.format import Field, Schema
 from prep.images import PixelSettings
+from prep.options.base import NONE
+from prep.options.conditions import read_condition
 from prep.options.resize import ResizeOptions
+from prep.options.splits import Put
 from prep.sources.columns import kept_columns, with_coordinates
 from prep.sources.rows import as_entries
 from prep.sources.scan import Facts, Precedent, Scan
@@ -19,6 +22,7 @@ from prep.stages.resize.append.clashes import who_stays
 from prep.stages.resize.as_read import EARLIER
 from prep.stages.resize.receipts import Receipts
 from prep.workspace import Record, Workspace
+from prep.workspace.remembered import Remembered, recall
 from prep.workspace.schema import COLUMN_PREFIX, GROUP_PREFIX, SOURCE_PATH
 
 _CARRIED = pa.schema(
@@ -67,8 +71,7 @@ def with_stored(
     names = [name.removeprefix(COLUMN_PREFIX) for name in old.column_names if name.startswith(COLUMN_PREFIX)]
     theirs = merging.spelt_as_before(names, found.columns)
     if len(_included(new)):
-        split = workspace.last("split")
-        merging.check_groups(groups or (split.settings["group_by"] if split else ()), names, theirs)
+        merging.check_columns(_needed_columns(workspace, options, groups), names, theirs)
         if not options.allow_loss and details.get("label_column") not in (None, found.facts.label_column):
             merging.check_same_classes(before.label, found.schema.label)
     # A table or a folder that is not missed must not take the annotations of its images with it.
@@ -107,6 +110,18 @@ def with_stored(
     )
     rows = rows.drop_columns([COLUMN_PREFIX + name for name in columns])
     return replace(found, rows=rows, columns=columns, schema=schema, facts=facts), receipts
+
+
+def _needed_columns(workspace: Workspace, options: ResizeOptions, groups: Sequence[str]) -> dict[str, str]:
+    """The option that goes by each. A run has remembered the options of its split by now."""
+    split = workspace.last("split")
+    groups = groups or (split.settings["group_by"] if split else ())
+    puts = (recall(workspace, "split") or Remembered()).options.get("put", ())
+    conditions = [
+        *map(read_condition, options.where),
+        *(Put.read(one).condition for one in puts if one != NONE),
+    ]
+    return {one.column: one.flag for one in conditions} | dict.fromkeys(groups, "--group-by")
 
 
 def _included(rows: pa.Table) -> pa.Table:

@@ -79,13 +79,13 @@ def spelt_as_before(old: Collection[str], new: Mapping[str, pa.Array]) -> dict[s
     return {name if name in old else known.pop(bare(name), name): cells for name, cells in new.items()}
 
 
-def check_groups(groups: Sequence[str], old: Collection[str], new: Collection[str]) -> None:
-    for name in groups:
+def check_columns(needed: Mapping[str, str], old: Collection[str], new: Collection[str]) -> None:
+    """`needed` has the option that goes by each column, and would take all of SRC for blank without it."""
+    for name, flag in needed.items():
         if fold(name) in set(map(fold, old)).difference(map(fold, new)):
             raise PrepError(
-                f"The dataset is grouped by {name}, and SRC has no such column (it has "
-                f"{some(new, 30) or 'none'}), so its images could not be kept with their groups; give it one "
-                "with --labels or --layout."
+                f"{flag} goes by {name}, and SRC has no such column (it has {some(new, 30) or 'none'}); "
+                "give it one with --labels or --layout."
             )
 
 
