@@ -188,7 +188,7 @@ def main() -> None:
         for size in sorted(args.sizes):
             keep_only(workspace)
             before = range(0, size - len(real), PART)
-            rows = pa.concat_tables([real, written(write, before)])
+            rows = pa.concat_tables([real, written(write, before)])[:size]
             first = measure(workspace, rows, args.cap)
             found = quality(workspace, rows, edits)
             newcomers = written(write, range(before[-1] + PART, before[-1] + PART + size // 100, PART))

@@ -64,7 +64,7 @@ class Probing(NamedTuple):
 _STEPS = (1 << 12, 1 << 17, 1 << 21, 1 << 25)
 _FIELDS: tuple[Field, ...] = ("outline", "views", "spots")
 _PROBINGS = (
-    (Probing(24, 13, 1, 24, 0), Probing(33, 17, 1, 32, 0), Probing(31, 18, 1, 64, 0)),
+    (Probing(24, 13, 1, 24, 0), Probing(33, 17, 1, 32, 0), Probing(31, 18, 1, 128, 0)),
     (Probing(24, 18, 4, 6, 2), Probing(28, 23, 4, 12, 5), Probing(27, 24, 8, 16, 5)),
     (Probing(24, 22, 4, 8, 4), Probing(25, 27, 4, 12, 8), Probing(24, 28, 8, 24, 8)),
     (Probing(24, 26, 6, 8, 7), Probing(23, 31, 6, 16, 11), Probing(21, 32, 12, 24, 11)),

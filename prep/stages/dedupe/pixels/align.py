@@ -25,7 +25,9 @@ Affine = NDArray[np.floating]
 TIE_SCORE = 0.62
 """The score from which two pictures count as one shot. Unrelated look-alikes reach about 0.5."""
 
-_WORST_START = 40  # bits
+_WORST_STARTS = (40, 24)
+"""In bits: of the closest pair of regions, and of the next, which chance must not be able to explain."""
+_NEVER = 255
 _LEAST_FIT = 0.45
 _LEAST_SIDE = 20
 _LEAST_SHARED = 0.4  # of the picture that shows less
@@ -107,13 +109,15 @@ def _starts(a: np.void, b: np.void) -> list[Affine]:
         (a["spots"], a["spot_frames"], b["spots"], b["spot_frames"], turning),
     ):
         apart = distances(codes_a[:, None], codes_b) + cost
-        apart[codes_a[:, 0] == 0] = apart[:, codes_b[:, 0] == 0] = _WORST_START + 1
-        i, j = divmod(int(apart.argmin()), len(codes_b))
-        guesses.append((int(apart[i, j]), frames_a[i], frames_b[j]))
+        apart[codes_a[:, 0] == 0] = apart[:, codes_b[:, 0] == 0] = _NEVER
+        for worst in _WORST_STARTS:
+            i, j = divmod(int(apart.argmin()), len(codes_b))
+            if apart[i, j] <= worst:
+                guesses.append((int(apart[i, j]), frames_a[i], frames_b[j]))
+            apart[i] = apart[:, j] = _NEVER
     return [
         _TO_PIXELS @ _square(frame_b) @ np.linalg.inv(_square(frame_a)) @ _TO_FRAME
-        for distance, frame_a, frame_b in sorted(guesses, key=lambda guess: guess[0])
-        if distance <= _WORST_START
+        for _, frame_a, frame_b in sorted(guesses, key=lambda guess: guess[0])
     ]
 
 
