@@ -56,7 +56,8 @@ def _train_of(stored: StoredSplit) -> StoredSplit | None:
     """A split of its own, since the dataset's may leave out the unlabelled samples."""
     if TRAIN not in stored.reader.manifest.splits:
         return None
-    train = StoredSplit(stored.reader.root, TRAIN, "all" if stored.fold is None else stored.fold)
+    fold = "all" if stored.fold is None else stored.fold
+    train = StoredSplit(stored.reader.root, TRAIN, fold, stored.reader.manifest.id)
     train.reader.cache = stored.reader.cache
     return train
 

@@ -53,6 +53,13 @@ def test_every_split_and_mix_has_the_mean_and_std_of_train(data):
     assert a.table["flags"].null_count == len(a)  # as dedupe has not run
 
 
+def test_they_are_of_the_version_that_was_opened(data, tmp_path):
+    prep.shard(data / "a-work", tmp_path, workers=1)
+    opened = ShardDataset(tmp_path)
+    prep.shard(data / "b-work", tmp_path, workers=1, overwrite=True)
+    assert figures(opened) == figures(ShardDataset(data / "a"))
+
+
 def test_a_large_split_is_sampled(data, monkeypatch):
     whole = figures(ShardDataset(data / "a"))
     monkeypatch.setattr(levels, "_RUNS", 5)
