@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 import transformers
-from PIL import Image
+from PIL import Image, ImageOps
 
 import prep
 from prep.commands.review.model import load_backbone
@@ -91,13 +91,14 @@ def test_a_model_gets_the_pixels_that_its_own_processor_would_give(tmp_path):
     config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
     network = transformers.ResNetModel(config).eval()
     images = [picture(colour, 0) for colour in COLOURS.values()]
+    images[0] = ImageOps.expand(images[0], (8, 0))  # which a crop would lose
     for number, image in enumerate(images):
         put(tmp_path / "src" / f"{number}.png", image)
     prep.resize(tmp_path / "src", work := tmp_path / "work", workers=1, encode="png")
     workspace, folder = Workspace.open(work), saved(tmp_path / "model", network)
 
     (ours,) = load_backbone(str(folder)).embed(work, workspace.table(workspace.resized()), 1)
-    pixels = transformers.AutoImageProcessor.from_pretrained(folder)(images, return_tensors="pt")
+    pixels = transformers.AutoImageProcessor.from_pretrained(folder)(images, resample=3, return_tensors="pt")
     theirs = torch.nn.functional.normalize(network(**pixels).pooler_output.flatten(1))
     np.testing.assert_allclose(ours, theirs.detach(), atol=1e-3)
     assert "no labels checked" in "".join(prep.review(work, model=folder, workers=1).lines())

@@ -80,6 +80,14 @@ def test_a_class_with_too_few_examples_in_other_groups_is_not_judged():
         assert not doubts(around(np.arange(9)), labels).judged.any()
 
 
+def test_a_class_of_one_group_is_suggested_for_a_doubted_image_in_it():
+    truth = np.array([0, 1, 2] * 20 + [3] * 9)
+    labels = np.append(truth[:-1], 0)
+    labels[:2] = 2
+    found = doubts(around(truth, 0.05), labels, np.where(truth == 3, 99, np.arange(len(truth))))
+    assert found.suggested.tolist() == np.where(labels == truth, -1, truth).tolist()
+
+
 def test_the_search_of_a_large_set_nearly_equals_the_exact_one_on_any_threads(monkeypatch):
     vectors, queries, among = around(np.arange(3300) % 300), np.arange(300), np.arange(300, 3300)
     wide = vectors / np.linalg.norm(vectors.astype(float), axis=1, keepdims=True)

@@ -23,7 +23,7 @@ from prep.graph import leaders
 
 _FOLDS = 10
 _FEWEST_EXAMPLES = 3
-"""Of a class outside an image's fold, for the image to be taken out of it or put into it."""
+"""Of a class outside an image's fold, for the image to be taken out of it."""
 _SHRINKAGE = 0.6
 _MOST_RANDOM = 0.25
 _LEAST_CONFIDENCE = 0.4
@@ -92,10 +92,10 @@ def doubt_labels(vectors: Vectors, image: Ints, labels: Ints, groups: Ints) -> D
             products += values.T @ values
         return _Sums(np.bincount(labels[rows], minlength=len(shares)), totals, products)
 
-    everything, classifiers = sums(labelled), {}
+    everything, classifiers, is_known = sums(labelled), {}, np.zeros((_FOLDS, len(shares)), bool)
     for number in range(_FOLDS):
         if len(rows := np.flatnonzero(fold == number)) and (fitted := _fitted(everything - sums(rows))):
-            classifiers[number] = fitted
+            classifiers[number], is_known[number] = fitted, fitted.is_known
             doubts.judged[rows] = fitted.is_known[labels[rows]]
 
     def scored(rows: Ints) -> Iterator[tuple[Ints, _Scores]]:
@@ -115,6 +115,13 @@ def doubt_labels(vectors: Vectors, image: Ints, labels: Ints, groups: Ints) -> D
         chances[own] = 0
         doubts.confidence[rows] = confidence = chances.max(axis=1) * by_chance / evidence
         doubts.suggested[rows] = np.where(confidence >= _LEAST_CONFIDENCE, chances.argmax(axis=1), -1)
+    # A class that lies in one fold is unknown to that fold. It raises no doubt there, but may answer one.
+    if overall := _fitted(everything):
+        for rows, chunk in chunks(np.flatnonzero(doubts.suggested >= 0)):
+            scores = overall.scores(chunk)
+            scores[np.arange(len(rows)), labels[rows]] = -np.inf
+            best = scores.argmax(axis=1)
+            doubts.suggested[rows] = np.where(is_known[fold[rows], best], doubts.suggested[rows], best)
     return doubts
 
 

@@ -21,7 +21,7 @@ from transformers import AutoImageProcessor, AutoModel
 from transformers.utils import logging as their_logging
 
 from loaders.loader import ShardLoader
-from loaders.pixels.augment.geometry import Cover
+from loaders.pixels.augment.geometry import Resize
 from loaders.pixels.finish import Finish
 from loaders.pixels.pictures import Encoded, Size
 from loaders.pixels.pipeline import Pipeline
@@ -29,7 +29,7 @@ from loaders.pixels.run import finished
 from prep.errors import PrepError
 from prep.workspace import PartReader
 
-_RECIPE = 1
+_RECIPE = 2
 """Change this with any change to how an image becomes a vector."""
 _BATCH_ON_CPU, _BATCH_ON_GPU = 8, 128
 _MOST_READERS = 16
@@ -57,8 +57,9 @@ class Backbone:
         """Batches of unit vectors, in order, for these rows of the workspace at `root`."""
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         on_cpu = device.type == "cpu"  # where the model takes a hundred times as long as the reading
+        whole = Resize(self.size, filter=Image.Resampling.BICUBIC)  # a crop could lose what the label names
         loader = ShardLoader(
-            _Stored(root, images, Pipeline((Cover(self.size),), Finish())),
+            _Stored(root, images, Pipeline((whole,), Finish())),
             _BATCH_ON_CPU if on_cpu else _BATCH_ON_GPU,
             shuffle=False,
             num_workers=0 if on_cpu else min(cpus, _MOST_READERS),
