@@ -71,7 +71,8 @@ def _of_workspace(workspace: Workspace, *, whole: bool) -> _Rows:
     has_split = through == "split" and workspace.last("split") is not None
     splits = pc.if_else(pc.equal(rows["status"], KEPT), rows["split" if has_split else "given_split"], None)
     rows = rows.drop_columns("split").append_column("split", splits)
-    return _Rows(rows, fields, read_review(workspace).listed(rows))
+    review = read_review(workspace)
+    return _Rows(rows, fields, review.listed(rows) if review else {})
 
 
 def _of_dataset(place: AnyPath) -> _Rows:

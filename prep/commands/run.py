@@ -30,11 +30,12 @@ from prep.stages.shard.stage import run_shard, usable_destination
 from prep.stages.split.refusals import check_grouping
 from prep.stages.split.settings import check_settings
 from prep.stages.split.stage import split_workspace
+from prep.stages.split.summary import SplitSummary
 from prep.workspace import Workspace
 from prep.workspace.parts import DamagedPart
 
 _REPORT, _REFUSED_REPORT = "report.html", "refused.html"
-_Summaries = tuple[Summary, Summary, Summary, Summary]
+_Summaries = tuple[Summary, Summary, SplitSummary, Summary]
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +108,7 @@ def run(
         summaries = _run_until_sound(stages)
     Path(work, _REFUSED_REPORT).unlink(missing_ok=True)
     changed = list(dict.fromkeys(option for one in steps for option in one.changed))
-    return RunSummary(os.fspath(work), *summaries, leave_report(work), changed=changed)
+    return RunSummary(os.fspath(work), *summaries, leave_report(work, summaries[2].findings), changed=changed)
 
 
 def _dropping_nothing(dedupe: Step[DedupeOptions]) -> DedupeOptions:

@@ -32,8 +32,9 @@ class ListOptions(Options):
 class ReportOptions(Options):
     """Write one HTML page that shows the data and what needs a look, in which corrections can be marked.
 
-    WORK is a workspace or a finished dataset. The page needs no other file and no network. `prep run` and
-    `prep audit --work` write it too.
+    WORK is a workspace or a finished dataset.
+
+    The page needs no other file and no network. `prep run` and `prep audit --work` write it too.
 
     Examples:
       prep report data.work/

@@ -54,15 +54,11 @@ class Review:
     outlier           never null
     oddness           1 less the similarity to the images most like it: the higher, the more of an outlier
     """
-    model: str | None
-    """None if there has been no review."""
-    is_outdated: bool = False
+    is_outdated: bool
     """Whether images, labels or splits have changed since, so that another review would have more to say."""
 
     def listed(self, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
         """What a review adds to `prep list`, and the `flags` of the joined `rows` with its own."""
-        if self.model is None:
-            return {}
         bits = rows[FLAG_BITS].cast(pa.int32())
         bits = pc.if_else(self.rows[OUTLIER], pc.add(bits.fill_null(0), len(FLAG_SETS)), bits)
         flags = pa.array([*FLAG_SETS, *([*names, OUTLIER] for names in FLAG_SETS)]).take(bits)
@@ -94,20 +90,20 @@ def subjects(workspace: Workspace, more: tuple[str, ...] = ()) -> pa.Table:
     return pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), **own})
 
 
-def write_review(workspace: Workspace, findings: pa.Table, model: str) -> None:
+def write_review(workspace: Workspace, findings: pa.Table) -> None:
     table = findings.select(FINDINGS.names).cast(FINDINGS)
     review_folder(workspace).mkdir(parents=True, exist_ok=True)
-    write_table(_findings_path(workspace), table.replace_schema_metadata({"model": model}))
+    write_table(_findings_path(workspace), table)
 
 
-def read_review(workspace: Workspace) -> Review:
-    """The findings that later runs cannot have overturned.
+def read_review(workspace: Workspace) -> Review | None:
+    """The findings that later runs cannot have overturned, or None if there has been no review.
 
     A suggestion holds while the image keeps its label. A new image may be nearer than the nearest, or keep an
     outlier company, so the nearest hold until an image enters train, and the outliers until one is added.
     """
     if (then := _sound(_findings_path(workspace))) is None:
-        return Review(_nothing(len(workspace.table(workspace.resized(), ["status"]))), None)
+        return None
     now = subjects(workspace)
     image = pc.if_else(now["kept"], now["checksum"], None)
     trained = pc.if_else(now["in_train"], image, None)
@@ -139,8 +135,7 @@ def read_review(workspace: Workspace) -> Review:
     facts = ["checksum", "label", "in_train"]
     before, after = (_in_order(table.select(facts)) for table in (then, now.filter(now["kept"])))
     orphaned = then["nearest"].null_count > then["similarity"].null_count  # by `forget_departed`
-    model = then.schema.metadata[b"model"].decode()
-    return Review(pa.table(rows), model, orphaned or not before.equals(after))
+    return Review(pa.table(rows), orphaned or not before.equals(after))
 
 
 def forget_departed(workspace: Workspace) -> None:
@@ -181,13 +176,6 @@ def _sound(path: Path, columns: list[str] | None = None) -> pa.Table | None:
         return read_table(path, columns)
     except PrepError:
         return None
-
-
-def _nothing(count: int) -> pa.Table:
-    types = {"suggested_label": pa.string(), "confidence": pa.float32(), "nearest": pa.string()}
-    types |= {"nearest_row": pa.int32(), "similarity": pa.float32()}
-    columns = {name: pa.nulls(count, kind) for name, kind in types.items()}
-    return pa.table({**columns, OUTLIER: pa.repeat(False, count), "oddness": pa.nulls(count, pa.float32())})
 
 
 def _position(column: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.ChunkedArray:

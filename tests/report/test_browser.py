@@ -53,7 +53,7 @@ def report(tmp_path_factory):
     return Path(prep.report(work).out)
 
 
-def test_names_labels_and_captions_are_shown_as_text(tab, report):
+def test_it_loads_whole_from_the_one_file_with_text_as_text_and_may_load_no_other(tab, report):
     tab.open(report)
     assert (
         tab.value("document.querySelectorAll('main script, h6, [onerror], img:not([src^=data])').length") == 0
@@ -65,11 +65,9 @@ def test_names_labels_and_captions_are_shown_as_text(tab, report):
     for section in ("classes", "rejects"):
         assert MARKUP in tab.value(f"document.getElementById('{section}').innerText")
 
-
-def test_it_loads_whole_from_the_one_file_and_may_load_no_other(tab, report):
-    tab.open(report)
     widths = tab.value("[...document.images].map(image => image.naturalWidth)")
     assert (len(widths) >= 30, set(widths)) == (True, {96, 128})
+    assert tab.value("document.documentElement.scrollWidth <= innerWidth")
     requests = [event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")]
     assert len([url for url in requests if not url.startswith("data:")]) == 1
     assert tab.seen("Log.entryAdded") == []
@@ -82,18 +80,13 @@ def test_it_loads_whole_from_the_one_file_and_may_load_no_other(tab, report):
     assert tab.value("[document.title == 'ran', other.naturalWidth]") == [False, 0]
 
 
-@pytest.mark.parametrize("width", [360, 700, 1280])
-def test_nothing_is_wider_than_the_window(tab, report, width):
-    tab.open(report, width)
-    assert tab.value("document.documentElement.scrollWidth") <= width
-
-
 @pytest.mark.parametrize(
-    ("scheme", "media", "is_dark"),
-    [("light", "screen", False), ("dark", "screen", True), ("dark", "print", False)],
+    ("width", "scheme", "media", "is_dark"),
+    [(360, "light", "screen", False), (700, "dark", "screen", True), (1280, "dark", "print", False)],
 )
-def test_it_is_dark_on_a_dark_screen_and_never_on_paper(tab, report, scheme, media, is_dark):
-    tab.open(report, scheme=scheme, media=media)
+def test_it_fits_the_window_and_is_dark_only_on_a_dark_screen(tab, report, width, scheme, media, is_dark):
+    tab.open(report, width, scheme, media)
+    assert tab.value("document.documentElement.scrollWidth") <= width
     red = "Number(getComputedStyle(document.body).{}.match(/\\d+/)[0])"
     background, text = (tab.value(red.format(name)) for name in ("backgroundColor", "color"))
     assert (background < 60, text > 200) == (is_dark, is_dark)
@@ -123,7 +116,7 @@ def test_marks_reach_the_next_run_and_no_correction_is_lost(tab, tmp_path):
     found[spaced] |= {"suggested_label": "dog", "confidence": 0.8}
     found[tested] |= {"nearest": found[trained]["checksum"], "similarity": 0.8}
     kept = [row for row in found.values() if row["kept"]]
-    write_review(Workspace.open(work), pa.Table.from_pylist(kept, FINDINGS), "a model")
+    write_review(Workspace.open(work), pa.Table.from_pylist(kept, FINDINGS))
 
     def tile(section, path):
         return f"#{section} .tile[data-path^={json.dumps(path)}]"

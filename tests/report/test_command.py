@@ -1,6 +1,5 @@
 """When the page is written, where, and what it does with a workspace that is not in order."""
 
-import json
 import shutil
 import tarfile
 from pathlib import Path
@@ -9,7 +8,7 @@ import pytest
 
 import prep
 from prep.workspace import Workspace
-from tests.helpers import command, digests, put
+from tests.helpers import digests, put
 from tests.report.support import page, put_all, stages
 
 FILES = {f"{'ab'[i % 2]}/{i}.jpg": i for i in range(10)} | {"a/twin.jpg": 0}
@@ -46,13 +45,15 @@ def test_it_follows_the_stages_and_never_shows_a_stale_verdict(source):
     assert ("resize stage is unfinished" in report.text, report.all("table")) == (True, [])
 
 
-def test_a_workspace_gives_the_same_bytes_anywhere_and_without_its_source(tmp_path):
+def test_a_workspace_gives_the_same_bytes_anywhere_and_without_its_source(tmp_path, monkeypatch):
     first = Path(prep.report(stages("src", "work", split={})).out).read_bytes()
     shutil.rmtree("src")
     before = digests(shutil.move("work", "moved"))
-    summary = json.loads(command("report", "moved", "--out", "new/page.html", "--json").stdout)
+    monkeypatch.setattr("prep.spill.PIECE", 2)  # and as a long table
+    monkeypatch.setattr("prep.workspace.files.BATCH_ROWS", 4)
+    summary = prep.report("moved", out="new/page.html")
     assert Path("new/page.html").read_bytes() == first
-    assert (summary["images"], summary["bytes"]) == (11, len(first))
+    assert (summary.images, summary.bytes) == (11, len(first))
     assert digests("moved") == before
     assert str(tmp_path).encode() not in first
 

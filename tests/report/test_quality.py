@@ -61,9 +61,12 @@ def test_a_mask_id_has_its_counts_and_an_example_in_its_colour(work):
     assert abs(np.asarray(mask, int) - colour).max() < 5
 
 
-def test_empty_shared_and_repeated_captions_are_shown_in_a_dataset_too(work, tmp_path):
+def test_flags_and_empty_shared_and_repeated_captions_are_shown_in_a_dataset_too(work, tmp_path):
     prep.shard(work, tmp_path / "data", workers=1)
+    flags = {path: row["flags"] for path, row in rows(work).items()}
+    assert {path: row["flags"] for path, row in rows(tmp_path / "data").items()} == flags
     for place in (work, tmp_path / "data"):
-        section = page(place, out=tmp_path / "page.html")["#captions"]
-        assert section.paths == ["sick/11.png", "sick/13.png", "well/14.jpg", "sick/15.png"]
+        report = page(place, out=tmp_path / "page.html")
+        assert set(report["#flags"].paths) == set(filter(flags.get, flags))
+        assert report["#captions"].paths == ["sick/11.png", "sick/13.png", "well/14.jpg", "sick/15.png"]
         assert [row["path"] for row in prep.list_rows(place, where="text=")] == ["sick/11.png"]

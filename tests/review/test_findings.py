@@ -20,17 +20,18 @@ def again(tmp_path):
 
     def shown():
         prep.resize(tmp_path / "src", tmp_path / "work", workers=1, allow_loss=True)
-        review = read_review(Workspace.open(tmp_path / "work"))
+        if (review := read_review(Workspace.open(tmp_path / "work"))) is None:
+            return None
         listed = zip(rows(tmp_path / "work").values(), review.rows["outlier"].to_pylist(), strict=True)
         said = {row["path"]: odd or row.get("suggested_label") or row.get("nearest") for row, odd in listed}
         return {path: finding for path, finding in said.items() if finding}, review.is_outdated
 
-    assert shown() == ({}, False)
+    assert shown() is None
     workspace = Workspace.open(tmp_path / "work")
     found = {row["path"]: row | {"outlier": row["path"] == ODD} for row in subjects(workspace).to_pylist()}
     found[DOUBTED] |= {"suggested_label": "dog", "confidence": 0.9}
     found[HELD_OUT] |= {"nearest": found[NEAREST]["checksum"], "similarity": 0.8}
-    write_review(workspace, pa.Table.from_pylist(list(found.values()), FINDINGS), "a model")
+    write_review(workspace, pa.Table.from_pylist(list(found.values()), FINDINGS))
     assert shown() == ({DOUBTED: "dog", ODD: True, HELD_OUT: NEAREST}, False)
     return shown
 
@@ -57,4 +58,4 @@ def test_nothing_stays_of_an_image_that_has_left_and_damage_is_no_error(tmp_path
     assert again() == ({DOUBTED: "dog", ODD: True}, True)
     assert pq.read_table(file)["nearest"].to_pylist() == [None] * 4
     file.write_bytes(file.read_bytes()[:-20])
-    assert again() == ({}, False)
+    assert again() is None

@@ -1,8 +1,8 @@
 """All that the page shows: the totals in full, and of every list only the worst cases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from prep.commands.report import totals
 from prep.commands.report.classes import Balance, balance, read_classes
@@ -18,8 +18,11 @@ from prep.commands.report.state import CHOSEN_BY, State
 from prep.commands.report.suspects import Suspects, suspects
 from prep.conditions import Condition, meeting
 from prep.options.split import NO_GROUPS
+from prep.spill import let_go
 from prep.stages.split.groups.ids import implied_kinds
 from prep.workspace.schema import FILTERED, REJECTED
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -67,22 +70,27 @@ def findings(state: State, conditions: Sequence[Condition]) -> Findings:
         grouping = [column for column in state.grouping.group_by if column != NO_GROUPS]
         grouping += filter(None, [state.grouping.group_pattern])
         grouping += implied_kinds(state.rows, state.grouping)
-    classes = read_classes(state)
+
+    def made(section: Callable[..., _T], *more: object) -> _T:
+        let_go()  # of the columns that the last one read
+        return section(state, *more)
+
+    classes = made(read_classes)
     return Findings(
-        fates=totals.fates(state),
-        balance=balance(state, classes),
-        columns=spreads(state),
-        sheets=sheets(state, classes, meeting(state.rows, conditions, CHOSEN_BY) if conditions else None),
-        sizes=totals.sizes(state),
-        matches=matches(state) if "dedupe" in state.settings and not state.is_dataset else None,
-        leaks=leaks(state),
+        fates=made(totals.fates),
+        balance=made(balance, classes),
+        columns=made(spreads),
+        sheets=made(sheets, classes, meeting(state.rows, conditions, CHOSEN_BY) if conditions else None),
+        sizes=made(totals.sizes),
+        matches=made(matches) if "dedupe" in state.settings and not state.is_dataset else None,
+        leaks=made(leaks),
         grouping=grouping,
-        groups=large_groups(state),
-        suspects=suspects(state, state.review) if state.review else None,
-        quality=quality(state),
-        rejected=totals.left_out(state, REJECTED),
-        filtered=totals.left_out(state, FILTERED),
-        frozen_out=totals.frozen_out(state),
-        warned=totals.warned(state),
-        corrections=corrections(state),
+        groups=made(large_groups),
+        suspects=made(suspects, state.review) if state.review else None,
+        quality=made(quality),
+        rejected=made(totals.left_out, REJECTED),
+        filtered=made(totals.left_out, FILTERED),
+        frozen_out=made(totals.frozen_out),
+        warned=made(totals.warned),
+        corrections=made(corrections),
     )

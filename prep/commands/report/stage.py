@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from prep.format.remote import absolute, is_url
 from prep.format.storage import CONCURRENT_REQUESTS, lies_in
 from prep.options.base import AnyPath, takes
 from prep.options.inspect import ReportOptions
+from prep.quality.findings import Findings
 from prep.text import without_secrets
 from prep.wording import byte_size, counted
 from prep.workspace import PartReader, Workspace
@@ -61,10 +62,13 @@ def report(options: ReportOptions) -> ReportSummary:
     return make(options.work, options.out, conditions)
 
 
-def leave_report(work: AnyPath) -> str | None:
-    """Write WORK/report.html for a command whose own work is done, and must not fail for the page's sake."""
+def leave_report(work: AnyPath, examined: Findings | None = None) -> str | None:
+    """Write WORK/report.html for a command whose own work is done, and must not fail for the page's sake.
+
+    A command that has just `examined` the workspace spares the report doing so again.
+    """
     try:
-        return report(work).out
+        return _of_workspace(work, None, (), examined).out
     except Exception as error:
         log.warning("The report was not written, and nothing else is affected: %s", str(error) or repr(error))
     with suppress(OSError):  # an earlier run's page would pass for this one's
@@ -73,7 +77,9 @@ def leave_report(work: AnyPath) -> str | None:
     return None
 
 
-def _of_workspace(work: AnyPath, out: AnyPath | None, conditions: Sequence[Condition]) -> ReportSummary:
+def _of_workspace(
+    work: AnyPath, out: AnyPath | None, conditions: Sequence[Condition], examined: Findings | None = None
+) -> ReportSummary:
     workspace = Workspace.open(work)
     out = Path(work, DEFAULT_NAME) if out is None else out
     target = _usable_target(out, sources(workspace))
@@ -81,7 +87,12 @@ def _of_workspace(work: AnyPath, out: AnyPath | None, conditions: Sequence[Condi
         states = stage_states(workspace)
         done = (stage for stage, state in states.items() if state == "done")
         records = {stage: record for stage in done if (record := workspace.last(stage))}
-        state = read_state(workspace, records, conditions) if "resize" in records else None
+        with _writing(target):  # the workspace may be read-only, so long tables are kept beside the page
+            state = (
+                read_state(workspace, records, conditions, examined, target.parent)
+                if "resize" in records
+                else None
+            )
         may_be_a_patient = state is not None and f"{GROUP_PREFIX}patient" in state.rows.column_names
         content = Report(
             name=None if may_be_a_patient else next(map(_last_name, sources(workspace)), None),
@@ -131,15 +142,21 @@ def _usable_target(out: AnyPath, read_only: Sequence[str]) -> Path:
 
 def _write(content: Report, thumbnails: Thumbnails, out: AnyPath, target: Path) -> ReportSummary:
     page = render(content, thumbnails).encode()
-    try:
+    with _writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as temporary:
             temporary.write_bytes(page)
+    images = content.findings.images if content.findings else 0
+    return ReportSummary(os.fspath(out), len(page), images, content.stages)
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
         raise PrepError(f"Cannot write {target} ({cause}); give `prep report` another --out.") from None
-    images = content.findings.images if content.findings else 0
-    return ReportSummary(os.fspath(out), len(page), images, content.stages)
 
 
 def _is_report(path: Path) -> bool:

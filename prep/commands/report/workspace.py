@@ -1,6 +1,7 @@
 """A workspace as the report sees it: the current stages only, since a stale verdict would mislead."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +13,17 @@ from prep.commands.report.state import CHOSEN_BY, NO_CORRECTIONS, NO_PAIRS, Pair
 from prep.conditions import Condition, columns_for
 from prep.format.files import write_json
 from prep.graph import pair_keys, paired
-from prep.quality.findings import examine
+from prep.quality.findings import Findings, examine
+from prep.spill import spilled
 from prep.stages.dedupe.verdicts.overrides import MATCH
 from prep.stages.split.groups.ids import Grouping
 from prep.stages.split.model import TRAIN, Settings
 from prep.stages.split.settings import with_source_groups
 from prep.vocabulary import fold
-from prep.workspace import PartReader, Record, Workspace, joined_rows
+from prep.workspace import PartReader, Record, Workspace
 from prep.workspace.files import read_json
 from prep.workspace.review import read_review
+from prep.workspace.rows import joined_batches
 from prep.workspace.schema import COLUMN_PREFIX, KEPT, MATCH_KINDS
 from prep.workspace.store import STAGES, Stage
 
@@ -40,20 +43,30 @@ def stage_states(workspace: Workspace) -> dict[Stage, StageState]:
     return states
 
 
-def read_state(workspace: Workspace, records: dict[Stage, Record], conditions: Sequence[Condition]) -> State:
-    """`records` has the stages that are done, in order, and resize among them."""
+def read_state(
+    workspace: Workspace,
+    records: dict[Stage, Record],
+    conditions: Sequence[Condition],
+    examined: Findings | None,
+    scratch: Path,
+) -> State:
+    """`records` has the stages that are done, in order, and resize among them.
+
+    The rows are mapped from a file in `scratch`, since of most columns only the few cells shown are read.
+    """
     settings = Settings.from_json(records["split"].settings) if "split" in records else None
     resized = records["resize"]
     grouping = with_source_groups(settings, workspace) if settings else _audited_grouping(workspace, resized)
     columns = _columns(workspace.shape(resized)[1].names, records, grouping, conditions)
-    examined = examine(workspace, list(records)[-1])  # first, so that its columns have gone by then
-    rows = joined_rows(workspace, list(records)[-1], columns)
+    through = list(records)[-1]
+    examined = examined or examine(workspace, through)  # first, so that its columns have gone by then
+    rows = spilled(joined_batches(workspace, through, columns), scratch)
     kept = as_mask(pc.equal(rows["status"], KEPT))
     names = splits_in(rows["given_split"], rows["split"])
     given = split_codes(rows["given_split"], names)
     has_given = (given >= 0).any() and not (settings and (settings.ignore_given or settings.predicts))
     given = np.maximum(given, TRAIN) if has_given else np.full_like(given, -1)
-    deduped, review = workspace.last("dedupe"), read_review(workspace)
+    deduped = workspace.last("dedupe")
 
     def own_column(stage: Stage, name: str) -> pa.ChunkedArray:
         if stage not in records:
@@ -78,7 +91,7 @@ def read_state(workspace: Workspace, records: dict[Stage, Record], conditions: S
         own_column=own_column,
         corrections=workspace.table(deduped, name="overrides") if deduped else NO_CORRECTIONS,
         examined=examined,
-        review=review if review.model else None,
+        review=read_review(workspace),
         is_dataset=False,
     )
 

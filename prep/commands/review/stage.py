@@ -112,9 +112,7 @@ def _review(workspace: Workspace, rows: pa.Table, model: str, cpus: int) -> Revi
         OUTLIER: is_outlier[image],
         "oddness": pa.array(oddness[image], from_pandas=True),
     }
-    # Only the last part of a folder's path, since the report is for sharing.
-    name = os.path.basename(os.path.abspath(model)) if os.path.isdir(model) else model
-    write_review(workspace, pa.table(findings), name)
+    write_review(workspace, pa.table(findings))
     return ReviewSummary(
         model=model,
         images=len(rows),
