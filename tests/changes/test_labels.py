@@ -114,7 +114,7 @@ def test_dedupe_corrects_labels_without_the_source(tmp_path, animals):
 
 
 def test_the_ids_of_a_file_or_another_dataset(tmp_path, animals):
-    listed = put(tmp_path / "names.txt", "\ufeffzebra\r\n wolf\r\ndog\r\nbee\r\ncat\r\n\r\n")
+    listed = put(tmp_path / "names.txt", "\ufeff# by id\r\nzebra\r\n wolf\r\ndog\r\nbee\r\ncat\r\n\r\n")
     publish(tmp_path)
     assert publish(tmp_path, classes=listed) == ["zebra", "wolf", "dog", "bee", "cat"]
     listed.unlink()

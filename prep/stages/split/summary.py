@@ -191,7 +191,8 @@ class _Tally:
         if empty:
             log.warning("No samples are left for %s, as %s.", " or ".join(empty), cause)
         else:
-            reached = f"{self.sizes[worst] / total:.1%} of the samples instead of {shares[worst]:.1%}"
+            among = f" in {some([self.names[part] for part in dealt])}" if total < self.sizes.sum() else ""
+            reached = f"{self.sizes[worst] / total:.1%} of the samples{among} instead of {shares[worst]:.1%}"
             log.warning("The ratios are not met: %s has %s, as %s.", self.names[worst], reached, cause)
 
     def _spread(self, shares: Floats) -> Ints:

@@ -60,7 +60,8 @@ def _read(options: ResizeOptions, copy: Given) -> Given:
     text = decode(Path(place).read_bytes(), options.encoding)
     if UNREAD in text:
         raise unreadable(place, text)
-    names = [name for line in text.replace("\x1a", "").splitlines() if (name := line.strip())]
+    lines = (line.strip() for line in text.replace("\x1a", "").splitlines())
+    names = [line for line in lines if line and not line.startswith("# ")]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise PrepError(f"--classes {place} has {some(map(repr, twice))} twice; give each class one line.")
     if not names:
