@@ -1,7 +1,7 @@
 """Dedupe's time, memory and recall as a workspace grows, and what adding 1% to it costs.
 
     python benchmarks/dedupe_scale.py PHOTOS 20000 1000000 [--degenerate] [--scratch DIR]
-    python benchmarks/dedupe_scale.py PHOTOS 10000000 --generated --cap 8
+    python benchmarks/dedupe_scale.py PHOTOS 10000000 --generated --cap 8 [--once]
 
 PHOTOS is a folder of distinct ImageNet-size photos. A million images need about 38 GB of scratch space, or
 2.3 GB with --generated.
@@ -158,6 +158,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("sizes", type=int, nargs="*", help="of workspaces, from 2000 up")
     parser.add_argument("--generated", action="store_true", help="random codes in place of the scenes")
+    parser.add_argument("--once", action="store_true", help="only the first of the three runs")
     parser.add_argument("--degenerate", action="store_true", help="also identical files, frames and blanks")
     parser.add_argument("--cap", type=float, default=np.inf, help="fail above so many GB in all processes")
     parser.add_argument("--scratch", type=Path)
@@ -191,18 +192,21 @@ def main() -> None:
             rows = pa.concat_tables([real, written(write, before)])[:size]
             first = measure(workspace, rows, args.cap)
             found = quality(workspace, rows, edits)
-            newcomers = written(write, range(before[-1] + PART, before[-1] + PART + size // 100, PART))
-            rows = pa.concat_tables([rows, newcomers[: size // 100]])
-            added, result = measure(workspace, rows, args.cap), workspace.last("dedupe").tables
-            keep_only(workspace, WHOLE, CODES)
-            anew = measure(workspace, rows, args.cap)
-            runs, count = (first, added, anew), first.summary["images"]
-            print_row(
-                *(f"{count:,}", f"{first.seconds:.0f}", f"{first.seconds / per_image / count:.2f}"),
-                *(f"{max(run.largest for run in runs):.2f}", f"{max(run.total for run in runs):.2f}", *found),
-                *(f"{added.seconds:.1f}", f"{added.seconds / first.seconds:.1%}", f"{anew.seconds:.0f}"),
-                "yes" if workspace.last("dedupe").tables == result else "NO",
-            )
+            runs, later, count = [first], [""] * 4, first.summary["images"]
+            if not args.once:
+                end = before[-1] + PART
+                newcomers = written(write, range(end, end + size // 100, PART))[: size // 100]
+                rows = pa.concat_tables([rows, newcomers])
+                added, result = measure(workspace, rows, args.cap), workspace.last("dedupe").tables
+                keep_only(workspace, WHOLE, CODES)
+                runs += [added, anew := measure(workspace, rows, args.cap)]
+                # A first run that signs next to nothing is no measure.
+                share = "" if args.generated else f"{added.seconds / first.seconds:.1%}"
+                same = "yes" if workspace.last("dedupe").tables == result else "NO"
+                later = [f"{added.seconds:.1f}", share, f"{anew.seconds:.0f}", same]
+            times = f"{first.seconds:.0f}", f"{first.seconds / per_image / count:.2f}"
+            peaks = f"{max(run.largest for run in runs):.2f}", f"{max(run.total for run in runs):.2f}"
+            print_row(f"{count:,}", *times, *peaks, *found, *later)
         if args.degenerate:
             degenerate(workspace, photos[0], args.cap)
 

@@ -84,7 +84,8 @@ class Corpus:
 
 def traits(images: Images) -> NDArray[np.uint64]:
     """What comparisons look at besides the stored bytes, as one number."""
-    packed: NDArray[np.uint64] = images["original_width"].astype(np.uint64) << 32
+    packed: NDArray[np.uint64] = images["original_width"].astype(np.uint64)
+    packed <<= np.uint64(32)
     packed |= images["original_height"].astype(np.uint64)
     for bit, name in enumerate(_FLAGS, 60):
         packed |= images[name].astype(np.uint64) << bit

@@ -65,10 +65,10 @@ _STEPS = (1 << 12, 1 << 17, 1 << 21, 1 << 25)
 _FIELDS: tuple[Field, ...] = ("outline", "views", "spots")
 _PROBINGS = (
     (Probing(24, 13, 1, 24, 0), Probing(33, 17, 1, 32, 0), Probing(31, 18, 1, 128, 0)),
-    (Probing(24, 18, 4, 6, 2), Probing(28, 23, 4, 12, 5), Probing(27, 24, 8, 16, 5)),
-    (Probing(24, 22, 4, 8, 4), Probing(25, 27, 4, 12, 8), Probing(24, 28, 8, 24, 8)),
-    (Probing(24, 26, 6, 8, 7), Probing(23, 31, 6, 16, 11), Probing(21, 32, 12, 24, 11)),
-    (Probing(24, 29, 6, 8, 10), Probing(21, 34, 8, 16, 12), Probing(18, 35, 12, 24, 12)),
+    (Probing(24, 18, 2, 12, 1), Probing(28, 23, 3, 16, 4), Probing(27, 24, 4, 32, 4)),
+    (Probing(24, 22, 2, 16, 3), Probing(25, 27, 3, 16, 7), Probing(24, 28, 4, 40, 7)),
+    (Probing(24, 26, 3, 16, 6), Probing(23, 31, 4, 24, 10), Probing(21, 32, 8, 32, 10)),
+    (Probing(24, 29, 4, 16, 9), Probing(21, 34, 6, 24, 12), Probing(18, 35, 8, 32, 12)),
 )
 
 
