@@ -185,7 +185,7 @@ def test_copies_whose_pairs_differ_are_drawn_with_them(tmp_path):
     put(tmp_path / "src/rgb/1.png", texture(0))
     run(tmp_path, "src/rgb", pair=[f"depth={tmp_path}/src/depth"])
     assert "its depth images differ" in rows(tmp_path / "out.work")["0.png"]["reason"]
-    assert (tmp_path / "out.work/report.html").read_text().count('alt="its depth image"') == 2
+    assert (tmp_path / "out.work/report.html").read_text().count(">depth image</span>") == 2
 
 
 @pytest.mark.parametrize(
