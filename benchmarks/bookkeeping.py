@@ -1,6 +1,6 @@
 """How the memory and CPU time of the stages that only keep books grow with the number of images.
 
-    python benchmarks/bookkeeping.py [30000 300000] [--steps split grown plan] [--cap-gb 8] [--scratch DIR]
+    python benchmarks/bookkeeping.py [30000 300000] [--steps listing split ...] [--cap-gb 8] [--scratch DIR]
 
 No images are needed. A workspace of one tiny image a class is made for real, and its tables are then replaced
 by generated ones, in which every row points at the stored image of its class. There are 100 classes, and a
@@ -8,10 +8,13 @@ patient has four images. One row in fifty is a dropped copy of the row before it
 
 The steps, each a process of its own:
 
-    split   the first `prep split`, of single images or with `--grouped` of patients
-    grown   `prep split` again, with 1% more rows
-    plan    all that `prep shard` does before it copies
-    shard   the whole of `prep shard`, with the index. It writes about 4 KB a row.
+    listing   all that `prep resize` does around decoding, in a workspace of its own (generated_source.py)
+    relisted  the same again with 1% more files, in that workspace once it has published
+    labelled  as `listing`, with a CSV table that gives each file a label and a patient
+    split     the first `prep split`, of single images or with `--grouped` of patients
+    grown     `prep split` again, with 1% more rows
+    plan      all that `prep shard` does before it copies
+    shard     the whole of `prep shard`, with the index. It writes about 4 KB a row.
 
 Memory is the peak resident size of the largest process, and the cap is a limit on each one's data segment.
 """
@@ -28,10 +31,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import generated_source
+
 CLASSES, PATIENT, PERIOD = 100, 4, 50
 COPY, VARIANT = 1, 25
 """Rows at these places in each period are tied to the row before."""
 
+OF_RESIZE, LATER = ("listing", "relisted", "labelled"), ("split", "grown", "plan", "shard")
+
+_PUBLISH = """
+from prep.workspace import Workspace, history
+history.remember_dataset(Workspace.open("work"), "generated", {})
+"""
 _PLAN = """
 from prep.cli.process import load_arrow_without_pandas, slim_process
 slim_process(), load_arrow_without_pandas()
@@ -127,7 +138,32 @@ def measure(arguments: list[str], folder: Path, cap: int) -> tuple[float, int]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
 
 
-def run_steps(count: int, arguments: argparse.Namespace) -> dict[str, tuple[float, int]]:
+def run_resizes(count: int, arguments: argparse.Namespace) -> dict[str, tuple[float, int]]:
+    def resize(folder: str, files: int, *options: str) -> tuple[float, int]:
+        Path(folder, "src").mkdir(exist_ok=True)
+        command = [generated_source.__file__, str(files), "resize", "src", "work", *options]
+        return measure(command, Path(folder), int(arguments.cap_gb * 1e9))
+
+    results = {}
+    with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+        if {"listing", "relisted"} & {*arguments.steps}:
+            results["listing"] = resize(folder, count)
+        if "relisted" in arguments.steps:
+            subprocess.run([sys.executable, "-c", _PUBLISH], cwd=folder, check=True)
+            results["relisted"] = resize(folder, count + count // 100)
+    if "labelled" in arguments.steps:
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+            with Path(folder, "labels.csv").open("w") as table:
+                table.write("path,label,patient\n")
+                for row, path in enumerate(generated_source.paths(count)):
+                    table.write(f"{path},{path.partition('/')[0]},P{row // PATIENT:09}\n")
+            results["labelled"] = resize(folder, count, "--labels", "labels.csv")
+    return results
+
+
+def run_later_steps(count: int, arguments: argparse.Namespace) -> dict[str, tuple[float, int]]:
+    if not {*LATER} & {*arguments.steps}:
+        return {}
     split = ["-m", "prep", "split", "work", *(["--group-by", "patient"] if arguments.grouped else [])]
     steps = {
         "split": split,
@@ -151,7 +187,7 @@ def main() -> None:
     )
     parser.add_argument("counts", nargs="*", type=int, default=[30_000, 300_000])
     parser.add_argument(
-        "--steps", nargs="+", choices=["split", "grown", "plan", "shard"], default=["split", "grown", "plan"]
+        "--steps", nargs="+", choices=[*OF_RESIZE, *LATER], default=["listing", "split", "grown", "plan"]
     )
     parser.add_argument("--grouped", action="store_true")
     parser.add_argument("--cap-gb", type=float, default=8)
@@ -160,7 +196,7 @@ def main() -> None:
     counts = sorted(set(arguments.counts))
     if len(counts) < 2:
         parser.error("growth takes two counts or more")
-    results = [run_steps(count, arguments) for count in counts]
+    results = [run_resizes(count, arguments) | run_later_steps(count, arguments) for count in counts]
 
     print(f"| Step | {' | '.join(f'{count:,} rows' for count in counts)} | Memory grows, a row |")
     print("|---" * (len(counts) + 2) + "|")

@@ -1,0 +1,77 @@
+"""`prep resize` on a source whose files do not exist, for the steps of bookkeeping.py that need one.
+
+    python benchmarks/generated_source.py COUNT resize SRC WORK [OPTIONS]
+
+Two things are replaced: the walk of SRC, which gives COUNT entries in no order, and the workers, whose parts
+are sparse files with made-up outcomes. All else is the command's own code.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_digest
+
+CLASSES, ORIGINAL_BYTES, STORED_BYTES = 100, 110_000, 20_000
+
+
+def paths(count: int) -> Iterator[str]:
+    """A larger count adds paths to every class."""
+    for label in range(CLASSES):
+        for row in range(label, count, CLASSES):
+            yield f"class{label:02}/picture-{xxh3_64_hexdigest(b'%d' % row)}.jpg"
+
+
+def made_up(_: object, parts: Iterable[Any], *__: object, **___: object) -> Iterator[tuple[int, list[Any]]]:
+    for number, part in enumerate(parts):
+        with part.path.open("wb") as file:
+            file.truncate(len(part.originals) * STORED_BYTES)
+        yield number, [outcome(part.name, at, one.image.path) for at, one in enumerate(part.originals)]
+
+
+def outcome(part: str, at: int, path: str) -> dict[str, Any]:
+    digest = xxh3_128_digest(path.encode())
+    original = {"bytes": ORIGINAL_BYTES, "width": 500, "height": 375, "format": "JPEG", "mode": "RGB"}
+    return {
+        "content": digest,
+        "digest": digest,
+        "decoded": True,
+        "lossless": False,
+        "orientation": 1,
+        **{f"original_{name}": value for name, value in original.items()},
+        "width": 341,
+        "height": 256,
+        "part": part,
+        "offset": at * STORED_BYTES,
+        "length": STORED_BYTES,
+        "checksum": xxh3_64_intdigest(digest),
+    }
+
+
+def main() -> None:
+    from prep.cli.process import load_arrow_without_pandas, slim_process
+
+    slim_process()
+    load_arrow_without_pandas()
+    from prep import cli
+    from prep.sources.stores.folder import Folder
+    from prep.sources.stores.store import Entry
+    from prep.stages.resize import stage
+
+    count = int(sys.argv.pop(1))
+    Folder.files = lambda self, root, *_: (
+        Entry(
+            path,
+            self.name,
+            f"{root}/{path}",
+            size=ORIGINAL_BYTES,
+            stamp=xxh3_64_intdigest(path.encode()) >> 1,
+        )
+        for path in paths(count)
+    )
+    stage.map_parts = made_up
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()
