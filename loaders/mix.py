@@ -14,7 +14,7 @@ from loaders.nesting import Nest, Union
 from loaders.pixels.pipeline import Transform
 from loaders.read.levels import HasLevels
 from loaders.read.stored import StoredSplit
-from loaders.read.table import HasTable, read_table
+from loaders.read.table import HasTable, read_table, rows_at
 from prep.format.files import fingerprint
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Mix(HasTable, HasLevels, Union):
         import pyarrow as pa  # late, as it is slow to import
 
         each = [read_table(leaf.dataset._stored) for leaf in self._nest.leaves]
-        return pa.concat_tables(each, promote_options="permissive").take(self._rows())
+        return rows_at(pa.concat_tables(each, promote_options="permissive"), self._rows())
 
     def _splits(self) -> list[StoredSplit]:
         return [leaf.dataset._stored for leaf in self._nest.leaves]

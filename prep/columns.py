@@ -1,4 +1,10 @@
-"""From Arrow columns to NumPy arrays, and the usual steps on those. -1 means "none"."""
+"""From Arrow columns to NumPy arrays, and the usual steps on those. -1 means "none".
+
+An array of plain strings holds 2 GiB, which the paths of a large dataset pass. Arrow joins a column's chunks
+into one such array in `take`, `sort_by` and `unique`, and to look values up in it. So a column of text with a
+cell for each image either stays in chunks, through `position_in`, `numbered` and the functions of
+`prep.spill`, or is made `wide` first. Tables are stored with plain strings.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +27,11 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
+def wide(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """With no limit on its bytes, if it is text. That is not copied."""
+    return column.cast(pa.large_string()) if column.type == pa.string() else column
+
+
 def as_mask(column: pa.Array | pa.ChunkedArray) -> Mask:
     return np.array(pc.fill_null(column, False), np.bool_)
 
@@ -37,14 +48,37 @@ def as_ints(column: pa.Array | pa.ChunkedArray) -> Ints:
 
 
 def numbered(column: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
-    """A number for each cell, and the distinct values that the numbers stand for."""
-    encoded = whole(column).dictionary_encode()
+    """A number for each cell, and the distinct values that the numbers stand for, `wide` if from chunks."""
+    encoded = (whole(wide(column)) if isinstance(column, pa.ChunkedArray) else column).dictionary_encode()
     return as_ints(encoded.indices), encoded.dictionary
 
 
 def position_in(column: pa.Array | pa.ChunkedArray, values: pa.Array | pa.ChunkedArray) -> Ints:
     """Where each cell first occurs in `values`."""
+    column, values = wide(column), wide(values)
+    if column.type == values.type == pa.large_string() and len(column) < len(values):
+        codes, distinct = numbered(column)  # Arrow's hash table is then of the fewer.
+        found = position_in(values, distinct)
+        rows = np.flatnonzero(found >= 0)
+        return look_up(rows.astype(np.int32), Lookup(found[rows]).find(codes))
     return as_ints(pc.index_in(column, whole(values), skip_nulls=True))
+
+
+class Lookup:
+    """Finds hashes among others, of which only the `usable` count. It takes a third of Arrow's memory."""
+
+    def __init__(self, hashes: NDArray[Any], usable: Mask | None = None) -> None:
+        order = np.argsort(hashes, kind="stable").astype(np.int32)
+        self._rows = order if usable is None else order[usable[order]]
+        self._ordered = hashes[self._rows]
+
+    def find(self, hashes: NDArray[Any], *, last: bool = False) -> Ints:
+        """Where each first or `last` occurs. Give a long column in pieces."""
+        if not len(self._rows):
+            return np.full(len(hashes), -1, np.int32)
+        at = self._ordered.searchsorted(hashes, "right" if last else "left") - last
+        at = at.clip(0, len(self._rows) - 1)
+        return np.where(self._ordered[at] == hashes, self._rows[at], -1)
 
 
 def look_up(values: Ints, positions: Ints) -> Ints:

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_ints, as_mask, numbered, whole
+from prep.columns import Ints, Mask, as_ints, as_mask, numbered, whole, wide
 from prep.errors import UsageError
 from prep.options.conditions import DATE, NUMBER, Condition, read_condition
 from prep.patients import PATIENT, group_of
@@ -103,7 +103,10 @@ def values_of(table: pa.Table, column: Named) -> tuple[Ints, pa.Array]:
     else:
         rows = np.arange(len(cells))
     if SOURCE_PATH in column.stored:
-        rows, cells = np.tile(rows, 2), pa.concat_arrays([cells, whole(table[SOURCE_PATH]).cast(cells.type)])
+        rows, cells = (
+            np.tile(rows, 2),
+            pa.concat_arrays([cells, whole(wide(table[SOURCE_PATH])).cast(cells.type)]),
+        )
     values = _trimmed(cells)
     return rows[as_mask(values.is_valid())], values.drop_null()
 
@@ -137,7 +140,7 @@ def meeting(table: pa.Table, conditions: Sequence[Condition], also: Sequence[str
 def _cells(table: pa.Table, column: Named) -> pa.Array:
     if column.stored == SIZES:
         return whole(pc.divide(*(table[side].cast(pa.float64()) for side in SIZES)))
-    cells = whole(table[column.stored[0]])
+    cells = whole(wide(table[column.stored[0]]))
     if pa.types.is_struct(cells.type):  # objects, which go by their classes
         items = pc.struct_field(cells, "items")
         return pa.ListArray.from_arrays(items.offsets, items.values.field("name"))

@@ -8,14 +8,15 @@ last of its columns, however the process ends.
 import mmap
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from prep.columns import Ints, Mask, as_bytes, as_mask
+from prep.columns import Ints, Lookup, Mask, as_bytes, as_mask, whole, wide
 
 PIECE = 1 << 13
 """The rows that are worked on at once. A table of no more stays in memory."""
@@ -25,7 +26,8 @@ _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 def spilled(tables: Iterable[pa.Table], folder: Path) -> pa.Table:
     """One or more tables of the same columns as one, kept in `folder` if it is long."""
-    groups = _grouped(tables)
+    # The system maps 64 KiB around what is read, which in a short chunk would be the other columns.
+    groups = regrouped(tables, 4 * PIECE)
     if len(first := next(groups)) <= PIECE:
         return first
     folder.mkdir(parents=True, exist_ok=True)
@@ -44,16 +46,16 @@ def spilled(tables: Iterable[pa.Table], folder: Path) -> pa.Table:
     return pa.Table.from_batches(batches)
 
 
-def _grouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The system maps 64 KiB around what is read, which in a short chunk would be the other columns."""
-    group, rows = [], 0
+def regrouped(tables: Iterable[pa.Table], length: int) -> Iterator[pa.Table]:
+    """The rows in tables of this length, and then the rest. It is empty only if all the `tables` are."""
+    rest, is_first = None, True
     for table in tables:
-        group.append(table)
-        if (rows := rows + len(table)) >= 4 * PIECE:
-            yield pa.concat_tables(group)
-            group, rows = [], 0
-    if group:
-        yield pa.concat_tables(group)
+        rest = pa.concat_tables([rest, table]) if rest else table
+        while len(rest) >= length:
+            yield rest[:length]
+            rest, is_first = rest[length:], False
+    if rest or is_first:
+        yield rest
 
 
 def let_go() -> None:
@@ -64,11 +66,22 @@ def let_go() -> None:
         pa.default_memory_pool().release_unused()
 
 
+def spans(count: int, length: int) -> Iterator[slice]:
+    """Where the pieces of so many rows lie. No rows make one piece."""
+    return (slice(start, start + length) for start in range(0, max(count, 1), length))
+
+
 def pieces(table: pa.Table) -> Iterator[pa.Table]:
     """At least one. Each is let go when the next is asked for."""
-    for start in range(0, max(len(table), 1), PIECE):
-        yield table[start : start + PIECE]
+    for span in spans(len(table), PIECE):
+        yield table[span]
         let_go()
+
+
+def distinct(column: pa.ChunkedArray) -> set[Any]:
+    """The values of a column that has few, less null."""
+    own = (piece[0].unique().to_pylist() for piece in pieces(pa.table({"cells": column})))
+    return set(chain.from_iterable(own)) - {None}
 
 
 def taken(table: pa.Table, numbers: Ints) -> Iterator[pa.Table]:
@@ -78,32 +91,44 @@ def taken(table: pa.Table, numbers: Ints) -> Iterator[pa.Table]:
     """
     batches = table.to_batches()
     starts = np.cumsum([0, *map(len, batches)])
-    for start in range(0, max(len(numbers), 1), PIECE):
-        wanted = numbers[start : start + PIECE]
+    for span in spans(len(numbers), PIECE):
+        wanted = numbers[span]
         rows = np.unique(wanted[wanted >= 0])
         homes, firsts = np.unique(np.searchsorted(starts, rows, "right") - 1, return_index=True)
-        found = (
-            batches[home].take(own - starts[home])
-            for home, own in zip(homes, np.split(rows, firsts)[1:], strict=True)
-        )
+        found = []
+        for home, own in zip(homes, np.split(rows, firsts)[1:], strict=True):
+            found.append(batches[home].take(own - starts[home]))
+            if len(found) % 4 == 0:  # A few rows from everywhere would bring in the whole table.
+                let_go()
         places = pa.array(np.searchsorted(rows, wanted), mask=wanted < 0)
         yield pa.Table.from_batches(found, table.schema).take(places)
         let_go()
 
 
-def rows_with(values: pa.ChunkedArray, column: pa.ChunkedArray, usable: Mask | bool = True) -> Ints:
-    """For each value, the first `usable` row that has it in `column`, or -1. They are hashes of one size.
+def rows_at(table: pa.Table, numbers: Ints | Sequence[int]) -> pa.Table:
+    """What `taken` gives, as one table."""
+    return pa.concat_tables(taken(table, np.asarray(numbers, np.int64)))
 
-    Sorting them takes a third of the memory of Arrow's hash table.
-    """
-    rows, found = np.flatnonzero(usable & as_mask(column.is_valid())), np.full(len(values), -1)
-    if len(rows):
-        hashes = as_bytes(column)[rows]
-        let_go()
-        order = np.argsort(hashes, kind="stable")
-        for start, piece in zip(count(0, PIECE), pieces(pa.table({"value": values}))):
-            wanted = as_bytes(piece["value"])
-            nearest = order.take(np.searchsorted(hashes, wanted, sorter=order), mode="clip")
-            is_there = (hashes[nearest] == wanted) & as_mask(piece["value"].is_valid())
-            found[start : start + PIECE] = np.where(is_there, rows[nearest], -1)
-    return found
+
+def cells_at(column: pa.Array | pa.ChunkedArray, numbers: Ints | Sequence[int]) -> pa.ChunkedArray:
+    """The same for one column."""
+    return rows_at(pa.table({"cells": column}), numbers)[0]
+
+
+def shuffled(column: pa.ChunkedArray, order: pa.Array | Ints) -> pa.ChunkedArray:
+    """As `cells_at`, for numbers that come in no runs. It takes a copy of the column."""
+    joined = whole(wide(column))
+    return pa.chunked_array(joined.take(order[span]).cast(column.type) for span in spans(len(order), PIECE))
+
+
+def by_hash(column: pa.ChunkedArray, usable: Mask | bool = True) -> Lookup:
+    """The `usable` rows of a column of hashes, for `rows_with`."""
+    hashes, usable = as_bytes(column), usable & as_mask(column.is_valid())
+    let_go()
+    return Lookup(hashes, usable)
+
+
+def rows_with(values: pa.ChunkedArray, among: Lookup) -> Ints:
+    """For each hash, the first row that has it, or -1."""
+    own = (piece[0] for piece in pieces(pa.table({"value": values})))
+    return np.concatenate([np.where(as_mask(one.is_valid()), among.find(as_bytes(one)), -1) for one in own])

@@ -7,6 +7,7 @@ from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loaders.read.memory import SharedBytes
 from loaders.read.readahead import read_ahead
@@ -46,6 +47,16 @@ def read_table(stored: StoredSplit) -> "pa.Table":
     table = table.append_column("flags", flags)
     first = [name for name in ("path", "label", *_FROM_INDEX) if name in table.column_names]
     return table.select([*first, *(name for name in table.column_names if name not in first)])
+
+
+def rows_at(table: "pa.Table", rows: NDArray[Any]) -> "pa.Table":
+    """As `table.take`, which fails once a column holds 2 GiB of text."""
+    import pyarrow as pa
+
+    wide = [one.with_type(pa.large_string()) if one.type == pa.string() else one for one in table.schema]
+    joined = table.cast(pa.schema(wide)).combine_chunks()
+    chunks = np.array_split(rows, max(1, len(rows) // _ROWS_AT_ONCE))
+    return pa.concat_tables(joined.take(chunk).cast(table.schema) for chunk in chunks)
 
 
 class SharedTable:

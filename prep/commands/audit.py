@@ -23,6 +23,7 @@ from prep.options.base import AnyPath, takes
 from prep.options.dedupe import DedupeOptions
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import Facts
+from prep.spill import cells_at
 from prep.splits import SPLITS
 from prep.stages.dedupe.stage import run_dedupe
 from prep.stages.resize.stage import check_outside_sources, run_resize
@@ -198,7 +199,7 @@ def _held_out(rows: pa.Table, samples: Samples, splits: Ints, split: int, to_pre
     causes = []
     for cause, source in found.items():
         if len(hit := np.flatnonzero(source >= 0)):
-            ours, theirs = (rows["path"].take(at[:_EXAMPLES]).to_pylist() for at in (hit, source[hit]))
+            ours, theirs = (cells_at(rows["path"], at[:_EXAMPLES]).to_pylist() for at in (hit, source[hit]))
             causes.append(Cause(cause, len(hit), list(zip(ours, theirs, strict=True))))
     total = int(inside.sum())
     contaminated = int(np.any([source >= 0 for source in found.values()], axis=0).sum())
@@ -218,5 +219,5 @@ def _spanning(ids: Ids, splits: Ints, names: Sequence[str], paths: pa.ChunkedArr
         values[i].as_py(): {name: int(count) for name, count in zip(names, counts[i], strict=True) if count}
         for i in largest
     }
-    examples = paths.take(highest(codes[known], np.nonzero(known)[1], len(values))[largest]).to_pylist()
+    examples = cells_at(paths, highest(codes[known], np.nonzero(known)[1], len(values))[largest]).to_pylist()
     return SpanningIds(ids.kind, int(counts.any(axis=1).sum()), len(spanning), shown, examples)

@@ -26,6 +26,7 @@ from prep.format.rows import read_members, shard_records
 from prep.format.schema import META
 from prep.format.storage import Store
 from prep.options.base import AnyPath
+from prep.spill import shuffled
 from prep.workspace.marker import is_workspace
 from prep.workspace.schema import COLUMN_PREFIX, DEDUPE, FLAG_BITS, KEPT
 
@@ -64,7 +65,7 @@ def dataset_rows(store: Store, manifest: Manifest, fields: Sequence[Kind]) -> pa
     del tables
     order, columns = pc.sort_indices(rows["path"]), {}
     for name in rows.column_names:  # one at a time, so that the table is never held twice
-        columns[name], rows = rows[name].take(order), rows.drop_columns(name)
+        columns[name], rows = shuffled(rows[name], order), rows.drop_columns(name)
     unknown = dict.fromkeys([*DEDUPE.names, "given_split", "digest"], pa.nulls(len(order), pa.string()))
     originals = {f"original_{side}": columns[side] for side in _SIDES}
     columns.setdefault(FLAG_BITS, pa.nulls(len(order), pa.uint8()))

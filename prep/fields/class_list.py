@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, as_ints, as_mask, numbered, whole
-from prep.fields.kind import Column, Drawing, Held, Kind
+from prep.fields.kind import Column, Drawing, Held, Kind, LossTest
 from prep.workspace.schema import column_of
 
 
@@ -26,18 +26,23 @@ class ClassList(Kind):
         return [column_of(self.field)]
 
     def present(self, rows: pa.Table) -> Mask:
-        return as_mask(self._names(rows).is_valid())
+        return as_mask(rows[column_of(self.field)].is_valid())
 
-    def lost(self, last: pa.Table, now: pa.Table, everything: pa.Table) -> Mask:
+    def loss_test(self, everything: pa.Table) -> LossTest:
         """Those that are left unlabelled, or had a class which is no more. Correcting a label is no loss."""
-        names, remaining = self._names(last), pc.unique(pc.list_flatten(self._names(everything)))
-        vanished = ~as_mask(pc.is_in(pc.list_flatten(names), remaining))
-        lost = super().lost(last, now, everything)
-        lost[pc.list_parent_indices(names).to_numpy()[vanished]] = True
-        return lost
+        is_unlabelled = super().loss_test(everything)
+        remaining = pc.unique(pc.list_flatten(everything[column_of(self.field)]))
+
+        def test(last: pa.Table, now: pa.Table) -> Mask:
+            names, lost = self._names(last), is_unlabelled(last, now)
+            vanished = ~as_mask(pc.is_in(pc.list_flatten(names), remaining))
+            lost[pc.list_parent_indices(names).to_numpy()[vanished]] = True
+            return lost
+
+        return test
 
     def listed(self, rows: pa.Table) -> dict[str, Column]:
-        return {self.name: self._names(rows)}
+        return {self.name: rows[column_of(self.field)]}
 
     def class_names(self, rows: pa.Table) -> pa.Array:
         return self._names(rows)

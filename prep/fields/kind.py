@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from prep.options.resize import ResizeOptions
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
+LossTest: TypeAlias = Callable[[pa.Table, pa.Table], Mask]
+"""Given some rows of the last run, and the same samples in this one: which have lost something."""
 
 
 class Box(NamedTuple):
@@ -98,9 +100,9 @@ class Kind(ABC):
         """How many things each row's value speaks of, for the summary."""
         return self.filled(rows).astype(int)
 
-    def lost(self, last: pa.Table, now: pa.Table, everything: pa.Table) -> Mask:
-        """Which of the `last` run's rows have lost their value. `now` has the same samples in this run."""
-        return self.filled(last) & ~self.filled(now)
+    def loss_test(self, everything: pa.Table) -> LossTest:
+        """The test for having lost its value in a run whose rows are `everything`."""
+        return lambda last, now: self.filled(last) & ~self.filled(now)
 
     def of_included(self, rows: pa.Table, included: Column) -> dict[str, Column]:
         """The columns that change so that the workspace keeps nothing private of an excluded image."""

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask, as_mask, whole
 from prep.fields.kind import Column, PixelKind
-from prep.fields.tallies import Tally, named_ids, tally_mask
+from prep.fields.tallies import Tally, named_ids, tally_mask, tally_starts
 from prep.options.changes import read_mask_ids
 
 if TYPE_CHECKING:
@@ -59,8 +58,7 @@ class SegmentationMask(PixelKind):
             return None
         codes, ids = named
         names = pa.array([f"{self.name} id {one}" for one in ids], pa.large_string()).take(codes)
-        ends = np.append(0, pc.list_value_length(tallies).fill_null(0).to_numpy().cumsum())
-        return pa.LargeListArray.from_arrays(ends, names, mask=tallies.is_null())
+        return pa.LargeListArray.from_arrays(tally_starts(tallies), names, mask=tallies.is_null())
 
     def thumbnail(self, stored: bytes, side: int) -> bytes:
         """Ids 1 and 2 are both black as greys, so each id gets a colour, the same in every mask."""

@@ -12,7 +12,7 @@ from prep.wording import counted, some
 
 class OneClass(ClassList):
     def listed(self, rows: pa.Table) -> dict[str, Column]:
-        return {self.name: pc.binary_join(self._names(rows), "")}
+        return {self.name: pc.binary_join(super().listed(rows)[self.name], "")}
 
     def in_words(self, rows: pa.Table) -> str | None:
         classes = self.field.classes

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from prep.columns import Ints, numbered, whole
 
@@ -30,6 +31,11 @@ def tally_mask(stored: bytes) -> Tally | None:
 
 def _as_id(value: float | tuple[int, ...]) -> int:
     return _COLOUR | int.from_bytes(bytes(value[:3])) if isinstance(value, tuple) else int(value)
+
+
+def tally_starts(tallies: pa.Array) -> Ints:
+    """Where each one's entries start among all, and then where the last one's end."""
+    return np.append(0, pc.list_value_length(tallies).fill_null(0).to_numpy().cumsum())
 
 
 def named_ids(tallies: pa.Array | pa.ChunkedArray) -> tuple[Ints, list[str]] | None:

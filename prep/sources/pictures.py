@@ -17,6 +17,7 @@ from prep.sources.pseudonyms import patients_of, with_pseudonyms
 from prep.sources.rows import as_column, entries, file_columns, with_stacks
 from prep.sources.stores.store import Entry
 from prep.sources.surveys import Found
+from prep.spill import rows_at
 from prep.wording import counted, some
 from prep.workspace.schema import GROUP_PREFIX
 
@@ -49,7 +50,7 @@ def unfold(draft: Draft) -> None:
             "Filtered %s whose pictures do not match their masks' in number: %s.",
             *(counted(len(misfits), "file"), some(misfits)),
         )
-    unfolded = _changed(folded.take(origins), cells)
+    unfolded = _changed(rows_at(folded, origins), cells)
     # An ordinary image has no header to say whose it is, so its folder decides, and its name may tell.
     others = draft.rows.filter(~chosen)
     if patients := patients_of(paths := others["path"].to_pylist() if draft.telling else [], draft.surveys):

@@ -70,19 +70,21 @@ def as_pieces(images: Sequence[Entry]) -> Iterator[pa.Table]:
 
 def finished(rows: pa.Table, fields: Sequence[str], spool: Path) -> pa.Table:
     """The rows as `Scan` describes them. `fields` may name columns that readers added."""
-    rows = spilled((_finished(piece, fields) for piece in pieces(rows)), spool)
+    of_stacks = [name for name in rows.column_names if name.startswith((GROUP_PREFIX, SOURCE_PATH))]
+    names = dict.fromkeys(["path", "left_out", "source", *_UNSAID, *fields, *of_stacks])
+    rows = rows.select(list(names))
+    derived = spilled(map(_derived, pieces(rows)), spool)
+    columns = {name: own[name] for own in (rows.drop_columns("label"), derived) for name in own.column_names}
+    rows = pa.table(columns)
     keys = np.sort(as_bytes(rows["key"].cast(pa.binary(KEY_LENGTH))))
     if (keys[1:] == keys[:-1]).any():
         raise PrepError("Two paths in the source hash to the same key; rename any folder above the images.")
     return rows
 
 
-def _finished(rows: pa.Table, fields: Sequence[str]) -> pa.Table:
-    of_stacks = [name for name in rows.column_names if name.startswith((GROUP_PREFIX, SOURCE_PATH))]
-    names = dict.fromkeys(["path", "left_out", "source", *_UNSAID, *fields, *of_stacks])
-    columns = {name: rows[name] for name in names if name != "label"}
-    files = [name for name, column in columns.items() if column.type == _ENTRY]
-    columns |= {
+def _derived(rows: pa.Table) -> pa.Table:
+    files = file_columns(rows)
+    columns = {
         "key": pa.array(map(sample_key, rows["path"].to_pylist()), pa.string()),
         "folder": rows["folder"].fill_null(""),
         "labels": pc.coalesce(rows["labels"], as_lists(whole(rows["label"]))),

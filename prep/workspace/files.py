@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from prep.errors import PrepError
 from prep.format.files import fingerprint, replacing, write_json
+from prep.spill import regrouped
 
 BATCH_ROWS = 1 << 15
 """In a row group, and in a piece of a table that is read in pieces."""
@@ -42,7 +43,7 @@ def read_checked(path: Path) -> dict[str, Any]:
 
 def write_table(path: Path, table: Batches) -> None:
     """Write Parquet whose bytes depend on the values alone, not on how they were chunked."""
-    groups = _regrouped([table] if isinstance(table, pa.Table) else table)
+    groups = regrouped([table] if isinstance(table, pa.Table) else table, BATCH_ROWS)
     group = next(groups)
     with (
         replacing(path) as temporary,
@@ -64,25 +65,13 @@ def read_batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[p
     with _opened(path) as file:
         schema = file.read_row_groups([], columns, use_threads=False)
         batches = file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False)
-        yield from _regrouped(chain([schema], (pa.Table.from_batches([batch]) for batch in batches)))
+        yield from regrouped(chain([schema], (pa.Table.from_batches([one]) for one in batches)), BATCH_ROWS)
 
 
 def read_shape(path: Path) -> tuple[int, pa.Schema]:
     """The number of rows and the columns, from the footer alone."""
     with _opened(path) as file:
         return file.metadata.num_rows, file.schema_arrow
-
-
-def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """At least one piece, which is empty only if all the tables are."""
-    rest, is_first = None, True
-    for table in tables:
-        rest = pa.concat_tables([rest, table]) if rest else table
-        while len(rest) >= BATCH_ROWS:
-            yield rest[:BATCH_ROWS]
-            rest, is_first = rest[BATCH_ROWS:], False
-    if rest or is_first:
-        yield rest
 
 
 @contextmanager

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from prep.columns import Ints, as_mask, look_up, numbered, whole
+from prep import spill
+from prep.columns import Ints, Lookup, as_mask, look_up, numbered, whole, wide
 from prep.workspace import files
 from prep.workspace.rows import joined_batches, joined_rows
 from prep.workspace.schema import DEDUPE
@@ -66,7 +67,7 @@ def deduped(workspace: Workspace) -> Rows:
 
 def spans(length: int) -> Iterator[slice]:
     """Where the pieces of a table lie. An empty table has one."""
-    return (slice(at, at + files.BATCH_ROWS) for at in range(0, max(length, 1), files.BATCH_ROWS))
+    return spill.spans(length, files.BATCH_ROWS)
 
 
 def pieces(rows: Rows, *names: str) -> Iterator[tuple[slice, pa.Table]]:
@@ -86,20 +87,18 @@ def gathered(rows: Rows, name: str, convert: Callable[[pa.ChunkedArray], Ints]) 
 
 
 def taken(rows: Rows, name: str, numbers: Ints | Sequence[int]) -> pa.Array:
-    """The cells in these rows."""
+    """The cells in these rows, `wide`. Unlike `spill.taken`, it goes through the table once, in order."""
     distinct, order = np.unique(np.asarray(numbers, np.int64), return_inverse=True)
     found = [
-        _unlimited(
-            piece[name].take(distinct[slice(*distinct.searchsorted([span.start, span.stop]))] - span.start)
-        )
+        piece[name].take(distinct[slice(*distinct.searchsorted([span.start, span.stop]))] - span.start)
         for span, piece in pieces(rows, name)
     ]
-    return pa.concat_arrays(found).take(order)
+    return pa.concat_arrays([whole(wide(cells)) for cells in found]).take(order)
 
 
 def numbered_pieces(columns: Iterable[pa.Array | pa.ChunkedArray]) -> tuple[Ints, pa.Array]:
     """As `numbered`, for the pieces of one column."""
-    own = [numbered(_unlimited(column)) for column in columns]
+    own = [numbered(wide(column)) for column in columns]
     if len(own) == 1:
         return own[0]
     merged, values = numbered(pa.concat_arrays([values for _, values in own]))
@@ -124,23 +123,7 @@ def hashed(cells: pa.Array | pa.ChunkedArray, seed: int = 0) -> Ints:
 
 
 def position_of(hashes: Ints, among: Ints, *, last: bool = False) -> Ints:
-    """Where each hash first or `last` occurs `among` others, or -1. Sorting takes less room than a table."""
-    found = np.full(len(hashes), -1, np.int32)
-    if not len(among) or not len(hashes):
-        return found
-    order = np.argsort(among, kind="stable").astype(np.int32)
-    ordered = among[order]
-    for span in spans(len(hashes)):
-        own = hashes[span]
-        at = (
-            ordered.searchsorted(own, "right") - 1
-            if last
-            else ordered.searchsorted(own).clip(max=len(order) - 1)
-        )
-        found[span] = np.where((ordered[at] == own) & (own >= 0), order[at], -1)
-    return found
-
-
-def _unlimited(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """An array of plain strings holds at most 2 GiB."""
-    return whole(cells.cast(pa.large_string()) if cells.type == pa.string() else cells)
+    """Where each of `hashed`'s numbers first or `last` occurs `among` others, or -1."""
+    lookup = Lookup(among if len(hashes) else among[:0])
+    own = (hashes[span] for span in spans(len(hashes)))
+    return np.concatenate([np.where(one >= 0, lookup.find(one, last=last), -1) for one in own])

@@ -14,9 +14,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import as_ints
 from prep.errors import PrepError
 from prep.flags import FLAG_SETS
 from prep.format.files import remove_temporaries
+from prep.spill import cells_at
 from prep.splits import TRAIN
 from prep.workspace.files import read_table, write_table
 from prep.workspace.rows import joined_rows
@@ -126,7 +128,7 @@ def read_review(workspace: Workspace) -> Review | None:
     rows = {
         "suggested_label": pc.if_else(suggests, labelled["suggested_label"], None),
         "confidence": pc.if_else(suggests, labelled["confidence"], None),
-        "nearest": now["path"].take(nearest_row),
+        "nearest": cells_at(now["path"], as_ints(nearest_row)),
         "nearest_row": nearest_row,
         "similarity": pc.if_else(nearest_row.is_valid(), tested["similarity"], None),
         OUTLIER: pc.and_(own[OUTLIER].fill_null(False), none_added),

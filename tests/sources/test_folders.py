@@ -6,7 +6,6 @@ import pytest
 
 import prep
 from prep.sources import entries, stores
-from prep.sources.annotations import draft
 from prep.sources.stores.folder import Folder, loose_entry
 from tests.helpers import encoded, put, put_pictures, texture
 
@@ -139,13 +138,6 @@ def test_globs_can_choose_among_trees(src, listed):
     put_pictures(src, [f"{tree}/{label}/1.jpg" for tree in ("colour", "grey") for label in "ab"])
     listed(src, include="colour")
     assert listed.summary.classes == ["a", "b"]
-
-
-def test_more_paths_than_a_workspace_holds_are_refused_before_decoding(tmp_path, src, listed, monkeypatch):
-    monkeypatch.setattr(draft, "MOST_PATH_BYTES", 9)
-    with pytest.raises(prep.PrepError, match="divide the source"):
-        listed(put_pictures(src, ["1.jpg", "2.jpg"]))
-    assert not list(tmp_path.rglob("*.tar"))
 
 
 def test_a_source_may_be_all_val(src, listed):

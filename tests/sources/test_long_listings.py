@@ -58,7 +58,7 @@ def test_a_spilled_table_has_the_same_rows_and_leaves_no_file(tmp_path_factory, 
 def test_hashes_are_found_as_arrow_finds_them(values, column):
     values, column = (pa.chunked_array([cells[:2], cells[2:]], pa.binary(2)) for cells in (values, column))
     expected = pc.index_in(values, column, skip_nulls=True).fill_null(-1)
-    assert spill.rows_with(values, column).tolist() == expected.to_pylist()
+    assert spill.rows_with(values, spill.by_hash(column)).tolist() == expected.to_pylist()
 
 
 def test_a_resize_that_spills_gives_the_same_table(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, as_mask
+from prep.columns import Ints, as_mask, position_in
 from prep.commands.dryrun.disks import disk_bytes
 from prep.commands.dryrun.forecast import Cost, muted
 from prep.commands.dryrun.summary import Groups
@@ -25,6 +25,7 @@ from prep.fields import places
 from prep.options.dedupe import DedupeOptions
 from prep.options.shard import ShardOptions
 from prep.options.split import NO_GROUPS, SplitOptions
+from prep.spill import taken
 from prep.stages.dedupe.matching.classic import classic_hash
 from prep.stages.dedupe.matching.signatures import record_type
 from prep.stages.dedupe.pixels.signature import signature
@@ -44,13 +45,13 @@ _MOST_WRITTEN, _MOST_WRITTEN_BYTES = 4000, 64_000_000
 def try_dedupe(copy: Workspace, options: DedupeOptions) -> Cost:
     """Commit the verdicts of the last real dedupe, for the rows that it saw, and time the hashing."""
     rows = copy.table(copy.resized(), ["path", "status", "part", "offset", "length", "checksum"])
-    paths = rows["path"].combine_chunks()
+    paths = rows["path"]
     read_overrides(copy, options.overrides, np.arange(len(rows)), encoding=options.encoding)
     real, verdicts, seen = Workspace(Path(options.work)), DEDUPE.empty_table(), paths[:0]
     is_current = all(real.is_whole(stage) and not real.problem(stage) for stage in ("resize", "dedupe"))
     if is_current and (last := real.last("dedupe")) and last.settings["drop"] == options.drop:
         verdicts, seen = real.table(last, DEDUPE.names), real.table(real.resized(), ["path"])["path"]
-    copy.commit("dedupe", {}, {"rows": verdicts.take(pc.index_in(paths, seen))})
+    copy.commit("dedupe", {}, {"rows": taken(verdicts, position_in(paths, seen))})
 
     cached = real.root.glob(f"cache/dedupe/*/{options.hash or CODES}/*")
     hashed = pc.is_in(rows["part"], pa.array([path.name for path in cached], pa.string()))
@@ -105,7 +106,9 @@ def try_shard(copy: Workspace, options: ShardOptions) -> Cost:
     some = _evenly(sizes, _MOST_WRITTEN, _MOST_WRITTEN_BYTES)
     for stage in STAGES:
         if record := copy.last(stage):
-            copy.commit(stage, record.settings, {"rows": copy.table(record).take(kept[some])}, record.details)
+            copy.commit(
+                stage, record.settings, {"rows": taken(copy.table(record), kept[some])}, record.details
+            )
 
     format_named(options.format)  # loads its library
     # One shard a split: a real run opens and syncs a file for far more samples than these.

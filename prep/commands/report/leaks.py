@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prep.columns import Ints, Mask, as_ints, as_mask, look_up, numbered
+from prep.columns import Ints, Mask, as_ints, as_mask, look_up, numbered, position_in
 from prep.commands.contamination import contaminators
 from prep.commands.report.page.model import Excerpt, Pair, Tile
-from prep.commands.report.state import State, rows_of
+from prep.commands.report.state import State
 from prep.graph import leaders
 from prep.options.split import NO_GROUPS
 from prep.stages.split.model import VAL, Settings
@@ -94,7 +94,7 @@ def _may_be_unmended(state: State) -> bool:
 
 def _met_by_split(state: State) -> Iterator[Leaks]:
     rows, found = _with_reason(state.own_column("split", "reason"), _JOINS)
-    others = rows_of(pc.struct_field(found, "other"), state.rows["path"])
+    others = position_in(pc.struct_field(found, "other"), state.rows["path"])
     codes, relations = numbered(pc.struct_field(found, "cause"))
     is_copy = (state.pictures[rows] >= 0) & (state.pictures[rows] == look_up(state.pictures, others))
     masks: dict[str, Mask] = {"copy": is_copy, "variant": np.zeros_like(is_copy)}
@@ -134,7 +134,7 @@ def _against(state: State) -> Iterator[Leaks]:
 def _with_reason(reasons: pa.ChunkedArray, pattern: str) -> tuple[Ints, pa.ChunkedArray]:
     found = pc.extract_regex(reasons, pattern)
     rows = np.flatnonzero(as_mask(found.is_valid()))
-    return rows, found.take(rows)
+    return rows, found.drop_null()
 
 
 def _examples(state: State, causes: Causes) -> dict[str, Excerpt[Pair]]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from prep.columns import Ints, as_mask, look_up
+from prep.columns import Ints, as_mask, look_up, position_in
 from prep.commands.report.page.model import Excerpt, Tile
-from prep.commands.report.state import State, rows_of
+from prep.commands.report.state import State
 from prep.fields import PixelKind, kinds
 from prep.stages.split.placing.matrices import class_matrix
 from prep.workspace.schema import MATCH_KINDS
@@ -97,8 +97,8 @@ def _conflicts(state: State) -> Excerpt[Conflict]:
     """One for each picture whose copies disagree; those with the most versions first."""
     found = pc.extract_regex(state.own_column("dedupe", "reason"), _CONFLICT)
     rows = np.flatnonzero(as_mask(found.is_valid()))
-    found = found.take(rows)
-    others = rows_of(pc.struct_field(found, "other"), state.rows["path"])
+    found = found.drop_null()
+    others = position_in(pc.struct_field(found, "other"), state.rows["path"])
     pictures, firsts, counts = np.unique(state.pictures[rows], return_index=True, return_counts=True)
     shown = []
     for i in np.argsort(-counts, kind="stable")[:_MOST_CONFLICTS]:

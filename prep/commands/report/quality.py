@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, whole
+from prep.columns import Ints, Mask, position_in, whole
 from prep.commands.report.page.model import Excerpt, Tile
-from prep.commands.report.state import State, rows_of
+from prep.commands.report.state import State
 from prep.fields import PixelKind, kind_of, kinds
 from prep.fields.tallies import named_ids
 from prep.flags import FLAGS
@@ -139,7 +139,7 @@ def _captions(state: State, counts: Captions) -> ShownCaptions:
         *(c.paths for c in commonest),
     ]
     paths = pa.array([path for own in lists for path in own], pa.string())
-    tiles = iter(state.tiles(rows_of(paths, state.rows["path"])))
+    tiles = iter(state.tiles(position_in(paths, state.rows["path"])))
     empty, repeated, *shared = ([next(tiles) for _ in own] for own in lists)
     return ShownCaptions(
         counts,

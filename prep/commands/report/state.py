@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prep.columns import Ints, Mask, as_mask, numbered, position_in
+from prep.columns import Ints, Mask, as_mask
 from prep.commands.report.page.model import Excerpt, Picture, Stored, Tile
 from prep.fields import PixelKind, columns_of, kinds
 from prep.format import Schema
@@ -159,12 +159,3 @@ class State:
             actions=self._actions(number) if is_stored else (),
             digest=row["digest"],
         )
-
-
-def rows_of(names: pa.Array | pa.ChunkedArray, paths: pa.ChunkedArray) -> Ints:
-    """The row with each of these paths, or -1. Only the names are hashed, as they are mostly the fewer."""
-    codes, distinct = numbered(names)
-    found = np.full(len(distinct) + 1, -1, np.int32)
-    found[position_in(paths, distinct)] = np.arange(len(paths))
-    found[-1] = -1
-    return found[codes]

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_ints, as_mask, whole
+from prep.columns import Ints, Mask, as_ints, as_mask, position_in, whole
 from prep.commands.report.page.model import Excerpt, Pair, Tile
-from prep.commands.report.state import State, rows_of
+from prep.commands.report.state import State
 from prep.graph import pair_keys, paired
 from prep.stages.dedupe.verdicts.overrides import LABEL, NOT_A_MATCH
 from prep.workspace.review import OUTLIER, Review
@@ -66,7 +66,9 @@ def _nearest(state: State, found: pa.Table) -> Excerpt[Pair]:
     others, apart = as_ints(found["nearest_row"]), state.said(NOT_A_MATCH)
     wanted = others >= 0
     if len(apart):
-        settled = pair_keys(paired(*(rows_of(apart[end], state.rows["path"]) for end in ("path", "other"))))
+        settled = pair_keys(
+            paired(*(position_in(apart[end], state.rows["path"]) for end in ("path", "other")))
+        )
         wanted[wanted] = ~np.isin(pair_keys(paired(np.flatnonzero(wanted), others[wanted])), settled)
     rows = _highest(found["similarity"], wanted, MOST_PAIRS)
     ours, theirs = state.tiles(rows.shown), state.tiles(others[list(rows.shown)])

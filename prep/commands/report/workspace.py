@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import as_mask, numbered, position_in, split_codes, splits_in, whole
+from prep.columns import as_mask, numbered, position_in, split_codes, splits_in, wide
 from prep.commands.report.page.model import Picture, StageState
-from prep.commands.report.state import CHOSEN_BY, NO_CORRECTIONS, NO_PAIRS, Pairs, State, rows_of
+from prep.commands.report.state import CHOSEN_BY, NO_CORRECTIONS, NO_PAIRS, Pairs, State
 from prep.conditions import Condition, columns_for
 from prep.format.files import write_json
 from prep.graph import pair_keys, paired
@@ -85,7 +85,7 @@ def read_state(
         clusters=numbered(rows["cluster"])[0],
         # Equal bytes are one picture whether or not dedupe has run.
         pictures=numbered(rows["picture" if "dedupe" in records else "digest"])[0],
-        keepers=rows_of(rows["duplicate_of"], rows["path"]),
+        keepers=position_in(rows["duplicate_of"], rows["path"]),
         pairs=_read_pairs(workspace, records["dedupe"], rows["path"]) if "dedupe" in records else NO_PAIRS,
         grouping=grouping,
         own_column=own_column,
@@ -138,7 +138,9 @@ def _read_pairs(workspace: Workspace, deduped: Record, paths: pa.ChunkedArray) -
     table, said = (workspace.table(deduped, name=name) for name in ("pairs", "overrides"))
     said = said.filter(pc.equal(said["action"], MATCH))
     names = [own[end] for own in (table, said) for end in ("path", "other")]
-    found = rows_of(pa.concat_arrays([whole(own).cast(pa.string()) for own in names]), paths)
+    found = position_in(
+        pa.chunked_array([chunk for own in names for chunk in wide(own).chunks], pa.large_string()), paths
+    )
     a, b, *corrected = np.split(found, np.cumsum(list(map(len, names)))[:-1])
     b = np.where(as_mask(table["against"]), -1, b)
     is_corrected = np.isin(pair_keys(paired(a, b)), pair_keys(paired(*corrected))) & (b >= 0)

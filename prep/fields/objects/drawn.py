@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from prep.columns import Mask, as_ints, as_mask
 from prep.errors import PrepError
 from prep.fields.objects.column import counts_of, items_of
+from prep.spill import cells_at
 from prep.wording import counted, some
 
 Drawn = Literal["upright", "stored", "scaled"] | None
@@ -43,7 +44,7 @@ def on_stored_pixels(column: pa.ChunkedArray, rows: pa.Table, asked: Drawn) -> M
         upright[at], stored[at] = fits & ~fits_turned, fits_turned & ~fits
 
     def shown(chosen: Mask) -> str:
-        return some(rows["path"].take(np.flatnonzero(chosen)[:4]).to_pylist())
+        return some(cells_at(rows["path"], np.flatnonzero(chosen)[:4]).to_pylist())
 
     unrecorded = (counts > 0) & (orientation < 0)
     if (unknown := unrecorded & ((swapped & oblong & (not asked)) | (asked == "stored"))).any():

@@ -18,6 +18,7 @@ from prep.fields.objects.follow import Way, follow
 from prep.format import Field
 from prep.images.geometry import geometry_of, turned
 from prep.options.resize import ResizeOptions
+from prep.spill import cells_at
 from prep.wording import counted, some
 
 _ROWS_AT_ONCE = 2048
@@ -51,7 +52,7 @@ def placed(field: Field, rows: pa.Table, options: ResizeOptions) -> tuple[pa.Chu
     if count := len(owners := np.concatenate(empty)):
         total, paths = (
             int(counts_of(column).sum()),
-            some(rows["path"].take(np.unique(owners)[:4]).to_pylist()),
+            some(cells_at(rows["path"], np.unique(owners)[:4]).to_pylist()),
         )
         if count > max(_FEW, _MOST_EMPTY * total) and not options.allow_loss:
             raise PrepError(

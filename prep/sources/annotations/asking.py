@@ -15,6 +15,7 @@ from prep.sources.layout.doubts.classes import DEEP
 from prep.sources.layout.doubts.pairs import SAME_NAMES
 from prep.sources.layout.doubts.splits import STRAYS
 from prep.sources.questions import Question, layouts, refusal
+from prep.spill import cells_at
 from prep.wording import counted, some
 
 _FEW_LOOSE = 3
@@ -35,13 +36,13 @@ def ask(draft: Draft) -> Iterator[Said]:
             if draft.precedent.is_unasked:
                 log.warning("Going on as before, where a new workspace would stop. %s", question.text)
         elif question.about == "classes" and _needs_no_classes(draft, question):
-            names = some(draft.rows["label"].take(at).unique().to_pylist())
+            names = some(cells_at(draft.rows["label"], at).unique().to_pylist())
             log.info(
                 "The folders %s are not taken for classes; a {label} in --layout would make them so.", names
             )
             yield unlabelled(at)
         elif question.key.startswith(STRAYS) and _are_previews(draft, at):
-            paths = some(draft.rows["path"].take(at).to_pylist())
+            paths = some(cells_at(draft.rows["path"], at).to_pylist())
             log.warning("Filtered %s %s: %s.", counted(len(at), "image"), STRAYS, paths)
             yield unlabelled(at, STRAYS)
         elif not (question.is_of_layout and any(other.is_of_layout for other in asked)):

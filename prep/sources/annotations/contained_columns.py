@@ -23,6 +23,7 @@ from prep.sources.annotations.tables.roles import (
 )
 from prep.sources.containers.container import Classes, Contents
 from prep.sources.questions import Answer, Question
+from prep.spill import cells_at
 from prep.tables import TextTable
 from prep.vocabulary import CAPTION_NAMES, LABEL_NAMES, bare
 from prep.wording import some
@@ -44,7 +45,7 @@ def by_columns(draft: Draft, contents: Contents, at: Ints) -> Iterator[Said]:
 
     coded = [name for name in spare if name in contents.classes]
     coded = [name for name in coded if bare(name) in LABEL_NAMES] or coded
-    if options.label_col or draft.rows["label"].take(at).null_count < len(at):
+    if options.label_col or cells_at(draft.rows["label"], at).null_count < len(at):
         asked = contents.classes.get(table.find(options.label_col[0]) or "") if options.label_col else None
         yield Said(at, notes=Notes(class_order=asked.names if asked else ()))
     elif len(coded) > 1:

@@ -19,6 +19,7 @@ from prep.sources.layout import folder_of, held_out_as
 from prep.sources.layout.reading import Layout
 from prep.sources.questions import Answer, Question
 from prep.sources.source import UNMATCHED
+from prep.spill import cells_at
 from prep.splits import TEST, TRAIN, split_in, with_the_usual
 from prep.wording import counted, some
 
@@ -41,10 +42,10 @@ def read(draft: Draft) -> Iterator[Said]:
 
         at, counts = rows_of(draft, contents), list(contents.files.values())
         file_of = np.repeat(np.arange(len(counts)), counts)
-        firsts = draft.rows["path"].take(at[np.cumsum(counts) - counts]).to_pylist()
+        firsts = cells_at(draft.rows["path"], at[np.cumsum(counts) - counts]).to_pylist()
         files = dict(zip(contents.files, firsts, strict=True))
         values, columns = (
-            {name: pa.array(cells, pa.string()).take(file_of) for name, cells in own.items()}
+            {name: cells_at(pa.array(cells, pa.string()), file_of) for name, cells in own.items()}
             for own in (
                 _by_layout(draft, draft.layout, files) if draft.layout else (_by_names(draft, files), {})
             )
@@ -149,9 +150,9 @@ def _check_whole(draft: Draft, missing: Sequence[str], paths: Sequence[str]) -> 
 
 def _without_masks(draft: Draft, at: Ints, file_of: Ints) -> Iterator[Said]:
     """A whole shard may have none, as one of test does."""
-    has_mask = as_mask(draft.rows[MASK.name].take(at).is_valid())
+    has_mask = as_mask(draft.rows[MASK.name].is_valid())[at]
     if len(bare_rows := at[~has_mask & np.isin(file_of, file_of[has_mask])]):
-        paths = draft.rows["path"].take(bare_rows[:4]).to_pylist()
+        paths = cells_at(draft.rows["path"], bare_rows[:4]).to_pylist()
         log.warning("Filtered %s without a mask: %s.", counted(len(bare_rows), "image"), some(paths))
         yield Said(bare_rows, {"left_out": ["no mask"] * len(bare_rows)})
 

@@ -1,6 +1,5 @@
 """The rows of a scan in the making. Readers look at them and return columns, which `merge` takes in."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,7 +26,7 @@ from prep.sources.source import Source
 from prep.sources.stores.packed import Entries
 from prep.sources.stores.store import Entry, Visit
 from prep.sources.surveys import Found
-from prep.spill import pieces, spilled, taken
+from prep.spill import cells_at, pieces, spilled, taken
 from prep.splits import TRAIN
 from prep.vocabulary import fold
 
@@ -42,7 +41,6 @@ CLASS, CLASS_LIST = Field("label", "class"), Field("label", "class list")
 MASK = Field("mask", "mask", "mask.png")
 CAPTIONS, BOXES = (Field("text", "text", "txt", form=form) for form in ("caption", "boxes"))
 
-MOST_PATH_BYTES = 2**31 - 1  # what one Arrow string array holds
 _EXTRA = "extra."
 
 
@@ -204,7 +202,7 @@ class Draft:
         """
         if self.precedent.is_unasked and key not in self.settled:
             rows = self.precedent.rows()
-            known = rows["given_split"].filter(pc.is_in(rows["path"], pa.array(paths, pa.string())))
+            known = rows["given_split"].filter(position_in(rows["path"], pa.array(paths, pa.string())) >= 0)
             if len(known) and unless_in not in known.unique().to_pylist():
                 self.settled.add(key)
         return key in self.settled or key in self.precedent.settled
@@ -222,8 +220,8 @@ class Draft:
 
     def included(self, *columns: str) -> tuple[Ints, pa.Table]:
         """The numbers of the rows that are not left out, and these columns of them."""
-        chosen = self.rows["left_out"].is_null()
-        return np.flatnonzero(as_mask(chosen)), self.rows.select(columns).filter(chosen)
+        at, rows = np.flatnonzero(as_mask(self.rows["left_out"].is_null())), self.rows.select(columns)
+        return at, rows if len(at) == len(rows) else spilled(taken(rows, at), self.visit.spool)
 
     def distinct(self, column: str) -> list[str]:
         values: list[str] = self.rows[column].unique().drop_null().to_pylist()
@@ -250,11 +248,6 @@ class Draft:
         for name, offered in source.pairs.items():
             self.pairs.setdefault(name, Offered()).add(offered)
             self.matched.update(offered.used)
-        if pc.sum(pc.binary_length(self.rows["path"]), min_count=0).as_py() > MOST_PATH_BYTES:
-            raise PrepError(
-                f"The paths in {os.fspath(self.options.source)} add up to over 2 GiB, more than a workspace "
-                "holds; divide the source."
-            )
 
     def close(self) -> None:
         """Let go of the sources, and put the rows in the order of their paths."""
@@ -287,7 +280,7 @@ class Draft:
             old = columns.get(name)
             new = as_column(cells, None if old is None else old.type)
             if is_scattered:
-                new = new.take(pa.array(places, mask=places < 0))
+                new = cells_at(new, places)
             if old is not None and old.null_count < len(old):
                 new = pc.coalesce(new, old)
             if name in said.values:  # The others may be thousands, and each spill keeps a file open.

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from prep.columns import as_mask, position_in
+from prep.columns import as_mask, position_in, wide
 from prep.options.templates import SPLIT, literal
 from prep.sources.annotations.draft import Draft, Notes, Said
 from prep.sources.layout import folder_of
@@ -49,7 +49,9 @@ def _in_keeping(draft: Draft, guess: Guess, prefix: str) -> tuple[list[str], lis
     if earlier in ([], guess.templates):
         return guess.templates, []
     layout, known = Layout.of(earlier), draft.precedent.rows()["path"]
-    folders = pc.unique(pc.replace_substring_regex(known.filter(pc.starts_with(known, prefix)), "[^/]*$", ""))
+    folders = pc.unique(
+        pc.replace_substring_regex(wide(known).filter(pc.starts_with(known, prefix)), "[^/]*$", "")
+    )
     if not guess.rereads(layout, (folder_of(folder.removeprefix(prefix)) for folder in folders.to_pylist())):
         return guess.templates, []
     if not (beyond := guess.beyond(layout)):
@@ -96,7 +98,7 @@ def suggest_labels(draft: Draft) -> None:
     is_bare = len(draft.fields) == 1 and rows["label"].null_count == rows["labels"].null_count == len(rows)
     if is_bare and draft.purpose == "publish" and draft.guessed and not draft.groups:
         paths = rows["path"].filter(draft.may_reach_train())
-        found = pc.extract_regex(paths, _WORD_AND_NUMBER).drop_null().combine_chunks()
+        found = pc.extract_regex(wide(paths), _WORD_AND_NUMBER).drop_null().combine_chunks()
         labels = found.field("label").unique().to_pylist()
         if len(found) > 0.9 * len(paths) and 1 < len(labels) <= len(found) / 2:
             suffix = found.field("suffix")[0].as_py() if len(found.field("suffix").unique()) == 1 else ".*"

@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import as_mask
@@ -14,9 +15,11 @@ from prep.sources.annotations.metadata import as_file
 from prep.sources.annotations.named_columns import named_columns
 from prep.sources.annotations.paths import class_names
 from prep.sources.annotations.table_questions import ask_about_tables
+from prep.sources.names import LegacyNames
 from prep.sources.source import prefix_of
 from prep.sources.stores.spool import local_table
 from prep.sources.stores.store import locate
+from prep.spill import pieces
 from prep.splits import TEST
 from prep.wording import some
 
@@ -44,10 +47,11 @@ def read(draft: Draft) -> Iterator[Said]:
         fields=[head.column for head in options.heads],
         known=draft.known_labels,
     )
-    paths, aside = (
-        list(map(draft.visit.names.read, own)) for own in (rows["path"].to_pylist(), draft.aside())
-    )
-    join = join_labels(paths, rows["given_split"].to_pylist(), draft.tables, asked, aside)
+    paths = pa.concat_tables(_as_meant(piece, draft.visit.names) for piece in pieces(rows.select(["path"])))[
+        0
+    ]
+    aside = list(map(draft.visit.names.read, draft.aside()))
+    join = join_labels(paths, rows["given_split"], draft.tables, asked, aside)
     if join.boxes:
         from prep.sources.annotations.objects import box_tables
 
@@ -77,6 +81,12 @@ def read(draft: Draft) -> Iterator[Said]:
         yield from class_names(draft)
         yield from _foreign_folders(draft, join.classes)
     ask_about_tables(draft, join, rows["path"], unlisted)
+
+
+def _as_meant(paths: pa.Table, names: LegacyNames) -> pa.Table:
+    """Nearly all are so already, and those are not copied."""
+    meant = list(map(names.read, spelt := paths[0].to_pylist()))
+    return paths if meant == spelt else pa.table([meant], schema=paths.schema)
 
 
 def locate_named(draft: Draft) -> None:

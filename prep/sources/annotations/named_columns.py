@@ -11,6 +11,7 @@ from prep.options.base import NONE
 from prep.options.resize import ResizeOptions
 from prep.sources.annotations.draft import CAPTIONS, CLASS, CLASS_LIST, Draft, Notes, Said
 from prep.sources.questions import Answer, Question
+from prep.spill import cells_at
 from prep.wording import some
 
 
@@ -49,7 +50,7 @@ def read(draft: Draft) -> Iterator[Said]:
     cells = {name: whole(given[name].take(at).fill_null("")) for name in names.values() if name}
     if label_cols := [name for spelling in options.label_col if (name := names.get(spelling))]:
         columns = pa.table({name: cells[name].cast(pa.string()) for name in label_cols})
-        table = TextTable(Path(options.source), columns, at, row_names=draft.rows["path"].take(at))
+        table = TextTable(Path(options.source), columns, at, row_names=cells_at(draft.rows["path"], at))
         column = judged([(table, label_cols)], options.label_sep, draft.known_labels)
         labels = read_labels(table, label_cols, options.label_sep, column)
         field = CLASS_LIST if labels.multi_label else CLASS

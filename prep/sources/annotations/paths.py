@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from prep.columns import position_in
 from prep.decoding import UNREAD, unreadable
 from prep.options.templates import LABEL, SPLIT
 from prep.sources.annotations.draft import Draft, Said
@@ -13,6 +13,7 @@ from prep.sources.annotations.guessing import templates_to_go_by
 from prep.sources.layout import Meaning
 from prep.sources.layout.reading import Layout
 from prep.sources.stores.store import DANGLING_LINK
+from prep.spill import cells_at
 
 
 def by_layout(draft: Draft) -> Iterator[Said]:
@@ -30,8 +31,8 @@ def by_layout(draft: Draft) -> Iterator[Said]:
     distinct = {name: [one[i] for one in meanings] for i, name in enumerate(Meaning._fields)}
     if source.split:
         distinct["given_split"] = [source.split] * len(meanings)
-    chosen = pa.array(numbers, pa.int32())
-    values = {name: pa.array(cells, pa.string()).take(chosen) for name, cells in distinct.items()}
+    chosen = np.array(numbers, np.int32)
+    values = {name: cells_at(pa.array(cells, pa.string()), chosen) for name, cells in distinct.items()}
     yield Said(draft.wanted(), values, columns=columns)
 
 
@@ -47,5 +48,5 @@ def class_names(draft: Draft) -> Iterator[Said]:
     if unread := next((name for name in names if UNREAD in name), None):
         raise unreadable("The name of a class folder", unread)
     if names != labels:
-        numbers = pc.index_in(draft.rows["label"], pa.array(labels))
-        yield Said(np.arange(len(draft.rows)), {"label": pa.array(names).take(numbers)})
+        numbers = position_in(draft.rows["label"], pa.array(labels))
+        yield Said(np.arange(len(draft.rows)), {"label": cells_at(pa.array(names), numbers)})

@@ -11,7 +11,7 @@ from itertools import compress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import as_mask
+from prep.columns import as_mask, wide
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft
@@ -157,4 +157,4 @@ def _name(file: Entry) -> str:
 
 
 def _stems(paths: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    return pc.replace_substring_regex(paths, _STEM, "")
+    return pc.replace_substring_regex(wide(paths), _STEM, "")

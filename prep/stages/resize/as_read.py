@@ -10,6 +10,7 @@ import pyarrow as pa
 from prep.columns import as_mask
 from prep.fields import annotations, columns_of
 from prep.format import Schema
+from prep.spill import rows_at
 
 EARLIER = "earlier"
 """A column of a plan under `--append`. For a row that SRC does not have, its status so far."""
@@ -26,4 +27,4 @@ def tables_as_read(planned: pa.Table, decoded: pa.Table, schema: Schema) -> dict
             changed += [] if planned[name].filter(included).equals(decoded[name].filter(included)) else [name]
     if not changed:
         return {}
-    return {AS_READ: planned.select(changed).take(pa.array(np.arange(len(planned)), mask=~included))}
+    return {AS_READ: rows_at(planned.select(changed), np.where(included, np.arange(len(planned)), -1))}

@@ -9,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import Ints, Mask, as_mask
 from prep.errors import PrepError
 from prep.fields.choice.window import choose_window
 from prep.images import Conventions, PixelSettings, Undecodable, has_levels
 from prep.sources.containers import STACKS
 from prep.sources.entries import DamagedMember, ReadAhead
 from prep.sources.rows import entries
+from prep.spill import cells_at, pieces
 from prep.stages.resize.guard import Job, Quarantine
 
 WORTH_A_GUESS = 256
@@ -24,16 +26,13 @@ _MAY_BE_DEEP = r"(?i)\.(png|tiff?|p[fgnp]m)$"
 _FILES, _MOST_BYTES, _SECONDS = 16, 64 << 20, 10
 
 
-def guess_window(waiting: pa.Table, settings: PixelSettings, fewest: int) -> Conventions:
-    """`waiting` has the `path` and `source` of the files to decode, of which `fewest` must be candidates."""
-    kinds = pa.array([name for name, stack in STACKS.items() if not stack.sequential])
-    in_stacks = pc.is_in(pc.struct_field(waiting["source"], "container"), kinds)
-    sources = waiting["source"].filter(
-        pc.or_(pc.match_substring_regex(waiting["path"], _MAY_BE_DEEP), in_stacks)
-    )
+def guess_window(rows: pa.Table, waiting: Ints, settings: PixelSettings, fewest: int) -> Conventions:
+    """The `waiting` rows of a scan are to be decoded, and `fewest` of them must be candidates."""
+    sources = waiting[np.concatenate(list(map(_may_be_deep, pieces(rows))))[waiting]]
     if len(sources) < fewest:
         return Conventions()
-    chosen = entries(sources.take(np.unique(np.linspace(0, len(sources) - 1, _FILES, dtype=np.int64))))
+    spread = np.unique(np.linspace(0, len(sources) - 1, _FILES, dtype=np.int64))
+    chosen = entries(cells_at(rows["source"], sources[spread]))
     found = []
     with closing(Quarantine()) as quarantine, closing(ReadAhead(())) as reader:
         for entry in chosen:
@@ -42,3 +41,9 @@ def guess_window(waiting: pa.Table, settings: PixelSettings, fewest: int) -> Con
                     found.append(quarantine.decode(Job(data, (), settings, _SECONDS, None)).traits.levels)
     deep = [levels for levels in found if levels]
     return choose_window(deep, None, 2 * len(deep) * len(sources) < len(chosen) * len(waiting))
+
+
+def _may_be_deep(rows: pa.Table) -> Mask:
+    kinds = pa.array([name for name, stack in STACKS.items() if not stack.sequential])
+    in_stacks = pc.is_in(pc.struct_field(rows["source"], "container"), kinds)
+    return as_mask(pc.or_(pc.match_substring_regex(rows["path"], _MAY_BE_DEEP), in_stacks))

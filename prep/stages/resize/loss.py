@@ -1,17 +1,23 @@
 """A mistyped source, a disk half mounted or a table cut short must not quietly become the dataset."""
 
 import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import as_mask
+from prep.columns import Mask, as_mask
 from prep.errors import PrepError
 from prep.fields import annotations, columns_of
+from prep.fields.kind import Kind, LossTest
 from prep.format import Schema
 from prep.format.files import fingerprint
+from prep.format.index import KEY_LENGTH
 from prep.options.resize import ResizeOptions
+from prep.spill import by_hash, cells_at, rows_at, rows_with
 from prep.text import without_secrets
 from prep.wording import counted
 from prep.workspace import Workspace
@@ -20,6 +26,8 @@ from prep.workspace.rows import is_unchosen, source_labels
 from prep.workspace.schema import FILTERED, KEPT, SOURCE_PREFIX
 
 MOST_LOST = 0.25
+
+_MISSING, _LEFT_OUT = "missing from the source", "left out"
 
 
 def annotation_options(options: ResizeOptions) -> str:
@@ -41,51 +49,78 @@ def check_loss(
     record = workspace.last("resize")
     if options.allow_loss or record is None or not has_promised(workspace):
         return
-    fields, rows = annotations(workspace.source_schema(record)), source_labels(rows)
-    own = [name for name in workspace.shape(record)[1].names if name.startswith(SOURCE_PREFIX)]
-    last = source_labels(workspace.table(record, ["path", "digest", "status", *columns_of(fields), *own]))
-    last = last.filter(pc.equal(last["status"], KEPT))
-    now = rows.select(["path", "status", "reason", *columns_of(annotations(schema))]).take(
-        _successors(last, rows)
-    )
-    stays = as_mask(pc.equal(now["status"], KEPT))
-    # A filter that the user asked for names its option in the reason.
-    asked = as_mask(pc.and_(pc.equal(now["status"], FILTERED), pc.match_substring(now["reason"], " --")))
-    asked &= chooses_anew | ~is_unchosen(now)
-    gone = as_mask(now["path"].is_null())
-    losses = {"missing from the source": gone, "left out": ~gone & ~stays & ~asked}
     annotated_by = record.details.get("annotated_by")
-    # Version 1 does not tell whether another --label-col is meant, or was forgotten.
-    if annotated_by is None and not schema.label.is_number:
-        names = [pc.binary_join(side["labels"], "|") for side in (last, now)]
-        losses["with another label, perhaps for want of --label-col"] = stays & as_mask(pc.not_equal(*names))
-    if annotated_by in (None, annotation_options(options)):
-        for field in fields:
-            if field.name in schema and schema[field.name].is_number != field.field.is_number:
-                continue  # as only another column or --label-kind can bring about
-            lost_value = field.lost(last, now, rows) if field.name in schema else field.filled(last)
-            losses[f"losing their {field.noun}"] = stays & lost_value
-    lost = int(np.any(list(losses.values()), axis=0).sum())
-    if lost <= MOST_LOST * len(last):
+    fields = annotations(workspace.source_schema(record))
+    own = [name for name in workspace.shape(record)[1].names if name.startswith(SOURCE_PREFIX)]
+    rows = source_labels(rows)
+    tests = _tests(fields, rows, schema, annotated_by, options)
+    counts, examples, total, lost = Counter[str](), dict[str, str](), 0, 0
+    batches = workspace.batches(record, ["path", "key", "digest", "status", *columns_of(fields), *own])
+    for last, now in _with_successors(batches, rows, columns_of(annotations(schema))):
+        stays, gone = as_mask(pc.equal(now["status"], KEPT)), as_mask(now["status"].is_null())
+        # A filter that the user asked for names its option in the reason.
+        asked = as_mask(pc.and_(pc.equal(now["status"], FILTERED), pc.match_substring(now["reason"], " --")))
+        asked &= chooses_anew | ~is_unchosen(now)
+        losses = {_MISSING: gone, _LEFT_OUT: ~gone & ~stays & ~asked}
+        losses |= {cause: stays & test(last, now) for cause, test in tests.items()}
+        total, lost = total + len(last), lost + int(np.any(list(losses.values()), axis=0).sum())
+        for cause, hit in losses.items():
+            counts[cause] += int(hit.sum())
+            if hit.any() and cause not in examples:
+                first = int(hit.argmax())
+                reason = f": {now['reason'][first]}" if cause == _LEFT_OUT else ""
+                examples[cause] = f"{last['path'][first]}{reason}"
+    if lost <= MOST_LOST * total:
         return
-    causes = []
-    for cause, hit in losses.items():
-        if hit.any():
-            first = int(hit.argmax())
-            reason = f": {now['reason'][first]}" if cause == "left out" else ""
-            causes.append(f"{hit.sum():,} {cause} ({last['path'][first]}{reason})")
+    causes = (f"{count:,} {cause} ({examples[cause]})" for cause, count in counts.items() if count)
     raise PrepError(
-        f"This would cost {lost:,} of the {counted(len(last), 'image')} in {workspace.root}: "
+        f"This would cost {lost:,} of the {counted(total, 'image')} in {workspace.root}: "
         f"{', '.join(causes)}. Nothing has changed; check that the source and its tables are the right ones "
         f"and whole{'' if annotated_by else ', and that --labels is given as before'}, or give --allow-loss."
         + " If SRC holds only new files, give --append instead."
-        * bool(gone.all()),
+        * (counts[_MISSING] == total),
         add=["--allow-loss"],
     )
 
 
-def _successors(last: pa.Table, rows: pa.Table) -> pa.ChunkedArray:
-    """Where each image is in `rows`: at its path, unless its bytes have moved elsewhere."""
-    by_path = pc.index_in(last["path"], rows["path"])
-    is_there = pc.equal(rows["digest"].take(by_path), last["digest"]).fill_null(False)
-    return pc.if_else(is_there, by_path, pc.coalesce(pc.index_in(last["digest"], rows["digest"]), by_path))
+def _tests(
+    fields: Sequence[Kind], rows: pa.Table, schema: Schema, annotated_by: str | None, options: ResizeOptions
+) -> dict[str, LossTest]:
+    """By cause, the ways in which an image that stays may lose one of the last run's `fields`."""
+    tests: dict[str, LossTest] = {}
+    # Version 1 does not tell whether another --label-col is meant, or was forgotten.
+    if annotated_by is None and not schema.label.is_number:
+        tests["with another label, perhaps for want of --label-col"] = _relabelled
+    for field in fields if annotated_by in (None, annotation_options(options)) else ():
+        if field.name not in schema:
+            tests[f"losing their {field.noun}"] = partial(_dropped, field)
+        # Otherwise another column or --label-kind has brought it about.
+        elif schema[field.name].is_number == field.field.is_number:
+            tests[f"losing their {field.noun}"] = field.loss_test(rows)
+    return tests
+
+
+def _relabelled(last: pa.Table, now: pa.Table) -> Mask:
+    return as_mask(pc.not_equal(*(pc.binary_join(side["labels"], "|") for side in (last, now))))
+
+
+def _dropped(field: Kind, last: pa.Table, _: pa.Table) -> Mask:
+    return field.filled(last)
+
+
+def _with_successors(
+    batches: Iterable[pa.Table], rows: pa.Table, columns: Sequence[str]
+) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """The kept rows of each batch, and theirs among `rows`: at the same path, unless the bytes have moved."""
+
+    def keys(table: pa.Table) -> pa.ChunkedArray:
+        return table["key"].cast(pa.binary(KEY_LENGTH))
+
+    by_key, by_digest = by_hash(keys(rows)), cache(lambda: by_hash(rows["digest"]))
+    for batch in map(source_labels, batches):
+        last = batch.filter(pc.equal(batch["status"], KEPT))
+        at = rows_with(keys(last), by_key)
+        if (differs := ~as_mask(pc.equal(cells_at(rows["digest"], at), last["digest"]))).any():
+            moved = rows_with(last["digest"].filter(differs), by_digest())
+            at[differs] = np.where(moved >= 0, moved, at[differs])
+        yield last, rows_at(rows.select(["status", "reason", *columns]), at)

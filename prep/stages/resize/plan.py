@@ -22,7 +22,7 @@ from prep.images.conventions import Span
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import Facts, Scan
 from prep.sources.stores.store import DANGLING_LINK
-from prep.spill import let_go, pieces, spilled, taken
+from prep.spill import cells_at, pieces, rows_at
 from prep.stages.resize.as_read import EARLIER
 from prep.stages.resize.guess import WORTH_A_GUESS, guess_window
 from prep.stages.resize.receipts import Receipts, part_prefix
@@ -66,11 +66,10 @@ class Plan:
         return ["source", *(field.name for field in self.followers)]
 
     def rows_of(self, start: int, stop: int) -> pa.Table:
-        """The rows of a stretch of `todo`. Slicing first spares `take` from joining every chunk."""
+        """The rows of a stretch of `todo`. Slicing first spares it a look at every chunk."""
         numbers = self.todo["row"][start:stop].to_numpy()
-        let_go()
         stretch = self.rows.select(["path", "version", *self.files])[numbers[0] : numbers[-1] + 1]
-        return stretch.take(numbers - numbers[0])
+        return rows_at(stretch, numbers - numbers[0])
 
     def decoded(self) -> "Plan":
         """The plan less what only decoding needs, which is most of its memory."""
@@ -107,12 +106,9 @@ class Plan:
         """Those that have had their turn against `--max-rejects`."""
         if not self.facts.earlier:
             return 0
-        earlier = self.listed().select(["status", "reason"]).filter(~self.in_source())
-        return int(
-            as_mask(
-                pc.or_(pc.equal(earlier["status"], REJECTED), pc.equal(earlier["reason"], DANGLING_LINK))
-            ).sum()
-        )
+        is_reject = as_mask(pc.equal(self.rows[EARLIER], REJECTED))
+        is_dangling = as_mask(pc.equal(self.rows["left_out"], DANGLING_LINK))
+        return int(((is_reject | is_dangling) & ~self.in_source()).sum())
 
 
 def surveys_file(workspace: Workspace) -> Path:
@@ -125,13 +121,13 @@ def make_plan(
     """Cut what the receipts do not know into parts. `window` is the last one chosen. Nothing is written."""
     columns = {COLUMN_PREFIX + name: values.cast(pa.large_string()) for name, values in found.columns.items()}
     rows = pa.table(dict(zip(found.rows.column_names, found.rows.columns, strict=True)) | columns)
-    numbers, waiting = _waiting(rows, receipts)
+    waiting = _waiting(rows, receipts)
     guess = Conventions(window)
     if window is None and settings.window is None:
         # What tasks get wrong is left to the one process that commits.
-        guess = guess_window(waiting, settings, 1 if options.task else WORTH_A_GUESS)
+        guess = guess_window(rows, waiting, settings, 1 if options.task else WORTH_A_GUESS)
     guess = dataclasses.replace(asked_for(options), window=guess.window, unit_floats=guess.unit_floats)
-    todo, parts = _cut(numbers, waiting, receipts, guess, options, settings)
+    todo, parts = _cut(rows, waiting, receipts, guess, options, settings)
     return Plan(rows, todo, parts, found.schema, found.facts, found.skipped, guess)
 
 
@@ -139,7 +135,7 @@ def replan(
     plan: Plan, receipts: Receipts, conventions: Conventions, options: ResizeOptions, settings: PixelSettings
 ) -> Plan:
     """The same listing, with what these receipts do not know to be decoded under these conventions."""
-    todo, parts = _cut(*_waiting(plan.rows, receipts), receipts, conventions, options, settings)
+    todo, parts = _cut(plan.rows, _waiting(plan.rows, receipts), receipts, conventions, options, settings)
     return dataclasses.replace(plan, todo=todo, parts=parts, conventions=conventions)
 
 
@@ -149,8 +145,8 @@ def _earlier(rows: pa.Table) -> Mask:
     )
 
 
-def _waiting(rows: pa.Table, receipts: Receipts) -> tuple[NDArray[np.intp], pa.Table]:
-    """The numbers of the rows that have no outcome, and those rows."""
+def _waiting(rows: pa.Table, receipts: Receipts) -> NDArray[np.intp]:
+    """The numbers of the rows that have no outcome."""
     new = pc.and_not(pc.is_null(rows["left_out"]), receipts.knows(rows["version"]))
     if len(gone := rows["path"].filter(as_mask(new) & _earlier(rows))):
         raise PrepError(
@@ -159,20 +155,21 @@ def _waiting(rows: pa.Table, receipts: Receipts) -> tuple[NDArray[np.intp], pa.T
             "have; save the new files as those were saved, or give --no-append and a source that has all the "
             "images."
         )
-    numbers = np.flatnonzero(as_mask(new))
-    return numbers, spilled(taken(rows.select(["path", "source", "version"]), numbers), receipts.spool)
+    return np.flatnonzero(as_mask(new))
 
 
 def _cut(
-    numbers: NDArray[np.intp],
-    waiting: pa.Table,
+    rows: pa.Table,
+    waiting: NDArray[np.intp],
     receipts: Receipts,
     conventions: Conventions,
     options: ResizeOptions,
     settings: PixelSettings,
 ) -> tuple[pa.Table, list[tuple[str, int, int]]]:
-    todo = pa.table({"row": numbers, "known_content": receipts.likely_content(waiting)})
-    costs, lots = np.cumsum(_of_sources(waiting, "size") + _COST_OF_A_FILE), _of_sources(waiting, "lot")
+    known = receipts.likely_content(rows, waiting)
+    todo, versions = pa.table({"row": waiting, "known_content": known}), cells_at(rows["version"], waiting)
+    costs = np.cumsum(_of_sources(rows, "size")[waiting] + _COST_OF_A_FILE)
+    lots = _of_sources(rows, "lot")[waiting]
     budget = np.clip(math.isqrt(int(costs.max(initial=0)) * _COST_OF_A_PART), _LEAST_COST, _MOST_COST)
     may_start = np.flatnonzero((lots == 0) | (np.diff(lots, prepend=0) != 0))
     starts = may_start[np.unique(costs[may_start] // budget, return_index=True)[1]].tolist()
@@ -180,7 +177,7 @@ def _cut(
     parts = []
     for start, stop in zip(starts, [*starts[1:], len(todo)], strict=False):
         digest = xxhash.xxh3_128(maker.encode())
-        for column in (waiting["version"], todo["known_content"]):
+        for column in (versions, known):
             digest.update(b"".join(value or b"-" for value in column[start:stop].to_pylist()))
         parts.append((part_prefix(settings) + digest.hexdigest()[:24], start, stop))
     return todo, parts

@@ -19,11 +19,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from prep.columns import Ints, as_mask, look_up, whole
+from prep.columns import Ints, Lookup, as_mask, look_up, whole
 from prep.errors import PrepError
 from prep.format.files import fingerprint
 from prep.images import Conventions, PixelSettings, Traits, imaging_build
-from prep.spill import let_go, pieces, rows_with, spilled, taken
+from prep.spill import by_hash, cells_at, let_go, pieces, rows_with, spilled, taken
 from prep.stages.resize.part import Outcome
 from prep.stages.resize.upgrade import came_out_black, upgraded
 from prep.workspace import Workspace
@@ -196,7 +196,7 @@ class Receipts:
     @cached_property
     def outcome_row(self) -> Ints:
         """For each row, the one with an outcome for its content that holds; -1 if there is none."""
-        return rows_with(self.rows["content"], self.rows["content"], as_mask(self.holds))
+        return rows_with(self.rows["content"], by_hash(self.rows["content"], as_mask(self.holds)))
 
     def under(self, conventions: Conventions) -> "Receipts":
         """Less the outcomes that these conventions would treat in another way."""
@@ -208,25 +208,30 @@ class Receipts:
         return dataclasses.replace(self, holds=pc.and_(self.holds, same))
 
     def knows(self, versions: pa.ChunkedArray) -> pa.Array:
-        return pa.array(self._find(versions, "version") >= 0)
+        return pa.array(rows_with(versions, self._by_version) >= 0)
 
     def look_up(self, versions: pa.ChunkedArray) -> pa.Table:
         """The outcome of each version, or nulls; `file_receipt` is the receipt that knows its content."""
-        files = self._find(versions, "version")
+        files = rows_with(versions, self._by_version)
         outcomes = self.rows.drop_columns(["timeout", "treatment", "version", "path_clue", "name_clue"])
         found = taken(outcomes, look_up(self.outcome_row, files))
         both = zip(found, taken(self.rows.select(["receipt"]), files), strict=True)
         return spilled((one.append_column("file_receipt", other[0]) for one, other in both), self.spool)
 
-    def likely_content(self, rows: pa.Table) -> pa.ChunkedArray:
-        """For rows of a scan, the content of a known file with the same size and path, or else name."""
+    def likely_content(self, rows: pa.Table, numbers: Ints) -> pa.ChunkedArray:
+        """For these rows of a scan, the content of a known file of the same size and path, or name."""
         if len(self.rows) == 0:
-            return pa.chunked_array([pa.nulls(len(rows), pa.binary(16))])
-        clues = zip(*map(_clues, pieces(rows)), strict=True)
-        by_path, by_name = map(self._find, map(pa.chunked_array, clues), ("path_clue", "name_clue"))
-        found = taken(self.rows.select(["content"]), np.where(by_path < 0, by_name, by_path))
-        return pa.concat_tables(found)["content"]
+            return pa.chunked_array([pa.nulls(len(numbers), pa.binary(16))])
+        clues = zip(*map(_clues, taken(rows.select(["path", "source"]), numbers)), strict=True)
+        by_path, by_name = map(
+            rows_with, map(pa.chunked_array, clues), map(self._by, ("path_clue", "name_clue"))
+        )
+        return cells_at(self.rows["content"], np.where(by_path < 0, by_name, by_path))
 
-    def _find(self, values: pa.ChunkedArray, column: str) -> Ints:
-        """For each value, a row that has it in this column and has an outcome, or -1."""
-        return rows_with(values, self.rows[column], self.outcome_row >= 0)
+    @cached_property
+    def _by_version(self) -> Lookup:
+        return self._by("version")
+
+    def _by(self, column: str) -> Lookup:
+        """The rows that have an outcome."""
+        return by_hash(self.rows[column], self.outcome_row >= 0)

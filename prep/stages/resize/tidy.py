@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.format.files import remove_temporaries, replacing
-from prep.spill import let_go, rows_with
+from prep.spill import by_hash, distinct, rows_with
 from prep.stages.resize.receipts import Receipts, read_receipt, without_outcomes
 from prep.workspace import Workspace
 from prep.workspace.cache import forget_absent
@@ -35,14 +35,12 @@ class Leftovers:
 
 def find_leftovers(receipts: Receipts, outcomes: pa.Table) -> Leftovers:
     """`outcomes` are those of the current images, from `receipts.look_up`."""
-    parts = pc.unique(outcomes["part"]).drop_null()
-    used = {f"{name}.{suffix}" for name in parts.to_pylist() for suffix in ("tar", "damaged")} | {
-        f"{name}.parquet"
-        for column in ("receipt", "file_receipt")
-        for name in pc.unique(outcomes[column]).to_pylist()
+    parts = pa.array(distinct(outcomes["part"]), pa.string())
+    used = {f"{name}.{suffix}" for name in parts.to_pylist() for suffix in ("tar", "damaged")}
+    used |= {
+        f"{name}.parquet" for column in ("receipt", "file_receipt") for name in distinct(outcomes[column])
     }
-    let_go()
-    wanted = pc.and_(receipts.holds, rows_with(receipts.rows["content"], outcomes["content"]) >= 0)
+    wanted = pc.and_(receipts.holds, rows_with(receipts.rows["content"], by_hash(outcomes["content"])) >= 0)
     spare = receipts.rows.select(["part", "offset"]).filter(
         pc.and_not(pc.is_in(receipts.rows["part"], parts), wanted)
     )

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from prep.columns import Ints, Mask, as_mask, highest, look_up, whole
 from prep.fields import Kind, annotations
 from prep.fields.kind import Column
-from prep.fields.tallies import named_ids
+from prep.fields.tallies import named_ids, tally_starts
 from prep.format import Schema
 from prep.graph import components, paired, run_starts
 from prep.stages.split.groups.ids import declared_ids
@@ -107,9 +107,8 @@ def _pixels(rows: Rows, schema: Schema) -> Iterator[csr_array]:
     for field in (field for field in annotations(schema) if field.tally_column in rows.column_names):
         tallies = whole(rows.select([field.tally_column])[0])
         if named := named_ids(tallies):
-            starts = np.append(0, pc.list_value_length(tallies).fill_null(0).to_numpy().cumsum())
             pixels = tallies.flatten().field("pixels").to_numpy().astype(np.float32)
-            yield csr_array((pixels, named[0], starts), (len(tallies), len(named[1])))
+            yield csr_array((pixels, named[0], tally_starts(tallies)), (len(tallies), len(named[1])))
 
 
 def _held(rows: Rows, field: Kind) -> list[str]:

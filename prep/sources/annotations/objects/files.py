@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, numbered, whole
+from prep.columns import Ints, Mask, as_mask, numbered
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft
@@ -54,7 +54,7 @@ class Files:
 
     @cached_property
     def image_paths(self) -> pa.Array:
-        return whole(pa.array(self.images, pa.string()))
+        return pa.array(self.images, pa.large_string())
 
     def ending(self, *suffixes: str) -> list[str]:
         return sorted(path for path, entry in self.entries.items() if entry.suffix in suffixes)

@@ -21,7 +21,7 @@ from prep.errors import PrepError
 from prep.options.base import NONE
 from prep.sources.annotations.tables.boxes import BoxTable, take_boxes
 from prep.sources.annotations.tables.labels import LabelColumn, classes_of, judged, parse_list, read_labels
-from prep.sources.annotations.tables.matching import folders
+from prep.sources.annotations.tables.matching import folder_numbers
 from prep.sources.annotations.tables.merging import agreed, joined
 from prep.sources.annotations.tables.pairing import Images, Paired, images_of, pair, reached
 from prep.sources.annotations.tables.roles import (
@@ -35,6 +35,7 @@ from prep.sources.annotations.tables.roles import (
     possible_labels,
 )
 from prep.sources.annotations.tables.splits import given_splits
+from prep.sources.rows import Cells
 from prep.tables import TextTable, read_table
 from prep.tables.cells import quoted
 from prep.vocabulary import bare
@@ -96,8 +97,8 @@ class LabelJoin:
 
 
 def join_labels(
-    paths: Sequence[str],
-    splits: Sequence[str | None],
+    paths: Cells,
+    splits: Cells,
     files: Sequence[Located],
     asked: Asked,
     aside: Sequence[str] = (),
@@ -133,10 +134,7 @@ def join_labels(
 def _pair(table: TextTable, located: Located, images: Images, asked: Asked) -> Paired:
     spelling = asked.path_col or (None if located.is_named else "file_name")
     if (column := table.find(spelling) if spelling else None) is None:
-        paths, taken = (
-            pa.concat_arrays([images.paths, images.aside]),
-            [*asked.label_cols, *asked.single_columns, *asked.fields],
-        )
+        paths, taken = images.with_aside, [*asked.label_cols, *asked.single_columns, *asked.fields]
         column = guess_path_column(table, paths, taken)
         if names_an_image(column, paths):
             table = read_table(table.path, headed=False, encoding=asked.encoding, all_used=False).unescaped()
@@ -147,7 +145,7 @@ def _pair(table: TextTable, located: Located, images: Images, asked: Asked) -> P
 
 def _merge(paired: Sequence[Paired], images: Images, asked: Asked, *, are_named: bool) -> LabelJoin:
     tables, matched = [one.table for one in paired], reached(paired, images)
-    places = len(pc.unique(folders(images.paths.filter(matched))))
+    places = len(np.unique(folder_numbers(images.paths)[0][matched]))
     # A column's shape is not plain enough to overrule folders, and beside captions it may only count them.
     has_class_folders = places > len(np.unique(images.zones[matched]))
     is_for_captions = any(

@@ -3,19 +3,23 @@
 Names are compared from the end, a component at a time, and the longest shared tail wins. A match is
 *firm* when one name is the whole tail of the other (`a.jpg` or `C:\\data\\cat\\a.jpg` for `cat/a.jpg`),
 and *loose* when their folders disagree. Rows without a firm match try ever more forgiving spellings.
-Everything works on whole columns, so the time is that of a few hash joins.
+Names are respelt a piece at a time and compared as numbers, so the time is that of a few hash joins.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, numbered
-from prep.tables.cells import filled, matches
+from prep.columns import Ints, Mask, as_ints, whole, wide
+from prep.tables.cells import filled, matches, replaced
 from prep.vocabulary import IMAGE_SUFFIX
+from prep.workspace.pieces import numbered_pieces, position_of, spans
+
+Spelling = Callable[[pa.Array], pa.Array]
 
 
 @dataclass(frozen=True)
@@ -28,26 +32,40 @@ class Match:
     firm: Mask
 
 
-def tidy(names: pa.Array) -> pa.Array:
-    """Paths in one Unicode form, with single forward slashes and no `./`."""
-    names = pc.replace_substring(_normalized(names, "NFC"), "\\", "/")
-    if matches(names, r"^\.?/|/\.?/").any():
-        names = pc.replace_substring_regex(names, r"/(\.?/)+", "/")
-        names = pc.replace_substring_regex(names, r"^\.?/", "")
-    return names
+def tidy(names: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Paths in one Unicode form, with single forward slashes and no `./`, in one `wide` array."""
+    return _in_pieces(_tidy, wide(names))
 
 
 def folders(names: pa.Array) -> pa.Array:
     return _part(names, 0)
 
 
+def folder_numbers(names: pa.Array) -> tuple[Ints, pa.Array]:
+    """`numbered(folders(names))`."""
+    return numbered_pieces(folders(names[span]) for span in spans(len(names)))
+
+
 def essence(names: pa.Array) -> pa.Array:
     """What is left of a name in the most forgiving spelling: two that can match share it."""
-    return _number(_part(names, 1))
+    return _in_pieces(lambda piece: _number(_part(piece, 1)), names)
+
+
+def _in_pieces(spell: Spelling, names: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Each step of a spelling makes a copy."""
+    return pa.concat_arrays([spell(whole(names[span])) for span in spans(len(names))])
+
+
+def _tidy(names: pa.Array) -> pa.Array:
+    names = replaced(_normalized(names, "NFC"), "\\", r"\\", "/")
+    if matches(names, r"^\.?/|/\.?/").any():
+        names = pc.replace_substring_regex(names, r"/(\.?/)+", "/")
+        names = pc.replace_substring_regex(names, r"^\.?/", "")
+    return names
 
 
 def _part(names: pa.Array, index: int) -> pa.Array:
-    rooted = pc.binary_join_element_wise("", names, "/")
+    rooted = pc.binary_replace_slice(names, 0, 0, "/")
     return pc.list_element(pc.split_pattern(rooted, "/", max_splits=1, reverse=True), index)
 
 
@@ -78,7 +96,6 @@ def _number(names: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(_lower_stem(names), r"(^|/)0*([0-9]+)(?:[.,]0+)?$", r"\1\2")
 
 
-Spelling = Callable[[pa.Array], pa.Array]
 # How rows and files are spelt in each round, and whether files that have a row by then stay in.
 # `a` names the same file as `a.jpg`, but `A.jpg` or `a.png` beside it is another, missing, file.
 _ROUNDS: tuple[tuple[Spelling, Spelling, bool], ...] = (
@@ -105,9 +122,8 @@ def match(keys: pa.Array, paths: pa.Array, zones: tuple[Ints, Ints] | None = Non
         # A table that kept some leading zeros lost none, so there `7` is not `007`.
         if spell_rows is _number and matches(keys, r"(^|/)0[0-9]+(\.[A-Za-z]+)?$").any():
             continue
-        found, depth = _longest_tails(
-            spell_rows(keys.take(rows)), spell_files(paths.take(files)), row_zone[rows], file_zone[files]
-        )
+        names = chain(_spelt(spell_rows, keys, rows), _spelt(spell_files, paths, files))
+        found, depth = _longest_tails(*_components(names), row_zone[rows], file_zone[files])
         better = found.firm | (depth > shared[rows])
         rows = rows[better]
         file[rows] = files[found.file[better]]
@@ -115,33 +131,43 @@ def match(keys: pa.Array, paths: pa.Array, zones: tuple[Ints, Ints] | None = Non
         shared[rows], firm[rows] = depth[better], found.firm[better]
     if (loose := (file >= 0) & ~firm).any() and firm.any():
         # Where a folder's name is seen to be good, a row that does not fit it names a missing file.
-        row_folder, file_folder = numbered(folders(keys))[0], numbered(folders(paths))[0][file]
+        row_folder, file_folder = folder_numbers(keys)[0], folder_numbers(paths)[0][file]
         astray = np.isin(row_folder, row_folder[firm]) | np.isin(file_folder, file_folder[firm])
         file[loose & astray] = rival[loose & astray] = -1
     return Match(file, rival, firm)
 
 
-def _longest_tails(keys: pa.Array, paths: pa.Array, row_zone: Ints, file_zone: Ints) -> tuple[Match, Ints]:
+def _spelt(spell: Spelling, names: pa.Array, chosen: Ints) -> Iterator[pa.Array]:
+    return (spell(names.take(chosen[span])) for span in spans(len(chosen)))
+
+
+def _components(pieces: Iterable[pa.Array]) -> tuple[Ints, Ints]:
+    """A number for each component of these names, end to end, and how many each name has."""
+    lengths = []
+
+    def parts(names: pa.Array) -> pa.Array:
+        lists = pc.split_pattern(names, "/")
+        lengths.append(as_ints(pc.list_value_length(lists)))
+        return lists.values
+
+    return numbered_pieces(map(parts, pieces))[0], np.concatenate(lengths)
+
+
+def _longest_tails(component: Ints, lengths: Ints, row_zone: Ints, file_zone: Ints) -> tuple[Match, Ints]:
     """One round's match, and how many components each row shares with its file.
 
     Rows and files walk together down a tree of their reversed components. `node` is where each one
     stands; those that have no one of the other kind beside them drop out.
     """
-    count = len(keys)
-    parts = pc.split_pattern(
-        pa.concat_arrays([keys.cast(pa.large_string()), paths.cast(pa.large_string())]), "/"
-    )
-    component, offsets = numbered(parts.values)[0], parts.offsets.to_numpy()
-    ends, lengths = offsets[1:], np.diff(offsets)
+    count, ends = len(row_zone), np.cumsum(lengths)
     file, rival = np.full(count, -1), np.full(count, -1)
     shared, firm = np.zeros(count, np.int64), np.zeros(count, np.bool_)
-    walkers, node = np.arange(len(parts)), np.concatenate([row_zone, file_zone])
+    walkers, node = np.arange(len(lengths), dtype=np.int32), np.concatenate([row_zone, file_zone])
     depth = 0
     while len(walkers):
         depth += 1
-        node = numbered(pa.array(node.astype(np.int64) * len(component) + component[ends[walkers] - depth]))[
-            0
-        ]
+        steps = node.astype(np.int64) * len(component) + component[ends[walkers] - depth]
+        node = position_of(steps, steps)  # as the first walker to get there
         is_row, ended = walkers < count, lengths[walkers] == depth
         has_row = np.zeros(len(node), np.bool_)
         has_row[node[is_row]] = True
@@ -149,7 +175,7 @@ def _longest_tails(keys: pa.Array, paths: pa.Array, row_zone: Ints, file_zone: I
         has_whole = np.zeros(len(node), np.bool_)
         has_whole[node[~is_row & ended]] = True
         best = ~is_row & (ended | ~has_whole[node])
-        first, last = np.full(len(node), len(paths)), np.full(len(node), -1)
+        first, last = np.full(len(node), len(file_zone), np.int32), np.full(len(node), -1, np.int32)
         np.minimum.at(first, node[best], walkers[best] - count)
         np.maximum.at(last, node[best], walkers[best] - count)
         met = has_row[node] & (last[node] >= 0)

@@ -8,20 +8,22 @@ the table fits as a whole. Any other tie is an error.
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, look_up, numbered, split_codes
+from prep.columns import Ints, Mask, as_mask, look_up, numbered, split_codes, splits_in
 from prep.decoding import UNREAD, unreadable
 from prep.errors import PrepError
 from prep.options.splits import SplitNames
-from prep.sources.annotations.tables.matching import Match, folders, match, tidy
+from prep.sources.annotations.tables.matching import Match, folder_numbers, folders, match, tidy
 from prep.sources.annotations.tables.roles import Roles
+from prep.sources.rows import Cells, as_column
 from prep.sources.split_columns import is_blank, unknown_split
-from prep.splits import split_in, split_name, with_the_usual
+from prep.splits import split_in, split_name
 from prep.tables import TextTable
 from prep.tables.cells import filled, matches, quoted
 from prep.wording import counted
@@ -47,6 +49,10 @@ class Images:
     aside: pa.Array
     """The paths of the images that are left out, whose rows must not go to others."""
 
+    @cached_property
+    def with_aside(self) -> pa.Array:
+        return pa.concat_arrays([self.paths, self.aside]) if len(self.aside) else self.paths
+
     def below(self, folder: str) -> tuple["Images", Ints]:
         """Those in a folder, with their paths from there, and their positions among all."""
 
@@ -71,11 +77,10 @@ class Paired:
     """The rows of the images that are left out."""
 
 
-def images_of(
-    paths: Sequence[str], splits: Sequence[str | None], aside: Sequence[str], own: SplitNames
-) -> Images:
-    names, tidied = with_the_usual({*splits, *own.splits.values()}), tidy(pa.array(paths, pa.string()))
-    given = split_codes(pa.array(splits, pa.string()), names)
+def images_of(paths: Cells, splits: Cells, aside: Sequence[str], own: SplitNames) -> Images:
+    tidied, splits = tidy(as_column(paths, pa.large_string())), as_column(splits, pa.string())
+    names = splits_in(splits, pa.array(own.splits.values(), pa.string()))
+    given = split_codes(splits, names)
     zones = np.where(given >= 0, given, _folder_hints(tidied, names))
     return Images(tidied, given, zones, names, tidy(pa.array(aside, pa.string())))
 
@@ -94,7 +99,7 @@ def pair(table: TextTable, roles: Roles, images: Images, own: SplitNames, home: 
     keys, at = tidy(table.column(roles.path)), np.arange(len(images.paths))
     if home:
         near, positions = images.below(home)
-        there = pa.concat_arrays([near.paths, near.aside])
+        there = near.with_aside
         if len(there) and match(keys, there).firm.mean() >= _NEARLY_ALL:
             images, at = near, positions
     aside = _rows_aside(table.path, keys, splits, images)
@@ -121,7 +126,7 @@ def _read_splits(
 
 
 def _folder_hints(paths: pa.Array, splits: Sequence[str]) -> Ints:
-    codes, names = numbered(folders(paths))
+    codes, names = folder_numbers(paths)
     hints = [next(filter(None, map(split_in, reversed(name.split("/")))), None) for name in names.to_pylist()]
     return split_codes(pa.array(hints, pa.string()), splits)[codes]
 
@@ -130,7 +135,7 @@ def _rows_aside(path: Path, keys: pa.Array, row_splits: Ints, images: Images) ->
     """The rows that fit an image that is left out better than any other, by name or else by split."""
     if not len(images.aside):
         return np.zeros(len(keys), np.bool_)
-    found, count = match(keys, pa.concat_arrays([images.paths, images.aside])), len(images.paths)
+    found, count = match(keys, images.with_aside), len(images.paths)
     zones = np.append(images.zones, _folder_hints(images.aside, images.names))
     wanted = np.where(row_splits >= 0, row_splits, _named_for(path, images))
     is_theirs = (wanted >= 0) & (zones[found.rival] == wanted) & (zones[found.file] != wanted)

@@ -13,6 +13,7 @@ from prep.images import Undecodable
 from prep.progress import progress
 from prep.sources.entries import DamagedMember, ReadAhead, digest_of
 from prep.sources.rows import entries
+from prep.spill import cells_at
 from prep.stages.resize.receipts import Receipts
 from prep.wording import some
 
@@ -43,8 +44,9 @@ def who_stays(old: pa.Table, new: pa.Table, receipts: Receipts) -> tuple[Mask, M
             if len(clashes) >= _SHOWN:
                 break
     if clashes:
+        paths = cells_at(new["path"], clashes).to_pylist()
         raise PrepError(
-            f"Other images are already stored as {some(new['path'].take(clashes).to_pylist())}, and with "
+            f"Other images are already stored as {some(paths)}, and with "
             "--append the stored ones stay; give the new files other names, or leave them out with "
             "--exclude. To replace stored images, give --no-append and a source that has all the images."
         )
@@ -59,9 +61,7 @@ def digests_of(rows: pa.Table, chosen: Ints) -> Generator[bytes | None, None, No
     with progress("compare", len(chosen), "files") as advance:
         for start in range(0, len(chosen), _AT_ONCE):
             numbers = chosen[start : start + _AT_ONCE]
-            files = list(
-                filter(None, entries(rows["source"][numbers[0] : numbers[-1] + 1].take(numbers - numbers[0])))
-            )
+            files = list(filter(None, entries(cells_at(rows["source"], numbers))))
             with closing(ReadAhead(files)) as reader:
                 for file in files:
                     try:

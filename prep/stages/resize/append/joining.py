@@ -17,6 +17,7 @@ from prep.options.splits import Put
 from prep.sources.columns import kept_columns, with_coordinates
 from prep.sources.rows import as_entries
 from prep.sources.scan import Facts, Precedent, Scan
+from prep.spill import rows_at
 from prep.stages.resize.append import merging, stored
 from prep.stages.resize.append.clashes import who_stays
 from prep.stages.resize.as_read import EARLIER
@@ -151,4 +152,4 @@ def _joined(old: pa.Table, new: pa.Table, schema: Schema) -> pa.Table:
     for field in pictures:
         columns.setdefault(field.name, pa.nulls(len(rows), new["source"].type))
         columns[field.columns[0]] = as_mask(columns[field.columns[0]])
-    return pa.table(columns).sort_by("path")
+    return rows_at(pa.table(columns), pc.sort_indices(columns["path"]))

@@ -7,10 +7,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Mask, as_mask
+from prep.columns import Mask, as_mask, position_in
 from prep.errors import PrepError
 from prep.images import PixelSettings
 from prep.options.resize import ResizeOptions
+from prep.spill import cells_at
 from prep.stages.resize.as_read import AS_READ, EARLIER
 from prep.stages.resize.changes import Changes, changed
 from prep.stages.resize.changes.renames import with_columns
@@ -48,12 +49,12 @@ def last_stored(workspace: Workspace) -> Record | None:
 def stored_rows(workspace: Workspace, record: Record, receipts: Receipts) -> pa.Table:
     """With the `version` by which the receipts know each one's pixels, if they do."""
     rows = undone(workspace.table(record))
-    holders = pc.index_in(stored_at(rows), stored_at(receipts.rows), skip_nulls=True)
+    holders = position_in(stored_at(rows), stored_at(receipts.rows))
     reasons = pc.replace_substring_regex(
         rows["reason"], f"(?s)^({UNCHOSEN}.*?)(?:{WHEN_READ})?$", rf"\1{WHEN_READ}"
     )
     columns = {
-        "version": receipts.rows["version"].take(holders),
+        "version": cells_at(receipts.rows["version"], holders),
         "left_out": pc.if_else(rows["digest"].is_null(), reasons, None),
         "warning": pa.nulls(len(rows), pa.string()),
         EARLIER: rows["status"],

@@ -12,6 +12,7 @@ from prep.columns import Ints, position_in, whole
 from prep.errors import PrepError
 from prep.fields import Kind, kind_of
 from prep.format import Schema
+from prep.spill import rows_at
 from prep.stages.resize.changes.renames import classified, new_names, spelt_as, with_columns
 from prep.vocabulary import fold
 from prep.wording import some
@@ -28,7 +29,7 @@ def corrected(
     at = position_in(table["path"], pa.array(corrections, pa.string()))
     table = table.append_column(CORRECTION, lines.take(pa.array(at, mask=at < 0)))
     rows = np.flatnonzero(at >= 0)
-    said = table.select(["path", "status", CORRECTION]).take(rows).to_pylist()
+    said = rows_at(table.select(["path", "status", CORRECTION]), rows).to_pylist()
     fields = classified(schema) or [kind_of(schema.label)]
     if fields[0].field.is_number:
         (column,) = fields[0].columns

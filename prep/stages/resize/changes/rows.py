@@ -13,6 +13,7 @@ from prep.conditions import SIZES, Condition, columns_for, meeting, named, value
 from prep.errors import PrepError
 from prep.format import Schema
 from prep.graph import place_in_run
+from prep.spill import cells_at, rows_at
 from prep.stages.resize.changes.asked import Asked
 from prep.stages.resize.changes.renames import classified
 from prep.wording import some
@@ -32,7 +33,7 @@ def unmet(table: pa.Table, conditions: Sequence[Condition], candidates: Mask) ->
     for number in sorted(range(len(conditions)), key=lambda number: conditions[number].orders):
         condition = conditions[number]
         column = named(condition.column, table.column_names)
-        cells = table.select(column.stored).take(rows)
+        cells = rows_at(table.select(column.stored), rows)
         met = meeting(cells, [condition])
         if len(rows) and not met.any():
             values = pc.unique(values_of(cells, column)[1])[:11].to_pylist()
@@ -76,7 +77,7 @@ def over_limits(table: pa.Table, schema: Schema, asked: Asked, candidates: Mask,
     Rows queue by a hash of seed and path, behind those chosen `before`, so new files displace none.
     """
     rows = np.flatnonzero(candidates)
-    queue = rows[np.lexsort((_ranks(table["key"].take(rows), asked.seed), ~before[rows]))]
+    queue = rows[np.lexsort((_ranks(cells_at(table["key"], rows), asked.seed), ~before[rows]))]
     # Each given split keeps a row, or split would cut another from train, and that would last.
     leading = np.sort(np.unique(numbered(table["given_split"].take(queue))[0], return_index=True)[1])
     queue = np.append(queue[leading], np.delete(queue, leading))
