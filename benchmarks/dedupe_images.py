@@ -14,10 +14,11 @@ import xxhash
 from dedupe_edits import open_photo
 
 from prep.executors import map_parts
+from prep.images.measures import MEASURES
 from prep.stages.dedupe.matching.signatures import record_type
 from prep.workspace.cache import CODES, TRAILER, WHOLE, save
 from prep.workspace.parts import part_path
-from prep.workspace.schema import LISTED, STORED
+from prep.workspace.schema import LISTED, OBSERVED, STORED
 
 WIDTH, HEIGHT = 341, 256
 PART = 500
@@ -26,7 +27,8 @@ ECHO = 50
 
 Draw = Callable[[int], Iterator[bytes]]
 """Yields images without end, from the one with the given number on."""
-RESIZED_ROWS = pa.schema([*LISTED, ("labels", pa.list_(pa.string())), *STORED])
+RESIZED_ROWS = pa.schema([*LISTED, ("labels", pa.list_(pa.string())), *STORED, *OBSERVED])
+USUAL = np.array((2, 0, 128, 255, 255, False), MEASURES).tobytes()
 
 
 def jpeg(pixels: np.ndarray, quality: int = 90) -> bytes:
@@ -99,7 +101,7 @@ def write_part(root: Path, name: str, draw: Draw, start: int) -> pa.Table:
                 | {"digest": digest, "original_bytes": len(data), "lossless": False}
                 | {"original_width": width, "original_height": height, "width": width, "height": height}
                 | {"part": part, "offset": known[digest], "length": len(data)}
-                | {"checksum": xxhash.xxh3_64_intdigest(data)}
+                | {"checksum": xxhash.xxh3_64_intdigest(data), "measures": USUAL}
             )
     return pa.Table.from_pylist(rows, RESIZED_ROWS)
 
@@ -111,7 +113,7 @@ def write_generated(root: Path, cache: Path, start: int) -> pa.Table:
     dtype, part = record_type(CODES), rows["part"][0].as_py()
     codes = np.frombuffer(np.random.default_rng(start).bytes(PART * dtype.itemsize), dtype).copy()
     codes[ECHO - 1 :: ECHO] = codes[ECHO - 2 :: ECHO]
-    codes["checksum"], codes["measures"] = rows["checksum"], (2, 0, 128, 255, 255, False)
+    codes["checksum"] = rows["checksum"]
     (cache / WHOLE).mkdir(exist_ok=True)
     with (cache / WHOLE / part).open("wb") as file:  # a hole, for which dedupe computes what it comes to need
         file.truncate(PART * record_type(WHOLE).itemsize + TRAILER)

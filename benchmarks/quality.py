@@ -2,7 +2,7 @@
 
     python -m venv peer && peer/bin/pip install cleanvision
     python benchmarks/quality.py photos/ --cleanvision peer/bin/python --sets cifair/
-    python benchmarks/quality.py photos/ --cost
+    python benchmarks/quality.py photos/ --cost [--masks DIR]
 
 A spoilt photo counts as found if it gets the flag of its fault. Any other image counts as flagged if it gets
 any flag. `--cost` gives the share of `prep run`'s CPU time that the flags and the other findings take.
@@ -25,8 +25,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 import prep
-from prep.stages.dedupe import flagging
-from prep.stages.dedupe.pixels import measure
+from prep.executors import map_parts
+from prep.images import masks as images_masks
+from prep.images import pipeline
+from prep.stages.dedupe import stage as dedupe_stage
+from prep.stages.resize import stage as resize_stage
 from prep.stages.split import stage as split_stage
 
 Flags = dict[str, set[str]]
@@ -169,8 +172,8 @@ def compare(args: argparse.Namespace, scratch: Path) -> None:
         row(folder.name, results(folder))
 
 
-def cost(photos: Path, scratch: Path) -> None:
-    """With one worker everything runs in this process. A first run pays for the imports."""
+def cost(photos: Path, scratch: Path, masks: str | None) -> None:
+    """Everything runs in this process, even decoding. A first run pays for the imports."""
     spent: Counter[str] = Counter()
 
     def timed(function: Callable[..., object]) -> Callable[..., object]:
@@ -182,16 +185,26 @@ def cost(photos: Path, scratch: Path) -> None:
 
         return call
 
-    prep.run(photos, scratch / "first", workers=1)
+    steps = (
+        (pipeline, "measure"),
+        (images_masks, "count_values"),
+        (dedupe_stage, "flag"),
+        (dedupe_stage, "tally_columns"),
+        (split_stage, "examine"),
+    )
+    ways = {"The default": {}, "--hash": {"hash": "phash"}, "Exact": {"drop": "exact", "tie": "exact"}}
+    prep.run(photos, scratch / "first", workers=1, masks=masks)
     with ExitStack() as stack:
-        for module, name in ((measure, "measures"), (flagging, "flags_of"), (split_stage, "examine")):
+        stack.enter_context(mock.patch.object(resize_stage, "map_parts", lambda *args, **_: map_parts(*args)))
+        for module, name in steps:
             stack.enter_context(mock.patch.object(module, name, timed(getattr(module, name))))
-        start = time.process_time()
-        images = prep.run(photos, scratch / "second", workers=1).dedupe.images
-        total = time.process_time() - start
-    rest = total - sum(spent.values())
-    for name, seconds in [*spent.items(), ("together", total - rest)]:
-        print(f"{name}: {1e6 * seconds / images:.0f} us an image, {seconds / rest:.1%} on top of the rest")
+        for number, (way, options) in enumerate(ways.items()):
+            spent.clear()
+            start = time.process_time()
+            images = prep.run(photos, scratch / str(number), workers=1, masks=masks, **options).dedupe.images
+            rest = time.process_time() - start - spent.total()
+            each = ", ".join(f"{name} {1e6 * seconds / images:.0f}" for name, seconds in spent.items())
+            print(f"{way}: {spent.total() / rest:.1%} on top of the rest (microseconds an image: {each})")
 
 
 def main() -> None:
@@ -201,11 +214,12 @@ def main() -> None:
     parser.add_argument("--sets", type=Path, nargs="*", default=[], help="more folders of sound images")
     parser.add_argument("--each", type=int, default=20, help="photos with each fault")
     parser.add_argument("--cost", action="store_true")
+    parser.add_argument("--masks", help="with --cost: as for `prep run`")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         if args.cost:
-            cost(args.photos, Path(scratch))
+            cost(args.photos, Path(scratch), args.masks)
         else:
             compare(args, Path(scratch))
 

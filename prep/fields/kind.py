@@ -15,7 +15,7 @@ from prep.format.schema import Field
 from prep.workspace.parts import Place
 
 if TYPE_CHECKING:
-    from prep.fields.tallies import Tally
+    from prep.fields.tallies import Tallier
     from prep.format.index import Records
     from prep.images.frame import Follower
     from prep.options.resize import ResizeOptions
@@ -207,8 +207,8 @@ class PixelKind(Kind):
         return None
 
     @property
-    def tally(self) -> "Callable[[bytes], Tally | None] | None":
-        """What counts the ids in a stored file: a plain function, as it runs in dedupe's workers."""
+    def tally(self) -> "Tallier | None":
+        """What counts the ids that a file will have in the dataset. It runs in dedupe's workers."""
         return None
 
     def stored(self, rows: pa.Table) -> Column:

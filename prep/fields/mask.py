@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask, as_mask, whole
 from prep.fields.kind import Column, PixelKind
-from prep.fields.tallies import Tally, named_ids, tally_mask, tally_starts
+from prep.fields.tallies import Tallier, named_ids, tally_mask, tally_starts
 from prep.options.changes import read_mask_ids
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ class SegmentationMask(PixelKind):
         return self.stored(rows)
 
     @property
-    def tally(self) -> Callable[[bytes], Tally | None]:
-        return tally_mask
+    def tally(self) -> Tallier:
+        return partial(tally_mask, read_mask_ids([self.field.form]) if self.field.form else None)
 
     def strata(self, rows: pa.Table) -> Column | None:
         """Its ids, once dedupe has counted them."""

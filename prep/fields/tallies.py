@@ -1,6 +1,8 @@
 """A tally says how many pixels of a mask have each id. Dedupe takes them, and split balances the ids."""
 
-import io
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,26 +13,29 @@ from prep.columns import Ints, numbered, whole
 TALLY = pa.large_list(pa.struct([("id", pa.uint32()), ("pixels", pa.uint32())]))
 """Null for an image without a mask, or whose mask has too many values for them to be classes."""
 
-Tally = tuple[Ints, Ints]
-"""The ids of one mask, and the pixels of each."""
+Tally = list[tuple[int, int]]
+"""Each id of one mask, with its pixels."""
+Tallier = Callable[[bytes | None, Callable[[], bytes]], Tally | None]
+"""Of the `counts` in resize's table, and a function that reads the stored file."""
 
 _COLOUR = 1 << 24  # marks an id that is 0xRRGGBB
 _MOST_IN_A_MASK, _MOST_IN_A_DATASET = 100, 1000  # beyond these they are shades, or number instances
 
 
-def tally_mask(stored: bytes) -> Tally | None:
-    from PIL import Image  # late, as only dedupe's workers need it
+def tally_mask(
+    ids: Mapping[str, int] | None, counts: bytes | None, read: Callable[[], bytes]
+) -> Tally | None:
+    """By the `ids` of `--mask-ids`, if any. The mask is `read` only if resize left no `counts` of it."""
+    from prep.images import mask_ids  # late, as only dedupe's workers need it
 
-    with Image.open(io.BytesIO(stored), formats=["PNG"]) as image:
-        found = image.convert("I").getcolors(_MOST_IN_A_MASK) if image.mode == "I;16" else image.getcolors()
-    if found is None or len(found) > _MOST_IN_A_MASK:
-        return None
-    ids, pixels = np.array(sorted((_as_id(value), count) for count, value in found)).T
-    return ids, pixels
-
-
-def _as_id(value: float | tuple[int, ...]) -> int:
-    return _COLOUR | int.from_bytes(bytes(value[:3])) if isinstance(value, tuple) else int(value)
+    if counts is None:
+        with mask_ids.opened(read()) as mask:
+            counts = mask_ids.count_values(mask).tobytes()
+    found = Counter[Any]()
+    for own, colour, pixels in np.frombuffer(counts, mask_ids.COUNTS).tolist():
+        stored = own if own >= 0 else _COLOUR | colour
+        found[mask_ids.new_id(ids, mask_ids.value_of(own, colour)) if ids else stored] += pixels
+    return sorted(found.items()) if len(found) <= _MOST_IN_A_MASK else None
 
 
 def tally_starts(tallies: pa.Array) -> Ints:

@@ -27,8 +27,15 @@ class Frame(NamedTuple):
         return self.exclusive() if held > HUGE_PIXELS else nullcontext()
 
 
-Follower = Callable[[Encoded, Frame, Notes], tuple[bytes, Traits]]
-"""Gives a file its image's geometry. It returns the bytes to store, and the `Traits` that it found."""
+class Followed(NamedTuple):
+    stored: bytes
+    traits: Traits
+    counts: bytes | None = None
+    """The `COUNTS` of a mask, unless they are too many to keep."""
+
+
+Follower = Callable[[Encoded, Frame, Notes], Followed]
+"""Gives a file its image's geometry."""
 
 
 def orientation_of(source: Source, settings: PixelSettings) -> int:

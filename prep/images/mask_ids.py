@@ -1,4 +1,4 @@
-"""Give a stored mask other ids, by a table as `--mask-ids` spells it."""
+"""Count the values in a stored mask, and give it other ids by a table as `--mask-ids` spells it."""
 
 import io
 from collections.abc import Mapping
@@ -6,10 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image
 
-from prep.images.mask_forms import GREY
+from prep.images.mask_forms import GREY, Samples
 
 Value = tuple[int | None, int | None]
 """What a pixel holds: its id, which a colour lacks unless it is a grey, and its colour as 0xRRGGBB."""
+
+COUNTS = np.dtype([("id", "<i4"), ("colour", "<i4"), ("pixels", "<u4")])
+"""For each value in a mask. A colour mask has -1 for its ids, and a grey one for its colours."""
 
 
 def of_colour(colour: int) -> Value:
@@ -26,21 +29,51 @@ def new_id(ids: Mapping[str, int], value: Value) -> int | None:
     return next((ids[name] for name in (*names_of(value), "*") if name in ids), value[0])
 
 
+def value_of(own: int, colour: int) -> Value:
+    """Of an entry of `COUNTS`."""
+    return of_colour(colour) if own < 0 else (own, own * GREY if colour < 0 else colour)
+
+
+def count_values(mask: Image.Image) -> Samples:
+    """Its `COUNTS`, in the order of their ids or else colours."""
+    flat = _samples(mask).ravel()
+    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))  # a mask is made of runs
+    firsts, lengths = flat[starts], np.diff(starts, append=len(flat))
+    if has_ids := len(mask.getbands()) == 1:
+        held = np.flatnonzero(pixels := np.bincount(firsts, lengths))
+    else:
+        held, places = np.unique(firsts, return_inverse=True)
+        pixels = np.bincount(places, lengths)
+    counts = np.empty(len(held), COUNTS)
+    counts["id"], counts["colour"] = (held, -1) if has_ids else (-1, held)
+    counts["pixels"] = pixels[pixels > 0]
+    if palette := mask.getpalette():
+        counts["colour"] = [int.from_bytes(palette[3 * own : 3 * own + 3]) for own in held.tolist()]
+    return counts
+
+
+def opened(stored: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(stored), formats=["PNG"])
+
+
 def with_ids(ids: Mapping[str, int], stored: bytes) -> bytes:
     """A grey PNG, of 16 bits if an id may need them."""
-    with Image.open(io.BytesIO(stored), formats=["PNG"]) as image:
-        has_ids, palette = len(image.getbands()) == 1, image.getpalette()
-        is_deep = max(ids.values()) > 255 or (image.mode.startswith("I") and "*" not in ids)
-        samples = np.asarray(image if has_ids else image.convert("RGB")).astype(np.int32)
-    if not has_ids:
-        samples = samples @ np.array([1 << 16, 1 << 8, 1], np.int32)
-    flat = samples.ravel()
-    held = np.unique(np.append(flat[:1], flat[1:][flat[1:] != flat[:-1]])).tolist()  # a mask is made of runs
-    if palette:
-        values: list[Value] = [(own, int.from_bytes(palette[3 * own : 3 * own + 3])) for own in held]
-    else:
-        values = [(own, own * GREY) if has_ids else of_colour(own) for own in held]
-    table = np.array([new_id(ids, value) for value in values], np.uint16 if is_deep else np.uint8)
+    with opened(stored) as mask:
+        is_deep = max(ids.values()) > 255 or (mask.mode.startswith("I") and "*" not in ids)
+        samples, counts = _samples(mask), count_values(mask)
+    new = [new_id(ids, value_of(own, colour)) for own, colour, _ in counts.tolist()]
+    held = np.where(counts["id"] < 0, counts["colour"], counts["id"])
     out = io.BytesIO()
-    Image.fromarray(table[np.searchsorted(held, samples)]).save(out, "PNG")
+    Image.fromarray(np.array(new, np.uint16 if is_deep else np.uint8)[np.searchsorted(held, samples)]).save(
+        out, "PNG"
+    )
     return out.getvalue()
+
+
+def _samples(mask: Image.Image) -> Samples:
+    """Each pixel's id, or else its colour."""
+    if len(mask.getbands()) == 1:
+        return np.asarray(mask)
+    return (
+        np.frombuffer(mask.convert("RGB").tobytes("raw", "BGRX"), "<u4").reshape(mask.size[::-1]) & 0xFFFFFF
+    )

@@ -14,16 +14,18 @@ from PIL import Image
 from prep.images.conventions import Traits
 from prep.images.decode import open_source
 from prep.images.decode.source import Band, Encoded, Notes, Source
-from prep.images.frame import Frame, orientation_of
+from prep.images.frame import Followed, Frame, orientation_of
 from prep.images.geometry import Geometry, centre, set_upright, turned
 from prep.images.mask_forms import MaskLook, look_of
+from prep.images.mask_ids import count_values
 from prep.images.model import NO_PIXELS, Undecodable
 
 _LOSSY = "it is lossy, and not plainly black and white, so its ids cannot be told from noise; save it as PNG"
 _NOISE, _FLAT_BLOCK = 12, 4
+_MOST_COUNTS = 256
 
 
-def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, Traits]:
+def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> Followed:
     if data == NO_PIXELS:
         data = _encoded(Image.new("L", frame.geometry.original))
         frame = frame._replace(orientation=1)
@@ -34,7 +36,10 @@ def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, 
     look, rule = look_of(ids, mask.palette)._replace(fits_either_way=len(turns) > 1), frame.conventions.masks
     if rule and rule.change(look):
         ids, mask = rule.apply(ids, mask.palette, look), replace(mask, palette=None, transparent=None)
-    return _encode(centre(ids, frame.geometry.canvas, frame.conventions.mask_fill), mask), Traits(mask=look)
+    image, options = _to_store(centre(ids, frame.geometry.canvas, frame.conventions.mask_fill), mask)
+    counts = count_values(image)
+    kept = counts.tobytes() if len(counts) <= _MOST_COUNTS else None
+    return Followed(_encoded(image, **options), Traits(mask=look), kept)
 
 
 def _orientations(mask: Source, own: int, images: int, geometry: Geometry) -> list[int]:
@@ -106,7 +111,8 @@ def _as_ids(samples: Band, mask: Source) -> Band:
     return ids
 
 
-def _encode(ids: Band, mask: Source) -> bytes:
+def _to_store(ids: Band, mask: Source) -> tuple[Image.Image, dict[str, object]]:
+    """With the options to save it by."""
     image = Image.fromarray(ids[..., 0] if ids.shape[2] == 1 else ids)
     options: dict[str, object] = {}
     if mask.palette is not None:
@@ -117,7 +123,7 @@ def _encode(ids: Band, mask: Source) -> bytes:
             options["transparency"] = mask.palette[:, 3].tobytes()
     if mask.transparent is not None:
         options["transparency"] = mask.transparent if mask.mode == "RGB" else mask.transparent[0]
-    return _encoded(image, **options)
+    return image, options
 
 
 def _encoded(image: Image.Image, **options: object) -> bytes:

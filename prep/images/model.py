@@ -54,6 +54,9 @@ class Prepared:
     """The EXIF turn that was made."""
     mode: str
     """The source's."""
+    measures: bytes
+    counts: bytes | None
+    """Of the values in its mask."""
 
 
 class Undecodable(Exception):

@@ -17,7 +17,7 @@ from prep.images.decode import open_source
 from prep.images.decode.arrays import is_array, open_array
 from prep.images.decode.source import Band, Encoded, Notes, Source, check_size
 from prep.images.encode import check_encodable
-from prep.images.frame import Frame, orientation_of
+from prep.images.frame import Followed, Frame, orientation_of
 from prep.images.geometry import Geometry, centre, set_upright, turned
 from prep.images.masks import picked
 from prep.images.model import Size, Undecodable
@@ -27,7 +27,7 @@ _SHAPE_TOLERANCE = 0.01
 _AS_ASKED = Conventions(contrast=False)
 
 
-def follow_with_pair(name: str, data: Encoded, frame: Frame, notes: Notes) -> tuple[bytes, Traits]:
+def follow_with_pair(name: str, data: Encoded, frame: Frame, notes: Notes) -> Followed:
     settings, image = frame.settings, frame.geometry
     opener = open_array(data) if isinstance(data, bytes) and is_array(data) else data
     pair = open_source(opener, notes, settings.max_pixels)
@@ -46,10 +46,10 @@ def follow_with_pair(name: str, data: Encoded, frame: Frame, notes: Notes) -> tu
         pair = pair.shown or pair
         reduction = reduction_for(pair, geometry)
         with frame.alone_if_huge(pair, reduction):
-            stored, _ = render(
+            stored, *_ = render(
                 pair, turn, geometry, reduction, replace(settings, window=None), _AS_ASKED, notes
             )
-    return stored, Traits(pairs=(PairLook(name, channels, float(scale), len(turns) > 1),))
+    return Followed(stored, Traits(pairs=(PairLook(name, channels, float(scale), len(turns) > 1),)))
 
 
 def _holds_values(pair: Source) -> bool:

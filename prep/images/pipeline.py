@@ -22,6 +22,7 @@ from prep.images.formats import identify
 from prep.images.frame import Exclusive, Follower, Frame, orientation_of
 from prep.images.geometry import Geometry, centre, geometry_of, set_upright, turned
 from prep.images.levels import Meter, own_window
+from prep.images.measures import halvings_for, measure
 from prep.images.model import NEARLY_BLACK, PixelSettings, Prepared, Undecodable
 from prep.images.resample import PILLOW_IS_SIMD, resample, resampler_name
 from prep.images.samples import form_of, read_samples
@@ -78,23 +79,25 @@ def prepare(
     check_encodable(geometry.canvas, settings.encode)
     frame = Frame(geometry, orientation, settings, conventions, exclusive)
 
-    followed, found = {}, {}
+    followed = {}
     for name, follow, content in followers:
         with _about(name, notes) as own_notes:
-            followed[name], found[name] = follow(content, frame, own_notes)
+            followed[name] = follow(content, frame, own_notes)
 
     reduction = reduction_for(source, geometry)
     with frame.alone_if_huge(source, reduction):
-        image, traits = render(source, orientation, geometry, reduction, settings, conventions, notes)
+        image, traits, measures = render(
+            source, orientation, geometry, reduction, settings, conventions, notes
+        )
         if traits.levels and traits.levels.is_arbitrary and conventions.loses(traits.levels):
             own = replace(settings, window="auto")
-            image, _ = render(source, orientation, geometry, reduction, own, conventions, notes)
+            image, _, measures = render(source, orientation, geometry, reduction, own, conventions, notes)
             notes.append("little of it would show in the dataset's window, so it has one of its own")
     warning = "; ".join(dict.fromkeys(notes)) or None
-    traits = reduce(Traits.joined, found.values(), traits)
+    traits = reduce(Traits.joined, (one.traits for one in followed.values()), traits)
     return Prepared(
         image,
-        followed,
+        {name: one.stored for name, one in followed.items()},
         *geometry.canvas,
         *geometry.original,
         source.lossless,
@@ -102,6 +105,8 @@ def prepare(
         traits,
         orientation,
         source.mode,
+        measures,
+        next((one.counts for one in followed.values() if one.counts), None),
     )
 
 
@@ -139,15 +144,22 @@ def render(
     settings: PixelSettings,
     conventions: Conventions,
     notes: Notes,
-) -> tuple[bytes, Traits]:
-    """A picture as it is stored."""
+) -> tuple[bytes, Traits, bytes]:
+    """A picture as it is stored, and its measures."""
     form = form_of(source)
     conversion = conversion_for(source, form, notes)
     untouched = (
         settings.encode == "jpg" and geometry.changes_nothing and orientation == 1 and conversion is None
     )
-    if untouched and source.verbatim and (kept := source.verbatim()):
-        return kept, Traits()
+    if untouched and source.verbatim:
+        judged_at = min(1 << halvings_for(source.size), source.max_reduction)
+        if found := source.verbatim(judged_at):
+            kept, grey = found
+            return (
+                kept,
+                Traits(),
+                measure(grey, lambda: next(open_source(kept, [], sys.maxsize).read(judged_at))),
+            )
 
     stored = geometry.as_stored(orientation)
     window, meter = _window(source, settings, conventions)
@@ -166,8 +178,8 @@ def render(
     )
     background = _BLACK if conventions.lays_on_black(traits) else settings.background
     pixels = set_upright(to_srgb(pixels, form, conversion, background, notes), orientation)
-    pixels = centre(pixels, geometry.canvas, (*background, 255), geometry.corner)
-    return encode(pixels, settings.encode, settings.quality), traits
+    padded = centre(pixels, geometry.canvas, (*background, 255), geometry.corner)
+    return encode(padded, settings.encode, settings.quality), traits, measure(pixels)
 
 
 def _window(source: Source, settings: PixelSettings, conventions: Conventions) -> tuple[Span, Meter | None]:

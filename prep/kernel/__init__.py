@@ -17,12 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prep.kernel import reference
-from prep.kernel.reference import Pixels
+from prep.kernel.reference import Pixels, Survey
 from prep.kernel.steps import Step, packed
 
 _NOT_BUILT = "it was not built: installing it takes an x86-64 CPU, GCC or Clang, and Python's headers"
 
 LIGHT_STEPS = 1 << 14
+MOST_HALVINGS = 8
 
 MISSING: str | None = None
 """Why the kernel does not run here, if it does not."""
@@ -107,3 +108,19 @@ def mix_lights(lights: NDArray[np.float32], coding: NDArray[np.uint8], pixels: P
     mixed = np.empty(pixels.shape, np.uint8)
     _native.mix_lights(lights, coding, np.ascontiguousarray(pixels), mixed)
     return mixed
+
+
+def reduced_to_grey(pixels: Pixels, halvings: int) -> Pixels:
+    """The mean grey of each whole square of 2 ** `halvings` pixels a side. They have one channel or four."""
+    height, width = len(pixels) >> halvings, pixels.shape[1] >> halvings
+    if pixels.shape[2] == 1 and not halvings:
+        return pixels[..., 0]
+    if MISSING or pixels.shape[2] == 1:
+        return reference.reduced_to_grey(pixels, halvings)[:height, :width]
+    grey = np.empty((height, width), np.uint8)
+    _native.reduce_to_grey(np.ascontiguousarray(pixels), pixels.shape[1], halvings, grey)
+    return grey
+
+
+def survey(grey: Pixels) -> Survey:
+    return reference.survey(grey) if MISSING else Survey(*_native.survey(np.ascontiguousarray(grey)))

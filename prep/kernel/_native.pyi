@@ -25,3 +25,9 @@ def mix_lights(
     lights: NDArray[Any], coding: NDArray[Any], pixels: NDArray[Any], out: NDArray[Any], /
 ) -> None:
     """Fill `out` as `prep.kernel.mix_lights` says. All four arrays are without gaps."""
+
+def reduce_to_grey(pixels: NDArray[Any], width: int, halvings: int, out: NDArray[Any], /) -> None:
+    """Fill `out` as `prep.kernel.reduced_to_grey` says. Both arrays are without gaps."""
+
+def survey(grey: NDArray[Any], /) -> tuple[int, int, int, list[tuple[float, float]]]:
+    """The fields of a `Survey`, of rows without gaps."""

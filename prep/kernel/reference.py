@@ -1,7 +1,7 @@
 """The steps on public library calls: what the kernel is tested against, and what runs where it cannot."""
 
 from collections.abc import Iterable
-from typing import Any, assert_never
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,20 @@ from prep.kernel import steps as s
 
 Pixels = NDArray[np.uint8]
 """By row, column and channel: red, green and blue."""
+
+_SAMPLED_SIDE, _STRAY = 48, 500
+_DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
+
+
+class Survey(NamedTuple):
+    """Of a grey picture."""
+
+    darkest: int
+    median: int
+    lightest: int
+    """Levels among evenly spaced pixels, of which one in 500 is left out at either end."""
+    changes: list[tuple[float, float]]
+    """Across, down and along both slants: the mean squared difference over one step, and over two."""
 
 
 def apply(pixels: Pixels, steps: Iterable[s.Step]) -> Pixels:
@@ -89,3 +103,24 @@ def _turn_floats(image: Image.Image, degrees: float) -> Image.Image:
     colours = np.asarray(cv2.cvtColor(np.asarray(image, np.float32), cv2.COLOR_RGB2HSV))
     colours[..., 0] = (colours[..., 0] + degrees) % 360
     return Image.fromarray(cv2.cvtColor(colours, cv2.COLOR_HSV2RGB).round().clip(0, 255).astype(np.uint8))
+
+
+def reduced_to_grey(pixels: Pixels, halvings: int) -> Pixels:
+    return np.asarray(
+        Image.fromarray(pixels if pixels.shape[2] > 1 else pixels[..., 0]).convert("L").reduce(1 << halvings)
+    )
+
+
+def survey(grey: Pixels) -> Survey:
+    every = 1 + min(grey.shape) // _SAMPLED_SIDE
+    levels, values = np.sort(grey[::every, ::every], axis=None, kind="stable"), grey.astype(np.float32)
+    strays = len(levels) // _STRAY
+
+    def change(down: int, right: int) -> float:
+        rows = values if right >= 0 else values[:, ::-1]
+        later = rows[down:, abs(right) :]
+        steps = (later - rows[: len(later), : later.shape[1]]).ravel()
+        return float(steps @ steps) / max(len(steps), 1)
+
+    changes = [(change(down, right), change(2 * down, 2 * right)) for down, right in _DIRECTIONS]
+    return Survey(levels.item(strays), levels.item(len(levels) // 2), levels.item(-1 - strays), changes)

@@ -1,6 +1,5 @@
 """What may be wrong with the data, as far as can be told without a model.
 
-measures   what is measured of one image, as a record
 flags      from the measures of all images to the flags of each
 shortcuts  whether the originals' size, format or colour mode predicts the label
 masks      the images and pixels of each id

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask
 from prep.flags import FLAGS
-from prep.quality.measures import FLAT, WHITE
+from prep.images.measures import FLAT, WHITE
 
 Bits = NDArray[np.uint8]
 """A byte of flags for each image, as `prep.flags` orders them."""

@@ -64,8 +64,15 @@ STORED = pa.schema(
 )
 """What decoding adds, besides a `Place` for each file that follows the image. Null unless it was stored."""
 
-SAVED_AS = pa.schema([("original_format", pa.string()), ("original_mode", pa.string())])
-"""It also adds these, which 0.2 did not. What a container decodes, such as a frame, has no format."""
+OBSERVED = pa.schema(
+    [
+        ("original_format", pa.string()),  # null for what a container decodes, such as a frame
+        ("original_mode", pa.string()),
+        ("measures", pa.binary(8)),  # of `prep.images.measures`
+        ("counts", pa.large_binary()),  # of `prep.images.mask_ids`; null for a mask with very many values
+    ]
+)
+"""It also adds these, which 0.2 did not."""
 
 DEDUPE = pa.schema(
     [

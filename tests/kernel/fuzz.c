@@ -161,6 +161,18 @@ static Outcome try_pixels(Scratch *scratch) {
     return outcome;
 }
 
+static void try_surveying(void) {
+    int halvings = below(4), width = between(1, below(8) ? 40 : 300), height = between(1, 9);
+    size_t across = (size_t)((width << halvings) + below(3)),
+           size = 4 * across * (size_t)(height << halvings);
+    uint8_t *pixels = memset(malloc(size), below(256), size);
+    pixels[below((int)size)] = (uint8_t)below(256);
+    Plane grey = {malloc((size_t)(height * width)), width, height, width};
+    reduce_to_grey(pixels, across, halvings, grey);
+    survey(grey);
+    free(pixels), free(grey.data);
+}
+
 static Outcome try_shrinking(Scratch *scratch, Input input, const JpegHeader *header) {
     int channels = header->count == 1 ? 1 : 4;
     double edges[4] = {0, 0, header->width, header->height};
@@ -203,6 +215,7 @@ int main(int count, char **arguments) {
                                       : try_pixels(scratch);
         done[path] += outcome == DONE, done_damaged += outcome == DONE && path < 2 && damages;
         free(file.data);
+        try_surveying();
         if (below(4)) /* Buffers that have grown would hide an overrun. Those that are kept may be stale. */
             scratch_free(scratch);
     }

@@ -10,6 +10,7 @@ from prep.fields.tallies import tally_mask
 from prep.quality.captions import count_captions
 from prep.quality.shortcuts import find_shortcuts
 from tests.helpers import encoded, put, texture
+from tests.images.support import run
 
 
 def told(labels, sizes=(500, 375), formats="JPEG", groups=None):
@@ -99,14 +100,22 @@ def test_the_split_balances_the_pixels_of_an_id_that_every_mask_has(tmp_path):
     assert np.array(list(pixels.values())) / sum(pixels.values()) == pytest.approx([0.8, 0.1, 0.1], abs=0.002)
 
 
-def test_any_form_of_mask_is_tallied_unless_it_holds_shades():
-    def tallied(values):
-        found = tally_mask(encoded(Image.fromarray(values), "PNG"))
-        return found and [part.tolist() for part in found]
+@pytest.mark.parametrize("noted", [True, False])
+def test_any_form_of_mask_is_tallied_unless_it_holds_shades_with_or_without_resizes_counts(noted):
+    def tallied(values, ids=None, palette=None):
+        mask = Image.fromarray(values)
+        if palette:
+            mask.putpalette(palette)
+        done = run(encoded(Image.new("RGB", mask.size)), encoded(mask, "PNG"), size=0)
+        return tally_mask(ids, *((done.counts, None) if noted else (None, lambda: done.followers["mask"])))
 
-    assert tallied(np.array([[300, 0, 300]], np.uint16)) == [[0, 300], [1, 2]]
-    assert tallied(np.array([[[255, 0, 1]] * 2], np.uint8)) == [[0x1FF0001], [2]]
-    assert tallied(np.arange(200, dtype=np.uint8).reshape(10, 20)) is None
+    shades = np.arange(200, dtype=np.uint8).reshape(10, 20)
+    assert tallied(np.array([[300, 0, 300]], np.uint16)) == [(0, 1), (300, 2)]
+    assert tallied(np.array([[[255, 0, 1]] * 2], np.uint8)) == [(0x1FF0001, 2)]
+    assert tallied(np.array([[[255, 0, 1], [7, 7, 7]]], np.uint8), {"#ff0001": 1}) == [(1, 1), (7, 1)]
+    assert tallied(shades[:1, :3], {"#010203": 2}, [0, 0, 0, 1, 2, 3, 9, 9, 9]) == [(0, 1), (2, 2)]
+    assert tallied(shades) is None
+    assert tallied(shades, {"0": 0, "*": 1}) == [(0, 1), (1, 199)]
 
 
 def test_captions_that_are_empty_shared_or_repeated_are_counted():

@@ -1,6 +1,7 @@
 """Quality flags, from the pixels to `prep list`, `--skip` and the dataset."""
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
@@ -8,15 +9,19 @@ import prep
 from loaders import ShardDataset
 from prep.errors import UsageError
 from prep.flags import FLAG_SETS
+from prep.images import PixelSettings, prepare
+from prep.images.measures import MEASURES
 from prep.quality.flags import flags_of
-from prep.quality.measures import MEASURES
-from prep.stages.dedupe.pixels.measure import measures
+from prep.workspace import Workspace
 from tests.helpers import encoded, put, rows
 from tests.quality.support import SPOILERS, photo
 
 
-def flagged(images):
-    found = np.array([measures(encoded(image)) for image in images], MEASURES)
+def flagged(images, format="PNG"):
+    found = np.frombuffer(
+        b"".join(prepare(encoded(image, format), PixelSettings(size=0)).measures for image in images),
+        MEASURES,
+    )
     return [FLAG_SETS[bits] for bits in flags_of(found, *np.array([image.size for image in images]).T)]
 
 
@@ -38,20 +43,23 @@ def test_a_third_of_a_set_may_be_spoilt():
     assert found == [["blurry"]] * 10 + [[]] * 20
 
 
-def test_little_on_a_plain_ground_is_neither_bright_nor_blank():
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])  # a JPEG is kept as it is, and decoded only in grey
+def test_little_on_a_plain_ground_is_neither_bright_nor_blank(format):
     product, dot = (Image.new("RGB", (96, 72), "white") for _ in range(2))
     one_grey = Image.new("RGB", (96, 72), (200, 60, 60))
     product.paste(photo(0, (16, 16)), (30, 20))
     ImageDraw.Draw(dot).rectangle((40, 30, 42, 32), "black")
     ImageDraw.Draw(one_grey).ellipse((20, 20, 60, 60), (40, 141, 60))
-    found = flagged([product, dot, one_grey, *map(photo, range(12))])
+    found = flagged([product, dot, one_grey, *map(photo, range(12))], format)
     assert found[0] == []
     assert "blank" not in found[1] + found[2]
 
 
-def test_images_of_any_size_can_be_measured():
-    sizes = [(1, 1), (1, 300), (300, 2), (5, 5), (420, 400)]
-    assert [own[:1] for own in flagged([Image.new("RGB", size, "grey") for size in sizes])] == [["blank"]] * 5
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+def test_images_of_any_size_can_be_measured(format):
+    sizes = [(1, 1), (1, 300), (300, 2), (5, 5), (421, 403), (1553, 1601)]
+    found = flagged([Image.new("RGB", size, "grey") for size in sizes], format)
+    assert [own[:1] for own in found] == [["blank"]] * 6
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +92,22 @@ def test_skip_filters_those_flagged_and_no_others_however_images_are_matched(run
     assert gone == {f"{kind}.png": f"{kind}, which --skip names" for kind in ("dark", "odd-size")}
     assert summary.skipped == {"dark": 1, "odd-size": 1}
     assert summary.flagged == dict.fromkeys(["blurry", "bright", "blank", "odd-shape"], 1)
+
+
+def test_images_that_resize_did_not_measure_get_the_same_flags(run, tmp_path):
+    prep.resize(run / "src", work := tmp_path / "work", workers=1)
+    record = (workspace := Workspace.open(work)).resized()
+    table = workspace.table(record)
+    some = pc.if_else(np.arange(len(table)) % 2 == 0, table["measures"], None)
+    for columns in (
+        table.drop_columns("measures").append_column("measures", some),
+        table.drop_columns("measures"),
+    ):
+        workspace.commit("resize", record.settings, {"rows": columns}, record.details)
+        prep.dedupe(work, drop="exact", tie="exact", workers=1)
+        assert [row["flags"] for row in rows(work).values()] == [
+            row["flags"] for row in rows(run / "out.work").values()
+        ]
 
 
 def test_a_skipped_image_costs_no_copy_its_place_and_still_ties(tmp_path, caplog):

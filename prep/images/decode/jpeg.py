@@ -65,12 +65,12 @@ def _max_reduction(header: Header) -> int:
     return 1 if header.lossless or max(header.size) < 8 else 8
 
 
-def _decode(data: bytes, header: Header, reduction: int, *, strict: bool = True) -> Band:
+def _decode(data: bytes, header: Header, reduction: int, *, strict: bool = True, grey: bool = False) -> Band:
     width, height = (-(-side // reduction) for side in header.size)
     try:
         pixels: Band = simplejpeg.decode_jpeg(
             data,
-            _COLOUR_SPACES[len(header.components)],
+            _COLOUR_SPACES[1 if grey else len(header.components)],
             min_width=width,
             min_height=height,
             # Smoothing chroma that is already reduced is slower and further from exact.
@@ -210,7 +210,7 @@ def _loses_picture(stream: bytes, header: Header, spare: int) -> bool:
     return lost_blocks * header.block[0] * header.block[1] > spare
 
 
-def _verbatim(data: bytes, header: Header) -> bytes | None:
+def _verbatim(data: bytes, header: Header, reduction: int) -> tuple[bytes, Band] | None:
     if not header.portable:
         return None
     # Decoders disagree on files that may be coded in RGB, and on video frames that omit their tables.
@@ -223,4 +223,7 @@ def _verbatim(data: bytes, header: Header) -> bytes | None:
     if not header.single_scan and not body.has_every_scan(header):
         return None
     stream = b"".join([START, JFIF, *body.parts, END])
-    return None if _complaint(stream, header) else stream
+    try:
+        return stream, _decode(stream, header, reduction, grey=True)  # which still reads every coded bit
+    except _Complaint:
+        return None

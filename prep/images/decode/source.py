@@ -62,8 +62,8 @@ class Source:
     max_reduction: int = 1
     reduces_memory: bool = False
     """Whether a reduced read needs no more memory than the pixels that it gives."""
-    verbatim: Callable[[], bytes | None] | None = None
-    """Gives the file less its metadata, if it is a sound JPEG that every decoder reads alike."""
+    verbatim: Callable[[int], tuple[bytes, Band] | None] | None = None
+    """Of a sound JPEG that all decoders read alike: the file less its metadata, and its reduced greys."""
     shrink: Callable[[int, FloatBox, Size], Band | None] | None = None
     """Decodes at a reduction and resamples a box in one go, as bytes. None leaves the file to `read`."""
 

@@ -58,3 +58,18 @@ typedef struct {
 
 /* Add up the lights of pixels of four bytes. `coding` has the value for each of the LIGHT_STEPS sums. */
 void mix_lights(const Lights *lights, const uint8_t *coding, const uint8_t *from, uint8_t *to, size_t count);
+
+enum { MOST_HALVINGS = 8, SAMPLED_SIDE = 48, STRAY = 500 };
+
+/* Fill `grey` with the mean grey of squares of 2^`halvings` pixels a side, which are R, G, B and a spare
+ * byte, `width` in a row. The squares must all lie inside them. */
+void reduce_to_grey(const uint8_t *pixels, size_t width, int halvings, Plane grey);
+
+/* As prep/kernel/reference.py describes it. */
+typedef struct {
+    int darkest, median, lightest;
+    double changes[4][2];
+} Survey;
+
+/* Of at least one pixel, with no gaps between the rows. */
+Survey survey(Plane grey);

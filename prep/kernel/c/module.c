@@ -173,11 +173,53 @@ static PyObject *mix(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "An array has the wrong size.");
 }
 
+/* The view as rows of grey pixels. It has no data if it is none, or is empty. */
+static Plane plane_of(const Py_buffer *view) {
+    if (!has_format(view, "B") || view->ndim != 2 || !view->len ||
+        MAX(view->shape[0], view->shape[1]) > INT_MAX)
+        return (Plane){0};
+    return (Plane){view->buf, (int)view->shape[1], (int)view->shape[0], (int)view->shape[1]};
+}
+
+static PyObject *to_grey(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer pixels, out;
+    Py_ssize_t width;
+    int halvings;
+    if (!PyArg_ParseTuple(arguments, "y*niO&", &pixels, &width, &halvings, writable_array, &out))
+        return NULL;
+    Plane grey = plane_of(&out);
+    bool fits = grey.data && 0 <= halvings && halvings <= MOST_HALVINGS && grey.width <= width >> halvings &&
+                grey.height <= pixels.len / 4 / width >> halvings;
+    if (fits) {
+        Py_BEGIN_ALLOW_THREADS
+        reduce_to_grey(pixels.buf, (size_t)width, halvings, grey);
+        Py_END_ALLOW_THREADS
+    }
+    PyBuffer_Release(&pixels), PyBuffer_Release(&out);
+    return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "An array has the wrong size.");
+}
+
+static PyObject *survey_grey(PyObject *Py_UNUSED(module), PyObject *array) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT))
+        return NULL;
+    Plane grey = plane_of(&view);
+    Survey found = grey.data ? survey(grey) : (Survey){0};
+    PyBuffer_Release(&view);
+    if (!grey.data)
+        return PyErr_Format(PyExc_ValueError, "An array has the wrong size.");
+    double(*by)[2] = found.changes;
+    return Py_BuildValue("iii[(dd)(dd)(dd)(dd)]", found.darkest, found.median, found.lightest, by[0][0],
+                         by[0][1], by[1][0], by[1][1], by[2][0], by[2][1], by[3][0], by[3][1]);
+}
+
 static PyMethodDef FUNCTIONS[] = {
     {"new_scratch", new_scratch, METH_NOARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
     {"shrink", shrink_jpeg, METH_VARARGS, NULL},
     {"mix_lights", mix, METH_VARARGS, NULL},
+    {"reduce_to_grey", to_grey, METH_VARARGS, NULL},
+    {"survey", survey_grey, METH_O, NULL},
     {0},
 };
 

@@ -1,18 +1,21 @@
 """Flag a workspace's images, and choose those that `--skip` filters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from prep.columns import Mask
+from prep.columns import Mask, as_bytes, as_mask
 from prep.flags import FLAG_SETS, FLAGS
+from prep.images.measures import MEASURES
 from prep.quality.flags import Bits, bits_of, flags_of
 from prep.splits import TEST
-from prep.stages.dedupe.matching.judge import Judge
+from prep.stages.dedupe.matching.corpus import Corpus
 from prep.stages.dedupe.matching.signatures import MEASURES_ALONE, signatures
+from prep.stages.dedupe.matching.workers import Workers
 from prep.stages.dedupe.verdicts.overrides import Overrides
 from prep.workspace.schema import FLAG_BITS, KEPT
 
@@ -44,15 +47,27 @@ class Flagged:
         return verdicts.append_column(FLAG_BITS, pa.array(self.bits[rows], mask=~self.stored[rows]))
 
 
-def flag(judge: Judge, overrides: Overrides, skip: Sequence[str], *, signed: bool) -> Flagged:
-    """If the images are `signed` for matching, their measures come with the signatures."""
-    corpus = judge.corpus
-    source = judge.signatures if signed else signatures(corpus, judge.workers, MEASURES_ALONE)
+def flag(corpus: Corpus, workers: Workers, overrides: Overrides, skip: Sequence[str]) -> Flagged:
     own, stored = corpus.images[: corpus.own], corpus.image_of >= 0
     width, height = (own[side].astype(np.int64) for side in ("original_width", "original_height"))
-    bits = flags_of(source.read(np.arange(len(own)), "measures"), width, height)
+    bits = flags_of(_measures(corpus, workers), width, height)
     bits = bits[corpus.image_of] * stored
     wanted = (bits & bits_of(skip) > 0) & ~overrides.keep & ~overrides.drop
     wanted &= corpus.rows.equal("status", KEPT)
     in_test = corpus.rows.equal("given_split", TEST)
     return Flagged(stored, bits, skip, wanted & ~in_test, wanted & in_test)
+
+
+def _measures(corpus: Corpus, workers: Workers) -> NDArray[np.void]:
+    """Of each of our images. Those that 0.2 resized have none, and are decoded for them."""
+    measures, known = np.zeros(corpus.own, MEASURES), np.zeros(corpus.own, bool)
+    if "measures" in corpus.rows.names:
+        for rows, piece in corpus.rows.pieces(["measures"]):
+            has = as_mask(piece[0].is_valid()) & (corpus.image_of[rows] >= 0)
+            images = corpus.image_of[rows][has]
+            measures[images], known[images] = as_bytes(piece[0]).view(MEASURES)[has], True
+    if not known.all():
+        others = replace(corpus, images=corpus.images[: corpus.own][~known])
+        found = signatures(others, workers, MEASURES_ALONE)
+        measures[~known] = found.read(np.arange(len(others.images)), MEASURES_ALONE)
+    return measures

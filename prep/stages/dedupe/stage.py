@@ -66,7 +66,7 @@ def run_dedupe(
     elif options.compares_pixels:
         matcher = PixelMatcher(judge, thinned)
 
-    flagged = flag(judge, overrides, options.skip, signed=isinstance(matcher, PixelMatcher))
+    flagged = flag(corpus, workers, overrides, options.skip)
     overrides = replace(overrides, drop=overrides.drop | flagged.skipped)
     files = read_files(workspace, corpus, overrides.drop)
     linker = Linker(matcher, overrides.together, overrides.apart)

@@ -1,4 +1,4 @@
-"""Count the ids in the stored masks. Each is decoded once: the last run's table serves as the cache."""
+"""Count the ids that the masks will have in the dataset. The last run's table serves as the cache."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,15 +18,15 @@ from prep.stages.dedupe.matching.workers import Workers
 from prep.workspace import PartReader, Workspace
 
 _AT_ONCE = 512
-_NONE = np.empty(0, np.uint32)
 
 
 def tally_columns(workspace: Workspace, stored: Mask, workers: Workers) -> dict[str, pa.ChunkedArray]:
     """For dedupe's rows: each tally that a field asks for, and a key for what it was taken of."""
     columns: dict[str, pa.ChunkedArray] = {}
+    noted = {"counts"}.intersection(workspace.shape(workspace.resized())[1].names)  # not by 0.2
     for field in kinds(workspace.schema()):
         if isinstance(field, PixelKind) and field.tally:
-            files = workspace.table(workspace.resized(), ["part", *field.place])
+            files = workspace.table(workspace.resized(), [*noted, "part", *field.place])
             # The field's form says how a file is converted.
             salt = pa.scalar(xxh3_64_intdigest(str(field.field.form).encode()), pa.uint64())
             keys = pc.if_else(stored, pc.bit_wise_xor(files[field.place.checksum], salt), None)
@@ -50,9 +50,9 @@ def _last(workspace: Workspace, names: list[str]) -> list[pa.ChunkedArray]:
 
 
 def _tallied(
-    files: pa.Table, work: Callable[[list[list[Any]]], pa.Array], workers: Workers
+    files: pa.Table, work: Callable[[list[dict[str, Any]]], pa.Array], workers: Workers
 ) -> list[pa.Array]:
-    tasks = (list(files[at : at + _AT_ONCE].to_pydict().values()) for at in range(0, len(files), _AT_ONCE))
+    tasks = (files[at : at + _AT_ONCE].to_pylist() for at in range(0, len(files), _AT_ONCE))
     found = {}
     with progress("count", len(files), "masks") as done:
         for number, tallies in workers.map(work, tasks):
@@ -61,14 +61,10 @@ def _tallied(
     return [found[number] for number in sorted(found)]
 
 
-def _tally(root: Path, field: PixelKind, places: list[list[Any]]) -> pa.Array:
-    """Of the files as the dataset will hold them."""
-    tally, convert = field.tally, field.converter or bytes
+def _tally(root: Path, field: PixelKind, files: list[dict[str, Any]]) -> pa.Array:
+    tally = field.tally
     assert tally is not None
     with PartReader(root) as parts:
-        found = [tally(convert(parts.read(*place))) for place in zip(*places, strict=True)]
-    ids, pixels = zip(*(one or (_NONE, _NONE) for one in found), strict=True)
-    columns = [np.concatenate(own).astype(np.uint32) for own in (ids, pixels)]
-    entries = pa.StructArray.from_arrays(columns, fields=list(TALLY.value_type))
-    ends, missing = np.cumsum([0, *map(len, ids)]), pa.array([one is None for one in found])
-    return pa.LargeListArray.from_arrays(ends, entries, mask=missing)
+        return pa.array(
+            [tally(file.pop("counts", None), partial(parts.read, *file.values())) for file in files], TALLY
+        )

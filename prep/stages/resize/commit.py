@@ -41,8 +41,8 @@ from prep.workspace.schema import (
     CORRECTION,
     FILTERED,
     KEPT,
+    OBSERVED,
     REJECTED,
-    SAVED_AS,
     SOURCE_PATH,
     STORED,
 )
@@ -195,7 +195,7 @@ def _verdicts(plan: Plan, outcomes: pa.Table, options: ResizeOptions) -> pa.Tabl
         **{name: listed[name] for name in listed.column_names},
         "status": status,
         "reason": pc.if_else(small, f"smaller than --min-size {min_size}", reason),
-        **{name: outcomes[name] for name in (*STORED.names, *SAVED_AS.names)},
+        **{name: outcomes[name] for name in (*STORED.names, *OBSERVED.names)},
     }
     for field in annotations(plan.schema):
         columns |= field.of_included(listed, pc.equal(listed["status"], KEPT))

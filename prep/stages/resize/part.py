@@ -137,6 +137,8 @@ def _resize(
         "lossless": prepared.lossless,
         "original_format": identify(data) if isinstance(data, bytes) else None,
         "original_mode": prepared.mode,
+        "measures": prepared.measures,
+        "counts": prepared.counts,
         "orientation": prepared.orientation,
         "width": prepared.width,
         "height": prepared.height,

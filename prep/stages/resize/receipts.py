@@ -29,7 +29,7 @@ from prep.stages.resize.upgrade import came_out_black, upgraded
 from prep.workspace import Workspace
 from prep.workspace.files import read_table, write_table
 from prep.workspace.parts import Place, damage_mark, receipt_path, seems_sound
-from prep.workspace.schema import SAVED_AS, STORED
+from prep.workspace.schema import OBSERVED, STORED
 
 # What the prefix of a part's name covers. A change here has every workspace decode its originals again.
 _NAMING = ("size", "fit", "encode", "quality", "background", "window", "ignore_exif", "max_pixels")
@@ -41,7 +41,7 @@ _OUTCOME = pa.schema(
         ("reason", pa.string()),
         ("timeout", pa.int64()),  # the seconds that were too few, if that is the reason
         *STORED,
-        *SAVED_AS,
+        *OBSERVED,
         ("traits", pa.large_string()),  # null for an ordinary image; see `prep.images.conventions`
         ("treatment", pa.large_string()),
         ("orientation", pa.int8()),  # null in the receipts of workspace version 1
@@ -98,7 +98,7 @@ def read_receipt(path: Path) -> Receipt | None:
         rows = read_table(path)
         if old := {"traits", "treatment"}.isdisjoint(rows.column_names):
             rows = upgraded(rows, path.with_suffix(".tar"))
-        for name in {"orientation", *SAVED_AS.names}.difference(rows.column_names):
+        for name in {"orientation", *OBSERVED.names}.difference(rows.column_names):
             rows = rows.append_column(name, pa.nulls(len(rows), _OUTCOME.field(name).type))
         expected = pa.schema([*_RECEIPT, *_followers(rows)])
         if not old and rows.num_columns > len(expected):  # A damaged name must not pass for an absent one.

@@ -24,6 +24,10 @@ class Rows:
     def __len__(self) -> int:
         return self.workspace.shape(self.workspace.resized())[0]
 
+    @property
+    def names(self) -> Sequence[str]:
+        return self.workspace.shape(self.workspace.resized())[1].names  # type: ignore[no-any-return]
+
     def pieces(self, columns: Sequence[str]) -> Iterator[tuple[slice, pa.Table]]:
         """A few rows at a time, with their numbers."""
         start = 0

@@ -12,6 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
@@ -19,11 +20,12 @@ from xxhash import xxh3_64_intdigest
 from prep.columns import Ints
 from prep.format.files import remove_temporaries
 from prep.graph import run_starts
+from prep.images.measures import MEASURES, measure
 from prep.progress import progress
 from prep.stages.dedupe.matching.classic import FUNCTIONS, classic_hash
 from prep.stages.dedupe.matching.corpus import Corpus, Images, Part, reading
 from prep.stages.dedupe.matching.workers import Workers, one_thread
-from prep.stages.dedupe.pixels.measure import measures
+from prep.stages.dedupe.pixels.decode import decode_colour
 from prep.stages.dedupe.pixels.signature import SIGNATURE, signature
 from prep.workspace.cache import CODES, TRAILER, WHOLE, find, load, save
 
@@ -31,15 +33,16 @@ Records = NDArray[np.void]
 
 MEASURES_ALONE = "measures"
 
-_FIELDS = {CODES: ("outline", "views", "spots", "poses", "measures"), MEASURES_ALONE: ("measures",)}
+_CODES = ("outline", "views", "spots", "poses")
 
 
 @cache
 def record_type(kind: str) -> np.dtype[np.void]:
     if kind == WHOLE:  # With a seal of its own, a record can be trusted without reading the whole file.
         return np.dtype([("checksum", "<u8"), ("signature", SIGNATURE), ("seal", "<u8")])
-    fields = [("hash", "<u8")] if kind in FUNCTIONS else [(name, SIGNATURE[name]) for name in _FIELDS[kind]]
-    return np.dtype([("checksum", "<u8"), *fields])
+    if kind == CODES:
+        return np.dtype([("checksum", "<u8"), *((name, SIGNATURE[name]) for name in _CODES)])
+    return np.dtype([("checksum", "<u8"), ("hash", "<u8") if kind in FUNCTIONS else (kind, MEASURES)])
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,7 @@ def remove_unused(cache: Path, corpus: Corpus) -> None:
     """The files of parts that are no more, and those that a kill left unfinished. No task may be at work."""
     remove_temporaries(cache)
     used = {part.name for part in corpus.parts}
-    for kind in (WHOLE, *_FIELDS, *FUNCTIONS):
+    for kind in (WHOLE, CODES, MEASURES_ALONE, *FUNCTIONS):
         for path in (cache / kind).glob("*"):
             if path.name not in used:
                 path.unlink()
@@ -175,10 +178,11 @@ def _sign(cache: Path, kind: str, job: tuple[Part, Images]) -> Ints:
             if source == WHOLE:
                 record["signature"] = signature(read(part, image))
                 record["seal"] = _seal(record)
+            elif kind in FUNCTIONS:
+                record["hash"] = classic_hash(kind, read(part, image))
             else:
-                record[1] = (partial(classic_hash, kind) if kind in FUNCTIONS else measures)(
-                    read(part, image)
-                )
+                pixels = cv2.cvtColor(decode_colour(read(part, image)), cv2.COLOR_RGB2RGBA)
+                record[kind] = np.frombuffer(measure(np.asarray(pixels, np.uint8)), MEASURES)[0]
     records = np.concatenate([records, fresh])
     records = records[np.unique(records["checksum"], return_index=True)[1]]
     (cache / kind / part.name).unlink(missing_ok=True)  # or a kill could leave codes of other images
@@ -191,7 +195,7 @@ def _sign(cache: Path, kind: str, job: tuple[Part, Images]) -> Ints:
 def codes_of(checksums: NDArray[np.uint64], whole: Records) -> Records:
     codes = np.empty(len(whole), record_type(CODES))
     codes["checksum"] = checksums
-    for field in _FIELDS[CODES]:
+    for field in _CODES:
         codes[field] = whole[field]
     return codes
 

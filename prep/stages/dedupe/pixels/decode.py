@@ -10,13 +10,14 @@ import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 
+from prep.images.bars import BORDER_LEVELS, plain_run
+
 Pixels = NDArray[Any]
 """An image as OpenCV takes and returns it: rows, columns, and channels unless it is grey."""
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, the last two exclusive."""
 
-_BORDER_LEVELS = 12
 _LEAST_INSIDE = 0.2
 
 
@@ -64,7 +65,7 @@ def inside_borders(grey: Pixels) -> Box:
     # When little is left, or nothing but another plain area, the margins are part of the picture.
     inside = grey[top + 1 : bottom - 1, left + 1 : right - 1]
     is_little = inside.shape[0] <= _LEAST_INSIDE * height or inside.shape[1] <= _LEAST_INSIDE * width
-    return everything if is_little or np.ptp(inside) <= _BORDER_LEVELS else box
+    return everything if is_little or np.ptp(inside) <= BORDER_LEVELS else box
 
 
 def _inside(rows: Pixels) -> tuple[int, int]:
@@ -79,21 +80,8 @@ def _inside(rows: Pixels) -> tuple[int, int]:
     return before, len(rows) - after
 
 
-def plain_run(rows: Pixels) -> int:
-    """How many of the first rows are of one colour."""
-    corner = rows.item(0, 0)  # Three pixels settle it for most photos, and far sooner.
-    if max(abs(rows.item(0, at) - corner) for at in (rows.shape[1] // 2, -1)) > _BORDER_LEVELS:
-        return 0
-    darkest, lightest = int(rows[0].min()), int(rows[0].max())
-    if lightest - darkest > _BORDER_LEVELS:
-        return 0
-    level = (darkest + lightest) // 2
-    differs = (rows.max(1) > level + _BORDER_LEVELS) | (rows.min(1) < level - _BORDER_LEVELS)
-    return int(differs.argmax()) if differs.any() else len(rows)
-
-
 def _ends_sharply(rows: Pixels, run: int) -> bool:
     if not 0 < run < len(rows) - 1:
         return False
     step = np.abs(rows[run + 1].astype(np.int16) - rows[0])
-    return bool(np.mean(step > _BORDER_LEVELS) > 0.75)
+    return bool(np.mean(step > BORDER_LEVELS) > 0.75)

@@ -15,8 +15,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from prep.quality.measures import MEASURES
-from prep.stages.dedupe.pixels import measure, regions
+from prep.stages.dedupe.pixels import regions
 from prep.stages.dedupe.pixels.decode import Pixels, decode_colour, decode_grey, inside_borders, rescale
 from prep.stages.dedupe.pixels.regions import SIDE, SPOTS, VIEWS, Frames
 
@@ -37,11 +36,11 @@ SIGNATURE = np.dtype(
         ("spot_frames", "<f2", (SPOTS, 2, 3)),
         ("box", "<f4", (4,)),  # where the thumbnail lies in the image, in shares of its sides
         ("shape", "<i8"),
-        ("measures", MEASURES),  # for its quality flags
         ("thumbnail", "u1", (SIDE, SIDE)),
     ]
 )
 
+_DECODED_SIDE = 128
 _PATCH = 20
 _FLAT_LEVELS = 3
 _NOISE_LEVELS = 0.5
@@ -86,8 +85,7 @@ _NEAR, _AROUND = _smoothing(1.3), _smoothing(2.0)
 def signature(data: bytes) -> NDArray[np.void]:
     """The signature of a stored image, as one SIGNATURE record."""
     record = np.zeros((), SIGNATURE)
-    grey = decode_grey(data, measure.SIDE)
-    record["measures"] = measure.measures(data, grey)
+    grey = decode_grey(data, _DECODED_SIDE)
     height, width = grey.shape
     left, top, right, bottom = inside_borders(grey)
     thumbnail = rescale(grey[top:bottom, left:right], SIDE, SIDE)

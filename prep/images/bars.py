@@ -1,0 +1,22 @@
+"""Plain bars and margins beside a picture."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+BORDER_LEVELS = 12
+
+
+def plain_run(rows: NDArray[Any]) -> int:
+    """How many of the first rows of grey pixels are of one colour."""
+    corner = rows.item(0, 0)  # Three pixels settle it for most photos, and far sooner.
+    if max(abs(rows.item(0, rows.shape[1] // 2) - corner), abs(rows.item(0, -1) - corner)) > BORDER_LEVELS:
+        return 0
+    darkest, lightest = int(rows[0].min()), int(rows[0].max())
+    if lightest - darkest > BORDER_LEVELS:
+        return 0
+    level = (darkest + lightest) // 2
+    low, high = max(level - BORDER_LEVELS, 0), min(level + BORDER_LEVELS, 255)
+    differs = rows - low > high - low  # bytes below `low` wrap round
+    first = int(differs.argmax())
+    return first // rows.shape[1] if differs.item(first) else len(rows)
