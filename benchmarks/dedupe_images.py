@@ -43,7 +43,7 @@ def grains(rng: np.random.Generator) -> Iterator[np.ndarray]:
         yield sheet[y : y + HEIGHT, x : x + WIDTH]
 
 
-def scenes(start: int) -> Iterator[bytes]:
+def scenes(start: int, size: tuple[int, int] = (WIDTH, HEIGHT)) -> Iterator[bytes]:
     """Patches of colour with curved edges, under texture at two scales, all from fresh random numbers."""
     rng = np.random.default_rng(start)
     grain = grains(rng)
@@ -58,7 +58,7 @@ def scenes(start: int) -> Iterator[bytes]:
             patches = cv2.applyColorMap(field(5, 4), palette.repeat(32, axis=0))
             texture = cv2.addWeighted(field(16, 12), 0.2, field(48, 36), 0.12, 0)
             small = cv2.add(patches, cv2.cvtColor(texture, cv2.COLOR_GRAY2RGB))
-            scene = cv2.add(cv2.resize(small, (WIDTH, HEIGHT)), next(grain))
+            scene = cv2.add(cv2.resize(small, size), next(grain)[: size[1], : size[0]])
             yield jpeg(scene)
         yield jpeg(scene, 70) if rng.random() < 0.5 else jpeg(scene[:, ::-1])
 

@@ -17,10 +17,10 @@ What is extrapolated: the time of resize, which is measured on the photos, repea
 
 import argparse
 import json
+import os
 import random
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -61,6 +61,7 @@ RESIZED = 8000
 
 class Run(NamedTuple):
     seconds: float
+    cpu: float
     largest: float
     """The peak GB of the largest process, and below of all together."""
     total: float
@@ -82,26 +83,30 @@ def resize_seconds(photos: list[Path], scratch: Path) -> float:
     return seconds / RESIZED
 
 
-def planted(photos: list[Path], scratch: Path) -> tuple[Workspace, dict[str, list[int]]]:
-    """A workspace of the photos and an edit of each, and the row of each edit. Its original comes next."""
-    source, rng, rows = scratch / "planted", random.Random(0), {"everyday": [], "hard": []}
-    source.mkdir()
+def plant(photos: list[Path], source: Path) -> dict[str, list[int]]:
+    """Write the photos and an edit of each. Returns the row of each edit, whose original comes next."""
+    rng, rows = random.Random(0), {"everyday": [], "hard": []}
+    source.mkdir(parents=True)
     for number, (path, (name, edit)) in enumerate(zip(photos, cycle((EVERYDAY | HARD).items()))):
         photo = open_photo(path)
         edit(photo, rng).save(source / f"{number:06}-edited.jpg", quality=90)
         photo.save(source / f"{number:06}-original.jpg", quality=92)
         rows["hard" if name in HARD else "everyday"].append(2 * number)
-    prep.resize(source, scratch / "work")
-    return Workspace.open(scratch / "work"), rows
+    return rows
 
 
 def measure(workspace: Workspace, rows: pa.Table, cap: float) -> Run:
     """Dedupe these rows, and give up if its processes together hold over `cap` GB."""
     record = workspace.resized()
     workspace.commit("resize", record.settings, {"rows": rows}, record.details)
-    command = [Path(sys.executable).with_name("prep"), "dedupe", workspace.root, "--json"]
+    return watch(["dedupe", workspace.root], cap)
+
+
+def watch(arguments: list[object], cap: float = np.inf) -> Run:
+    """Run a command of `prep`."""
+    command, before = [sys.executable, "-m", "prep", *map(str, arguments), "--json"], os.times()
     start, largest, total = time.perf_counter(), 0, 0
-    process = psutil.Popen(command, stdout=subprocess.PIPE)
+    process = psutil.Popen(command, stdout=(printed := tempfile.TemporaryFile()))  # noqa: SIM115
     while process.poll() is None:
         time.sleep(0.1)
         with suppress(psutil.NoSuchProcess, OSError):
@@ -111,15 +116,17 @@ def measure(workspace: Workspace, rows: pa.Table, cap: float) -> Run:
             largest = max([largest, *(1024 * int(kb) for kb in re.findall(r"VmHWM:\s*(\d+)", status))])
         if total > cap * 1e9:
             process.terminate()
-            sys.exit(f"prep dedupe took over {cap} GB")
+            sys.exit(f"prep {arguments[0]} took over {cap} GB")
     if process.returncode:
-        sys.exit("prep dedupe failed")
-    return Run(time.perf_counter() - start, largest / 1e9, total / 1e9, json.load(process.stdout))
+        sys.exit(f"prep {arguments[0]} failed")
+    seconds, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
+    printed.seek(0)
+    return Run(seconds, cpu, largest / 1e9, total / 1e9, json.load(printed))
 
 
 def subjects(paths: pa.ChunkedArray) -> np.ndarray:
     """A number for each path, which a planted edit, copy or mirror image shares with its original."""
-    numbers = pc.struct_field(pc.extract_regex(paths, r"(?P<n>\d+)"), "n").cast(pa.int64()).to_numpy()
+    numbers = pc.struct_field(pc.extract_regex(paths, r"(?P<n>\d+)[^/]*$"), "n").cast(pa.int64()).to_numpy()
     return np.where(pc.starts_with(paths, "scene/"), numbers - (numbers % ECHO == ECHO - 1), -1 - numbers)
 
 
@@ -166,7 +173,9 @@ def main() -> None:
     photos = sorted(args.photos.iterdir())
 
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
-        workspace, edits = planted(photos, Path(scratch))
+        edits = plant(photos, Path(scratch, "planted"))
+        prep.resize(Path(scratch, "planted"), Path(scratch, "work"))
+        workspace = Workspace.open(Path(scratch, "work"))
         root, real = workspace.root, workspace.table(workspace.resized(), RESIZED_ROWS.names)
         per_image = resize_seconds(photos, Path(scratch))
         print(f"{usable_cpus()} cores. Resize takes {per_image * 1e3:.2f} ms an image.\n")
@@ -178,6 +187,7 @@ def main() -> None:
             *(
                 "Images",
                 "Seconds",
+                "CPU seconds",
                 "× resize",
                 "Largest process, GB",
                 "All, GB",
@@ -204,7 +214,7 @@ def main() -> None:
                 share = "" if args.generated else f"{added.seconds / first.seconds:.1%}"
                 same = "yes" if workspace.last("dedupe").tables == result else "NO"
                 later = [f"{added.seconds:.1f}", share, f"{anew.seconds:.0f}", same]
-            times = f"{first.seconds:.0f}", f"{first.seconds / per_image / count:.2f}"
+            times = f"{first.seconds:.0f}", f"{first.cpu:.0f}", f"{first.seconds / per_image / count:.2f}"
             peaks = f"{max(run.largest for run in runs):.2f}", f"{max(run.total for run in runs):.2f}"
             print_row(f"{count:,}", *times, *peaks, *found, *later)
         if args.degenerate:
@@ -222,7 +232,7 @@ def degenerate(workspace: Workspace, photo: Path, cap: float) -> None:
         rows = drawn(workspace.root, title.split()[0], draw, count)
         for size in (count // 10, count):
             keep_only(workspace)
-            seconds, _, total, summary = measure(workspace, rows[:size], cap)
+            seconds, _, _, total, summary = measure(workspace, rows[:size], cap)
             counts = (f"{summary[name]:,}" for name in ("kept", "largest_cluster"))
             print_row(f"{size:,} {title}", f"{seconds:.1f}", f"{total:.2f}", *counts)
 

@@ -1,82 +1,71 @@
-"""How the time and memory of resize, split and shard grow with the number of files.
+"""The time and memory of every stage on many real files, and of running them again with 1% more.
 
-    python benchmarks/scale.py [20000 200000] [--scratch DIR]
+    python benchmarks/scale.py PHOTOS 20000 1000000 [--scratch DIR]
 
-The files are distinct 48x32 JPEGs in 100 classes and groups of four. Decoding them costs almost nothing, so
-what is measured is the work per file, which is the part that could grow faster than the job.
-Memory is the peak of the command and its workers together (proportional set size), sampled 20 times a second.
+PHOTOS and a planted edit of each lie among generated scenes of 160x120 pixels, in 100 classes. One scene in
+fifty is a copy or a mirror image of the one before. They are small, so that a million need under 40 GB.
+Resize therefore checks and keeps them as they are, and its time is that of the work around decoding.
 """
 
 import argparse
-import shutil
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-import psutil
-import simplejpeg
+from dedupe_images import ECHO, scenes
+from dedupe_scale import plant, print_head, print_row, quality, watch
 
-COMMANDS = {
-    "resize": ["resize", "src", "work", "--size", "24"],
-    "split": ["split", "work", "--no-dedupe", "--group-pattern", r"(p\d+)_"],
-    "shard": ["shard", "work", "out"],
-}
+from prep.executors import map_parts
+from prep.workspace import Workspace
+
+SIZE, CLASSES = (160, 120), 100
 
 
-def make_files(root: Path, count: int) -> None:
-    rng = np.random.default_rng(0)
-    for label in range(100):
-        (root / f"class{label:03}").mkdir(parents=True)
-    for number in range(count):
-        pixels = rng.integers(0, 256, (4, 6, 3), np.uint8).repeat(8, 0).repeat(8, 1)
-        name = f"class{number // 4 % 100:03}/p{number // 4:07}_{number % 4}.jpg"
-        (root / name).write_bytes(simplejpeg.encode_jpeg(pixels, colorsubsampling="420"))
+def draw(folder: Path, numbers: range) -> None:
+    for number, data in zip(numbers, scenes(numbers[0], SIZE), strict=False):
+        (own := folder / f"class{number // ECHO % CLASSES:02}").mkdir(parents=True, exist_ok=True)
+        (own / f"{number:09}.jpg").write_bytes(data)
 
 
-def measure(arguments: list[str], folder: Path) -> tuple[float, int]:
-    """Wall seconds and peak bytes."""
-    start, peak = time.perf_counter(), 0
-    job = psutil.Popen([sys.executable, "-m", "prep", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
-    while job.poll() is None:
-        with suppress(psutil.Error):
-            family = [job, *job.children(recursive=True)]
-            peak = max(peak, sum(process.memory_full_info().pss for process in family))
-        time.sleep(0.05)
-    if job.returncode:
-        sys.exit(f"prep {arguments[0]} failed")
-    return time.perf_counter() - start, peak
+def add_scenes(folder: Path, numbers: range) -> None:
+    batches = (numbers[start : start + 20 * ECHO] for start in range(0, len(numbers), 20 * ECHO))
+    list(map_parts(partial(draw, folder), batches, None))
+
+
+def measure(photos: list[Path], count: int, scratch: Path) -> None:
+    source, work, more = scratch / "src", scratch / "work", count // 100
+    commands = [
+        ["resize", source, work, "--layout", "*/{label}/*"],
+        ["dedupe", work],
+        ["split", work],
+        ["shard", work, scratch / "out"],
+        ["report", work],
+    ]
+    edits = plant(photos, source / "photos/planted")
+    add_scenes(source / "scene", range(count - 2 * len(photos)))
+    first = [watch(command) for command in commands]
+    workspace = Workspace.open(work)
+    found = quality(workspace, workspace.table(workspace.resized(), ["path", "key"]), edits)
+    print(f"\n{count:,} images. Tied: {found[0]} of everyday edits and {found[1]} of hard ones.", end=" ")
+    print(f"False ties: {found[2]}. False drops: {found[3]}.\n")
+    add_scenes(source / "scene", range(count, count + more))
+    print_head(
+        "Stage", "Seconds", "CPU seconds", "Largest process, GB", "With 1% more: seconds", "CPU seconds", "GB"
+    )
+    for command, before in zip(commands, first, strict=True):
+        runs = before, watch(command)
+        print_row(command[0], *(f"{run.seconds:.0f} | {run.cpu:.0f} | {run.largest:.2f}" for run in runs))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("counts", nargs="*", type=int, default=[20_000, 200_000])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("counts", type=int, nargs="+", help="multiples of 5,000")
     parser.add_argument("--scratch", type=Path)
-    arguments = parser.parse_args()
-    few, many = arguments.counts
-
-    results = {}
-    for count in (few, many):
-        folder = Path(tempfile.mkdtemp(dir=arguments.scratch))
-        try:
-            make_files(folder / "src", count)
-            results[count] = {stage: measure(command, folder) for stage, command in COMMANDS.items()}
-        finally:
-            shutil.rmtree(folder)
-
-    print(f"| Stage | {few:,} files | {many:,} files | Time grows | Memory grows, a file |")
-    print("|---|---|---|---|---|")
-    for stage in COMMANDS:
-        (short, small), (long, large) = results[few][stage], results[many][stage]
-        print(
-            f"| {stage} | {short:.1f} s, {small / 1e6:.0f} MB | {long:.1f} s, {large / 1e6:.0f} MB "
-            f"| {long / short:.1f}× | {(large - small) / (many - few):.0f} B |"
-        )
+    args = parser.parse_args()
+    for count in args.counts:
+        with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
+            measure(sorted(args.photos.iterdir()), count, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -22,15 +22,18 @@ def paired(a: Ints, b: Ints) -> Pairs:
 
 def pair_keys(pairs: Pairs) -> Ints:
     """One number for each pair, the same in either order."""
-    keys: Ints = pairs.min(axis=1) << 32 | pairs.max(axis=1)
+    keys: Ints = np.minimum(*pairs.T, dtype=np.int64)
+    keys <<= 32
+    keys |= np.maximum(*pairs.T)
     return keys
 
 
 def distinct(*lists: Pairs) -> Pairs:
     """Each pair of two different items once, the lower number first, in order."""
-    keys = np.sort(pair_keys(np.concatenate([NO_PAIRS, *lists])))
-    keys = keys[run_starts(keys) & (keys >> 32 != keys & 0xFFFFFFFF)]
-    return paired(keys >> 32, keys & 0xFFFFFFFF)
+    keys = np.concatenate([pair_keys(pairs)[pairs[:, 0] != pairs[:, 1]] for pairs in (NO_PAIRS, *lists)])
+    keys.sort()
+    halves = keys[run_starts(keys)].astype("<i8", copy=False).view("<i4").reshape(-1, 2)
+    return halves[:, ::-1].astype(np.int64)
 
 
 def inside(pairs: Pairs, chosen: Ints) -> Pairs:
@@ -40,7 +43,8 @@ def inside(pairs: Pairs, chosen: Ints) -> Pairs:
 
 def run_starts(*columns: NDArray[np.generic]) -> Mask:
     """Which rows of sorted columns differ from the row before."""
-    starts: Mask = np.arange(len(columns[0])) == 0
+    starts = np.zeros(len(columns[0]), bool)
+    starts[:1] = True
     for column in columns:
         starts[1:] |= column[1:] != column[:-1]
     return starts

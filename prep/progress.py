@@ -8,13 +8,15 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+Advance = Callable[[int], object]
+
 _SECONDS_BETWEEN_LINES = 10.0
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def progress(what: str, total: int | None, unit: str = "images") -> Iterator[Callable[[int], object]]:
+def progress(what: str, total: int | None, unit: str = "images") -> Iterator[Advance]:
     """Yield a function to call with each amount of work done."""
     if sys.stderr.isatty():
         with tqdm(desc=what, total=total, unit=f" {unit}", leave=False, dynamic_ncols=True) as bar:

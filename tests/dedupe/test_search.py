@@ -12,12 +12,16 @@ from prep.graph import components, distinct
 from prep.stages.dedupe.matching import classic, neighbours, partitions, probes
 from prep.stages.dedupe.matching.corpus import IMAGE, Corpus, Part
 from prep.stages.dedupe.matching.partitions import Index
-from prep.stages.dedupe.matching.probes import Entries, Probing, pairs_in
+from prep.stages.dedupe.matching.probes import Entries, Probing, ends
 from prep.stages.dedupe.matching.search import MATCHES_EACH, Search, finder_in, nearest
 from prep.stages.dedupe.matching.signatures import Signatures, record_type
 from prep.stages.dedupe.matching.workers import Workers
 from prep.stages.dedupe.verdicts.clusters import gather
-from prep.workspace.cache import CODES, save
+from prep.workspace.cache import CODES, hold_only, save
+
+
+def pairs_in(matches):
+    return np.stack(ends(matches), axis=1)
 
 
 def flipped(rng, codes, share):
@@ -72,11 +76,14 @@ def test_neighbours_are_those_of_the_definition_whoever_came_and_went_before(tmp
     rng, count = np.random.default_rng(seed), 90
     spots = flipped(rng, random_codes(rng, 100, 2)[rng.zipf(1.2, (count, 2)) % 100], 0.01 + seed / 50)
     spots[rng.random(count) < 0.2, 1, 0] = 1  # a long run of codes that are not close
-    generated, present, kinds = Generated(tmp_path, spots), rng.random(count) < 0.6, set()
-    for changing in (0, 0.03, 0.5, 0.03, 0.5):
-        present ^= rng.random(count) < changing
+    generated, present, kinds = Generated(tmp_path / "cache", spots), rng.random(count) < 0.6, set()
+    for coming, going in ((0, 0), (0.3, 0), (0.03, 0.03), (0.5, 0.5), (0.03, 0), (0.5, 0.5)):
+        present ^= rng.random(count) < np.where(present, going, coming)
         stored = np.flatnonzero(present)
         wanted = np.flatnonzero(rng.random(len(stored)) < rng.choice([0.5, 1]))
+        hold_only(generated.workers.cache, stored.astype(np.uint64), len(stored))
+        for part in range(3):
+            save(generated.workers.cache / CODES / str(part), generated.records[part::3])
         found = neighbours.neighbours(generated.index(stored), wanted)
         assert (pairs_in(found.matches).tolist(), found.crowded.tolist()) == by_definition(
             spots[stored[wanted]]
@@ -118,6 +125,18 @@ def test_a_crowd_is_joined_by_few_pairs_however_it_is_partitioned(tmp_path, monk
     assert len(set(map(tuple, pairs))) == len(pairs) <= 1.5 * MATCHES_EACH * 600
     monkeypatch.setattr(partitions, "ENTRIES_EACH", 10**6)
     assert tried("in one") == pairs
+
+
+@pytest.mark.usefixtures("in_partitions")
+def test_a_crowd_that_only_grows_is_not_searched_anew(tmp_path, monkeypatch):
+    rng, everyone, scans = np.random.default_rng(0), np.arange(60), []
+    spots = random_codes(rng, 60, 2, 2)
+    spots[:30] = flipped(rng, spots[[0] * 30], 0.01)
+    generated, scan = Generated(tmp_path, spots), neighbours._scan
+    monkeypatch.setattr(neighbours, "_scan", lambda *args: scans.append(args[-1].sum()) or scan(*args))
+    for count in (55, 60):
+        assert neighbours.neighbours(generated.index(everyone[:count]), everyone[:count]).crowded[:30].all()
+    assert scans == [55, 5]
 
 
 def test_pairs_within_a_group_or_already_tried_are_passed_over():

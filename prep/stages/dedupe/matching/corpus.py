@@ -107,7 +107,7 @@ def read_corpus(workspace: Workspace, others: Sequence[Workspace]) -> Corpus:
             "the source by group into several workspaces."
         )
     order = np.lexsort((found["checksum"][first], first >= ours))
-    image_of = np.full(len(stored), -1)
+    image_of = np.full(len(stored), -1, np.int32)
     image_of[rows] = np.argsort(order)[starts.cumsum() - 1]
     foreign, theirs = np.full(len(first), -1, np.int32), rows[rows >= ours]
     theirs = theirs[run_starts(image_of[theirs])]

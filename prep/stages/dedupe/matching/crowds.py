@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask
 from prep.graph import Pairs, components, distinct, group_sizes, inside
+from prep.progress import progress
 from prep.stages.dedupe.matching.cache import digest
 from prep.stages.dedupe.matching.probes import Entries, Matches, Probing
 from prep.stages.dedupe.matching.search import Search, nearest
@@ -89,16 +90,20 @@ class Crowds:
         """The members that show the backdrop and the ties among them, unless they are too few scenes."""
         checksums = self.signatures.corpus.images["checksum"][self.images[members]]
         step = digest(backdrop.pixels, np.array(backdrop.model), checksums)
-        places = self.workers.compare(step, _UNIT, members, self._batch, partial(_locate, backdrop), _PLACE)
+        with progress("compare", len(members), _UNIT) as done:
+            places = self.workers.compare(
+                step, members, self._batch, partial(_locate, backdrop), _PLACE, done
+            )
         shown, places = members[places["found"]], places[places["found"]]
 
         def job(pairs: Pairs) -> tuple[Batch, NDArray[np.float32]]:
             return self._batch(shown[pairs.ravel()]), places["warp"][pairs]
 
         def confirms(pairs: Pairs) -> Mask:
-            return self.workers.compare(
-                digest(step, pairs), _UNIT, pairs, job, partial(_compare, backdrop), bool
-            )
+            with progress("compare", len(pairs), _UNIT) as done:
+                return self.workers.compare(
+                    digest(step, pairs), pairs, job, partial(_compare, backdrop), bool, done
+                )
 
         search = Search(len(shown), confirms)
         search.propose(inside(ties, shown))

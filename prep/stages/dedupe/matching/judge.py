@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from prep.columns import Mask
 from prep.graph import Pairs
 from prep.images.geometry import geometry_of
+from prep.progress import Advance, progress
 from prep.stages.dedupe.matching.cache import digest
 from prep.stages.dedupe.matching.corpus import Corpus, Images, reading, traits
 from prep.stages.dedupe.matching.signatures import Batch, Signatures, batch_of, signatures
@@ -29,6 +30,8 @@ SEEMS, PROVEN = 0.5, 1.0
 LEAST_PROOF_SIDE = 64
 """Images that resize shrank below this many pixels a side have lost what might tell them apart."""
 
+_FEWEST_AT_ONCE, _MOST_TURNS = 1 << 16, 16
+"""Many pairs are asked about in turns, each of which reads and writes all the answers."""
 
 _ANSWER = np.dtype([("checksum", "<u8", (2,)), ("traits", "<u8"), ("value", "<f4")])
 _KEYED = np.dtype([("key", "S24"), ("value", "<f4")])
@@ -48,18 +51,28 @@ class Judge:
 
     def ask(self, question: Question, pairs: Pairs) -> NDArray[np.float32]:
         """The answer for each pair, which is the same in either order."""
+        answers, size = np.empty(len(pairs), np.float32), max(_FEWEST_AT_ONCE, -(-len(pairs) // _MOST_TURNS))
         if not len(pairs):
-            return np.empty(0, np.float32)
+            return answers
+        with progress("compare", len(pairs), "pairs") as done:
+            for start in range(0, len(pairs), size):
+                answers[start : start + size] = self._recalled(question, pairs[start : start + size], done)
+        return answers
+
+    def _recalled(self, question: Question, pairs: Pairs, done: Advance) -> NDArray[np.float32]:
+        """From the cache, to which the missing answers are first added."""
         pairs, asked = self._named(pairs)
         path = self.workers.cache / f"answers-{question}"
         if (known := load(path, _KEYED)) is None:
             known = asked[:0]
-        if len(new := np.flatnonzero(find(known["key"], asked["key"]) < 0)):
-            # Files that differ only in their metadata compare alike, so a key can come many times.
-            new = new[np.unique(asked["key"][new], return_index=True)[1]]
+        new = np.flatnonzero(find(known["key"], asked["key"]) < 0)
+        # Files that differ only in their metadata compare alike, so a key can come many times.
+        new = new[np.unique(asked["key"][new], return_index=True)[1]]
+        done(len(pairs) - len(new))
+        if len(new):
             fresh, in_turn = asked[new], np.argsort(new)
             step = digest(question, asked["key"][new[in_turn]])
-            fresh["value"][in_turn] = self._answers(step, question, pairs[new[in_turn]])
+            fresh["value"][in_turn] = self._answers(step, question, pairs[new[in_turn]], done)
             known = np.insert(known, np.searchsorted(known["key"], fresh["key"]), fresh)
             save(path, known.view(_ANSWER))
         answers: NDArray[np.float32] = known["value"][np.searchsorted(known["key"], asked["key"])]
@@ -74,7 +87,8 @@ class Judge:
 
     def _named(self, pairs: Pairs) -> tuple[Pairs, NDArray[np.void]]:
         """The pairs in the order in which they are compared, and a record for the answer of each."""
-        checksums, others = self.corpus.images["checksum"][pairs], traits(self.corpus.images)[pairs]
+        images = self.corpus.images[pairs]
+        checksums, others = images["checksum"], traits(images)
         # By the stored bytes first, which are the same when a finished dataset is audited.
         order = np.lexsort((others, checksums))
         checksums, others = (np.take_along_axis(ends, order, axis=1) for ends in (checksums, others))
@@ -82,7 +96,7 @@ class Judge:
         asked["checksum"], asked["traits"] = checksums, others[:, 0] * _MIX + others[:, 1]
         return np.take_along_axis(pairs, order, axis=1), asked.view(_KEYED)
 
-    def _answers(self, step: str, question: Question, pairs: Pairs) -> NDArray[np.float32]:
+    def _answers(self, step: str, question: Question, pairs: Pairs, done: Advance) -> NDArray[np.float32]:
         signed = None if question == "copy" else self.signatures
 
         def job(some: Pairs) -> tuple[Pairs, Batch]:
@@ -90,7 +104,7 @@ class Judge:
             slots = signed.slots[chosen] if signed else chosen[:0]
             return numbers.reshape(-1, 2), batch_of(self.workers.cache, self.corpus, chosen, slots)
 
-        return self.workers.compare(step, "pairs", pairs, job, partial(_answer, question), np.float32)
+        return self.workers.compare(step, pairs, job, partial(_answer, question), np.float32, done)
 
 
 def is_too_small(images: Images) -> Mask:

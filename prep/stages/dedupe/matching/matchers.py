@@ -68,7 +68,7 @@ class PixelMatcher(Matcher):
         super().__init__(judge)
         self._thinned, self._cache = thinned, judge.workers.cache
         _, first, alike = np.unique(self.corpus.images["checksum"], return_index=True, return_inverse=True)
-        self._first, self._alike = first, alike.astype(np.int32)
+        self._first, self._alike = first.astype(np.int32), alike.astype(np.int32)
         self.suspects = remembered(
             self._cache / "suspects", digest(self.corpus.identities), self._find_suspects
         )

@@ -50,10 +50,14 @@ class Neighbours:
 
     def plus(self, found: Matches) -> "Neighbours":
         """With more matches. That of an image with itself says that it is crowded."""
-        matches = np.sort(np.concatenate([self.matches, found]))
+        matches = np.concatenate([self.matches, found])
+        matches.sort()
         matches = matches[run_starts(matches >> 8)]
         a, b = ends(matches)
-        crowded = self.crowded | (np.bincount(np.append(a, b), minlength=len(self.crowded)) >= MANY)
+        degrees = np.zeros(len(self.crowded), np.int32)
+        for end in (a, b):
+            np.add.at(degrees, end, np.int32(1))
+        crowded = self.crowded | (degrees >= MANY)
         crowded[a[a == b]] = True
         return Neighbours(matches[~(crowded[a] & crowded[b])], crowded)
 
@@ -76,14 +80,17 @@ def neighbours(index: Index, wanted: Ints) -> Neighbours:
     probing = probing_for(index.field, len(wanted))
     path = index.workers.cache / f"neighbours-{index.field}-{step_for(len(wanted))}"
     searched, known = _recall(path, index.checksums)
-    is_first, is_new = not searched.any(), (positions(wanted, len(searched)) >= 0) & ~searched
+    none_left = path.with_suffix(".whole")  # It names no image, so the cache drops it when any leaves.
+    if not searched.any():
+        save(none_left, _NO_MATCHES)
+    is_new = (positions(wanted, len(searched)) >= 0) & ~searched
     everyone = np.flatnonzero(searched | is_new)
     known = known.among(everyone)
     if is_new.any():
         known = _scan(index.among(everyone), probing, known, is_new[everyone])
         _keep(path, index.checksums[everyone], known)
     known = known.among(np.searchsorted(everyone, wanted))
-    if is_first or not known.crowded.any():
+    if (len(wanted) == len(everyone) and none_left.exists()) or not known.crowded.any():
         return known
     # They may have been crowded by images that have left. The pairs that they alone form will tell.
     crowd = np.flatnonzero(known.crowded)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask
-from prep.graph import Pairs, paired, run_starts
+from prep.graph import run_starts
 from prep.stages.dedupe.pixels.signature import Codes, Poses, cost_of_turning
 
 Field = Literal["outline", "views", "spots"]
@@ -91,10 +91,6 @@ def ends(matches: Matches) -> tuple[Ints, Ints]:
 
 def apart_in(matches: Matches) -> NDArray[np.uint8]:
     return matches.astype(np.uint8)
-
-
-def pairs_in(matches: Matches) -> Pairs:
-    return paired(*ends(matches))
 
 
 def renumbered(matches: Matches, numbers: Ints) -> Matches:

@@ -5,14 +5,14 @@ and in a crowd a code meets only the next few in each run. Matches are ranked by
 so the result does not depend on the order in which partitions finish.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask
-from prep.graph import NO_PAIRS, Pairs, Proof, components, distinct, group_sizes, inside, place_in_run
+from prep.graph import NO_PAIRS, Pairs, Proof, components, distinct, group_sizes, inside
 from prep.progress import progress
 from prep.stages.dedupe.matching.neighbours import neighbours
 from prep.stages.dedupe.matching.partitions import Index
@@ -23,7 +23,6 @@ from prep.stages.dedupe.matching.probes import (
     collisions,
     ends,
     matches_of,
-    pairs_in,
     probing_for,
     renumbered,
     within_runs,
@@ -36,6 +35,7 @@ Finder = Callable[[Ints, Ints, Pairs], Matches]
 MATCHES_EACH = 2
 
 _MOST_ROUNDS = 12
+_AT_ONCE = 1 << 15
 _REACH = 4
 _MOST_PROBES = 64  # in a crowd, where close codes are many
 _NO_MATCHES: Matches = np.empty(0, np.uint64)
@@ -46,13 +46,13 @@ class Search:
 
     def __init__(self, count: int, confirms: Proof) -> None:
         self.count, self.confirms = count, confirms
-        self.confirmed = self._refuted = NO_PAIRS
+        self.confirmed, self._refuted = NO_PAIRS, NO_PAIRS.astype(np.int32)
 
     def propose(self, pairs: Pairs) -> bool:
         """Try these pairs, and say whether any holds."""
         holds = self.confirms(pairs)
         self.confirmed = distinct(self.confirmed, pairs[holds])
-        self._refuted = distinct(self._refuted, pairs[~holds])
+        self._refuted = np.concatenate([self._refuted, pairs[~holds]], dtype=np.int32)
         return bool(holds.any())
 
     def extend(self, finder: Finder) -> None:
@@ -61,18 +61,44 @@ class Search:
         An image with many copies spends its quota on them. The later rounds look past those, so that ten
         copies of a picture are still tied to ten copies of its mirror image.
         """
-        chosen, groups = np.arange(self.count), components(self.count, self.confirmed)
+        chosen, groups = np.arange(self.count, dtype=np.int32), self._groups()
         for _ in range(_MOST_ROUNDS):
-            own = groups[chosen]
-            matches = finder(chosen, own, inside(self._refuted, chosen))
-            filled = np.bincount(own[ends(matches)[0]], minlength=self.count)[own] == MATCHES_EACH
-            if not self.propose(chosen[distinct(pairs_in(matches))]):
+            pairs, filled = self._proposed(finder, chosen, groups[chosen])
+            if not self.propose(pairs):
                 return
-            groups = components(self.count, self.confirmed)
+            groups = self._groups()
             # A match that was passed over was passed over by both of its ends.
             chosen = chosen[filled & (group_sizes(groups)[chosen] > 1)]
             if not len(chosen):
                 return
+
+    def _groups(self) -> Ints:
+        return components(self.count, self.confirmed).astype(np.int32)
+
+    def _proposed(self, finder: Finder, chosen: Ints, groups: Ints) -> tuple[Pairs, Mask]:
+        """The pairs to try, and which of the images are in a group that has used up its quota."""
+        seekers, others = ends(finder(chosen, groups, inside(self._refuted, chosen)))
+        filled = (np.bincount(groups[seekers], minlength=self.count) == MATCHES_EACH)[groups]
+        return distinct(np.stack([chosen[seekers], chosen[others]], axis=1)), filled
+
+
+class _Closest:
+    """Each group's closest matches among those added so far. Adding needs memory for a batch alone."""
+
+    def __init__(self, groups: Ints) -> None:
+        self._groups = groups
+        self._best = np.zeros((groups.max(initial=0) + 1, MATCHES_EACH), np.uint64)  # 0 is no match
+
+    def add(self, matches: Matches) -> None:
+        for batch in _batches(matches):
+            touched = np.unique(self._groups[ends(batch)[0]])
+            held = self._best[touched]
+            batch = np.concatenate([held[held > 0], batch])
+            ours, theirs = (self._groups[end] for end in ends(batch))
+            self._best[touched] = _ranked(batch, np.searchsorted(touched, ours), theirs, len(touched))
+
+    def matches(self) -> Matches:
+        return self._best[self._best > 0]
 
 
 def finder_in(index: Index, wanted: Ints) -> Finder:
@@ -80,31 +106,27 @@ def finder_in(index: Index, wanted: Ints) -> Finder:
     known, limit = neighbours(index, wanted), probing_for(index.field, len(wanted)).limit
 
     def finder(chosen: Ints, groups: Ints, skip: Pairs) -> Matches:
-        listed = known.among(chosen)
-        found = [_both_ways(*ends(listed.matches), apart_in(listed.matches), groups, _keys(skip))]
-        crowd = np.flatnonzero(listed.crowded)
+        listed, best, skipped = known.among(chosen), _Closest(groups), _keys(skip)
+        for batch in _batches(listed.matches):
+            best.add(_both_ways(*ends(batch), apart_in(batch), groups, skipped))
+        crowd = np.flatnonzero(listed.crowded).astype(np.int32)
         if len(crowd) and np.ptp(groups[crowd]):
             skip = inside(skip[groups[skip[:, 0]] != groups[skip[:, 1]]], crowd)
-            within = _in_a_crowd(index.among(wanted[chosen[crowd]]), groups[crowd], skip, limit)
-            found.append(renumbered(within, crowd))
-        return _closest(np.concatenate(found), groups)
+            for found in _in_a_crowd(index.among(wanted[chosen[crowd]]), groups[crowd], skip, limit):
+                best.add(renumbered(found, crowd))
+        return best.matches()
 
     return finder
 
 
-def _in_a_crowd(index: Index, groups: Ints, skip: Pairs, limit: int) -> Matches:
-    probing, best = probing_for(index.field, len(groups)), _NO_MATCHES
+def _in_a_crowd(index: Index, groups: Ints, skip: Pairs, limit: int) -> Iterator[Matches]:
+    probing = probing_for(index.field, len(groups))
     probing = probing._replace(each=min(probing.each, _MOST_PROBES // probing.tables))
     with progress("search", probing.tables * probing.each, "probes") as done:
         for table in probing.all_tables():
-            pending, size = list[Matches](), 0
             for found in index.search(table, groups, partial(nearest, limit, skip), "nearest", limit, skip):
-                pending.append(found)
-                if (size := size + len(found)) > len(groups):
-                    best, pending, size = _closest(np.concatenate([best, *pending]), groups), [], 0
-            best = _closest(np.concatenate([best, *pending]), groups)
+                yield from _batches(found)
             done(probing.each)
-    return best
 
 
 def nearest(limit: int, skip: Pairs, masks: list[int], entries: Entries) -> Matches:
@@ -115,8 +137,9 @@ def nearest(limit: int, skip: Pairs, masks: list[int], entries: Entries) -> Matc
     entries = entries.in_order()
     owners, groups = entries.owners, np.unique(entries.tags, return_inverse=True)[1]
     skipped, best = _keys(inside(skip, entries.images)), _NO_MATCHES
+    count = int(groups.max(initial=0)) + 1
     # Only to save work: what is further than this from a group would be ranked out anyway.
-    worst = np.full(len(groups), limit, np.int16)
+    worst = np.full(count, limit, np.int16)
     for mask in masks:
         found = [best]
         for these, those in within_runs(*collisions(entries.words, mask), _REACH):
@@ -127,15 +150,14 @@ def nearest(limit: int, skip: Pairs, masks: list[int], entries: Entries) -> Matc
             found.append(
                 _both_ways(owners[these[at[close]]], owners[those[at[close]]], apart[close], groups, skipped)
             )
-        best = _closest(np.concatenate(found), groups)
-        seekers = groups[ends(best)[0]]
-        last = place_in_run(seekers) == MATCHES_EACH - 1
-        worst[seekers[last]] = apart_in(best[last])
+        best = np.concatenate(found)
+        ranked = _ranked(best, *(groups[end] for end in ends(best)), count)
+        best, worst = ranked[ranked > 0], np.where(ranked[:, -1] > 0, apart_in(ranked[:, -1]), worst)
     return renumbered(best, entries.images)
 
 
 def _keys(pairs: Pairs) -> Matches:
-    return matches_of(pairs[:, 0], pairs[:, 1], 0)
+    return np.sort(matches_of(pairs[:, 0], pairs[:, 1], 0))
 
 
 def _both_ways(a: Ints, b: Ints, apart: NDArray[np.integer], groups: Ints, skipped: Matches) -> Matches:
@@ -145,20 +167,24 @@ def _both_ways(a: Ints, b: Ints, apart: NDArray[np.integer], groups: Ints, skipp
     return np.concatenate([matches_of(a, b, apart), matches_of(b, a, apart)])
 
 
-def _closest(matches: Matches, groups: Ints) -> Matches:
-    """For the group of each first image, its best matches with distinct other groups, the best first."""
+def _batches(matches: Matches) -> Iterator[Matches]:
+    return (matches[start : start + _AT_ONCE] for start in range(0, len(matches), _AT_ONCE))
+
+
+def _ranked(matches: Matches, ours: Ints, theirs: Ints, count: int) -> Matches:
+    """For each of `count` groups, its best matches with distinct other groups, the best first, then zeros.
+
+    `ours` and `theirs` are the groups of each match's ends.
+    """
     image, other = ends(matches)
     ranking = matches << 56 | other.astype(np.uint64) << 28 | image.astype(np.uint64)
-    ours, theirs = groups[image], groups[other]
-    found = []
+    ranked = np.zeros((count, MATCHES_EACH), np.uint64)
     # With a quota this small, picking the best in turn is far quicker than sorting.
-    for _ in range(MATCHES_EACH):
-        best = np.full(groups.max(initial=0) + 1, np.iinfo(np.uint64).max, np.uint64)
+    for place in ranked.T:
+        best, taken = np.full(count, np.iinfo(np.uint64).max, np.uint64), np.empty(count, theirs.dtype)
         np.minimum.at(best, ours, ranking)
-        wins, taken = np.flatnonzero(ranking == best[ours]), np.full(len(best), -1)
-        taken[ours[wins]] = wins
-        found.append(matches[taken[taken >= 0]])
-        left = theirs != theirs[taken[ours]]
+        wins = np.flatnonzero(ranking == best[ours])
+        place[ours[wins]], taken[ours[wins]] = matches[wins], theirs[wins]
+        left = theirs != taken[ours]
         matches, ranking, ours, theirs = matches[left], ranking[left], ours[left], theirs[left]
-    chosen = np.concatenate(found)
-    return chosen[np.argsort(groups[ends(chosen)[0]], kind="stable")]
+    return ranked

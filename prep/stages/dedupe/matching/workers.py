@@ -21,7 +21,7 @@ from prep.columns import Ints
 from prep.executors import map_parts
 from prep.executors.tasks import check_none_missing, turns
 from prep.options.values import Task
-from prep.progress import progress
+from prep.progress import Advance
 from prep.workspace.cache import load, save
 
 _Job = TypeVar("_Job")
@@ -99,21 +99,18 @@ class Workers:
     def compare(
         self,
         step: str,
-        unit: str,
         items: Ints,
         job: Callable[[Ints], _Job],
         work: Callable[[_Job], Any],
         dtype: DTypeLike,
+        done: Advance,
     ) -> NDArray[Any]:
         """A result for each item, by `work` on the `job` of each batch, which is made when it is due."""
         results, size = np.empty(len(items), dtype), max(_LEAST_BATCH, len(items) // _MOST_BATCHES)
         batches = [slice(at, at + size) for at in range(0, len(items), size)]
-        with progress("compare", len(items), unit) as done:
-            for number, values in self.results(
-                step, len(batches), lambda n: job(items[batches[n]]), work, dtype
-            ):
-                results[batches[number]] = values
-                done(len(values))
+        for number, values in self.results(step, len(batches), lambda n: job(items[batches[n]]), work, dtype):
+            results[batches[number]] = values
+            done(len(values))
         return results
 
     def discard(self, steps: Iterable[str] = ("",)) -> None:

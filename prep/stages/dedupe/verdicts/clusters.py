@@ -44,12 +44,12 @@ class Linker:
             proven[proven] = self.matcher.is_copy(pairs[proven])
             return proven
 
-        suspects, images = self.matcher.suspects, np.arange(len(rank))
+        suspects, images = self.matcher.suspects, np.arange(len(rank), dtype=np.int32)
         picture = gather(rank, suspects[self._allowed(suspects)], is_copy)
         pairs = distinct(paired(picture, images), self.together)
         strength = np.isin(pair_keys(pairs), pair_keys(self.together)).astype(np.float32)
         pairs = pairs[_keeping_apart(len(rank), pairs, strength, self.apart)]
-        cluster = components(len(rank), pairs)
+        cluster = components(len(rank), pairs).astype(np.int32)
         picture = np.where(cluster[picture] == cluster, picture, images)
         return Clusters(pairs, np.ones(len(pairs), np.float32), cluster, picture)
 
@@ -62,7 +62,8 @@ class Linker:
         strength = np.append(np.full(len(clusters.pairs), np.inf), scores)
         pairs, scores = np.concatenate([clusters.pairs, ties]), np.append(clusters.scores, scores)
         holds = _keeping_apart(count, pairs, strength, self.apart)
-        return Clusters(pairs[holds], scores[holds], components(count, pairs[holds]), clusters.picture)
+        cluster = components(count, pairs[holds]).astype(np.int32)
+        return Clusters(pairs[holds], scores[holds], cluster, clusters.picture)
 
     def _allowed(self, pairs: Pairs) -> Mask:
         """Matches within the other datasets do not count."""
@@ -80,7 +81,7 @@ def gather(rank: Ints, suspects: Pairs, proves: Proof) -> Ints:
     of any size with one proof an image. What is left is tried only against its own suspects, so the proofs
     stay in proportion to the suspects even if nothing matches.
     """
-    leader = np.arange(len(rank))
+    leader = np.arange(len(rank), dtype=np.int32)
     chains = components(len(rank), suspects)
     waiting = np.unique(suspects)
     for _ in range(_ROUNDS):

@@ -109,8 +109,8 @@ def read_files(workspace: Workspace, corpus: Corpus, unwanted: Mask) -> Files:
     # The sort is stable and the rows are in path order, so the path chooses only between identical files.
     order = np.lexsort(faults[::-1])
     del faults
-    rank = np.argsort(order)
-    image_rank = len(rank) + np.arange(len(corpus.images))
+    rank = np.argsort(order).astype(np.int32)
+    image_rank = len(rank) + np.arange(len(corpus.images), dtype=np.int32)
     np.minimum.at(image_rank, image[image >= 0], rank[image >= 0])
     return Files(rows, image, rank, image_rank, fields, splits, given)
 
@@ -153,7 +153,7 @@ def resolve(
     rows = rows[group_sizes(clusters.cluster[files.image[rows]]) > 1]
     picture = clusters.picture[files.image[rows]]
     annotations = files.annotations(rows, clusters.cluster[files.image[rows]])
-    conflicts = {name: np.full(len(stored), -1) for name in annotations}
+    conflicts = {name: np.full(len(stored), -1, np.int32) for name in annotations}
     in_conflict, annotated = np.zeros_like(stored), np.zeros(len(stored), np.int64)  # a bit for each field
     differs = np.zeros(len(rows), bool)
     for bit, (name, values) in enumerate(annotations.items()):
@@ -170,7 +170,7 @@ def resolve(
     # Copies that differ are thinned only within each version of the annotations.
     version = [np.where(differs, values, -1) for values in annotations.values()]
     stays = ~disputed[rows]
-    keeper = np.full(len(stored), -1)
+    keeper = np.full(len(stored), -1, np.int32)
 
     def thin(groups: Ints, among: Mask, proves: Proof) -> None:
         """Drop rows in favour of the best of their group, and else of the best that is annotated alike."""
@@ -203,7 +203,7 @@ def resolve(
 
 def _references(clusters: Clusters, foreign: Ints) -> Ints:
     """For each image, the closest one of another dataset in its cluster, or -1."""
-    in_cluster = np.full(len(clusters.cluster), -1)
+    in_cluster = np.full(len(clusters.cluster), -1, np.int32)
     np.maximum.at(in_cluster, clusters.cluster[foreign], foreign)
     reference = in_cluster[clusters.cluster]
     pairs = np.concatenate([clusters.pairs, clusters.pairs[:, ::-1]])
@@ -227,13 +227,13 @@ def _combined(*columns: Ints) -> Ints:
     """A number for each distinct combination."""
     combined = columns[0]
     for column in columns[1:]:
-        combined = np.unique(combined << 32 | (column + 1), return_inverse=True)[1]
+        combined = np.unique(combined.astype(np.int64) << 32 | (column + 1), return_inverse=True)[1]
     return combined
 
 
 def _matching(a: Ints, b: Ints, proves: Proof) -> Mask:
     """Equal images need no proof, and each other pair only one."""
-    keys, pair_of = np.unique(a << 32 | b, return_inverse=True)
+    keys, pair_of = np.unique(a.astype(np.int64) << 32 | b, return_inverse=True)
     pairs = paired(keys >> 32, keys & 0xFFFFFFFF)
     proven: Mask = pairs[:, 0] == pairs[:, 1]
     proven[~proven] = proves(pairs[~proven])
