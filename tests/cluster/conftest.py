@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,25 @@ def isolated():
     addressed = {link["ifname"] for link in links if link["addr_info"]}
     if addressed != {"lo"} or os.getppid() != 1:
         pytest.fail("Ray and Slurm start only in the namespaces that tests/cluster/run.sh makes.")
+
+
+@pytest.fixture(scope="module")
+def ray_home(isolated):
+    """Ray's home. A head that finds no bootstrap file there asks cloud metadata addresses about its host."""
+    # Socket paths are short, which rules out pytest's folders.
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        put(Path(folder, "ray_bootstrap_config.yaml"), "{}")
+        patch.setenv("HOME", folder)
+        patch.setenv("RAY_TMPDIR", folder)
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_USAGE_STATS_REPORT_URL", "http://127.0.0.1:9")  # It reports that they are off.
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        patch.setenv("RAY_worker_niceness", "0")  # At Ray's 15, workers starve on a busy machine.
+        patch.delenv("RAY_ADDRESS", raising=False)
+        yield Path(folder)
 
 
 @pytest.fixture(scope="session")

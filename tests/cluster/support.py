@@ -5,7 +5,10 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import yaml
+
+from tests.helpers import PREP
 
 ROOT = Path(__file__).parents[2]
 MANIFEST = ROOT / "docker/kubernetes.yaml"
@@ -38,6 +41,23 @@ def daemon(*args, log, ready):
             yield
         finally:
             process.terminate()
+
+
+def started(*args):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([PREP, *map(str, args)], **pipes)
+
+
+def freeze_worker(ancestor):
+    """Stop and return a Ray worker under this process that is in the middle of a part, if there is one."""
+    for process in ancestor.children(recursive=True):
+        with suppress(psutil.Error):
+            if "ray::_attempt" in process.cmdline():
+                process.suspend()
+                if "ray::_attempt" in process.cmdline():
+                    return process
+                process.resume()
+    return None
 
 
 def kubernetes_jobs():

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 import types
 from contextlib import closing, suppress
@@ -20,7 +19,7 @@ import pytest
 
 from prep.errors import PrepError, UsageError
 from prep.executors.ray import map_on_ray
-from tests.cluster.support import daemon, output, until
+from tests.cluster.support import daemon, freeze_worker, output, started, until
 from tests.helpers import PREP, command, digests, put, put_pictures
 
 RAY = Path(sys.executable).with_name("ray")
@@ -28,36 +27,18 @@ ADDRESS = "127.0.0.1:6379"
 ON_RAY = ["--executor", "ray"]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def scratch(isolated):
-    """Ray's home. A head that finds no bootstrap file there asks cloud metadata addresses about its host."""
-    # Socket paths are short, which rules out pytest's folders.
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        put(Path(folder, "ray_bootstrap_config.yaml"), "{}")
-        patch.setenv("HOME", folder)
-        patch.setenv("RAY_TMPDIR", folder)
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-        patch.setenv("RAY_worker_niceness", "0")  # At Ray's 15, workers starve on a busy machine.
-        patch.delenv("RAY_ADDRESS", raising=False)
-        yield Path(folder)
-
-
 @pytest.fixture(scope="module")
-def cluster(scratch):
+def cluster(ray_home):
     """Yields a folder whose content the cluster's node cannot see."""
     import ray
 
-    hidden = scratch / "hidden"
+    hidden = ray_home / "hidden"
     hidden.mkdir()
     output(RAY, "get-auth-token", "--generate")  # Into the scratch home.
     blind = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs "$0" && exec "$@"', hidden]
     start = [RAY, "start", "--head", "--block", "--num-cpus=2", "--object-store-memory=100000000"]
     quiet = ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--disable-usage-stats"]
-    log = scratch / "head.log"
+    log = ray_home / "head.log"
     with (
         daemon(*blind, *start, *quiet, log=log, ready=lambda: "Ray runtime started" in log.read_text()),
         ray.init(address=ADDRESS),
@@ -89,11 +70,6 @@ def freeze_writer(folder):
     return None
 
 
-def started(*args):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([PREP, *map(str, args)], **pipes)
-
-
 def test_stages_give_the_bytes_of_a_local_run_though_a_worker_is_killed(cluster, source, expected, tmp_path):
     work, out = tmp_path / "work", tmp_path / "out"
     with started("resize", source, work, "--size", 96, "--json", *ON_RAY) as resize:
@@ -113,18 +89,6 @@ def test_stages_give_the_bytes_of_a_local_run_though_a_worker_is_killed(cluster,
     assert digests(out) == expected
 
 
-def freeze_worker():
-    """Stop a worker of our cluster that is in the middle of a part, if there is one, and return it."""
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            if "ray::_attempt" in process.cmdline():
-                process.suspend()
-                if "ray::_attempt" in process.cmdline():
-                    return process
-                process.resume()
-    return None
-
-
 def test_dedupe_gives_the_same_though_a_worker_is_killed_during_the_search(cluster, source, tmp_path):
     import prep
 
@@ -134,7 +98,7 @@ def test_dedupe_gives_the_same_though_a_worker_is_killed_during_the_search(clust
     prep.dedupe(local, workers=1)
     with started("dedupe", work, *ON_RAY) as dedupe:
         until(lambda: list(work.glob("cache/dedupe/*/neighbours-outline-*")), pause=0.005)
-        until(freeze_worker, 60, pause=0.001).kill()
+        until(lambda: freeze_worker(psutil.Process()), 60, pause=0.001).kill()
         _, notices = dedupe.communicate(timeout=300)
     assert dedupe.returncode == 0, notices
     assert digests(work / "tables") == digests(local / "tables")
