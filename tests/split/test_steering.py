@@ -144,6 +144,13 @@ def test_a_frozen_split_is_filled_once_and_remembered(tmp_path):
     assert inside(result(workspace), "test") == inside(before, "test") | leaks(rows)
 
 
+def test_a_frozen_split_that_shrinks_says_so_once(tmp_path, caplog):
+    gone = first_in(run(tmp_path, NEAR, freeze="test"), "test")["path"]
+    for _ in range(2):
+        run(tmp_path, [file for file in NEAR if file.path != gone], freeze="test")
+    assert caplog.text.count("shrunk") == caplog.text.count("test split has shrunk from 6 samples to 5") == 1
+
+
 def test_a_frozen_split_that_has_lost_every_file_stops(tmp_path):
     run(tmp_path, NEAR)
     with pytest.raises(PrepError, match="none of its files left"):

@@ -23,6 +23,7 @@ from prep.stages.split.rows import read_samples
 from prep.stages.split.settings import check_settings, refuse_idle_ratios, with_source_groups
 from prep.stages.split.steering.apply import steered
 from prep.stages.split.steering.balanced import check_new_columns
+from prep.stages.split.steering.frozen import warn_of_shrinking
 from prep.stages.split.steering.put import refuse_put_moves
 from prep.stages.split.summary import SplitSummary, summarise
 from prep.stages.split.verdicts import verdicts
@@ -30,7 +31,7 @@ from prep.wording import counted, some
 from prep.workspace import Workspace
 from prep.workspace.erased import as_digests, read_erased
 from prep.workspace.history import forget_class_ids, settled_questions
-from prep.workspace.pieces import Rows, cells_of, deduped, gathered, hashed, position_of, taken
+from prep.workspace.pieces import Rows, cells_of, deduped, gathered, hashed, position_of, stored, taken
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +89,8 @@ def _split(workspace: Workspace, options: SplitOptions) -> tuple[Placement, Earl
     placement = place(samples, earlier, settings)
     refuse_shortfalls(placement, options.work)
     check_new_columns(placement, earlier.bound, before.settings.balance_by)
+    if record and settings.frozen:
+        warn_of_shrinking(placement, stored(workspace, record))
     if options.resplit:
         _check_moves(before, rows, looks, placement)
         forget_class_ids(workspace)

@@ -4,10 +4,15 @@ A split that has never had a sample is filled first, so one command or recipe se
 later ones.
 """
 
+import logging
+
 from prep.columns import Ints
 from prep.errors import PrepError, UsageError
 from prep.stages.split.model import Placement, Settings
 from prep.wording import counted, some
+from prep.workspace.pieces import Rows, gathered
+
+log = logging.getLogger(__name__)
 
 
 def refuse_unknown_splits(given: Ints, settings: Settings) -> None:
@@ -31,4 +36,18 @@ def refuse_emptied(placement: Placement) -> None:
                 f"The frozen {name} split has none of its files left, and cannot take the "
                 f"{counted(count, 'new or changed image')} tied to it; bring the old files back, or give "
                 "--freeze none for one run."
+            )
+
+
+def warn_of_shrinking(placement: Placement, last: Rows) -> None:
+    """`last` is split's last table. Whether files were deleted, filtered or skipped, scores will differ."""
+    settings = placement.settings
+    then, now = gathered(last, "split", settings.codes), settings.split_of(placement.served)
+    for name in settings.frozen:
+        had, has = (int((splits == settings.splits.index(name)).sum()) for splits in (then, now))
+        if has < had:
+            log.warning(
+                "The frozen %s split has shrunk from %s to %s, so scores on it no longer compare with "
+                "earlier ones. `prep list` gives the reason for each image that is still in the source.",
+                *(name, counted(had, "sample"), f"{has:,}"),
             )
