@@ -34,6 +34,7 @@ def read_table(
     headed: bool = True,
     encoding: str | None = None,
     all_used: bool = True,
+    may_be_empty: bool = False,
 ) -> TextTable:
     """Read a table with every cell as text.
 
@@ -42,7 +43,8 @@ def read_table(
     without one, and `headed=False` says so of a file where it is not plain.
 
     Text that is not in `encoding` is an error: at once if the columns are `all_used`, and otherwise
-    when `TextTable.column` is asked for one that holds some.
+    when `TextTable.column` is asked for one that holds some. So is a header with no rows, unless the
+    table `may_be_empty`.
     """
     codec(encoding)
     data = _load(path)
@@ -57,7 +59,7 @@ def read_table(
         found, has_unread = _read_text(path, data, expected), UNREAD.encode() in data
     table = table_in(found, expected, headed=headed) if isinstance(found, Grid) else found
     table = replace(table, has_unread=has_unread)
-    if not len(table) or not table.names:
+    if not (len(table) or may_be_empty) or not table.names:
         raise PrepError(f"{path} has no rows; give a table with one row for each image.")
     for name in table.names if all_used and has_unread else ():
         table.column(name)

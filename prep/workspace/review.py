@@ -22,7 +22,7 @@ from prep.spill import cells_at
 from prep.splits import TRAIN
 from prep.workspace.files import read_table, write_table
 from prep.workspace.rows import joined_rows
-from prep.workspace.schema import FLAG_BITS, KEPT, column_of
+from prep.workspace.schema import CORRECTION, FLAG_BITS, KEPT, column_of
 from prep.workspace.store import STAGES, Stage, Workspace
 
 OUTLIER = "outlier"
@@ -101,12 +101,14 @@ def write_review(workspace: Workspace, findings: pa.Table) -> None:
 def read_review(workspace: Workspace) -> Review | None:
     """The findings that later runs cannot have overturned, or None if there has been no review.
 
-    A suggestion holds while the image keeps its label. A new image may be nearer than the nearest, or keep an
-    outlier company, so the nearest hold until an image enters train, and the outliers until one is added.
+    A suggestion holds while the image keeps its label, and no correction confirms that. A new image may be
+    nearer than the nearest, or keep an outlier company, so the nearest hold until an image enters train, and
+    the outliers until one is added.
     """
     if (then := _sound(_findings_path(workspace))) is None:
         return None
-    now = subjects(workspace)
+    has_corrections = bool(workspace.resized().details.get("has_corrections"))
+    now = subjects(workspace, (CORRECTION,) * has_corrections)
     image = pc.if_else(now["kept"], now["checksum"], None)
     trained = pc.if_else(now["in_train"], image, None)
     own = then.take(_position(image, then["checksum"]))
@@ -119,6 +121,8 @@ def read_review(workspace: Workspace) -> Review | None:
 
     classes = pa.array(workspace.schema().label.classes, pa.string())
     suggests = pc.is_in(labelled["suggested_label"], classes)
+    if has_corrections:
+        suggests = pc.and_(suggests, now[CORRECTION].is_null())
     held_out = pc.and_not(now["split"].is_valid(), now["in_train"])
     tested = then.filter(then["nearest"].is_valid())
     tested = tested.take(

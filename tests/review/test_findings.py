@@ -43,6 +43,16 @@ def test_findings_follow_a_renamed_file_and_end_with_a_new_label(tmp_path, again
     assert again() == ({ODD: True, HELD_OUT: "train/dog/0.png"}, True)
 
 
+def test_a_suggestion_is_not_shown_while_a_correction_confirms_the_label(tmp_path, again):
+    for lines, suggestion in (
+        (f"label,{DOUBTED},cat\n", None),
+        ("", "dog"),
+    ):  # A header alone corrects nothing.
+        (file := tmp_path / "corrections.csv").write_text("action,path,other\n" + lines)
+        prep.dedupe(tmp_path / "work", overrides=file, workers=1)
+        assert rows(tmp_path / "work")[DOUBTED]["suggested_label"] == suggestion
+
+
 def test_a_new_image_ends_what_it_may_overturn(tmp_path, again):
     put(tmp_path / "src/val/dog/new.png", texture(8))
     assert again() == ({DOUBTED: "dog", HELD_OUT: NEAREST}, True)

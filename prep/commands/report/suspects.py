@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_ints, as_mask, position_in, whole
+from prep.columns import Ints, Mask, as_ints, as_mask, position_in
 from prep.commands.report.page.model import Excerpt, Pair, Tile
 from prep.commands.report.state import State
 from prep.graph import pair_keys, paired
-from prep.stages.dedupe.verdicts.overrides import LABEL, NOT_A_MATCH
+from prep.stages.dedupe.verdicts.overrides import NOT_A_MATCH
 from prep.workspace.review import OUTLIER, Review
 
 MOST_SUGGESTIONS = 96
@@ -50,9 +50,7 @@ def suspects(state: State, review: Review) -> Suspects:
 
 
 def _labels(state: State, found: pa.Table) -> Excerpt[Suggestion]:
-    settled = pc.is_in(state.rows["path"], whole(state.said(LABEL)["path"]))
-    suspected = as_mask(found["suggested_label"].is_valid()) & ~as_mask(settled)
-    rows = _highest(found["confidence"], suspected, MOST_SUGGESTIONS)
+    rows = _highest(found["confidence"], as_mask(found["suggested_label"].is_valid()), MOST_SUGGESTIONS)
     shown = [
         Suggestion(
             tile, tile.labels[0], found["suggested_label"][row].as_py(), found["confidence"][row].as_py()

@@ -178,7 +178,7 @@ def _refuse_renamed(table: pa.Table, before: list[dict[str, Any] | None], rows: 
 
 
 def _read_file(path: Path, encoding: str | None, known: Known) -> pa.Table:
-    table = read_table(path, encoding=encoding, all_used=False)
+    table = read_table(path, encoding=encoding, all_used=False, may_be_empty=True)
     actions, paths = table.column("action").to_pylist(), names_meant(table, "path", known)
     others = names_meant(table, "other", known) if table.find("other") else [""] * len(table)
     rows = set[tuple[str, str, str]]()
