@@ -4,12 +4,15 @@ import json
 import logging
 import unicodedata
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError
 from prep.sources.annotations.tables import Asked, Located, join_labels
+from prep.sources.annotations.tables.matching import match, tidy
 from prep.splits import split_name
 from tests.helpers import put
 
@@ -303,3 +306,9 @@ def test_coco_without_geometry_gives_classes(join):
         "annotations": [{"image_id": 2, "category_id": 5}],
     }
     assert labels(join(["a.jpg", "b.jpg"], json.dumps(coco))) == "- fox"
+
+
+@pytest.mark.parametrize("zone", [-1, 0, 2])
+def test_rows_find_their_own_files_in_any_zone(zone):
+    keys, paths = (tidy(pa.array(names)) for names in (["b.jpg", "c.jpg"], ["x/a.jpg", "x/b.jpg"]))
+    assert match(keys, paths, (np.full(2, zone), np.full(2, zone))).file.tolist() == [1, -1]

@@ -47,11 +47,9 @@ def read(draft: Draft) -> Iterator[Said]:
         fields=[head.column for head in options.heads],
         known=draft.known_labels,
     )
-    paths = pa.concat_tables(_as_meant(piece, draft.visit.names) for piece in pieces(rows.select(["path"])))[
-        0
-    ]
+    paths = pa.concat_tables(_as_meant(piece, draft.visit.names) for piece in pieces(rows.select(["path"])))
     aside = list(map(draft.visit.names.read, draft.aside()))
-    join = join_labels(paths, rows["given_split"], draft.tables, asked, aside)
+    join = join_labels(paths["path"], rows["given_split"], draft.tables, asked, aside)
     if join.boxes:
         from prep.sources.annotations.objects import box_tables
 

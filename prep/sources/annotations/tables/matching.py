@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_ints, whole, wide
+from prep.columns import Ints, Lookup, Mask, as_ints, whole, wide
 from prep.tables.cells import filled, matches, replaced
 from prep.vocabulary import IMAGE_SUFFIX
-from prep.workspace.pieces import numbered_pieces, position_of, spans
+from prep.workspace.pieces import numbered_pieces, spans
 
 Spelling = Callable[[pa.Array], pa.Array]
 
@@ -167,7 +167,7 @@ def _longest_tails(component: Ints, lengths: Ints, row_zone: Ints, file_zone: In
     while len(walkers):
         depth += 1
         steps = node.astype(np.int64) * len(component) + component[ends[walkers] - depth]
-        node = position_of(steps, steps)  # as the first walker to get there
+        node = Lookup(steps).find(steps)  # as the first walker to get there
         is_row, ended = walkers < count, lengths[walkers] == depth
         has_row = np.zeros(len(node), np.bool_)
         has_row[node[is_row]] = True
