@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prep.columns import position_in
+
 
 def with_inherited_captions(rows: pa.Table, column: str) -> pa.Table:
     """In this column, each keeper's value becomes its own and its copies' distinct captions, one a line."""
@@ -14,7 +16,7 @@ def with_inherited_captions(rows: pa.Table, column: str) -> pa.Table:
     if not len(givers):
         return rows
     inherited = defaultdict(list)
-    keepers = pc.index_in(givers["duplicate_of"], rows["path"]).to_pylist()
+    keepers = position_in(givers["duplicate_of"], rows["path"]).tolist()
     for keeper, text in zip(keepers, givers[column].to_pylist(), strict=True):
         inherited[keeper].append(text)
     heirs = list(inherited)

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Mask, as_mask, position_in
+from prep.columns import Mask, as_mask, numbered, position_in
 from prep.commands.erase.choosing import Chosen, in_step
 from prep.commands.erase.words import Words
+from prep.spill import cells_at
 from prep.stages.split.groups.ids import plain_ids
 from prep.vocabulary import fold
 from prep.workspace import Record, Workspace
@@ -73,9 +74,9 @@ def _unspoken(table: pa.Table, words: Words) -> pa.Table:
     """What the other rows say of the erased ones. One that was dropped for them waits for dedupe."""
     columns = dict(zip(table.column_names, table.columns, strict=True))
     if "reason" in columns:
-        reasons = pc.unique(table["reason"]).drop_null()
+        codes, reasons = numbered(table["reason"])
         said = pa.array(map(words.in_reason, reasons.to_pylist()), reasons.type)
-        columns["reason"] = said.take(pc.index_in(table["reason"], reasons))
+        columns["reason"] = cells_at(said, codes).cast(table["reason"].type)
     if "duplicate_of" in columns:
         orphan = position_in(table["duplicate_of"], pa.array(words.paths, pa.string())) >= 0
         columns["duplicate_of"] = pc.if_else(orphan, None, table["duplicate_of"])

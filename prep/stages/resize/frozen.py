@@ -19,10 +19,12 @@ from prep.locks import file_lock
 from prep.options.memory import FOR_ONE_RUN
 from prep.options.resize import ResizeOptions
 from prep.sources.scan import Facts
+from prep.spill import spilled
 from prep.stages.resize.plan import Plan
+from prep.stages.resize.receipts import spool_folder
 from prep.text import without_secrets
 from prep.workspace import Workspace
-from prep.workspace.files import read_json, read_table, write_table
+from prep.workspace.files import read_batches, read_json, write_table
 
 _VERSION = 4
 _TABLES = ("rows.parquet", "todo.parquet")
@@ -42,7 +44,7 @@ def obtain_plan(workspace: Workspace, options: ResizeOptions, make: Callable[[],
         if frozen and frozen["identity"] == identity:
             if options.task is None:
                 log.info("Using the listing that the first task froze; run again to take in later changes.")
-            return _thaw(folder, frozen)
+            return _thaw(folder, frozen, spool_folder(workspace))
         if frozen and (options.task is not None or options.commit_only):
             raise PrepError(
                 f"The tasks in {workspace.root} were started with other options, label tables or imaging "
@@ -114,8 +116,8 @@ def _read_if_sound(folder: Path) -> dict[str, Any] | None:
     return frozen if sound else None
 
 
-def _thaw(folder: Path, frozen: dict[str, Any]) -> Plan:
-    rows, todo = (read_table(folder / name) for name in _TABLES)
+def _thaw(folder: Path, frozen: dict[str, Any], spool: Path) -> Plan:
+    rows, todo = (spilled(read_batches(folder / name), spool) for name in _TABLES)
     window = frozen["conventions"]["window"]
     return Plan(
         rows,

@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from prep.columns import Ints, as_mask
+from prep.columns import Ints, as_mask, wide
 from prep.fields import Kind, PixelKind, columns_of, kinds, places
 from prep.fields.captions import with_inherited_captions
 from prep.format import NO_FOLD, Schema
@@ -62,7 +62,7 @@ def survey(workspace: Workspace, schema: Schema) -> Survey:
         absent -= {field.name for field in files if field.present(rows)[is_kept].any()}
         has_flags |= rows[FLAG_BITS].null_count < len(rows)
         gives = as_mask(rows["duplicate_of"].is_valid()) & bool(captions)
-        keepers = rows["duplicate_of"].cast(pa.large_string())  # which may pass 2 GiB together
+        keepers = wide(rows["duplicate_of"])
         givers.append(rows.select(captions).append_column("duplicate_of", keepers).filter(gives))
     ordered = pa.concat_tables(givers).sort_by("duplicate_of")
     return Survey(list(in_order(splits)), folds, absent, has_flags, ordered)
