@@ -1,10 +1,10 @@
 """The columns of a scan's rows, and the way of entries into Arrow and back."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, islice
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,9 @@ from prep.errors import PrepError
 from prep.format import sample_key
 from prep.format.index import KEY_LENGTH
 from prep.sources.containers import STACKS
-from prep.sources.stores.packed import paths_of
+from prep.sources.stores.packed import paths_of, runs
 from prep.sources.stores.store import Entry
-from prep.spill import PIECE, pieces, spilled
+from prep.spill import pieces, spilled
 from prep.workspace.schema import GROUP_PREFIX, SOURCE_PATH
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[Any]
@@ -48,13 +48,12 @@ _UNSAID = {
     "text": pa.large_string(),
     "mask": _ENTRY,
 }
-_Item = TypeVar("_Item")
 
 
 def first_rows(images: Sequence[Entry], left_out: Sequence[str | None], spool: Path) -> pa.Table:
     """Rows of which no reader has said anything."""
-    runs = (pa.table({"path": pa.array(run, pa.string())}) for run in _runs(paths_of(images)))
-    paths = spilled(runs, spool)["path"]
+    tables = (pa.table({"path": pa.array(run, pa.string())}) for run in runs(paths_of(images)))
+    paths = spilled(tables, spool)["path"]
     nulls = {name: pa.nulls(max(map(len, paths.chunks)), kind) for name, kind in _UNSAID.items()}
     unsaid = {  # Their chunks share one buffer.
         name: pa.chunked_array([one[: len(chunk)] for chunk in paths.chunks], one.type)
@@ -65,7 +64,7 @@ def first_rows(images: Sequence[Entry], left_out: Sequence[str | None], spool: P
 
 def as_pieces(images: Sequence[Entry]) -> Iterator[pa.Table]:
     """The entries as the column `source`."""
-    return (pa.table({"source": as_entries(run)}) for run in _runs(images))
+    return (pa.table({"source": as_entries(run)}) for run in runs(images))
 
 
 def finished(rows: pa.Table, fields: Sequence[str], spool: Path) -> pa.Table:
@@ -115,7 +114,7 @@ def as_column(cells: Cells, kind: pa.DataType | None) -> pa.Array | pa.ChunkedAr
     if kind != _ENTRY:
         return pa.array(cells, kind)
     chunks = (
-        [entry and (*entry[:2], os.fsencode(entry.file), *entry[3:]) for entry in run] for run in _runs(cells)
+        [entry and (*entry[:2], os.fsencode(entry.file), *entry[3:]) for entry in run] for run in runs(cells)
     )
     return pa.chunked_array([pa.array(chunk, _ENTRY) for chunk in chunks], _ENTRY)
 
@@ -130,14 +129,6 @@ def entries(column: pa.ChunkedArray) -> list[Entry | None]:
 
 def _cells(column: pa.Array | pa.ChunkedArray, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     return zip(*(pc.struct_field(column, name).to_pylist() for name in names), strict=True)
-
-
-def _runs(entries: Iterable[_Item]) -> Iterator[list[_Item]]:
-    """As many at a time as may be Python objects, and at least one list."""
-    rest = iter(entries)
-    yield list(islice(rest, PIECE))
-    while run := list(islice(rest, PIECE)):
-        yield run
 
 
 def as_lists(names: pa.Array) -> pa.Array:

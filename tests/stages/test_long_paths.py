@@ -9,6 +9,7 @@ from PIL import Image
 import prep
 from prep import spill
 from prep.columns import position_in
+from prep.sources.stores import packed
 from prep.stages.shard import samples
 from prep.workspace import files
 
@@ -60,6 +61,7 @@ def small_arrow(monkeypatch):
     for module, name in ((pa, "concat_arrays"), (pa.lib, "concat_arrays"), (pc, "cast"), (pc, "unique")):
         limit(module, name, lambda *_, **__: [])
     monkeypatch.setattr(spill, "PIECE", 3)
+    monkeypatch.setattr(packed, "LOOSE", 8)
     monkeypatch.setattr(files, "BATCH_ROWS", 8)
     monkeypatch.setattr(samples, "_ROWS_AT_ONCE", 8)
 

@@ -13,7 +13,7 @@ from prep.sources.containers.container import Listing
 from prep.sources.layout import IMAGE_FOLDERS, Meaning, Names, folder_of
 from prep.sources.layout.folders import read_folders
 from prep.sources.layout.reading import Layout
-from prep.sources.stores.packed import paths_of
+from prep.sources.stores.packed import paths_of, runs
 from prep.sources.stores.store import Entry
 from prep.splits import TRAIN, split_in, split_name
 
@@ -49,8 +49,8 @@ class Guess:
         return templates_for(self.meanings, self.listing.shards)
 
     @cached_property
-    def paths(self) -> pa.Array:
-        return pa.array(paths_of(self.images), pa.large_string(), size=len(self.images))
+    def paths(self) -> pa.ChunkedArray:
+        return pa.chunked_array(pa.array(run, pa.large_string()) for run in runs(paths_of(self.images)))
 
     def paths_in(self, folders: Collection[str]) -> list[str]:
         return [image.path for image in self.images if folder_of(image.path) in folders] if folders else []

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, compress, islice
 from operator import attrgetter
-from typing import overload
+from typing import TypeVar, overload
 
 from prep.sources.stores.store import Entry
 
 LOOSE = 1 << 13
 """So many stay objects, so that a small source pays nothing. It is also how many are sorted at once."""
 _BLOCK = 128
+_Item = TypeVar("_Item")
 
 
 class Entries(Sequence[Entry]):
@@ -51,11 +52,11 @@ class Entries(Sequence[Entry]):
     def sorted(self) -> "Entries":
         if not self._blocks:
             return Entries(sorted(self._loose))
-        runs, rest = [], iter(self)
-        while run := Entries(sorted(islice(rest, LOOSE))):
-            run._pack()
-            runs.append(run)
-        return Entries(heapq.merge(*runs))
+        ordered = []
+        for run in runs(self):
+            ordered.append(own := Entries(sorted(run)))
+            own._pack()
+        return Entries(heapq.merge(*ordered))
 
     def __len__(self) -> int:
         return self._starts[-1] + len(self._loose)
@@ -84,6 +85,14 @@ class Entries(Sequence[Entry]):
 
 def paths_of(entries: Iterable[Entry]) -> Iterator[str]:
     return map(attrgetter("path"), entries)
+
+
+def runs(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    """As many at a time as may be Python objects, and at least one list."""
+    rest = iter(items)
+    yield list(islice(rest, LOOSE))
+    while run := list(islice(rest, LOOSE)):
+        yield run
 
 
 @lru_cache(maxsize=1)

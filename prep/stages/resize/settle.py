@@ -15,6 +15,7 @@ from prep.fields.choice.window import choose_window, spelled
 from prep.images import PixelSettings, Traits
 from prep.images.conventions import Levels, Span
 from prep.options.resize import ResizeOptions
+from prep.spill import pieces
 from prep.stages.resize.plan import Plan, replan
 from prep.stages.resize.precedent import last_resize
 from prep.stages.resize.receipts import Receipts
@@ -103,9 +104,16 @@ def _check_stored_fit(plan: Plan, outcomes: pa.Table, choice: Choice) -> None:
 
 def choose_for(plan: Plan, outcomes: pa.Table, options: ResizeOptions, earlier: Earlier) -> Choice:
     """The choice for those rows of the plan that have an image which is large enough."""
-    shorter = pc.min_element_wise(outcomes["original_width"], outcomes["original_height"])
-    images = pa.table({"path": plan.rows["path"], "traits": outcomes["traits"]})
-    return choose(images.filter(pc.greater_equal(shorter, options.min_size)), options, earlier)
+
+    def large_enough(rows: pa.Table) -> pa.Table:
+        shorter = pc.min_element_wise(rows["original_width"], rows["original_height"])
+        paths = pc.if_else(rows["traits"].is_valid(), rows["path"], None)  # No message names an ordinary one.
+        images = pa.table({"path": paths, "traits": rows["traits"]})
+        return images.filter(pc.greater_equal(shorter, options.min_size))
+
+    rows = outcomes.select(["traits", "original_width", "original_height"])
+    images = map(large_enough, pieces(rows.append_column("path", plan.rows["path"])))
+    return choose(pa.concat_tables(images), options, earlier)
 
 
 def last_window(workspace: Workspace, settings: PixelSettings) -> Span | None:

@@ -70,7 +70,7 @@ def unread_masks(guess: Guess) -> Iterator[Question]:
     yield Question(MASKS, "files", text, [mask.path for mask in masks], answers, is_plain)
 
 
-def _named_like_masks(paths: pa.Array) -> Mask:
+def _named_like_masks(paths: pa.ChunkedArray) -> Mask:
     """By a word that not all paths have. The folder of a JPEG needs a sure one, as `mask/` may be a class."""
     found = np.zeros(len(paths), np.bool_)
     if not pc.any(pc.match_substring_regex(paths, "|".join(_WORDS))).as_py():
@@ -85,7 +85,7 @@ def _named_like_masks(paths: pa.Array) -> Mask:
     return found & ~as_mask(pc.match_substring(paths, _INSTANCES))
 
 
-def _twins(paths: pa.Array) -> Mask:
+def _twins(paths: pa.ChunkedArray) -> Mask:
     """`a.png` beside `a.jpg`, if that is the rule."""
     is_png = as_mask(pc.ends_with(paths, ".png"))
     if not _FEWEST_TWINS <= is_png.sum() <= len(paths) - _FEWEST_TWINS:

@@ -176,7 +176,7 @@ def held_out_names(guess: Guess) -> Iterator[Question]:
         return
     paths = guess.paths.filter(pc.match_substring_regex(guess.paths, "(?i)t(?:rain|est)|val|dev"))
     found = pc.extract_regex(paths, _SPLIT_IN_A_NAME)
-    spelt = found.drop_null().field("split")
+    spelt = pc.struct_field(found.drop_null(), "split")
     splits = {text: split_name(text) for text in spelt.unique().to_pylist()}
     if len(spelt) > len(guess.images) / 2 and len(set(splits.values())) > 1:
         held_out = pc.is_in(spelt, pc.cast([text for text in splits if splits[text] != TRAIN], spelt.type))
