@@ -43,13 +43,13 @@ def measure(pixels: Pixels, in_colour: Callable[[], Pixels] | None = None) -> by
 
     For greys, `in_colour` gives the former.
     """
-    grey = kernel.reduced_to_grey(pixels, halvings_for(pixels.shape[:2]))
+    grey = kernel.reduced_to_grey(pixels, halvings := halvings_for(pixels.shape[:2]))
     rows, columns = _between_bars(grey), _between_bars(grey.T)
     picture = grey[rows, columns]
     darkest, median, lightest, changes = kernel.survey(picture)
     contrast = lightest - darkest
     if contrast <= _FAINT:  # It may be only noise; or a word on a page, or two colours of one grey.
-        contrast = _between_patches(in_colour() if in_colour else pixels, grey.shape, rows, columns)
+        contrast = _between_patches(in_colour() if in_colour else pixels, 1 << halvings, rows, columns)
     sharpness = _sharpness(changes) if min(picture.shape) >= 4 else 2
     on_white = median >= WHITE and _is_on_white(picture)
     return _PACKING.pack(sharpness, darkest, median, lightest, contrast, on_white)
@@ -66,12 +66,12 @@ def _between_bars(rows: Pixels) -> slice:
     return slice(cut, -cut) if 2 * np.count_nonzero(steps > FLAT) > steps.size else slice(None)
 
 
-def _between_patches(pixels: Pixels, shape: tuple[int, ...], *inside: slice) -> int:
-    """The most that small patches differ in one channel, `inside` the picture as it is at this `shape`."""
+def _between_patches(pixels: Pixels, scale: int, *inside: slice) -> int:
+    """The most that small patches differ in one channel, `inside` the picture as reduced by `scale`."""
+    shape = (side // scale for side in pixels.shape[:2])
     (top, bottom, _), (left, right, _) = map(slice.indices, inside, shape)
     size = -((left - right) // _PATCH), -((top - bottom) // _PATCH)
-    scale, data = len(pixels) // shape[0], np.ascontiguousarray(pixels).data
-    image = Image.frombuffer("RGBX", pixels.shape[1::-1], data, "raw", "RGBX", 0, 1)
+    image = Image.frombuffer("RGBX", pixels.shape[1::-1], np.ascontiguousarray(pixels), "raw", "RGBX", 0, 1)
     patches = image.resize(
         size, Image.Resampling.BOX, (scale * left, scale * top, scale * right, scale * bottom)
     )

@@ -9,7 +9,7 @@ import prep
 from loaders import ShardDataset
 from prep.errors import UsageError
 from prep.flags import FLAG_SETS
-from prep.images import PixelSettings, prepare
+from prep.images import PixelSettings, measures, prepare
 from prep.images.measures import MEASURES
 from prep.quality.flags import flags_of
 from prep.workspace import Workspace
@@ -60,6 +60,11 @@ def test_images_of_any_size_can_be_measured(format):
     sizes = [(1, 1), (1, 300), (300, 2), (5, 5), (421, 403), (1553, 1601)]
     found = flagged([Image.new("RGB", size, "grey") for size in sizes], format)
     assert [own[:1] for own in found] == [["blank"]] * 6
+
+
+def test_a_blank_image_is_measured_however_much_its_halvings_leave_over(monkeypatch):
+    monkeypatch.setattr(measures, "_LONGEST", 4)  # as for a side of 12,400 pixels
+    assert flagged([Image.new("RGB", (100, 23), "grey")]) == [["blank"]]
 
 
 @pytest.fixture(scope="module")
