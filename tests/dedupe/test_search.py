@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from prep.errors import PrepError
 from prep.graph import components, distinct
+from prep.options.values import Task
 from prep.stages.dedupe.matching import classic, neighbours, partitions, probes
 from prep.stages.dedupe.matching.corpus import IMAGE, Corpus, Part
 from prep.stages.dedupe.matching.partitions import Index
@@ -137,6 +138,28 @@ def test_a_crowd_that_only_grows_is_not_searched_anew(tmp_path, monkeypatch):
     for count in (55, 60):
         assert neighbours.neighbours(generated.index(everyone[:count]), everyone[:count]).crowded[:30].all()
     assert scans == [55, 5]
+
+
+@pytest.mark.usefixtures("in_partitions")
+def test_a_task_uses_no_codes_that_were_dealt_when_the_parts_were_others(tmp_path, monkeypatch):
+    rng, everyone = np.random.default_rng(0), np.arange(60)
+    spots = random_codes(rng, 30, 1, 2).repeat(2, axis=0)
+    generated, deal = Generated(tmp_path, spots), partitions._deal
+    monkeypatch.setattr(probes, "_PROBINGS", [[Probing(24, 10, 1, 3, 2)] * 3])
+    generated.workers.task = Task(0, 1)
+
+    def deal_one(*args):
+        deal(*args)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(partitions, "_deal", deal_one)
+    with pytest.raises(KeyboardInterrupt):
+        neighbours.neighbours(generated.index(everyone), everyone)
+    monkeypatch.setattr(partitions, "_deal", deal)
+    index = generated.index(everyone)
+    corpus = index.signatures.corpus  # the same images, as if --against came in another order
+    corpus.images["part"], corpus.parts[:] = 2 - corpus.images["part"], corpus.parts[::-1]
+    assert len(neighbours.neighbours(index, everyone).matches) == 30
 
 
 def test_pairs_within_a_group_or_already_tried_are_passed_over():

@@ -54,7 +54,8 @@ class Index:
         entries = len(self.images) * SIGNATURE[self.field].shape[0]
         count = min(-(-entries // ENTRIES_EACH), _MOST_PARTITIONS, 1 << table.width)
         step = digest(self._name, table, count, tags, *inputs)
-        dealt = self.workers.folder(dealing := f"{step}-dealt")
+        # Which images a file is dealt from depends on their parts too, though the result does not.
+        dealt = self.workers.folder(dealing := f"{digest(step, self._by_part)}-dealt")
 
         def hand(number: int) -> tuple[Path, Places, Ints, Ints]:
             chosen = self._by_part[number * len(tags) // count : (number + 1) * len(tags) // count]
