@@ -16,7 +16,7 @@ from prep.stages.dedupe.matching import judge, neighbours, probes, signatures
 from prep.stages.dedupe.matching.workers import Workers
 from prep.stages.dedupe.pixels.signature import signature
 from prep.workspace import Workspace
-from tests.dedupe.support import deduped, keepers, page, resized, scene, smaller, tied
+from tests.dedupe.support import deduped, keepers, page, resized, scene, smaller, tied, with_status
 from tests.helpers import command, digests, encoded, put
 
 ORIGINALS = {f"{seed}.jpg": scene(seed) for seed in range(8)}
@@ -139,6 +139,16 @@ def test_tasks_in_turn_or_at_once_leave_the_commit_nothing_to_do(tmp_path, calls
         assert prep.dedupe(work, commit_only=True, workers=1).withheld == 1
         assert not calls
         assert result(work) == result(alone)
+
+
+@pytest.mark.parametrize("options", [{}, {"hash": "phash", "distance": 4}])
+def test_workspaces_that_keep_other_images_of_one_part_are_told_apart(tmp_path, options):
+    files = {f"a{seed}.jpg": scene(seed, 96, 72) for seed in range(4)}
+    files |= {f"b{seed}.jpg": smaller(scene(seed, 96, 72), 0.9) for seed in range(2, 6)}
+    other = shutil.copytree(work := resized(tmp_path, files), tmp_path / "other")
+    for own, pattern in ((work, "b*"), (other, "a*")):
+        prep.resize(tmp_path / "src", own, exclude=[pattern], workers=1)
+    assert with_status(deduped(work, against=other, **options), "leak") == {"a2.jpg", "a3.jpg"}
 
 
 def test_a_damaged_cache_is_rebuilt(tmp_path):

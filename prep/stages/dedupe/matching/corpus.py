@@ -53,6 +53,13 @@ Images = NDArray[np.void]
 class Part:
     root: Path
     name: str
+    suffix: str = ""
+    """Workspaces that were made from one source have parts of one name, and may keep other images of them."""
+
+    @property
+    def in_cache(self) -> str:
+        """The name of its files there, which no other part of the corpus has."""
+        return self.name + self.suffix
 
 
 @dataclass(frozen=True)
@@ -119,13 +126,15 @@ def _read(tables: Sequence[Rows], parts: dict[Part, int]) -> tuple[Images, NDArr
     """For each row of the tables: its image, the two halves of its digest, and whether it has those."""
     count, start = sum(map(len, tables)), 0
     images, digests, stored = np.zeros(count, IMAGE), np.zeros((2, count), np.uint64), np.zeros(count, bool)
-    for table in tables:
+    for place, table in enumerate(tables):
         root, fit = table.workspace.root, table.workspace.resized().settings["fit"]
+        suffixes = dict.fromkeys((part.name for part in parts), f"-{place}")
         for _, piece in table.pieces(["status", "reason", "digest", "width", "height", "part", *_COPIED]):
             counts = as_mask(pc.equal(piece["status"], KEPT)) | (is_set_aside(piece) & (table is tables[0]))
             rows, piece, start = start + np.flatnonzero(counts), piece.filter(counts), start + len(piece)
             part_of, names = numbered(piece["part"])
-            numbers = [parts.setdefault(Part(root, name), len(parts)) for name in names.to_pylist()]
+            own = (Part(root, name, suffixes.get(name, "")) for name in names.to_pylist())
+            numbers = [parts.setdefault(part, len(parts)) for part in own]
             images[rows], stored[rows] = _described(piece, np.array(numbers, np.int32)[part_of], fit), True
             digests[:, rows] = as_bytes(piece["digest"]).view(">u8").reshape(-1, 2).T
     return images, digests, stored

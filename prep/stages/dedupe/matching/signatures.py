@@ -77,7 +77,8 @@ class Batch:
 
     def signature(self, number: int) -> np.void:
         image, part, dtype = self.images[number], self.parts[number], record_type(WHOLE)
-        with suppress(FileNotFoundError), (self.cache / WHOLE / part.name).open("rb", buffering=0) as file:
+        path = self.cache / WHOLE / part.in_cache
+        with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
             data = os.pread(file.fileno(), dtype.itemsize, int(self.slots[number]) * dtype.itemsize)
             record = np.frombuffer(data.ljust(dtype.itemsize), dtype)[0]
             if record["checksum"] == image["checksum"] and record["seal"] == _seal(record):
@@ -100,7 +101,7 @@ class Signatures:
 
     def places(self, chosen: Ints) -> Places:
         parts = self.corpus.images["part"][chosen]
-        names = {part: self.corpus.parts[part].name for part in np.unique(parts).tolist()}
+        names = {part: self.corpus.parts[part].in_cache for part in np.unique(parts).tolist()}
         return Places(self.cache, self.kind, names, parts, self.slots[chosen])
 
     def read(self, chosen: Ints, field: str) -> NDArray[Any]:
@@ -121,8 +122,8 @@ def signatures(corpus: Corpus, workers: Workers, kind: str = CODES) -> Signature
 
     def is_done(number: int) -> bool:
         part, members = groups[number]
-        found = _slots_in(workers.cache, kind, corpus.parts[part].name, corpus.images["checksum"][members])
-        slots[members] = found
+        checksums = corpus.images["checksum"][members]
+        slots[members] = found = _slots_in(workers.cache, kind, corpus.parts[part].in_cache, checksums)
         return bool((found >= 0).all())
 
     def job(number: int) -> tuple[Part, Images]:
@@ -143,7 +144,7 @@ def signatures(corpus: Corpus, workers: Workers, kind: str = CODES) -> Signature
 def remove_unused(cache: Path, corpus: Corpus) -> None:
     """The files of parts that are no more, and those that a kill left unfinished. No task may be at work."""
     remove_temporaries(cache)
-    used = {part.name for part in corpus.parts}
+    used = {part.in_cache for part in corpus.parts}
     for kind in (WHOLE, CODES, MEASURES_ALONE, *FUNCTIONS):
         for path in (cache / kind).glob("*"):
             if path.name not in used:
@@ -167,7 +168,7 @@ def _sign(cache: Path, kind: str, job: tuple[Part, Images]) -> Ints:
     part, images = job
     source = WHOLE if kind == CODES else kind
     dtype = record_type(source)
-    if (records := load(cache / source / part.name, dtype)) is None:
+    if (records := load(cache / source / part.in_cache, dtype)) is None:
         records = np.empty(0, dtype)
     missing = images[find(records["checksum"], images["checksum"]) < 0]
     missing = missing[np.argsort(missing["offset"])]
@@ -185,10 +186,10 @@ def _sign(cache: Path, kind: str, job: tuple[Part, Images]) -> Ints:
                 record[kind] = np.frombuffer(measure(np.asarray(pixels, np.uint8)), MEASURES)[0]
     records = np.concatenate([records, fresh])
     records = records[np.unique(records["checksum"], return_index=True)[1]]
-    (cache / kind / part.name).unlink(missing_ok=True)  # or a kill could leave codes of other images
-    save(cache / source / part.name, records)
+    (cache / kind / part.in_cache).unlink(missing_ok=True)  # or a kill could leave codes of other images
+    save(cache / source / part.in_cache, records)
     if kind == CODES:
-        save(cache / CODES / part.name, codes_of(records["checksum"], records["signature"]))
+        save(cache / CODES / part.in_cache, codes_of(records["checksum"], records["signature"]))
     return find(records["checksum"], images["checksum"])
 
 
