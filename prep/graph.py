@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask, highest
 
-Pairs = NDArray[np.int64]
-"""One row of two numbers for each pair."""
+Pairs = Ints
+"""One row of two numbers for each pair. They may be 32 bits wide, so widen them before any shift."""
 
 Proof = Callable[[Pairs], Mask]
 """Says of each pair whether it passes."""

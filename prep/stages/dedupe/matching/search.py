@@ -151,7 +151,8 @@ def nearest(limit: int, skip: Pairs, masks: list[int], entries: Entries) -> Matc
                 _both_ways(owners[these[at[close]]], owners[those[at[close]]], apart[close], groups, skipped)
             )
         best = np.concatenate(found)
-        ranked = _ranked(best, *(groups[end] for end in ends(best)), count)
+        ours, theirs = (groups[end] for end in ends(best))
+        ranked = _ranked(best, ours, theirs, count)
         best, worst = ranked[ranked > 0], np.where(ranked[:, -1] > 0, apart_in(ranked[:, -1]), worst)
     return renumbered(best, entries.images)
 
