@@ -14,7 +14,7 @@ The steps, each a process of its own:
     split     the first `prep split`, of single images or with `--grouped` of patients
     grown     `prep split` again, with 1% more rows
     plan      all that `prep shard` does before it copies
-    shard     the whole of `prep shard`, with the index. It writes about 4 KB a row.
+    shard     the whole of `prep shard`, with the index. It writes about 4 KB a row, or less as LMDB.
 
 Memory is the peak resident size of the largest process, and the cap is a limit on each one's data segment.
 """
@@ -169,7 +169,7 @@ def run_later_steps(count: int, arguments: argparse.Namespace) -> dict[str, tupl
         "split": split,
         "grown": split,
         "plan": ["-c", _PLAN],
-        "shard": ["-m", "prep", "shard", "work", "out"],
+        "shard": ["-m", "prep", "shard", "work", "out", "--format", arguments.format],
     }
     sizes, results = {"split": count, "grown": count + count // 100}, {}
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
@@ -190,6 +190,7 @@ def main() -> None:
         "--steps", nargs="+", choices=[*OF_RESIZE, *LATER], default=["listing", "split", "grown", "plan"]
     )
     parser.add_argument("--grouped", action="store_true")
+    parser.add_argument("--format", default="wds", help="of the step shard")
     parser.add_argument("--cap-gb", type=float, default=8)
     parser.add_argument("--scratch", type=Path)
     arguments = parser.parse_args()

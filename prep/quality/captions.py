@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, as_mask, numbered
+from prep.spill import cells_at
 
 _EXAMPLES = 20
 
@@ -64,7 +65,7 @@ def count_captions(texts: pa.ChunkedArray, paths: pa.ChunkedArray, splits: Ints)
     common = np.flatnonzero(images > 1)
 
     def examples(rows: Ints) -> list[str]:
-        return list(paths.take(rows[:_EXAMPLES]).to_pylist())
+        return list(cells_at(paths, rows[:_EXAMPLES]).to_pylist())
 
     return Captions(
         empty=len(empty),

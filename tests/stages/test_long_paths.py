@@ -9,6 +9,7 @@ from PIL import Image
 import prep
 from prep import spill
 from prep.columns import position_in
+from prep.quality.captions import count_captions
 from prep.sources.stores import packed
 from prep.stages.shard import samples
 from prep.workspace import files
@@ -24,6 +25,8 @@ def test_a_column_of_over_2_gib_is_searched_and_read():
         column.take([0])
     assert position_in(pa.array(["last", "none", cell]), column).tolist() == [2048, -1, 0]
     assert spill.cells_at(column, [2048, -1, 7]).to_pylist() == ["last", None, cell]
+    texts = pa.chunked_array([[*map(str, range(2048)), ""]])
+    assert count_captions(texts, column, np.zeros(2049, int)).empty_paths == ["last"]
 
 
 def plain_bytes(data):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, as_mask, numbered, position_in
+from prep.columns import Ints, as_mask, numbered, position_in, wide
 from prep.commands.report import leave_report
 from prep.commands.review.labels import doubt_labels
 from prep.commands.review.vectors import Vectors, vectors_of
@@ -90,7 +90,7 @@ def _review(workspace: Workspace, rows: pa.Table, model: str, cpus: int) -> Revi
     backbone = load_backbone(model)
     image, checksums = numbered(rows["checksum"])
     firsts = np.unique(image, return_index=True)[1]
-    stored = rows.select(["path", "checksum", *_STORED])
+    stored = pa.table({name: wide(rows[name]) for name in ("path", "checksum", *_STORED)})
     forget_departed(workspace)
     vectors, embedded = vectors_of(
         checksums.to_numpy(),

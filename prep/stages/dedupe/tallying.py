@@ -14,6 +14,7 @@ from prep.columns import Mask, as_mask, whole
 from prep.fields import PixelKind, kinds
 from prep.fields.tallies import TALLY
 from prep.progress import progress
+from prep.spill import rows_at
 from prep.stages.dedupe.matching.workers import Workers
 from prep.workspace import PartReader, Workspace
 
@@ -33,7 +34,7 @@ def tally_columns(workspace: Workspace, stored: Mask, workers: Workers) -> dict[
             names = [f"tallied:{field.name}", field.tally_column]
             known, tallies = _last(workspace, names)
             new = np.flatnonzero(as_mask(pc.and_not(keys.is_valid(), pc.is_in(keys, whole(known)))))
-            fresh = _tallied(files.take(new), partial(_tally, workspace.root, field), workers)
+            fresh = _tallied(rows_at(files, new), partial(_tally, workspace.root, field), workers)
             known = pa.chunked_array([*known.chunks, *keys.take(new).chunks], pa.uint64())
             places = pc.index_in(keys, whole(known), skip_nulls=True)
             tallies = pa.chunked_array([*tallies.chunks, *fresh], TALLY).take(places)
