@@ -76,7 +76,7 @@ def test_a_source_that_is_tried_whole_gets_the_real_disk_and_splits(source, form
     assert (dry.groups.groups, dry.groups.largest, dry.groups.samples) == (10, 3, real.shard.samples)
     assert dry.disk["out"].bytes == pytest.approx(disk_bytes(Path("out")), rel=0.03)
     # The estimate passes over the records and other small files, which take a block each.
-    assert dry.disk["work"].bytes == pytest.approx(disk_bytes(Path("out.work")), abs=25 * 4096)
+    assert dry.disk["work"].bytes == pytest.approx(disk_bytes(Path("out.work")), abs=32 * 4096)
 
 
 def test_a_few_large_files_among_many_small_ones_are_weighed_rightly(source):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -87,7 +88,10 @@ def test_a_flipped_bit_in_a_receipt_never_passes_for_a_result():
     resize()
     path = files("parts/*.parquet")[0]
     content, sound = path.read_bytes(), read_receipt(path).rows
-    for at in range(0, len(content), 13):
+    page = (
+        pq.read_metadata(path).row_group(0).column(sound.column_names.index("receipt")).dictionary_page_offset
+    )
+    for at in (*range(0, len(content), 13), *range(page, page + 24)):
         path.write_bytes(content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :])
         receipt = read_receipt(path)
         assert receipt is None or receipt.rows.equals(sound), at

@@ -96,6 +96,7 @@ def read_receipt(path: Path) -> Receipt | None:
     """None if it is missing or damaged."""
     try:
         rows = read_table(path)
+        rows.validate(full=True)
         if old := {"traits", "treatment"}.isdisjoint(rows.column_names):
             rows = upgraded(rows, path.with_suffix(".tar"))
         for name in {"orientation", *OBSERVED.names}.difference(rows.column_names):
@@ -104,8 +105,8 @@ def read_receipt(path: Path) -> Receipt | None:
         if not old and rows.num_columns > len(expected):  # A damaged name must not pass for an absent one.
             return None
         rows = rows.select(expected.names)
-    # The footer of a Parquet file has no checksum, so damage there shows in many ways.
-    except (PrepError, KeyError, ValueError, pa.ArrowNotImplementedError):
+    # Parquet has no checksum for its footer or for the headers of pages, so damage there shows in many ways.
+    except (PrepError, KeyError, ValueError, pa.ArrowIndexError, pa.ArrowNotImplementedError):
         return None
     return Receipt(rows, old) if rows.schema == expected else None
 
