@@ -40,8 +40,9 @@ def pairs_within(hashes: Hashes, distance: int, threads: int) -> Pairs:
     masks = list(_masks(len(values), distance))
 
     def probe(mask: int) -> Pairs:
-        found, count = [NO_PAIRS], 0
-        for these, those in within_runs(*collisions(values, mask), len(values)):
+        found, count, (members, starts) = [NO_PAIRS], 0, collisions(values, mask)
+        for places in within_runs(starts, len(values)):
+            these, those = (members[at] for at in places)
             close = np.bitwise_count(values[these] ^ values[those]) <= distance
             found.append(paired(these[close], those[close]))
             _check_size(count := count + len(found[-1]), distance)

@@ -29,7 +29,6 @@ from prep.stages.dedupe.matching.probes import (
     probing_for,
     renumbered,
     step_for,
-    within_runs,
 )
 from prep.workspace.cache import Checksums, find, load, save
 
@@ -104,18 +103,18 @@ def _none(count: int) -> Neighbours:
 
 def _scan(index: Index, probing: Probing, known: Neighbours, is_new: Mask) -> Neighbours:
     """Add the neighbours of the new images to what is `known` of the others."""
-    with progress("search", probing.tables * probing.each, "probes") as done:
+    work = partial(_scan_partition, probing.limit)
+    with progress("search", probing.tables * index.codes, "codes") as done:
         for table in probing.all_tables():
             if known.crowded.all():
                 break
             tags = is_new * np.int8(_NEW) | known.crowded * np.int8(_CROWDED)
             pending, size = list[Matches](), 0
-            for found in index.search(table, tags, partial(_scan_partition, probing.limit), probing.limit):
+            for found in index.search(table, tags, done, work, probing.limit):
                 pending.append(found)
                 if (size := size + len(found)) > len(tags):
                     known, pending, size = known.plus(np.concatenate(pending)), [], 0
             known = known.plus(np.concatenate([_NO_MATCHES, *pending]))
-            done(probing.each)
     return known
 
 
@@ -130,9 +129,7 @@ def _scan_partition(limit: int, masks: list[int], entries: Entries) -> Matches:
             known.crowded[owners[too_many]] = True
             is_short = np.repeat(lengths <= LONGEST_RUN, lengths)
             members, starts = members[is_short], starts[is_short]
-        for these, those in within_runs(members, starts, LONGEST_RUN):
-            close = (apart := entries.apart(these, those)) <= limit
-            a, b, apart = owners[these[close]], owners[those[close]], apart[close]
+        for a, b, apart in entries.close_in_runs(members, starts, LONGEST_RUN, limit):
             pending.append(matches_of(a, b, apart)[(a != b) & ~(known.crowded[a] & known.crowded[b])])
             if (size := size + len(pending[-1])) > len(owners) // 4:  # or a crowd would fill the memory
                 known, pending, size = known.plus(np.concatenate(pending)), [], 0

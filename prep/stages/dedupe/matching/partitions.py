@@ -19,6 +19,7 @@ from prep.columns import Ints
 from prep.errors import PrepError
 from prep.format.files import replacing
 from prep.graph import run_starts
+from prep.progress import Advance
 from prep.stages.dedupe.matching.cache import digest
 from prep.stages.dedupe.matching.probes import Entries, Field, Matches, Table, apart_in, ends, matches_of
 from prep.stages.dedupe.matching.signatures import Places, Signatures
@@ -49,10 +50,15 @@ class Index:
     def checksums(self) -> NDArray[np.uint64]:
         return self.signatures.corpus.images["checksum"][self.images]
 
-    def search(self, table: Table, tags: Ints, work: Work, *inputs: object) -> Iterator[Matches]:
+    @property
+    def codes(self) -> int:
+        return len(self.images) * SIGNATURE[self.field].shape[0]
+
+    def search(
+        self, table: Table, tags: Ints, done: Advance, work: Work, *inputs: object
+    ) -> Iterator[Matches]:
         """What `work` finds in each partition. It may depend on the images' `tags`, and on other `inputs`."""
-        entries = len(self.images) * SIGNATURE[self.field].shape[0]
-        count = min(-(-entries // ENTRIES_EACH), _MOST_PARTITIONS, 1 << table.width)
+        count = min(-(-self.codes // ENTRIES_EACH), _MOST_PARTITIONS, 1 << table.width)
         step = digest(self._name, table, count, tags, *inputs)
         # Which images a file is dealt from depends on their parts too, though the result does not.
         dealt = self.workers.folder(dealing := f"{digest(step, self._by_part)}-dealt")
@@ -67,7 +73,9 @@ class Index:
             deal = partial(_deal, self.field, table, count)
             list(self.workers.share(dealing, count, lambda n: (dealt / str(n)).exists(), hand, deal))
         search = partial(_search, dealt, self.field, count, partial(work, table.masks))
-        yield from (found for _, found in self.workers.results(step, count, int, search, np.uint64))
+        for number, found in self.workers.results(step, count, int, search, np.uint64):
+            done(len(range(number, self.codes, count)))
+            yield found
         for number in range(count):  # and not the folder, in which other tasks may hold locks
             (dealt / str(number)).unlink(missing_ok=True)
 

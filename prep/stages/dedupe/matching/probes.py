@@ -123,11 +123,21 @@ class Entries:
         """The part of each code that probes look at."""
         return np.ascontiguousarray(self.codes[:, 0])
 
-    def apart(self, these: Ints, those: Ints) -> NDArray[np.uint16]:
-        bits = cost_of_turning(self.poses[these], self.poses[those])
-        for word in self.codes.T:
-            bits += np.bitwise_count(word[these] ^ word[those])
-        return bits
+    def close_in_runs(
+        self, members: Ints, starts: Mask, reach: int, limit: int
+    ) -> Iterator[tuple[Ints, Ints, NDArray[np.uint16]]]:
+        """Of the pairs of `within_runs` that differ in at most `limit` bits: both owners, and the bits."""
+        # Fetched once, so that the pairs then read memory in order.
+        words, poses = [word[members] for word in (self.words, *self.codes.T[1:])], self.poses[members]
+        for these, those in within_runs(starts, reach):
+            bits = np.zeros(len(these), np.uint16)
+            for word in words:
+                bits += np.bitwise_count(word[these] ^ word[those])
+            near = np.flatnonzero(bits <= limit)
+            these, those = these[near], those[near]
+            bits = bits[near] + cost_of_turning(poses[these], poses[those])
+            close = bits <= limit
+            yield self.owners[members[these[close]]], self.owners[members[those[close]]], bits[close]
 
     def in_order(self) -> "Entries":
         """By image, and so the same however they were dealt."""
@@ -175,11 +185,12 @@ def _agreeing(words: Words, mask: int, seeds: Ints) -> Ints:
     return np.flatnonzero(found)
 
 
-def within_runs(entries: Ints, starts: Mask, reach: int) -> Iterator[tuple[Ints, Ints]]:
-    """Each entry beside the next in its run, then beside the one after that, and so on up to `reach`."""
-    is_last = np.append(starts[1:], True)
-    at = np.arange(len(entries))
+def within_runs(starts: Mask, reach: int) -> Iterator[tuple[Ints, Ints]]:
+    """Each position beside the next in its run, then beside the one after that, and so on up to `reach`."""
+    goes_on = np.append(~starts[1:], False)
+    at = np.flatnonzero(goes_on)
     for gap in range(1, reach + 1):
-        if not len(at := at[~is_last[at + gap - 1]]):
+        if not len(at):
             return
-        yield entries[at], entries[at + gap]
+        yield at, (later := at + gap)
+        at = at[goes_on[later]]

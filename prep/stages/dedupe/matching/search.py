@@ -25,7 +25,6 @@ from prep.stages.dedupe.matching.probes import (
     matches_of,
     probing_for,
     renumbered,
-    within_runs,
 )
 from prep.workspace.cache import find
 
@@ -122,11 +121,11 @@ def finder_in(index: Index, wanted: Ints) -> Finder:
 def _in_a_crowd(index: Index, groups: Ints, skip: Pairs, limit: int) -> Iterator[Matches]:
     probing = probing_for(index.field, len(groups))
     probing = probing._replace(each=min(probing.each, _MOST_PROBES // probing.tables))
-    with progress("search", probing.tables * probing.each, "probes") as done:
+    work = partial(nearest, limit, skip)
+    with progress("search", probing.tables * index.codes, "codes") as done:
         for table in probing.all_tables():
-            for found in index.search(table, groups, partial(nearest, limit, skip), "nearest", limit, skip):
+            for found in index.search(table, groups, done, work, "nearest", limit, skip):
                 yield from _batches(found)
-            done(probing.each)
 
 
 def nearest(limit: int, skip: Pairs, masks: list[int], entries: Entries) -> Matches:
@@ -135,21 +134,16 @@ def nearest(limit: int, skip: Pairs, masks: list[int], entries: Entries) -> Matc
     An image's tag is its group. No pair is further apart than `limit` bits, or is one of `skip`.
     """
     entries = entries.in_order()
-    owners, groups = entries.owners, np.unique(entries.tags, return_inverse=True)[1]
+    groups = np.unique(entries.tags, return_inverse=True)[1]
     skipped, best = _keys(inside(skip, entries.images)), _NO_MATCHES
     count = int(groups.max(initial=0)) + 1
     # Only to save work: what is further than this from a group would be ranked out anyway.
     worst = np.full(count, limit, np.int16)
     for mask in masks:
         found = [best]
-        for these, those in within_runs(*collisions(entries.words, mask), _REACH):
-            ours, theirs = groups[owners[these]], groups[owners[those]]
-            at = np.flatnonzero(ours != theirs)
-            apart = entries.apart(these[at], those[at])
-            close = apart <= np.maximum(worst[ours[at]], worst[theirs[at]])
-            found.append(
-                _both_ways(owners[these[at[close]]], owners[those[at[close]]], apart[close], groups, skipped)
-            )
+        for a, b, apart in entries.close_in_runs(*collisions(entries.words, mask), _REACH, limit):
+            close = apart <= np.maximum(worst[groups[a]], worst[groups[b]])
+            found.append(_both_ways(a[close], b[close], apart[close], groups, skipped))
         best = np.concatenate(found)
         ours, theirs = (groups[end] for end in ends(best))
         ranked = _ranked(best, ours, theirs, count)
