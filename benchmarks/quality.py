@@ -178,9 +178,9 @@ def cost(photos: Path, scratch: Path, masks: str | None) -> None:
 
     def timed(function: Callable[..., object]) -> Callable[..., object]:
         def call(*args: object) -> object:
-            start = time.process_time()
+            start = time.thread_time()  # Other threads read ahead meanwhile.
             result = function(*args)
-            spent[function.__name__] += time.process_time() - start
+            spent[function.__name__] += time.thread_time() - start
             return result
 
         return call

@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from prep.kernel import occurring
+
 Samples = NDArray[Any]
 """Rows x columns x channels."""
 Form = Literal["index", "grey", "colour"]
@@ -45,11 +47,11 @@ class MaskLook(NamedTuple):
 
 def look_of(samples: Samples, palette: Samples | None) -> MaskLook:
     if palette is not None:
-        indices = _distinct(samples)
+        indices, _ = occurring(samples)
         colours = _palette_colours(palette, indices)[indices]
         return MaskLook("P", tuple(colours.tolist()), tuple(indices.tolist()), True, len(palette) == 256)
     grey = samples.shape[2] == 1
-    found = _distinct(samples if grey else _shown(samples))
+    found, _ = occurring(samples if grey else _shown(samples))
     listed, whole = found[:_MOST_LISTED].tolist(), len(found) <= _MOST_LISTED
     if samples.dtype != np.uint8:
         return MaskLook("I;16", (), tuple(listed), whole)
@@ -103,12 +105,6 @@ class MaskRule:
             colours = indices.take(np.searchsorted(known, colours), mode="clip")
         shifts = (16, 8, 0) if self.form == "colour" else (0,)
         return np.dstack([(colours >> shift).astype(np.uint8) for shift in shifts])
-
-
-def _distinct(values: Samples) -> Samples:
-    """A mask is made of runs, so only the first of each needs sorting."""
-    flat = values.ravel()
-    return np.unique(np.append(flat[:1], flat[1:][flat[1:] != flat[:-1]]))
 
 
 def _shown(samples: Samples) -> Samples:

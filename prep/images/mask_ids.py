@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from prep.images.mask_forms import GREY, Samples
+from prep.kernel import occurring
 
 Value = tuple[int | None, int | None]
 """What a pixel holds: its id, which a colour lacks unless it is a grey, and its colour as 0xRRGGBB."""
@@ -34,19 +35,12 @@ def value_of(own: int, colour: int) -> Value:
     return of_colour(colour) if own < 0 else (own, own * GREY if colour < 0 else colour)
 
 
-def count_values(mask: Image.Image) -> Samples:
-    """Its `COUNTS`, in the order of their ids or else colours."""
-    flat = _samples(mask).ravel()
-    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))  # a mask is made of runs
-    firsts, lengths = flat[starts], np.diff(starts, append=len(flat))
-    if has_ids := len(mask.getbands()) == 1:
-        held = np.flatnonzero(pixels := np.bincount(firsts, lengths))
-    else:
-        held, places = np.unique(firsts, return_inverse=True)
-        pixels = np.bincount(places, lengths)
+def count_values(mask: Image.Image, ids: Samples | None = None) -> Samples:
+    """Its `COUNTS`, in the order of their ids or else colours. Give its `ids` if they are at hand."""
+    held, pixels = occurring(_samples(mask) if ids is None else ids)
     counts = np.empty(len(held), COUNTS)
-    counts["id"], counts["colour"] = (held, -1) if has_ids else (-1, held)
-    counts["pixels"] = pixels[pixels > 0]
+    counts["id"], counts["colour"] = (held, -1) if len(mask.getbands()) == 1 else (-1, held)
+    counts["pixels"] = pixels
     if palette := mask.getpalette():
         counts["colour"] = [int.from_bytes(palette[3 * own : 3 * own + 3]) for own in held.tolist()]
     return counts

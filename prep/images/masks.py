@@ -36,8 +36,9 @@ def follow_with_mask(data: Encoded, frame: Frame, notes: Notes) -> Followed:
     look, rule = look_of(ids, mask.palette)._replace(fits_either_way=len(turns) > 1), frame.conventions.masks
     if rule and rule.change(look):
         ids, mask = rule.apply(ids, mask.palette, look), replace(mask, palette=None, transparent=None)
-    image, options = _to_store(centre(ids, frame.geometry.canvas, frame.conventions.mask_fill), mask)
-    counts = count_values(image)
+    ids = centre(ids, frame.geometry.canvas, frame.conventions.mask_fill)
+    image, options = _to_store(ids, mask)
+    counts = count_values(image, ids if ids.shape[2] == 1 else None)
     kept = counts.tobytes() if len(counts) <= _MOST_COUNTS else None
     return Followed(_encoded(image, **options), Traits(mask=look), kept)
 

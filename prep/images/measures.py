@@ -1,5 +1,6 @@
 """The few numbers from which an image's quality flags follow. Resize takes them while it has the pixels."""
 
+import math
 import struct
 from collections.abc import Callable
 
@@ -26,7 +27,7 @@ FLAT = 8
 """The contrast that noise and compression leave in a picture of one colour."""
 WHITE = 248
 
-_LONGEST = 192  # of the shorter side at which a picture is judged, so that `--size` changes few flags
+_MOST_SIDE = 200  # A picture is judged at no more pixels than this squared, so `--size` changes few flags.
 _SHARP = 1.4
 _RINGING = 4  # pixels beside a bar, into which compression spreads its edge
 _FAINT, _PATCH = 20, 5
@@ -35,7 +36,8 @@ _MOST_OF_THE_RIM = 0.8
 
 def halvings_for(size: tuple[int, ...]) -> int:
     """How often a picture is halved before it is judged."""
-    return min((min(size) // (_LONGEST + 1)).bit_length(), kernel.MOST_HALVINGS)
+    needed = (math.isqrt(size[0] * size[1]) // (_MOST_SIDE + 1)).bit_length()
+    return min(needed, min(size).bit_length() - 1, kernel.MOST_HALVINGS)
 
 
 def measure(pixels: Pixels, in_colour: Callable[[], Pixels] | None = None) -> bytes:

@@ -124,3 +124,12 @@ def reduced_to_grey(pixels: Pixels, halvings: int) -> Pixels:
 
 def survey(grey: Pixels) -> Survey:
     return reference.survey(grey) if MISSING else Survey(*_native.survey(np.ascontiguousarray(grey)))
+
+
+def occurring(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The distinct values of a mask in order, and how often each occurs."""
+    if MISSING or values.dtype != np.uint8:
+        return reference.occurring(values)
+    counts = np.frombuffer(_native.histogram(np.ascontiguousarray(values)), np.int64)
+    (held,) = counts.nonzero()
+    return held, counts[held]

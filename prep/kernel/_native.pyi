@@ -31,3 +31,6 @@ def reduce_to_grey(pixels: NDArray[Any], width: int, halvings: int, out: NDArray
 
 def survey(grey: NDArray[Any], /) -> tuple[int, int, int, list[tuple[float, float]]]:
     """The fields of a `Survey`, of rows without gaps."""
+
+def histogram(values: NDArray[Any], /) -> bytes:
+    """How often each of 256 values occurs in bytes without gaps, as 64-bit numbers."""

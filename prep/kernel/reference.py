@@ -124,3 +124,11 @@ def survey(grey: Pixels) -> Survey:
 
     changes = [(change(down, right), change(2 * down, 2 * right)) for down, right in _DIRECTIONS]
     return Survey(levels.item(strays), levels.item(len(levels) // 2), levels.item(-1 - strays), changes)
+
+
+def occurring(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A mask is made of runs, so only the first of each needs sorting."""
+    flat = values.ravel()
+    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
+    held, places = np.unique(flat[starts], return_inverse=True)
+    return held, np.bincount(places, np.diff(starts, append=len(flat))).astype(np.int64)

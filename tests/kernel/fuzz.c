@@ -170,6 +170,7 @@ static void try_surveying(void) {
     Plane grey = {malloc((size_t)(height * width)), width, height, width};
     reduce_to_grey(pixels, across, halvings, grey);
     survey(grey);
+    count_bytes(pixels, size - (size_t)below(4), (int64_t[256]){0});
     free(pixels), free(grey.data);
 }
 

@@ -41,3 +41,10 @@ def test_arrays_that_do_not_fit_are_refused(shape, halvings):
         kernel.reduced_to_grey(noise(*shape), halvings)
     with pytest.raises(ValueError, match="wrong size"):
         kernel.survey(noise(*shape))
+
+
+@given(st.lists(st.tuples(st.integers(0, 255), st.integers(1, 70)), min_size=1))
+def test_the_values_of_a_mask_are_counted(runs):
+    values = np.repeat(*np.array(runs).T).astype(np.uint8)
+    for occurring in (kernel.occurring, reference.occurring):
+        np.testing.assert_equal(occurring(values), np.unique(values, return_counts=True))

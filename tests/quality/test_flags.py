@@ -57,13 +57,13 @@ def test_little_on_a_plain_ground_is_neither_bright_nor_blank(format):
 
 @pytest.mark.parametrize("format", ["PNG", "JPEG"])
 def test_images_of_any_size_can_be_measured(format):
-    sizes = [(1, 1), (1, 300), (300, 2), (5, 5), (421, 403), (1553, 1601)]
+    sizes = [(1, 1), (1, 300), (300, 2), (5, 5), (421, 403), (1553, 1601), (60_000, 3)]
     found = flagged([Image.new("RGB", size, "grey") for size in sizes], format)
-    assert [own[:1] for own in found] == [["blank"]] * 6
+    assert [own[:1] for own in found] == [["blank"]] * 7
 
 
 def test_a_blank_image_is_measured_however_much_its_halvings_leave_over(monkeypatch):
-    monkeypatch.setattr(measures, "_LONGEST", 4)  # as for a side of 12,400 pixels
+    monkeypatch.setattr(measures, "_MOST_SIDE", 4)  # as for a side of 12,400 pixels
     assert flagged([Image.new("RGB", (100, 23), "grey")]) == [["blank"]]
 
 

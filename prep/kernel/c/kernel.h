@@ -73,3 +73,6 @@ typedef struct {
 
 /* Of at least one pixel, with no gaps between the rows. */
 Survey survey(Plane grey);
+
+/* Add to the 256 `counts` how often each value occurs. */
+void count_bytes(const uint8_t *bytes, size_t size, int64_t *counts);

@@ -213,14 +213,21 @@ static PyObject *survey_grey(PyObject *Py_UNUSED(module), PyObject *array) {
                          by[0][1], by[1][0], by[1][1], by[2][0], by[2][1], by[3][0], by[3][1]);
 }
 
+static PyObject *histogram(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer bytes;
+    int64_t counts[256] = {0};
+    if (!PyArg_ParseTuple(arguments, "y*", &bytes))
+        return NULL;
+    count_bytes(bytes.buf, (size_t)bytes.len, counts);
+    PyBuffer_Release(&bytes);
+    return PyBytes_FromStringAndSize((const char *)counts, sizeof counts);
+}
+
 static PyMethodDef FUNCTIONS[] = {
-    {"new_scratch", new_scratch, METH_NOARGS, NULL},
-    {"run", run, METH_VARARGS, NULL},
-    {"shrink", shrink_jpeg, METH_VARARGS, NULL},
-    {"mix_lights", mix, METH_VARARGS, NULL},
-    {"reduce_to_grey", to_grey, METH_VARARGS, NULL},
-    {"survey", survey_grey, METH_O, NULL},
-    {0},
+    {"new_scratch", new_scratch, METH_NOARGS, NULL}, {"run", run, METH_VARARGS, NULL},
+    {"shrink", shrink_jpeg, METH_VARARGS, NULL},     {"mix_lights", mix, METH_VARARGS, NULL},
+    {"reduce_to_grey", to_grey, METH_VARARGS, NULL}, {"survey", survey_grey, METH_O, NULL},
+    {"histogram", histogram, METH_VARARGS, NULL},    {0},
 };
 
 static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, .m_name = "prep.kernel._native", .m_methods = FUNCTIONS};

@@ -1,4 +1,5 @@
-/* What a picture's quality is judged by: a small grey version, its levels, and how it changes nearby. */
+/* What a picture's quality is judged by: a small grey version, its levels, and how it changes nearby. Also
+ * the values in a mask. */
 #include "kernel.h"
 #include "vectors.h"
 
@@ -95,4 +96,17 @@ Survey survey(Plane grey) {
         for (int steps = 1; steps <= 2; steps++)
             found.changes[i][steps - 1] = change(grey, steps * DIRECTIONS[i][0], steps * DIRECTIONS[i][1]);
     return found;
+}
+
+/* Masks are made of runs, so most vectors are of one value. */
+void count_bytes(const uint8_t *bytes, size_t size, int64_t *counts) {
+    for (size_t start = 0; start < size; start += VECTOR) {
+        const uint8_t *at = bytes + start;
+        if (size - start >= VECTOR &&
+            _mm256_movemask_epi8(_mm256_cmpeq_epi8(load(at), _mm256_set1_epi8((char)*at))) == -1)
+            counts[*at] += VECTOR;
+        else
+            for (size_t i = 0; i < MIN(size - start, VECTOR); i++)
+                counts[at[i]]++;
+    }
 }
