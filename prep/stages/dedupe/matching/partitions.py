@@ -52,7 +52,7 @@ class Index:
 
     @property
     def codes(self) -> int:
-        return len(self.images) * SIGNATURE[self.field].shape[0]
+        return len(self.images) * int(SIGNATURE[self.field].shape[0])
 
     def search(
         self, table: Table, tags: Ints, done: Advance, work: Work, *inputs: object
