@@ -10,8 +10,9 @@ What is real: `prep dedupe` runs whole, as a command. Each workspace has the pho
 each, which show the recall at that size. It is run with an empty cache, again after 1% more images have come,
 and a third time with nothing in the cache but the signatures, to see that the result is the same.
 What is synthetic: all other images, which are drawn at 341x256. One in fifty is a copy or a mirror image of
-the one before. Real photos resemble each other by chance more often. With --generated they are not even
-drawn: the cache starts with random codes for them, so the first run is only the search and the bookkeeping.
+the one before. How often real photos resemble each other by chance may differ. With --generated they are
+not even drawn: the cache starts with random codes for them, so the first run is only the search and the
+bookkeeping.
 What is extrapolated: the time of resize, which is measured on the photos, repeated to 8,000 files.
 """
 
