@@ -82,6 +82,11 @@ def _declined(jobs: Sequence[Job]) -> Sequence[int]:
     return _native.run(_memory.scratch, tuple(plain))
 
 
+def attempt(job: Job) -> bool:
+    """Run a job, unless the kernel is missing or declines."""
+    return not _declined([job])
+
+
 def shrink(
     jpeg: bytes,
     channels: int,

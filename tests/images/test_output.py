@@ -7,6 +7,8 @@ import pytest
 import simplejpeg
 from PIL import Image, ImageCms
 
+from prep import kernel
+from prep.images.decode import open_source
 from tests.images.support import (
     SWAPPED,
     difference,
@@ -104,3 +106,20 @@ def test_whatever_the_chroma_layout_turbojpeg_reads_what_is_stored(luma):
         stored = run(grey_jpeg(luma, *chroma), encode="jpg").image
         height, width, _, _ = simplejpeg.decode_jpeg_header(stored)
         assert difference(simplejpeg.decode_jpeg(stored), np.full((height, width, 3), 128)).max() <= 1
+
+
+@pytest.mark.parametrize("tiles", [0, 2])
+def test_a_damaged_jpeg_is_kept_as_it_is_only_where_the_library_would_keep_it(tiles, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 256, (209, 225, 3), np.uint8)
+    data = saved(Image.fromarray(noise), "JPEG", quality=20, restart_marker_blocks=tiles)
+    places = [*range(700, len(data), 97), *range(len(data) - 40, len(data) - 2)]
+    files = [data, *(data[:at] + bytes([data[at] ^ 8]) + data[at + 1 :] for at in places)]
+
+    def kept():
+        return [bool(open_source(file, [], 10**6).verbatim(2)) for file in files]
+
+    found = kept()
+    monkeypatch.setattr(kernel, "MISSING", "for this test")
+    assert found == kept()
+    assert found[0]
+    assert not all(found)

@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 import simplejpeg
+from PIL import Image
 
 from prep import kernel
 from prep.images.decode.exif import exif_orientation
@@ -30,6 +31,7 @@ from prep.images.decode.pillow import as_band
 from prep.images.decode.source import LACKS_END, Band, Mode, Notes, Source, cut_short, damaged
 from prep.images.decode.strict import decoding, raise_if_out_of_memory
 from prep.images.model import FloatBox, Size
+from prep.kernel.steps import Crop, Resize, Saturation
 
 _MODES: dict[int, Mode] = {1: "L", 3: "RGB", 4: "CMYK"}
 _COLOUR_SPACES = {1: "GRAY", 3: "RGBX", 4: "CMYK"}
@@ -223,6 +225,13 @@ def _verbatim(data: bytes, header: Header, reduction: int) -> tuple[bytes, Band]
     if not header.single_scan and not body.has_every_scan(header):
         return None
     stream = b"".join([START, JFIF, *body.parts, END])
+    if reduction <= 2:  # Up to there, the kernel is quicker with all the pixels than libjpeg with fewer.
+        width, height = (side // reduction for side in header.size)
+        crop = Crop(0, 0, height * reduction, width * reduction)
+        # Grey comes first: it needs every pixel, so no damage outside the crop is passed over.
+        steps = (Saturation(0), crop, Resize(height, width, Image.Resampling.BOX))
+        if kernel.attempt(kernel.Job(stream, steps, planes := np.empty((3, height, width), np.uint8))):
+            return stream, planes[0, ..., None]
     try:
         return stream, _decode(stream, header, reduction, grey=True)  # which still reads every coded bit
     except _Complaint:
