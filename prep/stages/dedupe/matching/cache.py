@@ -21,7 +21,7 @@ from prep.stages.dedupe.matching.corpus import Corpus
 from prep.workspace import Workspace
 from prep.workspace.cache import hold_only, load, save
 
-VERSION = "11"
+VERSION = "12"
 """Change this with any change to signatures, the search, alignment or the proofs."""
 
 

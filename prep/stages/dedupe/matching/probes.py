@@ -27,6 +27,8 @@ Matches = NDArray[np.uint64]
 """Two images and the bits between their codes, packed into a number that sorts by the three in that order."""
 
 MOST_IMAGES = 1 << 28
+AT_ONCE = 1 << 15
+"""The matches in a batch."""
 
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK = 1 << 15  # words that fit the CPU's cache
