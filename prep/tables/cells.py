@@ -41,9 +41,14 @@ def cell_text(value: object) -> str:
             return str(value)
 
 
+def unchunked(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """As `whole`, which would copy even a single chunk."""
+    return column.chunk(0) if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1 else whole(column)
+
+
 def unescaped(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Without the apostrophes that keep a spreadsheet from running text as a formula."""
-    return replaced(whole(cells), "'", _ESCAPED, r"\1\2")
+    return replaced(unchunked(cells), "'", _ESCAPED, r"\1\2")
 
 
 def replaced(cells: pa.Array, sign: str, pattern: str, replacement: str) -> pa.Array:
@@ -62,7 +67,7 @@ def matches(column: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
 
 
 def trim(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    cells = whole(column)
+    cells = unchunked(column)
     trimmed = pc.utf8_trim(cells, BLANKS)
     return cells if trimmed.equals(cells) else trimmed  # A clean column is held once.
 

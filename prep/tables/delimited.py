@@ -17,9 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from prep.columns import whole
 from prep.errors import PrepError
-from prep.tables.cells import BLANKS, matches, quoted
+from prep.tables.cells import BLANKS, matches, quoted, unchunked
 from prep.tables.grid import HEAD_ROWS, Grid, check_compact, grid_of_rows
 from prep.vocabulary import ENDS_AS_IMAGE, IMAGE_SUFFIX, names_in
 
@@ -138,7 +137,7 @@ def _grid(path: Path, data: bytes, separator: str, usual_width: int) -> Grid:
             [table, _parse(text.encode(), separator, widest)[0]], promote_options="default"
         )
         table = table.take(np.argsort(np.argsort(widths != usual_width, kind="stable")))
-    return Grid(path, [whole(column).fill_null("") for column in table.columns], lines, "line", widths)
+    return Grid(path, [unchunked(column).fill_null("") for column in table.columns], lines, "line", widths)
 
 
 def _parse(data: bytes, separator: str, width: int) -> tuple[pa.Table, list[pyarrow.csv.InvalidRow]]:

@@ -8,6 +8,7 @@ something is left out.
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import pyarrow.compute as pc
 
 from prep.columns import Mask, as_mask
 from prep.errors import PrepError
+from prep.spill import PIECE, spans
 from prep.tables.cells import filled, matches, quoted
 from prep.tables.grid import HEAD_ROWS, Grid
 from prep.tables.remarks import remarks
@@ -28,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def table_in(grid: Grid, expected: Sequence[str], *, headed: bool) -> TextTable:
     """The table in a grid. `headed=False` says that the row which looks like a header is data."""
-    counts = np.zeros(len(grid.lines), np.int64)
+    counts = np.zeros(len(grid.lines), np.int32)
     for column in grid.columns:
         counts += filled(column)
     used = np.flatnonzero(counts)
@@ -113,12 +115,11 @@ def _repeats(grid: Grid, start: int) -> Mask:
     header = grid.row(start)
     names = [name.lower() for name in header if name]
     spellings = pc.utf8_lower(pa.array(filter(None, header)))
-    rows = np.arange(start + 1, len(grid.lines))
-    for name, column in zip(header, grid.columns, strict=True):
-        if name and len(rows):
-            rows = rows[as_mask(pc.is_in(pc.utf8_lower(column.take(rows)), spellings))]
-    found = np.zeros(len(grid.lines), np.bool_)
-    for index in rows:
+    found = np.arange(len(grid.lines)) > start
+    for column in compress(grid.columns, header):
+        for span in spans(len(column), PIECE) if found.any() else ():
+            found[span] &= as_mask(pc.is_in(pc.utf8_lower(column[span]), spellings))
+    for index in np.flatnonzero(found):
         again = [cell.lower() for cell in grid.row(index) if cell]
         if again != names and sorted(again) == sorted(names):
             raise PrepError(

@@ -57,6 +57,7 @@ def read_table(
     else:
         data = _unfenced(_plain_lines(path, decode(data, encoding).encode()))
         found, has_unread = _read_text(path, data, expected), UNREAD.encode() in data
+    del data
     table = table_in(found, expected, headed=headed) if isinstance(found, Grid) else found
     table = replace(table, has_unread=has_unread)
     if not (len(table) or may_be_empty) or not table.names:

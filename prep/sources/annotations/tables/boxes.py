@@ -86,10 +86,12 @@ def take_boxes(
     asked = [name for spelling in label_cols if (name := table.find(spelling))]
     columns = box_columns([name for name in one.roles.unclaimed if name not in asked])
     columns = columns or _unnamed_columns(table, one.roles.spare)
+    if columns is None:
+        return one, None
     files = one.files[one.files >= 0]
-    images = len(np.unique(files))
+    images = np.count_nonzero(np.bincount(files))
     is_single = images == len(files)
-    if columns is None or (only_if_needed and is_single) or not _hold_boxes(table, columns):
+    if (only_if_needed and is_single) or not _hold_boxes(table, columns):
         return one, None
     if (
         is_single

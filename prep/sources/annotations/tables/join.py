@@ -7,7 +7,7 @@ a file, so one table may hold the labels and another the patients, or one each s
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from prep.errors import PrepError
 from prep.options.base import NONE
 from prep.sources.annotations.tables.boxes import BoxTable, take_boxes
 from prep.sources.annotations.tables.labels import LabelColumn, classes_of, judged, parse_list, read_labels
-from prep.sources.annotations.tables.matching import folder_numbers
+from prep.sources.annotations.tables.matching import essences, folder_numbers
 from prep.sources.annotations.tables.merging import agreed, joined
 from prep.sources.annotations.tables.pairing import Images, Paired, images_of, pair, reached
 from prep.sources.annotations.tables.roles import (
@@ -36,10 +36,12 @@ from prep.sources.annotations.tables.roles import (
 )
 from prep.sources.annotations.tables.splits import given_splits
 from prep.sources.rows import Cells
+from prep.spill import let_go
 from prep.tables import TextTable, read_table
 from prep.tables.cells import quoted
 from prep.vocabulary import bare
 from prep.wording import counted
+from prep.workspace.pieces import spans
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +110,6 @@ def join_labels(
     `splits` is the split that each image's folder gives. The rows of the images left `aside` go to no other.
     There must be an image and a table.
     """
-    images = images_of(paths, splits, aside, asked.split_names)
     expected = [*asked.single_columns, *asked.label_cols, *asked.fields]
     tables = [
         read_table(one.file, expected=expected, encoding=asked.encoding, all_used=False).unescaped()
@@ -117,6 +118,9 @@ def join_labels(
     for name in asked.single_columns:
         if name not in asked.elsewhere and all(table.find(name) is None for table in tables):
             tables[0].name(name)  # Raises, listing the real columns.
+    let_go()
+    images = images_of(paths, splits, aside, asked.split_names)
+    let_go()
     paired = [_pair(table, one, images, asked) for table, one in zip(tables, files, strict=True)]
     parted = [take_boxes(one, asked.label_cols, only_if_needed=asked.prefers_labels) for one in paired]
     paired, boxes = [one for one, _ in parted], [boxed for _, boxed in parted if boxed]
@@ -134,11 +138,11 @@ def join_labels(
 def _pair(table: TextTable, located: Located, images: Images, asked: Asked) -> Paired:
     spelling = asked.path_col or (None if located.is_named else "file_name")
     if (column := table.find(spelling) if spelling else None) is None:
-        paths, taken = images.with_aside, [*asked.label_cols, *asked.single_columns, *asked.fields]
-        column = guess_path_column(table, paths, taken)
-        if names_an_image(column, paths):
+        known, taken = essences(images.with_aside), [*asked.label_cols, *asked.single_columns, *asked.fields]
+        column = guess_path_column(table, known, taken)
+        if names_an_image(column, known):
             table = read_table(table.path, headed=False, encoding=asked.encoding, all_used=False).unescaped()
-            column = guess_path_column(table, paths, taken)
+            column = guess_path_column(table, known, taken)
         log.info("%s: guessed that '%s' names the files (--path-col).", table.path, column)
     return pair(table, find_roles(table, column, asked), images, asked.split_names, located.home)
 
@@ -168,9 +172,7 @@ def _merge(paired: Sequence[Paired], images: Images, asked: Asked, *, are_named:
     return LabelJoin(
         matched=matched,
         covered=np.isin(images.splits, np.unique(images.splits[matched])),
-        withheld=np.isin(
-            np.arange(len(matched)), np.concatenate([one.files[one.withheld] for one in paired])
-        ),
+        withheld=reached([replace(one, files=one.files[one.withheld]) for one in paired], images),
         labelled=reached(list(compress(paired, label_columns)), images),
         labels=agreed(
             [(one, own.values) for one, own in zip(paired, labels, strict=True)],
@@ -207,8 +209,9 @@ def _captions(paired: Sequence[Paired], count: int) -> pa.Array:
     for one in paired:
         if one.roles.caption:
             log.info("%s: '%s' holds captions.", one.table.path, one.roles.caption)
-            cells = one.table.column(one.roles.caption).to_pylist()
-            claims.append((one, pa.array(map(caption_in, cells), pa.string())))
+            cells = one.table.column(one.roles.caption)
+            texts = chain.from_iterable(cells[span].to_pylist() for span in spans(len(cells)))
+            claims.append((one, pa.array(map(caption_in, texts), pa.string(), size=len(cells))))
     return joined(claims, count, "\n")[0] if claims else pa.nulls(count, pa.string())
 
 

@@ -4,6 +4,7 @@ Names are compared from the end, a component at a time, and the longest shared t
 *firm* when one name is the whole tail of the other (`a.jpg` or `C:\\data\\cat\\a.jpg` for `cat/a.jpg`),
 and *loose* when their folders disagree. Rows without a firm match try ever more forgiving spellings.
 Names are respelt a piece at a time and compared as numbers, so the time is that of a few hash joins.
+Only names that end alike can match, so many are dealt into lots by their last component.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -15,11 +16,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import Ints, Lookup, Mask, as_ints, whole, wide
+from prep.graph import run_starts
 from prep.tables.cells import filled, matches, replaced
 from prep.vocabulary import IMAGE_SUFFIX
-from prep.workspace.pieces import numbered_pieces, spans
+from prep.workspace.pieces import hashed, numbered_pieces, spans
 
 Spelling = Callable[[pa.Array], pa.Array]
+
+LOT, _MOST_LOTS = 1 << 16, 255
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,10 @@ class Match:
 
 def tidy(names: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Paths in one Unicode form, with single forward slashes and no `./`, in one `wide` array."""
-    return _in_pieces(_tidy, wide(names))
+    names = wide(names)
+    if isinstance(names, pa.Array) and all(_tidy(names[span]) == names[span] for span in spans(len(names))):
+        return names
+    return _in_pieces(_tidy, names)
 
 
 def folders(names: pa.Array) -> pa.Array:
@@ -49,6 +56,13 @@ def folder_numbers(names: pa.Array) -> tuple[Ints, pa.Array]:
 def essence(names: pa.Array) -> pa.Array:
     """What is left of a name in the most forgiving spelling: two that can match share it."""
     return _in_pieces(lambda piece: _number(_part(piece, 1)), names)
+
+
+def essences(names: pa.Array) -> Ints:
+    """A hash of each `essence` among these names, once and in order. They need not be tidy."""
+    own = [hashed(essence(tidy(names[span].unique()))) for span in spans(len(names))]
+    (hashes := np.concatenate(own)).sort()
+    return hashes[run_starts(hashes)]
 
 
 def _in_pieces(spell: Spelling, names: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -109,32 +123,45 @@ _ROUNDS: tuple[tuple[Spelling, Spelling, bool], ...] = (
 
 def match(keys: pa.Array, paths: pa.Array, zones: tuple[Ints, Ints] | None = None) -> Match:
     """Match tidy `keys` to tidy `paths`. With `zones` for both, a row only sees the files of its own."""
-    row_zone, file_zone = zones or (np.zeros(len(keys), np.int64), np.zeros(len(paths), np.int64))
-    file, rival = np.full(len(keys), -1), np.full(len(keys), -1)
-    shared, firm = np.zeros(len(keys), np.int64), np.zeros(len(keys), np.bool_)
+    row_zone, file_zone = zones or (np.zeros(len(keys), np.int8), np.zeros(len(paths), np.int8))
+    file, rival = np.full(len(keys), -1, np.int32), np.full(len(keys), -1, np.int32)
+    shared, firm = np.zeros(len(keys), np.int32), np.zeros(len(keys), np.bool_)
     named = filled(keys)
     for spell_rows, spell_files, keep_taken in _ROUNDS:
         free = np.ones(len(paths), np.bool_)
         free[file[firm]] = keep_taken
-        rows, files = np.flatnonzero(named & ~firm), np.flatnonzero(free)
-        if not len(rows) or not len(files):
+        if not (open_rows := named & ~firm).any() or not free.any():
             continue
         # A table that kept some leading zeros lost none, so there `7` is not `007`.
         if spell_rows is _number and matches(keys, r"(^|/)0[0-9]+(\.[A-Za-z]+)?$").any():
             continue
-        names = chain(_spelt(spell_rows, keys, rows), _spelt(spell_files, paths, files))
-        found, depth = _longest_tails(*_components(names), row_zone[rows], file_zone[files])
-        better = found.firm | (depth > shared[rows])
-        rows = rows[better]
-        file[rows] = files[found.file[better]]
-        rival[rows] = np.where(found.rival[better] < 0, -1, files[found.rival[better]])
-        shared[rows], firm[rows] = depth[better], found.firm[better]
+        count = min(-(-(len(keys) + len(paths)) // LOT), _MOST_LOTS)
+        lots = _lots(spell_rows, keys, open_rows, count), _lots(spell_files, paths, free, count)
+        for rows, files in zip(*lots, strict=True):
+            if not len(rows) or not len(files):
+                continue
+            names = chain(_spelt(spell_rows, keys, rows), _spelt(spell_files, paths, files))
+            found, depth = _longest_tails(*_components(names), row_zone[rows], file_zone[files])
+            better = found.firm | (depth > shared[rows])
+            rows = rows[better]
+            file[rows] = files[found.file[better]]
+            rival[rows] = np.where(found.rival[better] < 0, -1, files[found.rival[better]])
+            shared[rows], firm[rows] = depth[better], found.firm[better]
     if (loose := (file >= 0) & ~firm).any() and firm.any():
         # Where a folder's name is seen to be good, a row that does not fit it names a missing file.
         row_folder, file_folder = folder_numbers(keys)[0], folder_numbers(paths)[0][file]
         astray = np.isin(row_folder, row_folder[firm]) | np.isin(file_folder, file_folder[firm])
         file[loose & astray] = rival[loose & astray] = -1
     return Match(file, rival, firm)
+
+
+def _lots(spell: Spelling, names: pa.Array, chosen: Mask, count: int) -> Iterator[Ints]:
+    """The positions of the `chosen` names, in so many lots by their last component."""
+    lot = np.where(chosen, np.uint8(0), np.uint8(count))
+    for span in spans(len(names)) if count > 1 else ():
+        own = chosen[span]
+        lot[span][own] = hashed(_part(spell(names[span].filter(own)), 1)) % count
+    return (np.flatnonzero(lot == number) for number in range(count))
 
 
 def _spelt(spell: Spelling, names: pa.Array, chosen: Ints) -> Iterator[pa.Array]:

@@ -48,14 +48,14 @@ def _stack(claims: Claims, count: int) -> tuple[Ints, pa.Array, Ints]:
     """All rows' files and values end to end, and the first row that speaks for each file."""
     values = pa.concat_arrays([values for _, values in claims])
     files = np.where(as_mask(values.is_valid()), np.concatenate([one.files for one, _ in claims]), -1)
-    rows = np.flatnonzero(files >= 0)
-    first = np.full(count, len(files))
+    rows = np.flatnonzero(files >= 0).astype(np.int32)
+    first = np.full(count, len(files), np.int32)
     np.minimum.at(first, files[rows], rows)
     return files, values, np.where(first < len(files), first, -1)
 
 
 def _dissenters(files: Ints, text: pa.Array, first: Ints) -> Ints:
-    later = np.flatnonzero((files >= 0) & (first[files] != np.arange(len(files))))
+    later = np.flatnonzero((files >= 0) & (first[files] != np.arange(len(files), dtype=np.int32)))
     return later[as_mask(pc.not_equal(text.take(later), text.take(first[files[later]])))]
 
 

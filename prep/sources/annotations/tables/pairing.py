@@ -96,16 +96,17 @@ def reached(tables: Sequence[Paired], images: Images) -> Mask:
 def pair(table: TextTable, roles: Roles, images: Images, own: SplitNames, home: str | None) -> Paired:
     """A table that lies in the folder `home` of the source is about that folder, if it fits it."""
     splits, withheld = _read_splits(table, roles.split, own, images.names)
-    keys, at = tidy(table.column(roles.path)), np.arange(len(images.paths))
+    keys, at = tidy(table.column(roles.path)), np.arange(len(images.paths), dtype=np.int32)
     if home:
         near, positions = images.below(home)
         there = near.with_aside
         if len(there) and match(keys, there).firm.mean() >= _NEARLY_ALL:
             images, at = near, positions
     aside = _rows_aside(table.path, keys, splits, images)
-    files = np.full(len(table), -1)
+    files = np.full(len(table), -1, np.int32)
     if not aside.all() and len(at):
-        files = look_up(at, _find_files(table, roles.path, pc.if_else(aside, "", keys), splits, images))
+        keys = pc.if_else(aside, "", keys) if aside.any() else keys
+        files = look_up(at, _find_files(table, roles.path, keys, splits, images))
     return Paired(table, roles, files, splits, withheld, aside)
 
 
@@ -114,7 +115,7 @@ def _read_splits(
 ) -> tuple[Ints, Mask]:
     """Each row's split, and the rows that `prep split` withheld."""
     if column is None:
-        return np.full(len(table), -1), np.zeros(len(table), np.bool_)
+        return np.full(len(table), -1, np.int32), np.zeros(len(table), np.bool_)
     codes, cells = numbered(table.column(column))
     values = cells.to_pylist()
     splits = list(map(own.split, values))

@@ -7,14 +7,14 @@ import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from prep.columns import as_mask
+from prep.columns import Ints
 from prep.errors import PrepError
 from prep.options.base import NONE
 from prep.options.splits import SplitNames
-from prep.sources.annotations.tables.matching import essence, tidy
+from prep.sources.annotations.tables.matching import essence, essences, tidy
 from prep.sources.questions import KnownLabels
 from prep.sources.split_columns import split_options
 from prep.tables import TextTable
@@ -30,6 +30,8 @@ from prep.vocabulary import (
     bare,
     flag,
 )
+
+_GLANCE = 100_000
 
 log = logging.getLogger(__name__)
 
@@ -88,18 +90,20 @@ def find_roles(table: TextTable, path_column: str, asked: Asked) -> Roles:
     return Roles(path_column, split, caption, spare, fields)
 
 
-def guess_path_column(table: TextTable, paths: pa.Array, label_cols: Sequence[str]) -> str:
-    """The column that names the most images; file names outrank ids, and ids other numbers."""
+def guess_path_column(table: TextTable, images: Ints, label_cols: Sequence[str]) -> str:
+    """The column that names the most `images`, by their `essences`.
+
+    File names outrank ids, and ids other numbers.
+    """
     taken = {table.find(spelling) for spelling in label_cols}
     names = [name for name in table.names if name not in taken] or table.names
     if len(names) == 1:
         return names[0]
-    wanted = essence(paths)
     hits, rank = {}, {}
     for name in names:
-        values = pc.unique(table.unchecked[name])
-        hits[name] = int(as_mask(pc.is_in(pc.unique(essence(tidy(values))), wanted)).sum())
-        has_suffix = matches(values[:1000], f"(?i){IMAGE_SUFFIX}$").mean() >= 0.5
+        cells = table.unchecked[name]
+        hits[name] = np.count_nonzero(np.isin(essences(cells), images, assume_unique=True))
+        has_suffix = matches(cells[:_GLANCE].unique()[:1000], f"(?i){IMAGE_SUFFIX}$").mean() >= 0.5
         rank[name] = 2 if has_suffix else int(bare(name) in PATH_NAMES)
     if any(rank.values()):
         # Row numbers and class ids match files called 1.jpg, 2.jpg... by chance.
@@ -120,10 +124,9 @@ def guess_path_column(table: TextTable, paths: pa.Array, label_cols: Sequence[st
     return names[0]
 
 
-def names_an_image(header: str, paths: pa.Array) -> bool:
+def names_an_image(header: str, images: Ints) -> bool:
     """Only the images can show that a first line such as `a17,cat` is a row and not a header."""
-    name = essence(tidy(pa.array([header])))
-    return bare(header) not in KNOWN_NAMES and bool(as_mask(pc.is_in(essence(paths), name)).any())
+    return bare(header) not in KNOWN_NAMES and essences(pa.array([header]))[0] in images
 
 
 def choose_label_columns(
