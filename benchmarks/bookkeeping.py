@@ -11,6 +11,7 @@ The steps, each a process of its own:
     listing   all that `prep resize` does around decoding, in a workspace of its own (generated_source.py)
     relisted  the same again with 1% more files, in that workspace once it has published
     labelled  as `listing`, with a CSV table that gives each file a label and a patient
+    captioned as `listing`, with a caption and a JSON file beside each image
     split     the first `prep split`, of single images or with `--grouped` of patients
     grown     `prep split` again, with 1% more rows
     plan      all that `prep shard` does before it copies
@@ -37,7 +38,7 @@ CLASSES, PATIENT, PERIOD = 100, 4, 50
 COPY, VARIANT = 1, 25
 """Rows at these places in each period are tied to the row before."""
 
-OF_RESIZE, LATER = ("listing", "relisted", "labelled"), ("split", "grown", "plan", "shard")
+OF_RESIZE, LATER = ("listing", "relisted", "labelled", "captioned"), ("split", "grown", "plan", "shard")
 
 _PUBLISH = """
 from prep.workspace import Workspace, history
@@ -139,9 +140,9 @@ def measure(arguments: list[str], folder: Path, cap: int) -> tuple[float, int]:
 
 
 def run_resizes(count: int, arguments: argparse.Namespace) -> dict[str, tuple[float, int]]:
-    def resize(folder: str, files: int, *options: str) -> tuple[float, int]:
+    def resize(folder: str, files: int, *options: str, endings: str = ".jpg") -> tuple[float, int]:
         Path(folder, "src").mkdir(exist_ok=True)
-        command = [generated_source.__file__, str(files), "resize", "src", "work", *options]
+        command = [generated_source.__file__, str(files), endings, "resize", "src", "work", *options]
         return measure(command, Path(folder), int(arguments.cap_gb * 1e9))
 
     results = {}
@@ -158,6 +159,9 @@ def run_resizes(count: int, arguments: argparse.Namespace) -> dict[str, tuple[fl
                 for row, path in enumerate(generated_source.paths(count)):
                     table.write(f"{path},{path.partition('/')[0]},P{row // PATIENT:09}\n")
             results["labelled"] = resize(folder, count, "--labels", "labels.csv")
+    if "captioned" in arguments.steps:
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+            results["captioned"] = resize(folder, count, endings=".jpg,.txt,.json")
     return results
 
 

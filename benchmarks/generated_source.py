@@ -1,11 +1,13 @@
 """`prep resize` on a source whose files do not exist, for the steps of bookkeeping.py that need one.
 
-    python benchmarks/generated_source.py COUNT resize SRC WORK [OPTIONS]
+    python benchmarks/generated_source.py COUNT ENDINGS resize SRC WORK [OPTIONS]
 
-Two things are replaced: the walk of SRC, which gives COUNT entries in no order, and the workers, whose parts
-are sparse files with made-up outcomes. All else is the command's own code.
+Three things are replaced: the walk of SRC, which gives COUNT images in no order, each as a file for each of
+the ENDINGS (`.jpg,.txt`); the reading of sidecars; and the workers, whose parts are sparse files with made-up
+outcomes. All else is the command's own code.
 """
 
+import json
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,11 +17,20 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_digest
 CLASSES, ORIGINAL_BYTES, STORED_BYTES = 100, 110_000, 20_000
 
 
-def paths(count: int) -> Iterator[str]:
+def paths(count: int, endings: Iterable[str] = (".jpg",)) -> Iterator[str]:
     """A larger count adds paths to every class."""
     for label in range(CLASSES):
         for row in range(label, count, CLASSES):
-            yield f"class{label:02}/picture-{xxh3_64_hexdigest(b'%d' % row)}.jpg"
+            stem = f"class{label:02}/picture-{xxh3_64_hexdigest(b'%d' % row)}"
+            yield from (stem + ending for ending in endings)
+
+
+def sidecar(_: object, entry: Any, __: object) -> bytes:
+    """A caption of 64 bytes, or 300 bytes of JSON."""
+    caption, digest = f"A photo of what is called {entry.path}", xxh3_64_hexdigest(entry.path.encode())
+    about = {"caption": caption, "url": f"https://example.org/{entry.path}", "width": 500, "height": 375}
+    about |= {"status": "success", "key": digest, "sha256": digest * 4}
+    return (json.dumps(about) if entry.suffix == ".json" else caption).encode()
 
 
 def made_up(_: object, parts: Iterable[Any], *__: object, **___: object) -> Iterator[tuple[int, list[Any]]]:
@@ -58,7 +69,8 @@ def main() -> None:
     from prep.sources.stores.store import Entry
     from prep.stages.resize import stage
 
-    count = int(sys.argv.pop(1))
+    count, endings = int(sys.argv.pop(1)), sys.argv.pop(1).split(",")
+    Folder.read = sidecar
     Folder.files = lambda self, root, *_: (
         Entry(
             path,
@@ -67,7 +79,7 @@ def main() -> None:
             size=ORIGINAL_BYTES,
             stamp=xxh3_64_intdigest(path.encode()) >> 1,
         )
-        for path in paths(count)
+        for path in paths(count, endings)
     )
     stage.map_parts = made_up
     cli.main()

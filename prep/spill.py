@@ -78,6 +78,10 @@ def pieces(table: pa.Table) -> Iterator[pa.Table]:
         let_go()
 
 
+def each_cell(column: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
+    return chain.from_iterable(piece[0].to_pylist() for piece in pieces(pa.table({"cells": column})))
+
+
 def distinct(column: pa.ChunkedArray) -> set[Any]:
     """The values of a column that has few, less null."""
     own = (piece[0].unique().to_pylist() for piece in pieces(pa.table({"cells": column})))

@@ -4,7 +4,7 @@ import logging
 import os
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from urllib.parse import unquote
 
@@ -97,7 +97,9 @@ def list_source(
         elif (kind := _kind_if_no_image(entry)) in STACKS and kind not in visit.unopened:
             listing.images.append(entry._replace(container=entry.container or kind))
         elif kind and entry.suffix not in IMAGE_SUFFIXES:
-            listing.others[entry.path] = entry, kind
+            listing.others.append(entry)
+            if kind != OTHER:
+                listing.kinds[entry.path] = kind
         else:
             listing.images.append(entry)
 
@@ -113,7 +115,8 @@ def list_source(
         named_as_shard = archive.suffix != ".zip" and _SHARD_NAME.fullmatch(name)
         if has_loose and not named_as_shard:
             unopened.append(archive)
-            listing.others[archive.path] = archive, ARCHIVE
+            listing.others.append(archive)
+            listing.kinds[archive.path] = ARCHIVE
             continue
         members = list_archive(archive, visit)
         suffixes = {member.suffix for member in members}
@@ -124,15 +127,17 @@ def list_source(
             sort_out(member._replace(path=f"{folder}/{member.path}"))
     if unopened:
         _check_unpacked(unopened, listing.images)
-    listing.images = listing.images.sorted()
+    listing.images, listing.others = listing.images.sorted(), listing.others.sorted()
     return listing
 
 
-def account_for_others(listing: Listing, used: Collection[str], tables: Collection[str]) -> dict[str, int]:
+def account_for_others(listing: Listing, unused: Sequence[Entry], tables: Collection[str]) -> Counter[str]:
     """Count the files that are no images by kind, and name those that a user may have expected to be read."""
     paths = defaultdict(list)
-    for path, (entry, kind) in listing.others.items():
-        paths["sidecar" if path in used else "label table" if entry.file in tables else kind].append(path)
+    for entry in unused:
+        paths["label table" if entry.file in tables else listing.kinds.get(entry.path, OTHER)].append(
+            entry.path
+        )
 
     def warn(unread: Sequence[str], noun: str, remedy: str) -> None:
         log.warning("Not read: %s (%s); %s.", counted(len(unread), noun), some(sorted(unread)), remedy)
@@ -140,7 +145,8 @@ def account_for_others(listing: Listing, used: Collection[str], tables: Collecti
     for kind, remedy in _REMEDIES.items():
         if kind in paths:
             warn(paths[kind], f"{kind} file", remedy)
-    return {kind: len(own) for kind, own in paths.items()}
+    sidecars = len(listing.others) - len(unused)
+    return +Counter({"sidecar": sidecars, **{kind: len(own) for kind, own in paths.items()}})
 
 
 def _files(root: str, visit: Visit, avoid: frozenset[str]) -> tuple[Entries, Dataset | None]:

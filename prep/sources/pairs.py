@@ -34,7 +34,7 @@ class Offered:
 
 def candidates(listing: Listing) -> list[Entry]:
     """A pair may be a NumPy array too."""
-    return [*listing.images, *(entry for entry, _ in listing.others.values() if entry.suffix == ".npy")]
+    return [*listing.images, *(entry for entry in listing.others if entry.suffix == ".npy")]
 
 
 def in_folders(pairs: Sequence[Pair], visit: Visit) -> dict[str, Offered]:

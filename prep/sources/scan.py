@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import whole
 from prep.decoding import codec
 from prep.errors import PrepError
 from prep.format import Field, Schema, remote
@@ -30,7 +29,9 @@ from prep.sources.pictures import unfold
 from prep.sources.questions import Precedent
 from prep.sources.rows import finished
 from prep.sources.source import UNMATCHED, Rules, no_images, open_pictures, open_source, prefix_of
+from prep.sources.stores.packed import Keyed
 from prep.sources.stores.store import Visit, locate
+from prep.spill import pieces, spilled
 from prep.wording import counted, some
 from prep.workspace.schema import column_of
 
@@ -73,7 +74,7 @@ class Scan:
     rows: pa.Table
     """The workspace's `LISTED` columns, with `left_out` and `warning` in place of a verdict; the entries
     `source` and `mask`; and `version`, which changes whenever either of those may have."""
-    columns: dict[str, pa.Array]
+    columns: dict[str, pa.ChunkedArray]
     schema: Schema
     facts: Facts
     skipped: dict[str, int]
@@ -109,7 +110,7 @@ def scan(
     unfold(draft)
 
     given, notes = draft.columns, draft.notes
-    columns = {name: whole(given[name].fill_null("")) for name in dict.fromkeys([*names, *given])}
+    columns = _filled({name: given[name] for name in dict.fromkeys([*names, *given])}, spool)
     heads = {head.name for head in options.heads}
     published = [name for name in kept_columns(options.keep_cols, columns) if name not in heads]
     unused.check_columns(draft, published)
@@ -137,6 +138,13 @@ def scan(
     return Scan(rows, columns, _schema(draft, rows), facts, skipped, notes.join)
 
 
+def _filled(columns: Mapping[str, pa.ChunkedArray], spool: Path) -> dict[str, pa.ChunkedArray]:
+    """With "" where nothing was said."""
+    own = ([cells.fill_null("") for cells in piece.columns] for piece in pieces(pa.table(columns)))
+    table = spilled((pa.table(cells, list(columns)) for cells in own), spool)
+    return dict(zip(columns, table.columns, strict=True))
+
+
 def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
     """Add the images of each source, with what it says of them. The keys are the splits that they are for."""
     options, visit = draft.options, draft.visit
@@ -162,10 +170,10 @@ def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
             raise PrepError(f"{os.fspath(options.source)} has a {split} split already; drop --{split}.")
         source = open_source(location, split, visit, rules)
         draft.add(source)
-        used = annotate(draft, OF_EACH_SOURCE)
-        visit.skipped.update(account_for_others(source.listing, used, tables))
-        root, others = locate(location), source.listing.others
-        draft.unused |= {f"{root}/{path}": entry for path, (entry, _) in others.items() if path not in used}
+        used, root = Keyed(annotate(draft, OF_EACH_SOURCE)), locate(location)
+        others = [entry for entry in source.listing.others if entry.path not in used]
+        visit.skipped.update(account_for_others(source.listing, others, tables))
+        draft.unused |= {f"{root}/{entry.path}": entry for entry in others}
         if not source.images:
             raise no_images(location, visit.skipped)
         if len(sources) > 1 and set(source.left_out) == {UNMATCHED}:

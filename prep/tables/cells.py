@@ -43,7 +43,9 @@ def cell_text(value: object) -> str:
 
 def unchunked(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """As `whole`, which would copy even a single chunk."""
-    return column.chunk(0) if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1 else whole(column)
+    return (
+        column.chunk(0) if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1 else whole(column)
+    )
 
 
 def unescaped(cells: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -49,7 +49,7 @@ class Albums(Container):
     name = "album"
 
     def open(self, listing, opening):
-        albums = [entry for entry, _ in listing.others.values() if entry.suffix == ".album"]
+        albums = [entry for entry in listing.others if entry.suffix == ".album"]
         pages = [
             album._replace(path=f"{album.path}#{page}", container=self.name)
             for album in albums

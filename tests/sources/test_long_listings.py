@@ -10,8 +10,9 @@ from PIL import Image
 
 import prep
 from prep import spill
+from prep.sources.annotations.tables import matching
 from prep.sources.stores import packed
-from prep.sources.stores.packed import Entries
+from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
 
 LISTS = st.lists(st.tuples(st.text(max_size=3), st.integers(0, 9))).map(
@@ -41,6 +42,32 @@ def test_packed_entries_behave_as_a_list(first, second):
 
 
 @settings(max_examples=60)
+@given(LISTS, LISTS)
+def test_keyed_entries_behave_as_a_dict(entries, asked):
+    keyed = Keyed(entries, lambda entry: entry.path[1:])
+    plain = {entry.path[1:]: entry for entry in entries}
+    for key in (*plain, *(entry.path for entry in asked)):
+        assert keyed.get(key) == plain.get(key)
+
+
+NAMES = st.lists(
+    st.tuples(
+        st.sampled_from(["", "a/", "b/", "a/b/"]), st.sampled_from("aAb17"), st.sampled_from(["", ".jpg"])
+    ),
+    min_size=1,
+).map(lambda names: pa.array(list(map("".join, names)), pa.large_string()))
+
+
+@settings(max_examples=60)
+@given(NAMES, NAMES)
+def test_rows_find_the_same_files_in_lots(keys, paths):
+    whole = matching.match(keys, paths.unique())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(matching, "LOT", 3)
+        np.testing.assert_equal(vars(matching.match(keys, paths.unique())), vars(whole))
+
+
+@settings(max_examples=60)
 @given(st.lists(st.none() | st.text(max_size=3), max_size=12), st.data())
 def test_a_spilled_table_has_the_same_rows_and_leaves_no_file(tmp_path_factory, cells, data):
     folder, table = tmp_path_factory.getbasetemp() / "spill", pa.table({"text": pa.array(cells, pa.string())})
@@ -66,10 +93,16 @@ def test_a_resize_that_spills_gives_the_same_table(tmp_path, monkeypatch):
         folder = tmp_path / ("src", "val")[number % 2] / "abc"[number % 3]
         folder.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (9, 9), (number * 8, 0, 0)).save(folder / f"{number}.png")
+        if number % 4:
+            (folder / f"{number}.txt").write_text(f"caption {number}")
+        if number % 5:
+            (folder / f"{number}.png.JSON").write_text(f'{{"key{number // 10}": {number}}}')
+    (labels := tmp_path / "sites.csv").write_text("path,site\n" + "".join(f"{n},s{n}\n" for n in range(30)))
 
     def tables(work):
         for _ in range(2):
-            prep.resize(tmp_path / "src", work, val=tmp_path / "val", workers=1)
+            options = {"labels": labels, "label_col": "none", "keep_cols": ["site", "key2"]}
+            prep.resize(tmp_path / "src", work, val=tmp_path / "val", workers=1, **options)
         return [path.name for path in work.glob("tables/*")]  # They are named after their content.
 
     on_disk = tables(tmp_path / "spilled")

@@ -26,6 +26,7 @@ from prep.sources.annotations import (
     unused,
 )
 from prep.sources.annotations.draft import Draft, Reader
+from prep.sources.stores.packed import Entries
 from prep.spill import let_go
 
 OF_EACH_SOURCE: Sequence[Reader] = (
@@ -66,12 +67,12 @@ OF_ALL_SOURCES: Sequence[Reader] = (
 """These follow, on the rows of all sources in the order of their paths."""
 
 
-def annotate(draft: Draft, readers: Sequence[Reader]) -> set[str]:
-    """Merge what the readers say, and return the paths of the files that they used."""
-    used: set[str] = set()
+def annotate(draft: Draft, readers: Sequence[Reader]) -> Entries:
+    """Merge what the readers say, and return the files that they used."""
+    used = Entries()
     for reader in readers:
         for said in reader(draft) or ():
             draft.merge(said)
-            used.update(said.used)
+            used.extend(said.used)
         let_go()
     return used

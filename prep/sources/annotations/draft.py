@@ -1,10 +1,9 @@
 """The rows of a scan in the making. Readers look at them and return columns, which `merge` takes in."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ from prep.sources.source import Source
 from prep.sources.stores.packed import Entries
 from prep.sources.stores.store import Entry, Visit
 from prep.sources.surveys import Found
-from prep.spill import cells_at, pieces, spilled, taken
+from prep.spill import pieces, spilled, taken
 from prep.splits import TRAIN
 from prep.vocabulary import fold
 
@@ -86,8 +85,8 @@ class Said:
     """Other columns of text, for `--keep-cols` and `--group-by`."""
     unread: Mapping[str, PrepError] = field(default_factory=dict)
     """The `columns` that could not be decoded, with the error that publishing each would be."""
-    used: Collection[str] = ()
-    """The paths of the source's files that it read."""
+    used: Sequence[Entry] = ()
+    """The source's files that it read."""
     notes: Notes = field(default_factory=Notes)
 
 
@@ -271,25 +270,33 @@ class Draft:
         """What is said later replaces what was said before, cell by cell."""
         places = np.full(len(self.rows), -1, np.int32)
         places[said.at] = np.arange(len(said.at), dtype=np.int32)
-        is_scattered = not np.array_equal(said.at, np.arange(len(self.rows), dtype=np.int32))
         columns = dict(zip(self.rows.column_names, self.rows.columns, strict=True))
         for name in said.voids:
             columns[name] = pc.if_else(places >= 0, None, columns[name])
-        extra = ((_EXTRA + name, as_column(cells, pa.large_string())) for name, cells in said.columns.items())
-        for name, cells in chain(said.values.items(), extra):
-            old = columns.get(name)
-            new = as_column(cells, None if old is None else old.type)
-            if is_scattered:
-                new = cells_at(new, places)
-            if old is not None and old.null_count < len(old):
-                new = pc.coalesce(new, old)
-            if name in said.values:  # The others may be thousands, and each spill keeps a file open.
-                new = spilled(pieces(pa.table({name: new})), self.visit.spool)[name]
-            columns[name] = new
+        kinds = {name: old.type for name, old in columns.items()}
+        given = {name: as_column(cells, kinds.get(name)) for name, cells in said.values.items()}
+        given |= {_EXTRA + name: as_column(cells, pa.large_string()) for name, cells in said.columns.items()}
+        if given:
+            is_scattered = not np.array_equal(said.at, np.arange(len(self.rows), dtype=np.int32))
+            new = taken(pa.table(given), places) if is_scattered else pieces(pa.table(given))
+            olds = {name: old for name, old in columns.items() if name in given and old.null_count < len(old)}
+            merged = spilled(_over(new, olds), self.visit.spool)
+            columns |= zip(given, merged.columns, strict=True)
         self.rows = pa.table(columns)
         self.fields |= {declared.name: declared for declared in said.fields}
         self.unread |= said.unread
         self.notes = Notes._make(old or new for old, new in zip(self.notes, said.notes, strict=True))
+
+
+def _over(new: Iterable[pa.Table], olds: Mapping[str, pa.ChunkedArray]) -> Iterator[pa.Table]:
+    """The `new` pieces, with the old cells where they have none."""
+    start = 0
+    for piece in new:
+        rows = slice(start, start := start + len(piece))
+        own = zip(piece.column_names, piece.columns, strict=True)
+        yield pa.table(
+            {name: pc.coalesce(cells, olds[name][rows]) if name in olds else cells for name, cells in own}
+        )
 
 
 Reader = Callable[[Draft], Iterable[Said] | None]

@@ -22,9 +22,7 @@ _FILE_NAME = re.compile(rb"(?i)(?<![a-z_])file_name")
 def find(draft: Draft) -> Iterator[Said]:
     """Add them to the draft's tables, unless the user names others."""
     source, prefix = draft.source, prefix_of(draft.source.split)
-    found = [
-        entry for path, (entry, _) in source.listing.others.items() if posixpath.basename(path) in _NAMES
-    ]
+    found = [entry for entry in source.listing.others if posixpath.basename(entry.path) in _NAMES]
     if draft.options.labels or not found or not source.wanted:
         return
     if draft.is_settled("metadata", [prefix + image.path for image in source.wanted]):
@@ -37,7 +35,7 @@ def find(draft: Draft) -> Iterator[Said]:
         file = as_file(entry, draft.visit.spool / f"table{len(draft.tables) + 1}")
         if _has_file_names(file):
             draft.tables.append(Located(file, (prefix + folder_of(entry.path)).rstrip("/"), is_named=False))
-            yield Said(np.arange(0), used=[entry.path])
+            yield Said(np.arange(0), used=[entry])
 
 
 def _has_file_names(file: Path) -> bool:

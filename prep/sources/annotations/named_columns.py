@@ -11,7 +11,7 @@ from prep.options.base import NONE
 from prep.options.resize import ResizeOptions
 from prep.sources.annotations.draft import CAPTIONS, CLASS, CLASS_LIST, Draft, Notes, Said
 from prep.sources.questions import Answer, Question
-from prep.spill import cells_at
+from prep.spill import cells_at, each_cell
 from prep.wording import some
 
 
@@ -63,7 +63,11 @@ def read(draft: Draft) -> Iterator[Said]:
         )
         ask_for_separator(draft, labels.likely_separator, labels.classes)
     if text_col := names.get(options.text_col or ""):
-        yield Said(at, {CAPTIONS.name: list(map(caption_in, cells[text_col].to_pylist()))}, fields=[CAPTIONS])
+        yield Said(
+            at,
+            {CAPTIONS.name: pa.array(map(caption_in, each_cell(cells[text_col])), pa.large_string())},
+            fields=[CAPTIONS],
+        )
 
 
 def ask_for_separator(draft: Draft, likely: str | None, classes: Sequence[str]) -> None:

@@ -2,27 +2,31 @@
 
 import json
 import logging
+import marshal
 import os
 import posixpath
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from prep.columns import Ints, as_mask
 from prep.decoding import UNREAD, decode, spelt, unreadable
 from prep.errors import PrepError
 from prep.options.values import read_reject_limit
 from prep.sources.annotations.draft import Draft, Notes, Said, unlabelled
+from prep.sources.annotations.sidecar_files import Sidecars, find_sidecars, in_labels_tree
 from prep.sources.annotations.texts import judge_texts, text_field
-from prep.sources.containers.container import Listing, sample_stem
 from prep.sources.entries import DamagedMember, Entry, ReadAhead
-from prep.sources.layout import IMAGE_FOLDERS
-from prep.sources.source import prefix_of
+from prep.sources.stores.packed import runs
 from prep.sources.stores.store import locate
-from prep.sources.stores.tar import Tar
+from prep.spill import each_cell, pieces, spilled
 from prep.vocabulary import fold
 from prep.wording import counted, some
 
@@ -31,52 +35,48 @@ MOST_COLUMNS = 500
 MOST_CLASS_ID = 1_000_000
 
 _TRIED_FOR_BOXES = 100
-_SUFFIXES = (".txt", ".json", ".cls")
-_IMAGES_FOLDER = re.compile(
-    rf"(.*(?:^|/))(?:{'|'.join(sorted(IMAGE_FOLDERS))})(/.*)", re.IGNORECASE | re.DOTALL
+_RECORD = pa.schema(
+    [("image", pa.int32()), ("text", pa.large_string()), ("class", pa.int32()), ("cells", pa.large_binary())]
 )
-
+"""What the sidecars say of an image. The cells of its JSON are packed until all their names are known."""
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Sidecars:
-    """What the sidecars say, by the number of their image among the wanted ones."""
+class _Seen:
+    """In all the JSON sidecars so far."""
 
-    texts: dict[int, str] = field(default_factory=dict)
-    class_ids: dict[int, int] = field(default_factory=dict)
-    columns: dict[str, dict[int, str]] = field(default_factory=dict)
+    columns: dict[str, None] = field(default_factory=dict)
     unread: dict[str, PrepError] = field(default_factory=dict)
     broken: dict[int, str] = field(default_factory=dict)
-    """Why an image's JSON cannot be parsed."""
+    """Why an image's JSON cannot be parsed, by its number among the wanted ones."""
 
 
 def read(draft: Draft) -> Iterator[Said]:
-    images, at = draft.source.wanted, draft.wanted()
-    pairs, from_labels_tree = _pair(draft.source.listing, images, set(map(locate, draft.options.labels)))
-    pairs = sorted([*pairs, *_by_key(draft, pairs)])
-    found = _Sidecars()
-    with closing(ReadAhead(entry for _, entry in pairs)) as reader:
-        for image, entry in pairs:
-            _absorb(found, image, entry, _read(entry, reader), draft.options.encoding)
-    yield Said(at, unread=found.unread, used=[entry.path for _, entry in pairs])
-    for name, cells in found.columns.items():
-        yield Said(at[list(cells)], columns={name: list(cells.values())})
-    if found.texts:
-        texts = list(found.texts.values())
-        are_boxes, are_in_pixels = judge_texts(texts)
-        are_boxes |= from_labels_tree and not any(map(str.strip, texts))
+    if not (sidecars := find_sidecars(draft)).files:
+        return
+    images, at, found, spool = draft.source.wanted, draft.wanted(), _Seen(), draft.visit.spool
+    own = runs(_records(sidecars, found, draft.options.encoding))
+    records = spilled((pa.Table.from_pylist(run, _RECORD) for run in own), spool)
+    rows, columns = at[records["image"].to_numpy()], {}
+    if found.columns:
+        schema = pa.schema([(name, pa.large_string()) for name in found.columns])
+        cells = (list(map(marshal.loads, piece["cells"].to_pylist())) for piece in pieces(records))
+        table = spilled((pa.Table.from_pylist(run, schema) for run in cells), spool)
+        columns = dict(zip(found.columns, table.columns, strict=True))
+    yield Said(rows, columns=columns, unread=found.unread, used=sidecars.files)
+    if (texts := records["text"]).null_count < len(texts):
+        are_boxes, are_in_pixels = judge_texts(each_cell(texts))
+        are_boxes |= sidecars.from_labels_tree and not any(text and text.strip() for text in each_cell(texts))
         field, notes = text_field(draft, are_boxes=are_boxes), Notes(has_pixel_texts=are_in_pixels)
-        yield Said(at[list(found.texts)], {field.name: texts}, fields=[field], notes=notes)
-        if (
-            from_labels_tree and (are_boxes or are_in_pixels) and not draft.layout
-        ):  # then folders are no classes
-            yield unlabelled(at)
-    if found.class_ids:
-        labels = [str(number) if number >= 0 else None for number in found.class_ids.values()]
-        notes = Notes(has_class_ids=True)
-        yield Said(at[list(found.class_ids)], {"label": labels}, voids=["label"], notes=notes)
+        yield Said(rows, {field.name: texts}, fields=[field], notes=notes)
+        if sidecars.from_labels_tree and (are_boxes or are_in_pixels) and not draft.layout:
+            yield unlabelled(at)  # the folders are no classes
+    if (has_class := as_mask(records["class"].is_valid())).any():
+        ids: Ints = records["class"].drop_null().to_numpy()
+        labels, notes = pa.array(ids, mask=ids < 0), Notes(has_class_ids=True)
+        yield Said(rows[has_class], {"label": labels}, voids=["label"], notes=notes)
     broken, reasons = at[list(found.broken)], list(found.broken.values())
     groups = {fold(name) for name in draft.groups}
     if reasons and not groups.isdisjoint(map(fold, found.columns)):
@@ -97,61 +97,10 @@ def outside_the_source(draft: Draft) -> Iterator[Said]:
     root = locate(draft.options.source)
     images = [] if draft.source.split else draft.source.listing.images[:_TRIED_FOR_BOXES]
     stems = (posixpath.splitext(f"{root}/{image.path}")[0] for image in images)
-    texts = (f"{stem}.txt" for own in stems for stem in _in_labels_tree(own))
+    texts = (f"{stem}.txt" for own in stems for stem in in_labels_tree(own))
     text = next((text for text in texts if not text.startswith(f"{root}/") and os.path.isfile(text)), None)
     if text and not draft.selection.exclude.match(posixpath.basename(text)):
         yield Said(np.arange(0), notes=Notes(boxes_outside=text))
-
-
-def _pair(
-    listing: Listing, images: Sequence[Entry], tables: Collection[str]
-) -> tuple[list[tuple[int, Entry]], bool]:
-    """Each sidecar with the number of its image, and whether any lies in a `labels` tree."""
-    available = {
-        (posixpath.splitext(path)[0], entry.suffix): entry
-        for path, (entry, _) in listing.others.items()
-        if entry.suffix in _SUFFIXES and entry.file not in tables and not entry.dangling
-    }
-    pairs, from_labels_tree = [], False
-    for number, image in enumerate(images if available else ()):
-        stems = [posixpath.splitext(image.path)[0], image.path]  # as in photo.jpg.json
-        for suffix in _SUFFIXES:
-            in_tree = list(_in_labels_tree(stems[0])) if suffix == ".txt" else []
-            stem = next((stem for stem in (*in_tree, *stems) if (stem, suffix) in available), None)
-            from_labels_tree |= stem in in_tree
-            if stem is not None:
-                pairs.append((number, available[stem, suffix]))
-    return pairs, from_labels_tree
-
-
-def _by_key(draft: Draft, pairs: Sequence[tuple[int, Entry]]) -> Iterator[tuple[int, Entry]]:
-    """In a WebDataset tar, `k.output.cls` belongs to `k.input.jpg`: a member's key ends at its first dot."""
-    listing, images = draft.source.listing, draft.source.wanted
-    taken, served = {entry for _, entry in pairs}, {(number, entry.suffix) for number, entry in pairs}
-    others = (
-        entry for entry, _ in listing.others.values() if entry.suffix in _SUFFIXES and entry not in taken
-    )
-    if not (
-        spare := [one for one in others if one.store == Tar.name or listing.shard_of(one.path) is not None]
-    ):
-        return
-    plain = [entry for entry in spare if posixpath.basename(entry.path).count(".") == 1]
-    prefix = prefix_of(draft.source.split)
-    if plain != spare and draft.is_settled("members", [prefix + image.path for image in images]):
-        spare = plain
-    members, counts = defaultdict(list), Counter(sample_stem(image.path) for image in listing.images)
-    for entry in spare:
-        if listing.shard_of(entry.path) is not None or counts[sample_stem(entry.path)] == 1:
-            members[sample_stem(entry.path), entry.suffix].append(entry)
-    for number, image in enumerate(images if members else ()):
-        for suffix in (suffix for suffix in _SUFFIXES if (number, suffix) not in served):
-            own = members.get((sample_stem(image.path), suffix), [])
-            if len(own) > 1 and suffix != ".json":
-                raise PrepError(
-                    f"{own[0].path} and {own[1].path} both belong to {image.path}; leave one kind out, as "
-                    f"with --exclude '*{own[1].path.removeprefix(sample_stem(own[1].path))}'."
-                )
-            yield from ((number, entry) for entry in own)
 
 
 def _check_few_broken(reasons: Collection[str], limit: int) -> None:
@@ -164,34 +113,38 @@ def _check_few_broken(reasons: Collection[str], limit: int) -> None:
     log.warning("Filtered %s whose JSON sidecar cannot be read: %s.", count, shown)
 
 
-def _in_labels_tree(stem: str) -> Iterator[str]:
-    if match := _IMAGES_FOLDER.fullmatch(stem):
-        yield from (f"{match[1]}{name}{match[2]}" for name in ("labels", "Labels", "LABELS"))
+def _records(sidecars: Sidecars, found: _Seen, encoding: str | None) -> Iterator[dict[str, Any]]:
+    with closing(ReadAhead(sidecars.files)) as reader:
+        for image, own in groupby(sidecars, itemgetter(0)):
+            record: dict[str, Any] = {"image": image, "cells": {}}
+            for _, sidecar in own:
+                _absorb(record, found, sidecar, _read(sidecar, reader), encoding)
+            yield record | {"cells": marshal.dumps(record["cells"])}
 
 
-def _absorb(found: _Sidecars, image: int, sidecar: Entry, data: bytes, encoding: str | None) -> None:
+def _absorb(record: dict[str, Any], found: _Seen, sidecar: Entry, data: bytes, encoding: str | None) -> None:
     text = decode(data, encoding).replace("\r\n", "\n")
     if sidecar.suffix == ".txt":
         if UNREAD in text or "\0" in (text := text.rstrip("\0")):  # as UTF-16 without its mark does
             raise unreadable(sidecar.path, text)
-        found.texts[image] = text
+        record["text"] = text
     elif sidecar.suffix == ".cls":
         if not re.fullmatch(r"-1|[0-9]{1,7}", text.strip()) or int(text) > MOST_CLASS_ID:
             raise PrepError(
                 f"{sidecar.path} holds {text[:40]!r} where a class number up to {MOST_CLASS_ID:,} belongs; "
                 "mend it, or leave its image out with --exclude."
             )
-        found.class_ids[image] = int(text)
+        record["class"] = int(text)
     else:
-        _absorb_json(found, image, sidecar, text)
+        _absorb_json(record, found, sidecar, text)
 
 
-def _absorb_json(found: _Sidecars, image: int, sidecar: Entry, text: str) -> None:
+def _absorb_json(record: dict[str, Any], found: _Seen, sidecar: Entry, text: str) -> None:
     try:
         content = json.loads(text, strict=False)
     except (ValueError, RecursionError) as error:
         cause = "it may need --encoding" if UNREAD in text or "\0" in text else error
-        found.broken[image] = f"{posixpath.basename(sidecar.path)} is not valid JSON ({cause})"
+        found.broken[record["image"]] = f"{posixpath.basename(sidecar.path)} is not valid JSON ({cause})"
         return
     for key, value in (content if isinstance(content, dict) else {"json": content}).items():
         if key != "imageData" and value is not None:  # LabelMe embeds the whole original there
@@ -200,7 +153,7 @@ def _absorb_json(found: _Sidecars, image: int, sidecar: Entry, text: str) -> Non
             if UNREAD in name or UNREAD in cell:
                 found.unread.setdefault(spelt(name), unreadable(sidecar.path, f"{name}: {cell}"))
                 name, cell = spelt(name), spelt(cell)
-            found.columns.setdefault(name, {})[image] = cell
+            found.columns[name], record["cells"][name] = None, cell
     if len(found.columns) > MOST_COLUMNS:
         raise PrepError(
             f"With {sidecar.path}, the JSON sidecars have over {MOST_COLUMNS} different top-level keys, and "

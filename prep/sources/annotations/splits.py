@@ -12,6 +12,7 @@ from prep.options.base import NONE
 from prep.sources.annotations.draft import Draft, Said
 from prep.sources.questions import Answer, Question
 from prep.sources.split_columns import is_blank, split_options, unknown_split
+from prep.spill import let_go
 from prep.splits import TRAIN
 from prep.wording import some
 
@@ -51,6 +52,7 @@ def in_other_columns(draft: Draft) -> None:
     if draft.options.split_col is None and draft.columns:
         rows, free = draft.rows, pa.array(draft.may_reach_train())
         for name, column in draft.columns.items():
+            let_go()
             if found := split_options(name, column.filter(free)):
                 answers = [
                     Answer(found.options, "If it does"),

@@ -16,8 +16,10 @@ _NUMBER = re.compile(r"-?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 
 def judge_texts(texts: Iterable[str | None]) -> tuple[bool, bool]:
     """Whether most are YOLO rows, and whether most seem to hold coordinates in pixels."""
-    rows = [text.strip().partition("\n")[0] for text in texts if text and text.strip()]
-    return 2 * sum(map(_is_box, rows)) > len(rows), 2 * sum(map(_holds_pixels, rows)) > len(rows)
+    count = boxes = in_pixels = 0
+    for row in (text.strip().partition("\n")[0] for text in texts if text and text.strip()):
+        count, boxes, in_pixels = count + 1, boxes + _is_box(row), in_pixels + _holds_pixels(row)
+    return 2 * boxes > count, 2 * in_pixels > count
 
 
 def text_field(draft: Draft, *, are_boxes: bool) -> Field:

@@ -51,16 +51,17 @@ class Listing:
     images: Entries = field(default_factory=Entries)
     described: Entries = field(default_factory=Entries)
     """Further images, of which their container says all, so that no layout or sidecar applies to them."""
-    others: dict[str, tuple[Entry, str]] = field(default_factory=dict)
-    """The files that are not images, with their kinds, by path."""
+    others: Entries = field(default_factory=Entries)
+    """The files that are not images."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """By path, of the `others` that are counted apart."""
     shards: set[str] = field(default_factory=set)
     """The folders that stand for WebDataset shards; "" if the source itself is one."""
 
     def remove(self, paths: Collection[str]) -> None:
         if paths:
             self.images = self.images.where(lambda entry: entry.path not in paths)
-        for path in paths:
-            self.others.pop(path, None)
+            self.others = self.others.where(lambda entry: entry.path not in paths)
 
     def shard_of(self, path: str) -> str | None:
         """The shard that holds this file or folder."""
@@ -72,14 +73,10 @@ class Listing:
 
     def extra_members(self) -> set[str]:
         """Images such as `k.depth.png` in a shard whose sample `k` has its own `k.jpg`."""
-        if not self.shards:
-            return set()
-        stems = {posixpath.splitext(image.path)[0]: image.path for image in self.images}
-        return {
-            path
-            for stem, path in stems.items()
-            if (key := sample_stem(path)) != stem and key in stems and self.shard_of(path) is not None
-        }
+        images = self.images if self.shards else ()
+        dotted = [image.path for image in images if sample_stem(image.path) != image.stem]
+        own = set(map(sample_stem, dotted)).intersection(image.stem for image in images if dotted)
+        return {path for path in dotted if sample_stem(path) in own and self.shard_of(path) is not None}
 
 
 class Classes(NamedTuple):

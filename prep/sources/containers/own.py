@@ -19,6 +19,7 @@ from prep.format import Field, objects, sample_key
 from prep.sources.containers.container import Container, Contents, Listing, Opening, StoredObjects
 from prep.sources.containers.index import OWN_SHARDS
 from prep.sources.stores import read_stored
+from prep.sources.stores.packed import Keyed
 from prep.sources.stores.store import Entry
 from prep.splits import split_in, split_name
 
@@ -34,9 +35,7 @@ class OwnShards(Container):
         samples = list(_samples(listing, opening)) if listing.shards else []
         if not samples:
             return None
-        files = {
-            entry.path: entry for entry in (*listing.images, *(one for one, _ in listing.others.values()))
-        }
+        files = {entry.path: entry for entry in (*listing.images, *listing.others)}
         homes = {posixpath.dirname(posixpath.dirname(entry.path)) for entry, *_ in samples}
         with_no_class = listing.dataset.with_no_class() if listing.dataset else set()
         paths, taken = [], set()
@@ -99,12 +98,12 @@ def _split_of(shard: str) -> str | None:
 
 def _samples(listing: Listing, opening: Opening) -> Iterator[tuple[Entry, dict[str, Any], str, bytes | None]]:
     """The image, `KEY.json`, text and objects of each sample."""
-    candidates = []
-    for image in listing.images:
-        stem = posixpath.splitext(image.path)[0]
-        if _OWN_IMAGE.fullmatch(image.path) and f"{stem}.json" in listing.others:
-            suffixes = (suffix for suffix in _READ if stem + suffix in listing.others)
-            candidates.append((image, {suffix: listing.others[stem + suffix][0] for suffix in suffixes}))
+    images, candidates = [image for image in listing.images if _OWN_IMAGE.fullmatch(image.path)], []
+    others = Keyed(listing.others if images else ())
+    for image in images:
+        members = {suffix: member for suffix in _READ if (member := others.get(image.stem + suffix))}
+        if ".json" in members:
+            candidates.append((image, members))
     with closing(
         opening.read_all([entry for _, members in candidates for entry in members.values()])
     ) as reader:

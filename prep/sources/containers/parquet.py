@@ -18,7 +18,7 @@ class ParquetShards(Container):
     suffixes = (".parquet",)
 
     def open(self, listing: Listing, opening: Opening) -> Contents | None:
-        files = [entry for entry, _ in listing.others.values() if entry.suffix in self.suffixes]
+        files = [entry for entry in listing.others if entry.suffix in self.suffixes]
         if not files:
             return None
         from prep.sources.containers.hub import open_shards

@@ -6,8 +6,8 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, compress, islice
-from operator import attrgetter
+from itertools import chain, compress, islice, pairwise, starmap
+from operator import attrgetter, le
 from typing import TypeVar, overload
 
 from prep.sources.stores.store import Entry
@@ -49,14 +49,14 @@ class Entries(Sequence[Entry]):
     def where(self, test: Callable[[Entry], bool]) -> "Entries":
         return self.only(map(test, self))
 
-    def sorted(self) -> "Entries":
+    def sorted(self, key: Callable[[Entry], str] | None = None) -> "Entries":
         if not self._blocks:
-            return Entries(sorted(self._loose))
+            return Entries(sorted(self._loose, key=key))
         ordered = []
         for run in runs(self):
-            ordered.append(own := Entries(sorted(run)))
+            ordered.append(own := Entries(sorted(run, key=key)))
             own._pack()
-        return Entries(heapq.merge(*ordered))
+        return Entries(heapq.merge(*ordered, key=key))
 
     def __len__(self) -> int:
         return self._starts[-1] + len(self._loose)
@@ -81,6 +81,32 @@ class Entries(Sequence[Entry]):
             self._blocks.append(zlib.compress(marshal.dumps([*zip(*block, strict=True)]), 1))
             self._starts.append(self._starts[-1] + len(block))
         self._loose = []
+
+
+class Keyed:
+    """Entries by a key, as in a dict. It is quick if they are asked for in about the order of their keys."""
+
+    def __init__(self, entries: Iterable[Entry], key: Callable[[Entry], str] = attrgetter("path")) -> None:
+        ordered = Entries(entries)
+        if not all(starmap(le, pairwise(map(key, ordered)))):
+            ordered = ordered.sorted(key)
+        self._firsts = list(map(key, islice(ordered, 0, None, _BLOCK)))
+
+        @lru_cache(maxsize=max(1, LOOSE // _BLOCK))
+        def block(number: int) -> dict[str, Entry]:
+            return {key(entry): entry for entry in ordered[(number - 1) * _BLOCK : number * _BLOCK]}
+
+        self._block = block
+
+    def get(self, key: str) -> Entry | None:
+        number = bisect_right(self._firsts, key)
+        return self._block(number).get(key) if number else None
+
+    def __contains__(self, key: str) -> bool:
+        return self.get(key) is not None
+
+    def __bool__(self) -> bool:
+        return bool(self._firsts)
 
 
 def paths_of(entries: Iterable[Entry]) -> Iterator[str]:

@@ -59,6 +59,11 @@ class Entry(NamedTuple):
         return self._replace(path=path, size=self.whole, inside=None, whole=0, lot=0)
 
     @property
+    def stem(self) -> str:
+        """With its folders."""
+        return os.path.splitext(self.path)[0]
+
+    @property
     def suffix(self) -> str:
         return os.path.splitext(self.path)[1].lower()
 

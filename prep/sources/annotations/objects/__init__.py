@@ -10,12 +10,13 @@ stage             which are read, and what follows for the rows
 Most sources have no objects, so the readers are imported only once there is a file for them.
 """
 
-import posixpath
 from collections.abc import Iterator
+from operator import attrgetter
 
 from prep.errors import UsageError
 from prep.sources.annotations.draft import Draft, Said
 from prep.sources.source import prefix_of
+from prep.sources.stores.packed import Keyed
 
 _SUFFIXES = frozenset({".csv", ".json", ".labels", ".names", ".tsv", ".txt", ".xml", ".yaml", ".yml"})
 
@@ -25,11 +26,12 @@ def note_files(draft: Draft) -> None:
     listing, prefix = draft.source.listing, prefix_of(draft.source.split)
     plain = {".txt"} if not draft.has_boxes else set()
     plain |= {".json"} if "shapes" not in draft.columns else set()
-    stems = {posixpath.splitext(image.path)[0] for image in listing.images} if listing.others else ()
-    for path, (entry, _) in listing.others.items():
-        is_plain = entry.suffix in plain and posixpath.splitext(path)[0] in stems
-        if entry.suffix in _SUFFIXES and not (is_plain or entry.dangling):
-            draft.object_files[prefix + path] = entry
+    may_be_plain = any(entry.suffix in plain for entry in listing.others)
+    stems = Keyed(listing.images if may_be_plain else (), attrgetter("stem"))
+    for entry in listing.others:
+        is_plain = (suffix := entry.suffix) in plain and entry.path[: -len(suffix)] in stems
+        if suffix in _SUFFIXES and not (is_plain or entry.dangling):
+            draft.object_files[prefix + entry.path] = entry
 
 
 def read(draft: Draft) -> Iterator[Said]:

@@ -7,7 +7,7 @@ a file, so one table may hold the labels and another the patients, or one each s
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,12 +36,11 @@ from prep.sources.annotations.tables.roles import (
 )
 from prep.sources.annotations.tables.splits import given_splits
 from prep.sources.rows import Cells
-from prep.spill import let_go
+from prep.spill import each_cell, let_go
 from prep.tables import TextTable, read_table
 from prep.tables.cells import quoted
 from prep.vocabulary import bare
 from prep.wording import counted
-from prep.workspace.pieces import spans
 
 log = logging.getLogger(__name__)
 
@@ -210,8 +209,7 @@ def _captions(paired: Sequence[Paired], count: int) -> pa.Array:
         if one.roles.caption:
             log.info("%s: '%s' holds captions.", one.table.path, one.roles.caption)
             cells = one.table.column(one.roles.caption)
-            texts = chain.from_iterable(cells[span].to_pylist() for span in spans(len(cells)))
-            claims.append((one, pa.array(map(caption_in, texts), pa.string(), size=len(cells))))
+            claims.append((one, pa.array(map(caption_in, each_cell(cells)), pa.string(), size=len(cells))))
     return joined(claims, count, "\n")[0] if claims else pa.nulls(count, pa.string())
 
 

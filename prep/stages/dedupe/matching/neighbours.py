@@ -94,7 +94,8 @@ def scan(index: Index, probing: Probing, known: Neighbours, is_new: Mask) -> Non
             if known.crowded.all():
                 break
             # Tasks name a step after these, and a crowded image's row depends on the order of the results.
-            tags = np.where(known.crowded, _CROWDED, known.apart[:, -1].astype(np.int16) << _FLAGS) | is_new
+            tags = np.where(known.crowded, _CROWDED, known.apart[:, -1].astype(np.int16) << _FLAGS)
+            tags[is_new] |= _NEW
             for found in index.search(table, tags, done, work, probing.limit):
                 images, others = ends(found)
                 known.crowded[images[images == others]] = True

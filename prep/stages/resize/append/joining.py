@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import as_mask, position_in, whole
+from prep.columns import as_mask, position_in
 from prep.fields import PixelKind, annotations, columns_of
 from prep.format import Field, Schema
 from prep.images import PixelSettings
@@ -92,9 +92,7 @@ def with_stored(
     for name, cells in theirs.items():
         new = new.append_column(COLUMN_PREFIX + name, cells.filter(new_stay).cast(pa.large_string()))
     rows = _joined(old, new, schema)
-    columns = {
-        name: whole(rows[COLUMN_PREFIX + name].fill_null("")) for name in dict.fromkeys([*names, *theirs])
-    }
+    columns = {name: rows[COLUMN_PREFIX + name].fill_null("") for name in dict.fromkeys([*names, *theirs])}
     heads = {field.name for field in schema.added}
     published = [name for name in kept_columns(options.keep_cols, columns) if name not in heads]
     in_pixels = [
