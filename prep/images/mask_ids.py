@@ -54,7 +54,7 @@ def with_ids(ids: Mapping[str, int], stored: bytes) -> bytes:
     """A grey PNG, of 16 bits if an id may need them."""
     with opened(stored) as mask:
         is_deep = max(ids.values()) > 255 or (mask.mode.startswith("I") and "*" not in ids)
-        samples, counts = _samples(mask), count_values(mask)
+        counts = count_values(mask, samples := _samples(mask))
     new = [new_id(ids, value_of(own, colour)) for own, colour, _ in counts.tolist()]
     held = np.where(counts["id"] < 0, counts["colour"], counts["id"])
     out = io.BytesIO()

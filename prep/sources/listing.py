@@ -13,6 +13,7 @@ from prep.format import remote
 from prep.format.manifest import MANIFEST
 from prep.images import IMAGE_SUFFIXES, looks_like_image
 from prep.options.base import AnyPath
+from prep.progress import progress
 from prep.sources.containers import CONTAINERS, STACKS
 from prep.sources.containers.container import Listing
 from prep.sources.containers.index import Dataset, dataset_at
@@ -153,7 +154,11 @@ def _files(root: str, visit: Visit, avoid: frozenset[str]) -> tuple[Entries, Dat
     """The files at or below `root`, and the dataset that they make up, if `prep` wrote them."""
     if dataset := _web_dataset(root):
         return Entries(), dataset
-    entries = Entries(tree_at(root).files(root, visit, avoid))
+    entries = Entries()
+    with progress("list", None, "files") as done:
+        for entry in tree_at(root).files(root, visit, avoid):
+            entries.append(entry)
+            done(1)
     dataset = dataset_at(root) if any(entry.path == MANIFEST for entry in entries) else None
     if dataset and dataset.manifest.is_tree:  # which is read like any other folder
         return entries.where(lambda entry: entry.path != MANIFEST), None

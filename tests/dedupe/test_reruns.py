@@ -8,11 +8,14 @@ from contextlib import suppress
 from functools import partial
 
 import imagehash
+import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 import prep
+from prep.options.values import Task
 from prep.stages.dedupe.matching import judge, neighbours, probes, signatures
+from prep.stages.dedupe.matching.corpus import read_corpus
 from prep.stages.dedupe.matching.workers import Workers
 from prep.stages.dedupe.pixels.signature import signature
 from prep.workspace import Workspace
@@ -57,6 +60,19 @@ def test_the_result_is_the_same_whatever_the_workers_parts_and_history(tmp_path)
     shutil.rmtree(grown / "cache")
     assert json.loads(command("dedupe", grown, "--workers", 2, "--json").stdout)["copies"] == 4
     assert result(grown) == result(at_once)
+
+
+def test_a_slow_task_keeps_the_answers_of_one_that_is_further_on(tmp_path, monkeypatch, calls):
+    workspace = Workspace.open(resized(tmp_path, ORIGINALS))
+    corpus, pairs = read_corpus(workspace, []), np.array([[0, 1], [2, 3]])
+    slow, quick = (judge.Judge(corpus, Workers(tmp_path, task=Task(index, 2))) for index in range(2))
+    compare = slow.workers.compare
+    monkeypatch.setattr(slow.workers, "compare", lambda *args: (quick.ask("score", pairs), compare(*args))[1])
+    slow.ask("score", pairs[:1])
+    calls.clear()
+    quick.workers.discard()
+    quick.ask("score", pairs)
+    assert not calls
 
 
 def test_reruns_do_only_the_new_work(tmp_path, calls):

@@ -21,7 +21,7 @@ from prep.errors import PrepError
 from prep.graph import run_starts
 from prep.images.model import NEARLY_BLACK, VANISHED
 from prep.stages.dedupe.matching.probes import MOST_IMAGES
-from prep.stages.dedupe.matching.rows import Rows, Texts, as_bytes
+from prep.stages.dedupe.matching.rows import Rows, Texts, sortable
 from prep.workspace import PartReader, Workspace
 from prep.workspace.rows import is_set_aside
 from prep.workspace.schema import KEPT
@@ -136,7 +136,7 @@ def _read(tables: Sequence[Rows], parts: dict[Part, int]) -> tuple[Images, NDArr
             own = (Part(root, name, suffixes.get(name, "")) for name in names.to_pylist())
             numbers = [parts.setdefault(part, len(parts)) for part in own]
             images[rows], stored[rows] = _described(piece, np.array(numbers, np.int32)[part_of], fit), True
-            digests[:, rows] = as_bytes(piece["digest"]).view(">u8").reshape(-1, 2).T
+            digests[:, rows] = sortable(piece["digest"]).view(">u8").reshape(-1, 2).T
     return images, digests, stored
 
 

@@ -1,7 +1,9 @@
 """Put questions about pairs of images to the pixels, in parallel, and never the same question twice."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -10,7 +12,9 @@ from numpy.typing import NDArray
 from prep.columns import Mask
 from prep.graph import Pairs
 from prep.images.geometry import geometry_of
+from prep.locks import file_lock
 from prep.progress import Advance, progress
+from prep.spill import spans
 from prep.stages.dedupe.matching.cache import digest
 from prep.stages.dedupe.matching.corpus import Corpus, Images, reading, traits
 from prep.stages.dedupe.matching.signatures import Batch, Signatures, batch_of, signatures
@@ -55,16 +59,15 @@ class Judge:
         if not len(pairs):
             return answers
         with progress("compare", len(pairs), "pairs") as done:
-            for start in range(0, len(pairs), size):
-                answers[start : start + size] = self._recalled(question, pairs[start : start + size], done)
+            for span in spans(len(pairs), size):
+                answers[span] = self._recalled(question, pairs[span], done)
         return answers
 
     def _recalled(self, question: Question, pairs: Pairs, done: Advance) -> NDArray[np.float32]:
         """From the cache, to which the missing answers are first added."""
         pairs, asked = self._named(pairs)
         path = self.workers.cache / f"answers-{question}"
-        if (known := load(path, _KEYED)) is None:
-            known = asked[:0]
+        known = _known(path)
         new = np.flatnonzero(find(known["key"], asked["key"]) < 0)
         # Files that differ only in their metadata compare alike, so a key can come many times.
         new = new[np.unique(asked["key"][new], return_index=True)[1]]
@@ -73,8 +76,11 @@ class Judge:
             fresh, in_turn = asked[new], np.argsort(new)
             step = digest(question, asked["key"][new[in_turn]])
             fresh["value"][in_turn] = self._answers(step, question, pairs[new[in_turn]], done)
-            known = np.insert(known, np.searchsorted(known["key"], fresh["key"]), fresh)
-            save(path, known.view(_ANSWER))
+            with file_lock(path.with_suffix(".lock")) if self.workers.task else nullcontext():
+                known = _known(path)  # Another task may be further on.
+                fresh = fresh[find(known["key"], fresh["key"]) < 0]
+                known = np.insert(known, np.searchsorted(known["key"], fresh["key"]), fresh)
+                save(path, known.view(_ANSWER))
         answers: NDArray[np.float32] = known["value"][np.searchsorted(known["key"], asked["key"])]
         return answers
 
@@ -105,6 +111,11 @@ class Judge:
             return numbers.reshape(-1, 2), batch_of(self.workers.cache, self.corpus, chosen, slots)
 
         return self.workers.compare(step, pairs, job, partial(_answer, question), np.float32, done)
+
+
+def _known(path: Path) -> NDArray[np.void]:
+    known = load(path, _KEYED)
+    return np.empty(0, _KEYED) if known is None else known
 
 
 def is_too_small(images: Images) -> Mask:

@@ -76,7 +76,7 @@ class Texts:
         return offsets, content
 
 
-def as_bytes(column: pa.ChunkedArray) -> NDArray[np.bytes_]:
+def sortable(column: pa.ChunkedArray) -> NDArray[np.bytes_]:
     """Digests or keys, as an array that NumPy can sort. Nulls are empty."""
     if not pa.types.is_fixed_size_binary(column.type):
         width = pc.max(pc.binary_length(column)).as_py() or 1

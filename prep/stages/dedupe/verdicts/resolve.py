@@ -21,7 +21,7 @@ from prep.options.dedupe import DedupeOptions
 from prep.splits import TEST, TRAIN
 from prep.stages.dedupe.matching.corpus import Corpus
 from prep.stages.dedupe.matching.matchers import Matcher
-from prep.stages.dedupe.matching.rows import Rows, as_bytes
+from prep.stages.dedupe.matching.rows import Rows, sortable
 from prep.stages.dedupe.verdicts.clusters import Clusters, gather
 from prep.stages.dedupe.verdicts.frames import are_frames
 from prep.stages.dedupe.verdicts.overrides import Overrides
@@ -129,11 +129,11 @@ def _placed_in(workspace: Workspace, rows: Rows) -> Iterator[Ints]:
 
     splits = splits_in(*(pc.unique(piece["split"]) for piece in placed("split")))
     for column in ("digest", "key"):
-        names = rows.computed([column], lambda piece: as_bytes(piece[0]))
+        names = rows.computed([column], lambda piece: sortable(piece[0]))
         order = np.argsort(names, kind="stable")
         names, split = names[order], np.full(len(names) + 1, -1, np.int32)
         for piece in placed(column):  # the latest last
-            split[find(names, as_bytes(piece[column]))] = split_codes(piece["split"], splits)
+            split[find(names, sortable(piece[column]))] = split_codes(piece["split"], splits)
         by_row = np.empty(len(order), np.int32)
         by_row[order] = split[np.searchsorted(names, names)]
         yield by_row
