@@ -12,6 +12,7 @@ The steps, each a process of its own:
     relisted  the same again with 1% more files, in that workspace once it has published
     labelled  as `listing`, with a CSV table that gives each file a label and a patient
     captioned as `listing`, with a caption and a JSON file beside each image
+    masked    as `listing`, with a mask beside each image
     split     the first `prep split`, of single images or with `--grouped` of patients
     grown     `prep split` again, with 1% more rows
     plan      all that `prep shard` does before it copies
@@ -38,7 +39,8 @@ CLASSES, PATIENT, PERIOD = 100, 4, 50
 COPY, VARIANT = 1, 25
 """Rows at these places in each period are tied to the row before."""
 
-OF_RESIZE, LATER = ("listing", "relisted", "labelled", "captioned"), ("split", "grown", "plan", "shard")
+BESIDE = {"captioned": ".jpg,.txt,.json", "masked": ".jpg,_mask.png"}
+OF_RESIZE, LATER = ("listing", "relisted", "labelled", *BESIDE), ("split", "grown", "plan", "shard")
 
 _PUBLISH = """
 from prep.workspace import Workspace, history
@@ -159,9 +161,9 @@ def run_resizes(count: int, arguments: argparse.Namespace) -> dict[str, tuple[fl
                 for row, path in enumerate(generated_source.paths(count)):
                     table.write(f"{path},{path.partition('/')[0]},P{row // PATIENT:09}\n")
             results["labelled"] = resize(folder, count, "--labels", "labels.csv")
-    if "captioned" in arguments.steps:
+    for step in (step for step in BESIDE if step in arguments.steps):
         with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
-            results["captioned"] = resize(folder, count, endings=".jpg,.txt,.json")
+            results[step] = resize(folder, count, endings=BESIDE[step])
     return results
 
 

@@ -37,7 +37,14 @@ def made_up(_: object, parts: Iterable[Any], *__: object, **___: object) -> Iter
     for number, part in enumerate(parts):
         with part.path.open("wb") as file:
             file.truncate(len(part.originals) * STORED_BYTES)
-        yield number, [outcome(part.name, at, one.image.path) for at, one in enumerate(part.originals)]
+        own = [outcome(part.name, at, one.image.path) for at, one in enumerate(part.originals)]
+        yield number, [one | of_mask(one) for one in own] if part.followers else own
+
+
+def of_mask(image: dict[str, Any]) -> dict[str, Any]:
+    """A grey one with two ids."""
+    traits = json.dumps([None, "shows", ["L", [0, 0x010101], [0, 1]], False])
+    return {"traits": traits, **{f"mask_{name}": image[name] for name in ("offset", "length", "checksum")}}
 
 
 def outcome(part: str, at: int, path: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from prep.sources.layout.masks import masks_among
 from prep.sources.layout.partners import find_partners
 from prep.sources.layout.reading import Layout, check_quick
 from prep.sources.listing import list_source
+from prep.sources.stores.packed import Entries
 from prep.sources.stores.store import Entry, Visit, locate
 from prep.wording import counted, some
 
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SourceMasks:
-    files: list[Entry] = field(default_factory=list)
+    files: Sequence[Entry] = ()
     of_image: dict[str, Entry] | None = None
     """By the image's path, if templates have paired them already."""
     strays: list[Entry] = field(default_factory=list)
@@ -34,9 +35,7 @@ class SourceMasks:
     """The templates that found some."""
 
 
-def by_names(
-    images: Sequence[Entry], excluded: Collection[Entry], *, expected: bool, guessed: bool
-) -> SourceMasks:
+def by_names(images: Entries, excluded: Collection[Entry], *, expected: bool, guessed: bool) -> SourceMasks:
     """Under a layout that is not `guessed`, files that pair with no image are whatever it makes of them."""
     try:
         masks, strays = masks_among(images, excluded, expected=expected)

@@ -68,5 +68,5 @@ def take_from(
         )
         listing.remove({entry.path for entry in own.files})
         of_image = {prefix + path: file for path, file in (own.of_image or {}).items()}
-        found[name] = Offered(own.files, of_image, set(own.used))
+        found[name] = Offered(list(own.files), of_image, set(own.used))
     return found

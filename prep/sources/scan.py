@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,7 +30,7 @@ from prep.sources.questions import Precedent
 from prep.sources.rows import finished
 from prep.sources.source import UNMATCHED, Rules, no_images, open_pictures, open_source, prefix_of
 from prep.sources.stores.packed import Keyed
-from prep.sources.stores.store import Visit, locate
+from prep.sources.stores.store import Entry, Visit, locate
 from prep.spill import pieces, spilled
 from prep.wording import counted, some
 from prep.workspace.schema import column_of
@@ -151,10 +151,11 @@ def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
     apart = frozenset(map(_real, options.sources[1:]))
     has_masks = _real(options.source) in map(_real, options.mask_folders) if options.masks else None
     for folder in (folder for folder in options.mask_folders if _real(folder) != _real(options.source)):
-        masks = list(list_source(folder, visit).images)
+        masks: Iterable[Entry] = list_source(folder, visit).images
         if len(options.mask_folders) > 1:  # its name may be all that tells train's from val's
-            masks = [mask._replace(path=f"{os.path.basename(_real(folder))}/{mask.path}") for mask in masks]
-        draft.masks += masks
+            name = os.path.basename(_real(folder))
+            masks = (mask._replace(path=f"{name}/{mask.path}") for mask in masks)
+        draft.masks.extend(masks)
     draft.pairs = in_folders(options.pairs, visit)
     for folder in options.sources[len(sources) :]:
         if lies_in(folder, options.source):  # so to exclude that folder from the images is no miss

@@ -19,7 +19,7 @@ from prep.sources.layout.reading import Layout, check_quick
 from prep.sources.listing import list_source
 from prep.sources.masks import SourceMasks, by_names, by_templates
 from prep.sources.pairs import Offered, take_from
-from prep.sources.stores.packed import Entries, paths_of
+from prep.sources.stores.packed import Entries, Keyed, paths_of
 from prep.sources.stores.store import DANGLING_LINK, Entry, Visit
 from prep.wording import counted, some
 
@@ -79,7 +79,7 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
         masks = by_templates(rules.mask_templates, layout, listing, excluded, location, visit)
     elif rules.has_masks is not False:
         masks = by_names(listing.images, excluded, expected=bool(rules.has_masks), guessed=not layout)
-    listing.remove({entry.path for entry in (*masks.files, *masks.strays)})
+    listing.remove(Keyed(_below("", masks.files, masks.strays)))
     if extras := listing.extra_members():
         log.warning(
             "Filtered %s beside a sample's own: %s.", counted(len(extras), "image"), some(sorted(extras))
@@ -95,7 +95,7 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
     left_out = list(map(reasons.get, paths_of(images)))
     wanted = listing.images.only(not reason for reason in left_out)
     of_image = masks.of_image and {prefix + path: mask for path, mask in masks.of_image.items()}
-    masks = replace(masks, files=list(_below(prefix, masks.files)), of_image=of_image)
+    masks = replace(masks, files=_below(prefix, masks.files), of_image=of_image)
     return Source(split, listing, contents, images, left_out, wanted, masks, pairs)
 
 
@@ -104,7 +104,7 @@ def open_pictures(options: ResizeOptions, visit: Visit) -> Source:
     listing = list_source(options.source, visit)
     _open_containers(listing, visit, options, lambda _: True)
     with suppress(PrepError):  # what may not be a mask is compared too
-        listing.remove({mask.path for mask in masks_among(listing.images, (), expected=False)[0]})
+        listing.remove(Keyed(masks_among(listing.images, (), expected=False)[0]))
     if not (images := _below("", listing.images, listing.described).sorted()):
         raise no_images(options.source, {})
     left_out = [DANGLING_LINK if image.dangling else None for image in images]

@@ -11,6 +11,7 @@ from PIL import Image
 import prep
 from prep import spill
 from prep.sources.annotations.tables import matching
+from prep.sources.layout import by_stem
 from prep.sources.stores import packed
 from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
@@ -26,6 +27,7 @@ def small_pieces():
         patch.setattr(packed, "LOOSE", 3)
         patch.setattr(packed, "_BLOCK", 2)
         patch.setattr(spill, "PIECE", 3)
+        patch.setattr(by_stem, "LOT", 3)
         yield
 
 
@@ -93,6 +95,8 @@ def test_a_resize_that_spills_gives_the_same_table(tmp_path, monkeypatch):
         folder = tmp_path / ("src", "val")[number % 2] / "abc"[number % 3]
         folder.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (9, 9), (number * 8, 0, 0)).save(folder / f"{number}.png")
+        if number % 7:
+            Image.new("L", (9, 9), number % 3).save(folder / f"{number}_mask.png")
         if number % 4:
             (folder / f"{number}.txt").write_text(f"caption {number}")
         if number % 5:
@@ -108,4 +112,5 @@ def test_a_resize_that_spills_gives_the_same_table(tmp_path, monkeypatch):
     on_disk = tables(tmp_path / "spilled")
     monkeypatch.setattr(packed, "LOOSE", 99)
     monkeypatch.setattr(spill, "PIECE", 99)
+    monkeypatch.setattr(by_stem, "LOT", 99)
     assert on_disk == tables(tmp_path / "whole") != []

@@ -122,7 +122,7 @@ class Draft:
     """The files that are no images and that no reader used, by their source's location and their path."""
     mask_of: dict[str, Entry] = field(default_factory=dict)
     """By the image's path, for the masks that a template has paired."""
-    masks: list[Entry] = field(default_factory=list)
+    masks: Entries = field(default_factory=Entries)
     """All that have been found so far."""
     pairs: dict[str, Offered] = field(default_factory=dict)
     """The files for each name of `--pair`."""
@@ -241,7 +241,7 @@ class Draft:
         self.rows = pa.concat_tables([self.rows, rows], promote_options="default")
         self.source = source
         self.images.extend(source.images)
-        self.masks += source.masks.files
+        self.masks.extend(source.masks.files)
         self.mask_of |= source.masks.of_image or {}
         self.matched.update(source.masks.used)
         for name, offered in source.pairs.items():

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from itertools import compress
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,8 +11,10 @@ from prep.errors import UsageError
 from prep.sources.annotations.draft import MASK, Draft, Said, unlabelled
 from prep.sources.containers.blank import BLANK
 from prep.sources.layout import IMAGE_FOLDERS
-from prep.sources.layout.masks import pair_masks
+from prep.sources.layout.by_stem import pair_masks
 from prep.sources.questions import Answer, Question, costs_much
+from prep.sources.rows import as_entries
+from prep.spill import each_cell
 from prep.splits import TEST
 from prep.wording import counted, some
 
@@ -21,16 +22,16 @@ log = logging.getLogger(__name__)
 
 
 def read(draft: Draft) -> Iterator[Said]:
-    options, found = draft.options, []
+    options, found = draft.options, as_entries([])
     if draft.masks:
         at, rows = draft.included("path", "given_split", "label")
-        paths = rows["path"].to_pylist()
+        paths = rows["path"]
         found = (
-            list(map(draft.mask_of.get, paths))
+            as_entries(list(map(draft.mask_of.get, each_cell(paths))))
             if draft.mask_of
-            else pair_masks(paths, draft.masks, draft.aside())
+            else pair_masks(paths, draft.masks, draft.aside(), draft.visit.spool)
         )
-    if not any(found):
+    if found.null_count == len(found):
         if options.missing_masks or (options.masks_drawn and not options.pair) or options.mask_fill:
             raise UsageError(
                 "--missing-masks, --mask-fill and --masks-drawn are for masks, and there are none; add "
@@ -70,8 +71,10 @@ def read(draft: Draft) -> Iterator[Said]:
             Answer(["--missing-masks", "empty"], "If they show only background"),
         ]
         draft.questions.append(
-            Question("missing masks", "loss", text, list(compress(paths, lacking)), answers)
+            Question("missing masks", "loss", text, paths.filter(lacking).to_pylist(), answers)
         )
     if count := int(bare.sum()):
-        log.warning("Filtered %s without a mask: %s.", counted(count, "image"), some(compress(paths, bare)))
+        log.warning(
+            "Filtered %s without a mask: %s.", counted(count, "image"), some(each_cell(paths.filter(bare)))
+        )
         yield unlabelled(at[bare], "no mask")

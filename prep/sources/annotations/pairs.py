@@ -10,9 +10,9 @@ import pyarrow as pa
 from prep.columns import numbered
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft, Said, paired_image, unlabelled
-from prep.sources.layout.masks import pair_masks
+from prep.sources.layout.by_stem import pair_masks
 from prep.sources.questions import Answer, Question, costs_much
-from prep.sources.rows import as_entries
+from prep.sources.rows import as_entries, entries
 from prep.sources.stores.store import Entry
 from prep.wording import counted, some
 from prep.workspace.schema import GROUP_PREFIX
@@ -27,7 +27,9 @@ def read(draft: Draft) -> Iterator[Said]:
         if offered.used:
             found = list(map(offered.of_image.get, paths))
         else:
-            found = pair_masks(paths, offered.files, draft.aside(), noun, "--pair") if offered.files else []
+            found = entries(
+                pair_masks(rows["path"], offered.files, draft.aside(), draft.visit.spool, noun, "--pair")
+            )
         if not any(found):
             raise PrepError(
                 f"--pair {name} gives none of the images ({some(paths)}) a file; mend or drop it."

@@ -13,7 +13,7 @@ from prep.images import Encoded
 from prep.options.resize import ResizeOptions
 from prep.sources.containers.index import Dataset
 from prep.sources.stores import STORES, read_stored
-from prep.sources.stores.packed import Entries
+from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
 
 Reel = Callable[[str], Encoded]
@@ -58,7 +58,7 @@ class Listing:
     shards: set[str] = field(default_factory=set)
     """The folders that stand for WebDataset shards; "" if the source itself is one."""
 
-    def remove(self, paths: Collection[str]) -> None:
+    def remove(self, paths: Collection[str] | Keyed) -> None:
         if paths:
             self.images = self.images.where(lambda entry: entry.path not in paths)
             self.others = self.others.where(lambda entry: entry.path not in paths)

@@ -4,7 +4,8 @@ reading     a layout applied to paths
 folders     what the folders of a source seem to mean
 guess       that meaning as the templates that the user could have typed
 doubts      where the guess may be wrong, as questions with the templates that would fit
-masks       which images are masks, and whose, by their names
+masks       which images are masks, by their names
+by_stem     the mask or second image that has each image's name
 partners    the file that a template gives each image, such as its mask
 
 Here are the names that mean the same in any layout.
