@@ -117,14 +117,13 @@ def join_labels(
     for name in asked.single_columns:
         if name not in asked.elsewhere and all(table.find(name) is None for table in tables):
             tables[0].name(name)  # Raises, listing the real columns.
-    let_go()
     images = images_of(paths, splits, aside, asked.split_names)
-    let_go()
     paired = [_pair(table, one, images, asked) for table, one in zip(tables, files, strict=True)]
     parted = [take_boxes(one, asked.label_cols, only_if_needed=asked.prefers_labels) for one in paired]
     paired, boxes = [one for one, _ in parted], [boxed for _, boxed in parted if boxed]
     spent = (name for name in asked.label_cols if any(boxed.table.find(name) for boxed in boxes))
     asked = replace(asked, elsewhere=[*asked.elsewhere, *spent])
+    let_go()
     join = _merge(paired, images, asked, are_named=files[0].is_named and not boxes)
     if boxes:  # an image without a row is background
         others = reached([one for one, boxed in parted if not boxed], images)
@@ -168,6 +167,7 @@ def _merge(paired: Sequence[Paired], images: Images, asked: Asked, *, are_named:
     uses = (other_use(*own) for own in lone if not asked.label_cols)
     classes = classes_of(tables, labels)
     columns, unread = _other_columns(paired, label_columns, images)
+    let_go()
     return LabelJoin(
         matched=matched,
         covered=np.isin(images.splits, np.unique(images.splits[matched])),

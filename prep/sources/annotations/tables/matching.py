@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from prep.columns import Ints, Lookup, Mask, as_ints, whole, wide
 from prep.graph import run_starts
+from prep.spill import let_go
 from prep.tables.cells import filled, matches, replaced
 from prep.vocabulary import IMAGE_SUFFIX
 from prep.workspace.pieces import hashed, numbered_pieces, spans
@@ -67,7 +68,9 @@ def essences(names: pa.Array) -> Ints:
 
 def _in_pieces(spell: Spelling, names: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Each step of a spelling makes a copy."""
-    return pa.concat_arrays([spell(whole(names[span])) for span in spans(len(names))])
+    spelt = [spell(whole(names[span])) for span in spans(len(names))]
+    let_go()
+    return pa.concat_arrays(spelt)
 
 
 def _tidy(names: pa.Array) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from prep.columns import Ints, as_mask
 from prep.errors import PrepError
 from prep.sources.annotations.tables.pairing import Paired
-from prep.tables.cells import quoted
+from prep.tables.cells import quoted, unchunked
 
 Claims = Sequence[tuple[Paired, pa.Array]]
 """Tables, each with the value that each of its rows gives to its file, or null."""
@@ -18,10 +18,11 @@ Claims = Sequence[tuple[Paired, pa.Array]]
 def agreed(claims: Claims, paths: pa.Array, what: str, remedy: str) -> pa.Array:
     """Each file's value (text or a list of it), or null. Rows that disagree are an error."""
     files, values, first = _stack(claims, len(paths))
-    text = pc.binary_join(values, "|") if pa.types.is_list(values.type) else values
-    if len(rows := _dissenters(files, text, first)):
+    if len(rows := _dissenters(files, values, first)):
         places = [first[files[rows[0]]], rows[0]]
-        one, other = (f"{quoted([text[row].as_py()])} in {_where(claims, row)}" for row in places)
+        one, other = (
+            f"{quoted(_texts(values, [row]).to_pylist())} in {_where(claims, row)}" for row in places
+        )
         raise PrepError(
             f"'{paths[files[rows[0]]]}' is given two {what}: {one} and {other} "
             f"({len(np.unique(files[rows])):,} file(s) are); {remedy}."
@@ -46,7 +47,7 @@ def joined(claims: Claims, count: int, separator: str) -> tuple[pa.Array, Ints]:
 
 def _stack(claims: Claims, count: int) -> tuple[Ints, pa.Array, Ints]:
     """All rows' files and values end to end, and the first row that speaks for each file."""
-    values = pa.concat_arrays([values for _, values in claims])
+    values = unchunked(pa.chunked_array([values for _, values in claims]))
     files = np.where(as_mask(values.is_valid()), np.concatenate([one.files for one, _ in claims]), -1)
     rows = np.flatnonzero(files >= 0).astype(np.int32)
     first = np.full(count, len(files), np.int32)
@@ -54,9 +55,13 @@ def _stack(claims: Claims, count: int) -> tuple[Ints, pa.Array, Ints]:
     return files, values, np.where(first < len(files), first, -1)
 
 
-def _dissenters(files: Ints, text: pa.Array, first: Ints) -> Ints:
+def _dissenters(files: Ints, values: pa.Array, first: Ints) -> Ints:
     later = np.flatnonzero((files >= 0) & (first[files] != np.arange(len(files), dtype=np.int32)))
-    return later[as_mask(pc.not_equal(text.take(later), text.take(first[files[later]])))]
+    return later[as_mask(pc.not_equal(_texts(values, later), _texts(values, first[files[later]])))]
+
+
+def _texts(values: pa.Array, rows: Ints | Sequence[int]) -> pa.Array:
+    return pc.binary_join(values.take(rows), "|") if pa.types.is_list(values.type) else values.take(rows)
 
 
 def _where(claims: Claims, row: int) -> str:

@@ -30,6 +30,7 @@ from prep.vocabulary import (
     bare,
     flag,
 )
+from prep.workspace.cache import find
 
 _GLANCE = 100_000
 
@@ -102,7 +103,7 @@ def guess_path_column(table: TextTable, images: Ints, label_cols: Sequence[str])
     hits, rank = {}, {}
     for name in names:
         cells = table.unchecked[name]
-        hits[name] = np.count_nonzero(np.isin(essences(cells), images, assume_unique=True))
+        hits[name] = np.count_nonzero(find(images, essences(cells)) >= 0)
         has_suffix = matches(cells[:_GLANCE].unique()[:1000], f"(?i){IMAGE_SUFFIX}$").mean() >= 0.5
         rank[name] = 2 if has_suffix else int(bare(name) in PATH_NAMES)
     if any(rank.values()):
