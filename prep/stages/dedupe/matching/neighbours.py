@@ -32,7 +32,8 @@ from prep.stages.dedupe.matching.probes import (
 )
 
 MANY = 8
-LONGEST_RUN = 128
+LONGEST_RUN = 1024
+"""Plain edges and blobs have common codes. Among a million images, their runs reach about half of this."""
 VERY_CLOSE = 2 / 3
 """Of the limit. Each bit less about halves the matches by chance, so those are hardly ever this close."""
 
@@ -109,15 +110,21 @@ def _scan_partition(limit: int, masks: list[int], entries: Entries) -> Matches:
     known, farthest = Neighbours.none(len(images), limit), entries.tags >> _FLAGS
     crowded, was_crowded = known.crowded, entries.tags & _CROWDED > 0
     crowded |= was_crowded
-    pending, size, seeds = list[Matches](), 0, _seeds(owners, is_new, ~crowded)
+    pending, size, counted = list[Matches](), 0, -1
     for mask in masks:
+        if (count := np.count_nonzero(crowded)) != counted:
+            # A pair can tell something new only if it has an image of each kind, so the rarer kind leads.
+            leads, counted = min(is_new, ~crowded, key=np.count_nonzero)[owners], count
+            seeds = np.flatnonzero(leads) if np.count_nonzero(leads) < len(leads) / 4 else None
         members, starts = collisions(entries.words, mask, seeds)
         lengths = np.diff(np.flatnonzero(starts), append=len(starts))
-        if len(too_many := members[np.repeat(lengths > LONGEST_RUN, lengths)]):
-            crowded[owners[too_many]] = True
+        if lengths.max(initial=0) > LONGEST_RUN:
             is_short = np.repeat(lengths <= LONGEST_RUN, lengths)
+            crowded[owners[members[~is_short]]] = True
             members, starts = members[is_short], starts[is_short]
-        for a, b, apart in entries.close_in_runs(members, starts, LONGEST_RUN, limit):
+        if not leads.all():
+            members = members[np.argsort(2 * starts.cumsum() - leads[members], kind="stable")]
+        for a, b, apart in entries.close_in_runs(members, starts, LONGEST_RUN, limit, leads[members]):
             is_news = (a != b) & (is_new[a] | is_new[b])
             for one, other in ((a, b), (b, a)):
                 offered = is_news & ~crowded[one] & (apart <= farthest[one])
@@ -125,16 +132,8 @@ def _scan_partition(limit: int, masks: list[int], entries: Entries) -> Matches:
                 size += len(pending[-1])
             if size > len(owners) // 4:  # or a crowd would fill the memory
                 known.add(np.sort(np.concatenate(pending)))
-                pending, size, seeds = [], 0, _seeds(owners, is_new, ~crowded)
-        if len(too_many):
-            seeds = _seeds(owners, is_new, ~crowded)
+                pending, size = [], 0
     known.add(np.sort(np.concatenate([np.empty(0, np.uint64), *pending])))
     found = np.concatenate(list(known.matches(np.flatnonzero(known.apart[:, 0] != NOBODY))))
     (rows, others), crowd = ends(found), images[crowded & ~was_crowded]
     return np.concatenate([matches_of(crowd, crowd, 0), matches_of(images[rows], others, apart_in(found))])
-
-
-def _seeds(owners: Ints, *kinds: Mask) -> Ints | None:
-    """A run can tell something new only if it has an image of each kind. The entries of the rarer, if few."""
-    rarer = min(kinds, key=np.count_nonzero)
-    return np.flatnonzero(rarer[owners]) if np.count_nonzero(rarer) < len(rarer) / 4 else None

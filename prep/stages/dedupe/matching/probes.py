@@ -11,6 +11,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -126,12 +127,12 @@ class Entries:
         return np.ascontiguousarray(self.codes[:, 0])
 
     def close_in_runs(
-        self, members: Ints, starts: Mask, reach: int, limit: int
+        self, members: Ints, starts: Mask, reach: int, limit: int, leads: Mask | bool = True
     ) -> Iterator[tuple[Ints, Ints, NDArray[np.uint16]]]:
         """Of the pairs of `within_runs` that differ in at most `limit` bits: both owners, and the bits."""
         # Fetched once, so that the pairs then read memory in order.
         words, poses = [word[members] for word in (self.words, *self.codes.T[1:])], self.poses[members]
-        for these, those in within_runs(starts, reach):
+        for these, those in within_runs(starts, reach, leads):
             bits = np.zeros(len(these), np.uint16)
             for word in words:
                 bits += np.bitwise_count(word[these] ^ word[those])
@@ -187,12 +188,14 @@ def _agreeing(words: Words, mask: int, seeds: Ints) -> Ints:
     return np.flatnonzero(found)
 
 
-def within_runs(starts: Mask, reach: int) -> Iterator[tuple[Ints, Ints]]:
-    """Each position beside the next in its run, then beside the one after that, and so on up to `reach`."""
-    goes_on = np.append(~starts[1:], False)
-    at = np.flatnonzero(goes_on)
-    for gap in range(1, reach + 1):
-        if not len(at):
-            return
-        yield at, (later := at + gap)
-        at = at[goes_on[later]]
+def within_runs(starts: Mask, reach: int, leads: Mask | bool = True) -> Iterator[tuple[Ints, Ints]]:
+    """Each position that `leads` beside the next `reach` in its run, in batches."""
+    at = np.flatnonzero(np.append(~starts[1:], False)[: len(starts)] & leads)
+    run_ends = np.append(np.flatnonzero(starts), len(starts))[starts.cumsum(dtype=np.int32)[at]]
+    counts = np.minimum(run_ends - at - 1, reach)
+    totals = counts.cumsum()
+    cuts = np.searchsorted(totals, np.arange(0, totals.max(initial=0), AT_ONCE), "right")
+    for start, end in pairwise([*np.unique(cuts).tolist(), len(at)]):
+        own, before = counts[start:end], totals[start:end] - counts[start:end]
+        those = np.arange(before[0], totals[end - 1]) + np.repeat(at[start:end] + 1 - before, own)
+        yield np.repeat(at[start:end], own), those
