@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prep.errors import PrepError
-from prep.graph import NO_PAIRS, components, distinct
+from prep.graph import components, distinct
 from prep.options.values import Task
-from prep.stages.dedupe.matching import classic, neighbours, newcomers, partitions, probes
+from prep.stages.dedupe.matching import classic, neighbours, partitions, probes
 from prep.stages.dedupe.matching.corpus import IMAGE, Corpus, Part
 from prep.stages.dedupe.matching.partitions import Index
 from prep.stages.dedupe.matching.probes import Entries, Probing, ends
@@ -23,10 +23,6 @@ from prep.workspace.cache import CODES, hold_only, save
 
 def pairs_in(matches):
     return np.stack(ends(matches), axis=1)
-
-
-def listed(found):
-    return pairs_in(np.concatenate([*found.matches(np.arange(len(found.crowded)))]))
 
 
 def flipped(rng, codes, share):
@@ -60,35 +56,28 @@ def in_partitions(monkeypatch):
     """The search of a large dataset, with bounds that a few images reach."""
     monkeypatch.setattr(probes, "_PROBINGS", [[Probing(24, 10, 2, 3, 2)] * 3])
     monkeypatch.setattr(partitions, "ENTRIES_EACH", 500)
-    monkeypatch.setattr(neighbours, "LONGEST_RUN", 16)
-    monkeypatch.setattr(neighbours, "VERY_CLOSE", 1 / 3)
+    monkeypatch.setattr(neighbours, "LONGEST_RUN", 12)
+    monkeypatch.setattr(neighbours, "_SHORT_RUN", 2)
 
 
 def by_definition(spots):
-    """Each image's closest neighbours in order, and the crowded images, from all pairs of codes."""
-    (count, each, _), codes = spots.shape, spots.reshape(-1, 2)
-    probing, differ = probes.probing_for("spots", count), codes[:, None] ^ codes
+    """The neighbours and the crowded images, from all pairs of codes."""
+    codes, owners = spots.reshape(-1, 2), np.arange(len(spots)).repeat(spots.shape[1])
+    probing, differ = probes.probing_for("spots", len(spots)), codes[:, None] ^ codes
     meet = [differ[..., 0] & np.uint64(mask) == 0 for table in probing.all_tables() for mask in table.masks]
-    apart = np.where(np.any(meet, axis=0), np.bitwise_count(differ).sum(axis=2), 128)
-    apart = apart.reshape(count, each, count, each).min(axis=(1, 3))
-    np.fill_diagonal(apart, 128)
-    crowded = (apart <= probing.limit * neighbours.VERY_CLOSE).sum(axis=1) >= neighbours.MANY
-    crowded |= (np.sum(meet, axis=2) > neighbours.LONGEST_RUN).reshape(-1, count, each).any(axis=(0, 2))
-    closest = np.argsort(apart, axis=1, kind="stable")[:, : neighbours.MANY]
-    pairs = [[a, b] for a in np.flatnonzero(~crowded) for b in closest[a] if apart[a, b] <= probing.limit]
-    return pairs, crowded.tolist()
+    close = np.any(meet, axis=0) & (np.bitwise_count(differ).sum(axis=2) <= probing.limit)
+    pairs = distinct(owners[np.argwhere(close)])
+    crowded = np.bincount(pairs.ravel(), minlength=len(spots)) >= neighbours.MANY
+    crowded[owners[(np.sum(meet, axis=2) > neighbours.LONGEST_RUN).any(axis=0)]] = True
+    return pairs[~crowded[pairs].all(axis=1)].tolist(), crowded.tolist()
 
 
 @pytest.mark.usefixtures("in_partitions")
 @pytest.mark.parametrize("seed", range(6))
 def test_neighbours_are_those_of_the_definition_whoever_came_and_went_before(tmp_path, seed):
     rng, count = np.random.default_rng(seed), 90
-    spots = flipped(
-        rng,
-        random_codes(rng, 100, 2)[rng.zipf(1.2, (count, 2)) % 100],
-        rng.uniform(0, 0.14, (count, 2, 1, 1)),
-    )
-    spots[rng.random(count) < 0.25, 1, 0] = 1  # a long run of codes that are not close
+    spots = flipped(rng, random_codes(rng, 100, 2)[rng.zipf(1.2, (count, 2)) % 100], 0.01 + seed / 50)
+    spots[rng.random(count) < 0.2, 1, 0] = 1  # a long run of codes that are not close
     generated, present, kinds = Generated(tmp_path / "cache", spots), rng.random(count) < 0.6, set()
     for coming, going in ((0, 0), (0.3, 0), (0.03, 0.03), (0.5, 0.5), (0.03, 0), (0.5, 0.5)):
         present ^= rng.random(count) < np.where(present, going, coming)
@@ -97,11 +86,13 @@ def test_neighbours_are_those_of_the_definition_whoever_came_and_went_before(tmp
         hold_only(generated.workers.cache, stored.astype(np.uint64), len(stored))
         for part in range(3):
             save(generated.workers.cache / CODES / str(part), generated.records[part::3])
-        found = newcomers.neighbours(generated.index(stored), wanted)
-        assert (listed(found).tolist(), found.crowded.tolist()) == by_definition(spots[stored[wanted]])
-        kinds.update((found.full.astype(int) + found.crowded).tolist())
+        found = neighbours.neighbours(generated.index(stored), wanted)
+        assert (pairs_in(found.matches).tolist(), found.crowded.tolist()) == by_definition(
+            spots[stored[wanted]]
+        )
+        kinds.update(found.crowded.tolist())
         generated.workers.discard()
-    assert kinds == {0, 1, 2}
+    assert kinds == {False, True}
 
 
 @pytest.mark.parametrize("count", [10, 6000])
@@ -111,13 +102,13 @@ def test_planted_pairs_are_found_and_no_others_and_then_known(tmp_path, monkeypa
     spots[1::2, 2] = flipped(rng, spots[::2, 0], 0.05)
     spots[:, 1] = 0  # empty regions, which must match nothing
     generated, everyone = Generated(tmp_path, spots), np.arange(count)
-    pairs = listed(newcomers.neighbours(generated.index(everyone), everyone))
+    pairs = pairs_in(neighbours.neighbours(generated.index(everyone), everyone).matches)
     assert (pairs[:, 0] ^ 1 == pairs[:, 1]).all()
-    assert len(pairs) >= 0.99 * count  # the probes are random, and may miss a pair
+    assert len(pairs) >= 0.99 * count / 2  # the probes are random, and may miss a pair
 
     monkeypatch.setattr(Index, "search", lambda *_: pytest.fail("searched again"))
-    fewer = newcomers.neighbours(generated.index(everyone[:-2]), everyone[:-2])
-    assert listed(fewer).tolist() == pairs[pairs[:, 1] < count - 2].tolist()
+    fewer = neighbours.neighbours(generated.index(everyone[:-2]), everyone[:-2])
+    assert pairs_in(fewer.matches).tolist() == pairs[pairs[:, 1] < count - 2].tolist()
 
 
 @pytest.mark.usefixtures("in_partitions")
@@ -143,49 +134,41 @@ def test_a_crowd_that_only_grows_is_not_searched_anew(tmp_path, monkeypatch):
     rng, everyone, scans = np.random.default_rng(0), np.arange(60), []
     spots = random_codes(rng, 60, 2, 2)
     spots[:30] = flipped(rng, spots[[0] * 30], 0.01)
-    generated, scan = Generated(tmp_path, spots), newcomers.scan
-    monkeypatch.setattr(newcomers, "scan", lambda *args: scans.append(args[-1].sum()) or scan(*args))
+    generated, scan = Generated(tmp_path, spots), neighbours._scan
+    monkeypatch.setattr(neighbours, "_scan", lambda *args: scans.append(args[-1].sum()) or scan(*args))
     for count in (55, 60):
-        assert newcomers.neighbours(generated.index(everyone[:count]), everyone[:count]).crowded[:30].all()
+        assert neighbours.neighbours(generated.index(everyone[:count]), everyone[:count]).crowded[:30].all()
     assert scans == [55, 5]
 
 
-def faintly_alike(rng, count):
-    """One spot each, which every probe brings to up to 11 others, all 10 bits away."""
-    spots = random_codes(rng, count // 12, 1, 2).repeat(12, axis=0)
-    spots[:, 0, 1] = 31 << 5 * (np.arange(count) % 12)
-    return spots
+def test_a_common_code_crowds_nobody_and_only_pairs_with_a_newcomer_are_formed(tmp_path, monkeypatch):
+    rng, everyone, formed, within_runs = np.random.default_rng(0), np.arange(602), [], probes.within_runs
+    spots = random_codes(rng, 602, 1, 2)
+    spots[::2] = spots[0]  # one clip
+    spots[1::2, 0, 0] = 1  # alike in all that probes look at, and in nothing else
+    monkeypatch.setattr(probes, "_PROBINGS", [[Probing(8, 20, 1, 1, 0)] * 3])
+    generated = Generated(tmp_path, spots)
+    neighbours.neighbours(generated.index(everyone[:600]), everyone[:600])
+
+    def counted(*args):
+        return (formed.append(len(pairs[0])) or pairs for pairs in within_runs(*args))
+
+    monkeypatch.setattr(probes, "within_runs", counted)
+    assert neighbours.neighbours(generated.index(everyone), everyone).crowded.tolist() == [True, False] * 301
+    assert sum(formed) == 600
 
 
-@pytest.mark.usefixtures("in_partitions")
-def test_images_with_many_faint_neighbours_are_searched_again_only_if_one_of_their_closest_leaves(
-    tmp_path, monkeypatch
-):
-    everyone, searched, search = np.arange(120), [], Index.search
-    generated = Generated(tmp_path, faintly_alike(np.random.default_rng(0), 120))
-
-    def counted(index, table, tags, done, work, *inputs):
-        searched.append(len(tags) if "nearest" in inputs else np.count_nonzero(tags & 1))
-        return search(index, table, tags, done, work, *inputs)
-
-    monkeypatch.setattr(Index, "search", counted)
-    for wanted, anew in ((everyone[:-2], 118), (everyone, 2), (everyone[1:], 11), (everyone[1:], 0)):
-        searched.clear()
-        finder = finder_in(generated.index(everyone), wanted)
-        assert len(finder(np.arange(len(wanted)), np.arange(len(wanted)), NO_PAIRS)) == 2 * len(wanted)
-        assert max(searched, default=0) == anew
-
-
-@pytest.mark.usefixtures("in_partitions")
-def test_a_match_beyond_the_end_of_both_lists_is_found_once_those_are_used_up(tmp_path):
-    rng, everyone = np.random.default_rng(0), np.arange(24)
-    spots = np.concatenate([faintly_alike(rng, 24), random_codes(rng, 24, 1, 2)], axis=1)
-    spots[23, 1] = spots[0, 1] ^ np.array([0, 2**24 - 1], np.uint64)
-    index = Generated(tmp_path, spots).index(everyone)
-    assert not {(0, 23), (23, 0)} & set(map(tuple, listed(newcomers.neighbours(index, everyone)).tolist()))
-    search = Search(24, lambda pairs: np.ones(len(pairs), bool))
-    search.extend(finder_in(index, everyone))
-    assert not components(24, search.confirmed).any()
+@given(st.lists(st.tuples(st.booleans(), st.booleans()), max_size=12), st.integers(1, 4))
+def test_each_leader_is_paired_with_the_next_few_of_its_run(places, reach):
+    starts, leads = np.array([(True, True), *places]).T
+    runs = starts.cumsum()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(probes, "_BLOCK", 3)
+        found = [
+            pair for pairs in probes.within_runs(starts, reach, leads) for pair in zip(*pairs, strict=True)
+        ]
+    pairs = combinations(range(len(runs)), 2)
+    assert found == [(a, b) for a, b in pairs if leads[a] and runs[a] == runs[b] and b - a <= reach]
 
 
 @pytest.mark.usefixtures("in_partitions")
@@ -202,12 +185,12 @@ def test_a_task_uses_no_codes_that_were_dealt_when_the_parts_were_others(tmp_pat
 
     monkeypatch.setattr(partitions, "_deal", deal_one)
     with pytest.raises(KeyboardInterrupt):
-        newcomers.neighbours(generated.index(everyone), everyone)
+        neighbours.neighbours(generated.index(everyone), everyone)
     monkeypatch.setattr(partitions, "_deal", deal)
     index = generated.index(everyone)
     corpus = index.signatures.corpus  # the same images, as if --against came in another order
     corpus.images["part"], corpus.parts[:] = 2 - corpus.images["part"], corpus.parts[::-1]
-    assert len(listed(newcomers.neighbours(index, everyone))) == 60
+    assert len(neighbours.neighbours(index, everyone).matches) == 30
 
 
 def test_pairs_within_a_group_or_already_tried_are_passed_over():

@@ -1,27 +1,23 @@
-"""Each image's few closest neighbours, which can be brought up to date by searching for newcomers alone.
+"""All pairs of images whose codes are close, kept from run to run so that only newcomers are searched for.
 
 Two images are *neighbours* if some probe brings codes of theirs together and those are within the limit. That
-depends on the two alone. So as others come, an image's closest are among those that it had and the newcomers.
+depends on the two alone, so it stays true as others come and go.
 
-Video frames or blank images have neighbours without number, and to rank them all would take too long. So an
-image is *crowded* if it has many very close ones, or lies in a very long run. It then has no list, and
-`search` looks among such images with a quota.
+Video frames or blank images have neighbours without number. So an image is *crowded* if it has many, or lies
+in a very long run, and a pair of two crowded images is not listed: `search` looks among those with a quota.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask
-from prep.graph import place_in_run, run_starts
+from prep.graph import run_starts
 from prep.progress import progress
-from prep.spill import spans
 from prep.stages.dedupe.matching.partitions import Index
 from prep.stages.dedupe.matching.probes import (
-    AT_ONCE,
     Entries,
     Matches,
     Probing,
@@ -29,111 +25,154 @@ from prep.stages.dedupe.matching.probes import (
     collisions,
     ends,
     matches_of,
+    positions,
+    probing_for,
+    renumbered,
+    step_for,
 )
+from prep.workspace.cache import Checksums, find, load, save
 
 MANY = 8
 LONGEST_RUN = 1024
 """Plain edges and blobs have common codes. Among a million images, their runs reach about half of this."""
-VERY_CLOSE = 2 / 3
-"""Of the limit. Each bit less about halves the matches by chance, so those are hardly ever this close."""
 
-NOBODY = 255
-
-_NEW, _CROWDED, _FLAGS = 1, 2, 2
-"""A tag has so many bits of flags, and above them the distance of the last on the image's list."""
+_SHORT_RUN = 16
+_NO_MATCHES: Matches = np.empty(0, np.uint64)
+_NEW, _CROWDED = 1, 2
+_RECORD = np.dtype([("checksum", "<u8", (2,)), ("apart", "u1")])
+"""Two neighbours. Or one image twice, to say that it has been searched for, and whether it was crowded."""
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """A row for each image, the closest first and then by number. That of a crowded image means nothing."""
-
-    limit: int
-    others: NDArray[np.int32]
-    apart: NDArray[np.uint8]
-    """NOBODY where a row has ended."""
+    matches: Matches
+    """Each pair that has an end that is not crowded, with the lower number first."""
     crowded: Mask
 
-    @classmethod
-    def none(cls, count: int, limit: int) -> "Neighbours":
-        shape = count, MANY
-        return cls(limit, np.zeros(shape, np.int32), np.full(shape, NOBODY, np.uint8), np.zeros(count, bool))
+    def plus(self, found: Matches) -> "Neighbours":
+        """With more matches. That of an image with itself says that it is crowded."""
+        matches = np.concatenate([self.matches, found])
+        matches.sort()
+        matches = matches[run_starts(matches >> 8)]
+        a, b = ends(matches)
+        degrees = np.zeros(len(self.crowded), np.int32)
+        for end in (a, b):
+            np.add.at(degrees, end, np.int32(1))
+        crowded = self.crowded | (degrees >= MANY)
+        crowded[a[a == b]] = True
+        return Neighbours(matches[~(crowded[a] & crowded[b])], crowded)
 
-    @property
-    def full(self) -> Mask:
-        """Which images may have more neighbours than are listed."""
-        full: Mask = self.crowded | (self.apart[:, -1] != NOBODY)
-        return full
+    def among(self, chosen: Ints) -> "Neighbours":
+        return Neighbours(
+            renumbered(self.matches, positions(chosen, len(self.crowded))), self.crowded[chosen]
+        )
 
-    def matches(self, chosen: Ints) -> Iterator[Matches]:
-        """From each of these images to those on its list, in batches."""
-        for span in spans(len(chosen), AT_ONCE // MANY):
-            images = chosen[span][~self.crowded[chosen[span]]]
-            apart = self.apart[images]
-            yield matches_of(images[:, None], self.others[images], apart)[apart != NOBODY]
-
-    def add(self, matches: Matches) -> None:
-        """Offer each match to the list of its first image."""
-        for span in spans(len(matches), AT_ONCE):
-            images, offers = ends(matches[span])[0], matches[span]
-            wanted = ~self.crowded[images] & (apart_in(offers) <= self.apart[images, -1])
-            touched = np.unique(images[wanted])
-            offers = np.sort(np.concatenate([offers[wanted], *self.matches(touched)]))
-            offers = offers[run_starts(offers >> 8)]
-            offers = offers[np.argsort(offers >> 36 << 8 | apart_in(offers), kind="stable")]
-            places = place_in_run(ends(offers)[0])
-            offers, places = offers[places < MANY], places[places < MANY]
-            images, others = ends(offers)
-            self.others[images, places], self.apart[images, places] = others, apart_in(offers)
-            self.crowded[touched] = self.apart[touched, -1] <= self.limit * VERY_CLOSE
+    def as_found(self, numbers: Ints) -> Matches:
+        """In the form that `plus` takes, with the images' `numbers` in their place."""
+        crowded, (a, b) = numbers[self.crowded], np.sort(numbers[np.stack(ends(self.matches))], axis=0)
+        return np.concatenate([matches_of(a, b, apart_in(self.matches)), matches_of(crowded, crowded, 0)])
 
 
-def scan(index: Index, probing: Probing, known: Neighbours, is_new: Mask) -> None:
-    """Add the pairs that have a new image to what is `known` of the others."""
+def neighbours(index: Index, wanted: Ints) -> Neighbours:
+    """Those among the images `wanted`, by their positions in that, just as if no other had ever been seen.
+
+    The `index` has all images of the corpus that differ, in the order of their checksums.
+    """
+    probing = probing_for(index.field, len(wanted))
+    path = index.workers.cache / f"neighbours-{index.field}-{step_for(len(wanted))}"
+    searched, known = _recall(path, index.checksums)
+    none_left = path.with_suffix(".whole")  # It names no image, so the cache drops it when any leaves.
+    if not searched.any():
+        save(none_left, _NO_MATCHES)
+    is_new = (positions(wanted, len(searched)) >= 0) & ~searched
+    everyone = np.flatnonzero(searched | is_new)
+    known = known.among(everyone)
+    if is_new.any():
+        known = _scan(index.among(everyone), probing, known, is_new[everyone])
+        _keep(path, index.checksums[everyone], known)
+    known = known.among(np.searchsorted(everyone, wanted))
+    if (len(wanted) == len(everyone) and none_left.exists()) or not known.crowded.any():
+        return known
+    # They may have been crowded by images that have left. The pairs that they alone form will tell.
+    crowd = np.flatnonzero(known.crowded)
+    alone = _scan(index.among(wanted[crowd]), probing, _none(len(crowd)), np.ones(len(crowd), bool))
+    return _none(len(wanted)).plus(np.concatenate([known.matches, alone.as_found(crowd)]))
+
+
+def _none(count: int) -> Neighbours:
+    return Neighbours(_NO_MATCHES, np.zeros(count, bool))
+
+
+def _scan(index: Index, probing: Probing, known: Neighbours, is_new: Mask) -> Neighbours:
+    """Add the neighbours of the new images to what is `known` of the others."""
     work = partial(_scan_partition, probing.limit)
     with progress("search", probing.tables * index.codes, "codes") as done:
         for table in probing.all_tables():
             if known.crowded.all():
                 break
-            # Tasks name a step after these, and a crowded image's row depends on the order of the results.
-            tags = np.where(known.crowded, _CROWDED, known.apart[:, -1].astype(np.int16) << _FLAGS)
-            tags[is_new] |= _NEW
+            tags = is_new * np.int8(_NEW) | known.crowded * np.int8(_CROWDED)
+            pending, size = list[Matches](), 0
             for found in index.search(table, tags, done, work, probing.limit):
-                images, others = ends(found)
-                known.crowded[images[images == others]] = True
-                known.add(found)
+                pending.append(found)
+                if (size := size + len(found)) > len(tags):
+                    known, pending, size = known.plus(np.concatenate(pending)), [], 0
+            known = known.plus(np.concatenate([_NO_MATCHES, *pending]))
+    return known
 
 
 def _scan_partition(limit: int, masks: list[int], entries: Entries) -> Matches:
-    """The matches that may enter a list. That of an image with itself says that it is crowded."""
-    images, owners, is_new = entries.images, entries.owners, entries.tags & _NEW > 0
-    # Its rows are the images of this partition, but it lists others by their numbers among all.
-    known, farthest = Neighbours.none(len(images), limit), entries.tags >> _FLAGS
-    crowded, was_crowded = known.crowded, entries.tags & _CROWDED > 0
-    crowded |= was_crowded
-    pending, size, counted = list[Matches](), 0, -1
+    owners, is_new = entries.owners, entries.tags & _NEW > 0
+    known = Neighbours(_NO_MATCHES, entries.tags & _CROWDED > 0)
+    pending, size, seeds = list[Matches](), 0, _seeds(owners, is_new, ~known.crowded)
     for mask in masks:
-        if (count := np.count_nonzero(crowded)) != counted:
-            # A pair can tell something new only if it has an image of each kind, so the rarer kind leads.
-            leads, counted = min(is_new, ~crowded, key=np.count_nonzero)[owners], count
-            seeds = np.flatnonzero(leads) if np.count_nonzero(leads) < len(leads) / 4 else None
         members, starts = collisions(entries.words, mask, seeds)
         lengths = np.diff(np.flatnonzero(starts), append=len(starts))
-        if lengths.max(initial=0) > LONGEST_RUN:
-            is_short = np.repeat(lengths <= LONGEST_RUN, lengths)
-            crowded[owners[members[~is_short]]] = True
-            members, starts = members[is_short], starts[is_short]
-        if not leads.all():
-            members = members[np.argsort(2 * starts.cumsum() - leads[members], kind="stable")]
-        for a, b, apart in entries.close_in_runs(members, starts, LONGEST_RUN, limit, leads[members]):
-            is_news = (a != b) & (is_new[a] | is_new[b])
-            for one, other in ((a, b), (b, a)):
-                offered = is_news & ~crowded[one] & (apart <= farthest[one])
-                pending.append(matches_of(one[offered], images[other[offered]], apart[offered]))
-                size += len(pending[-1])
-            if size > len(owners) // 4:  # or a crowd would fill the memory
-                known.add(np.sort(np.concatenate(pending)))
-                pending, size = [], 0
-    known.add(np.sort(np.concatenate([np.empty(0, np.uint64), *pending])))
-    found = np.concatenate(list(known.matches(np.flatnonzero(known.apart[:, 0] != NOBODY))))
-    (rows, others), crowd = ends(found), images[crowded & ~was_crowded]
-    return np.concatenate([matches_of(crowd, crowd, 0), matches_of(images[rows], others, apart_in(found))])
+        too_many = members[np.repeat(lengths > LONGEST_RUN, lengths)]
+        known.crowded[owners[too_many]] = True
+        leads = np.repeat(lengths <= _SHORT_RUN, lengths)
+        if len(long := np.flatnonzero(~leads)):
+            images = owners[members[long]]
+            order, leads[long] = _leaders_first(starts[long], is_new[images], ~known.crowded[images])
+            members[long] = members[long[order]]
+        for a, b, apart in entries.close_in_runs(members, starts, LONGEST_RUN, limit, leads):
+            is_listed = (a != b) & ~(known.crowded[a] & known.crowded[b])
+            pending.append(matches_of(np.minimum(a, b), np.maximum(a, b), apart)[is_listed])
+            if (size := size + len(pending[-1])) > len(owners) // 4:  # or a crowd would fill the memory
+                known, pending, size = known.plus(np.concatenate(pending)), [], 0
+                seeds = _seeds(owners, is_new, ~known.crowded)
+        if len(too_many):
+            seeds = _seeds(owners, is_new, ~known.crowded)
+    return known.plus(np.concatenate([_NO_MATCHES, *pending])).as_found(entries.images)
+
+
+def _seeds(owners: Ints, *kinds: Mask) -> Ints | None:
+    """A run can tell something new only if it has an image of each kind. The entries of the rarer, if few."""
+    rarer = min(kinds, key=np.count_nonzero)
+    return np.flatnonzero(rarer[owners]) if np.count_nonzero(rarer) < len(rarer) / 4 else None
+
+
+def _leaders_first(starts: Mask, one: Mask, other: Mask) -> tuple[Ints, Mask]:
+    """A pair needs both kinds too. An order that begins each run with its rarer, and where those stand."""
+    runs = starts.cumsum() - 1
+    leads = np.where((np.bincount(runs, one) <= np.bincount(runs, other))[runs], one, other)
+    order = np.argsort(2 * runs - leads, kind="stable")
+    return order, leads[order]
+
+
+def _recall(path: Path, checksums: Checksums) -> tuple[Mask, Neighbours]:
+    """Which of these images have been searched for among each other, and what was found."""
+    searched, known = np.zeros(len(checksums), bool), _none(len(checksums))
+    if (records := load(path, _RECORD)) is None:
+        return searched, known
+    a, b = (find(checksums, end) for end in records["checksum"].T)
+    is_image, is_pair = (a >= 0) & (a == b), (a >= 0) & (a < b)
+    searched[a[is_image]], known.crowded[a[is_image]] = True, records["apart"][is_image]
+    return searched, Neighbours(matches_of(a[is_pair], b[is_pair], records["apart"][is_pair]), known.crowded)
+
+
+def _keep(path: Path, checksums: Checksums, known: Neighbours) -> None:
+    records = np.empty(len(checksums) + len(known.matches), _RECORD)
+    images, pairs = np.split(records, [len(checksums)])
+    images["checksum"], images["apart"] = checksums[:, None], known.crowded
+    pairs["checksum"], pairs["apart"] = checksums[np.stack(ends(known.matches), 1)], apart_in(known.matches)
+    save(path, records)

@@ -28,11 +28,9 @@ Matches = NDArray[np.uint64]
 """Two images and the bits between their codes, packed into a number that sorts by the three in that order."""
 
 MOST_IMAGES = 1 << 28
-AT_ONCE = 1 << 15
-"""The matches in a batch."""
 
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
-_BLOCK = 1 << 15  # words that fit the CPU's cache
+_BLOCK = 1 << 15  # words or pairs that fit the CPU's cache
 _STEADY_BITS = 48  # the coarsest terms, which edits change least
 
 
@@ -194,7 +192,7 @@ def within_runs(starts: Mask, reach: int, leads: Mask | bool = True) -> Iterator
     run_ends = np.append(np.flatnonzero(starts), len(starts))[starts.cumsum(dtype=np.int32)[at]]
     counts = np.minimum(run_ends - at - 1, reach)
     totals = counts.cumsum()
-    cuts = np.searchsorted(totals, np.arange(0, totals.max(initial=0), AT_ONCE), "right")
+    cuts = np.searchsorted(totals, np.arange(0, totals.max(initial=0), _BLOCK), "right")
     for start, end in pairwise([*np.unique(cuts).tolist(), len(at)]):
         own, before = counts[start:end], totals[start:end] - counts[start:end]
         those = np.arange(before[0], totals[end - 1]) + np.repeat(at[start:end] + 1 - before, own)

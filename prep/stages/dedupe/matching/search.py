@@ -9,22 +9,21 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prep.columns import Ints, Mask
 from prep.graph import NO_PAIRS, Pairs, Proof, components, distinct, group_sizes, inside
 from prep.progress import progress
 from prep.spill import spans
-from prep.stages.dedupe.matching.newcomers import neighbours
+from prep.stages.dedupe.matching.neighbours import neighbours
 from prep.stages.dedupe.matching.partitions import Index
 from prep.stages.dedupe.matching.probes import (
-    AT_ONCE,
     Entries,
     Matches,
     apart_in,
     collisions,
     ends,
     matches_of,
-    positions,
     probing_for,
     renumbered,
 )
@@ -36,6 +35,7 @@ Finder = Callable[[Ints, Ints, Pairs], Matches]
 MATCHES_EACH = 2
 
 _MOST_ROUNDS = 12
+_AT_ONCE = 1 << 15
 _REACH = 4
 _MOST_PROBES = 64  # in a crowd, where close codes are many
 _NO_MATCHES: Matches = np.empty(0, np.uint64)
@@ -90,10 +90,10 @@ class _Closest:
         self._best = np.zeros((groups.max(initial=0) + 1, MATCHES_EACH), np.uint64)  # 0 is no match
 
     def add(self, matches: Matches) -> None:
-        for span in spans(len(matches), AT_ONCE):
-            touched = np.unique(self._groups[ends(matches[span])[0]])
+        for batch in _batches(matches):
+            touched = np.unique(self._groups[ends(batch)[0]])
             held = self._best[touched]
-            batch = np.concatenate([held[held > 0], matches[span]])
+            batch = np.concatenate([held[held > 0], batch])
             ours, theirs = (self._groups[end] for end in ends(batch))
             self._best[touched] = _ranked(batch, np.searchsorted(touched, ours), theirs, len(touched))
 
@@ -103,20 +103,16 @@ class _Closest:
 
 def finder_in(index: Index, wanted: Ints) -> Finder:
     """For a search of the images `wanted`, of which `neighbours` says more."""
-    known = neighbours(index, wanted)
+    known, limit = neighbours(index, wanted), probing_for(index.field, len(wanted)).limit
 
     def finder(chosen: Ints, groups: Ints, skip: Pairs) -> Matches:
-        best, skipped, numbers = _Closest(groups), _keys(skip), positions(chosen, len(wanted))
-        offers = np.zeros(len(chosen), np.uint8)
-        for batch in known.matches(chosen):
-            batch = _untried(renumbered(batch, numbers), groups, skipped)
-            np.add.at(offers, ends(batch)[0], np.uint8(1))
-            best.add(_both_ways(batch))
-        # An image whose list is used up may have more neighbours, as one in a crowd has.
-        crowd = np.flatnonzero(known.full[chosen] & (offers < MATCHES_EACH)).astype(np.int32)
+        listed, best, skipped = known.among(chosen), _Closest(groups), _keys(skip)
+        for batch in _batches(listed.matches):
+            best.add(_both_ways(*ends(batch), apart_in(batch), groups, skipped))
+        crowd = np.flatnonzero(listed.crowded).astype(np.int32)
         if len(crowd) and np.ptp(groups[crowd]):
             skip = inside(skip[groups[skip[:, 0]] != groups[skip[:, 1]]], crowd)
-            for found in _in_a_crowd(index.among(wanted[chosen[crowd]]), groups[crowd], skip, known.limit):
+            for found in _in_a_crowd(index.among(wanted[chosen[crowd]]), groups[crowd], skip, limit):
                 best.add(renumbered(found, crowd))
         return best.matches()
 
@@ -147,7 +143,7 @@ def nearest(limit: int, skip: Pairs, masks: list[int], entries: Entries) -> Matc
         found = [best]
         for a, b, apart in entries.close_in_runs(*collisions(entries.words, mask), _REACH, limit):
             close = apart <= np.maximum(worst[groups[a]], worst[groups[b]])
-            found.append(_both_ways(_untried(matches_of(a[close], b[close], apart[close]), groups, skipped)))
+            found.append(_both_ways(a[close], b[close], apart[close], groups, skipped))
         best = np.concatenate(found)
         ours, theirs = (groups[end] for end in ends(best))
         ranked = _ranked(best, ours, theirs, count)
@@ -159,17 +155,15 @@ def _keys(pairs: Pairs) -> Matches:
     return np.sort(matches_of(pairs[:, 0], pairs[:, 1], 0))
 
 
-def _untried(matches: Matches, groups: Ints, skipped: Matches) -> Matches:
-    """Those that join two groups and are not `skipped`, in which the lower number comes first."""
-    a, b = ends(matches)
-    is_skipped = find(skipped, matches_of(np.minimum(a, b), np.maximum(a, b), 0)) >= 0
-    untried: Matches = matches[(groups[a] != groups[b]) & ~is_skipped]
-    return untried
+def _both_ways(a: Ints, b: Ints, apart: NDArray[np.integer], groups: Ints, skipped: Matches) -> Matches:
+    """The pairs that join two groups and are not `skipped`. The lower number comes first, in that too."""
+    wanted: Mask = (groups[a] != groups[b]) & (find(skipped, matches_of(a, b, 0)) < 0)
+    a, b, apart = a[wanted], b[wanted], apart[wanted]
+    return np.concatenate([matches_of(a, b, apart), matches_of(b, a, apart)])
 
 
-def _both_ways(matches: Matches) -> Matches:
-    a, b = ends(matches)
-    return np.concatenate([matches, matches_of(b, a, apart_in(matches))])
+def _batches(matches: Matches) -> Iterator[Matches]:
+    return (matches[span] for span in spans(len(matches), _AT_ONCE))
 
 
 def _ranked(matches: Matches, ours: Ints, theirs: Ints, count: int) -> Matches:
