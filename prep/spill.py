@@ -71,6 +71,17 @@ def spans(count: int, length: int) -> Iterator[slice]:
     return (slice(start, start + length) for start in range(0, max(count, 1), length))
 
 
+def count_lots(rows: int) -> int:
+    """Into how many `lots` to deal so many rows. A lot's number must fit in a byte."""
+    return min(max(1, -(-rows // (4 * PIECE))), 256)
+
+
+def lots(hashes: Iterable[Ints], count: int) -> Iterator[Ints]:
+    """The positions of the hashes, which come in pieces, in so many lots. Equal ones are in the same."""
+    lot = np.concatenate([(piece % count).astype(np.uint8) for piece in hashes])
+    return (np.flatnonzero(lot == number) for number in range(count))
+
+
 def pieces(table: pa.Table) -> Iterator[pa.Table]:
     """At least one. Each is let go when the next is asked for."""
     for span in spans(len(table), PIECE):

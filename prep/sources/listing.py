@@ -6,6 +6,8 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from itertools import groupby
+from operator import attrgetter
 from urllib.parse import unquote
 
 from prep.errors import PrepError
@@ -128,7 +130,9 @@ def list_source(
             sort_out(member._replace(path=f"{folder}/{member.path}"))
     if unopened:
         _check_unpacked(unopened, listing.images)
-    listing.images, listing.others = listing.images.sorted(), listing.others.sorted()
+    # An archive's member replaces the loose file that was unpacked from it.
+    by_path = groupby(listing.others.sorted(path := attrgetter("path")), path)
+    listing.images, listing.others = listing.images.sorted(), Entries([*own][-1] for _, own in by_path)
     return listing
 
 

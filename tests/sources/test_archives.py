@@ -65,6 +65,19 @@ def test_shard_names_are_no_classes(src, listed):
     assert [row["label"] for row in listed(src).values()] == [None, None]
 
 
+def test_a_member_replaces_the_file_that_was_unpacked_from_it(src, listed):
+    put(src / "set/metadata.csv", "file_name,label\n0.jpg,cat\n")
+    put(src / "set.tar", tar_of({"0.jpg": picture(0), "metadata.csv": b"file_name,label\n0.jpg,dog\n"}))
+    assert [row["label"] for row in listed(src).values()] == ["dog"]
+
+
+def test_every_further_image_of_a_sample_is_filtered(src, listed):
+    names = ["j.jpg", "k.jpg", "k.depth.jpg", "k.depth.jpeg"]
+    put(src / "00000.tar", tar_of({name: picture(seed) for seed, name in enumerate(names)}))
+    kept = [path for path, row in listed(src).items() if row["status"] == "kept"]
+    assert kept == ["00000/j.jpg", "00000/k.jpg"]
+
+
 def test_member_names_are_only_text(tmp_path, listed):
     archive = put(
         tmp_path / "in/a.tar", tar_of({"../up.jpg": picture(0), f"{tmp_path}/in/abs.jpg": picture(1)})

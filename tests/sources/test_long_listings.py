@@ -11,7 +11,6 @@ from PIL import Image
 import prep
 from prep import spill
 from prep.sources.annotations.tables import matching
-from prep.sources.layout import by_stem
 from prep.sources.stores import packed
 from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
@@ -27,7 +26,6 @@ def small_pieces():
         patch.setattr(packed, "LOOSE", 3)
         patch.setattr(packed, "_BLOCK", 2)
         patch.setattr(spill, "PIECE", 3)
-        patch.setattr(by_stem, "LOT", 3)
         yield
 
 
@@ -56,17 +54,17 @@ NAMES = st.lists(
     st.tuples(
         st.sampled_from(["", "a/", "b/", "a/b/"]), st.sampled_from("aAb17"), st.sampled_from(["", ".jpg"])
     ),
-    min_size=1,
+    min_size=7,
 ).map(lambda names: pa.array(list(map("".join, names)), pa.large_string()))
 
 
 @settings(max_examples=60)
 @given(NAMES, NAMES)
 def test_rows_find_the_same_files_in_lots(keys, paths):
-    whole = matching.match(keys, paths.unique())
+    in_lots = matching.match(keys, paths.unique())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(matching, "LOT", 3)
-        np.testing.assert_equal(vars(matching.match(keys, paths.unique())), vars(whole))
+        patch.setattr(spill, "PIECE", 99)
+        np.testing.assert_equal(vars(matching.match(keys, paths.unique())), vars(in_lots))
 
 
 @settings(max_examples=60)
@@ -112,5 +110,4 @@ def test_a_resize_that_spills_gives_the_same_table(tmp_path, monkeypatch):
     on_disk = tables(tmp_path / "spilled")
     monkeypatch.setattr(packed, "LOOSE", 99)
     monkeypatch.setattr(spill, "PIECE", 99)
-    monkeypatch.setattr(by_stem, "LOT", 99)
     assert on_disk == tables(tmp_path / "whole") != []

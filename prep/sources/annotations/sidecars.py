@@ -96,7 +96,7 @@ def outside_the_source(draft: Draft) -> Iterator[Said]:
     """Note a text in a `labels` tree outside SRC, as when that is the `images/train` of a data.yaml."""
     root = locate(draft.options.source)
     images = [] if draft.source.split else draft.source.listing.images[:_TRIED_FOR_BOXES]
-    stems = (posixpath.splitext(f"{root}/{image.path}")[0] for image in images)
+    stems = (f"{root}/{image.stem}" for image in images)
     texts = (f"{stem}.txt" for own in stems for stem in in_labels_tree(own))
     text = next((text for text in texts if not text.startswith(f"{root}/") and os.path.isfile(text)), None)
     if text and not draft.selection.exclude.match(posixpath.basename(text)):

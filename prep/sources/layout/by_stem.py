@@ -8,19 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_64_intdigest
 
-from prep.columns import Ints
 from prep.errors import PrepError
 from prep.sources.layout import IMAGE_FOLDERS, Names
-from prep.sources.layout.masks import MASK_ENDING, MASK_FOLDERS, split_and_kind
+from prep.sources.layout.masks import MASK_ENDING, MASK_FOLDERS, hashes_of, split_and_kind
 from prep.sources.rows import as_pieces, entries
 from prep.sources.stores.packed import paths_of
 from prep.sources.stores.store import Entry
-from prep.spill import cells_at, each_cell, spilled, taken
+from prep.spill import cells_at, count_lots, each_cell, lots, spilled, taken
 from prep.wording import counted, some
-
-LOT, _MOST_LOTS = 1 << 13, 255
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +34,10 @@ def pair_masks(
     A mask that fits one of the images left `aside` better than any other is that image's. Second images are
     paired alike, under another `noun` and `flag`.
     """
-    files, count = spilled(as_pieces(masks), spool), min(-(-len(paths) // LOT), _MOST_LOTS) or 1
+    files, count = spilled(as_pieces(masks), spool), count_lots(len(paths) + len(masks))
     found, is_spare = np.full(len(paths), -1, np.int32), np.zeros(len(masks), bool)
-    lots = (_lots(own, count) for own in (each_cell(paths), paths_of(masks), aside))
-    for ours, theirs, others in zip(*lots, strict=True):
+    roots = (hashes_of(map(_root, own)) for own in (each_cell(paths), paths_of(masks), aside))
+    for ours, theirs, others in zip(*(lots([own], count) for own in roots), strict=True):
         offered = list(filter(None, entries(cells_at(files[0], theirs))))
         numbers = dict(zip(offered, theirs.tolist(), strict=True))
         own = cells_at(paths, ours).to_pylist(), offered, [aside[number] for number in others]
@@ -59,17 +55,12 @@ def pair_masks(
     return spilled(taken(files, found), spool)[0]
 
 
-def _lots(paths: Iterable[str], count: int) -> Iterable[Ints]:
-    """The positions of the paths in so many lots. Files that may belong together are in one."""
-
-    def lot_of(path: str) -> int:
-        stem = _place(path)[-1]
-        while (shorter := MASK_ENDING.sub("", stem)) != stem:
-            stem = shorter
-        return xxh3_64_intdigest(stem.encode()) % count
-
-    lot = np.fromiter(map(lot_of, paths), np.uint8)
-    return (np.flatnonzero(lot == number) for number in range(count))
+def _root(path: str) -> str:
+    """What an image's stem has in common with that of any mask that may be its own."""
+    stem = _place(path)[-1]
+    while (shorter := MASK_ENDING.sub("", stem)) != stem:
+        stem = shorter
+    return stem
 
 
 def _pair(

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from operator import attrgetter
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from prep.columns import Ints
 from prep.errors import PrepError
@@ -50,8 +51,8 @@ def masks_among(
     if not chosen.any():
         return Entries(), []
     masks = images.only(chosen)
-    owners = _hashes(name for stem in map(_stem, masks) for name in {stem, MASK_ENDING.sub("", stem)})
-    is_paired = np.isin(_hashes(map(_stem, images.only(~chosen))), owners).any()
+    owners = hashes_of(name for stem in map(_stem, masks) for name in {stem, MASK_ENDING.sub("", stem)})
+    is_paired = np.isin(hashes_of(map(_stem, images.only(~chosen))), owners).any()
     others = len(images) - len(masks)
     are_few = others > 2 and len(masks) <= min(_MOST_STRAYS, max(1, others // 10))
     if are_few and not expected and not (folders and is_paired):
@@ -65,8 +66,9 @@ def masks_among(
     return masks, []
 
 
-def _hashes(names: Iterable[str]) -> Ints:
-    return np.fromiter(map(hash, names), np.int64)
+def hashes_of(names: Iterable[str]) -> Ints:
+    """They stand in for the names where a chance agreement does no harm."""
+    return np.fromiter((xxh3_64_intdigest(name.encode()) >> 1 for name in names), np.int64)
 
 
 def _mask_folders(folders: set[str]) -> set[str]:
@@ -95,4 +97,4 @@ def split_and_kind(name: str) -> tuple[str | None, str]:
 
 
 def _stem(image: Entry) -> str:
-    return posixpath.splitext(posixpath.basename(image.path))[0]
+    return posixpath.basename(image.stem)

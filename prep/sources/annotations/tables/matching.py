@@ -4,7 +4,7 @@ Names are compared from the end, a component at a time, and the longest shared t
 *firm* when one name is the whole tail of the other (`a.jpg` or `C:\\data\\cat\\a.jpg` for `cat/a.jpg`),
 and *loose* when their folders disagree. Rows without a firm match try ever more forgiving spellings.
 Names are respelt a piece at a time and compared as numbers, so the time is that of a few hash joins.
-Only names that end alike can match, so many are dealt into lots by their last component.
+Only names that end alike can match, so a long table is matched in lots, by the last component.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -17,14 +17,12 @@ import pyarrow.compute as pc
 
 from prep.columns import Ints, Lookup, Mask, as_ints, whole, wide
 from prep.graph import run_starts
-from prep.spill import let_go
+from prep.spill import count_lots, let_go, lots
 from prep.tables.cells import filled, matches, replaced
 from prep.vocabulary import IMAGE_SUFFIX
 from prep.workspace.pieces import hashed, numbered_pieces, spans
 
 Spelling = Callable[[pa.Array], pa.Array]
-
-LOT, _MOST_LOTS = 1 << 16, 255
 
 
 @dataclass(frozen=True)
@@ -138,9 +136,9 @@ def match(keys: pa.Array, paths: pa.Array, zones: tuple[Ints, Ints] | None = Non
         # A table that kept some leading zeros lost none, so there `7` is not `007`.
         if spell_rows is _number and matches(keys, r"(^|/)0[0-9]+(\.[A-Za-z]+)?$").any():
             continue
-        count = min(-(-(len(keys) + len(paths)) // LOT), _MOST_LOTS)
-        lots = _lots(spell_rows, keys, open_rows, count), _lots(spell_files, paths, free, count)
-        for rows, files in zip(*lots, strict=True):
+        count = count_lots(len(keys) + len(paths))
+        own = _lots(spell_rows, keys, open_rows, count), _lots(spell_files, paths, free, count)
+        for rows, files in zip(*own, strict=True):
             if not len(rows) or not len(files):
                 continue
             names = chain(_spelt(spell_rows, keys, rows), _spelt(spell_files, paths, files))
@@ -159,12 +157,10 @@ def match(keys: pa.Array, paths: pa.Array, zones: tuple[Ints, Ints] | None = Non
 
 
 def _lots(spell: Spelling, names: pa.Array, chosen: Mask, count: int) -> Iterator[Ints]:
-    """The positions of the `chosen` names, in so many lots by their last component."""
-    lot = np.where(chosen, np.uint8(0), np.uint8(count))
-    for span in spans(len(names)) if count > 1 else ():
-        own = chosen[span]
-        lot[span][own] = hashed(_part(spell(names[span].filter(own)), 1)) % count
-    return (np.flatnonzero(lot == number) for number in range(count))
+    """The positions of the `chosen` names, by their last component."""
+    positions = np.flatnonzero(chosen).astype(np.int32)
+    hashes = (hashed(_part(piece, 1)) for piece in _spelt(spell, names, positions))
+    return (positions[lot] for lot in lots(hashes, count))
 
 
 def _spelt(spell: Spelling, names: pa.Array, chosen: Ints) -> Iterator[pa.Array]:

@@ -18,7 +18,7 @@ from prep.sources.annotations.tables.matching import essence, essences, tidy
 from prep.sources.questions import KnownLabels
 from prep.sources.split_columns import split_options
 from prep.tables import TextTable
-from prep.tables.cells import matches, quoted
+from prep.tables.cells import filled, matches, quoted
 from prep.vocabulary import (
     CAPTION_NAMES,
     GROUP_WORDS,
@@ -104,7 +104,8 @@ def guess_path_column(table: TextTable, images: Ints, label_cols: Sequence[str])
     for name in names:
         cells = table.unchecked[name]
         hits[name] = np.count_nonzero(find(images, essences(cells)) >= 0)
-        has_suffix = matches(cells[:_GLANCE].unique()[:1000], f"(?i){IMAGE_SUFFIX}$").mean() >= 0.5
+        first = cells[filled(cells).argmax() :][:_GLANCE].unique()[:1000]
+        has_suffix = matches(first, f"(?i){IMAGE_SUFFIX}$").mean() >= 0.5
         rank[name] = 2 if has_suffix else int(bare(name) in PATH_NAMES)
     if any(rank.values()):
         # Row numbers and class ids match files called 1.jpg, 2.jpg... by chance.

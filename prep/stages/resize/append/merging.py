@@ -73,7 +73,7 @@ def check_same_classes(old: Field, new: Field) -> None:
         )
 
 
-def spelt_as_before(old: Collection[str], new: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+def spelt_as_before(old: Collection[str], new: Mapping[str, pa.ChunkedArray]) -> dict[str, pa.ChunkedArray]:
     """`Patient ID` is last month's `patient_id`."""
     known = {bare(name): name for name in old if name not in new}
     return {name if name in old else known.pop(bare(name), name): cells for name, cells in new.items()}
