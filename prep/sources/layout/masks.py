@@ -4,6 +4,7 @@ import logging
 import posixpath
 import re
 from collections.abc import Collection, Iterable
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
@@ -16,6 +17,7 @@ from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
 from prep.splits import split_name
 from prep.wording import counted, some
+from prep.workspace.cache import find
 
 MASK_FOLDERS = frozenset({"annotations", "labels", "mask", "masks", "segmentationclass", "segmentations"})
 MASK_ENDING = re.compile(r"[-_.](?:gt|l|label|mask|seg|segmentation)$", re.IGNORECASE)
@@ -52,7 +54,8 @@ def masks_among(
         return Entries(), []
     masks = images.only(chosen)
     owners = hashes_of(name for stem in map(_stem, masks) for name in {stem, MASK_ENDING.sub("", stem)})
-    is_paired = np.isin(hashes_of(map(_stem, images.only(~chosen))), owners).any()
+    owners.sort()
+    is_paired = (find(owners, hashes_of(map(_stem, compress(images, ~chosen)))) >= 0).any()
     others = len(images) - len(masks)
     are_few = others > 2 and len(masks) <= min(_MOST_STRAYS, max(1, others // 10))
     if are_few and not expected and not (folders and is_paired):

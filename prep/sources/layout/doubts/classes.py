@@ -5,8 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from prep.sources.layout import IMAGE_FOLDERS, NUMBERED_PIECE
+import numpy as np
+
+from prep.graph import run_starts
+from prep.sources.layout import IMAGE_FOLDERS, NUMBERED_PIECE, folder_of
 from prep.sources.layout.guess import A_LABEL, ANY_FOLDERS, Guess, without_classes
+from prep.sources.layout.masks import hashes_of
 from prep.sources.questions import Answer, Question, layouts
 from prep.splits import words
 from prep.vocabulary import GROUP_NOUNS
@@ -113,16 +117,20 @@ def frames_as_classes(guess: Guess) -> Iterator[Question]:
     ]
     are_frames = sum(_FRAME.search(name) is not None for name in names) > _MOSTLY * len(names)
     are_frames &= all(re.search(r"\d", label) for label in guess.labels) or len(guess.labels) > _FEW_KINDS
-    paths = guess.paths_of(guess.labels) if are_frames or guess.has_masks else []
-    recur = 2 * len(set(map(posixpath.basename, paths))) <= len(paths)
+    if not (are_frames or guess.has_masks):
+        return
+    folders = {folder for folder, meaning in guess.meanings.items() if meaning.label}
+    labelled = (image.path for image in guess.images if folder_of(image.path) in folders)
+    hashes = np.sort(hashes_of(map(posixpath.basename, labelled)))
+    recur = 2 * np.count_nonzero(run_starts(hashes)) <= len(hashes)
     are_numbered = all(re.search(r"\d{3}", label) for label in guess.labels)
-    if len(paths) > len(guess.meanings) and (are_frames or recur or are_numbered):
+    if len(hashes) > len(guess.meanings) and (are_frames or recur or are_numbered):
         yield Question(
             "frames as classes",
             "classes",
             f"The folders {some(sorted(guess.labels))} look like videos or scans, but would be the classes; "
             "say what they are with --layout.",
-            paths,
+            guess.paths_of(guess.labels),
             for_classes(guess.templates, guess.labels),
             are_groups=True,
         )
