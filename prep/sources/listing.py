@@ -140,9 +140,8 @@ def account_for_others(listing: Listing, unused: Sequence[Entry], tables: Collec
     """Count the files that are no images by kind, and name those that a user may have expected to be read."""
     paths = defaultdict(list)
     for entry in unused:
-        paths["label table" if entry.file in tables else listing.kinds.get(entry.path, OTHER)].append(
-            entry.path
-        )
+        kind = "label table" if entry.file in tables else listing.kinds.get(entry.path, OTHER)
+        paths[kind].append(entry.path)
 
     def warn(unread: Sequence[str], noun: str, remedy: str) -> None:
         log.warning("Not read: %s (%s); %s.", counted(len(unread), noun), some(sorted(unread)), remedy)

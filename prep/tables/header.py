@@ -116,8 +116,10 @@ def _repeats(grid: Grid, start: int) -> Mask:
     names = [name.lower() for name in header if name]
     spellings = pc.utf8_lower(pa.array(filter(None, header)))
     found = np.arange(len(grid.lines)) > start
-    for column in compress(grid.columns, header):
-        for span in spans(len(column), PIECE) if found.any() else ():
+    for span in spans(len(found), PIECE):
+        for column in compress(grid.columns, header):
+            if not found[span].any():
+                break
             found[span] &= as_mask(pc.is_in(pc.utf8_lower(column[span]), spellings))
     for index in np.flatnonzero(found):
         again = [cell.lower() for cell in grid.row(index) if cell]

@@ -42,7 +42,7 @@ class OwnShards(Container):
         values: dict[str, list[Any]] = defaultdict(list)
         targets: dict[Field, list[Any]] = {field: [] for field in _targets(listing, samples[0][1])}
         for entry, meta, text, _ in samples:
-            stem = posixpath.splitext(entry.path)[0]
+            stem = entry.stem
             shard, key = posixpath.split(stem)
             home = posixpath.dirname(shard) if len(homes) > 1 else ""  # two datasets may share paths
             for field, cells in targets.items():

@@ -8,16 +8,17 @@ from itertools import compress
 from operator import attrgetter
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+import pyarrow as pa
 
 from prep.columns import Ints
 from prep.errors import PrepError
 from prep.sources.layout import IMAGE_FOLDERS, Names
-from prep.sources.stores.packed import Entries, Keyed
+from prep.sources.stores.packed import Entries, Keyed, runs
 from prep.sources.stores.store import Entry
 from prep.splits import split_name
 from prep.wording import counted, some
 from prep.workspace.cache import find
+from prep.workspace.pieces import hashed
 
 MASK_FOLDERS = frozenset({"annotations", "labels", "mask", "masks", "segmentationclass", "segmentations"})
 MASK_ENDING = re.compile(r"[-_.](?:gt|l|label|mask|seg|segmentation)$", re.IGNORECASE)
@@ -71,7 +72,7 @@ def masks_among(
 
 def hashes_of(names: Iterable[str]) -> Ints:
     """They stand in for the names where a chance agreement does no harm."""
-    return np.fromiter((xxh3_64_intdigest(name.encode()) >> 1 for name in names), np.int64)
+    return np.concatenate([hashed(pa.array(run, pa.large_string())) for run in runs(names)])
 
 
 def _mask_folders(folders: set[str]) -> set[str]:

@@ -29,7 +29,7 @@ def note_files(draft: Draft) -> None:
     may_be_plain = any(entry.suffix in plain for entry in listing.others)
     stems = Keyed(listing.images if may_be_plain else (), attrgetter("stem"))
     for entry in listing.others:
-        is_plain = (suffix := entry.suffix) in plain and entry.path[: -len(suffix)] in stems
+        is_plain = (suffix := entry.suffix) in plain and entry.stem in stems
         if suffix in _SUFFIXES and not (is_plain or entry.dangling):
             draft.object_files[prefix + entry.path] = entry
 
