@@ -1,10 +1,14 @@
 """Write the stored image. It is encoded once and decoded every epoch, so the settings favour the decoder."""
 
 import io
+import struct
+from functools import cache
 
 import numpy as np
 from PIL import Image
 
+from prep import kernel
+from prep.images.decode.jpeg_markers import BASELINE, SCAN, segments
 from prep.images.decode.source import Band
 from prep.images.model import Encoding, Size, Undecodable
 
@@ -45,6 +49,21 @@ def _encode_jpeg(pixels: Band, quality: int) -> bytes:
     height, width = pixels.shape[:2]
     rows, columns = -(-height // _BLOCK), -(-width // _BLOCK)
     interval = 0 if rows * columns < _BLOCKS_WORTH_TILING else 1 if columns % 2 else 2
-    image, out = Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1), io.BytesIO()
+    before, after = _round_the_size(quality, interval)
+    head = before + struct.pack(">HH", height, width) + after
+    return kernel.encode(head, pixels) or _by_pillow(pixels, quality, interval)
+
+
+@cache
+def _round_the_size(quality: int, interval: int) -> tuple[bytes, bytes]:
+    """Pillow's header, before and after the size that it states. With it, the kernel writes Pillow's bytes."""
+    model = _by_pillow(np.zeros((1, 1, 4), np.uint8), quality, interval)
+    found = {segment.marker: segment for segment in segments(model)}
+    size = found[BASELINE].start + 5
+    return model[:size], model[size + 4 : found[SCAN].end]
+
+
+def _by_pillow(pixels: Band, quality: int, interval: int) -> bytes:
+    image, out = Image.frombuffer("RGBX", pixels.shape[1::-1], pixels, "raw", "RGBX", 0, 1), io.BytesIO()
     image.save(out, "JPEG", quality=quality, subsampling="4:2:0", restart_marker_blocks=interval)
     return out.getvalue()

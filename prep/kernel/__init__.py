@@ -1,4 +1,4 @@
-"""The pixel kernel: JPEG decoding, resampling and colour, in C for CPUs with AVX2.
+"""The pixel kernel: JPEG coding, resampling and colour, in C for CPUs with AVX2.
 
     steps       what can be done to a picture
     reference   the same on Pillow, for tests and for wherever the kernel is missing
@@ -103,6 +103,14 @@ def shrink(
         return None
     pixels = np.empty((size[1], size[0], channels), np.uint8)
     return pixels if _native.shrink(_memory.scratch, jpeg, reduction, edges, pixels) else None
+
+
+def encode(head: bytes, pixels: Pixels) -> bytes | None:
+    """A JPEG of 4:2:0 that begins with `head`, which is all that comes before its coded data.
+
+    The pixels have the size that it states, and four channels. None if the kernel is missing or declines.
+    """
+    return None if MISSING else _native.encode(_memory.scratch, head, np.ascontiguousarray(pixels))
 
 
 def mix_lights(lights: NDArray[np.float32], coding: NDArray[np.uint8], pixels: Pixels) -> Pixels:

@@ -21,6 +21,9 @@ def shrink(
 ) -> bool:
     """Fill `pixels` with what lies between the left, top, right and bottom edges. False if it declines."""
 
+def encode(scratch: object, head: bytes, pixels: NDArray[Any], /) -> bytes | None:
+    """As `prep.kernel.encode` says, of pixels without gaps."""
+
 def mix_lights(
     lights: NDArray[Any], coding: NDArray[Any], pixels: NDArray[Any], out: NDArray[Any], /
 ) -> None:

@@ -187,9 +187,22 @@ static Outcome try_shrinking(Scratch *scratch, Input input, const JpegHeader *he
     return outcome;
 }
 
+/* With the header of a file that may be damaged. */
+static Outcome try_encoding(Scratch *scratch, Input input, const JpegHeader *header) {
+    size_t count = (size_t)(header->height * header->width) + (below(20) ? 0 : (size_t)between(-1, 1));
+    uint8_t *pixels = calloc(count, 4);
+    int step = 1 << below(9);
+    for (size_t i = 0; i < MIN(4 * count, 1 << 16); i++)
+        pixels[i] = (uint8_t)(step == 256 ? -below(2) : below(step));
+    input.size = header->scan - input.data;
+    Outcome outcome = encode(scratch, input, pixels, count, &input);
+    free(pixels);
+    return outcome;
+}
+
 int main(int count, char **arguments) {
     state = strtoull(arguments[1], NULL, 10);
-    int runs = atoi(arguments[2]), files = count - 3, done[3] = {0}, done_damaged = 0;
+    int runs = atoi(arguments[2]), files = count - 3, done[4] = {0}, done_damaged = 0;
     File *sound = malloc((size_t)files * sizeof *sound);
     for (int i = 0; i < files; i++)
         sound[i] = read_file(arguments[3 + i]);
@@ -214,13 +227,14 @@ int main(int count, char **arguments) {
         Outcome outcome = path == 0   ? try_shrinking(scratch, input, &header)
                           : path == 1 ? try_steps(scratch, input, header.height, header.width)
                                       : try_pixels(scratch);
+        done[3] += header.components[0].down == 2 && try_encoding(scratch, input, &header) == DONE;
         done[path] += outcome == DONE, done_damaged += outcome == DONE && path < 2 && damages;
         free(file.data);
         try_surveying();
         if (below(4)) /* Buffers that have grown would hide an overrun. Those that are kept may be stale. */
             scratch_free(scratch);
     }
-    printf("%d %d %d %d\n", done[0], done[1], done[2], done_damaged);
+    printf("%d %d %d %d %d\n", done[0], done[1], done[2], done[3], done_damaged);
     scratch_free(scratch), free(scratch);
     for (int i = 0; i < files; i++)
         free(sound[i].data);

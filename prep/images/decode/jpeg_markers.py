@@ -19,7 +19,7 @@ from prep.images.model import Size, Undecodable
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 JFIF = b"\xff\xe0\0\x10JFIF\0\x01\x01\0\0\x01\0\x01\0\0"
-HUFFMAN_TABLE, SCAN, _EOI = 0xC4, 0xDA, 0xD9
+BASELINE, HUFFMAN_TABLE, SCAN, _EOI = 0xC0, 0xC4, 0xDA, 0xD9
 _APP0, _APP1, _APP2, _APP14 = 0xE0, 0xE1, 0xE2, 0xEE
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {HUFFMAN_TABLE, 0xC8, 0xCC}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # Restart markers belong to the coded data around them.

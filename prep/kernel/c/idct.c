@@ -3,75 +3,21 @@
 #include <math.h>
 #include <string.h>
 
-#include "vectors.h"
-
-/* The transform is that of Loeffler, Ligtenberg and Moschytz, with libjpeg's 13-bit constants and roundings.
- * A register holds one row of two blocks. Its rotations are arranged as a * x + b * y, which is one
- * multiply-add of 16-bit pairs. */
-enum { CONSTANT_BITS = 13, EXTRA_BITS = 2 /* kept between the passes */ };
-enum { F0_298 = 2446, F0_390 = 3196, F0_541 = 4433, F0_765 = 6270, F0_899 = 7373, F1_175 = 9633 };
-enum { F1_501 = 12299, F1_847 = 15137, F1_961 = 16069, F2_053 = 16819, F2_562 = 20995, F3_072 = 25172 };
-
-/* Eight 32-bit values of each block, or 16-bit pairs that are about to become those. */
-typedef struct {
-    __m256i low, high;
-} Wide;
-
-ALWAYS_INLINE Wide paired(__m256i x, __m256i y) {
-    return (Wide){_mm256_unpacklo_epi16(x, y), _mm256_unpackhi_epi16(x, y)};
-}
-
-ALWAYS_INLINE Wide weighed(Wide pairs, int a, int b) {
-    __m256i factors = _mm256_set1_epi32((int)((unsigned)b << 16 | ((unsigned)a & 0xFFFF)));
-    return (Wide){_mm256_madd_epi16(pairs.low, factors), _mm256_madd_epi16(pairs.high, factors)};
-}
-
-ALWAYS_INLINE Wide plus(Wide a, Wide b) {
-    return (Wide){_mm256_add_epi32(a.low, b.low), _mm256_add_epi32(a.high, b.high)};
-}
-
-ALWAYS_INLINE Wide minus(Wide a, Wide b) {
-    return (Wide){_mm256_sub_epi32(a.low, b.low), _mm256_sub_epi32(a.high, b.high)};
-}
-
-ALWAYS_INLINE __m256i narrowed(Wide values, int shift) {
-    return _mm256_packs_epi32(_mm256_srai_epi32(values.low, shift), _mm256_srai_epi32(values.high, shift));
-}
+#include "dct.h"
 
 /* Down all columns at once. */
 ALWAYS_INLINE void invert_columns(__m256i *rows, int shift) {
     __m256i half = _mm256_set1_epi32(1 << (shift - 1));
-    Wide rounding = {half, half}, pairs04 = paired(rows[0], rows[4]), pairs26 = paired(rows[2], rows[6]);
+    Wide rounding = {half, half}, pairs04 = paired(rows[0], rows[4]), turned[2], odd[4];
     Wide sum = plus(weighed(pairs04, 1 << CONSTANT_BITS, 1 << CONSTANT_BITS), rounding);
     Wide difference = plus(weighed(pairs04, 1 << CONSTANT_BITS, -(1 << CONSTANT_BITS)), rounding);
-    Wide outer = weighed(pairs26, F0_541 + F0_765, F0_541), inner = weighed(pairs26, F0_541, F0_541 - F1_847);
-    Wide even[4] = {plus(sum, outer), plus(difference, inner), minus(difference, inner), minus(sum, outer)};
-
-    Wide sums = paired(_mm256_add_epi16(rows[7], rows[3]), _mm256_add_epi16(rows[5], rows[1]));
-    Wide of73 = weighed(sums, F1_175 - F1_961, F1_175), of51 = weighed(sums, F1_175, F1_175 - F0_390);
-    Wide pairs71 = paired(rows[7], rows[1]), pairs53 = paired(rows[5], rows[3]);
-    Wide odd[4] = {
-        plus(weighed(pairs71, -F0_899, F1_501 - F0_899), of51),
-        plus(weighed(pairs53, -F2_562, F3_072 - F2_562), of73),
-        plus(weighed(pairs53, F2_053 - F2_562, -F2_562), of51),
-        plus(weighed(pairs71, F0_298 - F0_899, -F0_899), of73),
-    };
+    rotate_even(rows[2], rows[6], turned);
+    Wide even[4] = {plus(sum, turned[0]), plus(difference, turned[1]), minus(difference, turned[1]),
+                    minus(sum, turned[0])};
+    rotate_odd(rows[1], rows[3], rows[5], rows[7], odd);
     for (int i = 0; i < 4; i++) {
         rows[i] = narrowed(plus(even[i], odd[i]), shift);
         rows[7 - i] = narrowed(minus(even[i], odd[i]), shift);
-    }
-}
-
-/* Interleaving the first half of the rows with the second, once for each bit of their number, transposes. */
-ALWAYS_INLINE void transpose(__m256i *rows) {
-    for (int round = 0; round < 3; round++) {
-        __m256i mixed[8];
-        for (int i = 0; i < 4; i++) {
-            mixed[2 * i] = _mm256_unpacklo_epi16(rows[i], rows[i + 4]);
-            mixed[2 * i + 1] = _mm256_unpackhi_epi16(rows[i], rows[i + 4]);
-        }
-        for (int i = 0; i < 8; i++)
-            rows[i] = mixed[i];
     }
 }
 

@@ -49,6 +49,10 @@ void run_jobs(Scratch *scratch, Input input, Job *jobs, size_t count);
 Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges, Output output,
                int channels);
 
+/* Complete a JPEG of 4:2:0 that `head` has up to its scan, from `count` pixels of R, G, B and a spare byte.
+ * The `file` lies in the scratch, and has the bytes that libjpeg-turbo would write. */
+Outcome encode(Scratch *scratch, Input head, const uint8_t *pixels, size_t count, Input *file);
+
 enum { LIGHT_STEPS = 1 << 14 };
 
 /* For each channel and value of a pixel: the red, green and blue light that it adds, and a spare number. */

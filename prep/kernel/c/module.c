@@ -159,6 +159,28 @@ static PyObject *shrink_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return result;
 }
 
+static PyObject *encode_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule, *result = NULL;
+    Py_buffer head, pixels;
+    if (!PyArg_ParseTuple(arguments, "Oy*y*", &capsule, &head, &pixels))
+        return NULL;
+    Scratch *scratch = PyCapsule_GetPointer(capsule, SCRATCH);
+    if (scratch) {
+        Input file;
+        Outcome outcome;
+        Py_BEGIN_ALLOW_THREADS
+        outcome =
+            encode(scratch, (Input){head.buf, head.len, 0, 0}, pixels.buf, (size_t)pixels.len / 4, &file);
+        Py_END_ALLOW_THREADS
+        result = outcome == DONE       ? PyBytes_FromStringAndSize((const char *)file.data, file.size)
+                 : outcome == DECLINED ? Py_NewRef(Py_None)
+                                       : PyErr_NoMemory();
+        scratch_trim(scratch);
+    }
+    PyBuffer_Release(&head), PyBuffer_Release(&pixels);
+    return result;
+}
+
 static PyObject *mix(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer lights, coding, from, to;
     if (!PyArg_ParseTuple(arguments, "y*y*y*O&", &lights, &coding, &from, writable_array, &to))
@@ -224,10 +246,15 @@ static PyObject *histogram(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyMethodDef FUNCTIONS[] = {
-    {"new_scratch", new_scratch, METH_NOARGS, NULL}, {"run", run, METH_VARARGS, NULL},
-    {"shrink", shrink_jpeg, METH_VARARGS, NULL},     {"mix_lights", mix, METH_VARARGS, NULL},
-    {"reduce_to_grey", to_grey, METH_VARARGS, NULL}, {"survey", survey_grey, METH_O, NULL},
-    {"histogram", histogram, METH_VARARGS, NULL},    {0},
+    {"new_scratch", new_scratch, METH_NOARGS, NULL},
+    {"run", run, METH_VARARGS, NULL},
+    {"shrink", shrink_jpeg, METH_VARARGS, NULL},
+    {"encode", encode_jpeg, METH_VARARGS, NULL},
+    {"mix_lights", mix, METH_VARARGS, NULL},
+    {"reduce_to_grey", to_grey, METH_VARARGS, NULL},
+    {"survey", survey_grey, METH_O, NULL},
+    {"histogram", histogram, METH_VARARGS, NULL},
+    {0},
 };
 
 static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, .m_name = "prep.kernel._native", .m_methods = FUNCTIONS};

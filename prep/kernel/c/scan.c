@@ -1,6 +1,6 @@
 #include "scan.h"
 
-#include "unstuff.h"
+#include "stuffing.h"
 
 enum {
     MOST_COEFFICIENTS =

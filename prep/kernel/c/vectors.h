@@ -20,6 +20,10 @@ ALWAYS_INLINE void store_halves(void *low, void *high, __m256i bytes) {
 
 ALWAYS_INLINE __m256i words(int value) { return _mm256_set1_epi16((short)value); }
 
+ALWAYS_INLINE __m256i word_pairs(int first, int second) {
+    return _mm256_set1_epi32((int)((unsigned)second << 16 | ((unsigned)first & 0xFFFF)));
+}
+
 /* Runs the statement that follows for each vector's worth of pixels. */
 #define EACH_VECTOR(picture, y, x)                                                                         \
     for (int y = 0, height_ = (picture).planes[0].height, width_ = (picture).planes[0].width; y < height_; \

@@ -1,8 +1,6 @@
-#include "unstuff.h"
+#include "stuffing.h"
 
 #include <immintrin.h>
-
-enum { RST0 = 0xD0, EOI = 0xD9 };
 
 /* Copy up to the next 0xFF, or the end, and return how many bytes that is. More may be written. */
 static inline size_t copy_plain(const uint8_t *from, size_t size, uint8_t *to) {
@@ -37,4 +35,14 @@ Outcome unstuff(const JpegHeader *header, int count, uint8_t *bits, size_t *ends
         written += (size_t)!is_marker, done += is_marker;
     }
     return DONE;
+}
+
+uint8_t *stuff(const uint8_t *bits, size_t size, uint8_t *to) {
+    for (const uint8_t *end = bits + size;;) {
+        size_t left = (size_t)(end - bits), plain = copy_plain(bits, ROUND_UP(left, VECTOR), to);
+        if (plain >= left)
+            return to + left;
+        to[plain + 1] = 0;
+        bits += plain + 1, to += plain + 2;
+    }
 }
