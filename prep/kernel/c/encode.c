@@ -14,8 +14,8 @@ enum {
 
 /* A symbol's code, followed by room for the bits of a value, which `mask` picks. */
 typedef struct {
-    uint32_t code;
-    uint16_t mask, length;
+    uint32_t code, mask;
+    uint64_t length;
 } Code;
 
 /* By the leading zeros of the value's magnitude as 16 bits, and by the run of zeros before it. */
@@ -34,7 +34,7 @@ static Outcome list_codes(const CodeBook *book, bool is_dc, Codes *codes) {
             bool is_needed = is_dc ? !run && size <= 11 : size ? size <= 10 : run % LONGEST_RUN == 0;
             if (!is_needed || own->length || code >> length)
                 return DECLINED;
-            *own = (Code){code << size, (uint16_t)((1 << size) - 1), (uint16_t)(length + size)};
+            *own = (Code){code << size, (1u << size) - 1, length + size};
             lacking--;
         }
     return lacking ? DECLINED : DONE;
@@ -46,17 +46,21 @@ typedef struct {
     uint64_t bits, count;
 } Writer;
 
-/* Writing eight bytes each time costs less than asking whether they are full. */
-ALWAYS_INLINE void put(Writer *writer, Code code, unsigned value) {
-    writer->bits = writer->bits << (code.length & 63) | code.code | (value & code.mask);
-    writer->count += code.length;
+/* There is room for two symbols between one `flush` and the next. */
+ALWAYS_INLINE void put(Writer *writer, const Code *code, unsigned value) {
+    writer->bits = writer->bits << code->length | code->code | (value & code->mask);
+    writer->count += code->length;
+}
+
+/* Writing eight bytes costs less than asking how many are full. */
+ALWAYS_INLINE void flush(Writer *writer) {
     uint64_t word = __builtin_bswap64(writer->bits << (-writer->count & 63));
     memcpy(writer->at, &word, sizeof word);
     writer->at += writer->count / 8, writer->count %= 8;
 }
 
 ALWAYS_INLINE const Code *codes_for(const Codes *codes, uint16_t magnitude) {
-    return codes->of[_lzcnt_u32(magnitude) - 16];
+    return codes->of[_lzcnt_u64(magnitude) - 48];
 }
 
 typedef struct {
@@ -85,20 +89,22 @@ static void put_block(Writer *shared, const Tables *tables, const Terms *terms, 
     const int16_t *bits = terms[block / 2].bits + block % 2 * 8;
     int step = is_shown ? *bits + (*bits < 0) - levels[component] : 0;
     levels[component] += step;
-    put(&writer, *codes_for(tables->dc + component, (uint16_t)MAX(step, -step)),
+    put(&writer, codes_for(tables->dc + component, (uint16_t)MAX(step, -step)),
         (unsigned)(step - (step < 0)));
 
     const Codes *ac = tables->ac + component;
     size_t next = 1;
-    for (uint64_t left = is_shown ? terms[block / 2].nonzero[block % 2] & ~1ull : 0; left; left &= left - 1) {
-        size_t number = _tzcnt_u64(left), run = number - next, place = tables->places[number];
-        for (; __builtin_expect(run > LONGEST_RUN, 0); run -= LONGEST_RUN + 1)
-            put(&writer, codes_for(ac, 0)[LONGEST_RUN], 0);
-        put(&writer, codes_for(ac, magnitudes[place])[run], (unsigned)bits[place]);
-        next = number + 1;
-    }
+    for (uint64_t left = is_shown ? terms[block / 2].nonzero[block % 2] & ~1ull : 0; flush(&writer), left;)
+#pragma GCC unroll 2
+        for (int turn = 0; turn < 2 && left; turn++, left &= left - 1) {
+            size_t number = _tzcnt_u64(left), run = number - next, place = tables->places[number];
+            for (; __builtin_expect(run > LONGEST_RUN, 0); run -= LONGEST_RUN + 1)
+                put(&writer, codes_for(ac, 0) + LONGEST_RUN, 0), flush(&writer);
+            put(&writer, codes_for(ac, magnitudes[place]) + run, (unsigned)bits[place]);
+            next = number + 1;
+        }
     if (next < BLOCK)
-        put(&writer, *codes_for(ac, 0), 0); /* the end of the block */
+        put(&writer, codes_for(ac, 0), 0), flush(&writer); /* the end of the block */
     *shared = writer;
 }
 
@@ -132,7 +138,7 @@ Outcome encode(Scratch *scratch, Input head, const uint8_t *pixels, size_t count
         }
         bool is_last = mcu + 1 == mcus, ends_interval = is_last || (mcu + 1) % header.interval == 0;
         if (ends_interval) /* Ones fill its last byte. */
-            put(&writer, (Code){0x7F, 0, 7}, 0), writer.count = 0;
+            put(&writer, &(Code){0x7F, 0, 7}, 0), flush(&writer), writer.count = 0;
         to = stuff(plain, (size_t)(writer.at - plain), to);
         if (ends_interval) {
             *to++ = 0xFF, *to++ = (uint8_t)(is_last ? EOI : RST0 + mcu / header.interval % 8);
