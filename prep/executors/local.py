@@ -5,7 +5,9 @@ The workers are loky's. They start clean, so they inherit no threads or locks, a
 consecutive stages.
 """
 
+import atexit
 import faulthandler
+import gc
 import os
 import signal
 import threading
@@ -80,7 +82,7 @@ def _run_pool(
 ) -> Iterator[tuple[int, _Result]]:
     """Do the parts `in_hand`, then those `waiting`. On failure, `in_hand` has those drawn but not done."""
     pool = loky.get_reusable_executor(
-        workers, env=ONE_THREAD | _KEEP_BUFFERS, initializer=follow, initargs=(os.getpid(),)
+        workers, env=ONE_THREAD | _KEEP_BUFFERS, initializer=_start_worker, initargs=(os.getpid(),)
     )
     running: dict[Future[_Result], int] = {}
     try:
@@ -98,6 +100,11 @@ def _run_pool(
     finally:
         if in_hand:
             pool.shutdown(kill_workers=True)
+
+
+def _start_worker(parent: int) -> None:
+    follow(parent)
+    atexit.register(gc.freeze)  # or Python searches every module for cycles, just before they all go
 
 
 def follow(parent: int) -> None:

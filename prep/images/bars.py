@@ -9,8 +9,8 @@ BORDER_LEVELS = 12
 
 def plain_run(rows: NDArray[Any]) -> int:
     """How many of the first rows of grey pixels are of one colour."""
-    corner = rows.item(0, 0)  # Three pixels settle it for most photos, and far sooner.
-    if max(abs(rows.item(0, rows.shape[1] // 2) - corner), abs(rows.item(0, -1) - corner)) > BORDER_LEVELS:
+    some = rows[0, ::8].tobytes()  # These settle it for most photos, and far sooner.
+    if max(some) - min(some) > BORDER_LEVELS:
         return 0
     darkest, lightest = int(rows[0].min()), int(rows[0].max())
     if lightest - darkest > BORDER_LEVELS:

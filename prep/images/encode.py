@@ -49,18 +49,18 @@ def _encode_jpeg(pixels: Band, quality: int) -> bytes:
     height, width = pixels.shape[:2]
     rows, columns = -(-height // _BLOCK), -(-width // _BLOCK)
     interval = 0 if rows * columns < _BLOCKS_WORTH_TILING else 1 if columns % 2 else 2
-    before, after = _round_the_size(quality, interval)
+    before, after = _header_around_size(quality, interval)
     head = before + struct.pack(">HH", height, width) + after
     return kernel.encode(head, pixels) or _by_pillow(pixels, quality, interval)
 
 
 @cache
-def _round_the_size(quality: int, interval: int) -> tuple[bytes, bytes]:
+def _header_around_size(quality: int, interval: int) -> tuple[bytes, bytes]:
     """Pillow's header, before and after the size that it states. With it, the kernel writes Pillow's bytes."""
     model = _by_pillow(np.zeros((1, 1, 4), np.uint8), quality, interval)
-    found = {segment.marker: segment for segment in segments(model)}
-    size = found[BASELINE].start + 5
-    return model[:size], model[size + 4 : found[SCAN].end]
+    spans = {marker: (start, end) for marker, start, end in segments(model)}
+    size, scan = spans[BASELINE][0] + 5, spans[SCAN][1]
+    return model[:size], model[size + 4 : scan]
 
 
 def _by_pillow(pixels: Band, quality: int, interval: int) -> bytes:

@@ -10,7 +10,6 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,13 +28,8 @@ _COMMON_SAMPLINGS = (b"\x11\x11\x11", b"\x21\x11\x11", b"\x12\x11\x11", b"\x22\x
 _PADDING = 16  # Some writers round a file's size up.
 _NEAR, _STRETCH = 1 << 10, 1 << 17
 
-
-class Segment(NamedTuple):
-    """Where a segment lies. For a scan, the coded data follows `end`."""
-
-    marker: int
-    start: int
-    end: int
+Segment = tuple[int, int, int]
+"""Its marker, start and end. For a scan, the coded data follows the end."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +81,7 @@ def segments(data: bytes) -> Iterator[Segment]:
             return
         marker = data[start + 1]
         if marker == _EOI:
-            yield Segment(marker, start, start + 2)
+            yield marker, start, start + 2
             return
         if start + 4 > size:
             return
@@ -95,7 +89,7 @@ def segments(data: bytes) -> Iterator[Segment]:
         position = start + (length + 2 if length > 2 else 4)
         if position > size:
             return
-        yield Segment(marker, start, position)
+        yield marker, start, position
 
 
 def _next_marker(data: bytes, position: int) -> int | None:
@@ -190,7 +184,7 @@ def read_body(data: bytes, header: Header) -> Body:
     found = list(segments(data))
     parts = []
     for (marker, start, end), following in zip(
-        found, [*(each.start for each in found[1:]), len(data)], strict=True
+        found, [*(start for _, start, _ in found[1:]), len(data)], strict=True
     ):
         if marker == SCAN:
             scan = data[start:end]
@@ -199,7 +193,7 @@ def read_body(data: bytes, header: Header) -> Body:
             parts.append(scan + data[end:following].rstrip(b"\xff"))
         elif marker < _APP0 and marker != _EOI:
             parts.append(data[start:end])
-    return Body(parts, found[-1].marker == _EOI)
+    return Body(parts, found[-1][0] == _EOI)
 
 
 def is_portable(stored: bytes) -> bool:
