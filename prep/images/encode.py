@@ -29,10 +29,10 @@ def check_encodable(size: Size, encoding: Encoding) -> None:
 
 def encode(pixels: Band, encoding: Encoding, quality: int) -> bytes:
     """Encode sRGB pixels that have an unused fourth channel, with no metadata."""
-    pixels = np.ascontiguousarray(pixels)
+    pixels, size = np.ascontiguousarray(pixels), (pixels.shape[1], pixels.shape[0])
     if encoding == "jpg":
-        return _encode_jpeg(pixels, quality)
-    image, out = Image.frombytes("RGB", pixels.shape[1::-1], pixels.data, "raw", "RGBX"), io.BytesIO()
+        return kernel.encode(jpeg_head(size, quality), pixels) or _by_pillow(pixels, quality, _interval(size))
+    image, out = Image.frombytes("RGB", size, pixels.data, "raw", "RGBX"), io.BytesIO()
     if encoding == "png":
         image.save(out, "PNG", compress_level=3)  # Higher levels take much longer to save a few percent.
     else:
@@ -40,23 +40,24 @@ def encode(pixels: Band, encoding: Encoding, quality: int) -> bytes:
     return out.getvalue()
 
 
-def _encode_jpeg(pixels: Band, quality: int) -> bytes:
-    """Sequential 4:2:0, which libjpeg-turbo decodes fastest, in tiles if it is large enough to crop.
+def jpeg_head(size: Size, quality: int) -> bytes:
+    """All that Pillow would write before the coded data. The kernel takes its tables from it."""
+    before, after = _head_around_size(quality, _interval(size))
+    return before + struct.pack(">HH", *size[::-1]) + after
+
+
+def _interval(size: Size) -> int:
+    """A JPEG comes in tiles if it is large enough to crop.
 
     Restart markers that fall at the same places in every row let the loader decode a crop's tiles alone.
     They change no pixel.
     """
-    height, width = pixels.shape[:2]
-    rows, columns = -(-height // _BLOCK), -(-width // _BLOCK)
-    interval = 0 if rows * columns < _BLOCKS_WORTH_TILING else 1 if columns % 2 else 2
-    before, after = _header_around_size(quality, interval)
-    head = before + struct.pack(">HH", height, width) + after
-    return kernel.encode(head, pixels) or _by_pillow(pixels, quality, interval)
+    columns, rows = -(-size[0] // _BLOCK), -(-size[1] // _BLOCK)
+    return 0 if rows * columns < _BLOCKS_WORTH_TILING else 1 if columns % 2 else 2
 
 
 @cache
-def _header_around_size(quality: int, interval: int) -> tuple[bytes, bytes]:
-    """Pillow's header, before and after the size that it states. With it, the kernel writes Pillow's bytes."""
+def _head_around_size(quality: int, interval: int) -> tuple[bytes, bytes]:
     model = _by_pillow(np.zeros((1, 1, 4), np.uint8), quality, interval)
     spans = {marker: (start, end) for marker, start, end in segments(model)}
     size, scan = spans[BASELINE][0] + 5, spans[SCAN][1]
@@ -64,6 +65,7 @@ def _header_around_size(quality: int, interval: int) -> tuple[bytes, bytes]:
 
 
 def _by_pillow(pixels: Band, quality: int, interval: int) -> bytes:
+    """Sequential 4:2:0, which is the fastest to decode."""
     image, out = Image.frombuffer("RGBX", pixels.shape[1::-1], pixels, "raw", "RGBX", 0, 1), io.BytesIO()
     image.save(out, "JPEG", quality=quality, subsampling="4:2:0", restart_marker_blocks=interval)
     return out.getvalue()

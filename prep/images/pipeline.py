@@ -17,7 +17,7 @@ from prep.images.colour import conversion_for, to_srgb
 from prep.images.conventions import Conventions, Span, Traits
 from prep.images.decode import open_source
 from prep.images.decode.source import Encoded, Notes, Source
-from prep.images.encode import check_encodable, encode
+from prep.images.encode import check_encodable, encode, jpeg_head
 from prep.images.formats import identify
 from prep.images.frame import Exclusive, Follower, Frame, orientation_of
 from prep.images.geometry import Geometry, centre, geometry_of, set_upright, turned
@@ -148,18 +148,9 @@ def render(
     """A picture as it is stored, and its measures."""
     form = form_of(source)
     conversion = conversion_for(source, form, notes)
-    untouched = (
-        settings.encode == "jpg" and geometry.changes_nothing and orientation == 1 and conversion is None
-    )
-    if untouched and source.verbatim:
-        judged_at = min(1 << halvings_for(source.size), source.max_reduction)
-        if found := source.verbatim(judged_at):
-            kept, grey = found
-            return (
-                kept,
-                Traits(),
-                measure(grey, lambda: next(open_source(kept, [], sys.maxsize).read(judged_at))),
-            )
+    is_plain = settings.encode == "jpg" and orientation == 1 and conversion is None
+    if is_plain and (found := _from_jpeg_to_jpeg(source, geometry, reduction, settings.quality)):
+        return found[0], Traits(), found[1]
 
     stored = geometry.as_stored(orientation)
     window, meter = _window(source, settings, conventions)
@@ -180,6 +171,24 @@ def render(
     pixels = set_upright(to_srgb(pixels, form, conversion, background, notes), orientation)
     padded = centre(pixels, geometry.canvas, (*background, 255), geometry.corner)
     return encode(padded, settings.encode, settings.quality), traits, measure(pixels)
+
+
+def _from_jpeg_to_jpeg(
+    source: Source, geometry: Geometry, reduction: int, quality: int
+) -> tuple[bytes, bytes] | None:
+    """The stored file and its measures, if a JPEG can be kept or shrunk without ever becoming RGB."""
+    judged_at, found = 1, None
+    if source.verbatim and geometry.changes_nothing:
+        judged_at = min(1 << halvings_for(source.size), source.max_reduction)
+        found = source.verbatim(judged_at)
+    elif source.transcode and geometry.shrinkage > 1 and geometry.scaled == geometry.canvas:
+        found = source.transcode(
+            reduction, geometry.box, geometry.scaled, jpeg_head(geometry.scaled, quality)
+        )
+    if not found:
+        return None
+    file, grey = found
+    return file, measure(grey, lambda: next(open_source(file, [], sys.maxsize).read(judged_at)))
 
 
 def _window(source: Source, settings: PixelSettings, conventions: Conventions) -> tuple[Span, Meter | None]:

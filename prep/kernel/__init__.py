@@ -113,6 +113,20 @@ def encode(head: bytes, pixels: Pixels) -> bytes | None:
     return None if MISSING else _native.encode(_memory.scratch, head, np.ascontiguousarray(pixels))
 
 
+def transcode(
+    jpeg: bytes, reduction: int, edges: tuple[float, float, float, float], size: tuple[int, int], head: bytes
+) -> tuple[bytes, Pixels] | None:
+    """`shrink` and `encode` in one, for a colour JPEG: the new file, and its greys as one channel.
+
+    Luma and chroma never become RGB, so chroma is decoded and resized at half the size that luma is.
+    """
+    if MISSING:
+        return None
+    luma = np.empty(size[::-1], np.uint8)
+    file = _native.transcode(_memory.scratch, jpeg, reduction, edges, head, luma)
+    return (file, luma[..., None]) if file else None
+
+
 def mix_lights(lights: NDArray[np.float32], coding: NDArray[np.uint8], pixels: Pixels) -> Pixels:
     """`coding[lights[0, R] + lights[1, G] + lights[2, B]]`, rounded and clipped, for pixels of four channels.
 
@@ -128,10 +142,10 @@ def reduced_to_grey(pixels: Pixels, halvings: int) -> Pixels:
     height, width = len(pixels) >> halvings, pixels.shape[1] >> halvings
     if pixels.shape[2] == 1 and not halvings:
         return pixels[..., 0]
-    if MISSING or pixels.shape[2] == 1:
+    if MISSING:
         return reference.reduced_to_grey(pixels, halvings)[:height, :width]
     grey = np.empty((height, width), np.uint8)
-    _native.reduce_to_grey(np.ascontiguousarray(pixels), pixels.shape[1], halvings, grey)
+    _native.reduce_to_grey(np.ascontiguousarray(pixels), pixels.shape[1], pixels.shape[2], halvings, grey)
     return grey
 
 

@@ -24,12 +24,25 @@ def shrink(
 def encode(scratch: object, head: bytes, pixels: NDArray[Any], /) -> bytes | None:
     """As `prep.kernel.encode` says, of pixels without gaps."""
 
+def transcode(
+    scratch: object,
+    jpeg: bytes,
+    reduction: int,
+    edges: tuple[float, float, float, float],
+    head: bytes,
+    luma: NDArray[Any],
+    /,
+) -> bytes | None:
+    """The file that `prep.kernel.transcode` describes. It also fills the rows of `luma`."""
+
 def mix_lights(
     lights: NDArray[Any], coding: NDArray[Any], pixels: NDArray[Any], out: NDArray[Any], /
 ) -> None:
     """Fill `out` as `prep.kernel.mix_lights` says. All four arrays are without gaps."""
 
-def reduce_to_grey(pixels: NDArray[Any], width: int, halvings: int, out: NDArray[Any], /) -> None:
+def reduce_to_grey(
+    pixels: NDArray[Any], width: int, channels: int, halvings: int, out: NDArray[Any], /
+) -> None:
     """Fill `out` as `prep.kernel.reduced_to_grey` says. Both arrays are without gaps."""
 
 def survey(grey: NDArray[Any], /) -> tuple[int, int, int, list[tuple[float, float]]]:

@@ -2,6 +2,8 @@
  * it.
  *
  *     fuzz SEED RUNS FILE...
+ *
+ * The first file has 4:2:0 and the standard tables.
  */
 #include <math.h>
 #include <stdio.h>
@@ -163,26 +165,43 @@ static Outcome try_pixels(Scratch *scratch) {
 
 static void try_surveying(void) {
     int halvings = below(4), width = between(1, below(8) ? 40 : 300), height = between(1, 9);
-    size_t across = (size_t)((width << halvings) + below(3)),
-           size = 4 * across * (size_t)(height << halvings);
+    size_t across = (size_t)((width << halvings) + below(3)), channels = below(2) ? 1 : 4,
+           size = channels * across * (size_t)(height << halvings);
     uint8_t *pixels = memset(malloc(size), below(256), size);
     pixels[below((int)size)] = (uint8_t)below(256);
     Plane grey = {malloc((size_t)(height * width)), width, height, width};
-    reduce_to_grey(pixels, across, halvings, grey);
+    reduce_to_grey(pixels, across, channels, halvings, grey);
     survey(grey);
-    count_bytes(pixels, size - (size_t)below(4), (int64_t[256]){0});
+    count_bytes(pixels, size - (size_t)below(4) % size, (int64_t[256]){0});
     free(pixels), free(grey.data);
 }
 
-static Outcome try_shrinking(Scratch *scratch, Input input, const JpegHeader *header) {
-    int channels = header->count == 1 ? 1 : 4;
+/* `model` is a sound file of 4:2:0, whose head gets the size of the result. */
+static Outcome try_transcoding(Scratch *scratch, Input input, int reduction, const double *edges,
+                               File model) {
+    JpegHeader header;
+    read_jpeg_header(model.data, (size_t)model.size, &header);
+    size_t size = (size_t)(header.scan - model.data);
+    uint8_t *head = memcpy(malloc(size), model.data, size), height = (uint8_t)between(1, 70),
+            width = (uint8_t)between(1, 70);
+    memcpy(head + find_marker(model, 0xC0) + 5, (uint8_t[]){0, height, 0, width}, 4);
+    Plane luma = {malloc((size_t)height * width), width, height, width - !below(50)};
+    Outcome outcome =
+        transcode(scratch, input, reduction, edges, (Input){head, (ptrdiff_t)size, 0, 0}, luma, &input);
+    free(head), free(luma.data);
+    return outcome;
+}
+
+static Outcome try_shrinking(Scratch *scratch, Input input, const JpegHeader *header, File model) {
+    int channels = header->count == 1 ? 1 : 4, reduction = below(20) ? 1 << below(4) : between(-1, 16);
     double edges[4] = {0, 0, header->width, header->height};
     if (below(2))
         edges[below(4)] = real(-1, header->width + 1);
+    if (below(2))
+        return try_transcoding(scratch, input, reduction, edges, model);
     Output output = {NULL, between(1, 70), between(1, 70), NULL, NULL};
     output.data = malloc((size_t)(output.height * output.width * channels));
-    Outcome outcome =
-        shrink(scratch, input, below(20) ? 1 << below(4) : between(-1, 16), edges, output, channels);
+    Outcome outcome = shrink(scratch, input, reduction, edges, output, channels);
     free(output.data);
     return outcome;
 }
@@ -224,7 +243,7 @@ int main(int count, char **arguments) {
             header.width > 2000)
             header = (JpegHeader){.height = 40, .width = 40, .count = 3};
         int path = below(5) % 3; /* Originals come from strangers, so they get as many turns as any. */
-        Outcome outcome = path == 0   ? try_shrinking(scratch, input, &header)
+        Outcome outcome = path == 0   ? try_shrinking(scratch, input, &header, sound[0])
                           : path == 1 ? try_steps(scratch, input, header.height, header.width)
                                       : try_pixels(scratch);
         done[3] += header.components[0].down == 2 && try_encoding(scratch, input, &header) == DONE;

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from prep import kernel
+from prep.images.encode import jpeg_head
 from prep.kernel.steps import Crop
 from tests.kernel.support import SAMPLINGS, Declined, jpeg, needs_avx2, picture, run
 
@@ -102,7 +103,8 @@ def test_whatever_libjpeg_objects_to_is_declined(reduction):
         data, channels = rng.choice(sound)
         at = rng.randrange(len(data) if rng.random() < 0.5 else 640)
         data = data[:at] + rng.randbytes(rng.randrange(3)) + data[at + rng.randrange(3) :]
-        if kernel.shrink(data, channels, reduction, (0, 0, 1, 1), (1, 1)) is not None:
+        shrunk = kernel.shrink(data, channels, reduction, (0, 0, 1, 1), (1, 1)) is not None
+        if shrunk or kernel.transcode(data, reduction, (0, 0, 1, 1), (1, 1), jpeg_head((1, 1), 90)):
             accepted += 1
             simplejpeg.decode_jpeg(data, strict=True)
     assert 200 < accepted < 1200

@@ -17,10 +17,11 @@ def noise(*shape):
     return np.random.default_rng(shape).integers(0, 256, shape, np.uint8)
 
 
-@given(SIDES, SIDES, st.integers(0, 3), st.integers(0, 7))
-@example(1, 3, kernel.MOST_HALVINGS, 7)
-def test_the_small_grey_picture_is_within_two_levels(height, width, halvings, spare):
-    pixels = noise(*((side << halvings) + spare % (1 << halvings) for side in (height, width)), 4)
+@given(SIDES, SIDES, st.integers(0, 3), st.integers(0, 7), st.sampled_from([1, 4]))
+@example(1, 3, kernel.MOST_HALVINGS, 7, 1)
+@example(1, 3, kernel.MOST_HALVINGS, 7, 4)
+def test_the_small_grey_picture_is_within_two_levels(height, width, halvings, spare, channels):
+    pixels = noise(*((side << halvings) + spare % (1 << halvings) for side in (height, width)), channels)
     expected = reference.reduced_to_grey(pixels, halvings)[:height, :width]
     assert np.abs(kernel.reduced_to_grey(pixels, halvings) - expected.astype(int)).max() <= 2
     assert kernel.reduced_to_grey(np.full_like(pixels, 255), halvings).min() == 255

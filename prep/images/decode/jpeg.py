@@ -59,6 +59,7 @@ def open_jpeg(data: bytes, notes: Notes) -> Source:
         reduces_memory=header.single_scan,
         verbatim=partial(_verbatim, data, header),
         shrink=partial(_shrink, data, header),
+        transcode=partial(_transcode, data, header),
     )
 
 
@@ -113,6 +114,13 @@ def _shrink(data: bytes, header: Header, reduction: int, box: FloatBox, size: Si
     """The kernel takes only what libjpeg has no complaint about, so the same files are kept either way."""
     _refuse_holes(data, header)
     return kernel.shrink(data, 1 if len(header.components) == 1 else 4, reduction, box, size)
+
+
+def _transcode(
+    data: bytes, header: Header, reduction: int, box: FloatBox, size: Size, head: bytes
+) -> tuple[bytes, Band] | None:
+    _refuse_holes(data, header)
+    return kernel.transcode(data, reduction, box, size, head)
 
 
 def _read(data: bytes, header: Header, notes: Notes, reduction: int) -> Iterator[Band]:

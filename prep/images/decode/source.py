@@ -66,6 +66,8 @@ class Source:
     """Of a sound JPEG that all decoders read alike: the file less its metadata, and its reduced greys."""
     shrink: Callable[[int, FloatBox, Size], Band | None] | None = None
     """Decodes at a reduction and resamples a box in one go, as bytes. None leaves the file to `read`."""
+    transcode: Callable[[int, FloatBox, Size, bytes], tuple[bytes, Band] | None] | None = None
+    """The same, but straight into a JPEG with the given head: that file, and its greys."""
 
     @property
     def scale_is_open(self) -> bool:

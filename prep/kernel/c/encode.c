@@ -1,8 +1,9 @@
-/* The scan of a stored JPEG. The header is the caller's, so all tables are those of a library. */
+#include "encode.h"
+
 #include <string.h>
 
 #include "fdct.h"
-#include "kernel.h"
+#include "huffman.h"
 #include "stuffing.h"
 #include "vectors.h"
 
@@ -108,43 +109,65 @@ static void put_block(Writer *shared, const Tables *tables, const Terms *terms, 
     *shared = writer;
 }
 
-Outcome encode(Scratch *scratch, Input head, const uint8_t *pixels, size_t count, Input *file) {
-    JpegHeader header;
-    Tables tables;
-    TRY(read_jpeg_header(head.data, (size_t)head.size, &header));
-    if (header.components[0].down != 2 || header.scan != header.end || count > MOST_PIXELS ||
-        count != (size_t)header.height * (size_t)header.width)
+Outcome new_draft(const uint8_t *head, size_t size, Buffer *buffer, Draft *draft) {
+    JpegHeader *header = &draft->header;
+    draft->head = head;
+    TRY(read_jpeg_header(head, size, header));
+    if (header->components[0].down != 2 || header->scan != header->end)
         return DECLINED;
-    TRY(prepare_tables(&header, &tables));
-    int mcus = header.rows * header.columns, levels[MOST_COMPONENTS] = {0};
-    size_t most = (size_t)head.size + (size_t)mcus * MEAN_MCU_BYTES;
-    TRY(buffer_reserve(&scratch->shared, most + 2 * MCU_BYTES));
-    uint8_t *start = memcpy(scratch->shared.data, head.data, (size_t)head.size), *to = start + head.size;
+    TRY(new_planes(buffer, header->rows * MCU_SIDE, header->columns * MCU_SIDE, MOST_COMPONENTS,
+                   draft->ycbcr));
+    for (int i = 0; i < MOST_COMPONENTS; i++) {
+        draft->ycbcr[i].height = DIVIDE_UP(header->height, i ? 2 : 1);
+        draft->ycbcr[i].width = DIVIDE_UP(header->width, i ? 2 : 1);
+    }
+    return DONE;
+}
+
+/* Repeat the last column and row up to whole squares of this side. */
+static void fill_up(Plane plane, int side) {
+    int width = ROUND_UP(plane.width, side);
+    for (int y = 0; y < plane.height; y++)
+        memset(row_of(plane, y) + plane.width, row_of(plane, y)[plane.width - 1],
+               (size_t)(width - plane.width));
+    for (int y = plane.height; y % side; y++)
+        memcpy(row_of(plane, y), row_of(plane, y - 1), (size_t)width);
+}
+
+Outcome write_draft(const Draft *draft, Buffer *buffer, size_t *size) {
+    const JpegHeader *header = &draft->header;
+    Tables tables;
+    TRY(prepare_tables(header, &tables));
+    for (int i = 0; i < MOST_COMPONENTS; i++)
+        fill_up(draft->ycbcr[i], i ? 8 : MCU_SIDE);
+    int mcus = header->rows * header->columns, levels[MOST_COMPONENTS] = {0};
+    size_t head = (size_t)(header->scan - draft->head), most = head + (size_t)mcus * MEAN_MCU_BYTES;
+    TRY(buffer_reserve(buffer, most + 2 * MCU_BYTES));
+    uint8_t *start = memcpy(buffer->data, draft->head, head), *to = start + head;
     uint8_t plain[MCU_BYTES];
     Writer writer = {0};
 
     for (int mcu = 0; mcu < mcus; mcu++) {
         if (to > start + most)
             return DECLINED;
-        int top = mcu / header.columns * MCU_SIDE, left = mcu % header.columns * MCU_SIDE;
-        Plane own = {(uint8_t *)pixels + 4 * (top * header.width + left), 4 * header.width,
-                     MIN(header.height - top, MCU_SIDE), MIN(header.width - left, MCU_SIDE)};
+        int row = mcu / header->columns, column = mcu % header->columns;
         Terms terms[PAIRS];
-        transform_mcu(&tables.quantiser, own, terms);
+        transform_mcu(&tables.quantiser, draft->ycbcr, row, column, terms);
         writer.at = plain;
         for (int block = 0; block < MOST_BLOCKS; block++) {
-            bool is_shown = block > 3 || (block / 2 * 8 < own.height && block % 2 * 8 < own.width);
+            bool is_shown = block > 3 || (8 * (2 * row + block / 2) < header->height &&
+                                          8 * (2 * column + block % 2) < header->width);
             put_block(&writer, &tables, terms, block, is_shown, levels);
         }
-        bool is_last = mcu + 1 == mcus, ends_interval = is_last || (mcu + 1) % header.interval == 0;
+        bool is_last = mcu + 1 == mcus, ends_interval = is_last || (mcu + 1) % header->interval == 0;
         if (ends_interval) /* Ones fill its last byte. */
             put(&writer, &(Code){0x7F, 0, 7}, 0), flush(&writer), writer.count = 0;
         to = stuff(plain, (size_t)(writer.at - plain), to);
         if (ends_interval) {
-            *to++ = 0xFF, *to++ = (uint8_t)(is_last ? EOI : RST0 + mcu / header.interval % 8);
+            *to++ = 0xFF, *to++ = (uint8_t)(is_last ? EOI : RST0 + mcu / header->interval % 8);
             memset(levels, 0, sizeof levels);
         }
     }
-    *file = (Input){start, to - start, 0, 0};
+    *size = (size_t)(to - start);
     return DONE;
 }

@@ -22,42 +22,6 @@ Outcome prepare_quantiser(Quantiser *quantiser, const JpegHeader *header) {
     return DONE;
 }
 
-/* Values that are centred on zero. */
-typedef struct {
-    __m256i luma, cb, cr;
-} Colours;
-
-/* Eight pixels, by libjpeg's 16-bit factors. Those of chroma are negated, since -32768 fits and 32768 does
- * not. */
-ALWAYS_INLINE Colours colours_of(__m256i pixels) {
-    __m128i order = _mm_setr_epi8(1, -1, 1, -1, 5, -1, 5, -1, 9, -1, 9, -1, 13, -1, 13, -1);
-    __m256i red_blue = evens(pixels),
-            greens = _mm256_shuffle_epi8(pixels, _mm256_broadcastsi128_si256(order));
-#define WEIGHED(red, blue, green, more_green)                            \
-    _mm256_add_epi32(_mm256_madd_epi16(red_blue, word_pairs(red, blue)), \
-                     _mm256_madd_epi16(greens, word_pairs(green, more_green)))
-    __m256i under_half = _mm256_set1_epi32(32767);
-    return (Colours){
-        _mm256_add_epi32(WEIGHED(19595, 7471, 19235, 19235), _mm256_set1_epi32(32768 - (128 << 16))),
-        _mm256_sub_epi32(under_half, WEIGHED(11059, -32768, 21709, 0)),
-        _mm256_sub_epi32(under_half, WEIGHED(-32768, 5329, 27439, 0)),
-    };
-}
-
-ALWAYS_INLINE Colours colours_of_row(const uint8_t *row) {
-    Colours low = colours_of(load_halves(row, row + 32)), high = colours_of(load_halves(row + 16, row + 48));
-    return (Colours){narrowed((Wide){low.luma, high.luma}, 16), narrowed((Wide){low.cb, high.cb}, 16),
-                     narrowed((Wide){low.cr, high.cr}, 16)};
-}
-
-/* Cb beside Cr, each the mean of four pixels. As in libjpeg, a half is rounded down and up in turn. */
-ALWAYS_INLINE __m256i chroma_of(Colours upper, Colours lower) {
-    __m256i sums =
-        _mm256_hadd_epi16(_mm256_add_epi16(upper.cb, lower.cb), _mm256_add_epi16(upper.cr, lower.cr));
-    sums = _mm256_permute4x64_epi64(sums, _MM_SHUFFLE(3, 1, 2, 0));
-    return _mm256_srai_epi16(_mm256_add_epi16(sums, word_pairs(1, 2)), 2);
-}
-
 /* Down all columns at once. */
 ALWAYS_INLINE void transform_columns(__m256i *rows, bool is_last) {
     __m256i sums[4], differences[4];
@@ -99,10 +63,14 @@ ALWAYS_INLINE void find_nonzero(const Quantiser *quantiser, const __m256i *magni
     nonzero[0] = ~zero[0], nonzero[1] = ~zero[1];
 }
 
-static void transform_pair(const Quantiser *quantiser, bool is_chroma, const __m256i *samples, Terms *terms) {
+static void transform_pair(const Quantiser *quantiser, bool is_chroma, const uint8_t *first,
+                           const uint8_t *second, ptrdiff_t stride, Terms *terms) {
     __m256i rows[8];
-    for (int i = 0; i < 8; i++)
-        rows[i] = samples[i];
+    for (int i = 0; i < 8; i++, first += stride, second += stride) {
+        __m128i bytes = _mm_unpacklo_epi64(_mm_loadl_epi64((const __m128i *)first),
+                                           _mm_loadl_epi64((const __m128i *)second));
+        rows[i] = _mm256_sub_epi16(_mm256_cvtepu8_epi16(bytes), words(128));
+    }
     transpose(rows);
     transform_columns(rows, false);
     transpose(rows);
@@ -119,26 +87,11 @@ static void transform_pair(const Quantiser *quantiser, bool is_chroma, const __m
     find_nonzero(quantiser, rows, terms->nonzero);
 }
 
-/* A whole MCU, in which the last row and column are repeated. */
-static Plane filled_up(Plane pixels, uint8_t *room) {
-    Plane whole = {room, 4 * MCU_SIDE, MCU_SIDE, MCU_SIDE};
-    for (int y = 0; y < MCU_SIDE; y++)
-        for (int x = 0; x < MCU_SIDE; x++)
-            memcpy(row_of(whole, y) + 4 * x,
-                   row_of(pixels, MIN(y, pixels.height - 1)) + 4 * MIN(x, pixels.width - 1), 4);
-    return whole;
-}
-
-void transform_mcu(const Quantiser *quantiser, Plane pixels, Terms *terms) {
-    uint8_t room[4 * MCU_SIDE * MCU_SIDE];
-    Plane whole = MIN(pixels.height, pixels.width) < MCU_SIDE ? filled_up(pixels, room) : pixels;
-    __m256i rows[8 * PAIRS], *chroma = rows + MCU_SIDE;
-    for (int y = 0; y < MCU_SIDE; y += 2) {
-        Colours upper = colours_of_row(row_of(whole, y)), lower = colours_of_row(row_of(whole, y + 1));
-        rows[y] = upper.luma, rows[y + 1] = lower.luma;
-        /* Below the picture, libjpeg repeats the last row of means. */
-        chroma[y / 2] = y < pixels.height ? chroma_of(upper, lower) : chroma[y / 2 - 1];
-    }
-    for (int pair = 0; pair < PAIRS; pair++)
-        transform_pair(quantiser, pair == PAIRS - 1, rows + 8 * pair, terms + pair);
+void transform_mcu(const Quantiser *quantiser, const Plane *ycbcr, int row, int column, Terms *terms) {
+    const uint8_t *luma = row_of(ycbcr[0], row * MCU_SIDE) + column * MCU_SIDE;
+    int stride = ycbcr->stride;
+    transform_pair(quantiser, false, luma, luma + 8, stride, terms);
+    transform_pair(quantiser, false, luma + 8 * stride, luma + 8 * stride + 8, stride, terms + 1);
+    transform_pair(quantiser, true, row_of(ycbcr[1], 8 * row) + 8 * column,
+                   row_of(ycbcr[2], 8 * row) + 8 * column, stride, terms + 2);
 }

@@ -1,9 +1,9 @@
-/* From the pixels of one MCU of 4:2:0 to its quantised coefficients, which are exactly libjpeg-turbo's. */
+/* From the samples of one MCU of 4:2:0 to its quantised coefficients, which are exactly libjpeg-turbo's. */
 #pragma once
 
 #include "jpeg_header.h"
 
-enum { MCU_SIDE = 16, PAIRS = MOST_BLOCKS / 2 };
+enum { PAIRS = MOST_BLOCKS / 2 };
 
 /* The coefficients of two blocks that lie side by side, so that a row has 16. */
 typedef struct {
@@ -25,6 +25,6 @@ typedef struct {
 /* Declines a quantum of 0. */
 Outcome prepare_quantiser(Quantiser *quantiser, const JpegHeader *header);
 
-/* Fill the upper luma, the lower luma and the chroma. The pixels are R, G, B and a spare byte. At the
- * picture's edges, `pixels` is less than MCU_SIDE high or wide. */
-void transform_mcu(const Quantiser *quantiser, Plane pixels, Terms *terms);
+/* Fill the upper luma, the lower luma and the chroma, from three planes of one stride that hold whole MCUs.
+ */
+void transform_mcu(const Quantiser *quantiser, const Plane *ycbcr, int row, int column, Terms *terms);

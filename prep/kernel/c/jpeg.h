@@ -18,7 +18,9 @@ typedef struct {
     int down, across;
 } Reduced;
 
-/* Every component at 1/1, 1/2, 1/4 or 1/8 of the image's size, or as near to that as it was stored. */
-Outcome decode_reduced(JpegScratch *scratch, const JpegHeader *header, int reduction, Reduced *components);
+/* Every component at 1/1, 1/2, 1/4 or 1/8 of the image's size, or as near to that as it was stored. With
+ * `halves_chroma`, half of that is enough for chroma. */
+Outcome decode_reduced(JpegScratch *scratch, const JpegHeader *header, int reduction, bool halves_chroma,
+                       Reduced *components);
 
 void jpeg_scratch_free(JpegScratch *scratch);

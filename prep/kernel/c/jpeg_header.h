@@ -4,6 +4,7 @@
 #include "picture.h"
 
 enum { MOST_COMPONENTS = 3, MOST_BLOCKS = 6 /* in an MCU */, BLOCK = 64 /* coefficients */ };
+enum { MCU_SIDE = 16 /* pixels, at 4:2:0 */ };
 
 /* The row and the column, as 8 * row + column, of each coefficient in the order of the file. */
 extern const uint8_t ZIGZAG[BLOCK];

@@ -53,6 +53,11 @@ Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges
  * The `file` lies in the scratch, and has the bytes that libjpeg-turbo would write. */
 Outcome encode(Scratch *scratch, Input head, const uint8_t *pixels, size_t count, Input *file);
 
+/* `shrink` and `encode` in one, for a colour JPEG, which stays luma and chroma throughout. `luma` gets the
+ * former. */
+Outcome transcode(Scratch *scratch, Input input, int reduction, const double *edges, Input head, Plane luma,
+                  Input *file);
+
 enum { LIGHT_STEPS = 1 << 14 };
 
 /* For each channel and value of a pixel: the red, green and blue light that it adds, and a spare number. */
@@ -65,9 +70,9 @@ void mix_lights(const Lights *lights, const uint8_t *coding, const uint8_t *from
 
 enum { MOST_HALVINGS = 8, SAMPLED_SIDE = 48, STRAY = 500 };
 
-/* Fill `grey` with the mean grey of squares of 2^`halvings` pixels a side, which are R, G, B and a spare
- * byte, `width` in a row. The squares must all lie inside them. */
-void reduce_to_grey(const uint8_t *pixels, size_t width, int halvings, Plane grey);
+/* Fill `grey` with the mean grey of squares of 2^`halvings` pixels a side, which are grey or R, G, B and a
+ * spare byte, `width` in a row. The squares must all lie inside them. */
+void reduce_to_grey(const uint8_t *pixels, size_t width, size_t channels, int halvings, Plane grey);
 
 /* As prep/kernel/reference.py describes it. */
 typedef struct {

@@ -159,6 +159,15 @@ static PyObject *shrink_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return result;
 }
 
+/* The bytes of a file that lies in the scratch, or None if it was declined. */
+static PyObject *file_from(Scratch *scratch, Outcome outcome, const Input *file) {
+    PyObject *result = outcome == DONE       ? PyBytes_FromStringAndSize((const char *)file->data, file->size)
+                       : outcome == DECLINED ? Py_NewRef(Py_None)
+                                             : PyErr_NoMemory();
+    scratch_trim(scratch);
+    return result;
+}
+
 static PyObject *encode_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *capsule, *result = NULL;
     Py_buffer head, pixels;
@@ -172,12 +181,39 @@ static PyObject *encode_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
         outcome =
             encode(scratch, (Input){head.buf, head.len, 0, 0}, pixels.buf, (size_t)pixels.len / 4, &file);
         Py_END_ALLOW_THREADS
-        result = outcome == DONE       ? PyBytes_FromStringAndSize((const char *)file.data, file.size)
-                 : outcome == DECLINED ? Py_NewRef(Py_None)
-                                       : PyErr_NoMemory();
-        scratch_trim(scratch);
+        result = file_from(scratch, outcome, &file);
     }
     PyBuffer_Release(&head), PyBuffer_Release(&pixels);
+    return result;
+}
+
+/* The view as rows of grey pixels. It has no data if it is none, or is empty. */
+static Plane plane_of(const Py_buffer *view) {
+    if (!has_format(view, "B") || view->ndim != 2 || !view->len ||
+        MAX(view->shape[0], view->shape[1]) > INT_MAX)
+        return (Plane){0};
+    return (Plane){view->buf, (int)view->shape[1], (int)view->shape[0], (int)view->shape[1]};
+}
+
+static PyObject *transcode_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule, *result = NULL;
+    Py_buffer data, head, luma;
+    int reduction;
+    double edges[4];
+    if (!PyArg_ParseTuple(arguments, "Oy*i(dddd)y*O&", &capsule, &data, &reduction, edges, edges + 1,
+                          edges + 2, edges + 3, &head, writable_array, &luma))
+        return NULL;
+    Scratch *scratch = PyCapsule_GetPointer(capsule, SCRATCH);
+    if (scratch) {
+        Input file;
+        Outcome outcome;
+        Py_BEGIN_ALLOW_THREADS
+        outcome = transcode(scratch, (Input){data.buf, data.len, 0, 0}, reduction, edges,
+                            (Input){head.buf, head.len, 0, 0}, plane_of(&luma), &file);
+        Py_END_ALLOW_THREADS
+        result = file_from(scratch, outcome, &file);
+    }
+    PyBuffer_Release(&data), PyBuffer_Release(&head), PyBuffer_Release(&luma);
     return result;
 }
 
@@ -195,26 +231,18 @@ static PyObject *mix(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "An array has the wrong size.");
 }
 
-/* The view as rows of grey pixels. It has no data if it is none, or is empty. */
-static Plane plane_of(const Py_buffer *view) {
-    if (!has_format(view, "B") || view->ndim != 2 || !view->len ||
-        MAX(view->shape[0], view->shape[1]) > INT_MAX)
-        return (Plane){0};
-    return (Plane){view->buf, (int)view->shape[1], (int)view->shape[0], (int)view->shape[1]};
-}
-
 static PyObject *to_grey(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer pixels, out;
-    Py_ssize_t width;
+    Py_ssize_t width, channels;
     int halvings;
-    if (!PyArg_ParseTuple(arguments, "y*niO&", &pixels, &width, &halvings, writable_array, &out))
+    if (!PyArg_ParseTuple(arguments, "y*nniO&", &pixels, &width, &channels, &halvings, writable_array, &out))
         return NULL;
     Plane grey = plane_of(&out);
-    bool fits = grey.data && 0 <= halvings && halvings <= MOST_HALVINGS && grey.width <= width >> halvings &&
-                grey.height <= pixels.len / 4 / width >> halvings;
+    bool fits = grey.data && (channels == 1 || channels == 4) && 0 <= halvings && halvings <= MOST_HALVINGS &&
+                grey.width <= width >> halvings && grey.height <= pixels.len / channels / width >> halvings;
     if (fits) {
         Py_BEGIN_ALLOW_THREADS
-        reduce_to_grey(pixels.buf, (size_t)width, halvings, grey);
+        reduce_to_grey(pixels.buf, (size_t)width, (size_t)channels, halvings, grey);
         Py_END_ALLOW_THREADS
     }
     PyBuffer_Release(&pixels), PyBuffer_Release(&out);
@@ -246,15 +274,11 @@ static PyObject *histogram(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyMethodDef FUNCTIONS[] = {
-    {"new_scratch", new_scratch, METH_NOARGS, NULL},
-    {"run", run, METH_VARARGS, NULL},
-    {"shrink", shrink_jpeg, METH_VARARGS, NULL},
-    {"encode", encode_jpeg, METH_VARARGS, NULL},
-    {"mix_lights", mix, METH_VARARGS, NULL},
-    {"reduce_to_grey", to_grey, METH_VARARGS, NULL},
-    {"survey", survey_grey, METH_O, NULL},
-    {"histogram", histogram, METH_VARARGS, NULL},
-    {0},
+    {"new_scratch", new_scratch, METH_NOARGS, NULL},   {"run", run, METH_VARARGS, NULL},
+    {"shrink", shrink_jpeg, METH_VARARGS, NULL},       {"encode", encode_jpeg, METH_VARARGS, NULL},
+    {"transcode", transcode_jpeg, METH_VARARGS, NULL}, {"mix_lights", mix, METH_VARARGS, NULL},
+    {"reduce_to_grey", to_grey, METH_VARARGS, NULL},   {"survey", survey_grey, METH_O, NULL},
+    {"histogram", histogram, METH_VARARGS, NULL},      {0},
 };
 
 static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, .m_name = "prep.kernel._native", .m_methods = FUNCTIONS};

@@ -1,7 +1,9 @@
-/* An original JPEG at its stored size. */
+/* An original JPEG at its stored size, and the file that stores it. */
 #include <string.h>
 
+#include "encode.h"
 #include "kernel.h"
+#include "subsample.h"
 #include "vectors.h"
 #include "ycbcr.h"
 
@@ -25,20 +27,25 @@ static void join_row(const Plane *rgb, int y, uint8_t *to) {
         memcpy(to + 4 * x, (uint8_t[]){reds[x], greens[x], blues[x], 255}, 4);
 }
 
-static Outcome weigh_for(Resampler *resampler, Reduced from, const double *edges, Output to) {
+static Outcome weigh_for(Resampler *resampler, Reduced from, const double *edges, Plane to) {
     TRY(resizing_weights(&resampler->across, LANCZOS, from.plane.width, edges[0] / from.across,
                          edges[2] / from.across, to.width, false));
     return resizing_weights(&resampler->down, LANCZOS, from.plane.height, edges[1] / from.down,
                             edges[3] / from.down, to.height, false);
 }
 
+static Outcome read_original(Input input, int reduction, const double *edges, JpegHeader *header) {
+    TRY(read_jpeg_header(input.data, (size_t)input.size, header));
+    bool is_inside = 0 <= edges[0] && edges[0] < edges[2] && edges[2] <= header->width && 0 <= edges[1] &&
+                     edges[1] < edges[3] && edges[3] <= header->height;
+    return is_inside && reduction >= 1 && 8 % reduction == 0 ? DONE : DECLINED;
+}
+
 Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges, Output output,
                int channels) {
     JpegHeader header;
-    TRY(read_jpeg_header(input.data, (size_t)input.size, &header));
-    bool is_inside = 0 <= edges[0] && edges[0] < edges[2] && edges[2] <= header.width && 0 <= edges[1] &&
-                     edges[1] < edges[3] && edges[3] <= header.height;
-    if (!is_inside || reduction < 1 || 8 % reduction || channels != (header.count == 1 ? 1 : 4))
+    TRY(read_original(input, reduction, edges, &header));
+    if (channels != (header.count == 1 ? 1 : 4))
         return DECLINED;
     Reduced components[MOST_COMPONENTS];
     Plane planes[MOST_COMPONENTS];
@@ -53,12 +60,12 @@ Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges
         for (int i = 0; i < 3; i++)
             components[i] = (Reduced){whole.planes[i], 1, 1};
     } else {
-        TRY(decode_reduced(&scratch->jpeg, &header, reduction, components));
+        TRY(decode_reduced(&scratch->jpeg, &header, reduction, false, components));
     }
     for (int i = 0; i < header.count; i++) {
         if (!i || components[i].down != components[i - 1].down ||
             components[i].across != components[i - 1].across)
-            TRY(weigh_for(&scratch->resampler, components[i], edges, output));
+            TRY(weigh_for(&scratch->resampler, components[i], edges, planes[i]));
         TRY(resample(&scratch->resampler, components[i].plane, planes[i]));
     }
     if (header.count == 3 && !is_rgb)
@@ -71,4 +78,44 @@ Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges
             memcpy(to, row_of(planes[0], y), (size_t)output.width);
     }
     return DONE;
+}
+
+static Outcome write_file(Scratch *scratch, const Draft *draft, Input *file) {
+    size_t size;
+    TRY(write_draft(draft, &scratch->shared, &size));
+    *file = (Input){scratch->shared.data, (ptrdiff_t)size, 0, 0};
+    return DONE;
+}
+
+Outcome encode(Scratch *scratch, Input head, const uint8_t *pixels, size_t count, Input *file) {
+    Draft draft;
+    TRY(new_draft(head.data, (size_t)head.size, scratch->pictures, &draft));
+    int height = draft.header.height, width = draft.header.width;
+    if (count != (size_t)(height * width))
+        return DECLINED;
+    subsample((Plane){(uint8_t *)pixels, 4 * width, height, width}, draft.ycbcr);
+    return write_file(scratch, &draft, file);
+}
+
+Outcome transcode(Scratch *scratch, Input input, int reduction, const double *edges, Input head, Plane luma,
+                  Input *file) {
+    JpegHeader header;
+    Draft draft;
+    TRY(read_original(input, reduction, edges, &header));
+    TRY(new_draft(head.data, (size_t)head.size, scratch->pictures, &draft));
+    if (header.count != 3 || luma.height != draft.header.height || luma.width != draft.header.width)
+        return DECLINED;
+    Reduced components[MOST_COMPONENTS];
+    TRY(decode_reduced(&scratch->jpeg, &header, reduction, true, components));
+    /* After an odd number of pixels, the last sample of chroma reaches one further. */
+    double wider[4] = {edges[0], edges[1], edges[2] + (edges[2] - edges[0]) / luma.width * (luma.width % 2),
+                       edges[3] + (edges[3] - edges[1]) / luma.height * (luma.height % 2)};
+    for (int i = 0; i < MOST_COMPONENTS; i++) {
+        if (i < 2)
+            TRY(weigh_for(&scratch->resampler, components[i], i ? wider : edges, draft.ycbcr[i]));
+        TRY(resample(&scratch->resampler, components[i].plane, draft.ycbcr[i]));
+    }
+    for (int y = 0; y < luma.height; y++)
+        memcpy(row_of(luma, y), row_of(draft.ycbcr[0], y), (size_t)luma.width);
+    return write_file(scratch, &draft, file);
 }

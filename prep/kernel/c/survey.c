@@ -1,5 +1,7 @@
 /* What a picture's quality is judged by: a small grey version, its levels, and how it changes nearby. Also
  * the values in a mask. */
+#include <string.h>
+
 #include "kernel.h"
 #include "vectors.h"
 
@@ -26,20 +28,29 @@ static void sum_greys(const uint8_t *pixels, size_t stride, size_t rows, uint32_
     }
 }
 
+static void sum_plain(const uint8_t *restrict greys, size_t stride, size_t rows, uint32_t *restrict sums,
+                      size_t count) {
+    memset(sums, 0, count * sizeof *sums);
+    for (size_t y = 0; y < rows; y++)
+        for (size_t x = 0; x < count; x++)
+            sums[x] += (uint32_t)greys[y * stride + x] << GREY_BITS;
+}
+
 static void add_pairs(const uint32_t *restrict from, uint32_t *restrict to, size_t count) {
     for (size_t x = 0; x < count; x++)
         to[x] = from[2 * x] + from[2 * x + 1];
 }
 
-void reduce_to_grey(const uint8_t *pixels, size_t width, int halvings, Plane grey) {
+void reduce_to_grey(const uint8_t *pixels, size_t width, size_t channels, int halvings, Plane grey) {
     enum { SPAN = 2 << MOST_HALVINGS };
     size_t step = (size_t)1 << halvings, used = (size_t)grey.width * step;
     int shift = GREY_BITS + 2 * halvings;
-    for (int y = 0; y < grey.height; y++, pixels += 4 * width * step)
+    for (int y = 0; y < grey.height; y++, pixels += channels * width * step)
         for (size_t left = 0; left < used; left += SPAN) {
             uint32_t sums[2][SPAN];
             size_t count = MIN(used - left, SPAN);
-            sum_greys(pixels + 4 * left, 4 * width, step, sums[0], count);
+            (channels == 1 ? sum_plain : sum_greys)(pixels + channels * left, channels * width, step, sums[0],
+                                                    count);
             for (int turn = 0; turn < halvings; turn++)
                 add_pairs(sums[turn % 2], sums[1 - turn % 2], count /= 2);
             uint8_t *to = row_of(grey, y) + (left >> halvings);

@@ -38,7 +38,7 @@ _LEAST_COST, _MOST_COST = 4_000_000, 256_000_000
 
 # A part's name stands for its bytes. Raise this when our own code comes to store an image differently, or a
 # part that is made again would take the name of the old one, whose receipt may still be there.
-_ENCODING = 4
+_ENCODING = 5
 
 
 @dataclass(frozen=True)
