@@ -1,13 +1,11 @@
 """Plain bars and margins beside a picture."""
 
-from typing import Any
-
-from numpy.typing import NDArray
+from prep.kernel.reference import Pixels
 
 BORDER_LEVELS = 12
 
 
-def plain_run(rows: NDArray[Any]) -> int:
+def plain_run(rows: Pixels) -> int:
     """How many of the first rows of grey pixels are of one colour."""
     some = rows[0, ::8].tobytes()  # These settle it for most photos, and far sooner.
     if max(some) - min(some) > BORDER_LEVELS:

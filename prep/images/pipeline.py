@@ -16,7 +16,7 @@ from prep import kernel
 from prep.images.colour import conversion_for, to_srgb
 from prep.images.conventions import Conventions, Span, Traits
 from prep.images.decode import open_source
-from prep.images.decode.source import Encoded, Notes, Source
+from prep.images.decode.source import Band, Encoded, Notes, Source
 from prep.images.encode import check_encodable, encode, jpeg_head
 from prep.images.formats import identify
 from prep.images.frame import Exclusive, Follower, Frame, orientation_of
@@ -152,15 +152,8 @@ def render(
     if is_plain and (found := _from_jpeg_to_jpeg(source, geometry, reduction, settings.quality)):
         return found[0], Traits(), found[1]
 
-    stored = geometry.as_stored(orientation)
     window, meter = _window(source, settings, conventions)
-    pixels = None
-    if source.shrink and geometry.shrinkage > 1:
-        pixels = source.shrink(reduction, stored.box, stored.scaled)
-    if pixels is None:
-        left, top, right, bottom = (edge / reduction for edge in stored.box)
-        bands = read_samples(source, reduction, window, meter)
-        pixels = resample(bands, -(-source.size[1] // reduction), (left, top, right, bottom), stored.scaled)
+    pixels = _resampled(source, geometry.as_stored(orientation), reduction, window, meter)
     if meter and settings.window and meter.is_nearly_black(window):
         notes.append(NEARLY_BLACK)
     traits = Traits(
@@ -177,18 +170,31 @@ def _from_jpeg_to_jpeg(
     source: Source, geometry: Geometry, reduction: int, quality: int
 ) -> tuple[bytes, bytes] | None:
     """The stored file and its measures, if a JPEG can be kept or shrunk without ever becoming RGB."""
-    judged_at, found = 1, None
     if source.verbatim and geometry.changes_nothing:
         judged_at = min(1 << halvings_for(source.size), source.max_reduction)
-        found = source.verbatim(judged_at)
+        if found := source.verbatim(judged_at):
+            kept, grey = found
+            return kept, measure(grey, lambda: next(open_source(kept, [], sys.maxsize).read(judged_at)))
     elif source.transcode and geometry.shrinkage > 1 and geometry.scaled == geometry.canvas:
-        found = source.transcode(
-            reduction, geometry.box, geometry.scaled, jpeg_head(geometry.scaled, quality)
-        )
-    if not found:
-        return None
-    file, grey = found
-    return file, measure(grey, lambda: next(open_source(file, [], sys.maxsize).read(judged_at)))
+        head = jpeg_head(geometry.scaled, quality)
+        if found := source.transcode(reduction, geometry.box, geometry.scaled, head):
+            return found[0], measure(found[1], lambda: _resampled(source, geometry, reduction))
+    return None
+
+
+def _resampled(
+    source: Source, stored: Geometry, reduction: int, window: Span = (0, 255), meter: Meter | None = None
+) -> Band:
+    shrunk = (
+        source.shrink(reduction, stored.box, stored.scaled)
+        if source.shrink and stored.shrinkage > 1
+        else None
+    )
+    if shrunk is not None:
+        return shrunk
+    left, top, right, bottom = (edge / reduction for edge in stored.box)
+    bands = read_samples(source, reduction, window, meter)
+    return resample(bands, -(-source.size[1] // reduction), (left, top, right, bottom), stored.scaled)
 
 
 def _window(source: Source, settings: PixelSettings, conventions: Conventions) -> tuple[Span, Meter | None]:

@@ -192,13 +192,13 @@ static Outcome try_transcoding(Scratch *scratch, Input input, int reduction, con
     return outcome;
 }
 
-static Outcome try_shrinking(Scratch *scratch, Input input, const JpegHeader *header, File model) {
+static Outcome try_shrinking(Scratch *scratch, Input input, const JpegHeader *header, const File *model) {
     int channels = header->count == 1 ? 1 : 4, reduction = below(20) ? 1 << below(4) : between(-1, 16);
     double edges[4] = {0, 0, header->width, header->height};
     if (below(2))
         edges[below(4)] = real(-1, header->width + 1);
-    if (below(2))
-        return try_transcoding(scratch, input, reduction, edges, model);
+    if (model)
+        return try_transcoding(scratch, input, reduction, edges, *model);
     Output output = {NULL, between(1, 70), between(1, 70), NULL, NULL};
     output.data = malloc((size_t)(output.height * output.width * channels));
     Outcome outcome = shrink(scratch, input, reduction, edges, output, channels);
@@ -221,7 +221,7 @@ static Outcome try_encoding(Scratch *scratch, Input input, const JpegHeader *hea
 
 int main(int count, char **arguments) {
     state = strtoull(arguments[1], NULL, 10);
-    int runs = atoi(arguments[2]), files = count - 3, done[4] = {0}, done_damaged = 0;
+    int runs = atoi(arguments[2]), files = count - 3, done[5] = {0}, done_damaged = 0;
     File *sound = malloc((size_t)files * sizeof *sound);
     for (int i = 0; i < files; i++)
         sound[i] = read_file(arguments[3 + i]);
@@ -242,18 +242,18 @@ int main(int count, char **arguments) {
         if (read_jpeg_header(file.data, (size_t)file.size, &header) != DONE || header.height > 2000 ||
             header.width > 2000)
             header = (JpegHeader){.height = 40, .width = 40, .count = 3};
-        int path = below(5) % 3; /* Originals come from strangers, so they get as many turns as any. */
-        Outcome outcome = path == 0   ? try_shrinking(scratch, input, &header, sound[0])
-                          : path == 1 ? try_steps(scratch, input, header.height, header.width)
+        int path = below(7) % 4; /* Originals come from strangers, so they get as many turns as any. */
+        Outcome outcome = path < 2    ? try_shrinking(scratch, input, &header, path ? sound : NULL)
+                          : path == 2 ? try_steps(scratch, input, header.height, header.width)
                                       : try_pixels(scratch);
-        done[3] += header.components[0].down == 2 && try_encoding(scratch, input, &header) == DONE;
-        done[path] += outcome == DONE, done_damaged += outcome == DONE && path < 2 && damages;
+        done[path] += outcome == DONE, done_damaged += outcome == DONE && path < 3 && damages;
+        done[4] += header.components[0].down == 2 && try_encoding(scratch, input, &header) == DONE;
         free(file.data);
         try_surveying();
         if (below(4)) /* Buffers that have grown would hide an overrun. Those that are kept may be stale. */
             scratch_free(scratch);
     }
-    printf("%d %d %d %d %d\n", done[0], done[1], done[2], done[3], done_damaged);
+    printf("%d %d %d %d %d %d\n", done[0], done[1], done[2], done[3], done[4], done_damaged);
     scratch_free(scratch), free(scratch);
     for (int i = 0; i < files; i++)
         free(sound[i].data);

@@ -37,5 +37,5 @@ def test_no_damage_and_no_step_takes_the_kernel_outside_its_memory(tmp_path):
         files[-1].write_bytes(data)
     done = subprocess.run([tmp_path / "fuzz", str(SEED), str(RUNS), *files], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    # Shrunk, decoded, given as pixels and encoded; then those that were accepted although damaged.
+    # Shrunk, transcoded, decoded, given as pixels and encoded; then those accepted although damaged.
     assert min(map(int, done.stdout.split())) > RUNS // 50, "The fuzzer seldom gets past the header."

@@ -57,3 +57,22 @@ def test_resize_stores_and_measures_the_same_picture_either_way(fit, faintness, 
     ours, expected = (np.frombuffer(one.measures, MEASURES)[0] for one in (direct, by_rgb))
     assert ours.tolist()[1:] == pytest.approx(expected.tolist()[1:], abs=2)
     assert ours["sharpness"] == pytest.approx(expected["sharpness"], abs=0.1)
+
+
+@pytest.mark.parametrize("quality", [10, 50, 90])
+def test_whether_a_picture_is_blank_does_not_depend_on_the_quality(quality):
+    data = jpeg(120 + picture(333, 401) // 30, "4:4:4", quality=100)
+    ours, exact = (prepare(data, PixelSettings(quality=quality, encode=form)) for form in ("jpg", "png"))
+    assert (
+        np.frombuffer(ours.measures, MEASURES)["contrast"]
+        == np.frombuffer(exact.measures, MEASURES)["contrast"]
+    )
+
+
+@pytest.mark.parametrize("size", [224, 225])
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2)])
+def test_no_colour_comes_in_from_beyond_a_crop(size, axes):
+    pixels = np.full((448, 608, 3), (200, 60, 60), np.uint8)
+    pixels[:, 528:] = 0, 0, 255
+    stored = prepare(jpeg(pixels.transpose(axes), "4:4:4"), PixelSettings(size, "crop")).image
+    assert np.abs(np.asarray(opened(stored)) - np.array([200, 60, 60])).max() < 10

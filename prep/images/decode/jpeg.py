@@ -59,7 +59,7 @@ def open_jpeg(data: bytes, notes: Notes) -> Source:
         reduces_memory=header.single_scan,
         verbatim=partial(_verbatim, data, header),
         shrink=partial(_shrink, data, header),
-        transcode=partial(_transcode, data, header),
+        transcode=partial(_transcode, data, header) if len(header.components) == 3 else None,
     )
 
 

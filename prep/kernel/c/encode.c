@@ -144,7 +144,7 @@ Outcome write_draft(const Draft *draft, Buffer *buffer, size_t *size) {
     size_t head = (size_t)(header->scan - draft->head), most = head + (size_t)mcus * MEAN_MCU_BYTES;
     TRY(buffer_reserve(buffer, most + 2 * MCU_BYTES));
     uint8_t *start = memcpy(buffer->data, draft->head, head), *to = start + head;
-    uint8_t plain[MCU_BYTES];
+    uint8_t plain[MCU_BYTES] = {0};
     Writer writer = {0};
 
     for (int mcu = 0; mcu < mcus; mcu++) {

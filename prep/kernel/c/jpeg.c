@@ -138,8 +138,8 @@ Outcome decode_reduced(JpegScratch *scratch, const JpegHeader *header, int reduc
                        Reduced *components) {
     const Component *luma = header->components;
     int sides[MOST_COMPONENTS] = {8 / reduction};
-    /* 4:2:0 chroma is reduced less, which gains 2 dB. For 4:2:2 that would gain under 1 dB, and take longer.
-     */
+    /* Where all of it counts, 4:2:0 chroma is reduced less, which gains 2 dB. For 4:2:2 that would gain under
+     * 1 dB, and take longer. */
     sides[1] = sides[2] = halves_chroma ? MAX(sides[0] * luma->across / 2, 1) : MIN(8, sides[0] * luma->down);
     Plane planes[MOST_COMPONENTS];
     TRY(decode_mcus(scratch, header, sides, (Box){0, 0, header->rows, header->columns}, planes));

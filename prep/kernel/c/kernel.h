@@ -53,8 +53,8 @@ Outcome shrink(Scratch *scratch, Input input, int reduction, const double *edges
  * The `file` lies in the scratch, and has the bytes that libjpeg-turbo would write. */
 Outcome encode(Scratch *scratch, Input head, const uint8_t *pixels, size_t count, Input *file);
 
-/* `shrink` and `encode` in one, for a colour JPEG, which stays luma and chroma throughout. `luma` gets the
- * former. */
+/* `shrink` and `encode` in one, for a colour JPEG, which stays luma and chroma throughout. `luma` gets a copy
+ * of the resized luma. */
 Outcome transcode(Scratch *scratch, Input input, int reduction, const double *edges, Input head, Plane luma,
                   Input *file);
 

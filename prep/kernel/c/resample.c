@@ -53,7 +53,7 @@ ALWAYS_INLINE void filter_down(Plane from, int skipped, const Weights *weights, 
         filter_with(from, skipped, weights, weights->taps, to, width);
 }
 
-/* Two tiles of 16 x 16 bytes, one in each half of the registers. See `transpose` in idct.c. Two rounds on
+/* Two tiles of 16 x 16 bytes, one in each half of the registers. See `transpose` in dct.h. Two rounds on
  * four rows at a time keep to the 16 registers that there are. */
 ALWAYS_INLINE void interleave_twice(__m256i a, __m256i b, __m256i c, __m256i d, __m256i *to) {
     __m256i ac[2] = {_mm256_unpacklo_epi8(a, c), _mm256_unpackhi_epi8(a, c)};

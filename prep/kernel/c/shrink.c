@@ -1,4 +1,5 @@
 /* An original JPEG at its stored size, and the file that stores it. */
+#include <math.h>
 #include <string.h>
 
 #include "encode.h"
@@ -107,9 +108,14 @@ Outcome transcode(Scratch *scratch, Input input, int reduction, const double *ed
         return DECLINED;
     Reduced components[MOST_COMPONENTS];
     TRY(decode_reduced(&scratch->jpeg, &header, reduction, true, components));
-    /* After an odd number of pixels, the last sample of chroma reaches one further. */
+    /* After an odd number of pixels, the last sample of chroma reaches one further. What lies beyond the
+     * edges must not count there. */
     double wider[4] = {edges[0], edges[1], edges[2] + (edges[2] - edges[0]) / luma.width * (luma.width % 2),
                        edges[3] + (edges[3] - edges[1]) / luma.height * (luma.height % 2)};
+    for (Reduced *own = components + 1; own < components + MOST_COMPONENTS; own++) {
+        own->plane.width = (int)ceil(edges[2] / own->across);
+        own->plane.height = (int)ceil(edges[3] / own->down);
+    }
     for (int i = 0; i < MOST_COMPONENTS; i++) {
         if (i < 2)
             TRY(weigh_for(&scratch->resampler, components[i], i ? wider : edges, draft.ycbcr[i]));
