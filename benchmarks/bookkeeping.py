@@ -13,10 +13,14 @@ The steps, each a process of its own:
     labelled  as `listing`, with a CSV table that gives each file a label and a patient
     captioned as `listing`, with a caption and a JSON file beside each image
     masked    as `listing`, with a mask beside each image
+    templated the same, with the masks named by a template
+    paired    as `listing`, with a second image for each in a folder of its own
+    parquet   as `listing`, from the rows of Parquet shards that have a label and a caption
     split     the first `prep split`, of single images or with `--grouped` of patients
     grown     `prep split` again, with 1% more rows
     plan      all that `prep shard` does before it copies
     shard     the whole of `prep shard`, with the index. It writes about 4 KB a row, or less as LMDB.
+    reread    as `listing`, with the dataset that `shard` wrote as the source
 
 Memory is the peak resident size of the largest process, and the cap is a limit on each one's data segment.
 """
@@ -35,12 +39,19 @@ from typing import Any
 
 import generated_source
 
-CLASSES, PATIENT, PERIOD = 100, 4, 50
+CLASSES, PATIENT, PERIOD, SHARD_ROWS = 100, 4, 50, 5000
 COPY, VARIANT = 1, 25
 """Rows at these places in each period are tied to the row before."""
 
-BESIDE = {"captioned": ".jpg,.txt,.json", "masked": ".jpg,_mask.png"}
-OF_RESIZE, LATER = ("listing", "relisted", "labelled", *BESIDE), ("split", "grown", "plan", "shard")
+BESIDE = {
+    "captioned": [".jpg,.txt,.json"],
+    "masked": [".jpg,_mask.png"],
+    "templated": [".jpg,_mask.png", "--layout", "{label}/{id}.jpg", "--masks", "{label}/{id}_mask.png"],
+    "paired": [".jpg", "--pair", "depth=second"],
+}
+"""The endings of each image's files, and the options."""
+OF_RESIZE = ("listing", "relisted", "labelled", *BESIDE, "parquet")
+LATER = ("split", "grown", "plan", "shard", "reread")
 
 _PUBLISH = """
 from prep.workspace import Workspace, history
@@ -129,6 +140,22 @@ def generate(folder: Path, count: int, grouped: bool) -> None:
         workspace.commit(stage, record.settings, tables, record.details)
 
 
+def write_parquet(folder: Path, count: int) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    folder.mkdir()
+    starts = range(0, count, SHARD_ROWS)
+    for number, start in enumerate(starts):
+        rows = range(start, min(start + SHARD_ROWS, count))
+        columns = {
+            "image": [{"bytes": b"\xff\xd8\xff%d" % row, "path": f"picture-{row:010}.jpg"} for row in rows],
+            "label": [f"class{row % CLASSES:02}" for row in rows],
+            "caption": [f"A photo of what is called picture {row:030}" for row in rows],
+        }
+        pq.write_table(pa.table(columns), folder / f"train-{number:05}-of-{len(starts):05}.parquet", 100)
+
+
 def measure(arguments: list[str], folder: Path, cap: int) -> tuple[float, int]:
     """CPU seconds and peak bytes."""
     limit = partial(resource.setrlimit, resource.RLIMIT_DATA, (cap, cap))
@@ -143,7 +170,8 @@ def measure(arguments: list[str], folder: Path, cap: int) -> tuple[float, int]:
 
 def run_resizes(count: int, arguments: argparse.Namespace) -> dict[str, tuple[float, int]]:
     def resize(folder: str, files: int, *options: str, endings: str = ".jpg") -> tuple[float, int]:
-        Path(folder, "src").mkdir(exist_ok=True)
+        for name in ("src", "second"):
+            Path(folder, name).mkdir(exist_ok=True)
         command = [generated_source.__file__, str(files), endings, "resize", "src", "work", *options]
         return measure(command, Path(folder), int(arguments.cap_gb * 1e9))
 
@@ -163,7 +191,12 @@ def run_resizes(count: int, arguments: argparse.Namespace) -> dict[str, tuple[fl
             results["labelled"] = resize(folder, count, "--labels", "labels.csv")
     for step in (step for step in BESIDE if step in arguments.steps):
         with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
-            results[step] = resize(folder, count, endings=BESIDE[step])
+            results[step] = resize(folder, count, *BESIDE[step][1:], endings=BESIDE[step][0])
+    if "parquet" in arguments.steps:
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+            with ProcessPoolExecutor(1) as apart:
+                apart.submit(write_parquet, Path(folder, "src"), count).result()
+            results["parquet"] = resize(folder, 0)
     return results
 
 
@@ -176,6 +209,7 @@ def run_later_steps(count: int, arguments: argparse.Namespace) -> dict[str, tupl
         "grown": split,
         "plan": ["-c", _PLAN],
         "shard": ["-m", "prep", "shard", "work", "out", "--format", arguments.format],
+        "reread": [generated_source.__file__, "0", "", "resize", "out", "again"],
     }
     sizes, results = {"split": count, "grown": count + count // 100}, {}
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
@@ -201,6 +235,8 @@ def main() -> None:
     parser.add_argument("--scratch", type=Path)
     arguments = parser.parse_args()
     counts = sorted(set(arguments.counts))
+    if "reread" in arguments.steps:
+        arguments.steps.append("shard")
     if len(counts) < 2:
         parser.error("growth takes two counts or more")
     results = [run_resizes(count, arguments) | run_later_steps(count, arguments) for count in counts]

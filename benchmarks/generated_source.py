@@ -4,7 +4,7 @@
 
 Three things are replaced: the walk of SRC, which gives COUNT images in no order, each as a file for each of
 the ENDINGS (`.jpg,.txt`); the reading of sidecars; and the workers, whose parts are sparse files with made-up
-outcomes. All else is the command's own code.
+outcomes. All else is the command's own code. With a COUNT of 0, SRC is real and only the workers are not.
 """
 
 import json
@@ -38,13 +38,16 @@ def made_up(_: object, parts: Iterable[Any], *__: object, **___: object) -> Iter
         with part.path.open("wb") as file:
             file.truncate(len(part.originals) * STORED_BYTES)
         own = [outcome(part.name, at, one.image.path) for at, one in enumerate(part.originals)]
-        yield number, [one | of_mask(one) for one in own] if part.followers else own
+        yield number, [one | following(one, *part.followers) for one in own] if part.followers else own
 
 
-def of_mask(image: dict[str, Any]) -> dict[str, Any]:
-    """A grey one with two ids."""
-    traits = json.dumps([None, "shows", ["L", [0, 0x010101], [0, 1]], False])
-    return {"traits": traits, **{f"mask_{name}": image[name] for name in ("offset", "length", "checksum")}}
+def following(image: dict[str, Any], field: Any) -> dict[str, Any]:
+    """A grey mask with two ids, or an ordinary second picture."""
+    mask, pairs = (
+        (["L", [0, 0x010101], [0, 1]], []) if field.name == "mask" else (None, [[field.name, 0, 1, False]])
+    )
+    place = zip(field.place, (image["offset"], image["length"], image["checksum"]), strict=True)
+    return {"traits": json.dumps([None, "shows", mask, False, *pairs]), **dict(place)}
 
 
 def outcome(part: str, at: int, path: str) -> dict[str, Any]:
@@ -77,17 +80,18 @@ def main() -> None:
     from prep.stages.resize import stage
 
     count, endings = int(sys.argv.pop(1)), sys.argv.pop(1).split(",")
-    Folder.read = sidecar
-    Folder.files = lambda self, root, *_: (
-        Entry(
-            path,
-            self.name,
-            f"{root}/{path}",
-            size=ORIGINAL_BYTES,
-            stamp=xxh3_64_intdigest(path.encode()) >> 1,
+    if count:
+        Folder.read = sidecar
+        Folder.files = lambda self, root, *_: (
+            Entry(
+                path,
+                self.name,
+                f"{root}/{path}",
+                size=ORIGINAL_BYTES,
+                stamp=xxh3_64_intdigest(path.encode()) >> 1,
+            )
+            for path in paths(count, endings)
         )
-        for path in paths(count, endings)
-    )
     stage.map_parts = made_up
     cli.main()
 

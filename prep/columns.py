@@ -6,16 +6,18 @@ cell for each image either stays in chunks, through `position_in`, `numbered` an
 `prep.spill`, or is made `wide` first. Tables are stored with plain strings.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
 
 from prep.splits import with_the_usual
 
+Digests = NDArray[np.bytes_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
@@ -41,6 +43,11 @@ def as_bytes(column: pa.ChunkedArray) -> NDArray[np.bytes_]:
     kind = f"S{column.type.byte_width}"
     chunks = (np.frombuffer(one.buffers()[1], kind)[one.offset :][: len(one)] for one in column.chunks if one)
     return np.concatenate([np.empty(0, kind), *chunks])
+
+
+def digests(texts: Iterable[str]) -> Digests:
+    """16 bytes that stand for each text, as no two share them."""
+    return np.fromiter((xxh3_128_digest(text.encode(errors="surrogatepass")) for text in texts), "S16")
 
 
 def as_ints(column: pa.Array | pa.ChunkedArray) -> Ints:

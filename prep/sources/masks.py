@@ -7,15 +7,18 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from prep.columns import digests
 from prep.errors import PrepError
 from prep.options.base import AnyPath
 from prep.options.templates import Template
 from prep.sources.containers.container import Listing
 from prep.sources.layout.masks import masks_among
-from prep.sources.layout.partners import find_partners
+from prep.sources.layout.partners import ByImage, find_partners
 from prep.sources.layout.reading import Layout, check_quick
 from prep.sources.listing import list_source
-from prep.sources.stores.packed import Entries
+from prep.sources.stores.packed import Entries, paths_of
 from prep.sources.stores.store import Entry, Visit, locate
 from prep.wording import counted, some
 
@@ -27,8 +30,8 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class SourceMasks:
     files: Sequence[Entry] = ()
-    of_image: dict[str, Entry] | None = None
-    """By the image's path, if templates have paired them already."""
+    of_image: Sequence[ByImage] = ()
+    """If templates have paired some already."""
     strays: list[Entry] = field(default_factory=list)
     """Files that are named like masks, and are neither used nor samples."""
     used: Collection[str] = ()
@@ -58,25 +61,34 @@ def by_templates(
     excluded: Collection[Entry],
     location: AnyPath,
     visit: Visit,
+    prefix: str,
     flag: str = "--masks",
     noun: str = "mask",
-    candidates: Callable[[Listing], Sequence[Entry]] = lambda listing: listing.images,
+    candidates: Callable[[Listing], Entries] = lambda listing: listing.images,
 ) -> SourceMasks:
-    """Excluded images are paired too, so that their masks go with them. Second images are found alike."""
-    offers, outside = [], set[Entry]()
+    """Excluded images are paired too, so that their masks go with them. Second images are found alike.
+
+    `prefix` begins the source's paths among the rows.
+    """
+    offers = []
     for template in templates:
-        files = [file for file in candidates(listing) if file not in excluded]
         if found := _OUTSIDE.fullmatch(template.text):
             folder = found[1] if "://" in found[1] else os.path.join(locate(location), found[1])
             listed = candidates(list_source(folder if "://" in folder else posixpath.normpath(folder), visit))
-            outside.update(files := [file._replace(path=found[1] + file.path) for file in listed])
-        check_quick([template], [file.path for file in files], flag)
+            files = Entries(file._replace(path=found[1] + file.path) for file in listed)
+        else:
+            files = candidates(listing).where(lambda file: file not in excluded)
+        check_quick([template], paths_of(files), flag)
         offers.append((template, files))
-    partners = find_partners(layout, [image.path for image in listing.images], offers, flag)
-    strays = [file for file in partners.spare if file not in outside and layout.match(file.path)]
-    files = [*dict.fromkeys(partners.of_image.values()), *set(partners.spare).difference(strays)]
-    if partners.spare and partners.of_image:
-        spare = some(file.path for file in partners.spare)
-        log.warning("%s without an image: %s.", counted(len(partners.spare), noun), spare)
-    used = {template.text for template in templates if template not in partners.idle}
-    return SourceMasks(files, partners.of_image, strays, used)
+    fitting, numbers, is_spare, idle = find_partners(layout, listing.images, offers, flag)
+    spare, is_taken = fitting.only(is_spare), np.isin(np.arange(len(fitting)), numbers)
+    strays = [file for file in spare if not _OUTSIDE.fullmatch(file.path) and layout.match(file.path)]
+    taken, are_strays = fitting.only(is_taken), set(strays)
+    taken.extend(file for file in spare if file not in are_strays)
+    used = {template.text for template in templates if template not in idle}
+    if not is_taken.any():
+        return SourceMasks(taken, (), strays, used)
+    if spare:
+        log.warning("%s without an image: %s.", counted(len(spare), noun), some(paths_of(spare)))
+    images = digests(prefix + path for path in paths_of(listing.images))[numbers >= 0]
+    return SourceMasks(taken, [ByImage(images, numbers[numbers >= 0], fitting)], strays, used)

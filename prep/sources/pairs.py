@@ -9,9 +9,11 @@ from prep.errors import PrepError
 from prep.options.base import AnyPath
 from prep.options.targets import Pair
 from prep.sources.containers.container import Listing
+from prep.sources.layout.partners import ByImage
 from prep.sources.layout.reading import Layout
 from prep.sources.listing import list_source
 from prep.sources.masks import by_templates
+from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry, Visit, locate
 from prep.splits import split_in
 
@@ -20,21 +22,23 @@ from prep.splits import split_in
 class Offered:
     """For one field."""
 
-    files: list[Entry] = field(default_factory=list)
-    of_image: dict[str, Entry] = field(default_factory=dict)
-    """By the image's path, those that templates have paired already."""
+    files: Entries = field(default_factory=Entries)
+    of_image: list[ByImage] = field(default_factory=list)
+    """Those that templates have paired already."""
     used: set[str] = field(default_factory=set)
     """The templates that found some."""
 
     def add(self, other: "Offered") -> None:
-        self.files += other.files
-        self.of_image |= other.of_image
+        self.files.extend(other.files)
+        self.of_image += other.of_image
         self.used |= other.used
 
 
-def candidates(listing: Listing) -> list[Entry]:
+def candidates(listing: Listing) -> Entries:
     """A pair may be a NumPy array too."""
-    return [*listing.images, *(entry for entry in listing.others if entry.suffix == ".npy")]
+    files = Entries(listing.images)
+    files.extend(entry for entry in listing.others if entry.suffix == ".npy")
+    return files
 
 
 def in_folders(pairs: Sequence[Pair], visit: Visit) -> dict[str, Offered]:
@@ -45,8 +49,8 @@ def in_folders(pairs: Sequence[Pair], visit: Visit) -> dict[str, Offered]:
             raise PrepError(f"{os.fspath(place)} holds no images; check --pair {name}.")
         splits = filter(None, map(split_in, reversed(locate(place).split("/")[-2:])))
         if sum(pair.name == name for pair in pairs) > 1 and (split := next(splits, None)):
-            files = [file._replace(path=f"{split}/{file.path}") for file in files]
-        found[name].files += files
+            files = Entries(file._replace(path=f"{split}/{file.path}") for file in files)
+        found[name].files.extend(files)
     return dict(found)
 
 
@@ -64,9 +68,17 @@ def take_from(
     for name in dict.fromkeys(pair.name for pair in pairs if pair.template):
         templates = [pair.template for pair in pairs if pair.name == name and pair.template]
         own = by_templates(
-            templates, layout, listing, excluded, location, visit, "--pair", f"{name} image", candidates
+            templates,
+            layout,
+            listing,
+            excluded,
+            location,
+            visit,
+            prefix,
+            "--pair",
+            f"{name} image",
+            candidates,
         )
-        listing.remove({entry.path for entry in own.files})
-        of_image = {prefix + path: file for path, file in (own.of_image or {}).items()}
-        found[name] = Offered(list(own.files), of_image, set(own.used))
+        listing.remove(Keyed(own.files))
+        found[name] = Offered(Entries(own.files), list(own.of_image), set(own.used))
     return found

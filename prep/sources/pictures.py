@@ -14,7 +14,8 @@ from prep.sources.containers.blank import BLANK
 from prep.sources.containers.container import faulty, picture_in
 from prep.sources.containers.dicom import Dicom
 from prep.sources.pseudonyms import patients_of, with_pseudonyms
-from prep.sources.rows import as_column, entries, file_columns, with_stacks
+from prep.sources.rows import file_columns, with_stacks
+from prep.sources.stores.cells import as_column, entries
 from prep.sources.stores.store import Entry
 from prep.sources.surveys import Found
 from prep.spill import rows_at

@@ -1,10 +1,8 @@
-"""The columns of a scan's rows, and the way of entries into Arrow and back."""
+"""The columns of a scan's rows."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,29 +14,12 @@ from prep.errors import PrepError
 from prep.format import sample_key
 from prep.format.index import KEY_LENGTH
 from prep.sources.containers import STACKS
-from prep.sources.stores.packed import paths_of, runs
+from prep.sources.stores.cells import ENTRY, fields_of, long_column
+from prep.sources.stores.packed import paths_of
 from prep.sources.stores.store import Entry
 from prep.spill import pieces, spilled
 from prep.workspace.schema import GROUP_PREFIX, SOURCE_PATH
 
-Cells: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[Any]
-
-_ENTRY = pa.struct(
-    [
-        ("path", pa.string()),
-        ("store", pa.string()),
-        ("file", pa.large_binary()),
-        ("position", pa.int64()),
-        ("size", pa.int64()),
-        ("stamp", pa.int64()),
-        ("file_stamp", pa.int64()),
-        ("container", pa.string()),
-        ("dangling", pa.bool_()),
-        ("inside", pa.string()),
-        ("whole", pa.int64()),
-        ("lot", pa.int64()),
-    ]
-)
 _UNSAID = {
     "warning": pa.string(),
     "given_split": pa.string(),
@@ -46,25 +27,19 @@ _UNSAID = {
     "label": pa.string(),
     "labels": pa.list_(pa.string()),  # has the last word over `label`
     "text": pa.large_string(),
-    "mask": _ENTRY,
+    "mask": ENTRY,
 }
 
 
 def first_rows(images: Sequence[Entry], left_out: Sequence[str | None], spool: Path) -> pa.Table:
     """Rows of which no reader has said anything."""
-    tables = (pa.table({"path": pa.array(run, pa.string())}) for run in runs(paths_of(images)))
-    paths = spilled(tables, spool)["path"]
+    paths = long_column(paths_of(images), pa.string(), spool)
     nulls = {name: pa.nulls(max(map(len, paths.chunks)), kind) for name, kind in _UNSAID.items()}
     unsaid = {  # Their chunks share one buffer.
         name: pa.chunked_array([one[: len(chunk)] for chunk in paths.chunks], one.type)
         for name, one in nulls.items()
     }
     return pa.table({"path": paths, "left_out": pa.array(left_out, pa.string()), **unsaid})
-
-
-def as_pieces(images: Sequence[Entry]) -> Iterator[pa.Table]:
-    """The entries as the column `source`."""
-    return (pa.table({"source": as_entries(run)}) for run in runs(images))
 
 
 def finished(rows: pa.Table, fields: Sequence[str], spool: Path) -> pa.Table:
@@ -95,40 +70,13 @@ def _derived(rows: pa.Table) -> pa.Table:
 
 def file_columns(rows: pa.Table) -> list[str]:
     """Those that hold entries: `source`, then the files that follow it."""
-    return list(dict.fromkeys(["source", *(field.name for field in rows.schema if field.type == _ENTRY)]))
+    return list(dict.fromkeys(["source", *(field.name for field in rows.schema if field.type == ENTRY)]))
 
 
 def with_stacks(rows: pa.Table) -> Mask:
     """The rows that have a video, a DICOM file or a stack among their files."""
     kinds = [pc.struct_field(rows[name], "container") for name in file_columns(rows)]
     return np.asarray(np.any([as_mask(pc.is_in(own, pa.array(STACKS))) for own in kinds], axis=0))
-
-
-def as_entries(files: Sequence[Entry | None]) -> pa.Array | pa.ChunkedArray:
-    return as_column(files, _ENTRY)
-
-
-def as_column(cells: Cells, kind: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
-    if isinstance(cells, pa.Array | pa.ChunkedArray):
-        return cells.cast(kind or cells.type)
-    if kind != _ENTRY:
-        return pa.array(cells, kind)
-    chunks = (
-        [entry and (*entry[:2], os.fsencode(entry.file), *entry[3:]) for entry in run] for run in runs(cells)
-    )
-    return pa.chunked_array([pa.array(chunk, _ENTRY) for chunk in chunks], _ENTRY)
-
-
-def entries(column: pa.ChunkedArray) -> list[Entry | None]:
-    """The `source` or `mask` column of a scan's rows, as entries."""
-    return [
-        None if path is None else Entry(path, store, os.fsdecode(file), *rest)
-        for path, store, file, *rest in _cells(column, Entry._fields)
-    ]
-
-
-def _cells(column: pa.Array | pa.ChunkedArray, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    return zip(*(pc.struct_field(column, name).to_pylist() for name in names), strict=True)
 
 
 def as_lists(names: pa.Array) -> pa.Array:
@@ -139,7 +87,7 @@ def as_lists(names: pa.Array) -> pa.Array:
 def _versions(files: pa.Table) -> pa.Array:
     """Receipts are kept by version, so to spell it otherwise would decode every original again."""
     rows = zip(
-        *(_cells(column, ("path", "size", "stamp", "inside")) for column in files.columns), strict=True
+        *(fields_of(column, ("path", "size", "stamp", "inside")) for column in files.columns), strict=True
     )
     spelt = (
         ascii([file if file[3] else file[:3] for file in row if file[0] is not None]).encode() for row in rows

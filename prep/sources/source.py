@@ -76,7 +76,7 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
     )
     masks = SourceMasks()
     if layout and rules.mask_templates:
-        masks = by_templates(rules.mask_templates, layout, listing, excluded, location, visit)
+        masks = by_templates(rules.mask_templates, layout, listing, excluded, location, visit, prefix)
     elif rules.has_masks is not False:
         masks = by_names(listing.images, excluded, expected=bool(rules.has_masks), guessed=not layout)
     listing.remove(Keyed(_below("", masks.files, masks.strays)))
@@ -94,8 +94,7 @@ def open_source(location: AnyPath, split: str | None, visit: Visit, rules: Rules
     reasons |= selection.left_out(lambda: paths_of(images))
     left_out = list(map(reasons.get, paths_of(images)))
     wanted = listing.images.only(not reason for reason in left_out)
-    of_image = masks.of_image and {prefix + path: mask for path, mask in masks.of_image.items()}
-    masks = replace(masks, files=_below(prefix, masks.files), of_image=of_image)
+    masks = replace(masks, files=_below(prefix, masks.files))
     return Source(split, listing, contents, images, left_out, wanted, masks, pairs)
 
 
@@ -126,7 +125,7 @@ def no_images(location: AnyPath, skipped: Mapping[str, int]) -> PrepError:
 def _open_containers(
     listing: Listing, visit: Visit, options: ResizeOptions, is_wanted: Callable[[str], bool]
 ) -> list[Contents]:
-    opening = Opening(options, ReadAhead, is_wanted)
+    opening = Opening(options, ReadAhead, is_wanted, visit.spool)
     containers = (container for name, container in CONTAINERS.items() if name not in visit.unopened)
     return [contents for container in containers if (contents := container.open(listing, opening))]
 

@@ -16,9 +16,9 @@ import pytest
 import prep
 from prep.sources import containers, surveys
 from prep.sources.entries import ReadAhead, Undecoded
-from prep.sources.rows import entries
 from prep.sources.scan import ResizeOptions, scan
 from prep.sources.stores import seekable
+from prep.sources.stores.cells import entries
 from prep.stages.resize import plan, stage
 from prep.workspace import Workspace
 from tests.containers.support import grey, moving, pixels, reasons, resized, shard, stack, video

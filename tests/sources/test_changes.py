@@ -10,8 +10,8 @@ import prep
 from prep.format import remote
 from prep.options.resize import ResizeOptions
 from prep.sources.entries import ReadAhead
-from prep.sources.rows import entries
 from prep.sources.scan import scan
+from prep.sources.stores.cells import entries
 from prep.sources.stores.folder import Folder
 from tests.helpers import put, put_pictures
 

@@ -13,8 +13,8 @@ from prep.sources.annotations.draft import Said
 from prep.sources.containers import CONTAINERS
 from prep.sources.containers.container import Container, Contents
 from prep.sources.entries import read_entry
-from prep.sources.rows import entries
 from prep.sources.stores import read_stored
+from prep.sources.stores.cells import entries
 from tests.helpers import encoded, put, put_pictures, texture
 
 

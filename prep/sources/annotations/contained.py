@@ -1,38 +1,39 @@
 """What containers say of their pictures, as a dataset of ours does of its samples."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 
-from prep.columns import Ints
+from prep.columns import Ints, Lookup, digests, whole
 from prep.format import Field
 from prep.sources.annotations.draft import CLASS_LIST, MASK, Draft, Notes, Said, paired_image
 from prep.sources.annotations.texts import judge_texts, text_field
 from prep.sources.containers.container import Contents
-from prep.sources.rows import as_entries, as_lists
+from prep.sources.rows import as_lists
 from prep.sources.source import prefix_of
+from prep.sources.stores.cells import ENTRY, Cells, as_column
+from prep.sources.stores.packed import paths_of
+from prep.spill import cells_at, each_cell
 from prep.workspace.schema import column_of
 
 
 def rows_of(draft: Draft, contents: Contents) -> Ints:
-    rows = {image.path: row for row, image in enumerate(draft.source.images, draft.start)}
-    return np.array([rows[prefix_of(draft.source.split) + path] for path in contents.paths], np.int64)
+    rows = Lookup(digests(paths_of(draft.source.images)))
+    prefix, paths = prefix_of(draft.source.split), each_cell(as_column(contents.paths, pa.string()))
+    return draft.start + rows.find(digests(prefix + path for path in paths), last=True)
 
 
 def read(draft: Draft) -> Iterator[Said]:
     split = draft.source.split
     for contents in draft.source.contents:
         at = rows_of(draft, contents)
-        values = {name: cells for name, cells in contents.values.items() if cells.count(None) < len(at)}
+        values = {name: as_column(cells, draft.rows[name].type) for name, cells in contents.values.items()}
+        values = {name: cells for name, cells in values.items() if cells.null_count < len(at)}
         if contents.objects:
-            draft.stored_objects.append(
-                ([prefix_of(split) + path for path in contents.paths], contents.objects)
-            )
+            draft.stored_objects.append((cells_at(draft.rows["path"], at), contents.objects))
         if split:
-            values["given_split"] = [split] * len(at)
-        are_boxes, are_in_pixels = judge_texts(values.get("text", ()))
+            values["given_split"] = pa.repeat(split, len(at))
+        are_boxes, are_in_pixels = judge_texts(each_cell(values["text"]) if "text" in values else ())
         fields = {"labels": CLASS_LIST, "text": text_field(draft, are_boxes=are_boxes), "mask": MASK}
         yield Said(
             at,
@@ -48,14 +49,10 @@ def read(draft: Draft) -> Iterator[Said]:
         yield from (_target(draft, at, *one) for one in contents.targets.items())
 
 
-def _target(draft: Draft, at: Ints, field: Field, cells: Sequence[Any]) -> Said:
+def _target(draft: Draft, at: Ints, field: Field, cells: Cells) -> Said:
     if field.extension:
         field = paired_image(field.name, draft.options.encode)
-        return Said(at, {field.name: as_entries(cells)}, fields=[field])
+        return Said(at, {field.name: as_column(cells, ENTRY)}, fields=[field])
     if field.is_number:
-        return Said(at, {column_of(field): pa.array(cells, pa.float64())}, fields=[field])
-    return Said(
-        at,
-        {column_of(field): as_lists(pa.array([cell or None for cell in cells], pa.string()))},
-        fields=[field],
-    )
+        return Said(at, {column_of(field): as_column(cells, pa.float64())}, fields=[field])
+    return Said(at, {column_of(field): as_lists(whole(as_column(cells, pa.string())))}, fields=[field])

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from prep.columns import Ints, numbered, whole
+from prep.columns import Ints, numbered
 from prep.options.base import NONE
 from prep.sources.annotations.draft import CAPTIONS, CLASS, CLASS_LIST, Draft, Notes, Said
 from prep.sources.annotations.named_columns import ask_for_separator, named_columns
@@ -23,7 +22,8 @@ from prep.sources.annotations.tables.roles import (
 )
 from prep.sources.containers.container import Classes, Contents
 from prep.sources.questions import Answer, Question
-from prep.spill import cells_at
+from prep.sources.stores.cells import as_column, long_column
+from prep.spill import cells_at, each_cell
 from prep.tables import TextTable
 from prep.vocabulary import CAPTION_NAMES, LABEL_NAMES, bare
 from prep.wording import some
@@ -31,7 +31,7 @@ from prep.wording import some
 
 def by_columns(draft: Draft, contents: Contents, at: Ints) -> Iterator[Said]:
     options = draft.options
-    columns = {name: whole(pc.fill_null(cells, "")) for name, cells in contents.columns.items()}
+    columns = {name: as_column(cells, None) for name, cells in contents.columns.items()}
     table = TextTable(Path(next(iter(contents.files))), pa.table(columns), np.arange(len(at)) + 1, "row")
     taken = set(
         map(table.find, [*named_columns(options), *draft.groups, *(head.column for head in options.heads)])
@@ -40,7 +40,9 @@ def by_columns(draft: Draft, contents: Contents, at: Ints) -> Iterator[Said]:
     caption = min((name for name in spare if bare(name) in CAPTION_NAMES), key=bare, default=None)
     if caption and not options.text_col:
         spare.remove(caption)
-        texts = list(map(caption_in, columns.pop(caption).to_pylist()))
+        texts = long_column(
+            map(caption_in, each_cell(columns.pop(caption))), pa.large_string(), draft.visit.spool
+        )
         yield Said(at, {CAPTIONS.name: texts}, fields=[CAPTIONS])
 
     coded = [name for name in spare if name in contents.classes]

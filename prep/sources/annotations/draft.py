@@ -17,11 +17,13 @@ from prep.options.resize import ResizeOptions
 from prep.options.splits import SplitNames
 from prep.sources.containers.container import StoredObjects
 from prep.sources.globs import Selection
+from prep.sources.layout.partners import ByImage
 from prep.sources.layout.reading import Layout
 from prep.sources.pairs import Offered
 from prep.sources.questions import KnownLabels, Precedent, Question
-from prep.sources.rows import Cells, as_column, as_pieces, entries, first_rows
+from prep.sources.rows import first_rows
 from prep.sources.source import Source
+from prep.sources.stores.cells import ENTRY, Cells, as_column, entries, long_column
 from prep.sources.stores.packed import Entries
 from prep.sources.stores.store import Entry, Visit
 from prep.sources.surveys import Found
@@ -120,8 +122,8 @@ class Draft:
     """Those that `--labels` names, or else those that lie in the sources."""
     unused: dict[str, Entry] = field(default_factory=dict)
     """The files that are no images and that no reader used, by their source's location and their path."""
-    mask_of: dict[str, Entry] = field(default_factory=dict)
-    """By the image's path, for the masks that a template has paired."""
+    mask_of: list[ByImage] = field(default_factory=list)
+    """The masks that templates have paired."""
     masks: Entries = field(default_factory=Entries)
     """All that have been found so far."""
     pairs: dict[str, Offered] = field(default_factory=dict)
@@ -132,7 +134,7 @@ class Draft:
     """The paths of the folders and files that are named after patients."""
     object_files: dict[str, Entry] = field(default_factory=dict)
     """The files that may hold objects, or name their classes, by the paths that rows would have."""
-    stored_objects: list[tuple[list[str], StoredObjects]] = field(default_factory=list)
+    stored_objects: list[tuple[pa.ChunkedArray, StoredObjects]] = field(default_factory=list)
     """Those of our own shards, with the paths of their images."""
     objects: dict[str, list["FoundObjects"]] = field(default_factory=lambda: defaultdict(list))
     """By format, until they become a column."""
@@ -242,7 +244,7 @@ class Draft:
         self.source = source
         self.images.extend(source.images)
         self.masks.extend(source.masks.files)
-        self.mask_of |= source.masks.of_image or {}
+        self.mask_of += source.masks.of_image
         self.matched.update(source.masks.used)
         for name, offered in source.pairs.items():
             self.pairs.setdefault(name, Offered()).add(offered)
@@ -251,8 +253,8 @@ class Draft:
     def close(self) -> None:
         """Let go of the sources, and put the rows in the order of their paths."""
         del self.source
-        sources = spilled(as_pieces(self.images), self.visit.spool)
-        self.rows, self.images = self.rows.append_column("source", sources["source"]), Entries()
+        sources = long_column(self.images, ENTRY, self.visit.spool)
+        self.rows, self.images = self.rows.append_column("source", sources), Entries()
         self.sort()
 
     def sort(self) -> None:

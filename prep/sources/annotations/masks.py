@@ -12,8 +12,9 @@ from prep.sources.annotations.draft import MASK, Draft, Said, unlabelled
 from prep.sources.containers.blank import BLANK
 from prep.sources.layout import IMAGE_FOLDERS
 from prep.sources.layout.by_stem import pair_masks
+from prep.sources.layout.partners import partners_of
 from prep.sources.questions import Answer, Question, costs_much
-from prep.sources.rows import as_entries
+from prep.sources.stores.cells import as_entries
 from prep.spill import each_cell
 from prep.splits import TEST
 from prep.wording import counted, some
@@ -27,7 +28,7 @@ def read(draft: Draft) -> Iterator[Said]:
         at, rows = draft.included("path", "given_split", "label")
         paths = rows["path"]
         found = (
-            as_entries(list(map(draft.mask_of.get, each_cell(paths))))
+            partners_of(paths, draft.mask_of, draft.visit.spool)
             if draft.mask_of
             else pair_masks(paths, draft.masks, draft.aside(), draft.visit.spool)
         )

@@ -1,19 +1,20 @@
 """Second images. An image without one is filtered, unless its whole split has none, as test may."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from itertools import compress
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from prep.columns import numbered
+from prep.columns import as_mask, digests, numbered, wide
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft, Said, paired_image, unlabelled
 from prep.sources.layout.by_stem import pair_masks
+from prep.sources.layout.partners import partners_of
 from prep.sources.questions import Answer, Question, costs_much
-from prep.sources.rows import as_entries, entries
-from prep.sources.stores.store import Entry
+from prep.sources.stores.cells import entries
+from prep.spill import each_cell, pieces
 from prep.wording import counted, some
 from prep.workspace.schema import GROUP_PREFIX
 
@@ -23,21 +24,19 @@ log = logging.getLogger(__name__)
 def read(draft: Draft) -> Iterator[Said]:
     for name in dict.fromkeys(pair.name for pair in draft.options.pairs):
         (at, rows), offered = draft.included("path", "given_split"), draft.pairs[name]
-        paths, noun = rows["path"].to_pylist(), f"{name} image"
+        paths, noun, spool = rows["path"], f"{name} image", draft.visit.spool
         if offered.used:
-            found = list(map(offered.of_image.get, paths))
+            found = partners_of(paths, offered.of_image, spool)
         else:
-            found = entries(
-                pair_masks(rows["path"], offered.files, draft.aside(), draft.visit.spool, noun, "--pair")
-            )
-        if not any(found):
+            found = pair_masks(paths, offered.files, draft.aside(), spool, noun, "--pair")
+        if found.null_count == len(found):
             raise PrepError(
-                f"--pair {name} gives none of the images ({some(paths)}) a file; mend or drop it."
+                f"--pair {name} gives none of the images ({some(each_cell(paths))}) a file; mend or drop it."
             )
         field = paired_image(name, draft.options.encode)
-        yield Said(at, {name: as_entries(found), **_groups(name, found)}, fields=[field])
+        yield Said(at, {name: found, **_groups(name, found)}, fields=[field])
 
-        paired, (splits, _) = np.array([file is not None for file in found]), numbered(rows["given_split"])
+        paired, (splits, _) = as_mask(draft.rows[name].is_valid())[at], numbered(rows["given_split"])
         lacking = ~paired & np.isin(splits, splits[paired])
         if not (count := int(lacking.sum())) or draft.purpose == "predict":
             continue
@@ -48,17 +47,21 @@ def read(draft: Draft) -> Iterator[Said]:
             )
             answers = [Answer(["--allow-loss"], "To go on without them")]
             draft.questions.append(
-                Question(f"missing {noun}s", "loss", text, list(compress(paths, lacking)), answers)
+                Question(f"missing {noun}s", "loss", text, paths.filter(lacking).to_pylist(), answers)
             )
         log.warning(
-            "Filtered %s with no %s: %s.", counted(count, "image"), noun, some(compress(paths, lacking))
+            "Filtered %s with no %s: %s.",
+            counted(count, "image"),
+            noun,
+            some(each_cell(paths.filter(lacking))),
         )
         yield unlabelled(at[lacking], f"no {noun}")
 
 
-def _groups(name: str, found: Sequence[Entry | None]) -> dict[str, pa.Array]:
+def _groups(name: str, found: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
     """Images that share a file, as hazy copies do their clear original, must share a split."""
-    files = list(filter(None, found))
-    if len(set(files)) == len(files):
-        return {}
-    return {GROUP_PREFIX + name: pa.array([file and file.path for file in found], pa.large_string())}
+    files = (file for piece in pieces(pa.table({name: found})) for file in entries(piece[0]) if file)
+    names = np.sort(digests(map(ascii, files)))
+    return (
+        {GROUP_PREFIX + name: wide(pc.struct_field(found, "path"))} if (names[1:] == names[:-1]).any() else {}
+    )

@@ -8,7 +8,8 @@ from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft, Said, unlabelled
 from prep.sources.containers import STACKS, check_installed
 from prep.sources.pseudonyms import telling_paths
-from prep.sources.rows import entries, file_columns, with_stacks
+from prep.sources.rows import file_columns, with_stacks
+from prep.sources.stores.cells import entries
 from prep.sources.surveys import survey_all
 
 

@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any, ClassVar, NamedTuple, Protocol
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from xxhash import xxh3_64_intdigest
 
@@ -15,6 +16,9 @@ from prep.sources.containers.index import Dataset
 from prep.sources.stores import STORES, read_stored
 from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
+
+if TYPE_CHECKING:
+    from prep.sources.stores.cells import Cells
 
 Reel = Callable[[str], Encoded]
 """Gives the picture at an address in one file, or at "" its only one. It is quickest in the file's order."""
@@ -37,9 +41,11 @@ class Opening(NamedTuple):
     """What a container has to go by, besides the listing."""
 
     options: ResizeOptions
-    read_all: Callable[[Sequence[Entry]], Reading]
+    read_all: Callable[[Iterable[Entry]], Reading]
     is_wanted: Callable[[str], bool]
     """Whether the globs let a path of the source through."""
+    spool: Path
+    """For long columns; see `prep.spill`."""
 
 
 @dataclass
@@ -90,30 +96,33 @@ class Classes(NamedTuple):
 @dataclass(frozen=True)
 class StoredObjects:
     field: Field
-    members: Sequence[bytes | None]
+    members: "Cells"
     """Each picture's `KEY.objects.json`."""
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What a container says of its pictures. Each sequence has a cell for each of `paths`."""
+    """What a container says of its pictures. Each column has a cell for each of `paths`."""
 
-    paths: Sequence[str]
-    values: Mapping[str, Sequence[Any]]
+    paths: "Cells"
+    values: Mapping[str, "Cells"]
     """By their names in a scan's rows: `label`, `given_split` and the like."""
-    columns: Mapping[str, Sequence[str | None]]
+    columns: Mapping[str, "Cells"]
     group_column: str | None = None
     """The one of `columns` whose pictures must share a split."""
     class_order: tuple[str, ...] = ()
     """The classes by id, if it numbers them."""
     files: Mapping[str, int] = field(default_factory=dict)
-    """If the pictures are rows of tables, how many each has. Labels and splits are then to be guessed."""
+    """If the pictures are rows of tables, how many each has.
+
+    Labels and splits are then to be guessed, from `columns` that have no nulls.
+    """
     missing: Sequence[str] = ()
     """The further files that the names of those call for."""
     classes: Mapping[str, Classes] = field(default_factory=dict)
     """By the name of the column."""
     objects: StoredObjects | None = None
-    targets: Mapping[Field, Sequence[Any]] = field(default_factory=dict)
+    targets: Mapping[Field, "Cells"] = field(default_factory=dict)
     """Numbers, further classes and paired images, each with its values."""
 
 

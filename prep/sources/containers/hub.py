@@ -1,16 +1,18 @@
 """List the rows of Parquet shards. Only the footers and the small columns are read."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from prep.columns import whole
+from prep.columns import Mask, as_mask, whole
 from prep.errors import PrepError, UsageError
 from prep.images.decode.source import damaged
 from prep.options.resize import ResizeOptions
@@ -34,8 +36,11 @@ from prep.sources.containers.hub_columns import (
     parquet_file,
     picture_columns,
 )
+from prep.sources.stores.cells import ENTRY, long_column
+from prep.sources.stores.packed import Entries, paths_of
 from prep.sources.stores.seekable import open_stored
 from prep.sources.stores.store import DamagedMember, Entry, check_unchanged, locate
+from prep.spill import pieces, spilled
 from prep.splits import words
 from prep.tables.parquet import text_table
 from prep.vocabulary import CAPTION_NAMES, LABEL_NAMES, bare
@@ -53,25 +58,34 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class _Shard:
     file: Entry
-    images: list[Entry]
-    masks: list[Entry | None] = field(default_factory=list)
+    has_mask: Mask
+    """For each of its images."""
     cells: pa.Table | None = None
     """None if the file is damaged."""
     classes: dict[str, Classes] = field(default_factory=dict)
     unread: list[str] = field(default_factory=list)
 
 
+_Rows = tuple[_Shard, Iterable[Entry], Iterable[Entry]]
+"""With its images, and the masks that there are."""
+
+
 def open_shards(files: Sequence[Entry], listing: Listing, opening: Opening) -> Contents | None:
     """A file without images is left to be a table."""
     tables = set(map(locate, opening.options.labels))
     files = sorted(f for f in files if f.file not in tables and not f.dangling and opening.is_wanted(f.path))
+    shards, images, masks = list[_Shard](), Entries(), Entries()
     with ThreadPoolExecutor(_CONCURRENT_READS) as pool:
-        shards = list(filter(None, pool.map(partial(_read_shard, opening.options), files)))
+        for start in range(0, len(files), _CONCURRENT_READS):  # or their entries would pile up unpacked
+            read = pool.map(partial(_read_shard, opening.options), files[start : start + _CONCURRENT_READS])
+            for shard, its_images, its_masks in filter(None, read):
+                shards.append(shard)
+                images.extend(its_images)
+                masks.extend(its_masks)
     sound = [shard for shard in shards if shard.cells is not None]
-    if not any(shard.images for shard in shards) or (listing.images and not sound):
+    if not images or (listing.images and not sound):
         return None
     listing.remove({shard.file.path for shard in shards})
-    images = [image for shard in shards for image in shard.images]
     listing.described.extend(images)
     if unread := sorted({name for shard in sound for name in shard.unread}):
         log.warning(
@@ -80,19 +94,21 @@ def open_shards(files: Sequence[Entry], listing: Listing, opening: Opening) -> C
             some(unread, 8),
         )
 
-    blank = pa.table({"": [""]})
     cells = pa.concat_tables(
-        (blank if s.cells is None else s.cells for s in shards), promote_options="default"
+        (pa.table({"": [""]}) if s.cells is None else s.cells for s in shards), promote_options="default"
     )
-    masks = [mask for shard in shards for mask in shard.masks or [None] * len(shard.images)]
+    filled = ([own.fill_null("") for own in piece.columns] for piece in pieces(cells))
+    cells = spilled((pa.table(own, cells.column_names) for own in filled), opening.spool)
+    rest = iter(masks)
+    mask_cells = (next(rest) if has else None for shard in shards for has in shard.has_mask)
     classes: dict[str, Classes] = {}
     for name, own in (item for shard in sound for item in shard.classes.items()):
         classes[name] = own._replace(names=tuple(dict.fromkeys([*classes.get(name, own).names, *own.names])))
     return Contents(
-        [image.path for image in images],
-        {"mask": masks},
+        long_column(paths_of(images), pa.string(), opening.spool),
+        {"mask": long_column(mask_cells, ENTRY, opening.spool)} if masks else {},
         {name: cells[name] for name in cells.column_names if name},
-        files={shard.file.path: len(shard.images) for shard in shards if shard.images},
+        files={shard.file.path: len(shard.has_mask) for shard in shards if len(shard.has_mask)},
         missing=[path for path in _missing([shard.file.path for shard in shards]) if opening.is_wanted(path)],
         classes=classes,
     )
@@ -108,7 +124,7 @@ def _missing(paths: Sequence[str]) -> Iterator[str]:
                 yield f"{stem}-{number:05}-of-{count}.parquet"
 
 
-def _read_shard(options: ResizeOptions, file: Entry) -> _Shard | None:
+def _read_shard(options: ResizeOptions, file: Entry) -> _Rows | None:
     try:
         with open_stored(file) as opened:
             shard = _rows_of(file, parquet_file(opened), options)
@@ -116,12 +132,13 @@ def _read_shard(options: ResizeOptions, file: Entry) -> _Shard | None:
         raise
     except (pa.ArrowException, OSError, UnicodeError, IndexError, DamagedMember) as error:
         cause = "it is truncated, or no Parquet file" if "magic bytes" in str(error) else error
-        shard = _Shard(file, [faulty(file, str(damaged("Parquet", " ".join(str(cause).split()))))])
+        reason = str(damaged("Parquet", " ".join(str(cause).split())))
+        shard = _Shard(file, np.zeros(1, bool)), [faulty(file, reason)], ()
     check_unchanged(file)
     return shard
 
 
-def _rows_of(file: Entry, parquet: pq.ParquetFile, options: ResizeOptions) -> _Shard | None:
+def _rows_of(file: Entry, parquet: pq.ParquetFile, options: ResizeOptions) -> _Rows | None:
     if not (pictures := picture_columns(parquet)):
         return None
     image, mask = _image_and_mask(file, list(pictures), options)
@@ -133,14 +150,10 @@ def _rows_of(file: Entry, parquet: pq.ParquetFile, options: ResizeOptions) -> _S
     wanted = [n for n in small if not leaves[n].num_fields or n in classes or _is_wanted_list(n, options)]
     table = parquet.read(wanted, use_threads=False)
 
-    masks: list[Entry | None] = []
-    if mask:
-        masks += _cells(file, parquet, pictures[mask])
-        if mask in table.column_names:  # as its `path` was read, which shows the empty cells
-            masks = [
-                one if has else None
-                for one, has in zip(masks, table[mask].is_valid().to_pylist(), strict=True)
-            ]
+    images = Entries(_cells(file, parquet, pictures[image]))
+    has_mask = np.full(len(images), bool(mask))
+    if mask in table.column_names:  # as its `path` was read, which shows the empty cells
+        has_mask = as_mask(table[mask].is_valid())
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     columns = {
@@ -155,7 +168,8 @@ def _rows_of(file: Entry, parquet: pq.ParquetFile, options: ResizeOptions) -> _S
         else pa.table({"": pa.repeat("", count)})
     )
     unread = [name for name in leaves if name not in (*wanted, pictures[image], pictures.get(mask or ""))]
-    return _Shard(file, list(_cells(file, parquet, pictures[image])), masks, cells, classes, unread)
+    masks = Entries(compress(_cells(file, parquet, pictures[mask]), has_mask) if mask else ())
+    return _Shard(file, has_mask, cells, classes, unread), images, masks
 
 
 def _is_wanted_list(name: str, options: ResizeOptions) -> bool:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from prep.errors import PrepError
 from prep.sources.layout import IMAGE_FOLDERS, Names
 from prep.sources.layout.masks import MASK_ENDING, MASK_FOLDERS, hashes_of, split_and_kind
-from prep.sources.rows import as_pieces, entries
+from prep.sources.stores.cells import ENTRY, entries, long_column
 from prep.sources.stores.packed import paths_of
 from prep.sources.stores.store import Entry
 from prep.spill import cells_at, count_lots, each_cell, lots, spilled, taken
@@ -34,11 +34,11 @@ def pair_masks(
     A mask that fits one of the images left `aside` better than any other is that image's. Second images are
     paired alike, under another `noun` and `flag`.
     """
-    files, count = spilled(as_pieces(masks), spool), count_lots(len(paths) + len(masks))
+    files, count = long_column(masks, ENTRY, spool), count_lots(len(paths) + len(masks))
     found, is_spare = np.full(len(paths), -1, np.int32), np.zeros(len(masks), bool)
     roots = (hashes_of(map(_root, own)) for own in (each_cell(paths), paths_of(masks), aside))
     for ours, theirs, others in zip(*(lots([own], count) for own in roots), strict=True):
-        offered = list(filter(None, entries(cells_at(files[0], theirs))))
+        offered = list(filter(None, entries(cells_at(files, theirs))))
         numbers = dict(zip(offered, theirs.tolist(), strict=True))
         own = cells_at(paths, ours).to_pylist(), offered, [aside[number] for number in others]
         paired, spare = _pair(*own, noun, flag)
@@ -52,7 +52,7 @@ def pair_masks(
                 f"name each {noun} after its image, or give {flag} a template."
             )
         log.warning("%s without an image: %s.", counted(int(is_spare.sum()), noun), shown)
-    return spilled(taken(files, found), spool)[0]
+    return spilled(taken(pa.table({"files": files}), found), spool)[0]
 
 
 def _root(path: str) -> str:

@@ -13,8 +13,9 @@ from prep.columns import Mask, as_mask, numbered, position_in
 from prep.conditions import CASED, CLASSES, SIZES, Condition, named, values_of
 from prep.errors import PrepError, UsageError
 from prep.options.resize import ResizeOptions
-from prep.sources.rows import entries, file_columns, with_stacks
+from prep.sources.rows import file_columns, with_stacks
 from prep.sources.scan import Scan
+from prep.sources.stores.cells import entries
 from prep.sources.surveys import forget
 from prep.stages.resize.append.clashes import digests_of
 from prep.stages.resize.changes.renames import spelt_as

@@ -15,7 +15,7 @@ from prep.fields.choice.window import choose_window
 from prep.images import Conventions, PixelSettings, Undecodable, has_levels
 from prep.sources.containers import STACKS
 from prep.sources.entries import DamagedMember, ReadAhead
-from prep.sources.rows import entries
+from prep.sources.stores.cells import entries
 from prep.spill import cells_at, pieces
 from prep.stages.resize.guard import Job, Quarantine
 

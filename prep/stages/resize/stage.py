@@ -19,8 +19,8 @@ from prep.options.resize import ResizeOptions
 from prep.options.values import read_background, read_reject_limit, read_task, read_window
 from prep.progress import progress
 from prep.sources.listing import check_exists
-from prep.sources.rows import entries
 from prep.sources.scan import Facts, Purpose
+from prep.sources.stores.cells import entries
 from prep.stages.resize.changes import Changes, Corrections, changed, changes_for
 from prep.stages.resize.commit import check_rejects, commit
 from prep.stages.resize.damage import find_damage

@@ -9,13 +9,15 @@ from prep.columns import position_in
 from prep.format.objects import Objects
 from prep.sources.annotations.draft import Draft
 from prep.sources.annotations.found import Found, Gatherer, Item
+from prep.sources.stores.cells import as_column
+from prep.spill import each_cell
 
 
 def read(draft: Draft) -> Iterator[Found]:
     for paths, stored in draft.stored_objects:
-        rows, gatherer = position_in(pa.array(paths, pa.string()), draft.rows["path"]).tolist(), Gatherer()
+        rows, gatherer = position_in(paths, draft.rows["path"]).tolist(), Gatherer()
         names, count = dict(enumerate(stored.field.classes)), 0
-        for row, member in zip(rows, stored.members, strict=True):
+        for row, member in zip(rows, each_cell(as_column(stored.members, pa.large_binary())), strict=True):
             if member is not None:
                 objects = Objects.decoded(member)
                 gatherer.describe(row)

@@ -35,7 +35,7 @@ from prep.sources.annotations.tables.roles import (
     possible_labels,
 )
 from prep.sources.annotations.tables.splits import given_splits
-from prep.sources.rows import Cells
+from prep.sources.stores.cells import Cells
 from prep.spill import each_cell, let_go
 from prep.tables import TextTable, read_table
 from prep.tables.cells import quoted

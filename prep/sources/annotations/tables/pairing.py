@@ -21,8 +21,8 @@ from prep.errors import PrepError
 from prep.options.splits import SplitNames
 from prep.sources.annotations.tables.matching import Match, folder_numbers, folders, match, tidy
 from prep.sources.annotations.tables.roles import Roles
-from prep.sources.rows import Cells, as_column
 from prep.sources.split_columns import is_blank, unknown_split
+from prep.sources.stores.cells import Cells, as_column
 from prep.splits import split_in, split_name
 from prep.tables import TextTable
 from prep.tables.cells import filled, matches, quoted

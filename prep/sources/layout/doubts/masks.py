@@ -19,6 +19,7 @@ from prep.sources.layout.guess import A_LABEL, A_SPLIT, Guess
 from prep.sources.layout.partners import find_partners
 from prep.sources.layout.reading import Layout
 from prep.sources.questions import Answer, Question, layouts
+from prep.sources.stores.packed import paths_of
 from prep.sources.stores.store import Entry
 from prep.splits import ANY_SPELLING, split_in
 
@@ -45,7 +46,7 @@ def unread_masks(guess: Guess) -> Iterator[Question]:
         return
     masks, images = (list(compress(guess.images, side)) for side in (is_suspect, ~is_suspect))
     shapes = _shapes(guess.of(images))
-    found = _mask_templates(shapes, [image.path for image in images], masks)
+    found = _mask_templates(shapes, images, masks)
     names = {name for mask in masks for name in folder_of(mask.path).split("/")}
     if not (found or any(map(_ONLY_THAT.fullmatch, names))):
         return
@@ -134,11 +135,11 @@ def shape_of(paths: Sequence[str]) -> str:
 
 
 def _mask_templates(
-    shapes: Sequence[str], images: Sequence[str], masks: Sequence[Entry]
+    shapes: Sequence[str], images: Sequence[Entry], masks: Sequence[Entry]
 ) -> list[tuple[str, str]]:
     """Those that pair many images with a mask each, and one such mask. A few images suggest them."""
     layout, suggested = Layout.of(shapes), dict[str, str]()
-    for match in filter(None, layout.matches(images[:: max(1, len(images) // _TRIED)])):
+    for match in filter(None, layout.matches(paths_of(images[:: max(1, len(images) // _TRIED)]))):
         own = re.compile(_whole(match.captures["id"]))
         for mask in (mask for mask in masks if match.captures["id"] in mask.path):
             if own.search(posixpath.basename(mask.path)) and len(suggested) < _TRIED * _MOST_OFFERS:
@@ -147,7 +148,8 @@ def _mask_templates(
     for text in suggested:
         with suppress(PrepError):
             found = find_partners(layout, images, [(Template.of_files(text, "--masks"), masks)], "--masks")
-            pairs[text] = len(found.of_image) * (len(set(found.of_image.values())) == len(found.of_image))
+            given = found.numbers[found.numbers >= 0]
+            pairs[text] = len(given) * (len(np.unique(given)) == len(given))
     least = max(1, min(len(images), len(masks)) / (2 * _MOST_OFFERS), max(pairs.values(), default=0) * 0.6)
     return [(text, suggested[text]) for text, count in pairs.most_common(_MOST_OFFERS) if count >= least]
 

@@ -12,7 +12,7 @@ from prep.errors import PrepError
 from prep.images import Undecodable
 from prep.progress import progress
 from prep.sources.entries import DamagedMember, ReadAhead, digest_of
-from prep.sources.rows import entries
+from prep.sources.stores.cells import entries
 from prep.spill import cells_at
 from prep.stages.resize.receipts import Receipts
 from prep.wording import some

@@ -15,8 +15,8 @@ from prep.options.conditions import read_condition
 from prep.options.resize import ResizeOptions
 from prep.options.splits import Put
 from prep.sources.columns import kept_columns, with_coordinates
-from prep.sources.rows import as_entries
 from prep.sources.scan import Facts, Precedent, Scan
+from prep.sources.stores.cells import as_entries
 from prep.spill import rows_at
 from prep.stages.resize.append import merging, stored
 from prep.stages.resize.append.clashes import who_stays
