@@ -236,3 +236,12 @@ def test_an_image_follows_only_a_better_leader_that_it_directly_matches(places, 
     assert (rank[leader] <= rank).all()
     assert near(np.stack([leader, images], axis=1)).all()
     assert not near(every[(leader[every] == every).all(axis=1)]).any()
+
+
+@given(st.lists(st.sampled_from([0, 1, 2, 3, 2**40, 2**40 + 1, 2**50])))
+def test_runs_are_whole_even_where_their_hashes_begin_alike(hashes):
+    words = np.array([one * pow(int(probes._SCRAMBLE), -1, 2**64) % 2**64 for one in hashes], np.uint64)
+    members, starts = probes.collisions(words, 2**64 - 1)
+    found = [run.tolist() for run in np.split(members, np.flatnonzero(starts)) if len(run) > 1]
+    expected = [np.flatnonzero(words == word).tolist() for word in np.unique(words)]
+    assert sorted(found) == sorted(run for run in expected if len(run) > 1)

@@ -164,8 +164,16 @@ def collisions(words: Words, mask: int, seeds: Ints | None = None) -> tuple[Ints
     keys.sort()
     repeats = np.zeros(len(keys) + 1, bool)
     repeats[1:-1] = keys[1:] ^ keys[:-1] <= low
-    entries = (keys[repeats[1:] | repeats[:-1]] & low).view(np.int64)
-    return entries, run_starts(words[entries] & np.uint64(mask))
+    is_shared = repeats[1:] | repeats[:-1]
+    entries, is_first = (keys[is_shared] & low).view(np.int64), ~repeats[:-1][is_shared]
+    bits = words[entries] & np.uint64(mask)
+    if len(clashes := np.flatnonzero(run_starts(bits) & ~is_first)):
+        # Among millions, a few runs share what is left of their hash, and would cut each other into pieces.
+        hashes = is_first.cumsum(dtype=np.int32)
+        mixed = np.flatnonzero(np.isin(hashes, hashes[clashes]))
+        order = mixed[np.lexsort((bits[mixed], hashes[mixed]))]
+        entries[mixed], bits[mixed] = entries[order], bits[order]
+    return entries, run_starts(bits)
 
 
 def _hashed(words: Words, mask: int) -> Words:
