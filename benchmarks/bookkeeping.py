@@ -15,7 +15,9 @@ The steps, each a process of its own:
     masked    as `listing`, with a mask beside each image
     templated the same, with the masks named by a template
     paired    as `listing`, with a second image for each in a folder of its own
+    scanned   as `listing`, from DICOM files of one slice each
     parquet   as `listing`, from the rows of Parquet shards that have a label and a caption
+    frames    as `listing`, from videos of 200 frames
     split     the first `prep split`, of single images or with `--grouped` of patients
     grown     `prep split` again, with 1% more rows
     plan      all that `prep shard` does before it copies
@@ -47,10 +49,11 @@ BESIDE = {
     "captioned": [".jpg,.txt,.json"],
     "masked": [".jpg,_mask.png"],
     "templated": [".jpg,_mask.png", "--layout", "{label}/{id}.jpg", "--masks", "{label}/{id}_mask.png"],
+    "scanned": [".dcm"],
     "paired": [".jpg", "--pair", "depth=second"],
 }
 """The endings of each image's files, and the options."""
-OF_RESIZE = ("listing", "relisted", "labelled", *BESIDE, "parquet")
+OF_RESIZE = ("listing", "relisted", "labelled", *BESIDE, "parquet", "frames")
 LATER = ("split", "grown", "plan", "shard", "reread")
 
 _PUBLISH = """
@@ -197,6 +200,9 @@ def run_resizes(count: int, arguments: argparse.Namespace) -> dict[str, tuple[fl
             with ProcessPoolExecutor(1) as apart:
                 apart.submit(write_parquet, Path(folder, "src"), count).result()
             results["parquet"] = resize(folder, 0)
+    if "frames" in arguments.steps:
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+            results["frames"] = resize(folder, count // generated_source.FRAMES, endings=".mp4")
     return results
 
 

@@ -3,8 +3,9 @@
     python benchmarks/generated_source.py COUNT ENDINGS resize SRC WORK [OPTIONS]
 
 Three things are replaced: the walk of SRC, which gives COUNT images in no order, each as a file for each of
-the ENDINGS (`.jpg,.txt`); the reading of sidecars; and the workers, whose parts are sparse files with made-up
-outcomes. All else is the command's own code. With a COUNT of 0, SRC is real and only the workers are not.
+the ENDINGS (`.jpg,.txt`); the reading of sidecars; and the workers, whose surveys are made up, and whose
+parts are sparse files with made-up outcomes. All else is the command's own code. With a COUNT of 0, SRC is
+real.
 """
 
 import json
@@ -12,9 +13,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_digest, xxh3_128_hexdigest
 
 CLASSES, ORIGINAL_BYTES, STORED_BYTES = 100, 110_000, 20_000
+FRAMES = 200
+"""Of a video."""
 
 
 def paths(count: int, endings: Iterable[str] = (".jpg",)) -> Iterator[str]:
@@ -31,6 +34,22 @@ def sidecar(_: object, entry: Any, __: object) -> bytes:
     about = {"caption": caption, "url": f"https://example.org/{entry.path}", "width": 500, "height": 375}
     about |= {"status": "success", "key": digest, "sha256": digest * 4}
     return (json.dumps(about) if entry.suffix == ".json" else caption).encode()
+
+
+def surveyed(
+    _: object, batches: Iterable[Any], *__: object, **___: object
+) -> Iterator[tuple[int, list[Any]]]:
+    """A video has a frame each second, and a DICOM file is one of a patient's many slices."""
+    from prep.sources.surveyor import Found
+
+    def found(file: Any) -> Found:
+        if file.suffix == ".dcm":
+            return Found(group=f"patient {file.path[:7]}{file.stamp % 32}", telling=[])
+        times = {"seconds": [f"{second:.3f}" for second in range(FRAMES)]}
+        addresses = [str(90_000 * second) for second in range(FRAMES)]
+        return Found(list(range(FRAMES)), addresses, times, digest=xxh3_128_hexdigest(file.path.encode()))
+
+    return ((number, list(map(found, batch.files))) for number, batch in enumerate(batches))
 
 
 def made_up(_: object, parts: Iterable[Any], *__: object, **___: object) -> Iterator[tuple[int, list[Any]]]:
@@ -75,6 +94,7 @@ def main() -> None:
     slim_process()
     load_arrow_without_pandas()
     from prep import cli
+    from prep.sources import surveys
     from prep.sources.stores.folder import Folder
     from prep.sources.stores.store import Entry
     from prep.stages.resize import stage
@@ -92,7 +112,7 @@ def main() -> None:
             )
             for path in paths(count, endings)
         )
-    stage.map_parts = made_up
+    stage.map_parts, surveys.map_parts = made_up, surveyed
     cli.main()
 
 

@@ -8,7 +8,8 @@ annotations    readers that return columns, merged in one order
 entries             reads an entry, from any store or container
 listing, globs      which files are images
 source, masks       the input images of one source, and its masks
-surveys, pictures   what each video, DICOM file or stack holds, and a row for each of its pictures
+surveys, surveyor   what each video, DICOM file or stack holds
+pictures            a row for each of its pictures
 pseudonyms          paths without patients' names
 questions           what a scan asks where it is in doubt, and what a workspace has settled
 rows, columns       the table that results, and the columns to publish

@@ -1,8 +1,7 @@
 """Unfold the row of each stack into a row for each of its pictures, which inherit all that was said of it."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -16,13 +15,12 @@ from prep.sources.containers.dicom import Dicom
 from prep.sources.pseudonyms import patients_of, with_pseudonyms
 from prep.sources.rows import file_columns, with_stacks
 from prep.sources.stores.cells import as_column, entries
+from prep.sources.stores.packed import runs
 from prep.sources.stores.store import Entry
-from prep.sources.surveys import Found
-from prep.spill import rows_at
+from prep.sources.surveyor import Found
+from prep.spill import pieces, rows_at, spilled
 from prep.wording import counted, some
 from prep.workspace.schema import GROUP_PREFIX
-
-_NOTHING = Found()
 
 log = logging.getLogger(__name__)
 
@@ -31,41 +29,78 @@ def unfold(draft: Draft) -> None:
     chosen = with_stacks(draft.rows)
     if not chosen.any():
         return
-    folded, names = draft.rows.filter(chosen), file_columns(draft.rows)
-    files = zip(*(entries(folded[name]) for name in names), strict=True)
-    cells: dict[str, dict[int, Any]] = defaultdict(dict)  # those that change, by column and by new row
-    origins, misfits = list[int](), []
-    for row, (own, reason) in enumerate(zip(files, folded["left_out"].to_pylist(), strict=True)):
-        present = {name: file for name, file in zip(names, own, strict=True) if file}
-        found = {name: draft.surveys.get(file, _NOTHING) for name, file in present.items()}
-        if not reason and (misfit := _misfit({n: found[n] for n in found if present[n] != BLANK})):
-            misfits.append(present["source"].path)
-            reason = misfit
-        reason = reason or found["source"].left_out
-        new = {"left_out": [reason]} if reason else _rows_of(draft, present, found)
-        for name, values in new.items():
-            cells[name] |= enumerate(values, len(origins))
-        origins += [row] * max(map(len, new.values()))
+    folded, spool = draft.only(chosen), draft.visit.spool
+    reasons, names, misfits = [], dict[str, None](), []
+    for reason, files, found in _stacks(draft, folded):
+        if not reason and (reason := _misfit({n: found[n] for n in found if files[n] != BLANK})):
+            misfits.append(files["source"].path)
+        reasons.append(reason or found["source"].left_out)
+        names |= {} if reasons[-1] else dict.fromkeys(_said_of(draft, files["source"], found["source"]))
     if misfits:
         log.warning(
             "Filtered %s whose pictures do not match their masks' in number: %s.",
             *(counted(len(misfits), "file"), some(misfits)),
         )
-    unfolded = _changed(rows_at(folded, origins), cells)
+
+    def pictures() -> Iterator[tuple[int, dict[str, Any]]]:
+        """The row that each comes from, and the cells in which it differs from that."""
+        for row, (reason, (_, files, found)) in enumerate(zip(reasons, _stacks(draft, folded), strict=True)):
+            own = {"left_out": [reason]} if reason else _rows_of(draft, files, found)
+            yield from (
+                (row, dict(zip(own, cells, strict=True))) for cells in zip(*own.values(), strict=True)
+            )
+
+    changing = ["left_out", "path", *file_columns(folded), *names]
+    unfolded = spilled(
+        (
+            _changed(
+                rows_at(folded, [row for row, _ in run]),
+                {name: [own.get(name) for _, own in run] for name in changing},
+            )
+            for run in runs(pictures())
+        ),
+        spool,
+    )
     # An ordinary image has no header to say whose it is, so its folder decides, and its name may tell.
-    others = draft.rows.filter(~chosen)
+    others = draft.only(~chosen)
     if patients := patients_of(paths := others["path"].to_pylist() if draft.telling else [], draft.surveys):
-        others = _changed(others, {GROUP_PREFIX + Dicom.group: dict(enumerate(map(patients.get, paths)))})
+        others = _changed(others, {GROUP_PREFIX + Dicom.group: list(map(patients.get, paths))})
     rows = pa.concat_tables([others, unfolded], promote_options="default")
-    draft.rows = with_pseudonyms(rows, {*draft.telling, *patients})
+    draft.rows = with_pseudonyms(rows, {*draft.telling, *patients}, spool)
     draft.sort()
+
+
+def _stacks(draft: Draft, rows: pa.Table) -> Iterator[tuple[str | None, dict[str, Entry], dict[str, Found]]]:
+    """For each row: why it is left out, its files by their columns, and what those hold."""
+    names = file_columns(rows)
+    for piece in pieces(rows):
+        columns = [entries(piece[name]) for name in names]
+        cells = (zip(files, draft.surveys.of(files), strict=True) for files in columns)
+        for reason, *own in zip(piece["left_out"].to_pylist(), *cells, strict=True):
+            present = [(name, file, found) for name, (file, found) in zip(names, own, strict=True) if file]
+            yield (
+                reason,
+                {name: file for name, file, _ in present},
+                {name: found for name, _, found in present},
+            )
+
+
+def _said_of(draft: Draft, file: Entry, found: Found) -> dict[str, Sequence[Any]]:
+    """The further columns that a file gives its pictures."""
+    cells: dict[str, Sequence[Any]] = {
+        draft.column_for(name): own for name, own in (found.columns or {}).items()
+    }
+    if found.group or found.numbers:
+        cells[GROUP_PREFIX + STACKS[str(file.container)].group] = [found.group or file.path] * (
+            len(found.numbers) or 1
+        )
+    return cells
 
 
 def _rows_of(
     draft: Draft, files: Mapping[str, Entry], found: Mapping[str, Found]
 ) -> Mapping[str, Sequence[Any]]:
     """The cells in which the rows of a file's pictures differ from its own row."""
-    file, own = files["source"], found["source"]
     pictures = {name: _pictures(files[name], found[name]) for name in files}
     count = len(pictures["source"])
     # The fault of a file is that of all the pictures that need it.
@@ -73,10 +108,7 @@ def _rows_of(
         name: theirs * count if len(theirs) == 1 else theirs[:count] for name, theirs in pictures.items()
     }
     cells["path"] = [picture.path for picture in pictures["source"]]
-    cells |= {draft.column_for(name): values for name, values in (own.columns or {}).items()}
-    if own.group or own.numbers:
-        cells[GROUP_PREFIX + STACKS[str(file.container)].group] = [own.group or file.path] * count
-    return cells
+    return cells | _said_of(draft, files["source"], found["source"])
 
 
 def _misfit(found: Mapping[str, Found]) -> str | None:
@@ -106,10 +138,11 @@ def _pictures(file: Entry, found: Found) -> list[Entry]:
     ]
 
 
-def _changed(rows: pa.Table, cells: Mapping[str, Mapping[int, Any]]) -> pa.Table:
+def _changed(rows: pa.Table, cells: Mapping[str, Sequence[Any]]) -> pa.Table:
+    """A null changes nothing."""
     columns = {name: rows[name] for name in rows.column_names}
     for name, changes in cells.items():
         old = columns.get(name, pa.nulls(len(rows), pa.large_string()))
-        new = as_column([changes.get(row) for row in range(len(rows))], old.type)
+        new = as_column(changes, old.type)
         columns[name] = pc.coalesce(new, old)
     return pa.table(columns)

@@ -1,97 +1,97 @@
 """Find out what each stack holds: in workers, and only once for each version of a file."""
 
 import json
-import os
-import re
-import signal
-import unicodedata
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import accumulate
+from itertools import compress
 from pathlib import Path
-from typing import IO, NamedTuple
 
-import loky
+import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
-from prep.errors import PrepError
+from prep.columns import Lookup
 from prep.executors import map_parts
-from prep.executors.local import follow
-from prep.format import remote
 from prep.format.files import replacing
-from prep.images import Undecodable
 from prep.options.resize import ResizeOptions
 from prep.progress import progress
 from prep.sources.containers import STACKS
-from prep.sources.stores import STORES
-from prep.sources.stores.seekable import LONG_READ, open_stored
-from prep.sources.stores.store import DamagedMember, Entry, check_unchanged
+from prep.sources.stores.packed import Entries
+from prep.sources.stores.store import Entry
+from prep.sources.surveyor import DEADLY, Batch, Found, survey_batch
 
 _VERSION = 2
 """Raise this when a container comes to survey a file differently."""
 _DEFAULT_FPS = 1.0
 _COST_OF_A_FILE, _COST_OF_A_BATCH = 250_000, 64_000_000
-_CONCURRENT_READS = 16
-_SLOWEST_BYTES_A_SECOND = 100_000
-_DEADLY = "it crashes the library that opens it, or outlasts --decode-timeout"
-_SHORTEST_PRIVATE = 3  # in bytes, since one Chinese character may be a name
-_RUNS, _ACCENTS = re.compile(r"\d+|[^\W\d_]+"), re.compile(r"[\u0300-\u036f]")
+
+_NOTHING = Found()
 
 
-class Found(NamedTuple):
-    """A `Survey` as the workspace keeps it, which is without the private words."""
+class Surveys:
+    """What each of some files holds. An answer that many share, as a patient's slices do, is held once."""
 
-    numbers: Sequence[int] = ()
-    addresses: Sequence[str] = ()
-    columns: dict[str, Sequence[str]] | None = None
-    group: str | None = None
-    telling: Sequence[int] | None = None
-    """The places of the names in the file's path that hold a private word. None if it gave no such word."""
-    left_out: str | None = None
-    fault: str | None = None
-    digest: str = ""
-    """Of the whole file, if its pictures have no bytes of their own."""
+    def __init__(self, files: Iterable[Entry] = (), fps: float = _DEFAULT_FPS) -> None:
+        listed, self._fps = Entries(files), fps
+        keys = self._keys(listed)
+        is_first = Lookup(keys).find(keys) == np.arange(len(keys))
+        self.files, self._places = listed.only(is_first), Lookup(keys[is_first])
+        self._numbers = np.full(len(self.files), -1, np.int32)
+        self._answers: list[Found] = []
+        self._numbers_of: dict[bytes, int] = {}
+
+    def of(self, files: Sequence[Entry | None]) -> list[Found]:
+        """What is no stack, or none of these, holds nothing."""
+        places = self._places.find(self._keys(files))
+        return [_NOTHING if place < 0 else self._answers[self._numbers[place]] for place in places]
+
+    def items(self) -> Iterator[tuple[Entry, Found]]:
+        return zip(self.files, map(self._answers.__getitem__, self._numbers), strict=True)
+
+    def unknown(self) -> Entries:
+        return self.files.only(self._numbers < 0)
+
+    def learn(self, key: str, found: Found) -> bool:
+        """Whether it is news of one of the files."""
+        (place,) = self._places.find(np.array([key], "S32"))
+        if place < 0 or self._numbers[place] >= 0:
+            return False
+        digest = xxhash.xxh3_128_digest(json.dumps(found).encode())
+        self._numbers[place] = number = self._numbers_of.setdefault(digest, len(self._answers))
+        self._answers += [found] * (number == len(self._answers))
+        return True
+
+    def _keys(self, files: Iterable[Entry | None]) -> NDArray[np.bytes_]:
+        keys = (_key(file, self._fps) if file and file.container in STACKS else "" for file in files)
+        return np.fromiter(keys, "S32")
 
 
-class _Batch(NamedTuple):
-    files: list[Entry]
-    fps: float
-    timeout: int
-    mark: Path | None
-    """A file that exists while a worker is at it, and so tells the next one that the last has died."""
-
-
-def survey_all(files: Sequence[Entry], options: ResizeOptions, memory: Path | None) -> list[Found]:
+def survey_all(files: Iterable[Entry], options: ResizeOptions, memory: Path | None) -> Surveys:
     """`memory` is the file that remembers the answers. It has a line for each, as soon as that is known."""
     fps = options.fps or _DEFAULT_FPS
-    keys = [_key(file, fps) for file in files]
-    known = _recall(memory, set(keys)) if memory else {}
-    new = {key: file for key, file in zip(keys, files, strict=True) if key not in known}
-    batches = list(_batches(new))
-    jobs = (
-        _Batch(
-            [new[key] for key in batch],
-            fps,
-            options.decode_timeout,
-            memory and memory.with_suffix(f".{batch[0]}"),
-        )
-        for batch in batches
-    )
+    surveys, running = Surveys(files, fps), dict[int, list[str]]()
+    if memory:
+        _recall(memory, surveys)
+    new = surveys.unknown()
+
+    def jobs() -> Iterator[Batch]:
+        for number, batch in enumerate(_batches(new)):
+            running[number] = keys = [_key(file, fps) for file in batch]
+            yield Batch(batch, fps, options.decode_timeout, memory and memory.with_suffix(f".{keys[0]}"))
+
     with (
         progress("list", len(new), "files") as advance,
-        closing(map_parts(_survey_batch, jobs, options.workers, options.executor, risky=True)) as results,
+        closing(map_parts(survey_batch, jobs(), options.workers, options.executor, risky=True)) as results,
     ):
         for number, answers in results:
-            learnt = dict(zip(batches[number], answers, strict=True))
-            known |= learnt
+            learnt = list(zip(running.pop(number), answers, strict=True))
+            for key, found in learnt:
+                surveys.learn(key, found)
             if memory:
                 with memory.open("a") as file:
-                    file.writelines(
-                        _line(key, found) for key, found in learnt.items() if found.fault != _DEADLY
-                    )
+                    file.writelines(_line(key, found) for key, found in learnt if found.fault != DEADLY)
             advance(len(answers))
-    return [known[key] for key in keys]
+    return surveys
 
 
 def forget(files: Sequence[Entry], options: ResizeOptions, memory: Path) -> None:
@@ -111,27 +111,24 @@ def _line(key: str, found: Found) -> str:
     return f"{xxhash.xxh3_64_hexdigest(text.encode())} {text}\n"
 
 
-def _recall(memory: Path, keys: set[str]) -> dict[str, Found]:
-    """The sound lines that have these keys. The others are removed."""
-    known, lines = {}, 0
+def _recall(memory: Path, surveys: Surveys) -> None:
+    """Learn from the sound lines that are about these files. The others are removed."""
+    is_kept = bytearray()
     memory.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileNotFoundError), memory.open("rb") as file:
         for line in file:
-            lines += 1
-            if line[:16] == xxhash.xxh3_64_hexdigest(line[17:-1]).encode():
-                key, *found = json.loads(line[17:])
-                if key in keys:
-                    known[key] = Found(*found)
-    if lines > len(known):
-        with replacing(memory) as temporary, temporary.open("w") as copy:
-            copy.writelines(map(_line, known, known.values()))
-    return known
+            is_sound = line[:16] == xxhash.xxh3_64_hexdigest(line[17:-1]).encode()
+            key, *found = json.loads(line[17:]) if is_sound else [""]
+            is_kept.append(surveys.learn(key, Found(*found)))
+    if not all(is_kept):
+        with memory.open("rb") as file, replacing(memory) as temporary, temporary.open("wb") as copy:
+            copy.writelines(compress(file, is_kept))
 
 
-def _batches(files: dict[str, Entry]) -> Iterator[list[str]]:
+def _batches(files: Iterable[Entry]) -> Iterator[list[Entry]]:
     batch, cost = [], 0
-    for key, file in files.items():
-        batch.append(key)
+    for file in files:
+        batch.append(file)
         # Most files of this size are one picture, whose header alone is read.
         cost += _COST_OF_A_FILE + max(0, file.size - 4 * _COST_OF_A_FILE)
         if cost >= _COST_OF_A_BATCH:
@@ -139,99 +136,3 @@ def _batches(files: dict[str, Entry]) -> Iterator[list[str]]:
             batch, cost = [], 0
     if batch:
         yield batch
-
-
-def _survey_batch(batch: _Batch) -> list[Found]:
-    if batch.mark is None:
-        return _survey_here(batch)
-    survey = _survey_in_children if batch.mark.exists() else _survey_here
-    batch.mark.touch()
-    try:
-        return survey(batch)
-    finally:
-        batch.mark.unlink(missing_ok=True)
-
-
-def _survey_here(batch: _Batch) -> list[Found]:
-    """The process dies of SIGALRM if a library hangs."""
-    files, found = batch.files, []
-    is_far = remote.is_url(files[0].file) and STORES[files[0].store].reads_at_once
-    with ThreadPoolExecutor(_CONCURRENT_READS) as pool:
-        each = pool.map if is_far else map
-        for entry, file in zip(files, each(_opened, files), strict=True):
-            signal.alarm(batch.timeout + entry.size // _SLOWEST_BYTES_A_SECOND)
-            try:
-                found.append(_survey(entry, file, batch.fps))
-            finally:
-                signal.alarm(0)
-        list(each(check_unchanged, {file.file: file for file in files}.values()))
-    return found
-
-
-def _survey_in_children(batch: _Batch) -> list[Found]:
-    """One file at a time, so that another death shows which is to blame."""
-    found: list[Found] = []
-    while len(found) < len(batch.files):
-        with loky.ProcessPoolExecutor(1, initializer=follow, initargs=(os.getpid(),)) as child:
-            try:
-                for file in batch.files[len(found) :]:
-                    found += child.submit(_survey_here, batch._replace(files=[file])).result()
-            except loky.BrokenProcessPool as error:
-                if "SIGKILL" in str(
-                    error
-                ):  # what the kernel sends when memory runs out; no fault of the file
-                    raise _out_of_memory(file) from None
-                found.append(Found(fault=_DEADLY))
-    return found
-
-
-def _out_of_memory(file: Entry) -> PrepError:
-    return PrepError(f"Memory ran out while reading {file.path}; free some, or leave it out with --exclude.")
-
-
-def _opened(entry: Entry) -> IO[bytes]:
-    """With its first bytes at hand, unless it is to be copied."""
-    is_sequential = STACKS[str(entry.container)].sequential
-    file = open_stored(entry, all_of_it=is_sequential)
-    if not is_sequential and STORES[entry.store].seeks:
-        file.read(1)
-        file.seek(0)
-    return file
-
-
-def _survey(entry: Entry, file: IO[bytes], fps: float) -> Found:
-    stack, digest = STACKS[str(entry.container)], xxhash.xxh3_128()
-    with file:
-        try:
-            survey = stack.survey(file, fps)
-            if survey.pictures and stack.decodes:
-                file.seek(0)
-                while piece := file.read(LONG_READ):
-                    digest.update(piece)
-        except (Undecodable, DamagedMember) as error:
-            return Found(fault=str(error) if entry.size else "the file is empty")
-        except MemoryError:
-            raise _out_of_memory(entry) from None
-    names = list(map(_runs, entry.path.split("/")))
-    words = {"".join(_runs(word)) for word in survey.private}
-    words = {word for word in words if len(word.encode()) >= _SHORTEST_PRIVATE}
-    return Found(
-        list(survey.pictures),
-        list(survey.pictures.values()),
-        dict(survey.columns) or None,
-        survey.group,
-        [at for at, name in enumerate(names) if any(_holds(name, word) for word in words)] if words else None,
-        survey.left_out,
-        digest=digest.hexdigest() if survey.pictures and stack.decodes else "",
-    )
-
-
-def _runs(text: str) -> list[str]:
-    """Its numbers and words, without case or accents."""
-    return _RUNS.findall(_ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())))
-
-
-def _holds(runs: Sequence[str], word: str) -> bool:
-    """Whether the word is in a name, with any punctuation, and not as part of a longer word or number."""
-    name, edges = "".join(runs), set(accumulate(map(len, runs), initial=0))
-    return any(name.startswith(word, start) and start + len(word) in edges for start in edges)

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import prep
-from prep.sources import containers, surveys
+from prep.sources import containers, surveyor, surveys
 from prep.sources.entries import ReadAhead, Undecoded
 from prep.sources.scan import ResizeOptions, scan
 from prep.sources.stores import seekable
@@ -112,7 +112,7 @@ def test_a_run_that_was_stopped_goes_on_where_it_was(source, work, expected, mon
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(stage, "write_receipt", stop_at_the_eighth)
         resized(source, work)
-    monkeypatch.setattr(surveys, "_survey_batch", None)
+    monkeypatch.setattr(surveys, "survey_batch", None)
     assert resized(source, work)[0].decoded == COUNT - sum(written)
     assert same(pixels(work), expected)
 
@@ -141,7 +141,7 @@ def test_a_read_that_fails_stops_the_run_and_is_no_reject(tmp_path, source, monk
             assert isinstance(picture, Undecoded)
             picture([], 10**6)
         with pytest.raises(prep.PrepError, match="Permission denied"):
-            surveys._survey(file := entry.holder._replace(container="video"), surveys._opened(file), 1)
+            surveyor._survey(file := entry.holder._replace(container="video"), surveyor._opened(file), 1)
 
 
 def test_a_video_that_crashes_the_decoder_costs_only_its_own_rest(tmp_path, source, work):

@@ -1,5 +1,7 @@
 """What keeps a long listing out of memory gives the same results as lists and tables do."""
 
+from itertools import product
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,10 +12,16 @@ from PIL import Image
 
 import prep
 from prep import spill
+from prep.errors import PrepError
+from prep.options.templates import Template
 from prep.sources.annotations.tables import matching
+from prep.sources.layout.partners import find_partners
+from prep.sources.layout.reading import Layout
 from prep.sources.stores import packed
 from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
+from tests.containers.support import shard, stack
+from tests.helpers import encoded, put, texture
 
 LISTS = st.lists(st.tuples(st.text(max_size=3), st.integers(0, 9))).map(
     lambda files: [Entry(path, "folder", "\udce9", position) for path, position in files]
@@ -106,6 +114,66 @@ def test_a_resize_that_spills_gives_the_same_table(tmp_path, monkeypatch):
             options = {"labels": labels, "label_col": "none", "keep_cols": ["site", "key2"]}
             prep.resize(tmp_path / "src", work, val=tmp_path / "val", workers=1, **options)
         return [path.name for path in work.glob("tables/*")]  # They are named after their content.
+
+    on_disk = tables(tmp_path / "spilled")
+    monkeypatch.setattr(packed, "LOOSE", 99)
+    monkeypatch.setattr(spill, "PIECE", 99)
+    assert on_disk == tables(tmp_path / "whole") != []
+
+
+FILES = list(map("".join, product(["train/", "val/", "m/"], ["a", "b", "ab", "bb"], [".j", ".p"])))
+PATHS = st.lists(st.sampled_from(FILES), unique=True, max_size=12)
+TEMPLATES = st.sampled_from(["m/{id}.p", "m/{id}.*", "{split}/{id}.p", "{split}/{id}b.*", "*/{id}.j"])
+
+
+def plain_partners(layout, paths, templates):
+    """By trying every file for every image. None if that is ambiguous."""
+    found = {}
+    for path in filter(layout.match, paths):
+        captures = layout.match(path).captures
+        for template in templates:
+            fits = filter(None, map(template.compiled(layout.patterns).fullmatch, set(paths) - {path}))
+            if own := [fit[0] for fit in fits if all(fit[n] == captures[n] for n in template.captures)]:
+                found[path] = own
+                break
+    splits = {(own[0], layout.match(path).meaning.given_split) for path, own in found.items()}
+    if any(own[1:] for own in found.values()) or len(dict(splits)) < len(splits):
+        return None
+    return {path: own[0] for path, own in found.items() if path not in dict(splits)}
+
+
+@settings(max_examples=150)
+@given(PATHS, st.lists(TEMPLATES, min_size=1, max_size=2, unique=True))
+def test_templates_pair_as_a_plain_search_does(paths, texts):
+    layout, templates = Layout.of(["{split}/{id}.*"]), [Template.of_files(text, "--masks") for text in texts]
+    files = Entries(Entry(path, "folder", path) for path in paths)
+    arguments = layout, files, [(template, files) for template in templates], "--masks"
+    if (expected := plain_partners(layout, paths, templates)) is None:
+        with pytest.raises(PrepError, match="both"):
+            find_partners(*arguments)
+        return
+    fitting, numbers, is_spare, _ = find_partners(*arguments)
+    assert {path: fitting[at].path for path, at in zip(paths, numbers, strict=True) if at >= 0} == expected
+    spare = {file.path for file in fitting} - {*expected, *expected.values()}
+    assert sorted(file.path for file in fitting.only(is_spare)) == sorted(spare)
+
+
+def test_pairs_containers_and_our_own_shards_give_the_same_table_when_they_spill(tmp_path, monkeypatch):
+    for number in range(12):
+        for folder, mode in (("src/img", "RGB"), ("src/gt", "L"), ("depth", "RGB")):
+            put(tmp_path / folder / f"{number}.png", encoded(Image.new(mode, (9, 9), number * 20), "PNG"))
+        put(tmp_path / f"src/img/{number}.txt", f"caption {number}")
+    for number in range(3):
+        pictures = [texture(5 * number + row) for row in range(5)]
+        put(tmp_path / f"held/{number}.parquet", shard(pictures, **{f"site{number}": list("abcde")}))
+        put(tmp_path / f"held/{number}.tif", stack(list(map(np.asarray, pictures))))
+    paired = {"layout": "img/{id}.png", "masks": "gt/{id}.png", "pair": f"depth={tmp_path / 'depth'}"}
+    prep.run(tmp_path / "src", tmp_path / "out", work=tmp_path / "work", tie="exact", workers=1, **paired)
+
+    def tables(work):
+        for source, options in (("src", paired), ("held", {"label_col": "none"}), ("out", {})):
+            assert prep.resize(tmp_path / source, work / source, workers=1, **options).kept >= 12
+        return sorted(path.name for path in work.glob("*/tables/*"))
 
     on_disk = tables(tmp_path / "spilled")
     monkeypatch.setattr(packed, "LOOSE", 99)

@@ -1,7 +1,7 @@
 """Guess the label and the captions among a container's columns. Those that options name are read later."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,10 +32,14 @@ from prep.wording import some
 def by_columns(draft: Draft, contents: Contents, at: Ints) -> Iterator[Said]:
     options = draft.options
     columns = {name: as_column(cells, None) for name, cells in contents.columns.items()}
-    table = TextTable(Path(next(iter(contents.files))), pa.table(columns), np.arange(len(at)) + 1, "row")
-    taken = set(
-        map(table.find, [*named_columns(options), *draft.groups, *(head.column for head in options.heads)])
-    )
+
+    def table_of(names: Iterable[str], rows: int = len(at)) -> TextTable:
+        """It is held whole, so it gets no more than is needed."""
+        cells = pa.table({name: columns[name][:rows] for name in names})
+        return TextTable(Path(next(iter(contents.files))), cells, np.arange(rows) + 1, "row")
+
+    find = table_of(columns, 0).find
+    taken = set(map(find, [*named_columns(options), *draft.groups, *(head.column for head in options.heads)]))
     spare = [name for name in columns if name not in taken and not name.endswith(".path")]
     caption = min((name for name in spare if bare(name) in CAPTION_NAMES), key=bare, default=None)
     if caption and not options.text_col:
@@ -48,13 +52,15 @@ def by_columns(draft: Draft, contents: Contents, at: Ints) -> Iterator[Said]:
     coded = [name for name in spare if name in contents.classes]
     coded = [name for name in coded if bare(name) in LABEL_NAMES] or coded
     if options.label_col or cells_at(draft.rows["label"], at).null_count < len(at):
-        asked = contents.classes.get(table.find(options.label_col[0]) or "") if options.label_col else None
+        asked = contents.classes.get(find(options.label_col[0]) or "") if options.label_col else None
         yield Said(at, notes=Notes(class_order=asked.names if asked else ()))
     elif len(coded) > 1:
         _ask_which(draft, coded)
     elif coded:
         yield _from_classes(at, columns.pop(coded[0]), contents.classes[coded[0]])
-    elif chosen := _guess(table, spare, has_other_use=bool(caption or options.text_col or options.labels)):
+    elif chosen := _guess(
+        table := table_of(spare), spare, has_other_use=bool(caption or options.text_col or options.labels)
+    ):
         column = judged([(table, chosen)], options.label_sep, draft.known_labels)
         found = read_labels(table, chosen, options.label_sep, column)
         ask_for_separator(draft, found.likely_separator, found.classes)

@@ -26,7 +26,7 @@ from prep.sources.source import Source
 from prep.sources.stores.cells import ENTRY, Cells, as_column, entries, long_column
 from prep.sources.stores.packed import Entries
 from prep.sources.stores.store import Entry, Visit
-from prep.sources.surveys import Found
+from prep.sources.surveys import Surveys
 from prep.spill import pieces, spilled, taken
 from prep.splits import TRAIN
 from prep.vocabulary import fold
@@ -128,7 +128,7 @@ class Draft:
     """All that have been found so far."""
     pairs: dict[str, Offered] = field(default_factory=dict)
     """The files for each name of `--pair`."""
-    surveys: dict[Entry, Found] = field(default_factory=dict)
+    surveys: Surveys = field(default_factory=Surveys)
     """What each stack holds."""
     telling: set[str] = field(default_factory=set)
     """The paths of the folders and files that are named after patients."""
@@ -221,8 +221,13 @@ class Draft:
 
     def included(self, *columns: str) -> tuple[Ints, pa.Table]:
         """The numbers of the rows that are not left out, and these columns of them."""
-        at, rows = np.flatnonzero(as_mask(self.rows["left_out"].is_null())), self.rows.select(columns)
-        return at, rows if len(at) == len(rows) else spilled(taken(rows, at), self.visit.spool)
+        chosen = as_mask(self.rows["left_out"].is_null())
+        return np.flatnonzero(chosen), self.only(chosen, *columns)
+
+    def only(self, chosen: Mask, *columns: str) -> pa.Table:
+        """These columns of the chosen rows, or all."""
+        rows = self.rows.select(columns) if columns else self.rows
+        return rows if chosen.all() else spilled(taken(rows, np.flatnonzero(chosen)), self.visit.spool)
 
     def distinct(self, column: str) -> list[str]:
         values: list[str] = self.rows[column].unique().drop_null().to_pylist()

@@ -13,8 +13,8 @@ from prep.sources.annotations.draft import Draft, Said, paired_image, unlabelled
 from prep.sources.layout.by_stem import pair_masks
 from prep.sources.layout.partners import partners_of
 from prep.sources.questions import Answer, Question, costs_much
-from prep.sources.stores.cells import entries
-from prep.spill import each_cell, pieces
+from prep.sources.stores.cells import each_entry
+from prep.spill import each_cell
 from prep.wording import counted, some
 from prep.workspace.schema import GROUP_PREFIX
 
@@ -60,8 +60,7 @@ def read(draft: Draft) -> Iterator[Said]:
 
 def _groups(name: str, found: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
     """Images that share a file, as hazy copies do their clear original, must share a split."""
-    files = (file for piece in pieces(pa.table({name: found})) for file in entries(piece[0]) if file)
-    names = np.sort(digests(map(ascii, files)))
+    names = np.sort(digests(map(ascii, each_entry(found))))
     return (
         {GROUP_PREFIX + name: wide(pc.struct_field(found, "path"))} if (names[1:] == names[:-1]).any() else {}
     )

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from prep.sources.stores.packed import runs
 from prep.sources.stores.store import Entry
-from prep.spill import spilled
+from prep.spill import pieces, spilled
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[Any]
 
@@ -58,6 +58,11 @@ def entries(column: pa.ChunkedArray) -> list[Entry | None]:
         None if path is None else Entry(path, store, os.fsdecode(file), *rest)
         for path, store, file, *rest in fields_of(column, Entry._fields)
     ]
+
+
+def each_entry(column: pa.ChunkedArray) -> Iterator[Entry]:
+    """Those that a long column has."""
+    return (entry for piece in pieces(pa.table({"files": column})) for entry in entries(piece[0]) if entry)
 
 
 def fields_of(column: pa.Array | pa.ChunkedArray, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:

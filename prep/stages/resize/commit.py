@@ -151,9 +151,9 @@ def commit(
         objects=having["objects"],
         object_classes=list(plan.schema["objects"].classes) if "objects" in plan.schema else [],
         targets={
-            field.name: f"{having[field.name]:,} with {said}"
+            field.name: f"{having[field.name]:,} with {field.in_words(rows.filter(is_kept))}"
             for field in kinds(plan.schema)
-            if (said := field.in_words(table.select(field.columns).filter(is_kept)))
+            if field.in_words(rows := table.select(field.columns))  # Filtering would copy all captions.
         },
         columns=facts.kept_columns,
         private_columns=[name for name in columns if fold(name) not in published],
