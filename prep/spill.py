@@ -89,6 +89,13 @@ def pieces(table: pa.Table) -> Iterator[pa.Table]:
         let_go()
 
 
+def filled(texts: pa.Table, folder: Path) -> dict[str, pa.ChunkedArray]:
+    """The columns, spilled, with "" for null."""
+    own = ([cells.fill_null("") for cells in piece.columns] for piece in pieces(texts))
+    table = spilled((pa.table(cells, texts.column_names) for cells in own), folder)
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
 def each_cell(column: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
     return chain.from_iterable(piece[0].to_pylist() for piece in pieces(pa.table({"cells": column})))
 

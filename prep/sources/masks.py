@@ -80,12 +80,11 @@ def by_templates(
             files = candidates(listing).where(lambda file: file not in excluded)
         check_quick([template], paths_of(files), flag)
         offers.append((template, files))
-    fitting, numbers, is_spare, idle = find_partners(layout, listing.images, offers, flag)
+    fitting, numbers, is_spare, used = find_partners(layout, listing.images, offers, flag)
     spare, is_taken = fitting.only(is_spare), np.isin(np.arange(len(fitting)), numbers)
     strays = [file for file in spare if not _OUTSIDE.fullmatch(file.path) and layout.match(file.path)]
     taken, are_strays = fitting.only(is_taken), set(strays)
     taken.extend(file for file in spare if file not in are_strays)
-    used = {template.text for template in templates if template not in idle}
     if not is_taken.any():
         return SourceMasks(taken, (), strays, used)
     if spare:

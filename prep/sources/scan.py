@@ -31,7 +31,7 @@ from prep.sources.rows import finished
 from prep.sources.source import UNMATCHED, Rules, no_images, open_pictures, open_source, prefix_of
 from prep.sources.stores.packed import Keyed
 from prep.sources.stores.store import Entry, Visit, locate
-from prep.spill import pieces, spilled
+from prep.spill import filled
 from prep.wording import counted, some
 from prep.workspace.schema import column_of
 
@@ -110,7 +110,7 @@ def scan(
     unfold(draft)
 
     given, notes = draft.columns, draft.notes
-    columns = _filled({name: given[name] for name in dict.fromkeys([*names, *given])}, spool)
+    columns = filled(pa.table({name: given[name] for name in dict.fromkeys([*names, *given])}), spool)
     heads = {head.name for head in options.heads}
     published = [name for name in kept_columns(options.keep_cols, columns) if name not in heads]
     unused.check_columns(draft, published)
@@ -136,13 +136,6 @@ def scan(
     )
     skipped = dict(sorted(draft.visit.skipped.items()))
     return Scan(rows, columns, _schema(draft, rows), facts, skipped, notes.join)
-
-
-def _filled(columns: Mapping[str, pa.ChunkedArray], spool: Path) -> dict[str, pa.ChunkedArray]:
-    """With "" where nothing was said."""
-    own = ([cells.fill_null("") for cells in piece.columns] for piece in pieces(pa.table(columns)))
-    table = spilled((pa.table(cells, list(columns)) for cells in own), spool)
-    return dict(zip(columns, table.columns, strict=True))
 
 
 def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:

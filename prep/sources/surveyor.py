@@ -88,9 +88,8 @@ def _survey_in_children(batch: Batch) -> list[Found]:
                 for file in batch.files[len(found) :]:
                     found += child.submit(_survey_here, batch._replace(files=[file])).result()
             except loky.BrokenProcessPool as error:
-                if "SIGKILL" in str(
-                    error
-                ):  # what the kernel sends when memory runs out; no fault of the file
+                # That is what the kernel sends when memory runs out, and no fault of the file.
+                if "SIGKILL" in str(error):
                     raise _out_of_memory(file) from None
                 found.append(Found(fault=DEADLY))
     return found

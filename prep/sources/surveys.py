@@ -58,7 +58,8 @@ class Surveys:
             return False
         digest = xxhash.xxh3_128_digest(json.dumps(found).encode())
         self._numbers[place] = number = self._numbers_of.setdefault(digest, len(self._answers))
-        self._answers += [found] * (number == len(self._answers))
+        if number == len(self._answers):
+            self._answers.append(found)
         return True
 
     def _keys(self, files: Iterable[Entry | None]) -> NDArray[np.bytes_]:

@@ -20,7 +20,7 @@ from prep.sources.layout.reading import Layout
 from prep.sources.stores import packed
 from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
-from tests.containers.support import shard, stack
+from tests.containers.support import grey, scan, shard, stack
 from tests.helpers import encoded, put, texture
 
 LISTS = st.lists(st.tuples(st.text(max_size=3), st.integers(0, 9))).map(
@@ -143,7 +143,7 @@ def plain_partners(layout, paths, templates):
 
 
 @settings(max_examples=150)
-@given(PATHS, st.lists(TEMPLATES, min_size=1, max_size=2, unique=True))
+@given(PATHS, st.lists(TEMPLATES, min_size=1, max_size=2))
 def test_templates_pair_as_a_plain_search_does(paths, texts):
     layout, templates = Layout.of(["{split}/{id}.*"]), [Template.of_files(text, "--masks") for text in texts]
     files = Entries(Entry(path, "folder", path) for path in paths)
@@ -167,11 +167,19 @@ def test_pairs_containers_and_our_own_shards_give_the_same_table_when_they_spill
         pictures = [texture(5 * number + row) for row in range(5)]
         put(tmp_path / f"held/{number}.parquet", shard(pictures, **{f"site{number}": list("abcde")}))
         put(tmp_path / f"held/{number}.tif", stack(list(map(np.asarray, pictures))))
+        put(tmp_path / f"held/Doe{number}x/{number}.dcm", scan(grey(number), PatientID=f"Doe{number}x"))
+    masks = [None, *[{"bytes": encoded(Image.new("L", pictures[0].size), "PNG"), "path": None}] * 4]
+    put(tmp_path / "held/masked.parquet", shard(pictures, mask=masks))
+    put(tmp_path / "held/broken.parquet", b"PAR1")
     paired = {"layout": "img/{id}.png", "masks": "gt/{id}.png", "pair": f"depth={tmp_path / 'depth'}"}
     prep.run(tmp_path / "src", tmp_path / "out", work=tmp_path / "work", tie="exact", workers=1, **paired)
 
     def tables(work):
-        for source, options in (("src", paired), ("held", {"label_col": "none"}), ("out", {})):
+        for source, options in (
+            ("src", paired),
+            ("held", {"label_col": "none", "layout": "**/*", "max_rejects": 1}),
+            ("out", {}),
+        ):
             assert prep.resize(tmp_path / source, work / source, workers=1, **options).kept >= 12
         return sorted(path.name for path in work.glob("*/tables/*"))
 
@@ -179,3 +187,29 @@ def test_pairs_containers_and_our_own_shards_give_the_same_table_when_they_spill
     monkeypatch.setattr(packed, "LOOSE", 99)
     monkeypatch.setattr(spill, "PIECE", 99)
     assert on_disk == tables(tmp_path / "whole") != []
+
+
+def test_new_pairs_are_not_mixed_with_those_in_our_own_shards(tmp_path):
+    for number, folder in product(range(4), ["src", "old", "new"]):
+        put(tmp_path / folder / f"{number}.png", encoded(texture(number), "PNG"))
+    (tmp_path / "new/3.png").unlink()
+    prep.run(
+        tmp_path / "src",
+        tmp_path / "out",
+        work=tmp_path / "work",
+        pair=f"depth={tmp_path / 'old'}",
+        ratios="train=1",
+        workers=1,
+    )
+    again = prep.resize(
+        tmp_path / "out", tmp_path / "again", pair=f"depth={tmp_path / 'new'}", allow_loss=True, workers=1
+    )
+    assert (again.kept, again.filtered) == (3, 1)
+
+
+def test_a_template_may_be_given_twice():
+    files, template = (
+        [Entry(path, "folder", path) for path in ("a.j", "a.p")],
+        Template.of_files("{id}.p", "--masks"),
+    )
+    assert find_partners(Layout.of(["{id}.j"]), files, [(template, files)] * 2, "--masks").used == {"{id}.p"}

@@ -20,7 +20,9 @@ from prep.workspace.schema import column_of
 def rows_of(draft: Draft, contents: Contents) -> Ints:
     rows = Lookup(digests(paths_of(draft.source.images)))
     prefix, paths = prefix_of(draft.source.split), each_cell(as_column(contents.paths, pa.string()))
-    return draft.start + rows.find(digests(prefix + path for path in paths), last=True)
+    found = rows.find(digests(prefix + path for path in paths), last=True)
+    assert (found >= 0).all(), "A container describes a picture that it has not listed."
+    return draft.start + found
 
 
 def read(draft: Draft) -> Iterator[Said]:

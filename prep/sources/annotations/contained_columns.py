@@ -78,7 +78,7 @@ def _ask_which(draft: Draft, names: list[str]) -> None:
     draft.questions.append(Question("label column", "labels", text, paths, answers, shows_paths=False))
 
 
-def _from_classes(at: Ints, column: pa.Array, classes: Classes) -> Said:
+def _from_classes(at: Ints, column: pa.Array | pa.ChunkedArray, classes: Classes) -> Said:
     """These names were not typed into cells, so `NA` and `a|b` are classes like any other."""
     codes, cells = numbered(column)
     lists = [

@@ -36,7 +36,7 @@ def read(draft: Draft) -> Iterator[Said]:
         field = paired_image(name, draft.options.encode)
         yield Said(at, {name: found, **_groups(name, found)}, fields=[field])
 
-        paired, (splits, _) = as_mask(draft.rows[name].is_valid())[at], numbered(rows["given_split"])
+        paired, (splits, _) = as_mask(found.is_valid()), numbered(rows["given_split"])
         lacking = ~paired & np.isin(splits, splits[paired])
         if not (count := int(lacking.sum())) or draft.purpose == "predict":
             continue

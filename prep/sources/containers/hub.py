@@ -40,7 +40,7 @@ from prep.sources.stores.cells import ENTRY, long_column
 from prep.sources.stores.packed import Entries, paths_of
 from prep.sources.stores.seekable import open_stored
 from prep.sources.stores.store import DamagedMember, Entry, check_unchanged, locate
-from prep.spill import pieces, spilled
+from prep.spill import filled
 from prep.splits import words
 from prep.tables.parquet import text_table
 from prep.vocabulary import CAPTION_NAMES, LABEL_NAMES, bare
@@ -97,8 +97,6 @@ def open_shards(files: Sequence[Entry], listing: Listing, opening: Opening) -> C
     cells = pa.concat_tables(
         (pa.table({"": [""]}) if s.cells is None else s.cells for s in shards), promote_options="default"
     )
-    filled = ([own.fill_null("") for own in piece.columns] for piece in pieces(cells))
-    cells = spilled((pa.table(own, cells.column_names) for own in filled), opening.spool)
     rest = iter(masks)
     mask_cells = (next(rest) if has else None for shard in shards for has in shard.has_mask)
     classes: dict[str, Classes] = {}
@@ -107,7 +105,7 @@ def open_shards(files: Sequence[Entry], listing: Listing, opening: Opening) -> C
     return Contents(
         long_column(paths_of(images), pa.string(), opening.spool),
         {"mask": long_column(mask_cells, ENTRY, opening.spool)} if masks else {},
-        {name: cells[name] for name in cells.column_names if name},
+        {name: column for name, column in filled(cells, opening.spool).items() if name},
         files={shard.file.path: len(shard.has_mask) for shard in shards if len(shard.has_mask)},
         missing=[path for path in _missing([shard.file.path for shard in shards]) if opening.is_wanted(path)],
         classes=classes,

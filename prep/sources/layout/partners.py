@@ -30,8 +30,8 @@ class Partners(NamedTuple):
     """For each image, that of its partner among `files`, or -1."""
     is_spare: Mask
     """The `files` that are neither an image that has a partner nor the partner of one."""
-    idle: list[Template]
-    """The templates that gave no image its partner."""
+    used: set[str]
+    """The templates that gave some image its partner."""
 
 
 class ByImage(NamedTuple):
@@ -58,7 +58,7 @@ def find_partners(
 ) -> Partners:
     """Each template comes with the files that it may name. The first that names one for an image wins."""
     files, numbers, givers = Entries(), np.full(len(images), -1, np.int32), list[tuple[int, Template]]()
-    names, idle = digests(paths_of(images)), []
+    names = digests(paths_of(images))
     for template, offered in offers:
         pattern = template.compiled(layout.patterns)
         fitting = Entries(file for file in offered if pattern.fullmatch(file.path))
@@ -71,8 +71,8 @@ def find_partners(
             )
         is_new = (numbers < 0) & (first >= 0)
         numbers[is_new] = len(files) + first[is_new]
-        givers.append((len(files), template))
-        idle += [] if is_new.any() else [template]
+        if is_new.any():
+            givers.append((len(files), template))
         files.extend(fitting)
 
     # A file that fits several templates goes by its first number.
@@ -88,9 +88,9 @@ def find_partners(
             "split a --layout without those captures."
         )
     numbers[(as_file >= 0) & np.isin(as_file, numbers)] = -1  # A partner is no image.
-    is_spare = np.append(firsts == np.arange(len(files)), False)
+    is_spare = np.append(firsts == np.arange(len(files)), False)  # with a last slot for -1
     is_spare[numbers] = is_spare[as_file[numbers >= 0]] = False
-    return Partners(files, numbers, is_spare[:-1], idle)
+    return Partners(files, numbers, is_spare[:-1], {template.text for _, template in givers})
 
 
 def _named(
@@ -108,7 +108,7 @@ def _named(
     del keys, wanted
     itself, found = Lookup(digests(paths_of(files))).find(names), []
     for _ in range(2):
-        at += look_up(order, np.where(at < stop, at, -1)) == itself
+        at += look_up(order, np.where(at < stop, at, -1)) == itself  # which is stepped over
         found.append(look_up(order, np.where(at < stop, at, -1)))
         at += 1
     return found[0], found[1]
