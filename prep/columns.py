@@ -23,6 +23,7 @@ Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
 _MOST_RANGES, _FEWEST_IN_A_RANGE = 10, 10
+_AT_ONCE = 1 << 16
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -80,12 +81,14 @@ class Lookup:
         self._ordered = hashes[self._rows]
 
     def find(self, hashes: NDArray[Any], *, last: bool = False) -> Ints:
-        """Where each first or `last` occurs. Give a long column in pieces."""
-        if not len(self._rows):
-            return np.full(len(hashes), -1, np.int32)
-        at = self._ordered.searchsorted(hashes, "right" if last else "left") - last
-        at = at.clip(0, len(self._rows) - 1)
-        return np.where(self._ordered[at] == hashes, self._rows[at], -1)
+        """Where each first or `last` occurs."""
+        found = np.full(len(hashes), -1, np.int32)
+        for start in range(0, len(hashes) if len(self._rows) else 0, _AT_ONCE):
+            own = hashes[span := slice(start, start + _AT_ONCE)]
+            at = self._ordered.searchsorted(own, "right" if last else "left") - last
+            at = at.clip(0, len(self._rows) - 1)
+            found[span] = np.where(self._ordered[at] == own, self._rows[at], -1)
+        return found
 
 
 def look_up(values: Ints, positions: Ints) -> Ints:

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -89,5 +90,5 @@ def by_templates(
         return SourceMasks(taken, (), strays, used)
     if spare:
         log.warning("%s without an image: %s.", counted(len(spare), noun), some(paths_of(spare)))
-    images = digests(prefix + path for path in paths_of(listing.images))[numbers >= 0]
+    images = digests(prefix + path for path in compress(paths_of(listing.images), numbers >= 0))
     return SourceMasks(taken, [ByImage(images, numbers[numbers >= 0], fitting)], strays, used)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import prep
-from prep import spill
+from prep import columns, spill
 from prep.errors import PrepError
 from prep.options.templates import Template
 from prep.sources.annotations.tables import matching
@@ -34,6 +34,7 @@ def small_pieces():
         patch.setattr(packed, "LOOSE", 3)
         patch.setattr(packed, "_BLOCK", 2)
         patch.setattr(spill, "PIECE", 3)
+        patch.setattr(columns, "_AT_ONCE", 2)
         yield
 
 

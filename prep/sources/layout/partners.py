@@ -76,8 +76,9 @@ def find_partners(
         files.extend(fitting)
 
     # A file that fits several templates goes by its first number.
-    among = Lookup(file_names := digests(paths_of(files)))
-    firsts, as_file = among.find(file_names), among.find(names)
+    file_names = digests(paths_of(files))
+    firsts, as_file = map(Lookup(file_names).find, (file_names, names))
+    del names, file_names
     given, numbers = numbers, look_up(firsts, numbers)
     if clash := _in_two_splits(layout, images, numbers, len(files)):
         owner, other = clash
