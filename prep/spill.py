@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,26 +24,59 @@ PIECE = 1 << 13
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
+class Spill:
+    """Takes tables of the same columns one at a time, and gives them back as one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.length = 0
+        self._folder, self._rest = folder, list[pa.Table]()
+        self._written = 0
+        self._stream: tuple[IO[bytes], pa.RecordBatchStreamWriter] | None = None
+
+    def add(self, table: pa.Table) -> None:
+        self._rest.append(table)
+        self.length += len(table)
+        # The system maps 64 KiB around what is read, which in a short chunk would be the other columns.
+        while self.length - self._written >= 4 * PIECE:
+            self._write(4 * PIECE)
+
+    def table(self) -> pa.Table:
+        """All that was added, which is one table at least. Nothing can be added afterwards."""
+        if self.length <= PIECE:
+            return self._unwritten()
+        file, writer = self._write(self.length - self._written)
+        with file:
+            writer.close()
+            file.flush()
+            _maps.add(mapped := mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+        batches = []
+        for batch in pa.ipc.open_stream(pa.py_buffer(mapped)):
+            batches.append(batch)
+            let_go()  # Reading its header brings in the pages around.
+        return pa.Table.from_batches(batches)
+
+    def _unwritten(self) -> pa.Table:
+        return pa.concat_tables(list(filter(len, self._rest)) or self._rest[-1:])
+
+    def _write(self, count: int) -> tuple[IO[bytes], pa.RecordBatchStreamWriter]:
+        rows = self._unwritten()
+        if not self._stream:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            weakref.finalize(self, file.close)
+            self._stream = file, pa.ipc.new_stream(file, rows.schema)
+        if count:
+            self._stream[1].write_table(rows[:count].combine_chunks())
+        self._rest, self._written = [rows[count:]], self._written + count
+        return self._stream
+
+
 def spilled(tables: Iterable[pa.Table], folder: Path) -> pa.Table:
     """One or more tables of the same columns as one, kept in `folder` if it is long."""
-    # The system maps 64 KiB around what is read, which in a short chunk would be the other columns.
-    groups = regrouped(tables, 4 * PIECE)
-    if len(first := next(groups)) <= PIECE:
-        return first
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder) as file:
-        with pa.ipc.new_stream(file, first.schema) as writer:
-            writer.write_table(first.combine_chunks())
-            del first
-            for group in groups:
-                writer.write_table(group.combine_chunks())
-        file.flush()
-        _maps.add(mapped := mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
-    batches = []
-    for batch in pa.ipc.open_stream(pa.py_buffer(mapped)):
-        batches.append(batch)
-        let_go()  # Reading its header brings in the pages around.
-    return pa.Table.from_batches(batches)
+    spill = Spill(folder)
+    for table in tables:
+        spill.add(table)
+    return spill.table()
 
 
 def regrouped(tables: Iterable[pa.Table], length: int) -> Iterator[pa.Table]:

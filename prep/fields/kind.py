@@ -6,6 +6,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -108,8 +109,11 @@ class Kind(ABC):
         """The columns that change so that the workspace keeps nothing private of an excluded image."""
         return {}
 
-    def placed(self, rows: pa.Table, options: "ResizeOptions") -> dict[str, Column]:
-        """The columns that change once the images are stored. `rows` also has their `orientation`."""
+    def placed(self, rows: pa.Table, options: "ResizeOptions", spool: Path) -> dict[str, Column]:
+        """The columns that change once the images are stored. `rows` also has their `orientation`.
+
+        Long ones may be spilled to the folder `spool`.
+        """
         return {}
 
     def listed(self, rows: pa.Table) -> dict[str, Column]:

@@ -4,7 +4,7 @@ import logging
 import os
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -138,19 +138,16 @@ def list_source(
 
 def account_for_others(listing: Listing, unused: Sequence[Entry], tables: Collection[str]) -> Counter[str]:
     """Count the files that are no images by kind, and name those that a user may have expected to be read."""
-    paths = defaultdict(list)
-    for entry in unused:
-        kind = "label table" if entry.file in tables else listing.kinds.get(entry.path, OTHER)
-        paths[kind].append(entry.path)
 
-    def warn(unread: Sequence[str], noun: str, remedy: str) -> None:
-        log.warning("Not read: %s (%s); %s.", counted(len(unread), noun), some(sorted(unread)), remedy)
+    def kind_of(entry: Entry) -> str:
+        return "label table" if entry.file in tables else listing.kinds.get(entry.path, OTHER)
 
+    counts = Counter(map(kind_of, unused))
     for kind, remedy in _REMEDIES.items():
-        if kind in paths:
-            warn(paths[kind], f"{kind} file", remedy)
-    sidecars = len(listing.others) - len(unused)
-    return +Counter({"sidecar": sidecars, **{kind: len(own) for kind, own in paths.items()}})
+        if kind in counts:
+            shown = some(sorted(entry.path for entry in unused if kind_of(entry) == kind))
+            log.warning("Not read: %s (%s); %s.", counted(counts[kind], f"{kind} file"), shown, remedy)
+    return +Counter({"sidecar": len(listing.others) - len(unused), **counts})
 
 
 def _files(root: str, visit: Visit, avoid: frozenset[str]) -> tuple[Entries, Dataset | None]:

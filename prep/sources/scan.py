@@ -165,9 +165,9 @@ def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
         source = open_source(location, split, visit, rules)
         draft.add(source)
         used, root = Keyed(annotate(draft, OF_EACH_SOURCE)), locate(location)
-        others = [entry for entry in source.listing.others if entry.path not in used]
+        others = source.listing.others.only(entry.path not in used for entry in source.listing.others)
         visit.skipped.update(account_for_others(source.listing, others, tables))
-        draft.unused |= {f"{root}/{entry.path}": entry for entry in others}
+        draft.unused[root] = others
         if not source.images:
             raise no_images(location, visit.skipped)
         if len(sources) > 1 and set(source.left_out) == {UNMATCHED}:

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from prep.columns import Mask
 from prep.errors import PrepError
+from prep.spill import pieces
 from prep.splits import (
     EVERYDAY_WORDS,
     HINTS_OF_HOLDOUT,
@@ -23,7 +26,7 @@ from prep.splits import (
 )
 from prep.vocabulary import MISSING, bare, flag
 
-_MOST_VALUES, _MOST_CODES, _FIRST_ROWS = 8, 4, 1000
+_MOST_VALUES, _MOST_CODES = 8, 4
 _FLAG_NAME = re.compile(
     rf"(?:is|in|for|use)?({'|'.join([*SPELLINGS, *HOLDOUT_SPELLINGS])})(?:data|flag|image|img|set|split)?"
 )
@@ -42,12 +45,16 @@ def is_blank(cell: str) -> bool:
     return not cell or cell.lower() in MISSING
 
 
-def split_options(name: str, cells: pa.Array | pa.ChunkedArray) -> Reading | None:
-    """None unless the column seems to hold some rows out, by its cells or by its name."""
-    if len(pc.unique(cells[:_FIRST_ROWS])) > _MOST_VALUES:
-        return None
-    values = sorted(cell for cell in pc.unique(cells).drop_null().to_pylist() if not is_blank(cell))
-    if not 0 < len(values) <= _MOST_VALUES or not (splits := _by_cells(values) or _by_name(name, values)):
+def split_options(name: str, cells: pa.Array | pa.ChunkedArray, among: Mask | None = None) -> Reading | None:
+    """None unless the column seems to hold out some of the rows `among`, by its cells or by its name."""
+    seen: set[str] = set()
+    for piece in pieces(
+        pa.table({"cell": cells, "counts": np.ones(len(cells), bool) if among is None else among})
+    ):
+        seen.update(filterfalse(is_blank, piece["cell"].filter(piece["counts"]).unique().to_pylist()))
+        if len(seen) > _MOST_VALUES:
+            return None
+    if not (values := sorted(seen)) or not (splits := _by_cells(values) or _by_name(name, values)):
         return None
     return Reading(values, ["--split-col", name, *_names(splits)], None not in splits.values())
 

@@ -22,6 +22,7 @@ from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
 from tests.containers.support import grey, scan, shard, stack
 from tests.helpers import encoded, put, texture
+from tests.objects.support import coco, labelme, put_all, voc
 
 LISTS = st.lists(st.tuples(st.text(max_size=3), st.integers(0, 9))).map(
     lambda files: [Entry(path, "folder", "\udce9", position) for path, position in files]
@@ -182,6 +183,46 @@ def test_pairs_containers_and_our_own_shards_give_the_same_table_when_they_spill
             ("out", {}),
         ):
             assert prep.resize(tmp_path / source, work / source, workers=1, **options).kept >= 12
+        return sorted(path.name for path in work.glob("*/tables/*"))
+
+    on_disk = tables(tmp_path / "spilled")
+    monkeypatch.setattr(packed, "LOOSE", 99)
+    monkeypatch.setattr(spill, "PIECE", 99)
+    assert on_disk == tables(tmp_path / "whole") != []
+
+
+def test_objects_give_the_same_table_when_they_spill(tmp_path, monkeypatch):
+    names = [f"{number}.png" for number in range(14)]
+    for (number, name), source in product(enumerate(names), ["coco", "voc", "yolo", "labelme"]):
+        own = [("cat" if at % 2 else "dog", at, number, at + 9, number + 9) for at in range(number % 5)]
+        files = {
+            "voc": {f"Annotations/{number}.xml": voc(*own)},
+            "yolo": {f"labels/{number}.txt": "".join(f"{x % 2} 0.{x + 3} 0.5 0.2 0.2\n" for _, x, *_ in own)},
+            "labelme": {
+                f"{number}.json": labelme(*((one[0], "rectangle", [one[1:3], one[3:]]) for one in own))
+            },
+        }
+        picture = encoded(texture(number).resize((64, 48)), "PNG")
+        put_all(tmp_path / source, {f"images/{name}": picture, **files.get(source, {})})
+    notes = [{"image_id": at * 5 % 12 + 1, "bbox": [at, 1, 9, 9]} for at in range(40)]
+    overlapping = {"a.json": coco(names[:12], notes[:30]), "b.json": coco(names[:12], notes[10:])}
+    put_all(tmp_path, overlapping)
+    put_all(tmp_path / "voc/ImageSets/Main", {"train.txt": "\n".join(names[:11]), "val.txt": "images/11\n12"})
+    put(tmp_path / "voc/other.json", coco(names[:3], notes[:1]))
+    prep.run(tmp_path / "labelme", tmp_path / "out", work=tmp_path / "work", tie="exact", workers=1)
+
+    def tables(work):
+        found = [
+            prep.resize(tmp_path / source, work / source, workers=1, allow_loss=True, **options).objects
+            for source, options in (
+                ("coco", {"labels": [tmp_path / name for name in overlapping]}),
+                ("voc", {}),
+                ("yolo", {"fit": "pad", "size": 32, "exclude": "4.png"}),
+                ("labelme", {}),
+                ("out", {}),
+            )
+        ]
+        assert found == [40, 21, 22, 26, 26]
         return sorted(path.name for path in work.glob("*/tables/*"))
 
     on_disk = tables(tmp_path / "spilled")

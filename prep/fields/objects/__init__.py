@@ -6,6 +6,7 @@ versions    whether copies agree
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from prep.fields.kind import Box, Column, Drawing, Held, Kind
 from prep.fields.objects.column import CORNERS, ROW, Flat, counts_of, items_of, nested, renamed
 from prep.fields.objects.versions import versions
 from prep.format import objects as stored_form
+from prep.spill import pieces, spilled, taken
 from prep.wording import some
 from prep.workspace.schema import KEPT
 
@@ -43,17 +45,22 @@ class Objects(Kind):
     def counts(self, rows: pa.Table) -> Ints:
         return counts_of(rows[self.name])
 
-    def placed(self, rows: pa.Table, options: "ResizeOptions") -> dict[str, Column]:
+    def placed(self, rows: pa.Table, options: "ResizeOptions", spool: Path) -> dict[str, Column]:
         from prep.fields.objects.placing import placed  # late, as only resize needs the decoders
 
         if (is_out := ~as_mask(pc.equal(rows["status"], KEPT))).any():
-            kept = rows[self.name].take(pa.array(np.arange(len(rows)), mask=is_out))
-            rows = rows.drop_columns(self.name).append_column(self.name, kept)
-        column, moved = placed(self.field, rows, options)
+            kept = taken(rows.select([self.name]), np.where(is_out, -1, np.arange(len(rows))))
+            rows = rows.drop_columns(self.name).append_column(self.name, spilled(kept, spool)[0])
+        column, moved = placed(self.field, rows, options, spool)
         if self.field.form != "yolo" or not moved.any():
             return {self.name: column}
-        lines = pa.array(map(self._as_yolo, _each(column)), pa.large_string(), size=len(rows))
-        return {self.name: column, "text": pc.if_else(moved, lines, rows["text"])}
+
+        def retold(piece: pa.Table) -> pa.Table:
+            lines = pa.array(map(self._as_yolo, _each(piece[self.name])), pa.large_string(), size=len(piece))
+            return pa.table({"text": pc.if_else(piece["moved"], lines, piece["text"])})
+
+        table = pa.table({self.name: column, "moved": moved, "text": rows["text"]})
+        return {self.name: column, "text": spilled(map(retold, pieces(table)), spool)[0]}
 
     def class_names(self, rows: pa.Table) -> pa.Array:
         names = items_of(rows[self.name]).flatten().field("name")

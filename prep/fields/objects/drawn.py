@@ -36,7 +36,7 @@ def on_stored_pixels(column: pa.ChunkedArray, rows: pa.Table, asked: Drawn) -> M
     upright, stored = is_telling & same, is_telling & swapped
     in_pixels = ~as_mask(pc.struct_field(column, "in_fractions"))
     if not asked and len(at := np.flatnonzero(is_telling & in_pixels & ~is_declared)):
-        items, starts = items_of(column.take(at)).flatten(), np.cumsum(counts[at]) - counts[at]
+        items, starts = items_of(cells_at(column, at)).flatten(), np.cumsum(counts[at]) - counts[at]
         reach = np.stack(
             [np.maximum.reduceat(items.field(end).to_numpy(), starts) for end in ("x2", "y2")], 1
         )

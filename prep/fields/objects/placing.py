@@ -5,6 +5,7 @@ It needs only each image's size and turn, so a change of the annotations decodes
 
 import logging
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from prep.fields.objects.follow import Way, follow
 from prep.format import Field
 from prep.images.geometry import geometry_of, turned
 from prep.options.resize import ResizeOptions
-from prep.spill import cells_at
+from prep.spill import Spill, cells_at, let_go
 from prep.wording import counted, some
 
 _ROWS_AT_ONCE = 2048
@@ -27,11 +28,11 @@ _FEW, _MOST_EMPTY = 3, 0.25
 log = logging.getLogger(__name__)
 
 
-def placed(field: Field, rows: pa.Table, options: ResizeOptions) -> tuple[pa.ChunkedArray, Mask]:
+def placed(field: Field, rows: pa.Table, options: ResizeOptions, spool: Path) -> tuple[pa.ChunkedArray, Mask]:
     """The column, and the rows whose objects lie at other fractions of the sides than they did."""
     column = rows[field.name]
     on_stored = on_stored_pixels(column, rows, options.objects_drawn)
-    chunks, empty, cropped = [], [], 0
+    chunks, empty, cropped = Spill(spool), [], 0
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         part = rows[start : start + _ROWS_AT_ONCE]
         flat = Flat.of(items_of(part[field.name]), len(field.points))
@@ -45,9 +46,9 @@ def placed(field: Field, rows: pa.Table, options: ResizeOptions) -> tuple[pa.Chu
             *(np.full(len(part), flag) for flag in (False, True)),
             followed.objects.lists(len(part)),
         ]
-        chunks.append(
-            pa.StructArray.from_arrays(values, fields=list(ROW), mask=whole(part[field.name]).is_null())
-        )
+        chunk = pa.StructArray.from_arrays(values, fields=list(ROW), mask=whole(part[field.name]).is_null())
+        chunks.add(pa.table({field.name: chunk}))
+        let_go()
 
     if count := len(owners := np.concatenate(empty)):
         total, paths = (
@@ -63,7 +64,7 @@ def placed(field: Field, rows: pa.Table, options: ResizeOptions) -> tuple[pa.Chu
         log.warning("Dropped %s with no area inside the image: %s.", counted(count, "object"), paths)
     if cropped:
         log.warning("--fit crop cuts off %s; --fit pad would keep all.", counted(cropped, "object"))
-    return pa.chunked_array(chunks, ROW), on_stored | (options.fit in ("crop", "pad"))
+    return chunks.table()[0], on_stored | (options.fit in ("crop", "pad"))
 
 
 def _ways(column: pa.ChunkedArray, rows: pa.Table, on_stored: Mask, options: ResizeOptions) -> list[Way]:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Mask, as_mask, position_in
+from prep.columns import Digests, Ints, Lookup, Mask, as_mask, digests, position_in
 from prep.errors import PrepError
 from prep.format import Field
 from prep.options.resize import ResizeOptions
@@ -27,7 +27,7 @@ from prep.sources.stores.cells import ENTRY, Cells, as_column, entries, long_col
 from prep.sources.stores.packed import Entries
 from prep.sources.stores.store import Entry, Visit
 from prep.sources.surveys import Surveys
-from prep.spill import pieces, spilled, taken
+from prep.spill import Spill, pieces, spilled, taken
 from prep.splits import TRAIN
 from prep.vocabulary import fold
 
@@ -120,8 +120,8 @@ class Draft:
     """The user's templates that have matched a file."""
     tables: list["Located"] = field(default_factory=list)
     """Those that `--labels` names, or else those that lie in the sources."""
-    unused: dict[str, Entry] = field(default_factory=dict)
-    """The files that are no images and that no reader used, by their source's location and their path."""
+    unused: dict[str, Entries] = field(default_factory=dict)
+    """The files that are no images and that no reader used, by their source's location."""
     mask_of: list[ByImage] = field(default_factory=list)
     """The masks that templates have paired."""
     masks: Entries = field(default_factory=Entries)
@@ -132,8 +132,8 @@ class Draft:
     """What each stack holds."""
     telling: set[str] = field(default_factory=set)
     """The paths of the folders and files that are named after patients."""
-    object_files: dict[str, Entry] = field(default_factory=dict)
-    """The files that may hold objects, or name their classes, by the paths that rows would have."""
+    object_files: Entries = field(default_factory=Entries)
+    """The files that may hold objects, or name their classes, with the paths that rows would have."""
     stored_objects: list[tuple[pa.ChunkedArray, StoredObjects]] = field(default_factory=list)
     """Those of our own shards, with the paths of their images."""
     objects: dict[str, list["FoundObjects"]] = field(default_factory=lambda: defaultdict(list))
@@ -157,6 +157,11 @@ class Draft:
     def column_for(self, name: str) -> str:
         """Where the rows keep one of `columns`."""
         return _EXTRA + name
+
+    @cached_property
+    def items(self) -> Spill:
+        """All that `objects` speak of, in the column `item`."""
+        return Spill(self.visit.spool)
 
     @cached_property
     def split_names(self) -> SplitNames:
@@ -183,6 +188,27 @@ class Draft:
         return paths + list(
             others.filter(position_in(others, self.rows["path"]) < 0).to_pylist() if others else ()
         )
+
+    def as_meant(self, paths: pa.ChunkedArray) -> pa.ChunkedArray:
+        """As their authors did. Nearly all are so already, and those are not copied."""
+        chunks: list[pa.Array] = []
+        for piece in pieces(pa.table({"path": paths})):
+            meant = list(map(self.visit.names.read, spelt := piece[0].to_pylist()))
+            chunks += piece[0].chunks if meant == spelt else [pa.array(meant, paths.type)]
+        return pa.chunked_array(chunks, paths.type)
+
+    def unused_places(self) -> Iterator[tuple[str, Entry]]:
+        """Each of `unused`, after the path or URL by which the user would name it."""
+        return ((f"{root}/{file.path}", file) for root, own in self.unused.items() for file in own)
+
+    def use(self, files: Iterable[Entry]) -> None:
+        """These are no longer `unused`."""
+
+        def places(entries: Iterable[Entry]) -> Digests:
+            return digests(f"{entry.file}:{entry.position}" for entry in entries)
+
+        used = Lookup(places(files))
+        self.unused = {root: own.only(used.find(places(own)) < 0) for root, own in self.unused.items()}
 
     def may_reach_train(self) -> Mask:
         in_train = pc.equal(self.rows["given_split"].fill_null(TRAIN), TRAIN)

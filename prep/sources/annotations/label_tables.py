@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection, Iterator
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from prep.columns import as_mask
@@ -15,11 +14,9 @@ from prep.sources.annotations.metadata import as_file
 from prep.sources.annotations.named_columns import named_columns
 from prep.sources.annotations.paths import class_names
 from prep.sources.annotations.table_questions import ask_about_tables
-from prep.sources.names import LegacyNames
 from prep.sources.source import prefix_of
 from prep.sources.stores.spool import local_table
 from prep.sources.stores.store import locate
-from prep.spill import pieces
 from prep.splits import TEST
 from prep.wording import some
 
@@ -47,13 +44,12 @@ def read(draft: Draft) -> Iterator[Said]:
         fields=[head.column for head in options.heads],
         known=draft.known_labels,
     )
-    paths = pa.concat_tables(_as_meant(piece, draft.visit.names) for piece in pieces(rows.select(["path"])))
     aside = list(map(draft.visit.names.read, draft.aside()))
-    join = join_labels(paths["path"], rows["given_split"], draft.tables, asked, aside)
+    join = join_labels(draft.as_meant(rows["path"]), rows["given_split"], draft.tables, asked, aside)
     if join.boxes:
         from prep.sources.annotations.objects import box_tables
 
-        draft.objects["table"] += box_tables.read(join.boxes, at)
+        draft.objects["table"] += box_tables.read(join.boxes, at, draft.items)
     may_filter = draft.purpose != "predict"
     unlisted = join.covered & ~join.matched & may_filter
     withheld = pc.if_else(join.withheld & may_filter, "withheld as a leak by the label table", None)
@@ -81,12 +77,6 @@ def read(draft: Draft) -> Iterator[Said]:
     ask_about_tables(draft, join, rows["path"], unlisted)
 
 
-def _as_meant(paths: pa.Table, names: LegacyNames) -> pa.Table:
-    """Nearly all are so already, and those are not copied."""
-    meant = list(map(names.read, spelt := paths[0].to_pylist()))
-    return paths if meant == spelt else pa.table([meant], schema=paths.schema)
-
-
 def locate_named(draft: Draft) -> None:
     if not (options := draft.options).labels:
         return
@@ -97,8 +87,10 @@ def locate_named(draft: Draft) -> None:
         folder = f"{locate(file).rpartition('/')[0]}/"
         inside = [split for split, root in roots.items() if folder.startswith(f"{root}/")]
         home = prefix_of(inside[-1]) + folder.removeprefix(f"{roots[inside[-1]]}/") if inside else ""
-        spool, entry = draft.visit.spool / f"table{number}", draft.unused.pop(locate(file), None)
-        is_member = entry is not None and entry.file != locate(file)  # as `data.zip/train.csv` is
+        spool, place = draft.visit.spool / f"table{number}", locate(file)
+        if entry := next((entry for own, entry in draft.unused_places() if own == place), None):
+            draft.use([entry])
+        is_member = entry is not None and entry.file != place  # as `data.zip/train.csv` is
         local = as_file(entry, spool) if entry and is_member else local_table(os.fspath(file), spool)
         draft.tables.append(Located(local, home[:-1]))
 

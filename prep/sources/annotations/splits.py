@@ -12,7 +12,6 @@ from prep.options.base import NONE
 from prep.sources.annotations.draft import Draft, Said
 from prep.sources.questions import Answer, Question
 from prep.sources.split_columns import is_blank, split_options, unknown_split
-from prep.spill import let_go
 from prep.splits import TRAIN
 from prep.wording import some
 
@@ -50,10 +49,9 @@ def in_a_column(draft: Draft) -> Iterator[Said]:
 def in_other_columns(draft: Draft) -> None:
     """Ask about a column such as `Usage` or `is_valid`, if it would hold out images that may reach train."""
     if draft.options.split_col is None and draft.columns:
-        rows, free = draft.rows, pa.array(draft.may_reach_train())
+        rows, free = draft.rows, draft.may_reach_train()
         for name, column in draft.columns.items():
-            let_go()
-            if found := split_options(name, column.filter(free)):
+            if found := split_options(name, column, free):
                 answers = [
                     Answer(found.options, "If it does"),
                     Answer(["--split-col", NONE], "If it does not"),

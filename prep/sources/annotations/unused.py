@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import compress
+from itertools import chain, compress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,9 +38,8 @@ log = logging.getLogger(__name__)
 
 
 def check(draft: Draft) -> None:
-    files = [
-        one for one in draft.unused.values() if one.suffix in _SUFFIXES and not _PAPERWORK.search(_name(one))
-    ]
+    unused = chain.from_iterable(draft.unused.values())
+    files = [one for one in unused if one.suffix in _SUFFIXES and not _PAPERWORK.search(_name(one))]
     if not files:
         return
     stems, included = _stems(draft.rows["path"]), draft.rows["left_out"].is_null()
@@ -100,7 +99,7 @@ def _ask_of_lists(draft: Draft, files: Sequence[Entry]) -> None:
 
 def _question(draft: Draft, file: Entry, kin: Sequence[Entry], paths: list[str]) -> Question:
     places = sorted(
-        place.removeprefix(f"{os.getcwd()}/") for place, one in draft.unused.items() if one in kin
+        place.removeprefix(f"{os.getcwd()}/") for place, one in draft.unused_places() if one in kin
     )
     answers = [Answer([word for one in sorted(kin) for word in ("--exclude", one.path)], "To ignore it")]
     remedy = "write its split as a table for --labels, and leave it out with --exclude"

@@ -6,6 +6,7 @@ import shutil
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ from prep.options.resize import ResizeOptions
 from prep.sources.containers import file_of
 from prep.sources.scan import Facts
 from prep.sources.stores.store import DANGLING_LINK
-from prep.spill import let_go, pieces
+from prep.spill import let_go, pieces, spilled
 from prep.splits import in_order
 from prep.stages.resize.as_read import tables_as_read
 from prep.stages.resize.changes import Changes, changed, keep_ids
@@ -68,7 +69,7 @@ def commit(
     let_go()
     outcomes, choice = settled.outcomes, settled.choice
     source = choice.completed(plan.schema)
-    table = _verdicts(dataclasses.replace(plan, schema=source), outcomes, options)
+    table = _verdicts(dataclasses.replace(plan, schema=source), outcomes, options, spool_folder(workspace))
     if options.mask_ids:
         from prep.stages.resize.changes.masks import with_mask_ids  # late, as few runs need it
 
@@ -185,7 +186,7 @@ def statuses(
     return pc.if_else(rejected, REJECTED, pc.if_else(small, FILTERED, listed["status"])), rejected, small
 
 
-def _verdicts(plan: Plan, outcomes: pa.Table, options: ResizeOptions) -> pa.Table:
+def _verdicts(plan: Plan, outcomes: pa.Table, options: ResizeOptions, spool: Path) -> pa.Table:
     """Resize's table: the listed rows with what decoding found."""
     listed, min_size = plan.listed(), options.min_size
     status, _, small = statuses(listed, outcomes, min_size)
@@ -198,9 +199,11 @@ def _verdicts(plan: Plan, outcomes: pa.Table, options: ResizeOptions) -> pa.Tabl
         **{name: outcomes[name] for name in (*STORED.names, *OBSERVED.names)},
     }
     for field in annotations(plan.schema):
-        columns |= field.of_included(listed, pc.equal(listed["status"], KEPT))
+        own = (field.of_included(piece, pc.equal(piece["status"], KEPT)) for piece in pieces(listed))
+        cleared = spilled(map(pa.table, own), spool)
+        columns |= zip(cleared.column_names, cleared.columns, strict=True)
     for field in annotations(plan.schema):
-        columns |= field.placed(pa.table({**columns, "orientation": outcomes["orientation"]}), options)
+        columns |= field.placed(pa.table({**columns, "orientation": outcomes["orientation"]}), options, spool)
     for column in (column for field in plan.followers for column in field.place.typed()):
         is_known = column.name in outcomes.column_names
         columns[column.name] = outcomes[column.name] if is_known else pa.nulls(len(listed), column.type)

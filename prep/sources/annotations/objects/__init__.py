@@ -1,6 +1,7 @@
 """Objects, in any of their formats. A new one is a file here that yields `Found`, and its line in `stage`.
 
 files             what the readers read
+by_stem           the image of each file, where there is one for each
 coco, voc, yolo, labelme, box_tables, own
                   a format each
 lists             the splits that come with them
@@ -31,7 +32,7 @@ def note_files(draft: Draft) -> None:
     for entry in listing.others:
         is_plain = (suffix := entry.suffix) in plain and entry.stem in stems
         if suffix in _SUFFIXES and not (is_plain or entry.dangling):
-            draft.object_files[prefix + entry.path] = entry
+            draft.object_files.append(entry._replace(path=prefix + entry.path))
 
 
 def read(draft: Draft) -> Iterator[Said]:

@@ -14,13 +14,14 @@ from prep.columns import Floats, Ints, Mask, as_mask, look_up
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.fields.objects.column import FARTHEST, ITEM
-from prep.sources.annotations.found import MOST_SIDE, Found, are_fractions
+from prep.sources.annotations.found import MOST_SIDE, Found, Reach
 from prep.sources.annotations.metadata import as_file
 from prep.sources.annotations.objects.files import GLANCE, Files
 from prep.sources.annotations.tables import Located
 from prep.sources.annotations.tables.boxes import BoxTable, box_columns
 from prep.sources.annotations.tables.labels import Labels, classes_of
 from prep.sources.layout import folder_of
+from prep.spill import Spill
 from prep.tables import TextTable
 from prep.tables.cells import matches, quoted
 from prep.vocabulary import IMAGE_SUFFIX, MISSING, flag, whole_number
@@ -41,24 +42,24 @@ def seems_one(file: Path, encoding: str | None) -> bool:
 
 def lying_in(files: Files) -> Iterator[Located]:
     """Those whose header has a box's columns, and whose first rows name an image."""
-    for number, path in enumerate(files.ending(".csv", ".tsv")[:_MOST_TRIED]):
-        names = [cell for cell in _cells(files.start_of(path)) if not re.fullmatch(r"[\d.]{,3}", cell)]
+    for number, entry in enumerate(files.ending(".csv", ".tsv")[:_MOST_TRIED]):
+        names = [cell for cell in _cells(files.start_of(entry)) if not re.fullmatch(r"[\d.]{,3}", cell)]
         if names and files.named_like(pa.array(names, pa.string())).any():
-            file = as_file(files.entries[path], files.draft.visit.spool / f"boxes{number}")
+            file = as_file(entry, files.draft.visit.spool / f"boxes{number}")
             if all(file.resolve() != one.file.resolve() for one in files.draft.tables):
-                files.used.add(path)
-                yield Located(file, folder_of(path), is_named=False)
+                files.used.append(entry)
+                yield Located(file, folder_of(entry.path), is_named=False)
 
 
-def read(tables: Sequence[BoxTable], rows: Ints) -> list[Found]:
+def read(tables: Sequence[BoxTable], rows: Ints, items: Spill) -> list[Found]:
     """`rows` has the row of each image that was joined. The classes of all tables are sorted together."""
-    found = [_read(boxed, rows) for boxed in tables]
+    found = [_read(boxed, rows, items) for boxed in tables]
     classes = sorted({name for one in found for name in one.classes})
     classes = sorted(classes, key=len) if all(map(str.isdecimal, classes)) else classes
     return [replace(one, classes=classes) for one in found]
 
 
-def _read(boxed: BoxTable, rows: Ints) -> Found:
+def _read(boxed: BoxTable, rows: Ints, items: Spill) -> Found:
     table, columns, owners = boxed.table, boxed.columns, look_up(rows, boxed.files)
     numbers = _numbers(table, _box_cells(table, columns.box))
     is_blank = np.isnan(numbers)
@@ -85,19 +86,20 @@ def _read(boxed: BoxTable, rows: Ints) -> Found:
         (np.zeros(len(table), np.int8) | crowds)[chosen].astype(np.int8),
         *(pa.repeat(pa.scalar(nothing, ITEM[name].type), count) for name, nothing in _NO_SHAPES),
     ]
-    items = pa.StructArray.from_arrays(values, fields=list(ITEM))
+    own, place = pa.StructArray.from_arrays(values, fields=list(ITEM)), items.length
+    items.add(pa.table({"item": own}))
     described, first = np.unique(owners, return_index=True)
     given = np.zeros((len(table), 2))
     if columns.size:
         given = np.nan_to_num(_numbers(table, {name: table.column(name) for name in columns.size}))
     sizes = given[first[described >= 0]].clip(0, MOST_SIDE).round().astype(np.int32)
     classes = classes_of([table], [Labels(names, False, tuple(spelt))])
-    in_fractions = are_fractions(items)
+    in_fractions = Reach().with_those_of(own).in_fractions
     return Found(
         str(table.path),
         described[described >= 0],
         sizes,
-        items,
+        place,
         owners[chosen],
         classes,
         (),

@@ -21,6 +21,7 @@ from prep.sources.annotations.tables.matching import match, tidy
 from prep.sources.annotations.tables.pairing import Images, images_of, pair
 from prep.sources.annotations.tables.roles import Roles
 from prep.sources.layout import folder_of
+from prep.spill import cells_at, each_cell
 from prep.tables import TextTable
 from prep.wording import counted, some
 
@@ -88,22 +89,23 @@ def holds_objects(data: bytes) -> bool:
 
 def lying_in(files: Files) -> Iterator[Found]:
     """The largest files are tried first, and the search ends after many that are something else."""
-    paths, misses = sorted(files.ending(".json"), key=lambda path: -files.entries[path].size), 0
-    for path in paths:
-        if (instances := _BESIDE_INSTANCES.sub("instances_", path)) != path and instances in files.entries:
+    every, misses = files.ending(".json"), 0
+    for number in np.argsort([-file.size for file in every], kind="stable").tolist():
+        path = (file := every[number]).path
+        if (instances := _BESIDE_INSTANCES.sub("instances_", path)) != path and instances in files.by_path:
             continue
-        (data,) = files.read([path]) if _KEYS.search(files.start_of(path)) else [b""]
+        (data,) = files.read([file]) if _KEYS.search(files.start_of(file)) else [b""]
         if not holds_objects(data := as_utf8(data, files.draft.options.encoding)):
             if (misses := misses + 1) == _MOST_OTHERS:
                 return
         elif found := read(files, path, data, folder_of(path), is_named=False):
-            files.used.add(path)
+            files.used.append(file)
             yield found
 
 
 def read(files: Files, name: str, data: bytes, home: str | None, *, is_named: bool) -> Found | None:
     """None if nobody named it and it is about other images, as train's is where only val was downloaded."""
-    document, gatherer = parse(name, data, _Document), Gatherer()
+    document, gatherer = parse(name, data, _Document), Gatherer(files.draft)
     if (rows := _rows_of(files, name, document.images, home, is_named)) is None:
         return None
     row_of: dict[str, int] = {}
@@ -145,14 +147,15 @@ def _rows_of(
     draft, near = files.draft, np.ones_like(files.is_included)
     if len(names) * _MOST_OTHERS < len(near):  # there may be a file for each video, and time must not square
         near = files.named_like(names)
-    at, aside = np.flatnonzero(near & files.is_included), files.image_paths.filter(near & ~files.is_included)
-    paths, splits = (own.take(at).to_pylist() for own in (files.image_paths, draft.rows["given_split"]))
+    at, others = (np.flatnonzero(near & own) for own in (files.is_included, ~files.is_included))
+    paths, splits = (cells_at(own, at) for own in (files.images, draft.rows["given_split"]))
+    aside = cells_at(files.images, others)
     images = images_of(paths, splits, aside.to_pylist(), draft.split_names)
-    if not paths or (match(tidy(names), images.paths).file < 0).all():
+    if not len(at) or (match(tidy(names), images.paths).file < 0).all():
         if is_named:
             raise PrepError(
                 f"{name} lists none of the images: it has {some(names[:4].to_pylist())} and they are "
-                f"{some(files.images)}; check the source."
+                f"{some(each_cell(files.images))}; check the source."
             )
         return None
     table = TextTable(Path(name), pa.table({"file_name": names}), np.arange(len(names)) + 1, "image")

@@ -18,8 +18,10 @@ from PIL import Image, ImageDraw
 
 from prep.sources.annotations.found import Found, Gatherer, Item, Malformed, extent
 from prep.sources.annotations.objects import runs
+from prep.sources.annotations.objects.by_stem import of_images
 from prep.sources.annotations.objects.documents import parse
 from prep.sources.annotations.objects.files import Files, as_utf8
+from prep.sources.stores.packed import Keyed
 from prep.wording import counted
 
 _KEYS = re.compile(r'"(?:shapes|imagePath|imageData)"\s*:')
@@ -47,18 +49,20 @@ class _Document(msgspec.Struct, rename="camel"):
 
 
 def read(files: Files) -> Iterator[Found]:
-    options, every = files.draft.options, [path for path in files.ending(".json") if path not in files.used]
-
+    options, every = files.draft.options, files.ending(".json")
+    if others := Keyed(files.used if every else ()):
+        every = every.where(lambda file: file.path not in others)
     if "shapes" not in files.draft.columns and not files.any_is(every, _KEYS.search):
         return
-    paths, gatherer, points, first = files.of_images(every), Gatherer(), dict[str, int](), None
-    for (row, path), data in zip(paths.items(), files.read(list(paths.values())), strict=True):
+    (rows, own), gatherer = of_images(files, every), Gatherer(files.draft)
+    points, first = dict[str, int](), None
+    for row, file, data in zip(map(int, rows), own, files.read(own), strict=True):
         if _SHAPES.search(data := as_utf8(data, options.encoding)) and _MARKS.search(data):
-            document, first = parse(path, data, _Document), first or path
+            document, first = parse(file.path, data, _Document), first or file.path
             gatherer.describe(row, document.image_width or 0, document.image_height or 0)
-            for item in _items(path, document.shapes, gatherer.size_of(row), points, options.max_pixels):
+            for item in _items(file.path, document.shapes, gatherer.size_of(row), points, options.max_pixels):
                 gatherer.add(row, item)
-            files.used.add(path)
+            files.used.append(file)
     if first:
         yield replace(gatherer.found(first, points=list(points)), is_upright=True)
 

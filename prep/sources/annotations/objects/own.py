@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from prep.columns import position_in
+from prep.columns import Lookup, digests
 from prep.format.objects import Objects
 from prep.sources.annotations.draft import Draft
 from prep.sources.annotations.found import Found, Gatherer, Item
@@ -15,7 +15,8 @@ from prep.spill import each_cell
 
 def read(draft: Draft) -> Iterator[Found]:
     for paths, stored in draft.stored_objects:
-        rows, gatherer = position_in(paths, draft.rows["path"]).tolist(), Gatherer()
+        at = Lookup(digests(each_cell(draft.rows["path"]))).find(digests(each_cell(paths)))
+        rows, gatherer = map(int, at), Gatherer(draft)
         names, count = dict(enumerate(stored.field.classes)), 0
         for row, member in zip(rows, each_cell(as_column(stored.members, pa.large_binary())), strict=True):
             if member is not None:

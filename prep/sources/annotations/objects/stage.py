@@ -62,19 +62,18 @@ def read(draft: Draft) -> Iterator[Said]:
         *(yolo.lists_of(files, one) for one in configs),
     ):
         yield from lists.apply(draft, listed)
-    used = {files.entries[path] for path in files.used}
-    draft.unused = {place: entry for place, entry in draft.unused.items() if entry not in used}
+    draft.use(files.used)
 
 
 def declare(draft: Draft) -> Iterator[Said]:
     formats, count = draft.objects, len(draft.rows)
     chosen = by_precedence([formats[name] for name in _PRECEDENCE], count)
-    if not any(len(found.owners) for found in chosen):
+    if not any(found.has_objects for found in chosen):
         return
-    field, column = merged(chosen, draft.rows["path"], are_named=bool(draft.options.labels))
-    listing = [found.rows for found in formats["COCO"] if len(found.owners)]
+    field, column = merged(chosen, draft)
+    listing = [found.rows for found in formats["COCO"] if found.has_objects]
     is_yolo = all(any(found is one for one in formats["YOLO"]) for found in chosen)
-    del chosen
+    del chosen, draft.items
     formats.clear()
     draft.has_objects = True
     if not draft.layout and _lie_in_image_folders(draft):

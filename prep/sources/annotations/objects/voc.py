@@ -2,18 +2,25 @@
 
 import posixpath
 import re
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
+import pyarrow as pa
 from defusedxml import DefusedXmlException, ElementTree
 
+from prep.columns import Digests, Ints, Lookup, digests
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.found import Found, Gatherer, Item, Malformed, extent, number
+from prep.sources.annotations.objects.by_stem import of_images
 from prep.sources.annotations.objects.files import Files
 from prep.sources.annotations.objects.lists import Lists
+from prep.sources.stores.store import Entry
+from prep.spill import taken
 from prep.splits import split_name
 
 _ROOT = re.compile(r"<annotation[\s>/]")
@@ -25,12 +32,12 @@ def read(files: Files) -> Iterator[Found]:
     encoding, every = files.draft.options.encoding, files.ending(".xml")
     if not files.any_is(every, _ROOT.search):
         return
-    paths, gatherer = files.of_images(every), Gatherer()
-    for (row, path), data in zip(paths.items(), files.read(list(paths.values())), strict=True):
-        root = _parse(path, data, encoding)
+    (rows, own), gatherer = of_images(files, every), Gatherer(files.draft)
+    for row, file, data in zip(map(int, rows), own, files.read(own), strict=True):
+        root = _parse(path := file.path, data, encoding)
         if root.tag != "annotation":
             continue
-        files.used.add(path)
+        files.used.append(file)
         where = path
         try:
             sides = ((root.findtext(f"size/{side}", "").strip() or "0", side) for side in ("width", "height"))
@@ -40,38 +47,53 @@ def read(files: Files) -> Iterator[Found]:
                 gatherer.add(row, _item(element))
         except Malformed as error:
             raise error.at(where) from None
-    if paths:
-        yield gatherer.found(next(iter(paths.values())))
+    if own:
+        yield gatherer.found(own[0].path)
 
 
 def official_lists(files: Files) -> Iterator[Lists]:
     """Those of `Main`, or of `Segmentation` if the masks are read. Those of single classes add nothing."""
-    tasks: dict[str, dict[str, list[re.Match[str]]]] = defaultdict(lambda: defaultdict(list))
-    for found in filter(None, map(_LIST.fullmatch, files.ending(".txt"))):
-        tasks[found["home"]][(found["task"] or "main").lower()].append(found)
+    tasks: dict[str, dict[str, list[tuple[str, Entry]]]] = defaultdict(lambda: defaultdict(list))
+    for file in files.ending(".txt"):
+        if found := _LIST.fullmatch(file.path):
+            tasks[found["home"]][(found["task"] or "main").lower()].append((found["name"], file))
     for home, own in tasks.items():
         first, second = ("segmentation", "main") if files.draft.masks else ("main", "segmentation")
-        lists, scope, rows = own[first] or own[second], files.below(home[:-1]), defaultdict(list)
-        for row in scope.tolist():  # a name may have folders
-            names = posixpath.splitext(files.images[row])[0].split("/")
-            for start in range(len(names)):
-                rows["/".join(names[start:])].append(row)
-        listed: dict[str, list[int]] = defaultdict(list)
-        unread = set()
-        for found in lists:
-            if split := files.draft.split_names.split(found["name"]) or split_name(found["name"]):
-                lines = list(filter(None, map(str.strip, files.text(found[0]).splitlines())))
-                named = [row for line in lines for row in _rows_of(line, rows)]
-                listed[split] += named
-                if lines and not named:
-                    unread.add(found[0])  # so that it is asked about
-        if any(listed.values()):
-            files.used.update({found[0] for found in lists} - unread)
-            yield Lists({split: np.array(own, np.int64) for split, own in listed.items()}, scope)
+        scope, used = files.below(home[:-1]), []
+        names, owners = _names(files, scope)
+        listed: dict[str, list[Ints]] = defaultdict(list)
+        for name, file in own[first] or own[second]:
+            if split := files.draft.split_names.split(name) or split_name(name):
+                lines = list(filter(None, map(str.strip, files.text(file).splitlines())))
+                listed[split].append(named := _rows_of(lines, names, owners))
+                if lines and not len(named):
+                    continue  # so that it is asked about
+            used.append(file)
+        rows = {split: np.concatenate(named) for split, named in listed.items()}
+        if any(map(len, rows.values())):
+            files.used.extend(used)
+            yield Lists(rows, scope)
 
 
-def _rows_of(line: str, rows: Mapping[str, list[int]]) -> list[int]:
-    return rows.get(line) or rows.get(posixpath.splitext(line)[0]) or []
+def _names(files: Files, rows: Ints) -> tuple[Digests, Ints]:
+    """All that a list may call these images, which is with any of their folders, and the row of each."""
+    counts = array("i")
+
+    def each() -> Iterator[str]:
+        for piece in taken(pa.table({"path": files.images}), rows):
+            for path in piece[0].to_pylist():
+                counts.append(len(names := posixpath.splitext(path)[0].split("/")))
+                yield from ("/".join(names[start:]) for start in range(len(names)))
+
+    return digests(each()), np.repeat(rows.astype(np.int32), counts)
+
+
+def _rows_of(lines: Sequence[str], names: Digests, owners: Ints) -> Ints:
+    """A line that names no image as it stands may have an extension."""
+    at = (given := Lookup(spelt := digests(lines))).find(names)
+    lost = ~np.isin(given.find(spelt), at[at >= 0])
+    stems = digests(posixpath.splitext(line)[0] for line in compress(lines, lost))
+    return owners[(at >= 0) | (Lookup(stems).find(names) >= 0)]
 
 
 def _parse(path: str, data: bytes, encoding: str | None) -> Element:

@@ -7,9 +7,11 @@ All are fractions of the upright image's sides.
 import logging
 import posixpath
 import re
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, compress
 from typing import Any
 
 import msgspec
@@ -17,13 +19,15 @@ import numpy as np
 import pyarrow as pa
 import yaml
 
-from prep.columns import Ints
+from prep.columns import Ints, as_mask
 from prep.errors import PrepError
 from prep.sources.annotations.found import MOST_POINTS, Found, Gatherer, Item, Malformed, extent, number
+from prep.sources.annotations.objects.by_stem import of_images
 from prep.sources.annotations.objects.files import Files
 from prep.sources.annotations.objects.lists import Lists
 from prep.sources.annotations.tables.matching import match, tidy
 from prep.sources.layout import folder_of
+from prep.spill import cells_at, each_cell, taken
 from prep.splits import TRAIN, split_name
 from prep.wording import counted, some
 
@@ -62,17 +66,16 @@ class Config:
 
 def configs_in(files: Files) -> list[Config]:
     """Each `data.yaml`, whatever it is called; or else each plain list of names."""
-    small = [path for path in files.ending(".yaml", ".yml") if files.entries[path].size <= _MOST_CONFIG_BYTES]
-    texts = ((path, files.text(path)) for path in small)
+    small = (file for file in files.ending(".yaml", ".yml") if file.size <= _MOST_CONFIG_BYTES)
+    texts = ((file.path, files.text(file)) for file in small)
     found = [read_config(path, text, folder_of(path)) for path, text in texts if _NAMES_KEY.search(text)]
     found = [config for config in found if config.names]
     found = [config for config in found if config.splits] or found  # a model's yaml has `nc` too
-    for path in (
-        () if found or not files.draft.has_boxes else filter(_NAMES_FILE.fullmatch, sorted(files.entries))
-    ):
-        names = _distinct([line.strip() for line in files.text(path).strip().splitlines()])
-        found.append(Config(path, re.sub(r"(?i)(^|/)labels$", "", folder_of(path)), names))
-    files.used.update(config.file for config in found)
+    for file in () if found or not files.draft.has_boxes else files.ending(".txt", ".names", ".labels"):
+        if _NAMES_FILE.fullmatch(file.path):
+            names = _distinct([line.strip() for line in files.text(file).strip().splitlines()])
+            found.append(Config(file.path, re.sub(r"(?i)(^|/)labels$", "", folder_of(file.path)), names))
+    files.used.extend(filter(None, (files.by_path.get(config.file) for config in found)))
     return found
 
 
@@ -112,22 +115,26 @@ def read_config(name: str, text: str, home: str) -> Config:
 
 def read(files: Files, configs: Sequence[Config]) -> Iterator[Found]:
     """An image goes by the config in the nearest folder above it, or else by the only one."""
-    texts, by_folder = files.draft.rows["text"].to_pylist(), defaultdict(list)
-    for row in np.flatnonzero(files.is_included).tolist():
-        if texts[row] is not None:
-            by_folder[folder_of(files.images[row])].append(row)
-    rows: dict[Config, list[int]] = defaultdict(list)
-    for folder, own in by_folder.items():
-        above = [one for one in configs if f"{folder}/".startswith(one.home and f"{one.home}/")]
-        near = [one for one in above if one.home == max((one.home for one in above), key=len)] or configs
-        if len(set(near)) > 1:
-            raise PrepError(
-                f"{some(one.file for one in near)} name the classes of {files.images[own[0]]} differently; "
-                "give the right data.yaml with --labels, or leave the others out with --exclude."
-            )
-        rows[near[0] if near else Config()] += own
+    rows: dict[Config, array[int]] = defaultdict(lambda: array("i"))
+    has_text = files.is_included & as_mask(files.draft.rows["text"].is_valid())
+    last = None
+    for row, path in compress(enumerate(each_cell(files.images)), has_text):
+        if (folder := folder_of(path)) != last:
+            last, own = folder, rows[_config_for(path, configs)]
+        own.append(row)
     for config, own in rows.items():
-        yield _read_lines(files, {row: texts[row] for row in own}, config)
+        yield _read_lines(files, np.asarray(own), config)
+
+
+def _config_for(path: str, configs: Sequence[Config]) -> Config:
+    above = [one for one in configs if path.startswith(one.home and f"{one.home}/")]
+    near = [one for one in above if one.home == max((one.home for one in above), key=len)] or configs
+    if len(set(near)) > 1:
+        raise PrepError(
+            f"{some(one.file for one in near)} name the classes of {path} differently; "
+            "give the right data.yaml with --labels, or leave the others out with --exclude."
+        )
+    return near[0] if near else Config()
 
 
 def lists_of(files: Files, config: Config) -> Lists:
@@ -151,21 +158,25 @@ def _rows_in(files: Files, homes: Sequence[str], entry: str) -> Ints:
     """A path may begin on another machine, or with Roboflow's `../`, so its longest real end counts."""
     names = [name for name in entry.replace("\\", "/").split("/") if name not in ("", ".", "..")]
     for path in (posixpath.join(home, *names[start:]) for start in range(len(names)) for home in homes):
-        if path in files.entries:
-            files.used.add(path)
-            scope, lines = files.below(homes[-1]), [line.strip() for line in files.text(path).splitlines()]
-            found = match(tidy(pa.array(lines, pa.string())), tidy(files.image_paths.take(scope)))
+        if file := files.by_path.get(path):
+            files.used.append(file)
+            scope, lines = files.below(homes[-1]), [line.strip() for line in files.text(file).splitlines()]
+            found = match(tidy(pa.array(lines, pa.string())), tidy(cells_at(files.images, scope)))
             return scope[found.file[(found.file >= 0) & (found.rival < 0)]]
         if len(rows := files.below(path)):
             return rows
     return np.arange(0)
 
 
-def _read_lines(files: Files, texts: Mapping[int, str], config: Config) -> Found:
-    gatherer, highest = Gatherer(), -1
-    if not config.points and (count := _points_by_shape(texts)):
+def _read_lines(files: Files, rows: Ints, config: Config) -> Found:
+    def texts() -> Iterator[str]:
+        own = taken(files.draft.rows.select(["text"]), rows)
+        return chain.from_iterable(piece[0].to_pylist() for piece in own)
+
+    gatherer, highest = Gatherer(files.draft), -1
+    if not config.points and (count := _points_by_shape(texts())):
         config = replace(config, points=tuple(map(str, range(count))))
-    for row, text in texts.items():
+    for row, text in zip(map(int, rows), texts(), strict=True):
         gatherer.describe(row)
         for at, words in enumerate(map(str.split, text.splitlines()), 1):
             try:
@@ -175,17 +186,21 @@ def _read_lines(files: Files, texts: Mapping[int, str], config: Config) -> Found
                         row, _item(config.names[own] if config.names else str(own), words[1:], config)
                     )
             except Malformed as error:
-                file = files.of_images(files.ending(".txt")).get(row, f"The text of {files.images[row]}")
-                raise error.at(f"{file} line {at}") from None
+                raise error.at(f"{_file_of(files, row)} line {at}") from None
     classes = config.names or map(str, range(highest + 1))
     found = gatherer.found(config.file or "the YOLO labels", classes, config.points)
     return replace(found, mirrored=config.mirrored or found.mirrored, in_fractions=True, is_upright=True)
 
 
-def _points_by_shape(texts: Mapping[int, str]) -> int:
+def _file_of(files: Files, row: int) -> str:
+    own = (file.path for at, file in zip(*of_images(files, files.ending(".txt")), strict=True) if at == row)
+    return next(own, f"The text of {files.images[row]}")
+
+
+def _points_by_shape(texts: Iterable[str]) -> int:
     """Without a `kpt_shape`, poses are lines of one length in which every third number is a visibility."""
     lengths = set()
-    for words in (words for text in texts.values() for words in map(str.split, text.splitlines()) if words):
+    for words in (words for text in texts for words in map(str.split, text.splitlines()) if words):
         lengths.add(len(words))
         is_pose = len(words) % 3 == 2 and all(re.fullmatch(r"[012](\.0*)?", word) for word in words[7::3])
         if len(lengths) > 1 or not is_pose:
