@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from prep.columns import Ints, Mask, as_mask, numbered, whole
 from prep.fields.kind import Box, Column, Drawing, Held, Kind
-from prep.fields.objects.column import CORNERS, ROW, Flat, counts_of, items_of, nested, renamed
+from prep.fields.objects.column import CORNERS, ROW, Flat, counts_of, items_of, names_of, nested, renamed
 from prep.fields.objects.versions import versions
 from prep.format import objects as stored_form
 from prep.spill import pieces, spilled, taken
@@ -63,7 +63,7 @@ class Objects(Kind):
         return {self.name: column, "text": spilled(map(retold, pieces(table)), spool)[0]}
 
     def class_names(self, rows: pa.Table) -> pa.Array:
-        names = items_of(rows[self.name]).flatten().field("name")
+        names = names_of(rows[self.name])
         return nested(names, np.repeat(np.arange(len(rows)), self.counts(rows)), len(rows))
 
     def with_class_names(self, rows: pa.Table, names: pa.Array) -> dict[str, Column]:
@@ -81,7 +81,7 @@ class Objects(Kind):
 
     def strata(self, rows: pa.Table) -> Column:
         """A class counts once in an image."""
-        codes, names = numbered(items_of(rows[self.name]).flatten().field("name"))
+        codes, names = numbered(names_of(rows[self.name]))
         owners = np.repeat(np.arange(len(rows)), counts_of(rows[self.name]))
         pairs = np.unique(owners << 32 | codes)
         return nested(names.take(pairs & 0xFFFFFFFF), pairs >> 32, len(rows))

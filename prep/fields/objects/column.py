@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Floats, Ints, Mask, as_ints
+from prep.columns import Floats, Ints, Mask, as_ints, whole
 
 CORNERS = ("x1", "y1", "x2", "y2")
 FARTHEST = 1e9
@@ -40,13 +40,16 @@ ROW = pa.struct(
 
 def items_of(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Each row's list of objects."""
-    return pc.struct_field(
-        column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column, "items"
-    )
+    return pc.struct_field(whole(column), "items")
 
 
 def counts_of(column: pa.Array | pa.ChunkedArray) -> Ints:
     return np.maximum(as_ints(pc.list_value_length(pc.struct_field(column, "items"))), 0)
+
+
+def names_of(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The class of each object. Unlike `items_of`, it copies nothing else."""
+    return whole(pc.struct_field(pc.list_flatten(pc.struct_field(column, "items")), "name"))
 
 
 def renamed(column: pa.Array, names: pa.Array) -> pa.Array:

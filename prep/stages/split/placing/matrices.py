@@ -42,7 +42,13 @@ def _of_one_field(pieces: Iterable[pa.Array | pa.ChunkedArray]) -> tuple[csr_arr
 
 def sum_rows(matrix: csr_array, keys: Ints, count: int) -> csr_array:
     """For each of `count` keys, the sum of the rows that have it."""
-    cells = np.repeat(keys.astype(np.int32, copy=False), np.diff(matrix.indptr))
-    has = slice(None) if cells.min(initial=0) >= 0 else cells >= 0
-    values = matrix.data[has].astype(np.float64, copy=False)
-    return csr_array((values, (cells[has], matrix.indices[has])), (count, matrix.shape[1]))
+    has = keys >= 0
+    starts = np.zeros(len(keys) + 1, np.int32)
+    np.cumsum(has, out=starts[1:])
+    # A product allocates little but its result, where coordinates would copy every cell three times.
+    chooser = csr_array(
+        (np.ones(starts[-1]), keys[has].astype(np.int32), starts), (len(keys), count)
+    ).T.tocsr()
+    sums: csr_array = chooser @ matrix
+    sums.sort_indices()
+    return sums
