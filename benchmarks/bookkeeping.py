@@ -15,6 +15,9 @@ The steps, each a process of its own:
     masked    as `listing`, with a mask beside each image
     templated the same, with the masks named by a template
     paired    as `listing`, with a second image for each in a folder of its own
+    yolo, voc, labelme
+              as `listing`, with a file of seven objects beside each image
+    coco      the same objects in COCO files of 50,000 images each
     scanned   as `listing`, from DICOM files of one slice each
     parquet   as `listing`, from the rows of Parquet shards that have a label and a caption
     frames    as `listing`, from videos of 200 frames
@@ -28,6 +31,7 @@ Memory is the peak resident size of the largest process, and the cap is a limit 
 """
 
 import argparse
+import json
 import os
 import resource
 import subprocess
@@ -36,12 +40,14 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import generated_source
 
-CLASSES, PATIENT, PERIOD, SHARD_ROWS = 100, 4, 50, 5000
+CLASSES, PATIENT, PERIOD, SHARD_ROWS, COCO_IMAGES = 100, 4, 50, 5000, 50_000
 COPY, VARIANT = 1, 25
 """Rows at these places in each period are tied to the row before."""
 
@@ -49,11 +55,14 @@ BESIDE = {
     "captioned": [".jpg,.txt,.json"],
     "masked": [".jpg,_mask.png"],
     "templated": [".jpg,_mask.png", "--layout", "{label}/{id}.jpg", "--masks", "{label}/{id}_mask.png"],
+    "yolo": [".jpg,.txt:yolo"],
+    "voc": [".jpg,.xml:voc"],
+    "labelme": [".jpg,.json:labelme"],
     "scanned": [".dcm"],
     "paired": [".jpg", "--pair", "depth=second"],
 }
 """The endings of each image's files, and the options."""
-OF_RESIZE = ("listing", "relisted", "labelled", *BESIDE, "parquet", "frames")
+OF_RESIZE = ("listing", "relisted", "labelled", *BESIDE, "coco", "parquet", "frames")
 LATER = ("split", "grown", "plan", "shard", "reread")
 
 _PUBLISH = """
@@ -71,7 +80,7 @@ with planned(Workspace.open("work"), ShardOptions("work", "out")):
 """
 
 
-def generate(folder: Path, count: int, grouped: bool) -> None:
+def generate(folder: Path, count: int, grouped: bool, objects: bool) -> None:
     """Give `folder/work` so many rows. A row is the same whatever the count, so a larger one adds rows."""
     # The libraries load here alone, since a child's peak memory starts at its parent's.
     import numpy as np
@@ -93,6 +102,8 @@ def generate(folder: Path, count: int, grouped: bool) -> None:
             Image.fromarray(np.random.default_rng(label).integers(0, 256, (8, 8, 3), np.uint8)).save(
                 own / "0.png"
             )
+            if objects:
+                (own / "0.txt").write_bytes(generated_source.yolo(None, SimpleNamespace(path=own.name), None))
         prep.resize(folder / "src", folder / "work", layout="{label}/*", workers=1)
         prep.dedupe(folder / "work", workers=1)
         workspace = Workspace.open(folder / "work")
@@ -159,6 +170,24 @@ def write_parquet(folder: Path, count: int) -> None:
         pq.write_table(pa.table(columns), folder / f"train-{number:05}-of-{len(starts):05}.parquet", 100)
 
 
+def write_coco(folder: Path, count: int) -> list[str]:
+    """Returns the options that name the files."""
+    paths, options = generated_source.paths(count), []
+    while own := list(enumerate(islice(paths, COCO_IMAGES))):
+        document = {
+            "images": [{"id": at, "file_name": path} for at, path in own],
+            "categories": [{"id": label, "name": f"thing{label}"} for label in range(80)],
+            "annotations": [
+                {"image_id": at, "category_id": label, "bbox": [x, y, 100, 100]}
+                for at, path in own
+                for label, x, y in generated_source.boxes(path)
+            ],
+        }
+        options += ["--labels", name := f"part{len(options)}.json"]
+        (folder / name).write_text(json.dumps(document))
+    return options
+
+
 def measure(arguments: list[str], folder: Path, cap: int) -> tuple[float, int]:
     """CPU seconds and peak bytes."""
     limit = partial(resource.setrlimit, resource.RLIMIT_DATA, (cap, cap))
@@ -195,6 +224,11 @@ def run_resizes(count: int, arguments: argparse.Namespace) -> dict[str, tuple[fl
     for step in (step for step in BESIDE if step in arguments.steps):
         with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
             results[step] = resize(folder, count, *BESIDE[step][1:], endings=BESIDE[step][0])
+    if "coco" in arguments.steps:
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+            with ProcessPoolExecutor(1) as apart:
+                options = apart.submit(write_coco, Path(folder), count).result()
+            results["coco"] = resize(folder, count, *options)
     if "parquet" in arguments.steps:
         with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
             with ProcessPoolExecutor(1) as apart:
@@ -222,7 +256,9 @@ def run_later_steps(count: int, arguments: argparse.Namespace) -> dict[str, tupl
         for step in (step for step in steps if step in ("split", *arguments.steps)):
             if step in sizes:
                 with ProcessPoolExecutor(1) as apart:
-                    apart.submit(generate, Path(folder), sizes[step], arguments.grouped).result()
+                    apart.submit(
+                        generate, Path(folder), sizes[step], arguments.grouped, arguments.objects
+                    ).result()
             results[step] = measure(steps[step], Path(folder), int(arguments.cap_gb * 1e9))
     return results
 
@@ -236,6 +272,7 @@ def main() -> None:
         "--steps", nargs="+", choices=[*OF_RESIZE, *LATER], default=["listing", "split", "grown", "plan"]
     )
     parser.add_argument("--grouped", action="store_true")
+    parser.add_argument("--objects", action="store_true", help="seven in each image, for split and shard")
     parser.add_argument("--format", default="wds", help="of the step shard")
     parser.add_argument("--cap-gb", type=float, default=8)
     parser.add_argument("--scratch", type=Path)

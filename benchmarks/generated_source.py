@@ -3,9 +3,9 @@
     python benchmarks/generated_source.py COUNT ENDINGS resize SRC WORK [OPTIONS]
 
 Three things are replaced: the walk of SRC, which gives COUNT images in no order, each as a file for each of
-the ENDINGS (`.jpg,.txt`); the reading of sidecars; and the workers, whose surveys are made up, and whose
-parts are sparse files with made-up outcomes. All else is the command's own code. With a COUNT of 0, SRC is
-real.
+the ENDINGS (`.jpg,.txt`, or `.jpg,.txt:yolo` for objects); the reading of sidecars; and the workers, whose
+surveys are made up, and whose parts are sparse files with made-up outcomes. All else is the command's own
+code. With a COUNT of 0, SRC is real.
 """
 
 import json
@@ -18,6 +18,8 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_digest, xxh3_1
 CLASSES, ORIGINAL_BYTES, STORED_BYTES = 100, 110_000, 20_000
 FRAMES = 200
 """Of a video."""
+OBJECTS = 7
+"""In an image, as in COCO."""
 
 
 def paths(count: int, endings: Iterable[str] = (".jpg",)) -> Iterator[str]:
@@ -34,6 +36,36 @@ def sidecar(_: object, entry: Any, __: object) -> bytes:
     about = {"caption": caption, "url": f"https://example.org/{entry.path}", "width": 500, "height": 375}
     about |= {"status": "success", "key": digest, "sha256": digest * 4}
     return (json.dumps(about) if entry.suffix == ".json" else caption).encode()
+
+
+def boxes(path: str) -> Iterator[tuple[int, int, int]]:
+    """The class and top left corner of an image's objects, which are 100 pixels each way."""
+    for at in range(OBJECTS):
+        number = xxh3_64_intdigest(path.encode(), at)
+        yield number % 80, number % 397, number % 271
+
+
+def yolo(_: object, entry: Any, __: object) -> bytes:
+    own = ((label, (x + 50) / 500, (y + 50) / 375) for label, x, y in boxes(entry.path))
+    return "".join(f"{label} {x:.6f} {y:.6f} 0.200000 0.266667\n" for label, x, y in own).encode()
+
+
+def voc(_: object, entry: Any, __: object) -> bytes:
+    objects = (
+        f"<object><name>thing{label}</name><bndbox><xmin>{x}</xmin><ymin>{y}</ymin>"
+        f"<xmax>{x + 100}</xmax><ymax>{y + 100}</ymax></bndbox></object>"
+        for label, x, y in boxes(entry.path)
+    )
+    return f"<annotation>{''.join(objects)}</annotation>".encode()
+
+
+def labelme(_: object, entry: Any, __: object) -> bytes:
+    """Outlines of four corners."""
+    shapes = [
+        {"label": f"thing{label}", "points": [[x, y], [x + 100, y], [x + 100, y + 100], [x, y + 50]]}
+        for label, x, y in boxes(entry.path)
+    ]
+    return json.dumps({"shapes": shapes, "imagePath": entry.path}).encode()
 
 
 def surveyed(
@@ -99,9 +131,9 @@ def main() -> None:
     from prep.sources.stores.store import Entry
     from prep.stages.resize import stage
 
-    count, endings = int(sys.argv.pop(1)), sys.argv.pop(1).split(",")
+    count, (endings, _, form) = int(sys.argv.pop(1)), sys.argv.pop(1).partition(":")
     if count:
-        Folder.read = sidecar
+        Folder.read = {"": sidecar, "yolo": yolo, "voc": voc, "labelme": labelme}[form]
         Folder.files = lambda self, root, *_: (
             Entry(
                 path,
@@ -110,7 +142,7 @@ def main() -> None:
                 size=ORIGINAL_BYTES,
                 stamp=xxh3_64_intdigest(path.encode()) >> 1,
             )
-            for path in paths(count, endings)
+            for path in paths(count, endings.split(","))
         )
     stage.map_parts, surveys.map_parts = made_up, surveyed
     cli.main()
