@@ -164,10 +164,10 @@ def _gather(draft: Draft, sources: Mapping[str | None, AnyPath]) -> None:
             raise PrepError(f"{os.fspath(options.source)} has a {split} split already; drop --{split}.")
         source = open_source(location, split, visit, rules)
         draft.add(source)
-        used, root = Keyed(annotate(draft, OF_EACH_SOURCE)), locate(location)
+        used = Keyed(annotate(draft, OF_EACH_SOURCE))
         others = source.listing.others.only(entry.path not in used for entry in source.listing.others)
         visit.skipped.update(account_for_others(source.listing, others, tables))
-        draft.unused[root] = others
+        draft.unused[split] = others
         if not source.images:
             raise no_images(location, visit.skipped)
         if len(sources) > 1 and set(source.left_out) == {UNMATCHED}:

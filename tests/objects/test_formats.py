@@ -225,3 +225,21 @@ def test_objects_nested_in_a_column_are_named_as_not_read(tmp_path, src, file, c
     put_all(src / "images", {file: "\n".join(records) if file.endswith("l") else records[0]})
     resize(tmp_path)
     assert "Not read as objects: what is in 'objects'" in caplog.text
+
+
+def test_a_file_of_val_replaces_one_of_its_path_in_the_source(tmp_path, src, caplog):
+    put_all(src, {"train.json": coco(["a.jpg", "b.jpg"], NOTES), "val/y.json": coco(["c.jpg"], NOTES)})
+    put_pictures(tmp_path / "held", ["c.jpg"], 9)
+    put_all(tmp_path / "held", {"y.json": coco(["c.jpg"], NOTES[:1])})
+    assert resize(tmp_path, val=tmp_path / "held").objects == 3
+    assert "Not read: 1 annotation file (val/y.json)" in caplog.text
+
+
+def test_a_link_in_a_tar_is_not_read_with_its_target(tmp_path, src):
+    lists = {"train.txt": "a\nb", "cat_test.txt": "b"}
+    put_all(
+        src, {"a.xml": voc(CAT), "b.xml": voc(DOG), **{f"ImageSets/Main/{n}": t for n, t in lists.items()}}
+    )
+    (src / "test.txt").hardlink_to(src / "ImageSets/Main/cat_test.txt")
+    with pytest.raises(prep.PrepError, match=r"^test\.txt seems to hold images out"):
+        prep.resize(shutil.make_archive(tmp_path / "all", "tar", src), tmp_path / "work", workers=1)

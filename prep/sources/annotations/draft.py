@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Digests, Ints, Lookup, Mask, as_mask, digests, position_in
+from prep.columns import Ints, Mask, as_mask, position_in
 from prep.errors import PrepError
 from prep.format import Field
 from prep.options.resize import ResizeOptions
@@ -25,7 +25,7 @@ from prep.sources.rows import first_rows
 from prep.sources.source import Source
 from prep.sources.stores.cells import ENTRY, Cells, as_column, entries, long_column
 from prep.sources.stores.packed import Entries
-from prep.sources.stores.store import Entry, Visit
+from prep.sources.stores.store import Entry, Visit, locate
 from prep.sources.surveys import Surveys
 from prep.spill import Spill, pieces, spilled, taken
 from prep.splits import TRAIN
@@ -120,8 +120,8 @@ class Draft:
     """The user's templates that have matched a file."""
     tables: list["Located"] = field(default_factory=list)
     """Those that `--labels` names, or else those that lie in the sources."""
-    unused: dict[str, Entries] = field(default_factory=dict)
-    """The files that are no images and that no reader used, by their source's location."""
+    unused: dict[str | None, Entries] = field(default_factory=dict)
+    """The files that are no images and that no reader used, by the split that their source is for."""
     mask_of: list[ByImage] = field(default_factory=list)
     """The masks that templates have paired."""
     masks: Entries = field(default_factory=Entries)
@@ -199,16 +199,9 @@ class Draft:
 
     def unused_places(self) -> Iterator[tuple[str, Entry]]:
         """Each of `unused`, after the path or URL by which the user would name it."""
-        return ((f"{root}/{file.path}", file) for root, own in self.unused.items() for file in own)
-
-    def use(self, files: Iterable[Entry]) -> None:
-        """These are no longer `unused`."""
-
-        def places(entries: Iterable[Entry]) -> Digests:
-            return digests(f"{entry.file}:{entry.position}" for entry in entries)
-
-        used = Lookup(places(files))
-        self.unused = {root: own.only(used.find(places(own)) < 0) for root, own in self.unused.items()}
+        for split, own in self.unused.items():
+            root = locate(self.options.sources_by_split[split])
+            yield from ((f"{root}/{file.path}", file) for file in own)
 
     def may_reach_train(self) -> Mask:
         in_train = pc.equal(self.rows["given_split"].fill_null(TRAIN), TRAIN)

@@ -89,7 +89,9 @@ def locate_named(draft: Draft) -> None:
         home = prefix_of(inside[-1]) + folder.removeprefix(f"{roots[inside[-1]]}/") if inside else ""
         spool, place = draft.visit.spool / f"table{number}", locate(file)
         if entry := next((entry for own, entry in draft.unused_places() if own == place), None):
-            draft.use([entry])
+            draft.unused = {
+                split: own.only(one != entry for one in own) for split, own in draft.unused.items()
+            }
         is_member = entry is not None and entry.file != place  # as `data.zip/train.csv` is
         local = as_file(entry, spool) if entry and is_member else local_table(os.fspath(file), spool)
         draft.tables.append(Located(local, home[:-1]))

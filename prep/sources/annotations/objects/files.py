@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
+from itertools import groupby
 from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Lookup, Mask, as_mask, whole
+from prep.columns import Ints, Lookup, Mask, as_mask, digests, whole
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft
 from prep.sources.annotations.tables.matching import essence, tidy
 from prep.sources.entries import DamagedMember, Entry, ReadAhead, read_entry
+from prep.sources.source import prefix_of
 from prep.sources.stores import read_stored
 from prep.sources.stores.packed import Entries, Keyed
 from prep.spill import pieces
@@ -32,7 +34,9 @@ class Files:
         self.draft = draft
         self.used = Entries()
         self.is_included = as_mask(draft.rows["left_out"].is_null())
-        self._entries = draft.object_files.sorted(attrgetter("path"))
+        # A file of `--val` replaces one of its path in SRC.
+        by_path = groupby(draft.object_files.sorted(path := attrgetter("path")), path)
+        self._entries = Entries([*own][-1] for _, own in by_path)
         self._suffixes = {entry.suffix for entry in self._entries}
 
     @cached_property
@@ -67,6 +71,16 @@ class Files:
     def any_is(self, files: Sequence[Entry], test: Callable[[str], object]) -> bool:
         """Of the starts of a sample, so that a million files of another kind are not read."""
         return any(test(self.start_of(file)) for file in files[:: -(-len(files) // _TRIED) or 1])
+
+    def unused(self) -> dict[str | None, Entries]:
+        """`Draft.unused` less those that are `used`."""
+        used = Lookup(digests(f"{file.file}\0{file.path}" for file in self.used))
+        return {
+            split: own.only(
+                used.find(digests(f"{one.file}\0{prefix_of(split)}{one.path}" for one in own)) < 0
+            )
+            for split, own in self.draft.unused.items()
+        }
 
     def named_like(self, names: pa.Array) -> Mask:
         """The rows that these names might mean, in the most forgiving spelling."""

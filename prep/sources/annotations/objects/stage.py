@@ -62,7 +62,7 @@ def read(draft: Draft) -> Iterator[Said]:
         *(yolo.lists_of(files, one) for one in configs),
     ):
         yield from lists.apply(draft, listed)
-    draft.use(files.used)
+    draft.unused = files.unused()
 
 
 def declare(draft: Draft) -> Iterator[Said]:
