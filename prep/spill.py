@@ -153,7 +153,7 @@ def taken(table: pa.Table, numbers: Ints) -> Iterator[pa.Table]:
         found = []
         for home, own in zip(homes, np.split(rows, firsts)[1:], strict=True):
             found.append(batches[home].take(own - starts[home]))
-            if len(found) % 32 == 0:  # A few rows from everywhere would bring in the whole table.
+            if len(found) % 4 == 0:  # A few rows from everywhere would bring in the whole table.
                 let_go()
         places = pa.array(np.searchsorted(rows, wanted), mask=wanted < 0)
         yield pa.Table.from_batches(found, table.schema).take(places)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from prep.columns import Ints, Lookup, Mask, as_mask, digests, whole
+from prep.columns import Ints, Lookup, Mask, as_mask, whole
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft
@@ -74,13 +74,12 @@ class Files:
 
     def unused(self) -> dict[str | None, Entries]:
         """`Draft.unused` less those that are `used`."""
-        used = Lookup(digests(f"{file.file}\0{file.path}" for file in self.used))
-        return {
-            split: own.only(
-                used.find(digests(f"{one.file}\0{prefix_of(split)}{one.path}" for one in own)) < 0
-            )
-            for split, own in self.draft.unused.items()
-        }
+        used = Keyed(self.used)
+
+        def rest(prefix: str, files: Entries) -> Entries:
+            return files.only(used.get(path := prefix + one.path) != one._replace(path=path) for one in files)
+
+        return {split: rest(prefix_of(split), files) for split, files in self.draft.unused.items()}
 
     def named_like(self, names: pa.Array) -> Mask:
         """The rows that these names might mean, in the most forgiving spelling."""
