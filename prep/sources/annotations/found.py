@@ -15,7 +15,6 @@ from prep.columns import Ints
 from prep.decoding import UNREAD, unreadable
 from prep.errors import PrepError
 from prep.fields.objects.column import CORNERS, FARTHEST, ITEM
-from prep.sources.annotations.draft import Draft
 
 MOST_SIDE = 2**31 - 1
 MOST_POINTS = 10_000
@@ -75,9 +74,9 @@ class Found:
 class Gatherer:
     """Adds objects to `Draft.items`, which only one gatherer may do at a time."""
 
-    def __init__(self, draft: Draft) -> None:
-        self._items, self._start = draft.items, draft.items.length
-        self._sizes = np.full((len(draft.rows), 2), -1, np.int32)
+    def __init__(self, items: spill.Spill, rows: int) -> None:
+        self._items, self._start = items, items.length
+        self._sizes = np.full((rows, 2), -1, np.int32)
         self._run, self._owners = _Run(), array("i")
         self._names: set[str] = set()
         self._reach = Reach()

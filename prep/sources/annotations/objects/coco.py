@@ -105,7 +105,7 @@ def lying_in(files: Files) -> Iterator[Found]:
 
 def read(files: Files, name: str, data: bytes, home: str | None, *, is_named: bool) -> Found | None:
     """None if nobody named it and it is about other images, as train's is where only val was downloaded."""
-    document, gatherer = parse(name, data, _Document), Gatherer(files.draft)
+    document, gatherer = parse(name, data, _Document), files.gatherer()
     if (rows := _rows_of(files, name, document.images, home, is_named)) is None:
         return None
     row_of: dict[str, int] = {}

@@ -14,6 +14,7 @@ from prep.columns import Ints, Lookup, Mask, as_mask, whole
 from prep.decoding import decode
 from prep.errors import PrepError
 from prep.sources.annotations.draft import Draft
+from prep.sources.annotations.found import Gatherer
 from prep.sources.annotations.tables.matching import essence, tidy
 from prep.sources.entries import DamagedMember, Entry, ReadAhead, read_entry
 from prep.sources.source import prefix_of
@@ -46,6 +47,9 @@ class Files:
     @cached_property
     def by_path(self) -> Keyed:
         return Keyed(self._entries)
+
+    def gatherer(self) -> Gatherer:
+        return Gatherer(self.draft.items, len(self.draft.rows))
 
     def ending(self, *suffixes: str) -> Entries:
         if self._suffixes.isdisjoint(suffixes):

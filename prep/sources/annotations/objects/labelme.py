@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 from PIL import Image, ImageDraw
 
-from prep.sources.annotations.found import Found, Gatherer, Item, Malformed, extent
+from prep.sources.annotations.found import Found, Item, Malformed, extent
 from prep.sources.annotations.objects import runs
 from prep.sources.annotations.objects.by_stem import of_images
 from prep.sources.annotations.objects.documents import parse
@@ -54,7 +54,7 @@ def read(files: Files) -> Iterator[Found]:
         every = every.where(lambda file: file.path not in others)
     if "shapes" not in files.draft.columns and not files.any_is(every, _KEYS.search):
         return
-    (rows, own), gatherer = of_images(files, every), Gatherer(files.draft)
+    (rows, own), gatherer = of_images(files, every), files.gatherer()
     points, first = dict[str, int](), None
     for row, file, data in zip(map(int, rows), own, files.read(own), strict=True):
         if _SHAPES.search(data := as_utf8(data, options.encoding)) and _MARKS.search(data):

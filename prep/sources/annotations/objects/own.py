@@ -16,7 +16,7 @@ from prep.spill import each_cell
 def read(draft: Draft) -> Iterator[Found]:
     for paths, stored in draft.stored_objects:
         at = Lookup(digests(each_cell(draft.rows["path"]))).find(digests(each_cell(paths)))
-        rows, gatherer = map(int, at), Gatherer(draft)
+        rows, gatherer = map(int, at), Gatherer(draft.items, len(draft.rows))
         names, count = dict(enumerate(stored.field.classes)), 0
         for row, member in zip(rows, each_cell(as_column(stored.members, pa.large_binary())), strict=True):
             if member is not None:

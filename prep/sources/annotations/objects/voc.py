@@ -15,7 +15,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from prep.columns import Digests, Ints, Lookup, digests
 from prep.decoding import decode
 from prep.errors import PrepError
-from prep.sources.annotations.found import Found, Gatherer, Item, Malformed, extent, number
+from prep.sources.annotations.found import Found, Item, Malformed, extent, number
 from prep.sources.annotations.objects.by_stem import of_images
 from prep.sources.annotations.objects.files import Files
 from prep.sources.annotations.objects.lists import Lists
@@ -32,7 +32,7 @@ def read(files: Files) -> Iterator[Found]:
     encoding, every = files.draft.options.encoding, files.ending(".xml")
     if not files.any_is(every, _ROOT.search):
         return
-    (rows, own), gatherer = of_images(files, every), Gatherer(files.draft)
+    (rows, own), gatherer = of_images(files, every), files.gatherer()
     for row, file, data in zip(map(int, rows), own, files.read(own), strict=True):
         root = _parse(path := file.path, data, encoding)
         if root.tag != "annotation":

@@ -21,7 +21,7 @@ import yaml
 
 from prep.columns import Ints, as_mask
 from prep.errors import PrepError
-from prep.sources.annotations.found import MOST_POINTS, Found, Gatherer, Item, Malformed, extent, number
+from prep.sources.annotations.found import MOST_POINTS, Found, Item, Malformed, extent, number
 from prep.sources.annotations.objects.by_stem import of_images
 from prep.sources.annotations.objects.files import Files
 from prep.sources.annotations.objects.lists import Lists
@@ -173,7 +173,7 @@ def _read_lines(files: Files, rows: Ints, config: Config) -> Found:
         own = taken(files.draft.rows.select(["text"]), rows)
         return chain.from_iterable(piece[0].to_pylist() for piece in own)
 
-    gatherer, highest = Gatherer(files.draft), -1
+    gatherer, highest = files.gatherer(), -1
     if not config.points and (count := _points_by_shape(texts())):
         config = replace(config, points=tuple(map(str, range(count))))
     for row, text in zip(map(int, rows), texts(), strict=True):
