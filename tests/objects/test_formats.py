@@ -243,3 +243,18 @@ def test_a_link_in_a_tar_is_not_read_with_its_target(tmp_path, src):
     (src / "test.txt").hardlink_to(src / "ImageSets/Main/cat_test.txt")
     with pytest.raises(prep.PrepError, match=r"^test\.txt seems to hold images out"):
         prep.resize(shutil.make_archive(tmp_path / "all", "tar", src), tmp_path / "work", workers=1)
+
+
+def test_a_table_in_the_archive_of_val_is_about_its_images(tmp_path, src):
+    put_pictures(tmp_path / "held", ["images/a.jpg"], 9)
+    put_all(tmp_path / "held", {"x.csv": "file,class,x1,y1,x2,y2\na.jpg,cat,1,2,9,9\nb.jpg,dog,1,2,9,9"})
+    archive = shutil.make_archive(tmp_path / "held", "zip", tmp_path / "held")
+    assert resize(tmp_path, val=archive, allow_loss=True).objects == 1
+
+
+def test_a_box_given_twice_stays_whatever_other_files_repeat(tmp_path, src):
+    classes, other = [{"name": "cat", "keypoints": ["nose"]}], {**NOTES[0], "image_id": 2}
+    twice = [NOTES[0], {**NOTES[0], "keypoints": [9, 9, 2]}]
+    files = {"x.json": [*twice, other], "y.json": [other]}
+    put_all(tmp_path, {name: coco(["a.jpg", "b.jpg"], notes, classes) for name, notes in files.items()})
+    assert resize(tmp_path, labels=[tmp_path / name for name in files]).objects == 3

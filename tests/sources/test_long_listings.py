@@ -17,6 +17,7 @@ from prep.options.templates import Template
 from prep.sources.annotations.tables import matching
 from prep.sources.layout.partners import find_partners
 from prep.sources.layout.reading import Layout
+from prep.sources.split_columns import split_options
 from prep.sources.stores import packed
 from prep.sources.stores.packed import Entries, Keyed
 from prep.sources.stores.store import Entry
@@ -189,6 +190,11 @@ def test_pairs_containers_and_our_own_shards_give_the_same_table_when_they_spill
     monkeypatch.setattr(packed, "LOOSE", 99)
     monkeypatch.setattr(spill, "PIECE", 99)
     assert on_disk == tables(tmp_path / "whole") != []
+
+
+def test_blanks_in_many_spellings_do_not_hide_a_column_of_splits():
+    cells = pa.array(["train", "", "NA", "na", "Na", "null", "NULL", "Null", "NaN", "test"])
+    assert split_options("Usage", cells).values == ["test", "train"]
 
 
 def test_objects_give_the_same_table_when_they_spill(tmp_path, monkeypatch):
