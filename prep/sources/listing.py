@@ -6,8 +6,6 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import groupby
-from operator import attrgetter
 from urllib.parse import unquote
 
 from prep.errors import PrepError
@@ -131,8 +129,7 @@ def list_source(
     if unopened:
         _check_unpacked(unopened, listing.images)
     # An archive's member replaces the loose file that was unpacked from it.
-    by_path = groupby(listing.others.sorted(path := attrgetter("path")), path)
-    listing.images, listing.others = listing.images.sorted(), Entries([*own][-1] for _, own in by_path)
+    listing.images, listing.others = listing.images.sorted(), listing.others.last_by_path()
     return listing
 
 

@@ -113,7 +113,7 @@ class Gatherer:
 
 
 class _Run:
-    """Numbers go straight into arrays, which Arrow takes over: as Python's, they take ten times the room."""
+    """Numbers go straight into arrays, which Arrow takes over: as Python's, they take far more room."""
 
     def __init__(self) -> None:
         self.names: list[str] = []

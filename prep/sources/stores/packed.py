@@ -6,7 +6,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, compress, islice, pairwise, starmap
+from itertools import chain, compress, groupby, islice, pairwise, starmap
 from operator import attrgetter, le
 from typing import TypeVar, overload
 
@@ -57,6 +57,11 @@ class Entries(Sequence[Entry]):
             ordered.append(own := Entries(sorted(run, key=key)))
             own._pack()
         return Entries(heapq.merge(*ordered, key=key))
+
+    def last_by_path(self) -> "Entries":
+        """The last entry of each path, in the order of those."""
+        by_path = groupby(self.sorted(path := attrgetter("path")), path)
+        return Entries([*own][-1] for _, own in by_path)
 
     def __len__(self) -> int:
         return self._starts[-1] + len(self._loose)

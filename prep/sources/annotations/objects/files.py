@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
-from itertools import groupby
-from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -36,8 +34,7 @@ class Files:
         self.used = Entries()
         self.is_included = as_mask(draft.rows["left_out"].is_null())
         # A file of `--val` replaces one of its path in SRC.
-        by_path = groupby(draft.object_files.sorted(path := attrgetter("path")), path)
-        self._entries = Entries([*own][-1] for _, own in by_path)
+        self._entries = draft.object_files.last_by_path()
         self._suffixes = {entry.suffix for entry in self._entries}
 
     @cached_property
