@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, cross_va
 from sklearn.neighbors import KNeighborsClassifier
 
 from prep import BalancedGroupKFold
+from prep.stages.split.placing import sums
 from prep.stages.split.placing.balance import balance
 
 SHARES = np.array([0.8, 0.1, 0.1])
@@ -52,6 +54,32 @@ def test_groups_stay_whole_and_placed_ones_stay_put(seed, count, shares):
     assert len(set(zip(groups, parts, strict=True))) == count
     assert (parts == placed)[placed >= 0].all()
     assert all(shares[part] for part in parts[placed < 0])
+
+
+@settings(max_examples=10)
+@given(seeds, st.integers(1, 60))
+def test_neither_blocks_nor_samples_that_take_no_part_change_the_deal(seed, count):
+    rng = np.random.default_rng(seed)
+    groups, _ = patients(rng, count)
+    classes, among = rng.random((len(groups), 4)) < 0.4, rng.random(len(groups)) < 0.8
+    expected = np.full(len(groups), -1)
+    expected[among] = deal(groups[among], classes[among], seed=seed)
+    with patch.object(sums, "BLOCK", 7):
+        assert (deal(np.where(among, groups, -1), classes, seed=seed) == expected).all()
+
+
+@settings(max_examples=30)
+@given(seeds, st.integers(0, 300), st.integers(1, 20), st.sampled_from([1, 127, 128, 2**15, 2**31]))
+def test_sums_in_blocks_are_those_of_the_whole_matrix(seed, rows, count, cell):
+    rng = np.random.default_rng(seed)
+    cells, keys = (rng.random((rows, 3)) < 0.5) * cell, rng.integers(-1, count, rows)
+    matrix, weights = csr_array(cells.astype(np.int8 if cell < 128 else np.float32)), np.array([1.0, -2, 4])
+    expected = (keys == np.arange(count)[:, None]) @ cells
+    with patch.object(sums, "BLOCK", 5):
+        assert (sums.sum_by_part(matrix, keys, count) == expected).all()
+        assert (sums.sum_by_group([matrix, matrix], keys, count).toarray() == np.tile(expected, 2)).all()
+        assert (sums.spread(matrix) == (cells > 0).sum(axis=0)).all()
+        assert (sums.times(matrix, weights) == cells @ weights).all()
 
 
 @settings(max_examples=5)

@@ -12,7 +12,8 @@ from prep.commands.report.page.model import Excerpt, Tile
 from prep.commands.report.state import State
 from prep.fields import Kind, PixelKind, annotations
 from prep.fields.kind import Column
-from prep.stages.split.placing.matrices import class_matrix, sum_rows
+from prep.stages.split.placing.matrices import class_matrix
+from prep.stages.split.placing.sums import sum_by_part
 
 MOST_CLASSES = 40
 _EXAMPLES = 24
@@ -121,7 +122,7 @@ def _lacking(counts: Ints) -> Mask:
 def _tally(matrix: csr_array, keys: Ints, count: int) -> Ints:
     """Classes by keys, with the unlabelled images as a last class."""
     unlabelled = np.bincount(keys[(np.diff(matrix.indptr) == 0) & (keys >= 0)], minlength=count)
-    return np.vstack([sum_rows(matrix, keys, count).toarray().T, unlabelled]).astype(np.int64)
+    return np.vstack([sum_by_part(matrix, keys, count).T, unlabelled]).astype(np.int64)
 
 
 def _counted_by(state: State) -> tuple[Kind, Column]:

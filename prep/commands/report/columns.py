@@ -13,7 +13,7 @@ from prep.commands.report.state import State
 from prep.conditions import Named, named
 from prep.errors import UsageError
 from prep.options.conditions import NUMBER
-from prep.stages.split.placing.matrices import sum_rows
+from prep.stages.split.placing.sums import sum_by_group
 from prep.stages.split.steering.balanced import balanced_values
 from prep.vocabulary import fold
 from prep.workspace.schema import COLUMN_PREFIX
@@ -58,7 +58,7 @@ def _public(state: State) -> dict[Named, bool]:
 def _spread(state: State, column: Named, is_balanced: bool) -> Spread:
     """By the values or ranges that `--balance-by` goes by, of which a blank is the last."""
     found = balanced_values(state.rows, column, state.kept)
-    counts = sum_rows(found.values, state.parts.of_rows, len(state.parts.sizes))
+    counts = sum_by_group([found.values], state.parts.of_rows, len(state.parts.sizes))
     totals, blanks = counts.sum(axis=0)[:-1], counts[:, [-1]].toarray()[:, 0].astype(np.int64)
     if len(totals) > max(MOST_VALUES, totals.sum() / 2):
         return Spread(column.name, is_balanced, Excerpt([], len(totals)), [], blanks.tolist(), False)

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from prep.columns import Floats, Ints, Mask
 from prep.options.base import StageSummary
 from prep.quality.findings import Findings
 from prep.splits import SPLITS
 from prep.stages.split.model import NOTABLE_MISS, TRAIN, VAL, Earlier, Placement, Samples, Settings
-from prep.stages.split.placing.matrices import sum_rows
 from prep.stages.split.placing.search import WELL_SPREAD
+from prep.stages.split.placing.sums import spread, sum_by_group, sum_by_part
 from prep.stages.split.steering.balanced import Balance, balances
 from prep.stages.split.steering.put import warn_of_cuts
 from prep.wording import counted, some
@@ -149,7 +148,7 @@ class _Tally:
     def __init__(self, placement: Placement, parts: Ints, names: Sequence[str]) -> None:
         self.samples, self.groups, self.parts, self.names = placement.samples, placement.groups, parts, names
         self.sizes = np.bincount(parts[parts >= 0], minlength=len(names))
-        self.classes: Floats = sum_rows(self.samples.classes, parts, len(names)).toarray()
+        self.classes = sum_by_part(self.samples.classes, parts, len(names))
 
     def part(self, part: int, target: float | None) -> Part:
         size, groups = int(self.sizes[part]), len(np.unique(self.groups[self.parts == part]))
@@ -198,8 +197,7 @@ class _Tally:
     def _spread(self, shares: Floats) -> Ints:
         """The number of groups that have each class, in the parts that have a share."""
         groups = np.where(np.isin(self.parts, np.flatnonzero(shares)), self.groups, -1)
-        by_group: csr_array = sum_rows(self.samples.classes, groups, len(groups))
-        return np.bincount(by_group.indices, minlength=by_group.shape[1])
+        return spread(sum_by_group([self.samples.classes], groups, len(groups)))
 
 
 def _warn_of_gaps(samples: Samples, tally: _Tally) -> None:

@@ -8,11 +8,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 
-from prep.columns import Floats, Ints, Mask, highest
-from prep.stages.split.placing.matrices import sum_rows
+from prep.columns import Floats, Ints, Mask, highest, look_up
 from prep.stages.split.placing.search import Descent, Problem
+from prep.stages.split.placing.sums import blocks, spread, sum_by_group
 
 # With few groups a descent is quick and easily stuck, so it is repeated from other starts.
 _RESTART_BUDGET = 2000
@@ -29,16 +29,16 @@ def balance(
     shares: Sequence[float] | Floats,
     seed: np.random.SeedSequence,
     placed: Ints | None = None,
-    values: csr_array | None = None,
+    values: Sequence[csr_array] = (),
 ) -> Ints:
     """Return each sample's part: an index into `shares`, the same for all samples of a group.
 
-    Groups are numbered from 0, with or without gaps.
+    Groups are numbered from 0, with or without gaps. A sample of group -1 takes no part, and gets -1.
     `classes` has a row for each sample, with a one for each of its classes. `placed` holds the part of
     each sample whose group is bound to one already, else -1; those stay, and the others make up for them.
     `values` are balanced as further classes are, except that a part may go without one.
     """
-    groups = np.cumsum(np.bincount(groups) > 0, dtype=np.int32)[groups] - 1
+    groups = look_up(np.cumsum(np.bincount(groups[groups >= 0]) > 0, dtype=np.int32) - 1, groups)
     count = int(groups.max(initial=-1)) + 1
     parts = np.full(count, -1) if placed is None else highest(groups, placed, count)
     free = parts < 0
@@ -48,20 +48,20 @@ def balance(
     elif free.any():
         relevant = free | np.isin(parts, wanted)
         problem = Problem(
-            _counts(groups, [classes] if values is None else [classes, values], relevant),
+            _counts(groups, [classes, *values], relevant),
             np.where(free, -1, wanted.searchsorted(parts).astype(np.int32))[relevant],
             np.asarray(shares)[wanted] / sum(shares),
             classes.shape[1],
         )
         parts[free] = wanted[_solve(problem, np.random.default_rng(seed))]
-    return parts[groups]
+    return look_up(parts, groups)
 
 
 def _counts(groups: Ints, matrices: list[csr_array], relevant: Mask) -> csr_array:
     """For each relevant group, its samples in each column of the matrices, and last, all its samples."""
     everyone = csr_array(np.ones((len(groups), 1), np.int8))
-    numbers = np.where(relevant, np.cumsum(relevant, dtype=np.int32) - 1, -1)[groups]
-    return sum_rows(hstack([*matrices, everyone], "csr"), numbers, int(relevant.sum()))
+    numbers = look_up(np.where(relevant, np.cumsum(relevant, dtype=np.int32) - 1, -1), groups)
+    return sum_by_group([*matrices, everyone], numbers, int(relevant.sum()))
 
 
 def _solve(problem: Problem, rng: np.random.Generator) -> Ints:
@@ -79,12 +79,8 @@ def _solve(problem: Problem, rng: np.random.Generator) -> Ints:
 def _first_cut(problem: Problem, rng: np.random.Generator) -> Ints:
     """Shuffle each class's groups round a circle, and give each part an arc as long as its need."""
     large, large_parts, needs = _place_large(problem, rng)
-    counts = problem.counts
-    columns = counts.shape[1]
-    # The column for all samples has the most groups and the highest index, so only classless groups get it.
-    rarity = problem.present.sum(axis=0).astype(np.int64) * columns + np.arange(columns)
-    strata = np.minimum.reduceat(rarity[counts.indices], counts.indptr[:-1]) % columns
-    strata, order = strata.astype(np.int32), rng.permutation(len(strata)).astype(np.int32)
+    strata, columns = _rarest(problem.counts), problem.counts.shape[1]
+    order = rng.permutation(len(strata)).astype(np.int32)
     order = order[np.argsort(strata[order], kind="stable")]
     order = order[~np.isin(order, large)]
     strata, sizes = strata[order], problem.sizes[order]
@@ -103,6 +99,15 @@ def _first_cut(problem: Problem, rng: np.random.Generator) -> Ints:
     by_group = np.empty(len(problem.sizes), np.int32)
     by_group[order], by_group[large] = parts, large_parts
     return by_group
+
+
+def _rarest(counts: csr_array) -> Ints:
+    """The column of each group that the fewest groups have."""
+    columns = counts.shape[1]
+    # The column for all samples has the most groups and the highest index, so only classless groups get it.
+    rarity = spread(counts) * columns + np.arange(columns)
+    least = (np.minimum.reduceat(rarity[block.indices], block.indptr[:-1]) for _, block in blocks(counts))
+    return np.concatenate([(own % columns).astype(np.int32) for own in least])
 
 
 def _place_large(problem: Problem, rng: np.random.Generator) -> tuple[Ints, Ints, Floats]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array, get_index_dtype, hstack
 
-from prep.columns import Ints, as_ints, whole
+from prep.columns import as_ints, whole
 from prep.workspace.pieces import numbered_pieces
 
 
@@ -38,17 +38,3 @@ def _of_one_field(pieces: Iterable[pa.Array | pa.ChunkedArray]) -> tuple[csr_arr
     starts = np.cumsum(np.concatenate(lengths), dtype=get_index_dtype(maxval=len(columns)))
     ones = np.ones(len(columns), np.int8)
     return csr_array((ones, columns, starts), (len(starts) - 1, len(names))), names.to_pylist()
-
-
-def sum_rows(matrix: csr_array, keys: Ints, count: int) -> csr_array:
-    """For each of `count` keys, the sum of the rows that have it."""
-    has = keys >= 0
-    starts = np.zeros(len(keys) + 1, np.int32)
-    np.cumsum(has, out=starts[1:])
-    # A product allocates little but its result, where coordinates would copy every cell three times.
-    chooser = csr_array(
-        (np.ones(starts[-1]), keys[has].astype(np.int32), starts), (len(keys), count)
-    ).T.tocsr()
-    sums: csr_array = chooser @ matrix
-    sums.sort_indices()
-    return sums

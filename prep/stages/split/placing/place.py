@@ -1,7 +1,6 @@
 """Give every sample its place: its own, its group's, or the one that restores the balance."""
 
 import numpy as np
-from scipy.sparse import hstack
 
 from prep.columns import Floats, Ints, Mask, highest, look_up
 from prep.graph import throughout
@@ -82,25 +81,22 @@ def _fill(samples: Samples, groups: Ints, places: Ints, leaks: Mask, settings: S
     """Balance the free groups over the splits, and then those of train over the folds."""
     takes_part = ~leaks | (settings.on_leak == "keep")
     # Copies of a placeholder may yet be withheld, so no split must count on them.
-    rows = np.flatnonzero(samples.kept & takes_part & ~samples.placeholder).astype(np.int32)
+    dealt = samples.kept & takes_part & ~samples.placeholder
     split_seed, fold_seed = np.random.SeedSequence(settings.seed).spawn(2)
     bound = np.where((leaks | (samples.put == TRAIN)) & (places < 0), TRAIN, settings.split_of(places))
     shares = settings.thawed_shares(samples.given)
 
-    def deal(rows: Ints, shares: Floats, seed: np.random.SeedSequence, placed: Ints) -> Ints:
-        further = [*(one.values for one in samples.balanced), *samples.amounts]
-        values = hstack([one[rows] for one in further], "csr") if further else None
-        return balance(groups[rows], samples.classes[rows], shares, seed, placed, values)
+    def deal(among: Mask, shares: Floats, seed: np.random.SeedSequence, placed: Ints) -> Ints:
+        values = [*(one.values for one in samples.balanced), *samples.amounts]
+        return balance(np.where(among, groups, -1), samples.classes, shares, seed, placed, values)
 
-    splits = deal(rows, shares, split_seed, bound[rows])
+    splits = deal(dealt, shares, split_seed, bound)
     if settings.folds and shares[TRAIN]:
-        splits[_needed_by_folds(groups[rows], splits, bound[rows] < 0, settings.folds)] = TRAIN
-    chosen = np.full(len(places), -1, PLACE)
-    chosen[rows] = settings.place(splits)
+        splits[dealt & _needed_by_folds(groups, splits, bound < 0, settings.folds)] = TRAIN
+    chosen = settings.place(splits)
     if settings.folds:
-        rows = rows[splits == TRAIN]
-        folds = settings.fold_of(places[rows])
-        chosen[rows] = deal(rows, np.ones(settings.folds), fold_seed, folds)
+        folds = deal(splits == TRAIN, np.ones(settings.folds), fold_seed, settings.fold_of(places))
+        chosen = settings.place(splits, folds)
     # Dropped copies and placeholders follow their group. One that has nothing else takes the first place.
     loose = samples.kept & takes_part & (chosen < 0)
     chosen[loose] = settings.place(np.where(samples.put[loose] == TRAIN, TRAIN, (shares > 0).argmax()))

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from prep.columns import Floats, Ints, Mask
-from prep.stages.split.placing.matrices import sum_rows
+from prep.stages.split.placing.sums import blocks, spread, sum_by_part, times
 
 SIZE_TOLERANCE = 0.0008
 # A class in fewer groups than this cannot be divided finely, and must not distort the others by trying.
@@ -40,21 +40,22 @@ class Problem:
 
     def __init__(self, counts: csr_array, placed: Ints, shares: Floats, classes: int) -> None:
         """`counts` has the samples of each group, by column. A group is `placed` in a part, or free (-1)."""
-        totals, spread = counts.sum(axis=0), np.bincount(counts.indices, minlength=counts.shape[1])
+        totals, holders = sum_by_part(counts, np.zeros(len(placed), np.int8), 1)[0], spread(counts)
         self.shares, self.total = shares, float(totals[-1])
         # For each column: its weight in the cost, and whether it has a group for each part.
-        self.weights: Floats = np.minimum(spread / WELL_SPREAD, 1) / np.maximum(totals, 1) ** 2
-        self.everywhere: Mask = spread >= len(shares)
+        self.weights: Floats = np.minimum(holders / WELL_SPREAD, 1) / np.maximum(totals, 1) ** 2
+        self.everywhere: Mask = holders >= len(shares)
         self.everywhere[classes:-1] = False
         # For each free group: its counts, ones in their stead, its size, and its weighted squared counts.
         self.counts = counts if (placed < 0).all() else counts[placed < 0]
         self.present = _with_cells(self.counts, np.ones(self.counts.nnz, np.int8))
-        self.sizes: Floats = self.counts.data[self.counts.indptr[1:] - 1]
-        self.squares: Floats = _with_cells(self.counts, self.counts.data**2) @ self.weights
+        self.sizes: Floats = self.counts.data[self.counts.indptr[1:] - 1].astype(np.float64)
+        squared = (one.power(2, np.float64) for _, one in blocks(self.counts))
+        self.squares: Floats = np.concatenate([one @ self.weights for one in squared])
         # Parts by columns: the samples placed earlier less the target, and the groups placed earlier.
-        self.fixed_surplus = sum_rows(counts, placed, len(shares)).toarray() - np.outer(shares, totals)
+        self.fixed_surplus = sum_by_part(counts, placed, len(shares)) - np.outer(shares, totals)
         present = _with_cells(counts, np.ones(counts.nnz, np.int8))
-        self.fixed_holders = sum_rows(present, placed, len(shares)).toarray()
+        self.fixed_holders = sum_by_part(present, placed, len(shares))
         # Parts by columns: the price of having none. The largest part is the worst one to be missing from.
         heaviest = _SIZE_WEIGHTS[-1] * counts.shape[1]
         absence = np.where(self.everywhere, heaviest, _SCARCE_CLASS)
@@ -69,8 +70,8 @@ class Descent:
     def __init__(self, problem: Problem, parts: Ints, rng: np.random.Generator) -> None:
         self.problem, self.parts, self.rng = problem, parts, rng
         count = len(problem.shares)
-        self.surplus = problem.fixed_surplus + sum_rows(problem.counts, parts, count).toarray()
-        self.holders = problem.fixed_holders + sum_rows(problem.present, parts, count).toarray()
+        self.surplus = problem.fixed_surplus + sum_by_part(problem.counts, parts, count)
+        self.holders = problem.fixed_holders + sum_by_part(problem.present, parts, count)
         self.size_weight = 0.0
 
     def descend(self) -> float:
@@ -149,7 +150,7 @@ class Descent:
         Either may be -1, no group at all, which makes a move a kind of swap.
         """
         p = self.problem
-        pull = p.counts @ slope
+        pull = times(p.counts, slope)
         (ours, our_costs), (theirs, their_costs) = self._shortlist(a, b, pull), self._shortlist(b, a, -pull)
         # A swap costs less than its two moves where the groups share classes.
         costs = np.add.outer(our_costs, their_costs)
@@ -178,7 +179,7 @@ class Descent:
         groups = np.flatnonzero(self.parts == a)
         costs = pull[groups] + p.squares[groups] * (1 / p.shares[a] + 1 / p.shares[b])
         if (absence := self._absence_change(a, b)).any():
-            costs += (p.present @ absence)[groups]
+            costs += times(p.present, absence)[groups]
         if len(groups) > _SHORTLIST:
             # The best movers are alike; random ones bring the sizes and classes that a swap needs in return.
             half = _SHORTLIST // 2

@@ -15,7 +15,7 @@ from prep.errors import PrepError, UsageError
 from prep.options.conditions import NUMBER
 from prep.sources.annotations.tables.numbers import judge
 from prep.stages.split.model import Balanced, Placement, Samples, Settings
-from prep.stages.split.placing.matrices import sum_rows
+from prep.stages.split.placing.sums import spread, sum_by_group, sum_by_part
 from prep.vocabulary import MISSING
 from prep.wording import counted
 from prep.workspace.pieces import Rows
@@ -69,8 +69,8 @@ def _refuse_unbalanceable(column: Balanced, groups: Ints) -> None:
     sizes = column.values.sum(axis=0)[:-1]
     if not sizes.any():
         raise UsageError(f"{FLAG}: every image's {column.name} is blank; name another column, or none.")
-    spread = np.bincount(sum_rows(column.values, groups, len(groups)).indices, minlength=len(column.names))
-    if len(sizes) > 1 and 2 * sizes[spread[:-1] == 1].sum() > sizes.sum():
+    holders = spread(sum_by_group([column.values], groups, len(groups)))
+    if len(sizes) > 1 and 2 * sizes[holders[:-1] == 1].sum() > sizes.sum():
         raise UsageError(
             f"{FLAG}: {column.name} has {len(sizes):,} values, and most images have one that no other group "
             "has, so it cannot be spread over the splits; an id belongs in --group-by."
@@ -112,7 +112,7 @@ def balances(placement: Placement, dealt: Ints) -> Iterator[tuple[str, Balance]]
     filled = np.flatnonzero(sizes)
     compared = both if len(both := np.intersect1d(dealt, filled)) > 1 else filled
     for column in placement.samples.balanced if len(filled) else ():
-        shares = sum_rows(column.values, splits, len(sizes)).toarray() / np.maximum(sizes, 1)[:, None]
+        shares = sum_by_part(column.values, splits, len(sizes)) / np.maximum(sizes, 1)[:, None]
         present = np.flatnonzero(shares.any(axis=0))
         worst = present[np.ptp(shares[compared], axis=0)[present].argmax()]
         by_split = {settings.splits[split]: float(shares[split, worst]) for split in filled}
