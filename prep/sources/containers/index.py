@@ -28,23 +28,20 @@ class Dataset:
 
     def shards(self) -> Iterator[tuple[str, list[Entry]]]:
         """The name of each shard, and its members as a tar's would be listed, with checksums for stamps."""
-        for name, split in self.manifest.splits.items():
+        for split in self.manifest.splits.values():
             check_sizes(self.store, split.shards)
-            start = 0
+            start, index = 0, load_array(self.store, split.index)
             for shard in split.shards:
-                records = self._indexes[name][start : (start := start + shard.samples)]
+                records = index[start : (start := start + shard.samples)]
                 yield shard.name, list(self._members(shard.name, records))
 
     def with_no_class(self) -> set[str]:
         """The keys of the multi-label samples that are known to show no class, unlike unlabelled ones."""
         if not self.manifest.schema.label.is_list:
             return set()
-        keys = (index["key"][index["label_count"] == 0].tolist() for index in self._indexes.values())
+        indexes = (load_array(self.store, split.index) for split in self.manifest.splits.values())
+        keys = (index["key"][index["label_count"] == 0].tolist() for index in indexes)
         return {key.decode() for own in keys for key in own}
-
-    @cached_property
-    def _indexes(self) -> dict[str, Records]:
-        return {name: load_array(self.store, split.index) for name, split in self.manifest.splits.items()}
 
     def _members(self, shard: str, records: Records) -> Iterator[Entry]:
         folder, file = posixpath.splitext(shard)[0], self.store.path(shard)

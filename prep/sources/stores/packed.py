@@ -50,17 +50,11 @@ class Entries(Sequence[Entry]):
         return self.only(map(test, self))
 
     def sorted(self, key: Callable[[Entry], str] | None = None) -> "Entries":
-        if not self._blocks:
-            return Entries(sorted(self._loose, key=key))
-        ordered = []
-        for run in runs(self):
-            ordered.append(own := Entries(sorted(run, key=key)))
-            own._pack()
-        return Entries(heapq.merge(*ordered, key=key))
+        return Entries(self._in_order(key))
 
     def last_by_path(self) -> "Entries":
         """The last entry of each path, in the order of those."""
-        by_path = groupby(self.sorted(path := attrgetter("path")), path)
+        by_path = groupby(self._in_order(path := attrgetter("path")), path)
         return Entries([*own][-1] for _, own in by_path)
 
     def __len__(self) -> int:
@@ -79,6 +73,15 @@ class Entries(Sequence[Entry]):
         block = bisect_right(self._starts, number := range(len(self))[at]) - 1
         entries = _unpacked(self._blocks[block]) if block < len(self._blocks) else self._loose
         return entries[number - self._starts[block]]
+
+    def _in_order(self, key: Callable[[Entry], str] | None) -> Iterable[Entry]:
+        if not self._blocks:
+            return sorted(self._loose, key=key)
+        ordered = []
+        for run in runs(self):
+            (own := Entries(sorted(run, key=key)))._pack()
+            ordered.append(_drained(own._blocks))
+        return heapq.merge(*ordered, key=key)
 
     def _pack(self) -> None:
         for start in range(0, len(self._loose), _BLOCK):
@@ -124,6 +127,12 @@ def runs(items: Iterable[_Item]) -> Iterator[list[_Item]]:
     yield list(islice(rest, LOOSE))
     while run := list(islice(rest, LOOSE)):
         yield run
+
+
+def _drained(blocks: list[bytes]) -> Iterator[Entry]:
+    """Each block goes once it is read, which makes room for what becomes of it."""
+    while blocks:
+        yield from _unpacked(blocks.pop(0))
 
 
 @lru_cache(maxsize=1)
