@@ -106,7 +106,7 @@ def list_source(
 
     for entry in entries:
         sort_out(entry)
-    del entries
+    del entries  # to make room for sorting
     # An archive among loose images is most often the download that they were unpacked from.
     has_loose = archives and not all(excluded(image.path) for image in listing.images)
     unopened = []

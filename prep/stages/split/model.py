@@ -228,7 +228,7 @@ class Samples:
     """Whether some of the classes are quantiles of a number."""
     balanced: tuple[Balanced, ...] = ()
     amounts: tuple[csr_array, ...] = ()
-    """How much each sample has of each class, where a field tells: the pixels of a mask's ids."""
+    """How much each sample has of each class, where a field counts it: the pixels of a mask's ids."""
 
     def assigned(self, settings: Settings) -> Ints:
         """The split that each row has by the source or by `--put`, with train for those free to be dealt."""

@@ -39,7 +39,10 @@ class Problem:
     """
 
     def __init__(self, counts: csr_array, placed: Ints, shares: Floats, classes: int) -> None:
-        """`counts` has the samples of each group, by column. A group is `placed` in a part, or free (-1)."""
+        """A group is `placed` in a part, or free (-1).
+
+        `counts` has the samples of each group, by column, in a type that may be too narrow to compute in.
+        """
         totals, holders = sum_by_part(counts, np.zeros(len(placed), np.int8), 1)[0], spread(counts)
         self.shares, self.total = shares, float(totals[-1])
         # For each column: its weight in the cost, and whether it has a group for each part.

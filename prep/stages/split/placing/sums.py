@@ -4,6 +4,7 @@ SciPy and NumPy first copy every cell to the type of the result, which is up to 
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
@@ -15,8 +16,8 @@ BLOCK = 1 << 15
 
 
 def blocks(matrix: csr_array) -> Iterator[tuple[slice, csr_array]]:
-    """At least one, each after its place among the rows."""
-    return ((span, _rows_in(matrix, span)) for span in _spans(*matrix.shape))
+    """Each block of rows, after its slice. An empty matrix has one."""
+    return ((span, _rows_in(matrix, span)) for span in spans(matrix.shape[0], _length(matrix)))
 
 
 def times(matrix: csr_array, weights: Floats) -> Floats:
@@ -40,21 +41,25 @@ def sum_by_part(matrix: csr_array, parts: Ints, count: int) -> Floats:
 
 
 def sum_by_group(matrices: Sequence[csr_array], groups: Ints, count: int) -> csr_array:
-    """The same for any number of groups, of counts side by side. Their type is as narrow as will do."""
-    sums, members = [], _chooser(groups, count)
-    for span in _spans(count, sum(matrix.shape[1] for matrix in matrices)):
-        own = _rows_in(members, span)
+    """For each group, the sum of its rows, with the matrices side by side.
+
+    The cells must be counts, and the result has the narrowest signed type that holds them.
+    """
+    sums, members, length = [], _chooser(groups, count), _length(*matrices)
+    cuts = np.unique(members.indptr.searchsorted(np.arange(length, members.nnz, length)))
+    for start, stop in pairwise([0, *cuts, count]):
+        own = _rows_in(members, slice(start, stop))
         rows = hstack([matrix[own.indices] for matrix in matrices], "csr")
-        places = np.arange(own.nnz, dtype=own.indices.dtype)
-        block = csr_array((own.data, places, own.indptr), (own.shape[0], own.nnz)) @ rows
+        numbers = np.arange(own.nnz, dtype=own.indices.dtype)
+        block = csr_array((own.data, numbers, own.indptr), (stop - start, own.nnz)) @ rows
         block.sort_indices()
-        sums.append(block.astype(np.min_scalar_type(-1 - int(block.data.max(initial=0)))))
+        sums.append(block.astype(np.min_scalar_type(~int(block.data.max(initial=0)))))  # negative, so signed
     return vstack(sums, "csr")
 
 
-def _spans(rows: int, columns: int) -> Iterator[slice]:
+def _length(*matrices: csr_array) -> int:
     """Each block costs a pass over the columns, so it has at least as many rows."""
-    return spans(rows, max(BLOCK, columns))
+    return max(BLOCK, sum(matrix.shape[1] for matrix in matrices))
 
 
 def _rows_in(matrix: csr_array, span: slice) -> csr_array:
