@@ -105,10 +105,11 @@ def measure(workspace: Workspace, rows: pa.Table, cap: float) -> Run:
 
 def watch(arguments: list[object], cap: float = np.inf) -> Run:
     """Run a command of `prep`."""
-    command, before = [sys.executable, "-m", "prep", *map(str, arguments), "--json"], os.times()
+    command = [sys.executable, "-m", "prep", *map(str, arguments), "--json"]
     start, largest, total = time.perf_counter(), 0, 0
     process = psutil.Popen(command, stdout=(printed := tempfile.TemporaryFile()))  # noqa: SIM115
-    while process.poll() is None:
+    # The times of all children would count the workers that drew the images, whenever those end.
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         time.sleep(0.1)
         with suppress(psutil.NoSuchProcess, OSError):
             family = (process, *process.children(recursive=True))
@@ -118,9 +119,10 @@ def watch(arguments: list[object], cap: float = np.inf) -> Run:
         if total > cap * 1e9:
             process.terminate()
             sys.exit(f"prep {arguments[0]} took over {cap} GB")
+    _, process.returncode, usage = ended
     if process.returncode:
         sys.exit(f"prep {arguments[0]} failed")
-    seconds, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
+    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
     printed.seek(0)
     return Run(seconds, cpu, largest / 1e9, total / 1e9, json.load(printed))
 
