@@ -141,6 +141,21 @@ def test_a_crowd_that_only_grows_is_not_searched_anew(tmp_path, monkeypatch):
     assert scans == [55, 5]
 
 
+@pytest.mark.usefixtures("in_partitions")
+def test_a_crowd_is_searched_anew_only_once_after_an_image_has_left(tmp_path, monkeypatch):
+    rng, scans, crowds = np.random.default_rng(0), [], []
+    spots = random_codes(rng, 60, 2, 2)
+    spots[:30] = flipped(rng, spots[[0] * 30], 0.01)
+    generated, scan = Generated(tmp_path / "cache", spots), neighbours._scan
+    monkeypatch.setattr(neighbours, "_scan", lambda *args: scans.append(args[-1].sum()) or scan(*args))
+    for stored in (np.arange(55), np.arange(1, 55), np.arange(1, 60)):
+        hold_only(generated.workers.cache, stored.astype(np.uint64), len(stored))
+        for part in range(3):
+            save(generated.workers.cache / CODES / str(part), generated.records[part::3])
+        crowds.append(neighbours.neighbours(generated.index(stored), np.arange(len(stored))).crowded.sum())
+    assert scans == [55, crowds[0] - 1, 5]
+
+
 def test_a_common_code_crowds_nobody_and_only_pairs_with_a_newcomer_are_formed(tmp_path, monkeypatch):
     rng, everyone, formed, within_runs = np.random.default_rng(0), np.arange(602), [], probes.within_runs
     spots = random_codes(rng, 602, 1, 2)

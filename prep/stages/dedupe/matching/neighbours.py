@@ -80,23 +80,29 @@ def neighbours(index: Index, wanted: Ints) -> Neighbours:
     """
     probing = probing_for(index.field, len(wanted))
     path = index.workers.cache / f"neighbours-{index.field}-{step_for(len(wanted))}"
+    # It names no image, so the cache drops it when any leaves. Tasks write it last, so it is read first.
+    none_left = (mark := path.with_suffix(".whole")).exists()
     searched, known = _recall(path, index.checksums)
-    none_left = path.with_suffix(".whole")  # It names no image, so the cache drops it when any leaves.
-    if not searched.any():
-        save(none_left, _NO_MATCHES)
     is_new = (positions(wanted, len(searched)) >= 0) & ~searched
     everyone = np.flatnonzero(searched | is_new)
     known = known.among(everyone)
+    if not none_left:
+        known = _recounted(index.among(everyone), probing, known)
     if is_new.any():
         known = _scan(index.among(everyone), probing, known, is_new[everyone])
+    if is_new.any() or not none_left:
         _keep(path, index.checksums[everyone], known)
+        save(mark, _NO_MATCHES)
     known = known.among(np.searchsorted(everyone, wanted))
-    if (len(wanted) == len(everyone) and none_left.exists()) or not known.crowded.any():
+    return known if len(wanted) == len(everyone) else _recounted(index.among(wanted), probing, known)
+
+
+def _recounted(index: Index, probing: Probing, known: Neighbours) -> Neighbours:
+    """Some may have been crowded by images that are not in the index. The pairs that they alone form tell."""
+    if not len(crowd := np.flatnonzero(known.crowded)):
         return known
-    # They may have been crowded by images that have left. The pairs that they alone form will tell.
-    crowd = np.flatnonzero(known.crowded)
-    alone = _scan(index.among(wanted[crowd]), probing, _none(len(crowd)), np.ones(len(crowd), bool))
-    return _none(len(wanted)).plus(np.concatenate([known.matches, alone.as_found(crowd)]))
+    alone = _scan(index.among(crowd), probing, _none(len(crowd)), np.ones(len(crowd), bool))
+    return _none(len(known.crowded)).plus(np.concatenate([known.matches, alone.as_found(crowd)]))
 
 
 def _none(count: int) -> Neighbours:
