@@ -255,6 +255,18 @@ def test_new_pairs_are_not_mixed_with_those_in_our_own_shards(tmp_path):
     assert (again.kept, again.filtered) == (3, 1)
 
 
+def test_the_samples_that_keep_their_stored_mask_beside_new_ones_are_named(tmp_path, caplog):
+    for number in range(4):
+        put(tmp_path / f"src/{number}.png", encoded(picture := texture(number), "PNG"))
+        for value, folder in enumerate(["old", "new"], 1):
+            put(tmp_path / folder / f"{number}.png", encoded(Image.new("L", picture.size, value), "PNG"))
+    (tmp_path / "new/3.png").unlink()
+    prep.run(tmp_path / "src", tmp_path / "out", masks=tmp_path / "old", ratios="train=1", workers=1)
+    assert "Kept the mask" not in caplog.text
+    assert prep.resize(tmp_path / "out", tmp_path / "again", masks=tmp_path / "new", workers=1).kept == 4
+    assert "Kept the mask that is stored with 1 image, as --masks has no other: 3.png." in caplog.text
+
+
 def test_a_template_may_be_given_twice():
     files, template = (
         [Entry(path, "folder", path) for path in ("a.j", "a.p")],

@@ -42,6 +42,12 @@ def read(draft: Draft) -> Iterator[Said]:
     yield Said(at, {MASK.name: found}, fields=[MASK])
 
     masked = as_mask(draft.rows[MASK.name].is_valid())[at]
+    if options.masks and (stored := masked & as_mask(found.is_null())).any():
+        log.warning(
+            "Kept the mask that is stored with %s, as --masks has no other: %s.",
+            counted(int(stored.sum()), "image"),
+            some(each_cell(paths.filter(stored))),
+        )
     splits, _ = numbered(rows["given_split"])
     bare = lacking = ~masked & np.isin(splits, splits[masked])
     if options.missing_masks == "empty":  # all of train may be free of defects
