@@ -4,7 +4,6 @@
     torchrun --nproc-per-node 2 recipes/train_hugging_face.py data/ --model ... --output run/
 
 `--resume run/checkpoint-500` goes on with the very next sample, on any number of processes.
-That needs a `Trainer` with `get_resumed_dataloader`, as in transformers 5.27.
 `--batch-size` is that of all together, since the `Trainer` counts its progress in steps.
 """
 
@@ -57,6 +56,8 @@ def main():
     parser.add_argument("--workers", type=int)
     parser.add_argument("--size", type=int, default=224)
     args = parser.parse_args()
+    if args.resume and not hasattr(Trainer, "get_resumed_dataloader"):
+        parser.error("--resume would skip samples with this release of transformers; install 5.27 or later")
 
     training = TrainingArguments(
         args.output,

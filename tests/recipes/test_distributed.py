@@ -101,9 +101,19 @@ def test_lightning_splits_the_data_once_among_two_ranks(data, tmp_path, two_epoc
     assert "of 11 right" in printed
 
 
-def test_the_hugging_face_trainer_resumes_on_one_process_what_two_began(data, tmp_path):
-    from transformers import ViTConfig, ViTModel
+def test_a_hugging_face_trainer_that_would_skip_samples_is_not_resumed(monkeypatch, capsys):
+    monkeypatch.delattr("transformers.Trainer.get_resumed_dataloader", raising=False)
+    monkeypatch.setattr("sys.argv", ["", "data", "--model=any", "--output=run", "--resume=run/checkpoint-4"])
+    with pytest.raises(SystemExit):
+        runpy.run_path(str(recipe("train_hugging_face.py")), run_name="__main__")
+    assert "would skip samples" in capsys.readouterr().err
 
+
+def test_the_hugging_face_trainer_resumes_on_one_process_what_two_began(data, tmp_path):
+    from transformers import Trainer, ViTConfig, ViTModel
+
+    if not hasattr(Trainer, "get_resumed_dataloader"):
+        pytest.skip("the recipe refuses to resume with this release of transformers")
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     ViTModel(ViTConfig(image_size=32, **sizes)).save_pretrained(tmp_path / "model")
     script, run = recipe("train_hugging_face.py"), tmp_path / "run"
