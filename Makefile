@@ -39,12 +39,14 @@ test-cluster: $(VENV)/installed-dev
 	VENV=$(VENV) bash tests/cluster/run.sh
 
 # The tests again, with the oldest release that pyproject.toml allows of each library.
-# No release of `datasets` that reads WebDataset goes with those.
+# The product's are installed first and then held, or pip would try hundreds of mixtures with the tests' own.
 test-floors:
 	$(PYTHON) -m venv .venv-floors
-	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-floors/floors.txt
-	.venv-floors/bin/python -m pip install --constraint .venv-floors/floors.txt --editable '.[dev]'
-	tests/offline .venv-floors/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -k "not hugging_face"
+	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-floors/floors.txt
+	.venv-floors/bin/pip install --constraint .venv-floors/floors.txt --editable '.[review,heif,s3,dicom,video]' 'aiobotocore[boto3]'
+	.venv-floors/bin/pip freeze --exclude-editable > .venv-floors/held.txt
+	.venv-floors/bin/pip install --constraint .venv-floors/floors.txt --constraint .venv-floors/held.txt --editable '.[dev]'
+	tests/offline .venv-floors/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Most of the modules that come with torch are never imported, so compiling them all would waste minutes.
 $(VENV)/installed-%: pyproject.toml setup.py $(wildcard prep/kernel/c/*) | $(BIN)/pip
