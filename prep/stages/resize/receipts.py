@@ -204,8 +204,13 @@ class Receipts:
         if not self.traits:
             return self
         due = pa.array([conventions.treatment(traits) for traits in self.traits.values()], pa.large_string())
-        due = due.take(pc.index_in(self.rows["traits"], pa.array(self.traits, pa.large_string())))
-        same = pc.equal(due.fill_null(""), self.rows["treatment"].fill_null(""))
+        texts = pa.array(self.traits, pa.large_string())
+        same = pa.chunked_array(
+            pc.equal(
+                due.take(pc.index_in(one["traits"], texts)).fill_null(""), one["treatment"].fill_null("")
+            )
+            for one in pieces(self.rows)
+        )
         return dataclasses.replace(self, holds=pc.and_(self.holds, same))
 
     def knows(self, versions: pa.ChunkedArray) -> pa.Array:
